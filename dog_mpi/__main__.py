@@ -1,0 +1,5 @@
+import sys
+
+from dog_mpi.cli import main
+
+sys.exit(main())

@@ -1,0 +1,131 @@
+"""The schema as a flat table of dotted keys, and the reading of one value by its key's type."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import reduce
+from os import PathLike
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+from msgspec import inspect
+
+from dog_mpi.config.schema import Config, Section
+from dog_mpi.errors import InputError
+
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class Unquoted(str):
+    """A plain YAML scalar, which may be a number or a truth value where no type says otherwise."""
+
+
+class Key(NamedTuple):
+    name: str
+    kind: inspect.Type
+    meaning: str
+
+    def value_in(self, config: Config) -> Any:
+        return reduce(getattr, self.name.split("."), config)
+
+    def read(self, value: Any) -> Any:
+        """The typed value of text from YAML or the command line, or of a Python value."""
+        try:
+            return _read(value, self.kind)
+        except (ValueError, OverflowError):
+            comma = isinstance(value, str) and re.fullmatch(r"[\d.]+,\d+", value)
+            hint = " (write decimals with a point, and no thousands separator)" if comma else ""
+            raise InputError(f"{self.name} must be {describe(self.kind)}, not {value!r}{hint}") from None
+
+
+def _keys(section: type[Section], prefix: str = "") -> Iterator[Key]:
+    for field in msgspec.structs.fields(section):
+        if isinstance(field.type, type) and issubclass(field.type, Section):
+            yield from _keys(field.type, f"{field.name}.")
+        else:
+            yield Key(prefix + field.name, inspect.type_info(field.type), get_args(field.type)[-1])
+
+
+KEYS = {key.name: key for key in _keys(Config)}
+SECTIONS = {name.partition(".")[0] for name in KEYS if "." in name}
+
+
+def describe(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.UnionType():
+            return " or ".join(describe(one) for one in kind.types if not isinstance(one, inspect.NoneType))
+        case inspect.LiteralType():
+            return "one of " + ", ".join(map(str, kind.values))
+        case inspect.IntType():
+            upper = f" to {kind.le:,}" if kind.le and kind.le < 10**15 else " up"
+            return f"a whole number from {kind.ge}{upper}"
+        case inspect.FloatType():
+            lower = f"above {kind.gt:g}" if kind.gt is not None else f"of at least {kind.ge:g}"
+            return f"a number {lower}" + (f" and at most {kind.le:g}" if kind.le else "")
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.ListType():
+            return "a [list]"
+        case inspect.DictType():
+            return "a {name: value} mapping"
+    return "text"
+
+
+def _read(value: Any, kind: inspect.Type) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    is_scalar = isinstance(value, str | int | float | PathLike)
+    word = str(value).strip().lower()
+    match kind:
+        case inspect.UnionType():
+            for one in kind.types:
+                with suppress(ValueError):
+                    return _read(value, one)
+        case inspect.NoneType() if value is None:
+            return None
+        case inspect.LiteralType() if (choice := word.replace("_", "-")) in kind.values:
+            return choice
+        case inspect.BoolType() if word in BOOLEANS:
+            return BOOLEANS[word]
+        case inspect.IntType() | inspect.FloatType() if is_scalar:
+            return _number(word, kind)
+        case inspect.StrType() if is_scalar:
+            return str(value)
+        case inspect.ListType() if value is not None:
+            return [_read(one, kind.item_type) for one in (value if isinstance(value, list | tuple) else [value])]
+        case inspect.DictType() if isinstance(value, Mapping):
+            return {str(name): _read(one, kind.value_type) for name, one in value.items()}
+        case inspect.AnyType():
+            return _untyped(value)
+    raise ValueError
+
+
+def _number(word: str, kind: inspect.IntType | inspect.FloatType) -> float:
+    number = float(word)
+    if isinstance(kind, inspect.IntType):
+        if not number.is_integer():
+            raise ValueError
+        number = int(word) if word.isdigit() else int(number)
+    too_small = number <= kind.gt if kind.gt is not None else kind.ge is not None and number < kind.ge
+    if not math.isfinite(number) or too_small or (kind.le is not None and number > kind.le):
+        raise ValueError
+    return number
+
+
+def _untyped(value: Any) -> Any:
+    """An argument for the user's own code."""
+    if isinstance(value, Mapping):
+        return {str(name): _untyped(one) for name, one in value.items()}
+    if isinstance(value, list | tuple):
+        return [_untyped(one) for one in value]
+    if isinstance(value, Unquoted):
+        for number in (int, float):
+            with suppress(ValueError):
+                return number(value)
+        return {"true": True, "false": False}.get(value.lower(), str(value))
+    if isinstance(value, PathLike):
+        return str(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise ValueError

@@ -1,0 +1,126 @@
+"""From YAML files, `key.path=value` words and mappings to a Config, and back."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+
+from dog_mpi.config.keys import KEYS, SECTIONS, Unquoted
+from dog_mpi.config.schema import Config
+from dog_mpi.errors import InputError, suggestion
+
+Settings = dict[str, Any]  # Dotted keys and their typed values.
+ConfigSource = Config | Mapping[str, Any] | str | Path | None
+
+_SPELLINGS = {name.lower(): name for name in (*KEYS, *SECTIONS)}
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text for each key's type to read: YAML 1.1 takes 1e-3 for text, `no` for false, 010 for 8."""
+
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return node.value if node.style else Unquoted(node.value)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} stands twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+for _tag in ("str", "int", "float", "bool", "timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.load(path.read_bytes(), _Loader)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: not valid YAML: {error.problem}") from error
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{path}: not UTF-8 text ({error.reason} at byte {error.position})") from error
+    if not isinstance(content, dict | None):
+        raise InputError(f"{path} must hold 'key: value' lines")
+    return content or {}
+
+
+def settings_of(content: Mapping[str, Any], prefix: str = "") -> Settings:
+    """Check and flatten a mapping whose keys are nested, dotted or both."""
+    settings: Settings = {}
+    for written, value in content.items():
+        name = spelled(prefix + str(written).strip())
+        if name in KEYS:
+            found = {name: KEYS[name].read(value)}
+        elif value is None or isinstance(value, Mapping):
+            found = settings_of(value or {}, f"{name}.")
+        elif f"{name}.name" in KEYS:
+            found = settings_of({"name": value}, f"{name}.")
+        else:
+            example = next(key for key in KEYS if key.startswith(f"{name}."))
+            raise InputError(f"{name} is a section, with keys such as {example}; it cannot be {value!r}")
+        if twice := found.keys() & settings.keys():
+            raise InputError(f"the key {min(twice)} stands twice")
+        settings |= found
+    return settings
+
+
+def spelled(written: str) -> str:
+    """A key's or section's own spelling."""
+    name = _SPELLINGS.get(written.lower().replace("-", "_"))
+    if name is None:
+        same_ending = [key for key in KEYS if key.rpartition(".")[2] == written.rpartition(".")[2]]
+        hint = suggestion(written, same_ending) or suggestion(written, KEYS) or "; --help lists the keys"
+        raise InputError(f"unknown key {written!r}{hint}")
+    return name
+
+
+def read_overrides(words: Iterable[str]) -> Settings:
+    settings: Settings = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals:
+            raise InputError(f"expected key.path=value, not {word!r}")
+        value: Any = text
+        # Only lists, mappings and null are YAML here: a file's name may hold '#', ': ' or a leading '{node}'.
+        if text in ("", "null", "~") or (text.startswith(("[", "{")) and not text.startswith("{node")):
+            try:
+                value = yaml.load(text, _Loader)
+            except yaml.MarkedYAMLError as error:
+                raise InputError(f"{name}: cannot read {text!r}: {error.problem}") from error
+        settings |= settings_of({name: value})
+    return settings
+
+
+def read_settings(source: ConfigSource) -> Settings:
+    if isinstance(source, Config):
+        source = msgspec.to_builtins(source)
+    if isinstance(source, str | Path):
+        content = read_yaml(Path(source))
+        try:
+            return settings_of(content)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+    return settings_of(source or {})
+
+
+def config_of(settings: Settings) -> Config:
+    nested: dict[str, Any] = {}
+    for name, value in settings.items():
+        section, _, key = name.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[key] = value
+    return msgspec.convert(nested, Config)
+
+
+def load_config(source: ConfigSource = None, overrides: Iterable[str] = ()) -> Config:
+    return config_of(read_settings(source) | read_overrides(overrides))
+
+
+def to_yaml(config: Config) -> str:
+    return yaml.safe_dump(msgspec.to_builtins(config), sort_keys=False, allow_unicode=True)

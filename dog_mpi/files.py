@@ -1,0 +1,84 @@
+"""Writing files whole or not at all, and the small formats that results use."""
+
+import csv
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from dog_mpi.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path, mode: str = "w", *, durable: bool = False) -> Iterator[IO[Any]]:
+    """Write beside `path`, then rename. A durable file reaches the disk before it gets its name."""
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    text = "b" not in mode
+    try:
+        with partial.open(mode, encoding="utf-8" if text else None, newline="" if text else None) as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusively(lock_file: Path) -> Iterator[None]:
+    """Keep other jobs out of a folder. The system frees the lock when its holder dies."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(lock_file)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another job is writing {lock_file.parent}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def write_json(path: Path, content: Mapping[str, Any], *, durable: bool = False) -> None:
+    with replacing(path, durable=durable) as file:
+        file.write(json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """A JSON file of ours, unless it is damaged or comes from a later release."""
+    try:
+        content = json.loads(path.read_bytes())
+        too_new = content["format_version"] > newest
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+    if too_new:
+        raise InputError(f"{path} has format version {content['format_version']}; upgrade dog_mpi to read it")
+    return content
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    with replacing(path) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(_cell, header))
+        writer.writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"  # A spreadsheet would run it as a formula.
+    return "" if value != value else value
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(content: Any) -> str:
+    """A short, stable name for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]

@@ -1,0 +1,92 @@
+"""What each compiled kernel computes, in NumPy: the tests' oracle, and the fallback without a compiler."""
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.kernels.philox import uniforms
+
+
+class LogisticScorer:
+    """Scores every hosted node's model on one sample, and leaves the gradient of that loss."""
+
+    def __init__(self, models: Array, gradient: Array, l2: float) -> None:
+        self._models, self._gradient, self._l2 = models, gradient, l2
+
+    def load(self, features: Array, labels: Array, counts: Array, losses: Array, qualities: Array) -> None:
+        """Take (nodes, rounds, ...) samples, each node's first `counts` real, and (rounds, nodes) arrays to fill."""
+        self._samples = features, labels, counts
+        self._losses, self._qualities = losses, qualities
+
+    def score(self, index: int) -> None:
+        features, labels, counts = self._samples
+        x, a, y, real = self._models, features[:, index], labels[:, index], index < counts
+        scores = (a * x).sum(axis=1)
+        losses = np.logaddexp(0, -y * scores) + self._l2 / 2 * (x * x).sum(axis=1)
+        slopes = -y * np.exp(-np.logaddexp(0, y * scores))
+        self._losses[index] = np.where(real, losses, 0)
+        self._qualities[index] = real & ((scores > 0) == (y > 0))
+        self._gradient[:] = np.where(real[:, None], slopes[:, None] * a + self._l2 * x, 0)
+
+
+class Mixer:
+    """Weighted sums over a table whose first rows are the hosted nodes' and whose other rows were received.
+
+    `starts`, `slots` and `weights` are a CSR matrix over the table, each row's entries in global node order.
+    """
+
+    def __init__(self, table: Array, starts: Array, slots: Array, weights: Array, outbox: Array, sent: Array) -> None:
+        from scipy.sparse import csr_array
+
+        self._table, self._outbox, self._sent = table, outbox, sent
+        self._matrix = csr_array((weights, slots, starts), shape=(len(starts) - 1, len(table)))
+
+    def publish(self, values: Array) -> None:
+        """Put the hosted nodes' rows in the table, and those of them listed in `sent` in the outbox."""
+        self._table[: len(values)] = values
+        self._outbox[:] = values[self._sent]
+
+    def mix(self, out: Array, gradient: Array | None, step: float) -> None:
+        mixed = self._matrix @ self._table
+        out[:] = mixed if gradient is None else mixed - step * gradient
+
+
+def draw_synthetic(
+    features: Array,
+    labels: Array,
+    nodes: Array,
+    centres: Array,
+    drifts: Array,
+    first: int,
+    seed: int,
+    purpose: int,
+    beta: float,
+    deviation: float,
+) -> None:
+    """Fill (nodes, samples, ...) arrays with the paper's stream, from each node's sample number `first` on."""
+    _, count, width = features.shape
+    ids, times = nodes[:, None, None], np.arange(first, first + count)[None, :, None]
+    y = np.where(uniforms(seed, purpose, ids, times, 0)[0] < 0.5, -1.0, 1.0)
+    # One counter gives two features: a Box-Muller pair, and two uniform numbers.
+    size, turn, *flat = uniforms(seed, purpose, ids, times, np.arange(1, (width + 1) // 2 + 1))
+    radius, angle = np.sqrt(-2 * np.log(size)), 2 * np.pi * (turn - 0.5)
+    for parity, normal in enumerate((radius * np.cos(angle), radius * np.sin(angle))):
+        adversarial = centres[:, None, None] + (flat[parity] - 0.5)
+        stochastic = y + drifts[None, :, None] + deviation * normal
+        column = features[:, :, parity::2]
+        column[:] = (beta * adversarial + (1 - beta) * stochastic)[:, :, : column.shape[2]]
+    labels[:] = y[:, :, 0]
+
+
+def add_digits(totals: Array, terms: Array, units: Array, limit: float) -> bool:
+    """Add each row of `terms` to `totals` (digits, values) as signed whole multiples of the descending `units`.
+
+    Adds nothing, and returns False, unless every term is smaller than `limit`.
+    """
+    if not (np.abs(terms) < limit).all():
+        return False
+    rest = terms
+    for total, unit in zip(totals, units, strict=True):
+        digits = np.rint(rest / unit)
+        total += digits.astype(np.int64).sum(axis=0)
+        rest = rest - digits * unit
+    return True

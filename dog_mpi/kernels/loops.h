@@ -1,0 +1,247 @@
+/* The inner loops of _compiled.pyx; definitions.py says what they compute.
+ * The order of every sum depends on the row's width alone, never on its position or on the instruction set. */
+#include <stddef.h>
+
+#include "elementary.h"
+
+/* One copy for each instruction set, picked when the module loads: login and compute nodes differ. */
+#if defined(__x86_64__) && defined(__GLIBC__) && __has_attribute(target_clones)
+#define DISPATCHED static __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define DISPATCHED static
+#endif
+
+#define TILE 64 /* Items that go through each stage together, so that the transcendental stage vectorises. */
+#define STRIP 16 /* Columns whose sums stay in registers. */
+
+/* Calls `f` with a constant width, which unrolls its loops over a short row. */
+#define CASE(f, width) case width: f(width); break;
+#define SHORT_CASES(f) \
+    CASE(f, 1) CASE(f, 2) CASE(f, 3) CASE(f, 4) CASE(f, 5) CASE(f, 6) CASE(f, 7) CASE(f, 8) \
+    CASE(f, 9) CASE(f, 10) CASE(f, 11) CASE(f, 12) CASE(f, 13) CASE(f, 14) CASE(f, 15) CASE(f, 16)
+
+typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
+typedef double duo __attribute__((vector_size(16), aligned(8), may_alias));
+#define QUAD(pointer) (*(quad *)(pointer))
+#define DUO(pointer) (*(duo *)(pointer))
+
+INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+
+/* ---- Logistic loss with its gradient ---- */
+
+typedef struct {
+    const double *models, *features, *labels;
+    const int64_t *counts;
+    double *gradient, *losses, *qualities;
+    ptrdiff_t nodes, rounds, width;
+    double l2;
+} Scoring;
+
+INLINE void dot_and_square(const double *a, const double *x, ptrdiff_t width, double *dot, double *square) {
+    quad dots[2] = {{0}}, squares[2] = {{0}};
+    ptrdiff_t j = 0;
+    for (; j + 8 <= width; j += 8)
+        UNROLLED for (int q = 0; q < 2; q++) {
+            dots[q] += QUAD(a + j + 4 * q) * QUAD(x + j + 4 * q);
+            squares[q] += QUAD(x + j + 4 * q) * QUAD(x + j + 4 * q);
+        }
+    quad d = dots[0] + dots[1], s = squares[0] + squares[1];
+    *dot = (d[0] + d[2]) + (d[1] + d[3]);
+    *square = (s[0] + s[2]) + (s[1] + s[3]);
+    for (; j < width; j++) {
+        *dot += a[j] * x[j];
+        *square += x[j] * x[j];
+    }
+}
+
+INLINE void score_tile(const Scoring *s, ptrdiff_t index, ptrdiff_t first, ptrdiff_t count, ptrdiff_t width) {
+    double scores[TILE], squares[TILE], labels[TILE], slopes[TILE];
+    const double l2 = s->l2, *models = s->models + first * width;
+    const double *features = s->features + (first * s->rounds + index) * width;
+    double *restrict losses = s->losses + index * s->nodes + first;
+    double *restrict qualities = s->qualities + index * s->nodes + first;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        dot_and_square(features + i * s->rounds * width, models + i * width, width, scores + i, squares + i);
+        labels[i] = s->labels[(first + i) * s->rounds + index];
+    }
+    for (ptrdiff_t i = 0; i < count; i++) {
+        double margin = labels[i] * scores[i], decay = exp_of_negative(-fabs(margin));
+        losses[i] = log1p_of_fraction(decay) + (margin < 0 ? -margin : 0) + l2 / 2 * squares[i];
+        slopes[i] = -labels[i] * (margin < 0 ? 1 : decay) / (1 + decay);
+        qualities[i] = (scores[i] > 0 ? 1.0 : -1.0) == labels[i] ? 1.0 : 0.0;
+    }
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const double *restrict a = features + i * s->rounds * width, *restrict x = models + i * width;
+        double *restrict gradient = s->gradient + (first + i) * width;
+        if (index < s->counts[first + i]) {
+            for (ptrdiff_t j = 0; j < width; j++) gradient[j] = slopes[i] * a[j] + l2 * x[j];
+        } else {
+            memset(gradient, 0, width * sizeof(double));
+            losses[i] = qualities[i] = 0;
+        }
+    }
+}
+
+DISPATCHED void score_logistic(const Scoring *s, ptrdiff_t index) {
+    for (ptrdiff_t first = 0; first < s->nodes; first += TILE) {
+#define SCORE(width) score_tile(s, index, first, smaller(TILE, s->nodes - first), width)
+        switch (s->width) {
+            SHORT_CASES(SCORE)
+            default: SCORE(s->width);
+        }
+    }
+}
+
+/* ---- Mixing with the step ---- */
+
+typedef struct {
+    const double *table, *weights;
+    const int64_t *starts;
+    const int32_t *slots;
+    ptrdiff_t nodes, width;
+    int prefetch; /* Whether the table outgrows the cache. */
+} Mixing;
+
+#define LOOKAHEAD 48 /* Edges between a prefetch and its use. */
+
+INLINE void mix_strip(const Mixing *m, ptrdiff_t node, ptrdiff_t column, double *out, const double *gradient,
+                      double step, const int strip) {
+    const int quads = strip / 4, has_duo = strip & 2, has_single = strip & 1;
+    const ptrdiff_t width = m->width, at = node * width + column, edges = m->starts[m->nodes];
+    quad fours[STRIP / 4] = {{0}};
+    duo two = {0};
+    double one = 0;
+    for (int64_t edge = m->starts[node], end = m->starts[node + 1]; edge < end; edge++) {
+        const double weight = m->weights[edge], *row = m->table + m->slots[edge] * width + column;
+        if (m->prefetch && edge + LOOKAHEAD < edges) {
+            const double *later = m->table + m->slots[edge + LOOKAHEAD] * width + column;
+            __builtin_prefetch(later);
+            __builtin_prefetch(later + strip - 1);
+        }
+        UNROLLED for (int q = 0; q < quads; q++) fours[q] += weight * QUAD(row + 4 * q);
+        if (has_duo) two += weight * DUO(row + 4 * quads);
+        if (has_single) one += weight * row[strip - 1];
+    }
+    if (gradient) {
+        UNROLLED for (int q = 0; q < quads; q++) fours[q] -= step * QUAD(gradient + at + 4 * q);
+        if (has_duo) two -= step * DUO(gradient + at + 4 * quads);
+        if (has_single) one -= step * gradient[at + strip - 1];
+    }
+    UNROLLED for (int q = 0; q < quads; q++) QUAD(out + at + 4 * q) = fours[q];
+    if (has_duo) DUO(out + at + 4 * quads) = two;
+    if (has_single) out[at + strip - 1] = one;
+}
+
+DISPATCHED void mix_rows(const Mixing *shared, double *out, const double *gradient, double step) {
+    const Mixing m = *shared; /* A copy, which stores to `out` cannot alias. */
+    for (ptrdiff_t node = 0; node < m.nodes; node++) {
+        ptrdiff_t column = 0;
+#define MIX(strip) mix_strip(&m, node, column, out, gradient, step, strip)
+        for (; m.width - column > STRIP; column += STRIP) MIX(STRIP);
+        switch (m.width - column) { SHORT_CASES(MIX) }
+    }
+}
+
+DISPATCHED void gather_rows(double *out, const double *rows, const int32_t *chosen, ptrdiff_t count, ptrdiff_t width) {
+#define GATHER(width) \
+    for (ptrdiff_t i = 0; i < count; i++) memcpy(out + i * (width), rows + chosen[i] * (ptrdiff_t)(width), (width) * 8)
+    switch (width) {
+        SHORT_CASES(GATHER)
+        default: GATHER(width);
+    }
+}
+
+/* ---- The synthetic stream ---- */
+
+typedef struct {
+    double *features, *labels;
+    const int64_t *ids;
+    const double *centres, *drifts;
+    ptrdiff_t nodes, count, width;
+    uint64_t first, seed, purpose;
+    double beta, deviation;
+} Drawing;
+
+INLINE void philox(uint32_t word[4], uint64_t seed) {
+    uint32_t low_key = seed, high_key = seed >> 32;
+    UNROLLED for (int round = 0; round < 10; round++) {
+        uint64_t first = (uint64_t)word[0] * 0xD2511F53u, second = (uint64_t)word[2] * 0xCD9E8D57u;
+        word[0] = (uint32_t)(second >> 32) ^ word[1] ^ low_key;
+        word[1] = second;
+        word[2] = (uint32_t)(first >> 32) ^ word[3] ^ high_key;
+        word[3] = first;
+        low_key += 0x9E3779B9u;
+        high_key += 0xBB67AE85u;
+    }
+}
+
+INLINE double uniform(uint32_t word) { return (int32_t)(word ^ 0x80000000u) * 0x1p-32 + (0.5 + 0x1p-33); }
+
+DISPATCHED void draw_samples(const Drawing *shared) {
+    const Drawing d = *shared;
+    const ptrdiff_t samples = d.nodes * d.count;
+    ptrdiff_t node = 0, time = 0;
+    for (ptrdiff_t first = 0; first < samples; first += TILE) {
+        const ptrdiff_t count = smaller(TILE, samples - first);
+        uint32_t ids[TILE], low_times[TILE], high_times[TILE], words[4][TILE];
+        double centres[TILE], means[TILE], evens[TILE], odds[TILE];
+        for (ptrdiff_t i = 0; i < count; i++) {
+            ids[i] = d.ids[node];
+            low_times[i] = d.first + time;
+            high_times[i] = (d.first + time) >> 32 | d.purpose << 24;
+            centres[i] = d.centres[node];
+            means[i] = d.drifts[time];
+            if (++time == d.count) time = 0, node++;
+        }
+        for (ptrdiff_t slot = 0; slot <= (d.width + 1) / 2; slot++) {
+            for (ptrdiff_t i = 0; i < count; i++) {
+                uint32_t word[4] = {slot, ids[i], low_times[i], high_times[i]};
+                philox(word, d.seed);
+                UNROLLED for (int k = 0; k < 4; k++) words[k][i] = word[k];
+            }
+            if (slot == 0) {
+                for (ptrdiff_t i = 0; i < count; i++) means[i] += d.labels[first + i] = words[0][i] >> 31 ? 1.0 : -1.0;
+                continue;
+            }
+            for (ptrdiff_t i = 0; i < count; i++) {
+                double cosine, sine, radius = sqrt(-2 * log_of_positive(uniform(words[0][i])));
+                unit_circle(uniform(words[1][i]) - 0.5, &cosine, &sine);
+                evens[i] = d.beta * (centres[i] + (uniform(words[2][i]) - 0.5)) +
+                           (1 - d.beta) * (means[i] + d.deviation * (radius * cosine));
+                odds[i] = d.beta * (centres[i] + (uniform(words[3][i]) - 0.5)) +
+                          (1 - d.beta) * (means[i] + d.deviation * (radius * sine));
+            }
+            double *out = d.features + first * d.width + 2 * (slot - 1);
+            if (2 * slot <= d.width)
+                for (ptrdiff_t i = 0; i < count; i++) DUO(out + i * d.width) = (duo){evens[i], odds[i]};
+            else
+                for (ptrdiff_t i = 0; i < count; i++) out[i * d.width] = evens[i];
+        }
+    }
+}
+
+/* ---- Fixed-point sums ---- */
+
+DISPATCHED int add_in_digits(int64_t *totals, const double *terms, ptrdiff_t rows, ptrdiff_t width,
+                             const double *units, ptrdiff_t digits, double limit) {
+    int64_t outside = 0;
+    for (ptrdiff_t i = 0; i < rows * width; i++) outside += !(fabs(terms[i]) < limit);
+    if (outside) return 0;
+    for (ptrdiff_t first = 0; first < width; first += 4 * TILE) {
+        const ptrdiff_t count = smaller(4 * TILE, width - first);
+        for (ptrdiff_t row = 0; row < rows; row++) {
+            double rest[4 * TILE];
+            memcpy(rest, terms + row * width + first, count * sizeof(double));
+            for (ptrdiff_t digit = 0; digit < digits; digit++) {
+                const double unit = units[digit], inverse = 1 / unit;
+                int64_t *restrict total = totals + digit * width + first;
+                for (ptrdiff_t j = 0; j < count; j++) {
+                    double shifted = rest[j] * inverse + ROUNDER;
+                    total[j] += (int64_t)(bits_of(shifted) - bits_of(ROUNDER));
+                    rest[j] -= (shifted - ROUNDER) * unit;
+                }
+            }
+        }
+    }
+    return 1;
+}

@@ -1,0 +1,18 @@
+"""Builds the Cython kernels; everything else is in pyproject.toml."""
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+kernels = Extension(
+    "dog_mpi.kernels._compiled",
+    ["dog_mpi/kernels/_compiled.pyx"],
+    include_dirs=["dog_mpi/kernels"],
+    depends=["dog_mpi/kernels/loops.h", "dog_mpi/kernels/elementary.h"],
+    # Without fused multiply-adds, a vector lane and a scalar remainder round alike.
+    extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"],
+)
+extensions = cythonize([kernels], build_dir="build")
+for extension in extensions:
+    extension.optional = True  # With no compiler, the NumPy definitions run.
+
+setup(ext_modules=extensions)
