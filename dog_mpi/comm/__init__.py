@@ -1,0 +1,1 @@
+"""Everything that touches MPI. Nothing here imports code that holds samples."""

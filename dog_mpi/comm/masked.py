@@ -1,0 +1,140 @@
+"""The one way in which anything derived from samples, other than losses, is summed over ranks.
+
+Each node's term is rounded to fixed point, so the total is exact and the same on any layout. A rank's subtotal leaves
+it only under masks that its partners subtract, and is then a uniformly random number.
+"""
+
+import hashlib
+import math
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.team import Team
+from dog_mpi.errors import OutOfRangeError
+from dog_mpi.kernels import add_digits
+
+DIGIT_BITS = 44  # The rest of an int64 takes the carries of MAX_TERMS additions.
+DIGIT_MASK = (1 << DIGIT_BITS) - 1
+MAX_TERMS = 1 << 18
+RANK_BITS = 19  # Room above a rank's subtotal for the total over 2^19 ranks.
+PARTNER_OFFSETS = (1, 2)  # Each rank shares masks with the ranks this far on either side.
+SEED_BYTES = 32
+
+
+class Format(NamedTuple):
+    digits: int
+    fraction_bits: int
+
+    @property
+    def precision(self) -> float:
+        return 2.0**-self.fraction_bits
+
+    @property
+    def limit(self) -> float:
+        """On a term and on a rank's subtotal."""
+        return 2.0 ** (self.digits * DIGIT_BITS - self.fraction_bits - RANK_BITS - 2)
+
+    @property
+    def units(self) -> Array:
+        return self.precision * 2.0 ** (DIGIT_BITS * np.arange(self.digits - 1, -1, -1))
+
+
+WIDE = Format(digits=7, fraction_bits=140)  # 7e-43 to 1e44: squares of raw features.
+COMPACT = Format(digits=3, fraction_bits=52)  # 2e-16 to 5e17: long vectors, one for each round.
+
+
+class Tally:
+    """A rank's exact subtotal of its nodes' terms, each a vector of `size` values."""
+
+    def __init__(self, size: int, format: Format = WIDE) -> None:
+        self.format = format
+        self.digits = np.zeros((format.digits, size), dtype=np.int64)
+        self.in_range = True
+        self._uncarried = 0
+
+    def add(self, terms: Array) -> "Tally":
+        """Add one row for each node."""
+        terms = np.ascontiguousarray(terms, dtype=float).reshape(len(terms), -1)
+        for first in range(0, len(terms), MAX_TERMS):
+            rows = terms[first : first + MAX_TERMS]
+            if self._uncarried + len(rows) > MAX_TERMS:
+                self.carry()
+            self.in_range &= add_digits(self.digits, rows, self.format.units, self.format.limit)
+            self._uncarried += len(rows)
+        return self
+
+    def carry(self) -> None:
+        _carry(self.digits)
+        self._uncarried = 0
+        self.in_range &= bool(np.abs(self.digits[0]).max() * self.format.units[0] <= self.format.limit)
+
+
+class MaskedSum:
+    def __init__(self, team: Team) -> None:
+        self._team = team
+        self._calls = 0
+        self._seeds: list[tuple[int, bytes]] = []  # With the sign of the mask that each makes.
+        for offset in PARTNER_OFFSETS:
+            if offset < team.size:
+                self._share_seed(offset)
+
+    def _share_seed(self, offset: int) -> None:
+        team = self._team
+        given, taken = os.urandom(SEED_BYTES), bytearray(SEED_BYTES)
+        receiving = team.comm.Irecv(taken, (team.rank - offset) % team.size, tag=offset)
+        team.finish(team.comm.Isend(given, (team.rank + offset) % team.size, tag=offset))
+        team.finish(receiving)
+        self._seeds += [(1, given), (-1, bytes(taken))]
+        for rank in range(team.size if team.is_root else 0):
+            team.ledger.count_pair(rank, (rank + offset) % team.size, SEED_BYTES)
+
+    def on_root(self, tally: Tally) -> Array:
+        """The total on rank 0, all NaN if any rank was out of range; an empty array elsewhere."""
+        tally.carry()
+        # One more value counts the ranks that are out of range.
+        message = np.zeros((tally.format.digits, tally.digits.shape[1] + 1), dtype=np.int64)
+        message[:, :-1], message[-1, -1] = tally.digits, not tally.in_range
+        self._calls += 1
+        for sign, seed in self._seeds:
+            noise = hashlib.shake_128(seed + self._calls.to_bytes(8)).digest(message.nbytes)
+            message += sign * (np.frombuffer(noise, dtype="<i8").reshape(message.shape) & DIGIT_MASK)
+        _carry(message)
+        message[0] &= DIGIT_MASK
+        self._team.sum_on_root(message)
+        if not self._team.is_root:
+            return np.empty(0)
+        total = _to_floats(message, tally.format)
+        return np.full(len(total) - 1, math.nan) if total[-1] else total[:-1]
+
+    def __call__(self, terms: Array, what: str) -> Array:
+        """The sum of all nodes' terms, given as one row for each hosted node, on every rank."""
+        return self.on_all(Tally(terms[0].size).add(terms), what).reshape(terms.shape[1:])
+
+    def on_all(self, tally: Tally, what: str) -> Array:
+        total = self.on_root(tally)
+        return self._team.from_root(lambda: in_range(total, tally.format, what))
+
+
+def in_range(total: Array, format: Format, what: str) -> Array:
+    if np.isnan(total).any():
+        raise OutOfRangeError(f"{what} exceed {format.limit:.0e}, the range of a masked sum; rescale the data")
+    return total
+
+
+def _carry(digits: Array) -> None:
+    """Bring all digits but the first, most significant one into [0, 2^DIGIT_BITS)."""
+    for place in range(len(digits) - 1, 0, -1):
+        digits[place - 1] += digits[place] >> DIGIT_BITS
+        digits[place] &= DIGIT_MASK
+
+
+def _to_floats(digits: Array, format: Format) -> Array:
+    _carry(digits)
+    signs = np.where(digits[0] >> (DIGIT_BITS - 1) & 1, -1, 1)
+    digits *= signs  # Adding up a negative number's two's complement would cancel away its small digits.
+    _carry(digits)
+    digits[0] &= DIGIT_MASK
+    return signs * sum(digit * unit for digit, unit in zip(digits[::-1], format.units[::-1], strict=True))

@@ -1,0 +1,91 @@
+"""Starting and aborting MPI, and the checks that come first."""
+
+import os
+import sys
+from typing import Any, NoReturn
+
+from dog_mpi.errors import InputError, on_every_rank
+
+Comm = Any  # An mpi4py intracommunicator.
+
+# Each launcher's variables for the job's size and this process's rank. Slurm's come last: an mpirun inside an
+# allocation starts its helpers by srun, and the ranks inherit that step's size.
+LAUNCHERS = (
+    ("Open MPI's mpirun", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
+    ("a PMI launcher (MPICH's mpirun, or srun --mpi=pmi2)", "PMI_SIZE", "PMI_RANK"),
+    ("srun", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
+)
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+def user_chose_threads() -> bool:
+    return any(os.environ.get(name) for name in THREAD_VARIABLES)
+
+
+def limit_threads() -> None:
+    """One BLAS thread to a rank, unless the user chose otherwise. Must run before NumPy loads."""
+    if not user_chose_threads():
+        os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+
+
+def launched_as() -> tuple[str | None, int, int]:
+    """The launcher, the size of its job and this process's rank in it, without starting MPI."""
+    for name, size, rank in LAUNCHERS:
+        if os.environ.get(size, "").isdecimal():
+            return name, int(os.environ[size]), int(os.environ.get(rank, "0"))
+    return None, 1, 0
+
+
+def load_mpi() -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise on_every_rank(
+            InputError(
+                'no MPI library could be loaded. On a laptop, run `pip install mpich` (or install ".[mpich]"). '
+                "On a cluster, load the site's MPI module, or set MPI4PY_LIBMPI to its libmpi.so. "
+                f"mpi4py said: {str(error).splitlines()[0]}"
+            )
+        ) from error
+    return MPI
+
+
+def library_name() -> str:
+    name, version = load_mpi().get_vendor()
+    return f"{name} {'.'.join(map(str, version))}"
+
+
+def world(*, own_process: bool = False) -> Comm:
+    """COMM_WORLD, unless the launcher does not match the library and has started unconnected copies."""
+    if own_process:
+        import mpi4py
+
+        mpi4py.rc.thread_level = "funneled"  # Spares the library a lock on every call.
+    comm = load_mpi().COMM_WORLD
+    launcher, size, _ = launched_as()
+    if comm.size == 1 and size > 1:
+        raise on_every_rank(
+            InputError(
+                f"{launcher} started {size} processes, but {library_name()} sees each as a job of its own. "
+                "Use the mpirun that came with this MPI library, or give srun the --mpi= that matches it "
+                "(pmi2 for MPICH, pmix for Open MPI)"
+            )
+        )
+    return comm
+
+
+def abort(status: int) -> NoReturn:
+    """End every rank of the job."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is not None and mpi.COMM_WORLD.size > 1:
+        mpi.COMM_WORLD.Abort(status)
+    os._exit(status)
+
+
+def abort_at_exit(status: int) -> None:
+    """When this process exits, abort the job: the other ranks wait for it, and MPI_Finalize would wait for them."""
+    from mpi4py.run import set_abort_status
+
+    set_abort_status(status)

@@ -1,0 +1,16 @@
+from dog_mpi.arrays import Array
+from dog_mpi.learning.algorithms.base import Algorithm
+
+
+class Cog(Algorithm):
+    """Centralized online gradient, the paper's baseline: one shared model. It is not private.
+
+        x <- x - eta mean_i grad f[i](x)
+
+    Try: python -m dog_mpi nodes=64 algorithm.name=cog
+    """
+
+    talks_to = "everyone"
+
+    def learn(self, gradient: Array, step: float) -> None:
+        self.models -= step * self.gossip.mean(gradient)

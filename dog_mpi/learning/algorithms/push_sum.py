@@ -1,0 +1,34 @@
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.learning.algorithms.base import Algorithm
+
+if TYPE_CHECKING:
+    from dog_mpi.comm.gossip import Gossip
+
+
+class PushSum(Algorithm):
+    """Online push-sum (He et al., 2019), for directed graphs. A weight w, from 1, undoes the bias of one-way links.
+
+        z[i] <- sum_j W[i,j] (z[j] - eta grad f[j](x[j]))
+        w[i] <- sum_j W[i,j] w[j]
+        x[i] <- z[i] / w[i]
+
+    Try: python -m dog_mpi configs/directed.yaml
+    """
+
+    state = ("models", "mass")
+    extra_columns = 1
+
+    def __init__(self, models: Array, gossip: "Gossip") -> None:
+        super().__init__(models, gossip)
+        self.mass = np.column_stack([models, np.ones(len(models))])  # z and w, which travel together.
+
+    def learn(self, gradient: Array, step: float) -> None:
+        sums, weights = self.mass[:, :-1], self.mass[:, -1:]
+        sums -= step * gradient
+        self.gossip.send(self.mass)
+        self.gossip.mix(self.mass)
+        np.divide(sums, weights, out=self.models)

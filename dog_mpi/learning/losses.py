@@ -1,0 +1,123 @@
+"""Losses of a linear model. The L2 penalty is added by whoever uses them.
+
+`scores` has the shape (..., outputs) and `labels` the shape (...).
+"""
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.config import schema
+from dog_mpi.errors import InputError, suggestion
+from dog_mpi.plugins import is_plugin, load_plugin
+
+
+class Loss:
+    """A loss of your own needs `value` and `slope`; with `curvature` it also gets dynamic regret."""
+
+    # "binary": labels are -1 and +1. "classes": they are 0, 1, ..., with a score for each. "numbers": as they are.
+    labels = "binary"
+    # An upper bound on the curvature, for the smoothness in the paper's bound.
+    max_curvature: float | None = None
+
+    @property
+    def quality_name(self) -> str:
+        return "mean_squared_error" if self.labels == "numbers" else "accuracy"
+
+    def value(self, scores: Array, labels: Array) -> Array:
+        """The loss of each sample: shape (...)."""
+        raise NotImplementedError
+
+    def slope(self, scores: Array, labels: Array) -> Array:
+        """Its derivative by the scores: shape (..., outputs)."""
+        raise NotImplementedError
+
+    def curvature(self, scores: Array, labels: Array) -> Array:
+        """Its second derivative: shape (..., outputs, outputs)."""
+        raise NotImplementedError
+
+    def predict(self, scores: Array) -> Array:
+        if self.labels == "classes":
+            return scores.argmax(axis=-1)
+        return np.where(scores[..., 0] > 0, 1.0, -1.0) if self.labels == "binary" else scores[..., 0]
+
+    def quality(self, scores: Array, labels: Array) -> Array:
+        predictions = self.predict(scores)
+        return (predictions - labels) ** 2 if self.labels == "numbers" else predictions == labels
+
+    @property
+    def has_curvature(self) -> bool:
+        return type(self).curvature is not Loss.curvature
+
+
+class Logistic(Loss):
+    """log(1 + exp(-y s))"""
+
+    max_curvature = 0.25
+
+    def value(self, scores: Array, labels: Array) -> Array:
+        margins = labels * scores[..., 0]
+        return np.log1p(np.exp(-np.abs(margins))) + np.maximum(-margins, 0)
+
+    def slope(self, scores: Array, labels: Array) -> Array:
+        margins = labels * scores[..., 0]
+        return (-labels * np.exp(-np.maximum(margins, 0)) / (1 + np.exp(-np.abs(margins))))[..., None]
+
+    def curvature(self, scores: Array, labels: Array) -> Array:
+        decay = np.exp(-np.abs(scores))
+        return (decay / (1 + decay) ** 2)[..., None]
+
+
+class Squared(Loss):
+    """(s - y)^2 / 2"""
+
+    labels = "numbers"
+    max_curvature = 1.0
+
+    def value(self, scores: Array, labels: Array) -> Array:
+        return (scores[..., 0] - labels) ** 2 / 2
+
+    def slope(self, scores: Array, labels: Array) -> Array:
+        return scores - labels[..., None]
+
+    def curvature(self, scores: Array, labels: Array) -> Array:
+        return np.ones((*scores.shape, 1))
+
+
+class Softmax(Loss):
+    """log(sum_k exp(s_k)) - s_y"""
+
+    labels = "classes"
+    max_curvature = 0.5
+
+    def value(self, scores: Array, labels: Array) -> Array:
+        return -np.take_along_axis(_log_shares(scores), labels.astype(int)[..., None], axis=-1)[..., 0]
+
+    def slope(self, scores: Array, labels: Array) -> Array:
+        return np.exp(_log_shares(scores)) - (labels[..., None] == np.arange(scores.shape[-1]))
+
+    def curvature(self, scores: Array, labels: Array) -> Array:
+        shares = np.exp(_log_shares(scores))
+        return shares[..., None] * (np.eye(scores.shape[-1]) - shares[..., None, :])
+
+
+def _log_shares(scores: Array) -> Array:
+    shifted = scores - scores.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+LOSSES = {"logistic": Logistic, "squared": Squared, "softmax": Softmax}
+
+
+def make_loss(settings: schema.Loss) -> Loss:
+    name = settings.name
+    if not is_plugin(name) and name not in LOSSES:
+        raise InputError(f"loss.name must be {', '.join(LOSSES)} or module:Class, not {name!r}{suggestion(name, LOSSES)}")
+    kind = load_plugin(name, "loss.name") if is_plugin(name) else LOSSES[name]
+    if not (isinstance(kind, type) and issubclass(kind, Loss)):
+        raise InputError(f"loss.name: {name} must be a subclass of dog_mpi.Loss")
+    if kind.value is Loss.value or kind.slope is Loss.slope:
+        raise InputError(f"loss.name: {name} must define value and slope")
+    try:
+        return kind(**settings.options)
+    except TypeError as error:
+        raise InputError(f"loss.options do not fit {name}: {error}") from error

@@ -1,0 +1,91 @@
+"""From the `topology` keys to the mixing matrices of a run."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from dog_mpi.arrays import Sparse
+from dog_mpi.config.schema import Topology, as_list
+from dog_mpi.errors import InputError
+from dog_mpi.network import weights
+from dog_mpi.network.graph_files import read_graph
+from dog_mpi.network.graphs import build_graph
+from dog_mpi.network.spectrum import find_rho
+
+MAX_TURNS = 256  # Each has a communicator, and MPICH has about 2,000.
+
+
+@dataclass
+class Network:
+    name: str
+    turns: list[Sparse]  # One mixing matrix, or several that take turns.
+    directed: bool = False  # Not doubly stochastic, so only push-sum averages correctly.
+    lattice: tuple[int, ...] | None = None
+
+    @property
+    def kind(self) -> str:
+        return "directed" if self.directed else "changing" if len(self.turns) > 1 else "static"
+
+    @property
+    def links(self) -> list[int]:
+        """Messages in one exchange of each turn."""
+        return [int(turn.nnz - np.count_nonzero(turn.diagonal())) for turn in self.turns]
+
+    @cached_property
+    def rho(self) -> float | None:
+        return find_rho(self.turns, self.kind == "static", self.lattice)
+
+    def facts(self) -> dict[str, Any]:
+        degrees = np.concatenate([np.diff(turn.indptr) - (turn.diagonal() != 0) for turn in self.turns])
+        return {
+            "name": self.name,
+            "kind": self.kind,
+            "turns": len(self.turns),
+            "degree": {"min": int(degrees.min()), "mean": float(degrees.mean()), "max": int(degrees.max())},
+            "components": int(connected_components(sum(self.turns), connection="weak", return_labels=False)),
+        }
+
+    def fingerprint(self) -> str:
+        sums = hashlib.sha256()
+        for turn in self.turns:
+            for part in (turn.indptr.astype("<i8"), turn.indices.astype("<i4"), turn.data):
+                sums.update(part)
+        return sums.hexdigest()
+
+
+def build_network(topology: Topology, nodes: int, seed: int) -> Network:
+    if topology.name == "one-peer-exponential":
+        return Network(topology.name, weights.one_peer_exponential(nodes), lattice=(nodes,))
+    if topology.name == "file":
+        return _from_files(topology, nodes)
+    graph = build_graph(topology, nodes, seed if topology.seed is None else topology.seed)
+    return Network(topology.name, [weights.metropolis(graph.adjacency)], lattice=graph.lattice)
+
+
+def _from_files(topology: Topology, nodes: int) -> Network:
+    paths = as_list(topology.path)
+    if len(paths) > MAX_TURNS:
+        raise InputError(f"topology.path lists {len(paths)} graphs; the limit is {MAX_TURNS}")
+    graphs = [read_graph(path, topology, nodes) for path in paths]
+    components = weights.strong_components([graph.adjacency for graph in graphs])
+    turns = []
+    for graph, path in zip(graphs, paths, strict=True):
+        if graph.weighted:
+            turns.append(weights.users_weights(graph, path))
+        elif graph.directed:
+            turns.append(weights.push_weights(graph.adjacency, components))
+        else:
+            turns.append(weights.metropolis(graph.adjacency))
+    components = weights.strong_components(turns)
+    for graph, turn, path in zip(graphs, turns, paths, strict=True):
+        receivers, senders = turn.nonzero()
+        if graph.weighted and len(drained := senders[components[receivers] != components[senders]]):
+            raise InputError(
+                f"{path}: weight that node {drained[0]} sends never comes back, so push-sum would divide by zero; "
+                "set topology.weights=metropolis for weights that allow this"
+            )
+    return Network("file", turns, directed=any(graph.directed for graph in graphs))

@@ -1,0 +1,71 @@
+"""rho: the factor by which one exchange shrinks the nodes' disagreement, at worst."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs, eigsh
+
+from dog_mpi.arrays import Array, Sparse
+
+DENSE_NODES = 400
+MAX_NODES = 200_000  # Beyond this, rho is found only for lattices and graphs in pieces.
+RESTARTS = 60
+
+
+def find_rho(turns: list[Sparse], symmetric: bool, lattice: tuple[int, ...] | None) -> float | None:
+    """The second largest modulus among the eigenvalues; for a cycle of graphs, its product's, per exchange."""
+    nodes = turns[0].shape[0]
+    if nodes == 1:
+        return 0.0
+    if connected_components(sum(turns), connection="weak", return_labels=False) > 1:
+        return 1.0
+    if lattice is not None:
+        impulse = np.eye(1, nodes).ravel()
+        second = np.abs(np.fft.fftn(_cycle(turns, impulse).reshape(lattice))).ravel()[1:].max()
+    elif nodes <= DENSE_NODES:
+        product = _cycle(turns, np.eye(nodes))
+        second = np.sort(np.abs(np.linalg.eigvalsh(product) if symmetric else np.linalg.eigvals(product)))[-2]
+    elif nodes <= MAX_NODES:
+        second = _lanczos(turns[0]) if symmetric else _arnoldi(turns)
+    else:
+        second = None
+    if second is None:
+        return None
+    if second < 1e-13 or second > 1 - 1e-14:  # Rounding, which the root below would magnify.
+        return float(round(second))
+    return float(second ** (1 / len(turns)))
+
+
+def _cycle(turns: list[Sparse], values: Array) -> Array:
+    for weights in turns:
+        values = weights @ values
+    return values
+
+
+def _start(nodes: int) -> Array:
+    return np.random.default_rng(0).normal(size=nodes)
+
+
+def _lanczos(weights: Sparse) -> float:
+    options = {"v0": _start(weights.shape[0]), "return_eigenvectors": False}
+    without_mean = LinearOperator(weights.shape, lambda x: weights @ x - x.mean(), dtype=float)
+    try:
+        return abs(eigsh(without_mean, k=1, ncv=40, tol=1e-8, maxiter=RESTARTS, **options)[0])
+    except ArpackNoConvergence:
+        # Eigenvalues crowd towards 1 on long, thin graphs, which are also the ones that factorise cheaply.
+        matrix = sparse.csc_array(weights)
+        second = eigsh(matrix, k=2, sigma=1 + 1e-12, **options).min()
+        lowest_possible = 2 * weights.diagonal().min() - 1
+        if -lowest_possible <= second:
+            return second
+        return max(second, -eigsh(matrix, k=1, sigma=lowest_possible - 1e-12, **options)[0])
+
+
+def _arnoldi(turns: list[Sparse]) -> float | None:
+    product = LinearOperator(turns[0].shape, lambda x: _cycle(turns, x), dtype=float)
+    start = _start(product.shape[0])
+    try:
+        values = eigs(product, k=6, ncv=60, tol=1e-8, v0=start, maxiter=RESTARTS, return_eigenvectors=False)
+    except ArpackNoConvergence:
+        return None
+    return np.sort(np.abs(values))[-2]
