@@ -1,0 +1,1 @@
+"""The only code that opens samples. Nothing here imports MPI."""

@@ -1,0 +1,112 @@
+"""From labels as stored to the targets that a loss takes, and back."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from dog_mpi.arrays import Array
+from dog_mpi.config.schema import Data
+from dog_mpi.data.words import canonical
+from dog_mpi.errors import InputError, listing
+
+MAX_CLASSES = 1000
+USUAL_PAIRS = (("0", "1"), ("-1", "1"), ("1", "2"), ("no", "yes"), ("n", "y"), ("negative", "positive"))
+
+
+class Labels(Struct):
+    kind: str  # As Loss.labels.
+    classes: list[str] = []
+    stored: list[float] = []  # What stands for each class on disk.
+    positive: int = 1  # The class that counts as +1.
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) if self.kind == "classes" else 1
+
+    def class_targets(self) -> Array:
+        numbers = np.arange(len(self.classes), dtype=float)
+        if self.kind == "numbers":
+            return np.array([float(canonical(name)) for name in self.classes])
+        return np.where(numbers == self.positive, 1.0, -1.0) if self.kind == "binary" else numbers
+
+    def targets(self, stored: Array) -> Array:
+        if not self.classes:
+            return np.array(stored)
+        order = np.argsort(self.stored)
+        return self.class_targets()[order][np.searchsorted(self.stored, stored, sorter=order)]
+
+    def restore(self, predictions: Array) -> Array:
+        """Predictions in the user's own words or numbers."""
+        if self.kind == "numbers":
+            return predictions
+        names: Any = np.array(self.classes)
+        if all(name.lstrip("+-").isdecimal() for name in self.classes):
+            names = names.astype(int)
+        if self.kind == "classes":
+            return names[predictions]
+        return np.where(predictions > 0, names[self.positive], names[1 - self.positive] if len(names) == 2 else "other")
+
+
+def choose_labels(kind: str, options: Data, column: str, words: list[str] | None, seen: list[float] | None) -> Labels:
+    """`words` are the classes if labels are stored as their codes; `seen` are the numbers stored, unless too many."""
+    if words is None and kind == "numbers":
+        return Labels(kind)
+    if words is not None:
+        classes, stored = words, [float(code) for code in range(len(words))]
+    elif seen is not None:
+        classes, stored = [canonical(value) for value in seen], seen
+    else:
+        raise InputError(f"the label {column!r} has over {MAX_CLASSES:,} values; see data.label and loss.name=squared")
+    labels = Labels(kind, classes, stored)
+    has_labels = f"the label {column!r} has the values {listing(classes)}"
+    if kind == "numbers":
+        try:
+            labels.class_targets()
+        except ValueError:
+            raise InputError(f"{has_labels}, but this loss needs numbers; see loss.name and data.label") from None
+    elif len(classes) < 2:
+        raise InputError(f"{has_labels} and no other; check data.label, or list all classes in data.classes")
+    elif kind == "binary":
+        labels.positive = _positive_class(classes, options, has_labels)
+    elif not all(value.is_integer() for value in stored):
+        raise InputError(f"{has_labels}, which are not classes; see loss.name=squared and data.classes")
+    return labels
+
+
+def _positive_class(classes: list[str], options: Data, has_labels: str) -> int:
+    keys = [canonical(name) for name in classes]
+    if len(classes) > 2 and (options.positive is None or options.classes is None):
+        raise InputError(
+            f"{has_labels}, but this loss takes two. Check data.label; or use loss.name=softmax or squared; "
+            "or, for one class against the rest, set both data.classes and data.positive"
+        )
+    if options.positive is None:
+        return next((keys.index(pair[1]) for pair in USUAL_PAIRS if set(pair) == set(keys)), 1)
+    if canonical(options.positive) not in keys:
+        raise InputError(f"data.positive is {options.positive!r}, but {has_labels}")
+    return keys.index(canonical(options.positive))
+
+
+class LabelReader:
+    """Targets for labels that arrive one at a time, from Python."""
+
+    def __init__(self, kind: str, options: Data) -> None:
+        if options.classes is not None and kind != "numbers":
+            self.labels = choose_labels(kind, options, "data.classes", options.classes, None)
+            self._targets = dict(zip(map(canonical, options.classes), self.labels.class_targets(), strict=True))
+        elif kind == "classes" or (kind == "binary" and options.positive is not None):
+            raise InputError("labels from Python cannot be looked through beforehand; list them in data.classes")
+        else:
+            self.labels = Labels(kind, ["-1", "1"], [-1.0, 1.0]) if kind == "binary" else Labels(kind)
+            self._targets = {"1": 1.0, "0": -1.0, "-1": -1.0}
+
+    def target(self, label: object) -> float:
+        key = canonical(label)
+        if self.labels.kind != "numbers":
+            if key not in self._targets:
+                raise ValueError(f"the label {label!r} is not one of {listing(self._targets)}; see data.classes")
+            return self._targets[key]
+        if not np.isfinite(number := float(key)):
+            raise ValueError(f"the label is {label!r}")
+        return number

@@ -1,0 +1,91 @@
+"""Samples from the user's own Python function."""
+
+import inspect
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.config.schema import Data
+from dog_mpi.data.labels import LabelReader
+from dog_mpi.data.stream import Block, Stream
+from dog_mpi.errors import InputError
+from dog_mpi.plugins import load_plugin
+
+Sample = tuple[Array, float]
+
+
+def checked_features(features: Any, width: int | None) -> Array:
+    values = np.array(features, dtype=float)  # A copy: the caller may reuse its buffer.
+    if values.ndim != 1 or not len(values) or len(values) != (width or len(values)):
+        raise ValueError(f"expected a row of {width or 'some'} features, not an array of shape {values.shape}")
+    if not np.isfinite(values).all():
+        raise ValueError(f"feature {np.flatnonzero(~np.isfinite(values))[0]} is not finite")
+    return values
+
+
+class _Cursor:
+    """One node's iterator, with the samples that were drawn ahead."""
+
+    def __init__(self, samples: Iterator[Sample], position: int) -> None:
+        self.samples, self.position = samples, position
+        self.ahead: deque[Sample] = deque()
+
+    def fill(self, count: int) -> int:
+        self.ahead.extend(islice(self.samples, max(0, count - len(self.ahead))))
+        return min(count, len(self.ahead))
+
+    def take(self, count: int) -> list[Sample]:
+        self.position += count
+        return [self.ahead.popleft() for _ in range(self.fill(count))]
+
+
+class LiveStream(Stream):
+    def __init__(self, options: Data, nodes: Array, labels: LabelReader, context: dict[str, int]) -> None:
+        """`context` holds the arguments that the function gets only if it names them."""
+        assert options.stream is not None
+        self.nodes, self.width, self.replayable = nodes, options.features or 0, options.replayable
+        self._function, self._labels = load_plugin(options.stream, "data.stream"), labels
+        try:
+            signature = inspect.signature(self._function)
+            self._arguments = {name: context[name] for name in context if name in signature.parameters} | options.options
+            signature.bind(0, **self._arguments)
+        except TypeError as error:
+            raise InputError(f"data.stream must be a function of the node's number and data.options: {error}") from error
+        self._cursors = [_Cursor(self._samples(node), 0) for node in nodes.tolist()]
+        self.first_samples = [cursor.ahead[0] for cursor in self._cursors if cursor.fill(1)]
+
+    def _samples(self, node: int) -> Iterator[Sample]:
+        for number, sample in enumerate(self._function(node, **self._arguments), 1):
+            try:
+                features, label = sample
+                checked = checked_features(features, self.width), self._labels.target(label)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"data.stream, node {node}, sample {number}: {error}") from error
+            self.width = len(checked[0])
+            yield checked
+
+    def _cursor(self, row: int, first: int) -> _Cursor:
+        cursor = self._cursors[row]
+        if cursor.position != first and self.replayable:
+            cursor = self._cursors[row] = _Cursor(islice(self._samples(int(self.nodes[row])), first, None), first)
+        cursor.position = first  # After a checkpoint, a live source goes on with whatever it has now.
+        return cursor
+
+    def available(self, first: int, count: int) -> int:
+        """How many of these samples the longest hosted stream has."""
+        return max(self._cursor(row, first).fill(count) for row in range(len(self.nodes)))
+
+    def read(self, first: int, count: int, rows: slice = slice(None)) -> Block:
+        chosen = range(len(self.nodes))[rows]
+        shape = len(chosen), count
+        block = Block(np.zeros((*shape, self.width)), np.ones(shape), np.zeros(len(chosen), dtype=np.int64))
+        for place, row in enumerate(chosen):
+            samples = self._cursor(row, first).take(count)
+            block.counts[place] = len(samples)
+            for index, (features, label) in enumerate(samples):
+                block.features[place, index], block.labels[place, index] = features, label
+        return block

@@ -1,0 +1,113 @@
+"""ARFF, dense or sparse, by liac-arff."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import arff
+import numpy as np
+from scipy import sparse
+
+from dog_mpi.arrays import Array, Sparse
+from dog_mpi.config.schema import Data
+from dog_mpi.data.readers.table import CHUNK_VALUES, CellError, Chunk, Coder, Kind, Table, open_file
+from dog_mpi.data.schema import Column
+from dog_mpi.errors import InputError
+
+DATE_ATTRIBUTE = re.compile(r"""(@attribute\s+(?:'[^']*'|"[^"]*"|\S+))\s+date\b.*""", re.IGNORECASE)
+SPARSE_CHUNK_ROWS = 2048
+
+
+class ArffTable(Table):
+    label_is_last = True
+
+    def __init__(self, path: str, options: Data) -> None:
+        self.path, self._encoding = path, options.encoding
+        self._dates: set[int] = set()
+        with open_file(path, self._encoding) as file:
+            rows = (line for line in map(str.strip, file) if line and not line.startswith(("@", "%")))
+            self.is_sparse = next(rows, "").startswith("{")
+        with self._decoded() as content:
+            self.names = [name for name, _ in content["attributes"]]
+            self._types = [kind for _, kind in content["attributes"]]
+
+    def _lines(self, file: Iterable[str]) -> Iterator[str]:
+        """The lines, mended where the library is stricter than the format, or would silently truncate."""
+        attributes = 0
+        for self._line, line in enumerate(file, 1):
+            line = line.strip()
+            if line.startswith("@"):
+                line = re.sub(r"\s+integer$", " numeric", re.sub(r"^(@\w+)\s+", r"\1 ", line), flags=re.IGNORECASE)
+                if date := DATE_ATTRIBUTE.fullmatch(line):
+                    self._dates.add(attributes)
+                    line = f"{date[1]} string"
+                attributes += line.lower().startswith("@attribute")
+            yield line
+
+    @contextmanager
+    def _decoded(self) -> Iterator[dict[str, Any]]:
+        self._line = 0
+        with open_file(self.path, self._encoding) as file:
+            try:
+                shape = arff.LOD_GEN if self.is_sparse else arff.DENSE_GEN
+                yield arff.load(self._lines(file), encode_nominal=True, return_type=shape)
+            except arff.ArffException as error:
+                error.line = self._line
+                cause = error.message.replace("%d", str(self._line))[:200]
+                raise InputError(f"{self.path}, line {self._line} is not valid ARFF: {cause}") from error
+            except (InputError, UnicodeError):
+                raise
+            except (ValueError, IndexError) as error:
+                raise InputError(f"{self.path}, line {self._line} is not valid ARFF: {error}") from error
+
+    def kind(self, place: int, as_label: bool = False) -> Kind:
+        if self._types[place] == "STRING":
+            return Kind.TIME if place in self._dates else Kind.NAME
+        return Kind.NUMBER if self._is_plain(place) else Kind.CATEGORY
+
+    def _is_plain(self, place: int) -> bool:
+        """Whether the library's value is the number itself, as the codes of {0,1} are."""
+        return self._types[place] in ("NUMERIC", "REAL", ["0", "1"])
+
+    def levels(self, place: int) -> list[str] | None:
+        return self._types[place] if isinstance(self._types[place], list) else None
+
+    def chunks(self, numbers: list[int], words: list[tuple[int, Coder]]) -> Iterator[Chunk]:
+        size = SPARSE_CHUNK_ROWS if self.is_sparse else max(1, CHUNK_VALUES // len(self.names))
+        recoded = {index: place for index, place in enumerate(numbers) if not self._is_plain(place)}
+        done = 0
+        with self._decoded() as content:
+            while rows := list(islice(content["data"], size)):
+                matrix = self._sparse(rows, numbers, recoded) if self.is_sparse else self._dense(rows, numbers, recoded)
+                for index, place in recoded.items():
+                    matrix[:, [index]] = self._stored(rows, place, Coder(Column(self.names[place])), done)[:, None]
+                stored = np.column_stack([self._stored(rows, place, coder, done) for place, coder in words])
+                yield Chunk(matrix.tocsr() if self.is_sparse else matrix, stored)
+                done += len(rows)
+
+    @staticmethod
+    def _dense(rows: list[Any], numbers: list[int], recoded: dict[int, int]) -> Array:
+        cells = np.array(rows, dtype=object)[:, numbers]
+        cells[:, list(recoded)] = 0
+        return cells.astype(float)
+
+    @staticmethod
+    def _sparse(rows: list[Any], numbers: list[int], recoded: dict[int, int]) -> Sparse:
+        index_of = {place: index for index, place in enumerate(numbers) if index not in recoded}
+        cells = [(n, index_of[at], value) for n, row in enumerate(rows) for at, value in row.items() if at in index_of]
+        row, column, value = np.array(cells, dtype=float).reshape(-1, 3).T
+        matrix = sparse.csr_array((value, (row.astype(int), column.astype(int))), shape=(len(rows), len(numbers)))
+        return matrix.tolil() if recoded else matrix
+
+    def _stored(self, rows: list[Any], place: int, coder: Coder, done: int) -> Array:
+        cells = [row.get(place, 0) if self.is_sparse else row[place] for row in rows]  # Left out means the first value.
+        try:
+            if levels := self.levels(place):
+                return coder.encode([*levels, None], np.array([len(levels) if at is None else at for at in cells]))
+            if self._types[place] == "STRING":
+                return coder.encode(cells, np.arange(len(cells)))
+            return coder.encode_numbers(np.array(cells, dtype=float))
+        except CellError as error:
+            raise self.error(done + error.row, self.names[place], error.problem) from None

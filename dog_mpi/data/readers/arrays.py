@@ -1,0 +1,72 @@
+"""NumPy files: a 2-D .npy with the label in one column, or an .npz with the arrays X and y."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.config.schema import Data
+from dog_mpi.data.readers.table import CHUNK_VALUES, OPENERS, CellError, Chunk, Coder, Kind, Table, open_file
+from dog_mpi.errors import InputError, listing
+
+FEATURE_NAMES = ("x", "features", "data")
+LABEL_NAMES = ("y", "label", "labels", "target")
+
+
+class NumpyTable(Table):
+    def __init__(self, path: str, options: Data) -> None:
+        self.path = path
+        try:
+            self._matrix, self._labels = self._load()
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"{path} is not a plain NumPy array (pickles are never loaded): {error}") from error
+        if self._matrix.ndim != 2 or self._matrix.dtype.kind not in "biuf":
+            raise InputError(f"{path}: expected a 2-D array of numbers, not {self._matrix.dtype} {self._matrix.shape}")
+        self.names = [str(place) for place in range(self._matrix.shape[1])]
+        self.has_names = self._labels is not None
+        if self._labels is not None:
+            self.names.append("y")
+            if len(self._labels) != len(self._matrix):
+                raise InputError(f"{path}: {len(self._matrix)} rows of features, but {len(self._labels)} labels")
+
+    def _load(self) -> tuple[Array, Array | None]:
+        content: Any
+        if Path(self.path).suffix.lower() in OPENERS:
+            with open_file(self.path) as file:
+                content = np.load(io.BytesIO(file.read()))
+        else:
+            content = np.load(self.path, mmap_mode="r")
+        if isinstance(content, np.ndarray):
+            return content, None
+        with content:
+            features, labels = ([key for key in content if key.lower() in names] for names in (FEATURE_NAMES, LABEL_NAMES))
+            if len(features) != 1 or len(labels) != 1:
+                raise InputError(f"{self.path} must hold the arrays X and y, not {listing(content)}")
+            return content[features[0]], content[labels[0]].ravel()
+
+    def kind(self, place: int, as_label: bool = False) -> Kind:
+        is_words = self._labels is not None and place == len(self.names) - 1 and self._labels.dtype.kind in "US"
+        return Kind.CATEGORY if is_words else Kind.NUMBER
+
+    def chunks(self, numbers: list[int], words: list[tuple[int, Coder]]) -> Iterator[Chunk]:
+        size = max(1, CHUNK_VALUES // len(self.names))
+        for first in range(0, len(self._matrix), size):
+            rows = slice(first, first + size)
+            columns = [self._stored(rows, place, coder) for place, coder in words]
+            yield Chunk(self._matrix[rows].take(numbers, axis=1).astype(float), np.column_stack(columns))
+
+    def _stored(self, rows: slice, place: int, coder: Coder) -> Array:
+        is_label = self._labels is not None and place == self._matrix.shape[1]
+        values = self._labels[rows] if is_label and self._labels is not None else self._matrix[rows, place]
+        try:
+            if values.dtype.kind not in "US":
+                return coder.encode_numbers(values.astype(float))
+            distinct, choices = np.unique(values.astype(str), return_inverse=True)
+            return coder.encode(distinct.tolist(), choices)
+        except CellError as error:
+            raise self.error(rows.start + error.row, self.names[place], error.problem) from None

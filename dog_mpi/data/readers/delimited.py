@@ -1,0 +1,174 @@
+"""CSV and TSV. The first lines settle the layout; Arrow parses the rest."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import IO, Any
+
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from dog_mpi.config.schema import Data
+from dog_mpi.data.readers.cells import LOOKS_LIKE_TIME, LOOKS_NUMERIC, NUMBER, ArrowTable, tidy
+from dog_mpi.data.readers.table import MISSING_WORDS, Kind, open_file
+from dog_mpi.errors import InputError
+
+DELIMITERS = ("\t", ";", "|", ",", " ")  # In order of trust: a comma may be a decimal mark, a space anything.
+SAMPLE_LINES = 500
+SAMPLE_CHARACTERS = 1 << 20
+CHUNK_CHARACTERS = 1 << 22
+LONGEST_QUOTE_LINES = 1000
+
+
+class DelimitedTable(ArrowTable):
+    def __init__(self, path: str, options: Data) -> None:
+        self.path, self._options = path, options
+        with open_file(path, options.encoding) as file:
+            lines = list(islice(file, options.skip_rows, options.skip_rows + 20))
+            lines += file.readlines(SAMPLE_CHARACTERS)[:SAMPLE_LINES]
+        if any("\0" in line for line in lines):
+            raise UnicodeError
+        preamble = next((n for n, line in enumerate(lines) if not re.match(r'#\s|"?sep=|[\s,;"]*$', line)), len(lines))
+        self._skipped, lines = options.skip_rows + preamble, lines[preamble:]
+        if not lines:
+            raise InputError(f"{path} has no rows")
+        self._delimiter = self._choose_delimiter(lines)
+        (first, first_end), *later = self._split(lines, self._delimiter)
+        self._rows = [row for row, _ in later]
+        self._fields = _usual_length(self._rows or [first])
+        self._refuse_titles([(first, first_end), *later])
+        self._rows = [row for row in self._rows if len(row) == self._fields]
+        self.has_names = self._is_header(first) if options.header is None else options.header
+        if self.has_names:
+            self._skipped += first_end
+        else:
+            self._rows.insert(0, first + [""] * (self._fields - len(first)))
+        self._name_columns(first)
+        self.decimal, self.grouped = options.decimal or self._choose_decimal(), options.decimal is not None
+
+    def _split(self, lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:
+        """The rows that are not blank, each with the number of its last line."""
+        texts = [_single_spaced(line) for line in lines] if delimiter == " " else lines
+        reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
+        try:
+            return [(row, reader.line_num) for row in reader if any(cell.strip() for cell in row)]
+        except csv.Error as error:
+            raise InputError(f"{self.path}, line {self._skipped + reader.line_num}: {error}; is a quote open?") from error
+
+    def _choose_delimiter(self, lines: list[str]) -> str:
+        if (given := self._options.delimiter) is not None:
+            delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(given.lower(), given)
+            if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
+                raise InputError(f"data.delimiter must be one character, tab or space, not {given!r}")
+            return delimiter
+        for delimiter in DELIMITERS:
+            if delimiter in "".join(lines[:50]):
+                rows = [row for row, _ in self._split(lines[:50], delimiter)]
+                if _usual_length(rows) > 1:
+                    return delimiter
+        raise InputError(f"{self.path}: cannot tell what separates the columns; set data.delimiter or data.format")
+
+    def _refuse_titles(self, rows: list[tuple[list[str], int]]) -> None:
+        def is_title(row: list[str]) -> bool:
+            filled = [tidy(cell) for cell in row if cell.strip()]
+            has_words = not all(LOOKS_NUMERIC.fullmatch(cell) for cell in filled)
+            return len(row) < self._fields - 1 or (has_words and 2 * len(filled) < self._fields)
+
+        start = next((number for number, (row, _) in enumerate(rows) if not is_title(row)), 0)
+        if start:
+            raise InputError(
+                f"{self.path}: line {self._skipped + 1} does not fill the table's {self._fields} columns; "
+                f"if it is a title, set data.skip_rows={self._skipped + rows[start][1] - 1}"
+            )
+
+    def _is_header(self, first: list[str]) -> bool:
+        def is_value(cell: str) -> bool:
+            return bool(LOOKS_NUMERIC.fullmatch(tidy(cell)) or LOOKS_LIKE_TIME.fullmatch(tidy(cell)))
+
+        cells, label = [tidy(cell) for cell in first], tidy(self._options.label)
+        if len(first) != self._fields or (label in cells and label and not is_value(label)):
+            return not all(is_value(cell) or not cell for cell in cells)
+        above_values = [
+            cell
+            for place, cell in enumerate(cells)
+            if cell not in MISSING_WORDS and (not self._rows or any(is_value(row[place]) for row in self._rows[:20]))
+        ]
+        counts_up = len(cells) > 2 and [cell for cell in cells if cell][:3] == ["0", "1", "2"]
+        if above_values and len(verdicts := set(map(is_value, above_values))) == 1 and not counts_up:
+            return not verdicts.pop()
+        raise InputError(f"{self.path}: cannot tell whether the first row holds names or values; set data.header")
+
+    def _name_columns(self, first: list[str]) -> None:
+        names = [cell.strip() for cell in first] if self.has_names else [str(n) for n in range(self._fields)]
+        while len(names) > self._fields and not names[-1]:
+            names.pop()
+        ends_empty = bool(self._rows) and not any(row[-1].strip() for row in self._rows)
+        self._offset = int(len(names) == self._fields - 1 and not ends_empty)  # R leaves its row names unnamed.
+        if self._offset and len({row[0] for row in self._rows}) == len(self._rows):
+            self.hidden = (("(first field)", Kind.NAME.value),)
+        elif self._offset or len(names) > self._fields:
+            raise InputError(f"{self.path}: the header has {len(names)} names, but the rows have {self._fields} fields")
+        if ends_empty and not self.has_names:
+            names.pop()
+        self.names = [name or f"unnamed column {place}" for place, name in enumerate(names)]
+
+    def _choose_decimal(self) -> str:
+        cells = {tidy(cell) for row in self._rows for cell in row if "," in cell or self._delimiter == ";"}
+        commas = [cell for cell in cells if "," in cell and re.fullmatch(NUMBER, cell.replace(",", "."))]
+        marked = commas or [cell for cell in cells if "." in cell and re.fullmatch(NUMBER, cell)]
+        if marked and all(re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked):
+            raise InputError(f"{self.path}: is {min(marked)!r} a decimal or thousands? Set data.decimal=point or comma")
+        return "comma" if commas else "point"
+
+    def sample(self, place: int) -> list[Any]:
+        return [row[place + self._offset] for row in self._rows]
+
+    def batches(self, places: list[int]) -> Iterator[dict[int, Any]]:
+        fields = [str(field) for field in range(self._fields)]
+        wanted = [fields[place + self._offset] for place in places]
+        as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted)
+        uneven: list[Any] = []
+        parsing = arrow_csv.ParseOptions(
+            self._delimiter, newlines_in_values=True, invalid_row_handler=lambda row: uneven.append(row) or "skip"
+        )
+        done = 0
+        with open_file(self.path, self._options.encoding) as file:
+            for text in self._texts(file):
+                encoded = text.encode()
+                reading = arrow_csv.ReadOptions(column_names=fields, use_threads=False, block_size=len(encoded) + 1)
+                table = arrow_csv.read_csv(pa.py_buffer(encoded), reading, parsing, as_text)
+                if uneven:
+                    raise InputError(
+                        f"{self.path}, data row {done + uneven[0].number}: {uneven[0].actual_columns} fields "
+                        f"where the other rows have {self._fields}: {uneven[0].text[:80]!r}"
+                    )
+                for batch in table.to_batches():
+                    yield dict(zip(places, batch.columns, strict=True))
+                done += table.num_rows
+
+    def _texts(self, file: IO[str]) -> Iterator[str]:
+        """Runs of whole rows, without the blank ones."""
+        for _ in range(self._skipped):
+            file.readline()
+        blank_row = re.compile(rf'\n[ \t"\x1a{re.escape(self._delimiter)}]*(?=\n)')
+        while text := file.read(CHUNK_CHARACTERS):
+            text += file.readline()
+            quotes = text.count('"')
+            for _ in range(LONGEST_QUOTE_LINES):
+                if quotes % 2 == 0:
+                    break
+                line = file.readline()
+                text, quotes = text + line, quotes + line.count('"')
+            text = blank_row.sub("", f"\n{text}\n")
+            if len(text) > 1:
+                yield _single_spaced(text) if self._delimiter == " " else text
+
+
+def _single_spaced(text: str) -> str:
+    return re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
+
+
+def _usual_length(rows: list[list[str]]) -> int:
+    return max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])[0]

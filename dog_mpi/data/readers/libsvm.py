@@ -1,0 +1,64 @@
+"""LIBSVM, by scikit-learn."""
+
+import io
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.datasets import load_svmlight_file
+
+from dog_mpi.arrays import Array, Sparse
+from dog_mpi.config.schema import MAX_FEATURES, Data
+from dog_mpi.data.readers.table import CellError, Chunk, Coder, Table, open_file
+from dog_mpi.errors import InputError
+
+CHUNK_CHARACTERS = 1 << 22
+PAST_LIMIT = f"a feature index is past the limit of {MAX_FEATURES:,}"
+
+
+class LibsvmTable(Table):
+    is_sparse = indexed = True
+
+    def __init__(self, path: str, options: Data) -> None:
+        self.path, self._encoding, self.names = path, options.encoding, ["label"]
+
+    def chunks(self, numbers: list[int], words: list[tuple[int, Coder]]) -> Iterator[Chunk]:
+        lines_done = rows_done = 0
+        with open_file(self.path, self._encoding) as file:
+            while lines := file.readlines(CHUNK_CHARACTERS):
+                try:
+                    matrix, labels = _parse(lines)
+                    columns = [coder.encode_numbers(labels) for _, coder in words]
+                except CellError as error:
+                    raise self.error(rows_done + error.row, "label", error.problem) from None
+                except ValueError:
+                    raise self._first_fault(lines, lines_done) from None
+                yield Chunk(matrix, np.column_stack(columns))
+                lines_done, rows_done = lines_done + len(lines), rows_done + len(labels)
+
+    def _first_fault(self, lines: list[str], lines_done: int) -> InputError:
+        while len(lines) > 1:
+            half = len(lines) // 2
+            lines, lines_done = (lines[:half], lines_done) if _fault(lines[:half]) else (lines[half:], lines_done + half)
+        cause = "it has several labels" if re.match(r"\s*\d+,\d", lines[0]) else _fault(lines)
+        return InputError(f"{self.path}, line {lines_done + 1} is not valid LIBSVM: {cause}")
+
+
+def _parse(lines: list[str]) -> tuple[Sparse, Array]:
+    try:
+        # Indices are kept as written; whether they start at 0 is settled over all files and nodes.
+        matrix, labels = load_svmlight_file(io.BytesIO("".join(lines).encode()), zero_based=True)
+    except OverflowError:
+        raise ValueError(PAST_LIMIT) from None
+    if matrix.shape[1] > MAX_FEATURES + 1:
+        raise ValueError(PAST_LIMIT)
+    return csr_array(matrix), labels
+
+
+def _fault(lines: list[str]) -> str:
+    try:
+        _parse(lines)
+    except ValueError as error:
+        return str(error)
+    return ""

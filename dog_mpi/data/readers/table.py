@@ -1,0 +1,123 @@
+"""What every reader provides."""
+
+import bz2
+import gzip
+import lzma
+import math
+from collections.abc import Callable, Iterator
+from enum import Enum
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from dog_mpi.arrays import Array, Sparse
+from dog_mpi.data.schema import Column
+from dog_mpi.data.words import canonical
+from dog_mpi.errors import InputError, listing
+
+CHUNK_VALUES = 1 << 19
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# "None" is not among them: it is too often a category.
+MISSING_WORDS = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>")
+
+
+def open_file(path: str, encoding: str | None = None) -> IO[Any]:
+    """As text if an encoding is given, else as bytes."""
+    return OPENERS.get(Path(path).suffix.lower(), open)(path, "rt" if encoding else "rb", encoding=encoding)
+
+
+class Kind(Enum):
+    NUMBER = "a number"
+    CATEGORY = "a category"
+    TIME = "time stamps"
+    NAME = "row names"
+    EMPTY = "empty"
+
+
+class Chunk(NamedTuple):
+    """Some rows, with NaN where a value is missing."""
+
+    numbers: Array | Sparse
+    words: Array  # The categories' codes, the label and the split column.
+
+
+class CellError(ValueError):
+    def __init__(self, row: int, problem: str) -> None:
+        self.row, self.problem = row, problem
+
+
+class Table:
+    path: str
+    names: list[str]
+    has_names = True
+    label_is_last = False
+    is_sparse = False
+    indexed = False  # Features have indices instead of names, and all are read.
+    hidden: tuple[tuple[str, str], ...] = ()  # Columns that cannot be chosen, with the reason.
+
+    def kind(self, place: int, as_label: bool = False) -> Kind:
+        return Kind.NUMBER
+
+    def levels(self, place: int) -> list[str] | None:
+        """The values that the file's header declares for a column."""
+        return None
+
+    def chunks(self, numbers: list[int], words: list[tuple[int, "Coder"]]) -> Iterator[Chunk]:
+        raise NotImplementedError
+
+    def error(self, row: int, column: str, problem: str) -> InputError:
+        return InputError(f"{self.path}, data row {row + 1}, column {column!r}: {problem}")
+
+
+class Coder:
+    """Turns one column's values into what is stored: numbers as they are, words as their codes."""
+
+    def __init__(self, column: Column) -> None:
+        self.column = column
+        self._codes = {canonical(level): code for code, level in enumerate(column.levels or [])}
+
+    def encode(self, distinct: list[Any], choices: Array) -> Array:
+        """The stored form of `distinct[choices]`."""
+        stored = np.full(len(distinct), math.nan)
+        used, first_rows = np.unique(choices, return_index=True)
+        for row, choice in sorted(zip(first_rows.tolist(), used.tolist(), strict=True)):
+            try:
+                stored[choice] = self._one(distinct[choice])
+            except ValueError as error:
+                raise CellError(row, str(error)) from None
+        return stored[choices]
+
+    def encode_numbers(self, values: Array) -> Array:
+        if self.column.levels is None:
+            return values
+        distinct, choices = np.unique(values, return_inverse=True)
+        return self.encode([canonical(value) for value in distinct], choices)
+
+    def _one(self, value: Any) -> float:
+        key, levels = canonical("" if value is None else value), self.column.levels
+        if key in self._codes:
+            return self._codes[key]
+        if key in MISSING_WORDS:
+            return math.nan
+        if levels is None:
+            try:
+                return float(key)
+            except ValueError:
+                raise ValueError(not_a_number(value)) from None
+        if self.column.unknown == "ignore":
+            return -1
+        if self.column.unknown == "refuse":
+            raise ValueError(f"{value!r} is not among its values ({listing(levels)}); see data.classes, data.categories")
+        if len(levels) >= self.column.most_levels:
+            raise ValueError(f"over {len(levels):,} different words; see data.drop, or list them in data.categories")
+        self._codes[key] = len(levels)
+        levels.append(str(value).strip())
+        return self._codes[key]
+
+
+def not_a_number(value: Any) -> str:
+    return (
+        f"{value!r} is not a number. Mend it; or, if the column holds words, list them in data.categories "
+        "(data.classes for the label) or see data.drop; for separators within numbers, see data.decimal"
+    )

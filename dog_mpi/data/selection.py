@@ -1,0 +1,99 @@
+"""Chooses a table's label and features, and matches later files' columns to that choice."""
+
+from collections import Counter
+
+from dog_mpi.config.schema import Data
+from dog_mpi.data.readers.table import Kind, Table
+from dog_mpi.data.schema import Column, Schema
+from dog_mpi.data.words import canonical, folded
+from dog_mpi.errors import InputError, listing, suggestion
+
+LABEL_NAMES = ("label", "class", "target", "y")
+
+
+class Columns:
+    """Finds a table's columns by name, in any letter case, or by position."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        if twice := [name for name, count in Counter(table.names).items() if count > 1]:
+            raise InputError(f"{table.path}: two columns are named {twice[0]!r}")
+        self._places = {folded(name): place for place, name in enumerate(table.names)}
+        self._places |= {name: place for place, name in enumerate(table.names)}
+
+    def named(self, name: str) -> int | None:
+        return self._places.get(name, self._places.get(folded(name)))
+
+    def find(self, name: str, key: str) -> int:
+        names, place = self._table.names, self.named(name)
+        if place is None and name.strip().removeprefix("-").isdecimal() and -len(names) <= int(name) < len(names):
+            place = int(name) % len(names)
+        if place is None:
+            hint = suggestion(name, names[:1000])
+            raise InputError(f"{key}: {self._table.path} has no column {name!r} among {listing(names)}{hint}")
+        return place
+
+
+def choose_schema(table: Table, options: Data, *, private: bool = False) -> Schema:
+    """On private files nothing is learnt from the rows but the columns' kinds."""
+    columns = Columns(table)
+    label = _label_place(table, columns, options)
+    if table.indexed and (options.columns or options.drop or options.categories):
+        raise InputError("data.columns, data.drop and data.categories need named columns, which LIBSVM lacks")
+    declared = {columns.find(name, "data.categories"): levels for name, levels in options.categories.items()}
+    dropped = {columns.find(name, "data.drop"): "in data.drop" for name in options.drop}
+    if options.split == "column" and options.split_column is not None:
+        dropped[columns.find(options.split_column, "data.split_column")] = "it splits the rows"
+    chosen = None if options.columns is None else {columns.find(name, "data.columns") for name in options.columns}
+
+    def column(place: int, levels: list[str] | None, key: str) -> Column:
+        name, levels = table.names[place], levels or table.levels(place)
+        if levels and len(set(map(canonical, levels))) < len(levels):
+            raise InputError(f"{table.path}: the values declared for {name!r} repeat, given letter case and spaces")
+        if not levels and private:
+            raise InputError(f"{table.path}: the column {name!r} holds words; list them in {key}, or drop it")
+        return Column(name, list(levels or []), "refuse" if levels else "add")
+
+    has_words = options.classes or table.levels(label) or table.kind(label, as_label=True) is not Kind.NUMBER
+    schema = Schema([], [], column(label, options.classes, "data.classes") if has_words else Column(table.names[label]))
+    schema.left_out = dict(table.hidden)
+    for place, name in enumerate(table.names):
+        if place == label:
+            continue
+        kind = Kind.CATEGORY if place in declared else table.kind(place)
+        if place in dropped or (chosen is not None and place not in chosen):
+            schema.left_out[name] = dropped.get(place, "not in data.columns")
+        elif kind is Kind.CATEGORY:
+            schema.categories.append(column(place, declared.get(place), "data.categories"))
+        elif kind is Kind.NUMBER or chosen is not None:
+            schema.numbers.append(name)
+        else:
+            schema.left_out[name] = kind.value
+    if not (schema.numbers or schema.categories or table.indexed):
+        reasons = listing(f"{name}: {reason}" for name, reason in schema.left_out.items())
+        raise InputError(f"{table.path} has no feature beside the label {schema.label.name!r} ({reasons or 'one column'})")
+    return schema
+
+
+def _label_place(table: Table, columns: Columns, options: Data) -> int:
+    if options.label is not None:
+        return columns.find(options.label, "data.label")
+    if not table.has_names:
+        raise InputError(f"{table.path} has no header; set data.label to the label's position: 0 first, -1 last")
+    usual = [place for name in LABEL_NAMES if (place := columns.named(name)) is not None]
+    if usual and not table.label_is_last:
+        return usual[0]
+    return max(place for place in range(len(table.names)) if place == 0 or table.kind(place) is not Kind.EMPTY)
+
+
+def match_columns(table: Table, schema: Schema, wanted: list[str]) -> list[int]:
+    """The places of the wanted columns, which may stand in any order."""
+    columns = Columns(table)
+    places = [columns.named(name) for name in wanted]
+    if None in places:
+        raise InputError(f"{table.path} lacks the column {wanted[places.index(None)]!r}, which the first file has")
+    known = {*places, *map(columns.named, schema.left_out)}
+    for place, name in enumerate(table.names):
+        if place not in known and table.kind(place) in (Kind.NUMBER, Kind.CATEGORY):
+            raise InputError(f"{table.path} has the column {name!r}, which the first file lacks")
+    return [place for place in places if place is not None]

@@ -1,0 +1,64 @@
+"""The on-disk form of a split data set: rows grouped by node, in a few memory-mappable .npy files.
+
+    shards.json   the manifest, written last
+    offsets.npy   node i has the rows from offsets[i] up to offsets[i + 1], in the order it sees them
+    labels.npy    numbers as they were; words as their places in the schema's levels
+    features.npy  (rows, width), not scaled; or for sparse data the CSR arrays starts.npy, indices.npy, values.npy
+"""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.data.schema import Schema
+from dog_mpi.errors import InputError
+from dog_mpi.files import read_versioned
+
+FORMAT_VERSION = 1
+MANIFEST = "shards.json"
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    nodes: int
+    rows: int
+    longest: int  # The most rows that one node has.
+    dropped_rows: int
+    has_missing: bool
+    sparse: bool
+    labels_seen: list[float] | None
+    schema: Schema
+    origin: dict[str, Any]  # The files' checksums and the keys that shaped the shards.
+
+
+def read_manifest(folder: Path) -> Manifest:
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} is a folder without {MANIFEST}; name a file, or shards made by `dog-mpi split`")
+    try:
+        return msgspec.convert(read_versioned(folder / MANIFEST, FORMAT_VERSION), Manifest)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{folder / MANIFEST} is damaged: {error}") from error
+
+
+class Shards:
+    """Maps the files; only the pages of the rows that are read are ever loaded."""
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self.offsets, self.labels = _mapped(folder, "offsets"), _mapped(folder, "labels")
+        if manifest.sparse:
+            self.csr = tuple(_mapped(folder, name) for name in ("values", "indices", "starts"))
+        else:
+            self.features = _mapped(folder, "features")
+
+
+def _mapped(folder: Path, name: str) -> Array:
+    try:
+        return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename} is not on this host; data.cache and shards must be shared") from error
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{folder / name}.npy is damaged ({error}); delete {folder} and make it again") from error

@@ -1,0 +1,102 @@
+"""Streams that read shards."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dog_mpi.arrays import Array, Sparse
+from dog_mpi.data.labels import Labels
+from dog_mpi.data.scaling import Scaling
+from dog_mpi.data.shards import Shards
+from dog_mpi.data.stream import Block, Stream, Tile
+
+
+class StoredStream(Stream):
+    def __init__(self, shards: Shards, nodes: Array, places: Array, labels: Labels, scaling: Scaling) -> None:
+        """`places` are the nodes' numbers within the shards."""
+        self._shards, self._labels, self._scaling = shards, labels, scaling
+        self.nodes, self.is_sparse = nodes, shards.manifest.sparse
+        self.width = shards.manifest.schema.width + scaling.intercept
+        self._starts = shards.offsets[places]
+        self._lengths = shards.offsets[places + 1] - self._starts
+
+    def _locate(self, first: int, count: int, rows: slice) -> tuple[Array, Array, Array]:
+        """Each node's count of real samples, which samples are real, and their rows in the shards."""
+        counts = np.clip(self._lengths[rows] - first, 0, count)
+        real = np.arange(count) < counts[:, None]
+        return counts, real, (self._starts[rows, None] + np.arange(first, first + count))[real]
+
+    def read(self, first: int, count: int, rows: slice = slice(None)) -> Block:
+        counts, real, found = self._locate(first, count, rows)
+        if self.is_sparse:
+            values = self._sparse_rows(found).toarray()
+        elif len(counts) == 1 and counts[0]:
+            values = self._shards.features[found[0] : found[-1] + 1]  # No copy.
+        else:
+            values = self._shards.features[found]
+        labels = self._labels.targets(self._shards.labels[found])
+        return Block(_padded(self._scaling.apply(values), real), _padded(labels, real), counts)
+
+    def tile(self, first: int, count: int, rows: slice) -> Tile:
+        if not self.is_sparse:
+            return self.read(first, count, rows)
+        counts, _, found = self._locate(first, count, rows)
+        labels = self._labels.targets(self._shards.labels[found])
+        return SparseTile(self._sparse_rows(found), self._scaling, labels[None], counts)
+
+    def _sparse_rows(self, found: Array) -> Sparse:
+        from scipy.sparse import csr_array
+
+        values, indices, starts = self._shards.csr
+        lengths = starts[found + 1] - starts[found]
+        new_starts = np.concatenate([[0], np.cumsum(lengths)])
+        entries = np.repeat(starts[found] - new_starts[:-1], lengths) + np.arange(new_starts[-1])
+        shape = len(found), self._shards.manifest.schema.width
+        return csr_array((values[entries], indices[entries], new_starts), shape=shape)
+
+
+def _padded(values: Array, real: Array) -> Array:
+    shape = *real.shape, *values.shape[1:]
+    if len(values) == real.size:
+        return values.reshape(shape)
+    padded = np.ones(shape)  # 1 is a valid target for every loss.
+    padded[real] = values
+    return padded
+
+
+@dataclass
+class SparseTile:
+    """One node's real samples. The scaling is applied to the model instead, since centring would fill the matrix."""
+
+    matrix: Sparse
+    scaling: Scaling
+    labels: Array
+    counts: Array
+
+    def __post_init__(self) -> None:
+        matrix, (_, centre, scale, fill) = self.matrix, self.scaling
+        if fill is not None:
+            matrix.data = np.where(np.isnan(matrix.data), fill[matrix.indices], matrix.data)
+        self._centre, self._scale = 0.0 if centre is None else centre, 1.0 if scale is None else scale
+
+    @property
+    def real(self) -> Array:
+        return np.ones(self.labels.shape, dtype=bool)
+
+    def scores(self, model: Array) -> Array:
+        weights = model[:, : self.matrix.shape[1]] / self._scale
+        bias = model[:, -1] * self.scaling.intercept - (weights * self._centre).sum(axis=1)
+        return (self.matrix @ weights.T + bias)[None]
+
+    def weighted_sums(self, weights: Array) -> Array:
+        totals = weights[0].sum(axis=0)[:, None]
+        sums = ((self.matrix.T @ weights[0]).T - totals * self._centre) / self._scale
+        return (np.hstack([sums, totals]) if self.scaling.intercept else sums)[None]
+
+    def moments(self, centre: Array) -> Array:
+        (rows, width), columns = self.matrix.shape, self.matrix.indices
+        present = ~np.isnan(self.matrix.data)
+        deviations = np.where(present, self.matrix.data - centre[columns], 0)
+        zeros = rows - np.bincount(columns, minlength=width)
+        stored = [np.bincount(columns, terms, width) for terms in (present, deviations, deviations**2)]
+        return (np.array(stored) + zeros * (-centre) ** np.arange(3)[:, None])[None]
