@@ -10,8 +10,8 @@ from dog_mpi.version import __version__
 _HOMES = {
     "run": "api",
     "resume": "api",
-    "load": "results",
-    "Result": "results",
+    "load": "results.reading",
+    "Result": "results.reading",
     "Learner": "learner",
     "Algorithm": "learning.algorithms.base",
     "Loss": "learning.losses",

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from dog_mpi.errors import InputError
+from dog_mpi.errors import InputError, JobError
 
 
 @contextmanager
@@ -26,6 +26,15 @@ def replacing(path: Path, mode: str = "w", *, durable: bool = False) -> Iterator
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(what: str) -> Iterator[None]:
+    """A full or failing disk is no bug of ours, so it gets a message instead of a traceback."""
+    try:
+        yield
+    except OSError as error:
+        raise JobError(f"cannot write {what}: {error.strerror or error}") from error
 
 
 @contextmanager

@@ -19,6 +19,7 @@ class Gossip:
     """
 
     talks = False  # Whether anything travels in this round.
+    is_persistent = False
 
     def __init__(self) -> None:
         self.waited = 0.0  # Seconds spent in MPI while the clock was on.
@@ -61,6 +62,7 @@ class NeighbourGossip(Gossip):
         self._exchange: Exchange | None = None
         outbox = self._connect(neighbourhood)
         mixer = Mixer(table, links.starts, links.slots, links.weights, outbox, self._sent[: len(outbox)])
+        self.is_persistent = self._exchange is not None and self._exchange.is_persistent
         self._publish, self._mix = mixer.publish, mixer.mix
         self.set_clock(False)
 
@@ -143,6 +145,7 @@ class ScheduledGossip(Gossip):
     def __init__(self, turns: list[Gossip], silence: Gossip, every: int) -> None:
         super().__init__()
         self._turns, self._silence, self._every = turns, silence, every
+        self.is_persistent = turns[0].is_persistent
         self.seek(0)
 
     def seek(self, rounds_done: int) -> None:

@@ -66,6 +66,13 @@ class Tally:
             self._uncarried += len(rows)
         return self
 
+    @staticmethod
+    def joined(tallies: list["Tally"]) -> "Tally":
+        """Several in one message. Groups of terms that were out of range stay left out."""
+        whole = Tally(0, tallies[0].format)
+        whole.digits = np.hstack([tally.digits for tally in tallies])
+        return whole
+
     def carry(self) -> None:
         _carry(self.digits)
         self._uncarried = 0

@@ -1,7 +1,11 @@
 """Starting and aborting MPI, and the checks that come first."""
 
+import faulthandler
 import os
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from dog_mpi.errors import InputError, on_every_rank
@@ -74,13 +78,37 @@ def world(*, own_process: bool = False) -> Comm:
     return comm
 
 
+def joined_world() -> Comm | None:
+    """COMM_WORLD, if MPI is running and has other ranks."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    running = hasattr(mpi, "Is_initialized") and mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized()
+    return mpi.COMM_WORLD if running and mpi is not None and mpi.COMM_WORLD.size > 1 else None
+
+
+@contextmanager
+def time_limit() -> Iterator[None]:
+    """For MPI's own start and end, which no watchdog covers: past the limit, print where we are and exit."""
+    faulthandler.dump_traceback_later(float(os.environ.get("DOG_MPI_START_SECONDS", 600)), exit=True)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def finalize() -> None:
+    if joined_world() is not None:
+        with time_limit():
+            load_mpi().Finalize()
+
+
 def abort(status: int) -> NoReturn:
     """End every rank of the job."""
     sys.stdout.flush()
     sys.stderr.flush()
-    mpi = sys.modules.get("mpi4py.MPI")
-    if mpi is not None and mpi.COMM_WORLD.size > 1:
-        mpi.COMM_WORLD.Abort(status)
+    if (comm := joined_world()) is not None:
+        time.sleep(0.2)  # Launchers drop output that they have not yet forwarded.
+        faulthandler.dump_traceback_later(5, exit=True)  # Over a cut link, the abort itself may block.
+        comm.Abort(status)
     os._exit(status)
 
 

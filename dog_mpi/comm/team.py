@@ -7,14 +7,15 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from itertools import pairwise
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from mpi4py import MPI
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.ledger import Ledger, Purpose
-from dog_mpi.comm.startup import Comm
+from dog_mpi.comm.startup import Comm, abort_at_exit
 from dog_mpi.errors import InputError, JobError, on_every_rank
 
 T = TypeVar("T")
@@ -56,9 +57,16 @@ class Team:
         self.hosts: list[str] = [host for host, _ in places]  # On rank 0 only.
         self.oversubscribed: bool = shares_cores or self.broadcast(_has_more_ranks_than_cores(places))
 
-    def close(self) -> None:
-        for comm in (*self._graphs, self.comm):
-            comm.Free()
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: object) -> None:
+        if error is None or self.size == 1 or getattr(error, "speaker", None) is not None:
+            for comm in (*self._graphs, self.comm):
+                comm.Free()
+        else:
+            error.add_note(f"(on rank {self.rank} of {self.size})")
+            abort_at_exit(1)
 
     def neighbourhood(self, sources: list[int], destinations: list[int]) -> Comm:
         self._meet()
@@ -92,17 +100,20 @@ class Team:
         return self.broadcast(self.on_root(work))
 
     def on_all(self, work: Callable[[], T]) -> T:
-        """Run on every rank. If any refuses its input, all raise; the message, which may quote a row, stays put."""
+        """Run on every rank. If any raises a JobError, all do; the message, which may quote a row, stays put."""
         result: Any = None
         failure = None
         try:
             result = work()
-        except InputError as error:
+        except JobError as error:
             failure = error
-        speaker = -self.largest(-self.rank if failure else -self.size)
-        if speaker < self.size:
-            raise on_every_rank(failure or InputError(f"rank {speaker} refused its input, and says why"), speaker)
-        return result
+        # One maximum finds the lowest rank that failed, and whether its input was to blame.
+        code = self.largest(2 * (self.size - self.rank) + isinstance(failure, InputError) if failure else 0)
+        if not code:
+            return result
+        speaker, kind = self.size - code // 2, InputError if code % 2 else JobError
+        own = failure if speaker == self.rank else None
+        raise on_every_rank(own or kind(f"rank {speaker} could not go on, and says why"), speaker)
 
     # Python objects
 
@@ -148,12 +159,12 @@ class Team:
         self.ledger.count_rooted(length.nbytes, inward=True)
         self.ledger.count_rooted(lengths[1:], inward=True)
         ends = np.cumsum(lengths)
-        return [value, *(pickle.loads(joined[start:end]) for start, end in zip(ends, ends[1:], strict=False))]
+        return [value, *(pickle.loads(joined[start:end]) for start, end in pairwise(ends))]
 
     # Numbers
 
     def largest(self, value: int) -> int:
-        values = np.array([value])
+        values = np.array([value], dtype=np.int64)
         self.finish(self.begin_largest(values))
         return int(values[0])
 
@@ -172,8 +183,8 @@ class Team:
         self._meet()
         wait_yielding(self.begin_sum(values))
 
-    def finish(self, request: MPI.Request) -> None:
-        wait_patiently(request)
+    def finish(self, request: MPI.Request, *, patiently: bool = True) -> None:
+        (wait_patiently if patiently else wait_yielding)(request)
         self.operations += 1
 
     def _meet(self) -> None:

@@ -119,7 +119,7 @@ class Regret(Section):
     static: Annotated[bool, "regret against the best fixed model"] = True
     path_budget: Annotated[NonNegative | list[NonNegative] | None, "M, or several, for dynamic regret"] = None
     tolerance: Annotated[Positive, "dynamic: the relative gap at which the solver stops"] = 1e-5
-    max_passes: Annotated[Count, "dynamic: most passes over the data for each budget"] = 40
+    max_passes: Annotated[Count, "dynamic: most passes over the data for each budget"] = 100
     independent_draws: Annotated[Whole, "synthetic: also fit comparators to this many fresh draws a sample"] = 0
     allow_disclosure: Annotated[bool, "allow dynamic regret on private data; see docs/privacy.md"] = False
 

@@ -2,24 +2,17 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
-from dog_mpi.data.labels import MAX_CLASSES
 from dog_mpi.data.schema import Schema
-from dog_mpi.data.shards import FORMAT_VERSION, MANIFEST, Manifest
+from dog_mpi.data.shards import FORMAT_VERSION
 from dog_mpi.errors import InputError
-from dog_mpi.files import checksum, digest, write_json
-from dog_mpi.progress import Progress
+from dog_mpi.files import checksum, digest
 from dog_mpi.version import __version__
 
 READING_KEYS = ("format", "encoding", "delimiter", "decimal", "header", "skip_rows", "features", "missing")
@@ -46,7 +39,11 @@ def origin_of(options: Data, nodes: int, seed: int) -> dict[str, Any]:
     """All that decides what the shards hold."""
     origin = {key: getattr(options, key) for key in READING_KEYS + COLUMN_KEYS + SPLIT_KEYS}
     uses_seed = options.split not in ("round-robin", "column")
-    return origin | {"nodes": nodes, "seed": seed if uses_seed else None, "sha256": list(map(file_checksum, options.paths))}
+    return origin | {
+        "nodes": nodes,
+        "seed": seed if uses_seed else None,
+        "sha256": list(map(file_checksum, options.paths)),
+    }
 
 
 def cached_shards(options: Data, nodes: int, seed: int, schema: Schema | None = None) -> Path:
@@ -69,5 +66,3 @@ def cached_shards(options: Data, nodes: int, seed: int, schema: Schema | None = 
         except OSError as error:
             raise InputError(f"cannot write shards under {root}: {error.strerror}; set data.cache") from error
     return folder
-
-

@@ -51,10 +51,14 @@ class LiveStream(Stream):
         self._function, self._labels = load_plugin(options.stream, "data.stream"), labels
         try:
             signature = inspect.signature(self._function)
-            self._arguments = {name: context[name] for name in context if name in signature.parameters} | options.options
+            self._arguments = {
+                name: context[name] for name in context if name in signature.parameters
+            } | options.options
             signature.bind(0, **self._arguments)
         except TypeError as error:
-            raise InputError(f"data.stream must be a function of the node's number and data.options: {error}") from error
+            raise InputError(
+                f"data.stream must be a function of the node's number and data.options: {error}"
+            ) from error
         self._cursors = [_Cursor(self._samples(node), 0) for node in nodes.tolist()]
         self.first_samples = [cursor.ahead[0] for cursor in self._cursors if cursor.fill(1)]
 
@@ -76,7 +80,6 @@ class LiveStream(Stream):
         return cursor
 
     def available(self, first: int, count: int) -> int:
-        """How many of these samples the longest hosted stream has."""
         return max(self._cursor(row, first).fill(count) for row in range(len(self.nodes)))
 
     def read(self, first: int, count: int, rows: slice = slice(None)) -> Block:

@@ -21,6 +21,10 @@ class Scaling(NamedTuple):
     scale: Array | None = None
     fill: Array | None = None
 
+    @property
+    def changes_nothing(self) -> bool:
+        return not self.intercept and self.centre is None and self.fill is None
+
     def apply(self, values: Array) -> Array:
         if self.fill is not None:
             values = np.where(np.isnan(values), self.fill, values)

@@ -71,7 +71,9 @@ def choose_schema(table: Table, options: Data, *, private: bool = False) -> Sche
             schema.left_out[name] = kind.value
     if not (schema.numbers or schema.categories or table.indexed):
         reasons = listing(f"{name}: {reason}" for name, reason in schema.left_out.items())
-        raise InputError(f"{table.path} has no feature beside the label {schema.label.name!r} ({reasons or 'one column'})")
+        raise InputError(
+            f"{table.path} has no feature beside the label {schema.label.name!r} ({reasons or 'one column'})"
+        )
     return schema
 
 

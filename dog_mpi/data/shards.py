@@ -1,9 +1,9 @@
 """The on-disk form of a split data set: rows grouped by node, in a few memory-mappable .npy files.
 
-    shards.json   the manifest, written last
-    offsets.npy   node i has the rows from offsets[i] up to offsets[i + 1], in the order it sees them
-    labels.npy    numbers as they were; words as their places in the schema's levels
-    features.npy  (rows, width), not scaled; or for sparse data the CSR arrays starts.npy, indices.npy, values.npy
+shards.json   the manifest, written last
+offsets.npy   node i has the rows from offsets[i] up to offsets[i + 1], in the order it sees them
+labels.npy    numbers as they were; words as their places in the schema's levels
+features.npy  (rows, width), not scaled; or for sparse data the CSR arrays starts.npy, indices.npy, values.npy
 """
 
 from pathlib import Path

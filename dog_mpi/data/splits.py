@@ -83,5 +83,7 @@ def _by_group(groups: Array, options: Data, nodes: int) -> Array:
     distinct, codes = np.unique(groups, return_inverse=True)
     if len(distinct) < nodes:
         count = len(distinct)
-        raise InputError(f"the column {options.split_column!r} has {count} values, too few for {nodes} nodes; set nodes")
+        raise InputError(
+            f"the column {options.split_column!r} has {count} values, too few for {nodes} nodes; set nodes"
+        )
     return codes % nodes

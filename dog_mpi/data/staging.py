@@ -1,10 +1,7 @@
 """From files to shards."""
 
-import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,16 +12,15 @@ from scipy.sparse import vstack
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
+from dog_mpi.data.cache import origin_of
 from dog_mpi.data.labels import MAX_CLASSES
 from dog_mpi.data.schema import Schema
-from dog_mpi.data.shards import FORMAT_VERSION, MANIFEST, Manifest
-from dog_mpi.data.cache import origin_of
+from dog_mpi.data.shards import MANIFEST, Manifest
 from dog_mpi.data.splits import deal
 from dog_mpi.data.spool import Spool
 from dog_mpi.errors import InputError
-from dog_mpi.files import checksum, digest, write_json
+from dog_mpi.files import write_json
 from dog_mpi.progress import Progress
-from dog_mpi.version import __version__
 
 
 def make_shards(folder: Path, options: Data, nodes: int, seed: int, schema: Schema | None = None) -> Manifest:
@@ -62,7 +58,9 @@ def index_range(uses_zero: bool, largest: int, options: Data) -> tuple[int, int]
     return first, first + options.features if options.features else largest + 1
 
 
-def write_shards(folder: Path, spool: Spool, order: Array, counts: Array, origin: dict[str, Any], shown: bool) -> Manifest:
+def write_shards(
+    folder: Path, spool: Spool, order: Array, counts: Array, origin: dict[str, Any], shown: bool
+) -> Manifest:
     np.save(folder / "offsets.npy", np.concatenate([[0], np.cumsum(counts)]))
     np.save(folder / "labels.npy", spool.labels[order])
     if spool.is_sparse:

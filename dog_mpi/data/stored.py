@@ -8,17 +8,21 @@ from dog_mpi.arrays import Array, Sparse
 from dog_mpi.data.labels import Labels
 from dog_mpi.data.scaling import Scaling
 from dog_mpi.data.shards import Shards
-from dog_mpi.data.stream import Block, Stream, Tile
+from dog_mpi.data.stream import NARROW, Block, Stream, Tile
 
 
 class StoredStream(Stream):
     def __init__(self, shards: Shards, nodes: Array, places: Array, labels: Labels, scaling: Scaling) -> None:
         """`places` are the nodes' numbers within the shards."""
         self._shards, self._labels, self._scaling = shards, labels, scaling
-        self.nodes, self.is_sparse = nodes, shards.manifest.sparse
-        self.width = shards.manifest.schema.width + scaling.intercept
+        self.nodes, self.width = nodes, shards.manifest.schema.width + scaling.intercept
+        self.has_sparse_tiles = shards.manifest.sparse and self.width > NARROW
         self._starts = shards.offsets[places]
         self._lengths = shards.offsets[places + 1] - self._starts
+
+    def cheap_length(self, values: int) -> int:
+        is_view = len(self.nodes) == 1 and not self._shards.manifest.sparse and self._scaling.changes_nothing
+        return super().cheap_length(64 * values if is_view else values)
 
     def _locate(self, first: int, count: int, rows: slice) -> tuple[Array, Array, Array]:
         """Each node's count of real samples, which samples are real, and their rows in the shards."""
@@ -28,7 +32,7 @@ class StoredStream(Stream):
 
     def read(self, first: int, count: int, rows: slice = slice(None)) -> Block:
         counts, real, found = self._locate(first, count, rows)
-        if self.is_sparse:
+        if self._shards.manifest.sparse:
             values = self._sparse_rows(found).toarray()
         elif len(counts) == 1 and counts[0]:
             values = self._shards.features[found[0] : found[-1] + 1]  # No copy.
@@ -38,7 +42,7 @@ class StoredStream(Stream):
         return Block(_padded(self._scaling.apply(values), real), _padded(labels, real), counts)
 
     def tile(self, first: int, count: int, rows: slice) -> Tile:
-        if not self.is_sparse:
+        if not self.has_sparse_tiles:
             return self.read(first, count, rows)
         counts, _, found = self._locate(first, count, rows)
         labels = self._labels.targets(self._shards.labels[found])
@@ -92,6 +96,10 @@ class SparseTile:
         totals = weights[0].sum(axis=0)[:, None]
         sums = ((self.matrix.T @ weights[0]).T - totals * self._centre) / self._scale
         return (np.hstack([sums, totals]) if self.scaling.intercept else sums)[None]
+
+    def squares(self) -> Array:
+        squares = self.moments(self._centre + np.zeros(self.matrix.shape[1]))[0, 2] / self._scale**2
+        return (np.append(squares, self.counts) if self.scaling.intercept else squares)[None]
 
     def moments(self, centre: Array) -> Array:
         (rows, width), columns = self.matrix.shape, self.matrix.indices

@@ -9,6 +9,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 
 TILE_VALUES = 1 << 17  # A megabyte, which stays in cache.
+NARROW = 128  # Up to this width, tiles are always dense Blocks.
 
 
 @dataclass
@@ -31,6 +32,10 @@ class Block:
         """Each node's sums of its samples, (nodes, outputs, width), for weights like the scores."""
         return weights.mT @ self.features
 
+    def squares(self) -> Array:
+        """Each node's sum of squares of each feature."""
+        return self.moments(np.zeros(1))[:, 2]
+
     def moments(self, centre: Array) -> Array:
         """(nodes, 3, width): for each feature, the values present, and the sums of value - centre and its square."""
         present = self.real[:, :, None] & ~np.isnan(self.features)
@@ -48,6 +53,7 @@ class Tile(Protocol):
     def real(self) -> Array: ...
     def scores(self, model: Array) -> Array: ...
     def weighted_sums(self, weights: Array) -> Array: ...
+    def squares(self) -> Array: ...
     def moments(self, centre: Array) -> Array: ...
 
 
@@ -57,23 +63,31 @@ class Stream:
     nodes: Array
     width: int
     replayable = True
-    is_sparse = False
+    has_sparse_tiles = False
 
     def read(self, first: int, count: int, rows: slice = slice(None)) -> Block:
         """Samples `first` to `first + count - 1` of the hosted nodes in `rows`."""
         raise NotImplementedError
 
+    def cheap_length(self, values: int) -> int:
+        """How many samples of every hosted node can be read at once, with room for so many values."""
+        return values // (len(self.nodes) * self.width)
+
+    def available(self, first: int, count: int) -> int | None:
+        """How many of these samples the longest hosted stream has. None where the length was known beforehand."""
+        return None
+
     def tile(self, first: int, count: int, rows: slice) -> Tile:
         return self.read(first, count, rows)
 
-    def groups(self, length: int, term_size: int, unit: int = 1) -> Iterator[Iterator[tuple[int, Tile]]]:
+    def groups(self, length: int, term_size: int) -> Iterator[Iterator[tuple[int, Tile]]]:
         """One pass over each node's first `length` samples: for each group of nodes, its tiles and their starts.
 
-        Tiles are cut at multiples of `unit`, in the same places on any layout, so a node's sum never depends on it.
+        Tiles are cut in the same places on any layout, so a node's sum never depends on it.
         """
-        fits = 1 << 14 if self.is_sparse else TILE_VALUES // self.width
-        span = min(length, max(1, fits // unit) * unit)
-        size = 1 if self.is_sparse else max(1, TILE_VALUES // max(span * self.width, term_size))
+        fits = 1 << 14 if self.has_sparse_tiles else TILE_VALUES // self.width
+        span = min(length, max(1, fits))
+        size = 1 if self.has_sparse_tiles else max(1, TILE_VALUES // max(span * self.width, term_size))
         for start in range(0, len(self.nodes), size):
             yield self._tiles(length, span, slice(start, start + size))
 

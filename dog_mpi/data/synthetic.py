@@ -20,7 +20,9 @@ class SyntheticStream(Stream):
 
     def read(self, first: int, count: int, rows: slice = slice(None)) -> Block:
         nodes = self.nodes[rows]
-        block = Block(np.empty((len(nodes), count, self.width)), np.empty((len(nodes), count)), np.full(len(nodes), count))
+        block = Block(
+            np.empty((len(nodes), count, self.width)), np.empty((len(nodes), count)), np.full(len(nodes), count)
+        )
         drifts = 0.5 * np.sin(np.arange(first, first + count) // self._batch + 1.0)
         draw_synthetic(block.features, block.labels, nodes, self._centres[rows], drifts, first, *self._parameters)
         return block

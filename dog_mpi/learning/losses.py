@@ -111,7 +111,9 @@ LOSSES = {"logistic": Logistic, "squared": Squared, "softmax": Softmax}
 def make_loss(settings: schema.Loss) -> Loss:
     name = settings.name
     if not is_plugin(name) and name not in LOSSES:
-        raise InputError(f"loss.name must be {', '.join(LOSSES)} or module:Class, not {name!r}{suggestion(name, LOSSES)}")
+        raise InputError(
+            f"loss.name must be {', '.join(LOSSES)} or module:Class, not {name!r}{suggestion(name, LOSSES)}"
+        )
     kind = load_plugin(name, "loss.name") if is_plugin(name) else LOSSES[name]
     if not (isinstance(kind, type) and issubclass(kind, Loss)):
         raise InputError(f"loss.name: {name} must be a subclass of dog_mpi.Loss")

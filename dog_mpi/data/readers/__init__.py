@@ -29,7 +29,9 @@ def open_table(path: str, options: Data) -> Iterator[Table]:
     try:
         yield _reader(options.format or _format_of(path, options))(path, options)
     except UnicodeError as error:
-        raise InputError(f"{path} is not {options.encoding} text; set data.encoding, to utf-16 or cp1252 say") from error
+        raise InputError(
+            f"{path} is not {options.encoding} text; set data.encoding, to utf-16 or cp1252 say"
+        ) from error
     except LookupError as error:
         if "encoding" not in str(error):
             raise

@@ -44,7 +44,9 @@ class NumpyTable(Table):
         if isinstance(content, np.ndarray):
             return content, None
         with content:
-            features, labels = ([key for key in content if key.lower() in names] for names in (FEATURE_NAMES, LABEL_NAMES))
+            features, labels = (
+                [key for key in content if key.lower() in names] for names in (FEATURE_NAMES, LABEL_NAMES)
+            )
             if len(features) != 1 or len(labels) != 1:
                 raise InputError(f"{self.path} must hold the arrays X and y, not {listing(content)}")
             return content[features[0]], content[labels[0]].ravel()

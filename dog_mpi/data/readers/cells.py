@@ -64,7 +64,9 @@ def to_numbers(cells: Any, decimal: str, grouped: bool) -> Array:
         text = pc.replace_substring_regex(text, f"^{word}$", number)
     other_mark = "," if decimal == "point" else "."
     if grouped:
-        text = pc.if_else(pc.match_substring_regex(text, GROUPED[decimal]), pc.replace_substring(text, other_mark, ""), text)
+        text = pc.if_else(
+            pc.match_substring_regex(text, GROUPED[decimal]), pc.replace_substring(text, other_mark, ""), text
+        )
     if decimal == "comma":
         text = pc.replace_substring(pc.replace_substring(text, ".", "point"), ",", ".")
     missing = pc.match_substring_regex(text, f"^({'|'.join(map(re.escape, MISSING_WORDS))})$")

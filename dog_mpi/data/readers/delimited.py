@@ -55,7 +55,9 @@ class DelimitedTable(ArrowTable):
         try:
             return [(row, reader.line_num) for row in reader if any(cell.strip() for cell in row)]
         except csv.Error as error:
-            raise InputError(f"{self.path}, line {self._skipped + reader.line_num}: {error}; is a quote open?") from error
+            raise InputError(
+                f"{self.path}, line {self._skipped + reader.line_num}: {error}; is a quote open?"
+            ) from error
 
     def _choose_delimiter(self, lines: list[str]) -> str:
         if (given := self._options.delimiter) is not None:
@@ -131,7 +133,7 @@ class DelimitedTable(ArrowTable):
         as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted)
         uneven: list[Any] = []
         parsing = arrow_csv.ParseOptions(
-            self._delimiter, newlines_in_values=True, invalid_row_handler=lambda row: uneven.append(row) or "skip"
+            delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=lambda row: uneven.append(row) or "skip"
         )
         done = 0
         with open_file(self.path, self._options.encoding) as file:

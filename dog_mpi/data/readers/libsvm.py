@@ -40,7 +40,9 @@ class LibsvmTable(Table):
     def _first_fault(self, lines: list[str], lines_done: int) -> InputError:
         while len(lines) > 1:
             half = len(lines) // 2
-            lines, lines_done = (lines[:half], lines_done) if _fault(lines[:half]) else (lines[half:], lines_done + half)
+            lines, lines_done = (
+                (lines[:half], lines_done) if _fault(lines[:half]) else (lines[half:], lines_done + half)
+            )
         cause = "it has several labels" if re.match(r"\s*\d+,\d", lines[0]) else _fault(lines)
         return InputError(f"{self.path}, line {lines_done + 1} is not valid LIBSVM: {cause}")
 

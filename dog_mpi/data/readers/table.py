@@ -108,7 +108,9 @@ class Coder:
         if self.column.unknown == "ignore":
             return -1
         if self.column.unknown == "refuse":
-            raise ValueError(f"{value!r} is not among its values ({listing(levels)}); see data.classes, data.categories")
+            raise ValueError(
+                f"{value!r} is not among its values ({listing(levels)}); see data.classes, data.categories"
+            )
         if len(levels) >= self.column.most_levels:
             raise ValueError(f"over {len(levels):,} different words; see data.drop, or list them in data.categories")
         self._codes[key] = len(levels)

@@ -1,0 +1,112 @@
+"""The commands and their options."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+from dog_mpi.comm.startup import launched_as
+from dog_mpi.errors import InputError, suggestion
+from dog_mpi.version import __version__
+
+SETTINGS = "[CONFIG.yaml] [key.path=value ...]"
+# Each command's handler, its words, and what it does.
+COMMANDS = {
+    "run": ("run:run", SETTINGS, "learn, with one node on each rank unless `nodes` says more (the default command)"),
+    "resume": ("run:resume", "DIR [key.path=value ...]", "go on with a stopped or killed run, on any number of ranks"),
+    "sweep": ("sweep:sweep", "SWEEP.yaml ... [key.path=value ...]", "run grids of configs with seeds and tuned steps"),
+    "report": ("tools:report", "DIR ...", "write an HTML page, figures and tables for runs or sweeps"),
+    "graph": ("tools:graph", SETTINGS, "print a graph's degree, rho and bytes per round, without running"),
+    "project": ("tools:project", "DIR [key.path=value ...]", "project a run's communication time to another setting"),
+    "split": ("tools:split", SETTINGS, "deal a data file to nodes, as memory-mappable shards"),
+    "fetch": ("tools:fetch", "occupancy|susy|usenet2|spam", "download and verify one of the paper's data sets"),
+    "doctor": ("doctor:doctor", "", "check the MPI library, launcher, cores, threads and kernels"),
+}
+OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
+    "run": {"--out": {"type": Path, "help": "a new folder that all ranks share (default: under runs/)"}},
+    "sweep": {
+        "--out": {"type": Path, "required": True, "help": "the sweep's folder; finished runs in it are kept"},
+        "--part": {"metavar": "I/N", "help": "do part I, from 0, of N; for job arrays"},
+        "--report": {"action": "store_true", "help": "also write the report"},
+    },
+    "report": {"--out": {"type": Path, "help": "the report's folder (default: report/ in the first DIR)"}},
+    "graph": {"--ranks": {"type": int, "help": "also show the traffic between this many ranks"}},
+    "project": {
+        "--ranks": {"type": int, "help": "default: one for each node"},
+        "--latency": {"type": float, "metavar": "SECONDS", "help": "default: as the run measured"},
+        "--bandwidth": {"type": float, "metavar": "BYTES_PER_SECOND", "help": "default: as the run measured"},
+    },
+    "split": {"--out": {"type": Path, "required": True, "help": "a new folder for the shards"}},
+    "fetch": {
+        "--out": {"type": Path, "default": Path("data"), "help": "the set goes in a folder under it (default: data)"},
+        "--url": {"help": "a mirror of the archive"},
+        "--sha256": {"help": "the archive's checksum, if it differs from the known one"},
+    },
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see --help")
+
+
+def parse(words: list[str]) -> argparse.Namespace | None:
+    """None if the help or the version was asked for, and has been printed."""
+    is_named = bool(words) and words[0] in COMMANDS
+    command = words[0] if is_named else "run"
+    handler, usage, purpose = COMMANDS[command]
+    parser = _Parser(
+        usage=f"dog-mpi {command} {usage} [options]", description=purpose, add_help=False, allow_abbrev=False
+    )
+    parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
+    for name, details in OPTIONS.get(command, {}).items():
+        parser.add_argument(name, **details)
+    if {"-h", "--help", "--version"} & set(words):
+        if launched_as()[2] == 0:
+            print(f"dog_mpi {__version__}" if "--version" in words else _help(parser, is_named, "key.path" in usage))
+        return None
+    if words and not is_named and words[0].isalpha() and not Path(words[0]).exists():
+        raise InputError(f"{words[0]!r} is no command and no file{suggestion(words[0], COMMANDS)}")
+    arguments = parser.parse_intermixed_args(words[is_named:], argparse.Namespace(command=command, handler=handler))
+    arguments.overrides = [word for word in arguments.words if "=" in word and not Path(word).exists()]
+    arguments.paths = [Path(word) for word in arguments.words if word not in arguments.overrides]
+    return arguments
+
+
+def one_path(arguments: argparse.Namespace, required: str | None = None) -> Path | None:
+    """The one word that is no override."""
+    if len(arguments.paths) > 1:
+        raise InputError(f"expected key.path=value, not {str(arguments.paths[1])!r}")
+    if required and not arguments.paths:
+        raise InputError(f"{arguments.command} needs {required}")
+    return arguments.paths[0] if arguments.paths else None
+
+
+def _help(parser: argparse.ArgumentParser, is_named: bool, with_keys: bool) -> str:
+    parts = [parser.format_help().rstrip()]
+    if not is_named:
+        parts = [
+            "Decentralized online learning over MPI.",
+            f"usage: mpirun -n 64 python -m dog_mpi [run] {SETTINGS} [--out DIR]\n"
+            "       python -m dog_mpi COMMAND --help | --version",
+            "commands:\n" + "\n".join(f"  {name:9}{purpose}" for name, (_, _, purpose) in COMMANDS.items()),
+            "exit status: 0 done, 2 wrong input, 75 stopped early with a checkpoint, 1 anything else",
+        ]
+    return "\n\n".join([*parts, _keys()] if with_keys else parts)
+
+
+def _keys() -> str:
+    import json
+    import textwrap
+
+    from dog_mpi.config import Config
+    from dog_mpi.config.keys import KEYS, describe
+
+    lines = ["keys, with their defaults:"]
+    for name, key in KEYS.items():
+        values = describe(key.kind)
+        text = key.meaning + (f" ({values})" if values.startswith("one of") else "")
+        default = json.dumps(key.value_in(Config())).strip('"')
+        lines.append(
+            textwrap.fill(text, 110, initial_indent=f"  {name}={default} ".ljust(36), subsequent_indent=" " * 36)
+        )
+    return "\n".join(lines)

@@ -1,0 +1,103 @@
+"""A run's summary in a few readable lines."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from dog_mpi.errors import listing
+from dog_mpi.units import counted, in_bytes, in_seconds
+
+
+def describe_run(summary: dict[str, Any], folder: Path) -> str:
+    traffic, seconds = summary["communication"], summary["seconds"]
+    crowded = " (ranks shared cores)" if summary["timing"]["oversubscribed"] else ""
+    lines = [
+        ("graph", describe_graph(summary["graph"], summary["rho"])),
+        *_data_lines(summary["data"]),
+        ("average loss", f"{summary['average_loss']:.6g}"),
+        *(_quality(summary)),
+        *_test_lines(summary["test"]),
+        *_regret_lines(summary["regret"]),
+        (
+            "models sent",
+            f"{in_bytes(traffic['model_bytes'])} in {counted(traffic['model_messages'], 'message')}; "
+            f"{in_bytes(traffic['mpi_model_bytes'])} of it between ranks",
+        ),
+        ("time", ", ".join(f"{name} {in_seconds(value)}" for name, value in seconds.items()) + crowded),
+        *(("note", note) for note in summary["notes"]),
+        ("results", shown_path(folder)),
+    ]
+    if summary["status"] == "stopped":
+        lines.append(("stopped early", f"go on with: python -m dog_mpi resume {shlex.quote(shown_path(folder))}"))
+    sizes = [counted(summary[f"{noun}s"], noun) for noun in ("node", "rank", "round", "feature")]
+    title = f"{summary['algorithm']}: {sizes[0]} on {', '.join(sizes[1:])}, kernels: {summary['kernels']}"
+    return tabulate(title, lines)
+
+
+def tabulate(title: str, lines: list[tuple[str, str]]) -> str:
+    text = "\n".join([title, *(f"  {name:16}{value}" for name, value in lines)])
+    # Names from a file must not steer the terminal.
+    return "".join(character if character.isprintable() or character == "\n" else "?" for character in text)
+
+
+def shown_path(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def describe_graph(graph: dict[str, Any], rho: float | None) -> str:
+    parts = [graph["name"] + ("" if graph["kind"] == "static" else f" ({graph['kind']})")]
+    if degree := graph.get("degree"):
+        spread = f" to {degree['max']} (mean {degree['mean']:.2f})" if degree["min"] < degree["max"] else ""
+        parts.append(f"degree {degree['min']}{spread}")
+    if rho is None:
+        return ", ".join([*parts, "rho not computed"])
+    return ", ".join([*parts, f"rho = 1 - {1 - rho:.2e}" if 0.9999 < rho < 1 else f"rho = {rho:.4f}"])
+
+
+def _data_lines(data: dict[str, Any]) -> list[tuple[str, str]]:
+    if "label" not in data:
+        return []
+    classes = f" ({listing(data['classes'])})" if "classes" in data else ""
+    lines = [
+        ("columns", listing(data["columns"]) + (", and an intercept" if data["intercept"] else "")),
+        ("label", data["label"] + classes + (f"; positive: {data['positive']}" if data.get("positive") else "")),
+    ]
+    if data["left_out"]:
+        lines.append(("left out", listing(f"{name} ({reason})" for name, reason in data["left_out"].items())))
+    return lines
+
+
+def _quality(scores: dict[str, Any]) -> list[tuple[str, str]]:
+    if scores.get("accuracy") is not None:
+        return [("accuracy", f"{scores['accuracy']:.2%}")]
+    error = scores.get("mean_squared_error")
+    return [] if error is None else [("squared error", f"{error:.6g}")]
+
+
+def _test_lines(test: dict[str, Any] | None) -> list[tuple[str, str]]:
+    return [
+        ("held out", ", ".join([f"{title}: loss {test[key]['loss']:.6g}", *map(" ".join, _quality(test[key]))]))
+        for key, title in (("mean_model", "the mean model"), ("mean_of_nodes", "a node on average"))
+        if test and test[key]["loss"] is not None
+    ]
+
+
+def _regret_lines(regret: dict[str, Any]) -> list[tuple[str, str]]:
+    if regret["static"] is None:
+        return [("no regret", regret["why_none"])] if regret.get("why_none") else []
+    lines = [("static regret", f"{regret['static']:,.6g}")]
+    for one in regret["budgets"]:
+        lines.append(
+            ("dynamic regret", f"{one['dynamic']:,.6g} at M = {one['path_budget']:g} (gap {one['dynamic_gap']:.1e})")
+        )
+    if fresh := regret.get("independent"):
+        dynamic = [f"{one['dynamic']:,.6g} at M = {one['path_budget']:g}" for one in fresh["budgets"]]
+        lines.append(
+            ("paper's regret", ", ".join([f"{fresh['static']:,.6g} static", *dynamic]) + " (independent draws)")
+        )
+    if (bound := regret["bound"])["value"] is not None:
+        constants = ", ".join(f"{name} = {bound[name]:.3g}" for name in ("G", "sigma", "R"))
+        lines.append(
+            ("paper's bound", f"{bound['value']:.3g} at M = {bound['path_budget']:g}, from estimated {constants}")
+        )
+    return lines

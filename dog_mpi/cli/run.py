@@ -1,0 +1,55 @@
+"""`run` and `resume`."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from dog_mpi.cli import IMPORTED_AT, end_job
+from dog_mpi.cli.arguments import one_path
+from dog_mpi.comm import startup
+from dog_mpi.config import Config
+from dog_mpi.engine.stopping import Signals
+from dog_mpi.errors import EXIT_STOPPED, InputError
+
+
+def run(arguments: Namespace) -> int:
+    path = one_path(arguments)
+    return _execute(lambda: _load(path, arguments), arguments.out, resume=False)
+
+
+def resume(arguments: Namespace) -> int:
+    folder = one_path(arguments, required="the run's folder")
+
+    def configure() -> Config:
+        from dog_mpi.results import CONFIG
+
+        assert folder is not None
+        if not (folder / CONFIG).exists():
+            raise InputError(f"{folder} holds no run to resume: it has no {CONFIG}")
+        return _load(folder / CONFIG, arguments)
+
+    return _execute(configure, folder, resume=True)
+
+
+def _load(path: Path | None, arguments: Namespace) -> Config:
+    from dog_mpi.config.load import load_config
+
+    return load_config(path, arguments.overrides)
+
+
+def _execute(configure: Callable[[], Config], out: Path | None, resume: bool) -> int:
+    signals = Signals()
+    with signals.caught():
+        with startup.time_limit():
+            comm = startup.world(own_process=True)
+            from dog_mpi.comm.team import Team
+            from dog_mpi.engine.job import Job
+
+            team = Team(comm)
+        job = Job(team, configure, out, resume, on_stall=end_job, signals=signals, began=IMPORTED_AT)
+        folder, finished, summary = job.execute()
+    if summary:
+        from dog_mpi.cli.printout import describe_run
+
+        print(describe_run(summary, folder))
+    return 0 if finished else EXIT_STOPPED

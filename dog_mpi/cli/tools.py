@@ -1,0 +1,126 @@
+"""The commands that need no MPI."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dog_mpi.cli.arguments import one_path
+from dog_mpi.cli.printout import describe_graph, shown_path, tabulate
+from dog_mpi.config import Config
+from dog_mpi.config.load import config_of, load_config, read_overrides, read_settings
+from dog_mpi.config.resolve import resolve
+from dog_mpi.config.schema import SYNTHETIC_FEATURES, as_list
+from dog_mpi.errors import InputError, listing
+from dog_mpi.units import counted, in_bytes, in_seconds
+
+EXAMPLE_NODES = 64
+
+
+def graph(arguments: Namespace) -> None:
+    from dog_mpi.experiments.projection import plan_traffic
+
+    config = resolve(load_config(one_path(arguments), arguments.overrides))
+    config = replace(config, nodes=config.nodes or _nodes_of_graph(config))
+    features = config.data.features or SYNTHETIC_FEATURES
+    layout, row_bytes = plan_traffic(config, arguments.ranks or 1, features)
+    period = layout.every * len(layout.links)
+    messages = layout.messages(period) / period
+    lines = [
+        ("graph", describe_graph(layout.graph, layout.rho)),
+        ("separate parts", f"{layout.graph['components']:,}"),
+        ("each round", f"{messages * row_bytes:,.10g} bytes in {messages:,.10g} messages, for {features} features"),
+    ]
+    if arguments.ranks:
+        between = layout.models_between_ranks(period) / period * row_bytes
+        lines.append(("between ranks", f"{between:,.10g} bytes each round, on {counted(arguments.ranks, 'rank')}"))
+    print(tabulate(counted(len(layout.owners), "node"), lines))
+
+
+def _nodes_of_graph(config: Config) -> int:
+    from dog_mpi.network.graph_files import node_count, read_drawing
+
+    drawings = [read_drawing(path, config.topology.directed) for path in as_list(config.topology.path)]
+    return max((node_count(drawing.names) for drawing in drawings), default=EXAMPLE_NODES)
+
+
+def project(arguments: Namespace) -> None:
+    from dog_mpi.experiments.projection import project_time
+    from dog_mpi.results.reading import load
+
+    result = load(one_path(arguments, required="a run's folder") or "")
+    overrides = read_overrides(arguments.overrides)
+    config = config_of(read_settings(result.config) | overrides)
+    fitted = result.summary["communication"]["links"] or {}
+    latency = fitted.get("latency_seconds") if arguments.latency is None else arguments.latency
+    bandwidth = fitted.get("bytes_per_second") if arguments.bandwidth is None else arguments.bandwidth
+    if latency is None or bandwidth is None:
+        raise InputError(
+            "this run did not measure its links: use output.measure_links=true, or --latency and --bandwidth"
+        )
+    if not (latency >= 0 and bandwidth > 0):
+        raise InputError("--latency must be at least 0, and --bandwidth above 0")
+    parameters = result.summary["parameters"]
+    if "data.features" in overrides:
+        parameters = parameters // result.summary["features"] * overrides["data.features"]
+    ranks, rounds = arguments.ranks or config.nodes, config.rounds or result.summary["rounds"]
+    projection = project_time(config, ranks, rounds, parameters, latency, bandwidth)
+    crowded = " (measured on shared cores)" if fitted and result.summary["timing"]["oversubscribed"] else ""
+    lines = [
+        ("graph", describe_graph(projection.layout.graph, projection.layout.rho)),
+        ("links", f"{in_seconds(latency)} a message, {in_bytes(bandwidth)}/s{crowded}"),
+        ("between ranks", in_bytes(projection.mpi_bytes)),
+        ("communication", f"{projection.seconds:.4g} s in all, {in_seconds(projection.seconds / rounds)} a round"),
+        ("assumes", "the busiest rank sets the pace, links do not contend, and nothing overlaps"),
+    ]
+    sizes = f"{counted(config.nodes or 0, 'node')} on {counted(ranks, 'rank')}, {counted(rounds, 'round')}"
+    print(tabulate(f"A projection, not a measurement: {sizes}", lines))
+
+
+def split(arguments: Namespace) -> None:
+    from dog_mpi.data.staging import make_shards
+    from dog_mpi.files import writing
+
+    config, out = resolve(load_config(one_path(arguments), arguments.overrides)), arguments.out.absolute()
+    if config.data.source != "file" or config.data.has_node_files or config.nodes is None:
+        raise InputError("split needs data.path, the file to deal, and nodes")
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty; choose another --out")
+    with writing(str(out)):
+        out.parent.mkdir(parents=True, exist_ok=True)
+        manifest = make_shards(out, config.data, config.nodes, config.seed)
+    schema = manifest.schema
+    lines = [
+        ("columns", f"{schema.width:,} indexed features" if schema.indices else listing(schema.feature_names())),
+        ("label", schema.label.name),
+        ("left out", listing(f"{name} ({reason})" for name, reason in schema.left_out.items()) or "none"),
+        ("dropped rows", f"{manifest.dropped_rows:,}"),
+        ("longest shard", counted(manifest.longest, "row")),
+        ("run on it with", f"data.path={shown_path(out)}"),
+    ]
+    print(
+        tabulate(f"{counted(manifest.rows, 'row')} for {counted(manifest.nodes, 'node')}, {config.data.split}", lines)
+    )
+
+
+def fetch(arguments: Namespace) -> None:
+    from dog_mpi.data import fetch
+
+    name = str(one_path(arguments, required="a data set's name")).lower()
+    if name in fetch.BY_HAND:
+        print(
+            f"Get {name} by hand from {fetch.BY_HAND_PAGE}, unpack it, and save it as {arguments.out / fetch.BY_HAND[name]}"
+        )
+    elif name in fetch.ARCHIVES:
+        print(*fetch.fetch(name, arguments.out, arguments.url, arguments.sha256), sep="\n")
+    else:
+        raise InputError(f"fetch knows {listing([*fetch.ARCHIVES, *fetch.BY_HAND])}, not {name!r}")
+
+
+def report(arguments: Namespace) -> None:
+    from dog_mpi.experiments.report import write_report
+
+    folders = [Path(word) for word in arguments.words]
+    if not folders:
+        raise InputError("report needs the folder of a run or a sweep")
+    print(shown_path(write_report(folders, arguments.out or folders[0] / "report").absolute()))

@@ -1,0 +1,180 @@
+"""Opens a run's data on every rank, and has the ranks agree on its shape without sending a sample."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.masked import MaskedSum, Tally
+from dog_mpi.comm.team import Team
+from dog_mpi.config import Config
+from dog_mpi.config.schema import MAX_FEATURES, Data
+from dog_mpi.data.labels import LabelReader, Labels, choose_labels
+from dog_mpi.data.scaling import Scaling, fit_scaling
+from dog_mpi.data.schema import Schema
+from dog_mpi.data.stream import Stream
+from dog_mpi.errors import InputError, listing, on_every_rank
+from dog_mpi.learning.losses import Loss
+
+
+@dataclass
+class Source:
+    stream: Stream
+    labels: Labels
+    length: int | None = None  # Samples in the longest node's data, where that is known and finite.
+    fingerprint: Any = None  # Changes when the data does.
+    schema: Schema | None = None
+    scaling: Scaling = field(default_factory=Scaling)
+    dropped_rows: int = 0
+    held_out: tuple[Stream, int] | None = None  # With its number of rows.
+
+
+class Opener:
+    def __init__(self, team: Team, masked: MaskedSum, config: Config, loss: Loss, nodes: Array) -> None:
+        assert config.nodes is not None
+        self._team, self._masked, self._kind, self._nodes = team, masked, loss.labels, nodes
+        self._options, self._seed, self._node_count = config.data, config.seed, config.nodes
+
+    def open(self) -> Source:
+        if self._options.source == "synthetic":
+            from dog_mpi.data.synthetic import SyntheticStream
+
+            if self._kind == "classes":
+                raise on_every_rank(InputError("synthetic labels are -1 and +1; use loss.name=logistic or squared"))
+            labels = Labels(self._kind, ["-1", "1"], [-1.0, 1.0])
+            return Source(SyntheticStream(self._options, self._nodes, self._seed), labels)
+        if self._options.source == "python":
+            return self._python()
+        return self._node_files() if self._options.has_node_files else self._shards()
+
+    def _count(self, values: Any) -> Array:
+        """A masked sum of whole numbers, which need no rounding node by node."""
+        return self._masked(np.array([values], dtype=float), "counts")
+
+    def _python(self) -> Source:
+        from zlib import crc32
+
+        from dog_mpi.data.live import LiveStream
+
+        team, context = self._team, {"nodes": self._node_count, "seed": self._seed}
+        reader = team.on_all(lambda: LabelReader(self._kind, self._options))
+        stream = team.on_all(lambda: LiveStream(self._options, self._nodes, reader, context))
+        width = team.largest(stream.width)
+
+        def check_width() -> None:
+            if not width:
+                raise InputError("data.stream yields no sample on any node")
+            if stream.width not in (0, width):
+                raise InputError(f"data.stream: node {self._nodes[0]} has {stream.width} features, another has {width}")
+
+        team.on_all(check_width)
+        stream.width = width
+        marks = sum(crc32(features) for features, _ in stream.first_samples) if stream.replayable else 0
+        return Source(stream, reader.labels, fingerprint=[width, int(self._count([marks])[0])])
+
+    def _shards(self) -> Source:
+        from dog_mpi.data.shards import Shards
+
+        folder, manifest = self._team.from_root(lambda: _stage(self._options, self._node_count, self._seed))
+        shards = self._team.on_all(lambda: Shards(folder, manifest))
+        source = self._stored(shards, self._nodes, manifest.longest, manifest.labels_seen, manifest.has_missing)
+        source.fingerprint, source.dropped_rows = manifest.origin, manifest.dropped_rows
+        return source
+
+    def _node_files(self) -> Source:
+        from tempfile import TemporaryDirectory
+
+        from dog_mpi.data import private
+        from dog_mpi.data.staging import index_range
+
+        team, options = self._team, self._options
+        schema = team.broadcast(team.on_all(lambda: private.first_schema(options) if team.is_root else None))
+        # The mapped files outlive their folder, so no copy of private rows is left behind, however the job ends later.
+        with TemporaryDirectory(prefix="dog_mpi-") as scratch:
+            files = team.on_all(lambda: private.NodeFiles(options, self._nodes, schema, Path(scratch)))
+            spool = files.spool
+            uses_zero, largest = spool.indices_in_use()
+            facts = self._count([spool.is_indexed, uses_zero, spool.has_missing, spool.dropped_rows, files.marks.sum()])
+            if facts[0]:
+                largest = self._largest_masked(largest)
+                schema.indices = team.on_all(lambda: index_range(bool(facts[1]), largest, options))
+            shards = files.close()
+        seen = None
+        if schema.label.levels is None and self._kind != "numbers":
+            found = self._count(private.whole_labels_seen(shards))
+            if found[-1]:
+                raise on_every_rank(InputError("labels other than whole numbers from -1 to 999 need data.classes"))
+            seen = private.WHOLE_LABELS[found[:-1] > 0].tolist()
+        longest = team.largest(int(files.counts.max()))
+        source = self._stored(shards, np.arange(len(self._nodes)), longest, seen, bool(facts[2]))
+        source.dropped_rows, source.fingerprint = int(facts[3]), int(facts[4])
+        return source
+
+    def _largest_masked(self, own: int) -> int:
+        """By bisection on masked counts, so that no rank shows its own largest feature index."""
+        low, high = 0, MAX_FEATURES
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if self._count([own > middle])[0] else (low, middle)
+        return low
+
+    def _stored(self, shards: Any, places: Array, length: int, seen: list[float] | None, may_miss: bool) -> Source:
+        from dog_mpi.data.stored import StoredStream
+
+        schema, options = shards.manifest.schema, self._options
+        labels = self._team.on_all(
+            lambda: choose_labels(self._kind, options, schema.label.name, schema.label.levels, seen)
+        )
+
+        def total(groups: Iterator[Array], size: int) -> Array:
+            tally = Tally(size)
+            with np.errstate(over="ignore"):
+                for terms in groups:
+                    tally.add(terms)
+            return self._masked.on_all(tally, "the sums of the features' squares")
+
+        raw = StoredStream(shards, self._nodes, places, labels, Scaling())
+        scaling = fit_scaling(
+            raw, length, options, may_miss or (bool(options.test) and options.missing == "mean"), total
+        )
+        source = Source(
+            StoredStream(shards, self._nodes, places, labels, scaling), labels, length, None, schema, scaling
+        )
+        if options.test:
+            folder, manifest = self._team.from_root(lambda: _stage_held_out(options, schema, labels))
+            held_out, first = self._team.on_all(lambda: type(shards)(folder, manifest)), np.zeros(1, dtype=int)
+            source.held_out = StoredStream(held_out, first, first, labels, scaling), manifest.rows
+        return source
+
+
+def _stage(options: Data, nodes: int, seed: int) -> tuple[Path, Any]:
+    from dog_mpi.data.cache import cached_shards
+    from dog_mpi.data.shards import read_manifest
+
+    folder = Path(options.paths[0]) if options.source == "shards" else cached_shards(options, nodes, seed)
+    manifest = read_manifest(folder)
+    if manifest.nodes != nodes:
+        raise InputError(f"{folder} was split for {manifest.nodes} nodes, not {nodes}")
+    return folder, manifest
+
+
+def _stage_held_out(options: Data, schema: Schema, labels: Labels) -> tuple[Path, Any]:
+    from dog_mpi.data.cache import cached_shards
+    from dog_mpi.data.shards import read_manifest
+
+    # A category that training never saw has no weight, but an unknown class cannot be scored.
+    categories = [
+        replace(column, unknown="ignore" if column.unknown == "add" else "refuse") for column in schema.categories
+    ]
+    fixed = replace(schema, categories=categories, label=replace(schema.label, unknown="refuse"))
+    folder = cached_shards(replace(options, path=options.test, split="round-robin"), 1, 0, fixed)
+    manifest = read_manifest(folder)
+    if labels.classes and not set(manifest.labels_seen or [np.nan]) <= set(labels.stored):
+        raise InputError(
+            f"data.test has labels that the training data ({listing(labels.classes)}) lacks; see data.classes"
+        )
+    return folder, manifest

@@ -1,0 +1,55 @@
+"""Where a rank's time goes. Short rounds are timed only now and then, so that measuring stays cheap."""
+
+import math
+import random
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+
+SAMPLE_EVERY_SECONDS = 4e-4
+SHORTEST_SECONDS = 1e-7
+BINS_PER_DECADE = 50
+DECADES = 11
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.data = self.rounds = self.reports = 0.0  # Seconds, measured in full.
+        self.untimed_ahead = 0  # Rounds until the next one that is timed.
+        self._stands_for = 1
+        self._latencies = [0] * (BINS_PER_DECADE * DECADES)
+        self._sampled = self._sampled_waiting = 0.0
+        self._typical = SAMPLE_EVERY_SECONDS
+        self._random = random.Random(0)
+
+    def record(self, seconds: float, waiting: float) -> None:
+        """Count a timed round, which also stands for the untimed ones before it, and choose the next."""
+        weight = self._stands_for
+        place = int(BINS_PER_DECADE * math.log10(max(seconds / SHORTEST_SECONDS, 1)))
+        self._latencies[min(place, len(self._latencies) - 1)] += weight
+        self._sampled += weight * seconds
+        self._sampled_waiting += weight * waiting
+        self._typical += (min(seconds, 2 * self._typical) - self._typical) / 4
+        # Random gaps cannot fall into step with a periodic schedule.
+        self.untimed_ahead = int(2 * self._random.random() * SAMPLE_EVERY_SECONDS / self._typical)
+        self._stands_for = self.untimed_ahead + 1
+
+    def split(self) -> tuple[float, float, float]:
+        """Seconds on data, computing and waiting."""
+        waiting = self.rounds * self._sampled_waiting / self._sampled if self._sampled else 0.0
+        return self.data, self.rounds - waiting, waiting + self.reports
+
+    def latencies(self) -> Array:
+        return np.array(self._latencies, dtype=float)
+
+
+def percentiles(latencies: Array) -> dict[str, float] | None:
+    """Of the rounds' durations in seconds, to within a bin of 5%."""
+    if not latencies.any():
+        return None
+    shares = np.cumsum(latencies) / latencies.sum()
+    return {
+        f"p{percent}": SHORTEST_SECONDS * 10 ** ((int(np.searchsorted(shares, percent / 100)) + 0.5) / BINS_PER_DECADE)
+        for percent in (50, 90, 99)
+    }

@@ -1,0 +1,139 @@
+"""Ends a job in which a rank has stalled, saying who waits for whom.
+
+A thread on each rank watches its progress. The first to lose patience opens an inquiry, a folder in which every
+rank's thread leaves a statement. This goes through files because MPI is what is stuck.
+"""
+
+import json
+import shutil
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from dog_mpi.errors import listing
+from dog_mpi.files import replacing
+
+INQUIRY = ".inquiry"
+WIRE = str(Path(__file__).parent.parent / "comm")
+MOST_LINES = 12
+
+
+class Position(NamedTuple):
+    operations: int
+    round: int | None  # None outside the round loop, where a rank may rightly work alone for long.
+    neighbours: list[int]
+
+
+class Statement(NamedTuple):
+    host: str
+    round: int | None
+    neighbours: list[int]
+    stuck: bool
+    place: str
+    waits: str  # "neighbours", "everyone", or "" while it computes or reads.
+
+
+class Watchdog(threading.Thread):
+    def __init__(
+        self,
+        folder: Path,
+        rank: int,
+        ranks: int,
+        limit: float,
+        position: Callable[[], Position],
+        end: Callable[[str], None],
+    ) -> None:
+        super().__init__(daemon=True)
+        self._inquiry, self._rank, self._ranks, self._limit = folder / INQUIRY, rank, ranks, limit
+        self._position, self._end, self._watched = position, end, threading.get_ident()
+        self._poll = min(limit / 8, 15.0)
+        self._dismissed = threading.Event()
+        self._last, self._moved = position(), time.monotonic()
+
+    def dismiss(self) -> None:
+        self._dismissed.set()
+        self.join()
+
+    def run(self) -> None:
+        quiet = time.monotonic()  # When there was last no inquiry.
+        while not self._dismissed.wait(self._poll):
+            statement = self._statement()
+            try:
+                if not self._inquiry.exists():
+                    quiet = time.monotonic()
+                    if statement.stuck:
+                        self._hold_inquiry()
+                elif statement.stuck and time.monotonic() - quiet > 4 * self._limit and statement.round:
+                    self._end(self._own_view(statement))  # Whoever opened the inquiry has stalled too.
+                else:
+                    self._testify(statement)
+            except (FileExistsError, FileNotFoundError):
+                continue  # Another rank opened or closed the inquiry just now.
+            except OSError:
+                if statement.stuck and statement.round:
+                    self._end(self._own_view(statement))
+
+    def _statement(self) -> Statement:
+        now, position = time.monotonic(), self._position()
+        if position != self._last:
+            self._last, self._moved = position, now
+        code = sys._current_frames()[self._watched].f_code
+        file = Path(code.co_filename)
+        waits = "neighbours" if file.stem in ("gossip", "exchange") else "everyone"
+        return Statement(
+            socket.gethostname(),
+            position.round,
+            position.neighbours,
+            now - self._moved > self._limit,
+            f"{code.co_name} of {file.name}",
+            waits if str(file.parent) == WIRE else "",
+        )
+
+    def _testify(self, statement: Statement) -> None:
+        with replacing(self._inquiry / f"{self._rank}.json") as file:
+            json.dump(statement, file)
+
+    def _hold_inquiry(self) -> None:
+        self._inquiry.mkdir()
+        try:
+            dismissed = self._dismissed.wait(self._limit / 2)
+            self._testify(self._statement())
+            paths = self._inquiry.glob("[0-9]*.json")
+            found = verdict({int(path.stem): Statement(*json.loads(path.read_bytes())) for path in paths}, self._ranks)
+        finally:
+            with suppress(OSError):
+                shutil.rmtree(self._inquiry.rename(self._inquiry.with_name(f"{INQUIRY}-{self._rank}")))
+        if found and not dismissed and self._statement().stuck:
+            self._end(f"no progress for over {self._limit:g} s (checkpoint.stall_seconds):\n  " + "\n  ".join(found))
+
+    def _own_view(self, statement: Statement) -> str:
+        return f"no progress for over {self._limit:g} s: {_waiting(self._rank, statement, statement.neighbours)}"
+
+
+def verdict(statements: dict[int, Statement], ranks: int) -> list[str]:
+    """The lines of a report; none if the job is only slow."""
+    silent = [rank for rank in range(ranks) if rank not in statements]
+    busy = [rank for rank, own in sorted(statements.items()) if own.stuck and own.round and not own.waits]
+    if not silent and not busy and not all(own.stuck and own.waits for own in statements.values()):
+        return []
+    lines = [f"rank {listing(silent)} does not answer: frozen, dead or cut off"] if silent else []
+    for rank in busy:
+        own = statements[rank]
+        lines.append(f"rank {rank} on {own.host} is stuck in round {own.round}, in {own.place}")
+    lines = lines or ["every rank waits for another, so a link may be cut"]
+    for rank, own in sorted(statements.items(), key=lambda item: (item[1].round or 0, item[0])):
+        if own.waits:
+            rounds = {other: statements[other].round or 0 if other in statements else 0 for other in own.neighbours}
+            behind = [other for other, round in rounds.items() if round < (own.round or 0) or other in busy]
+            lines.append(_waiting(rank, own, behind or [other for other in rounds if rounds[other] == own.round]))
+    return lines if len(lines) <= MOST_LINES else [*lines[:MOST_LINES], f"and {len(lines) - MOST_LINES:,} more"]
+
+
+def _waiting(rank: int, own: Statement, awaited: list[int]) -> str:
+    whom = f"rank {listing(awaited)}" if awaited and own.waits == "neighbours" else "all ranks"
+    return f"rank {rank} on {own.host} waits for {whom}" + (f" in round {own.round}" if own.round else "")

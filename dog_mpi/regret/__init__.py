@@ -1,0 +1,1 @@
+"""The comparators that regret is measured against, and the paper's bound."""

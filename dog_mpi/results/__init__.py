@@ -1,0 +1,57 @@
+"""The files of a run's folder. `docs/results.md` describes them; `reading` opens them."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.data.labels import Labels
+from dog_mpi.data.scaling import Scaling
+from dog_mpi.data.schema import Schema
+from dog_mpi.files import replacing, write_json
+
+FORMAT_VERSION = 1
+
+CONFIG = "config.yaml"
+SUMMARY = "summary.json"
+STOPPED = "stopped.json"  # The summary so far, of a run that can be resumed.
+ROUNDS, NODES, RANKS, TRAFFIC, EDGES = "rounds.csv", "nodes.csv", "ranks.csv", "traffic.csv", "edges.csv"
+PREPARATION, SCALING = "preparation.json", "scaling.npz"
+MODELS, HISTORY = "models", "history"
+FILES = (SUMMARY, CONFIG, STOPPED, ROUNDS, NODES, RANKS, TRAFFIC, EDGES, PREPARATION, SCALING, MODELS, HISTORY)
+
+
+def _write_arrays(path: Path, **arrays: Any) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with replacing(path, "wb") as file:
+        np.savez(file, **arrays)
+
+
+def write_models(folder: Path, rank: int, nodes: Array, models: Array) -> None:
+    _write_arrays(folder / MODELS / f"rank-{rank}.npz", nodes=nodes, models=models)
+
+
+def write_history(folder: Path, rank: int, nodes: Array, kept: dict[int, Array]) -> None:
+    """The models kept during one block of rounds."""
+    path = folder / HISTORY / f"round-{max(kept)}-rank-{rank}.npz"
+    _write_arrays(path, nodes=nodes, rounds=list(kept), models=np.stack(list(kept.values())))
+
+
+def write_preparation(folder: Path, schema: Schema | None, labels: Labels, scaling: Scaling) -> None:
+    content = {"format_version": FORMAT_VERSION, "schema": schema, "labels": labels, "intercept": scaling.intercept}
+    write_json(folder / PREPARATION, msgspec.to_builtins(content))
+    _write_arrays(
+        folder / SCALING, **{name: part for name, part in scaling._asdict().items() if isinstance(part, np.ndarray)}
+    )
+
+
+def forget_after(folder: Path, round: int) -> None:
+    """Remove what a resumed run will write again, perhaps from other ranks."""
+    (folder / STOPPED).unlink(missing_ok=True)
+    shutil.rmtree(folder / MODELS, ignore_errors=True)
+    for path in (folder / HISTORY).glob("round-*.npz"):
+        if int(path.name.split("-")[1]) > round:
+            path.unlink()

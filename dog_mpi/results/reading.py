@@ -1,0 +1,162 @@
+"""A finished or stopped run, read back from its folder. Needs no MPI."""
+
+import csv
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from dog_mpi import results
+from dog_mpi.arrays import Array
+from dog_mpi.config import Config
+from dog_mpi.data.labels import Labels
+from dog_mpi.data.scaling import Scaling
+from dog_mpi.data.schema import Schema
+from dog_mpi.data.words import canonical, folded
+from dog_mpi.errors import InputError
+from dog_mpi.files import read_versioned
+from dog_mpi.learning.losses import make_loss
+
+TEXT_COLUMNS = ("host", "purpose", "within_host")
+
+
+def load(folder: str | Path) -> "Result":
+    return Result(Path(folder))
+
+
+class Result:
+    """Tables are dictionaries of columns, ready for `pandas.DataFrame`. Each file is read when first needed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        found = [folder / name for name in (results.SUMMARY, results.STOPPED) if (folder / name).exists()]
+        if not found:
+            advice = "; `dog-mpi resume` finishes it" if (folder / results.CONFIG).exists() else ""
+            raise InputError(f"{folder} holds no finished run{advice}")
+        self.summary = read_versioned(found[0], results.FORMAT_VERSION)
+        self.average_loss: float = self.summary["average_loss"]
+
+    def __repr__(self) -> str:
+        return f"<Result in {self.folder}: {self.summary['status']}, average loss {self.average_loss:.6g}>"
+
+    @cached_property
+    def config(self) -> Config:
+        from dog_mpi.config.load import load_config
+
+        return load_config(self.folder / results.CONFIG)
+
+    def table(self, name: str) -> dict[str, Array]:
+        with (self.folder / name).open(newline="", encoding="utf-8") as file:
+            header, *rows = csv.reader(file)
+        return {title: _column(title, [row[place] for row in rows]) for place, title in enumerate(header)}
+
+    @cached_property
+    def rounds(self) -> dict[str, Array]:
+        return self.table(results.ROUNDS)
+
+    @cached_property
+    def nodes(self) -> dict[str, Array]:
+        return self.table(results.NODES)
+
+    @cached_property
+    def ranks(self) -> dict[str, Array]:
+        return self.table(results.RANKS)
+
+    @cached_property
+    def traffic(self) -> dict[str, Array]:
+        return self.table(results.TRAFFIC)
+
+    @cached_property
+    def models(self) -> Array:
+        """The final models, (nodes, parameters), for scaled features. With several classes, class by class."""
+        models = self._no_models()
+        for rank in range(self.summary["ranks"]):
+            with np.load(self.folder / results.MODELS / f"rank-{rank}.npz") as saved:
+                models[saved["nodes"]] = saved["models"]
+        return models
+
+    @cached_property
+    def history(self) -> dict[int, Array]:
+        """The models after every `output.models_every`-th round."""
+        history: dict[int, Array] = {}
+        for path in (self.folder / results.HISTORY).glob("round-*.npz"):
+            with np.load(path) as saved:
+                for round, models in zip(saved["rounds"].tolist(), saved["models"], strict=True):
+                    if round not in history:
+                        history[round] = self._no_models()
+                    history[round][saved["nodes"]] = models
+        return dict(sorted(history.items()))
+
+    def _no_models(self) -> Array:
+        return np.full((self.summary["nodes"], self.summary["parameters"]), math.nan)
+
+    @cached_property
+    def _preparation(self) -> tuple[Schema | None, Labels, Scaling]:
+        content = read_versioned(self.folder / results.PREPARATION, results.FORMAT_VERSION)
+        with np.load(self.folder / results.SCALING) as arrays:
+            scaling = Scaling(content["intercept"], **arrays)
+        return msgspec.convert(content["schema"], Schema | None), msgspec.convert(content["labels"], Labels), scaling
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The columns of an array given to `predict`."""
+        schema = self._preparation[0]
+        return schema.feature_names() if schema else [str(index) for index in range(self.summary["features"])]
+
+    def scores(self, samples: Any, node: int | None = None) -> Array:
+        """(rows, outputs) scores of one node's model, or of the mean model, after the run's own scaling.
+
+        `samples` are raw: a table with the file's column names, or a dense or sparse array of `feature_names`.
+        """
+        schema, labels, scaling = self._preparation
+        if hasattr(samples, "toarray"):
+            rows, size = samples.tocsr(), max(1, (1 << 22) // samples.shape[1])
+            return np.vstack(
+                [self.scores(rows[at : at + size].toarray(), node) for at in range(0, rows.shape[0], size)]
+            )
+        values = (
+            _encoded(samples, schema)
+            if schema and hasattr(samples, "keys")
+            else np.atleast_2d(np.asarray(samples, float))
+        )
+        width = self.summary["features"] - scaling.intercept
+        if values.shape[1] != width:
+            raise InputError(f"expected rows of {width} features, not of {values.shape[1]}")
+        features = scaling.apply(np.nan_to_num(values) if self.config.data.missing == "zero" else values)
+        if not np.isfinite(features).all():
+            raise InputError(f"row {np.argwhere(~np.isfinite(features))[0, 0]} has a missing or infinite value")
+        model = self.models.mean(axis=0) if node is None else self.models[node]
+        return features @ model.reshape(labels.outputs, -1).T
+
+    def predict(self, samples: Any, node: int | None = None) -> Array:
+        """Labels as the data spells them, or numbers for regression. See `scores`."""
+        return self._preparation[1].restore(make_loss(self.config.loss).predict(self.scores(samples, node)))
+
+
+def _column(title: str, cells: list[str]) -> Array:
+    if title in TEXT_COLUMNS:
+        return np.array(cells) == "True" if title == "within_host" else np.array(cells)
+    if all(cell.isdecimal() for cell in cells):
+        return np.array(cells, dtype=np.int64)
+    return np.array([cell or "nan" for cell in cells], dtype=float)
+
+
+def _encoded(table: Any, schema: Schema) -> Array:
+    names = {folded(str(name)): name for name in table} | {name: name for name in table}
+
+    def cells(name: str) -> Array:
+        if name not in names and folded(name) not in names:
+            raise InputError(f"the samples lack the column {name!r}")
+        return np.atleast_1d(table[names.get(name, names.get(folded(name)))])
+
+    columns = [cells(name).astype(float) for name in schema.numbers]
+    for column in schema.categories:
+        words = np.array([canonical(cell) for cell in cells(column.name)])
+        missing = np.isin(words, ["", "nan", "<na>"])
+        columns += [
+            np.where(missing, math.nan, words == canonical((column.levels or [])[at])) for at in column.hot_levels
+        ]
+    return np.column_stack(columns)
