@@ -70,17 +70,23 @@ def wide(scratch: Path, repeats: int) -> None:
         random, shards = np.random.default_rng(0), scratch / f"shards-{features}"
         values = random.standard_normal((2 * rounds, features), dtype=np.float32) / features**0.5
         np.savez(scratch / "wide.npz", X=values, y=np.sign(values.sum(axis=1)))
-        execute(None, sys.executable, "-m", "dog_mpi", "split", f"data.path={scratch}/wide.npz", "nodes=2", "--out", shards)
+        execute(
+            None, sys.executable, "-m", "dog_mpi", "split", f"data.path={scratch}/wide.npz", "nodes=2", "--out", shards
+        )
         ours = f"data.path={shards}", "data.standardize=false", "data.intercept=false", LOOP_ONLY
         theirs = compiled(scratch), rounds, features, 0.3, shards / "features.npy", shards / "labels.npy"
-        results = interleaved(repeats, {"C": lambda c=theirs: baseline(2, *c), "dog_mpi": lambda s=ours: dog_mpi(2, *s)})
+        results = interleaved(
+            repeats, {"C": lambda c=theirs: baseline(2, *c), "dog_mpi": lambda s=ours: dog_mpi(2, *s)}
+        )
         require_same_loss(*(own[0] for own in results.values()))
         show(f"2 ranks, {features:,} features from shards: a round", "us", microseconds(results, rounds))
 
 
 def many(scratch: Path, repeats: int) -> None:
     nodes, rounds, few = 10_000, 1000, 20
-    sparse.save_npz(scratch / "weights.npz", build_network(Topology(name="random-regular", degree=15), nodes, 0).turns[0])
+    sparse.save_npz(
+        scratch / "weights.npz", build_network(Topology(name="random-regular", degree=15), nodes, 0).turns[0]
+    )
     ours, script = (f"nodes={nodes}", *RANDOM_GRAPH, LOOP_ONLY), (sys.executable, BASELINES / "vectorised.py")
     given = baseline(None, *script, few, scratch / "weights.npz", samples(scratch, nodes, few))
     require_same_loss(dog_mpi(1, *ours, f"rounds={few}"), given)
@@ -114,16 +120,28 @@ def default(scratch: Path, repeats: int) -> None:
 def million(scratch: Path, repeats: int) -> None:
     small = dog_mpi(2, "nodes=10000", "rounds=2000", *RANDOM_GRAPH, LOOP_ONLY)
     large = dog_mpi(2, "nodes=1000000", "rounds=200", *RANDOM_GRAPH, watch=True)
-    show("2 ranks, degree 15: a node's round", "ns", {"10,000 nodes": [small.loop / 0.02], "1,000,000 nodes": [large.loop / 0.2]})
+    show(
+        "2 ranks, degree 15: a node's round",
+        "ns",
+        {"10,000 nodes": [small.loop / 0.02], "1,000,000 nodes": [large.loop / 0.2]},
+    )
     seconds = large.summary["seconds"]
-    print(f"  set-up {seconds['startup']:.0f} s, regret {seconds['regret']:.0f} s, memory {sum(large.peaks) / 1e9:.2f} GB")
+    print(
+        f"  set-up {seconds['startup']:.0f} s, regret {seconds['regret']:.0f} s, memory {sum(large.peaks) / 1e9:.2f} GB"
+    )
 
 
 def longer(scratch: Path, repeats: int) -> None:
-    programs = {f"{rounds:,} rounds": lambda r=rounds: dog_mpi(2, f"rounds={r}", watch=True) for rounds in (500_000, 5_000_000)}
+    programs = {
+        f"{rounds:,} rounds": lambda r=rounds: dog_mpi(2, f"rounds={r}", watch=True) for rounds in (500_000, 5_000_000)
+    }
     results = interleaved(repeats, programs)
     show("2 ranks: the loop", "s", {name: [one.loop for one in own] for name, own in results.items()})
-    show("2 ranks: peak memory in all", "MB", {name: [sum(one.peaks) / 1e6 for one in own] for name, own in results.items()})
+    show(
+        "2 ranks: peak memory in all",
+        "MB",
+        {name: [sum(one.peaks) / 1e6 for one in own] for name, own in results.items()},
+    )
 
 
 CASES = {case.__name__: case for case in (narrow, wide, many, default, million, longer)}

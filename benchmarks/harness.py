@@ -90,7 +90,10 @@ def show(title: str, unit: str, values: dict[str, list[float]]) -> None:
     reference = statistics.median(next(iter(values.values())))
     for name, own in values.items():
         median = statistics.median(own)
-        print(f"  {name:34}{median:10.2f} {unit:3} ({min(own):.2f} to {max(own):.2f})  {median / reference:8.2f}x", flush=True)
+        print(
+            f"  {name:34}{median:10.2f} {unit:3} ({min(own):.2f} to {max(own):.2f})  {median / reference:8.2f}x",
+            flush=True,
+        )
 
 
 def require_same_loss(*measurements: Measurement, tolerance: float = 1e-9) -> None:

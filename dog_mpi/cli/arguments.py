@@ -13,7 +13,11 @@ SETTINGS = "[CONFIG.yaml] [key.path=value ...]"
 COMMANDS = {
     "run": ("run:run", SETTINGS, "learn, with one node on each rank unless `nodes` says more (the default command)"),
     "resume": ("run:resume", "DIR [key.path=value ...]", "go on with a stopped or killed run, on any number of ranks"),
-    "sweep": ("sweep:sweep", "SWEEP.yaml ... [key.path=value ...]", "run grids of configs with seeds and tuned steps"),
+    "sweep": (
+        "sweep:sweep",
+        "SWEEP.yaml|FOLDER ... [key.path=value ...]",
+        "run grids of configs with seeds and tuned steps",
+    ),
     "report": ("tools:report", "DIR ...", "write an HTML page, figures and tables for runs or sweeps"),
     "graph": ("tools:graph", SETTINGS, "print a graph's degree, rho and bytes per round, without running"),
     "project": ("tools:project", "DIR [key.path=value ...]", "project a run's communication time to another setting"),
@@ -26,6 +30,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "sweep": {
         "--out": {"type": Path, "required": True, "help": "the sweep's folder; finished runs in it are kept"},
         "--part": {"metavar": "I/N", "help": "do part I, from 0, of N; for job arrays"},
+        "--quick": {"action": "store_true", "help": "use each file's quick form"},
         "--report": {"action": "store_true", "help": "also write the report"},
     },
     "report": {"--out": {"type": Path, "help": "the report's folder (default: report/ in the first DIR)"}},

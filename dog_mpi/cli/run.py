@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dog_mpi.cli import IMPORTED_AT, end_job
 from dog_mpi.cli.arguments import one_path
@@ -10,6 +11,9 @@ from dog_mpi.comm import startup
 from dog_mpi.config import Config
 from dog_mpi.engine.stopping import Signals
 from dog_mpi.errors import EXIT_STOPPED, InputError
+
+if TYPE_CHECKING:
+    from dog_mpi.comm.team import Team
 
 
 def run(arguments: Namespace) -> int:
@@ -37,15 +41,21 @@ def _load(path: Path | None, arguments: Namespace) -> Config:
     return load_config(path, arguments.overrides)
 
 
+def joined_team() -> "Team":
+    """Starts MPI. Modules that import it can be imported only after this has checked that it is there."""
+    with startup.time_limit():
+        comm = startup.world(own_process=True)
+        from dog_mpi.comm.team import Team
+
+        return Team(comm)
+
+
 def _execute(configure: Callable[[], Config], out: Path | None, resume: bool) -> int:
     signals = Signals()
     with signals.caught():
-        with startup.time_limit():
-            comm = startup.world(own_process=True)
-            from dog_mpi.comm.team import Team
-            from dog_mpi.engine.job import Job
+        team = joined_team()
+        from dog_mpi.engine.job import Job
 
-            team = Team(comm)
         job = Job(team, configure, out, resume, on_stall=end_job, signals=signals, began=IMPORTED_AT)
         folder, finished, summary = job.execute()
     if summary:

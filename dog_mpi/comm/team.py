@@ -44,7 +44,7 @@ def wait_yielding(request: MPI.Request) -> None:
 class Team:
     """Owns a private copy of a communicator, and counts what goes over it."""
 
-    def __init__(self, comm: Comm, *, shares_cores: bool = False) -> None:
+    def __init__(self, comm: Comm, *, shares_machine: bool = False) -> None:
         self.comm, copying = comm.Idup()
         wait_patiently(copying)
         self.rank: int = comm.rank
@@ -55,7 +55,7 @@ class Team:
         self._graphs: list[Comm] = []
         places = self.gather((socket.gethostname(), _usable_cores()))
         self.hosts: list[str] = [host for host, _ in places]  # On rank 0 only.
-        self.oversubscribed: bool = shares_cores or self.broadcast(_has_more_ranks_than_cores(places))
+        self.oversubscribed: bool = shares_machine or self.broadcast(_has_more_ranks_than_cores(places))
 
     def __enter__(self) -> Self:
         return self
@@ -72,6 +72,15 @@ class Team:
         self._meet()
         self._graphs.append(self.comm.Create_dist_graph_adjacent(sources, destinations, reorder=False))
         return self._graphs[-1]
+
+    @contextmanager
+    def subgroup(self, colour: int | None) -> Iterator[Comm | None]:
+        """A communicator of the ranks that give the same colour; None for those that give None."""
+        self._meet()
+        comm = self.comm.Split(MPI.UNDEFINED if colour is None else colour, self.rank)
+        yield None if colour is None else comm
+        if colour is not None:
+            comm.Free()
 
     @contextmanager
     def counting(self, purpose: Purpose) -> Iterator[None]:

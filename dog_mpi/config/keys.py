@@ -97,7 +97,7 @@ def _read(value: Any, kind: inspect.Type) -> Any:
         case inspect.DictType() if isinstance(value, Mapping):
             return {str(name): _read(one, kind.value_type) for name, one in value.items()}
         case inspect.AnyType():
-            return _untyped(value)
+            return untyped(value)
     raise ValueError
 
 
@@ -113,12 +113,12 @@ def _number(word: str, kind: inspect.IntType | inspect.FloatType) -> float:
     return number
 
 
-def _untyped(value: Any) -> Any:
+def untyped(value: Any) -> Any:
     """An argument for the user's own code."""
     if isinstance(value, Mapping):
-        return {str(name): _untyped(one) for name, one in value.items()}
+        return {str(name): untyped(one) for name, one in value.items()}
     if isinstance(value, list | tuple):
-        return [_untyped(one) for one in value]
+        return [untyped(one) for one in value]
     if isinstance(value, Unquoted):
         for number in (int, float):
             with suppress(ValueError):

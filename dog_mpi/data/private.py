@@ -40,6 +40,15 @@ def _naming(node: int) -> Iterator[None]:
         raise InputError(f"node {node}: {error}") from error
 
 
+def summed_marks(options: Data, nodes: list[int]) -> int:
+    """The sum of 28 bits of each node's checksum. Its total over the ranks shows that some file has changed."""
+    total = 0
+    for node in nodes:
+        with _naming(node):
+            total += int(digest([node, *map(file_checksum, node_paths(options, node))])[:7], 16)
+    return total
+
+
 def first_schema(options: Data) -> Schema:
     """Node 0's column names, which every other file must match."""
     with _naming(0), open_table(node_paths(options, 0)[0], options) as table:
@@ -52,14 +61,12 @@ class NodeFiles:
     def __init__(self, options: Data, nodes: Array, schema: Schema, scratch: Path) -> None:
         self._scratch = scratch
         self.spool = Spool(options, scratch, schema)
-        counts, marks = [], []
+        self.marks = summed_marks(options, nodes.tolist())
+        counts = []
         for node in nodes.tolist():
             with _naming(node):
-                paths = node_paths(options, node)
-                marks.append(int(digest([node, *map(file_checksum, paths)])[:8], 16))
-                counts.append(sum(self.spool.add(path) for path in paths))
+                counts.append(sum(self.spool.add(path) for path in node_paths(options, node)))
         self.counts = np.array(counts)
-        self.marks = np.array(marks)  # 32 bits of each node's checksum: their sum shows that a file has changed.
 
     def close(self) -> Shards:
         self.spool.close()

@@ -8,7 +8,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
 from dog_mpi.data.stream import Block, Stream
 from dog_mpi.kernels import draw_synthetic
-from dog_mpi.kernels.philox import Purpose
+from dog_mpi.kernels.threefry import Purpose
 
 
 class SyntheticStream(Stream):

@@ -53,7 +53,7 @@ def measure_regret(
 
 def independent_problem(config: Config, problem: Problem) -> Problem:
     from dog_mpi.data.synthetic import SyntheticStream
-    from dog_mpi.kernels.philox import Purpose
+    from dog_mpi.kernels.threefry import Purpose
 
     options = replace(config.data, batch=problem.batch * config.regret.independent_draws)
     stream = SyntheticStream(options, problem.stream.nodes, config.seed, Purpose.INDEPENDENT_SAMPLES)

@@ -98,7 +98,7 @@ class Opener:
             files = team.on_all(lambda: private.NodeFiles(options, self._nodes, schema, Path(scratch)))
             spool = files.spool
             uses_zero, largest = spool.indices_in_use()
-            facts = self._count([spool.is_indexed, uses_zero, spool.has_missing, spool.dropped_rows, files.marks.sum()])
+            facts = self._count([spool.is_indexed, uses_zero, spool.has_missing, spool.dropped_rows, files.marks])
             if facts[0]:
                 largest = self._largest_masked(largest)
                 schema.indices = team.on_all(lambda: index_range(bool(facts[1]), largest, options))

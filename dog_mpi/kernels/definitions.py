@@ -3,7 +3,7 @@
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.kernels.philox import uniforms
+from dog_mpi.kernels.threefry import uniforms
 
 
 class LogisticScorer:

@@ -162,16 +162,19 @@ typedef struct {
     double beta, deviation;
 } Drawing;
 
-INLINE void philox(uint32_t word[4], uint64_t seed) {
-    uint32_t low_key = seed, high_key = seed >> 32;
-    UNROLLED for (int round = 0; round < 10; round++) {
-        uint64_t first = (uint64_t)word[0] * 0xD2511F53u, second = (uint64_t)word[2] * 0xCD9E8D57u;
-        word[0] = (uint32_t)(second >> 32) ^ word[1] ^ low_key;
-        word[1] = second;
-        word[2] = (uint32_t)(first >> 32) ^ word[3] ^ high_key;
-        word[3] = first;
-        low_key += 0x9E3779B9u;
-        high_key += 0xBB67AE85u;
+/* Threefry needs no multiplication, so every instruction set vectorises it well. */
+INLINE void threefry(uint32_t word[4], const uint32_t key[5]) {
+    static const int ROTATIONS[8][2] = {{10, 26}, {11, 21}, {13, 27}, {23, 5}, {6, 20}, {17, 11}, {25, 10}, {18, 20}};
+    UNROLLED for (int round = 0; round <= 20; round++) {
+        if (round % 4 == 0) {
+            UNROLLED for (int k = 0; k < 4; k++) word[k] += key[(round / 4 + k) % 5];
+            word[3] += round / 4;
+        }
+        UNROLLED for (int half = 0; half < 2 && round < 20; half++) {
+            const int sum = 2 * half, mixed = round % 2 ? 3 - sum : 1 + sum, turn = ROTATIONS[round % 8][half];
+            word[sum] += word[mixed];
+            word[mixed] = (word[mixed] << turn | word[mixed] >> (32 - turn)) ^ word[sum];
+        }
     }
 }
 
@@ -180,15 +183,16 @@ INLINE double uniform(uint32_t word) { return (int32_t)(word ^ 0x80000000u) * 0x
 DISPATCHED void draw_samples(const Drawing *shared) {
     const Drawing d = *shared;
     const ptrdiff_t samples = d.nodes * d.count;
+    const uint32_t key[5] = {d.seed, d.seed >> 32, d.purpose, 0, 0x1BD11BDA ^ d.seed ^ d.seed >> 32 ^ d.purpose};
     ptrdiff_t node = 0, time = 0;
     for (ptrdiff_t first = 0; first < samples; first += TILE) {
         const ptrdiff_t count = smaller(TILE, samples - first);
         uint32_t ids[TILE], low_times[TILE], high_times[TILE], words[4][TILE];
-        double centres[TILE], means[TILE], evens[TILE], odds[TILE];
+        double centres[TILE], means[TILE], radii[TILE], evens[TILE], odds[TILE];
         for (ptrdiff_t i = 0; i < count; i++) {
             ids[i] = d.ids[node];
             low_times[i] = d.first + time;
-            high_times[i] = (d.first + time) >> 32 | d.purpose << 24;
+            high_times[i] = (d.first + time) >> 32;
             centres[i] = d.centres[node];
             means[i] = d.drifts[time];
             if (++time == d.count) time = 0, node++;
@@ -196,15 +200,16 @@ DISPATCHED void draw_samples(const Drawing *shared) {
         for (ptrdiff_t slot = 0; slot <= (d.width + 1) / 2; slot++) {
             for (ptrdiff_t i = 0; i < count; i++) {
                 uint32_t word[4] = {slot, ids[i], low_times[i], high_times[i]};
-                philox(word, d.seed);
+                threefry(word, key);
                 UNROLLED for (int k = 0; k < 4; k++) words[k][i] = word[k];
             }
             if (slot == 0) {
                 for (ptrdiff_t i = 0; i < count; i++) means[i] += d.labels[first + i] = words[0][i] >> 31 ? 1.0 : -1.0;
                 continue;
             }
+            for (ptrdiff_t i = 0; i < count; i++) radii[i] = sqrt(-2 * log_of_positive(uniform(words[0][i])));
             for (ptrdiff_t i = 0; i < count; i++) {
-                double cosine, sine, radius = sqrt(-2 * log_of_positive(uniform(words[0][i])));
+                double cosine, sine, radius = radii[i];
                 unit_circle(uniform(words[1][i]) - 0.5, &cosine, &sine);
                 evens[i] = d.beta * (centres[i] + (uniform(words[2][i]) - 0.5)) +
                            (1 - d.beta) * (means[i] + d.deviation * (radius * cosine));

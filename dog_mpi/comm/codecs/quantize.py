@@ -1,7 +1,7 @@
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.kernels.philox import Purpose, uniforms
+from dog_mpi.kernels.threefry import Purpose, uniforms
 
 
 class Quantize:

@@ -133,7 +133,9 @@ class DelimitedTable(ArrowTable):
         as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted)
         uneven: list[Any] = []
         parsing = arrow_csv.ParseOptions(
-            delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=lambda row: uneven.append(row) or "skip"
+            delimiter=self._delimiter,
+            newlines_in_values=True,
+            invalid_row_handler=lambda row: uneven.append(row) or "skip",
         )
         done = 0
         with open_file(self.path, self._options.encoding) as file:

@@ -1,0 +1,18 @@
+title: "Figure 2b: DOG against COG on real data, 20 nodes"
+optional_data: true
+base: {regret.static: false}
+grid:
+  set:
+    occupancy: ../occupancy.yaml
+    usenet2: ../usenet2.yaml
+    spam: ../spam.yaml
+  method:
+    DOG, ring: {}
+    DOG, 3 random neighbours: {topology: {name: random-regular, degree: 3}}
+    COG: {algorithm.name: cog}
+    local: {algorithm.name: local}
+seeds: 5
+tune: {steps: [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10], seeds: 1}
+quick:
+  seeds: 1
+  tune: {steps: [0.01, 0.03, 0.1, 0.3, 1, 3]}

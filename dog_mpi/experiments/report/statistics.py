@@ -1,0 +1,79 @@
+"""Means with 95% confidence intervals."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from dog_mpi.arrays import Array
+from dog_mpi.experiments.report.study import Group
+from dog_mpi.results.reading import Result
+
+STRETCHES = 10
+
+
+class Estimate(NamedTuple):
+    mean: float
+    margin: float | None  # Half the interval; None where nothing varies to show it.
+    basis: str = ""
+
+    @property
+    def sign(self) -> int:
+        """0 unless the interval excludes 0."""
+        return 0 if self.margin is None or abs(self.mean) <= self.margin else int(np.sign(self.mean))
+
+    def __str__(self) -> str:
+        return f"{self.mean:.4g}" + ("" if self.margin is None else f" ± {self.margin:.2g}")
+
+
+def margins(samples: Array) -> Array:
+    """Student's t, over the first axis."""
+    if len(samples) < 2:
+        return np.zeros(samples.shape[1:])
+    return stats.t.ppf(0.975, len(samples) - 1) * samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
+
+
+def estimate(values: Iterable[float], basis: str = "seeds") -> Estimate:
+    samples = np.array(list(values), dtype=float)
+    varies = np.ptp(samples) > 1e-11 * np.abs(samples).max()
+    return Estimate(float(samples.mean()), float(margins(samples)) if varies else None, f"{len(samples)} {basis}")
+
+
+def average_loss(group: Group) -> Estimate:
+    return estimate(run.average_loss for run in group.by_seed().values())
+
+
+def paired_runs(first: Group, second: Group) -> list[tuple[Result, Result]]:
+    others = second.by_seed()
+    return [(run, others[seed]) for seed, run in first.by_seed().items() if seed in others]
+
+
+def loss_saved(group: Group, reference: Group) -> Estimate | None:
+    """The reference's average loss minus the group's, on the same samples.
+
+    The interval is over seeds if both methods' samples vary with them. Otherwise, as on a file in time order, it is
+    over stretches of the rounds (batch means), which treats those as independent.
+    """
+    if not (pairs := paired_runs(group, reference)):
+        return None
+    over_seeds = estimate(theirs.average_loss - ours.average_loss for ours, theirs in pairs)
+    config = pairs[0][0].config.data
+    if over_seeds.margin is not None and (config.source != "file" or config.split not in ("round-robin", "column")):
+        return over_seeds
+    rounds = [(ours.rounds, theirs.rounds) for ours, theirs in pairs]
+    if len({len(table["round"]) for pair in rounds for table in pair}) > 1 or len(rounds[0][0]["round"]) < STRETCHES:
+        return over_seeds
+    samples = rounds[0][0]["samples"]
+    saved = np.mean([theirs["average_loss"] - ours["average_loss"] for ours, theirs in rounds], axis=0) * samples
+    ends = np.unique(np.searchsorted(samples, samples[-1] * np.arange(1, STRETCHES + 1) / STRETCHES))
+    stretches = np.diff(saved[ends], prepend=0) / np.diff(samples[ends], prepend=0)
+    return estimate(stretches, "stretches of rounds")._replace(mean=over_seeds.mean)
+
+
+def fit_lines(x: Array, ys: Array) -> tuple[Estimate, Estimate, float]:
+    """y = a + b x by least squares for each seed's row of `ys`: a, b, and the R^2 of the mean row."""
+    slopes, intercepts = np.polyfit(x, ys.T, 1)
+    mean = ys.mean(axis=0)
+    unexplained = ((mean - intercepts.mean() - slopes.mean() * x) ** 2).sum()
+    return estimate(intercepts), estimate(slopes), float(1 - unexplained / max(len(x) * mean.var(), 1e-300))

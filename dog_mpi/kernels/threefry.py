@@ -1,0 +1,44 @@
+"""Threefry4x32-20 (Salmon et al., SC 2011): random bits as a pure function of a key and a counter.
+
+A node's draws therefore depend neither on the rank that hosts it nor on where a run was resumed.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+
+LOW = 0xFFFFFFFF
+ROTATIONS = ((10, 26), (11, 21), (13, 27), (23, 5), (6, 20), (17, 11), (25, 10), (18, 20))
+PARITY = 0x1BD11BDA
+
+
+class Purpose(IntEnum):
+    """Keeps the draws for different uses apart."""
+
+    SAMPLES = 0
+    INDEPENDENT_SAMPLES = 1
+    ROUNDING = 2
+
+
+def threefry(counter: Array, key: tuple[int, int, int, int]) -> Array:
+    """Random 32-bit words for 32-bit counters, both of shape (4, ...)."""
+    schedule = [*key, PARITY ^ key[0] ^ key[1] ^ key[2] ^ key[3]]
+    words = np.array(counter, dtype=np.uint32).reshape(4, -1)
+    for round in range(21):
+        if round % 4 == 0:
+            added = [(schedule[(round // 4 + word) % 5] + (word == 3) * (round // 4)) & LOW for word in range(4)]
+            words += np.array(added, dtype=np.uint32)[:, None]
+        if round < 20:
+            sums, mixed = words[::2], words[3::-2] if round % 2 else words[1::2]
+            turns = np.array(ROTATIONS[round % 8], dtype=np.uint32)[:, None]
+            sums += mixed
+            mixed[:] = (mixed << turns | mixed >> (32 - turns)) ^ sums
+    return words.reshape(np.shape(counter))
+
+
+def uniforms(seed: int, purpose: int, nodes: Array, times: Array | int, slots: Array | int) -> Array:
+    """Four arrays uniform on (0, 1), for broadcastable nodes, times and slots."""
+    counter = np.array(np.broadcast_arrays(slots, nodes, times & LOW, times >> 32))
+    return (threefry(counter, (seed & LOW, seed >> 32, int(purpose), 0)) + 0.5) * 2.0**-32
