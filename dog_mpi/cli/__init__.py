@@ -49,7 +49,7 @@ def _report(error: JobError) -> None:
     elif comm.rank == error.speaker if comm else startup.launched_as()[2] == 0:
         print(f"dog_mpi: {error}", file=sys.stderr, flush=True)
     elif not comm:
-        time.sleep(1)  # Some launchers kill the speaker as soon as any other process fails.
+        startup.let_speaker_finish()
 
 
 def end_job(message: str, status: int = 1) -> None:

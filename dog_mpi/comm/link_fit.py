@@ -47,6 +47,18 @@ def measure_links(team: Team, links: Links) -> dict[str, Any] | None:
     }
 
 
+def try_ring(team: Team) -> tuple[bool, bool, float]:
+    """Exchanges rank numbers on a ring: whether the right ones came, whether persistently, and the seconds for each."""
+    peers, nothing = sorted({(team.rank + step) % team.size for step in (-1, 1)} - {team.rank}), np.empty(0)
+    links = Links(nothing, nothing, nothing, peers, [1] * len(peers), peers, [1] * len(peers), nothing)
+    inbox = np.full((len(peers), 1), -1)
+    exchange = Exchange(Neighbourhood(team, links, persistent=True), np.array([[team.rank]]), inbox)
+    _seconds_each(team, exchange, 3)  # Connections open on first use.
+    seconds = _seconds_each(team, exchange, 100)
+    exchange.close()
+    return not team.largest(inbox.ravel().tolist() != peers), exchange.is_persistent, seconds
+
+
 def _seconds_each(team: Team, exchange: Exchange, repeats: int) -> float:
     """On the slowest rank."""
     team.finish(team.comm.Ibarrier(), patiently=False)

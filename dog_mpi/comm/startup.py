@@ -2,10 +2,12 @@
 
 import faulthandler
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NoReturn
 
 from dog_mpi.errors import InputError, on_every_rank
@@ -57,6 +59,19 @@ def load_mpi() -> Any:
 def library_name() -> str:
     name, version = load_mpi().get_vendor()
     return f"{name} {'.'.join(map(str, version))}"
+
+
+def library_path() -> str | None:
+    """The file that the library was loaded from, where the system tells."""
+    maps = Path("/proc/self/maps")
+    found = re.search(r"/\S*/libmpi(ch|_\w+)?\.so\S*", maps.read_text()) if maps.exists() else None
+    return found and found[0]
+
+
+def let_speaker_finish() -> None:
+    """For a failure before MPI is up: some launchers kill the process that explains it as soon as another exits."""
+    if launched_as()[2]:
+        time.sleep(1)
 
 
 def world(*, own_process: bool = False) -> Comm:

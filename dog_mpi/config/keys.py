@@ -120,10 +120,10 @@ def untyped(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [untyped(one) for one in value]
     if isinstance(value, Unquoted):
-        for number in (int, float):
+        for number in () if value.isalpha() else (int, float):
             with suppress(ValueError):
                 return number(value)
-        return {"true": True, "false": False}.get(value.lower(), str(value))
+        return {"true": True, "false": False, ".inf": math.inf, "-.inf": -math.inf}.get(value.lower(), str(value))
     if isinstance(value, PathLike):
         return str(value)
     if value is None or isinstance(value, str | int | float):

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from dog_mpi.config.keys import KEYS, SECTIONS, Unquoted
+from dog_mpi.config.keys import KEYS, SECTIONS, Unquoted, untyped
 from dog_mpi.config.schema import Config
 from dog_mpi.errors import InputError, suggestion
 
@@ -122,5 +122,14 @@ def load_config(source: ConfigSource = None, overrides: Iterable[str] = ()) -> C
     return config_of(read_settings(source) | read_overrides(overrides))
 
 
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """Quotes text such as 1e3, which would come back as a number."""
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if untyped(Unquoted(text)) == text else "'")
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
 def to_yaml(config: Config) -> str:
-    return yaml.safe_dump(msgspec.to_builtins(config), sort_keys=False, allow_unicode=True)
+    return yaml.dump(msgspec.to_builtins(config), Dumper=_Dumper, sort_keys=False, allow_unicode=True)

@@ -68,7 +68,7 @@ class RunFolder:
         """Note what the run consists of; when resuming, refuse if any of it has changed."""
         from dog_mpi.config.keys import KEYS
 
-        settings = {name: key.value_in(config) for name, key in KEYS.items() if not name.startswith(FREE_KEYS)}
+        settings = {name: repr(key.value_in(config)) for name, key in KEYS.items() if not name.startswith(FREE_KEYS)}
         identity = {name: digest(value) for name, value in fingerprints.items()}
         if not (self.path / IDENTITY).exists():
             self.write_config(config)

@@ -1,0 +1,14 @@
+"""A stream of your own: mpirun -n 4 python -m dog_mpi data.stream=examples/stream.py:drifting rounds=2000"""
+
+import itertools
+
+import numpy as np
+
+
+def drifting(node, seed, speed=0.002):
+    """Endless samples for one node, labelled by a rule that turns slowly. `seed` and `nodes` are optional."""
+    random = np.random.default_rng([seed, node])
+    for time in itertools.count():
+        features = random.normal(size=2)
+        rule = np.array([np.cos(speed * time), np.sin(speed * time)])
+        yield features, features @ rule > 0

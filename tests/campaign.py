@@ -1,0 +1,130 @@
+"""Seeded faults in real jobs, each followed by a resume that must give the undisturbed result.
+
+    python tests/campaign.py [TRIALS]
+
+A full disk and a cut link need root, and iproute2.
+"""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from hosts import cluster
+
+import dog_mpi
+from launch import DOG_MPI, cli, descendants, finished, is_alive, rank_pids, started, wait_until
+
+RANKS = 3
+WORK = "nodes=300", "rounds=12000", "topology=random-regular", "output.block_rounds=200", "regret.static=false"
+GUARDS = "checkpoint.every_seconds=0.05", "checkpoint.stall_seconds=2"
+LONGEST_DELAY_SECONDS = 0.3
+
+
+@cache
+def undisturbed():
+    with tempfile.TemporaryDirectory() as folder:
+        cli(None, *WORK, "--out", folder)
+        result = dog_mpi.load(folder)
+        return result.models, result.rounds
+
+
+@contextmanager
+def running(out, **options):
+    """The job and its ranks' processes, once it has begun. It must end by itself, and leave no process."""
+    with started(RANKS, *DOG_MPI, *WORK, *GUARDS, "--out", out, **options) as process:
+        wait_until(lambda: (out / "identity.json").exists())
+        family, ending = descendants(process.pid), []
+        try:
+            yield rank_pids(process), ending
+            ending.append(finished(process, timeout=40))
+            wait_until(lambda: not any(map(is_alive, family)), timeout=15)
+        finally:
+            for pid in filter(is_alive, family):
+                os.kill(pid, signal.SIGKILL)
+
+
+def strike(out, chance, number, when=None):
+    with running(out) as (pids, ending):
+        wait_until(when) if when else time.sleep(chance.uniform(0, LONGEST_DELAY_SECONDS))
+        victim = chance.randrange(RANKS)
+        os.kill(pids[victim], number)
+    return victim, ending[0]
+
+
+def killed(out, chance):
+    assert strike(out, chance, signal.SIGKILL)[1].returncode
+
+
+def killed_in_a_checkpoint(out, chance):
+    def is_writing():
+        return any(not (folder / "manifest.json").exists() for folder in out.glob("checkpoints/*"))
+
+    assert strike(out, chance, signal.SIGKILL, is_writing)[1].returncode
+
+
+def frozen(out, chance):
+    victim, job = strike(out, chance, signal.SIGSTOP)
+    assert job.returncode and f"rank {victim} does not answer" in job.stderr and "waits for" in job.stderr, job.stderr
+
+
+def signalled(out, chance):
+    assert strike(out, chance, chance.choice([signal.SIGTERM, signal.SIGINT, signal.SIGUSR2]))[1].returncode == 75
+
+
+def truncated_checkpoint(out, chance):
+    signalled(out, chance)
+    path = chance.choice(sorted(max(out.glob("checkpoints/*")).iterdir()))
+    os.truncate(path, chance.randrange(path.stat().st_size - 1))
+
+
+def full_disk(out, chance):
+    disk = out.with_name("disk")
+    disk.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={chance.randrange(40, 400)}k", "tmpfs", disk], check=True)
+    try:
+        job = cli(RANKS, *WORK, *GUARDS, "--out", disk / "run", status=1)
+        assert "No space left" in job.stderr and "Traceback" not in job.stderr, job.stderr
+        subprocess.run(["cp", "-a", disk / "run", out], check=True)
+    finally:
+        subprocess.run(["umount", disk], check=True)
+
+
+def cut_link(out, chance):
+    with cluster(RANKS, out.parent) as hosts, running(out, **hosts.options) as (_, ending):
+        time.sleep(chance.uniform(0, LONGEST_DELAY_SECONDS))
+        hosts.cut(chance.randrange(RANKS))
+    assert ending[0].returncode and "waits for" in ending[0].stderr, ending[0].stderr
+
+
+NEED_ROOT = [full_disk, cut_link]
+FAULTS = [killed, killed_in_a_checkpoint, frozen, signalled, truncated_checkpoint, *NEED_ROOT]
+
+
+def trial(fault, seed, folder):
+    chance, out = random.Random(seed), folder / "run"
+    models, rounds = undisturbed()
+    fault(out, chance)
+    cli(chance.randint(1, 4), "resume", out, "checkpoint={every_seconds: null, stall_seconds: 60}")
+    result = dog_mpi.load(out)
+    assert np.array_equal(result.models, models) and np.array_equal(result.rounds["model_bytes"], rounds["model_bytes"])
+    np.testing.assert_allclose(result.rounds["average_loss"], rounds["average_loss"], rtol=1e-12)
+    return result.summary["timing"]["from_round"]
+
+
+if __name__ == "__main__":
+    passed = Counter()
+    for seed in range(int(sys.argv[1]) if sys.argv[1:] else 56):
+        fault = FAULTS[seed % len(FAULTS)]
+        with tempfile.TemporaryDirectory() as scratch:
+            print(f"{seed:3} {fault.__name__}: resumed from round {trial(fault, seed, Path(scratch))}", flush=True)
+        passed[fault.__name__] += 1
+    print(f"all {passed.total()} trials passed: {dict(passed)}")

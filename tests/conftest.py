@@ -1,0 +1,62 @@
+import os
+from itertools import count
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import dog_mpi
+from dog_mpi.comm.startup import limit_threads
+
+limit_threads()
+# Tests start many launchers, so they keep the environment as it was before MPI_Init added to it.
+import launch  # noqa: E402
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+# The tests in ranks/ run only under a launcher, which test_on_ranks.py provides.
+collect_ignore = [] if "DOG_MPI_ON_RANKS" in os.environ else ["ranks"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cluster", action="store_true", help="also run the tests that need root and system packages")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--cluster"):
+        items[:] = [item for item in items if not item.get_closest_marker("cluster")]
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setitem(launch.ENVIRONMENT, "XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = launch.STARTED_IN / os.environ.get("DOG_MPI_TEST_DATA", "")
+    if not (folder / "reference").is_dir():
+        pytest.skip("set DOG_MPI_TEST_DATA to the folder that holds the public data/ and reference/")
+    return folder.resolve()
+
+
+@pytest.fixture
+def run(tmp_path):
+    """A run on one rank, in this process, from `key=value` words."""
+    numbers = count()
+    return lambda *words, **config: dog_mpi.run(config, *words, out=tmp_path / f"run-{next(numbers)}", progress=False)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        path = Path(tmp_path / name)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write

@@ -1,0 +1,69 @@
+"""These tests run on every rank of one job, under pytest-mpi."""
+
+from itertools import count
+from pathlib import Path
+
+import pytest
+from mpi4py import MPI
+
+import dog_mpi
+
+WORLD = MPI.COMM_WORLD
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """One folder that all ranks share."""
+    folder = Path(WORLD.bcast(tmp_path))
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
+    return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call):
+    """A rank that fails alone would leave the others waiting."""
+    report = yield
+    if report.failed:
+        print(f"rank {WORLD.rank}: {report.nodeid}\n{report.longreprtext}", flush=True)
+        dog_mpi.comm.startup.abort(1)
+    return report
+
+
+@pytest.fixture
+def run_on():
+    """A run on the first so many ranks, whose result all ranks get."""
+    numbers = count()
+
+    def run_on(ranks, *words, resume=None, **config):
+        folder, comm = resume or f"run-{next(numbers)}", WORLD.Split(0 if WORLD.rank < ranks else MPI.UNDEFINED)
+        if comm:
+            if resume:
+                dog_mpi.resume(folder, *words, comm=comm, progress=False)
+            else:
+                dog_mpi.run(config, *words, out=folder, comm=comm, progress=False)
+            comm.Free()
+        meet()
+        result = dog_mpi.load(folder)
+        _ = result.models, result.rounds  # Read now, before a faster rank resumes the run.
+        meet()
+        return result
+
+    return run_on
+
+
+def meet():
+    from dog_mpi.comm.team import wait_patiently
+
+    wait_patiently(WORLD.Ibarrier())
+
+
+@pytest.fixture
+def write():
+    def write(name, text):
+        if WORLD.rank == 0:
+            Path(name).write_text(text)
+        meet()
+        return name
+
+    return write

@@ -1,0 +1,127 @@
+"""The number of ranks must not matter."""
+
+import networkx as nx
+import numpy as np
+import oracle
+import pytest
+from cases import ALGORITHMS_AND_CODECS, GRAPHS
+from mpi4py import MPI
+
+import dog_mpi
+from launch import ROOT
+
+pytestmark = pytest.mark.mpi(min_size=6)
+N = 6
+SHORT = f"nodes={N}", "rounds=45", "step.size=0.1", "output.block_rounds=7"
+
+
+def assert_same(results, exact=True):
+    first, *others = results
+    for other in others:
+        if exact:
+            assert np.array_equal(other.models, first.models)
+        np.testing.assert_allclose(other.models, first.models, rtol=1e-9)
+        for column in ("average_loss", "disagreement", "model_bytes"):
+            np.testing.assert_allclose(other.rounds[column], first.rounds[column], rtol=1e-12 if exact else 1e-9)
+        np.testing.assert_allclose(other.nodes["average_loss"], first.nodes["average_loss"], rtol=1e-9)
+        assert other.summary["regret"]["static_comparator_loss"] == first.summary["regret"]["static_comparator_loss"]
+
+
+@pytest.mark.parametrize("graph", GRAPHS)
+def test_every_graph(run_on, graph):
+    sparse = ["topology.probability=0.15"] * (graph == "erdos-renyi")  # Leaves nodes isolated.
+    assert_same([run_on(ranks, *SHORT, f"topology={graph}", *sparse) for ranks in (1, 2, 3, N)])
+
+
+@pytest.mark.parametrize("nodes", [2, 3, 131])
+def test_rings_of_few_and_uneven_nodes(run_on, nodes):
+    results = [run_on(ranks, f"nodes={nodes}", "rounds=30", "data.features=19") for ranks in (1, min(nodes, 4))]
+    assert_same(results)
+    expected = oracle.learn(oracle.synthetic(nodes, 30, 19), [oracle.metropolis(nx.cycle_graph(nodes))])[1][-1]
+    np.testing.assert_allclose(results[1].models, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(("algorithm", "codec"), ALGORITHMS_AND_CODECS)
+def test_every_algorithm_and_codec_also_when_resumed(run_on, algorithm, codec):
+    words = *SHORT, "topology=random-regular", f"algorithm={algorithm}", f"gossip.codec={codec}"
+    whole = [run_on(ranks, *words) for ranks in (1, 3, N)]
+    assert_same(whole, exact=algorithm != "cog")
+    for ranks in (3, 4):
+        stopped = run_on(3, *words, "checkpoint.wall_seconds=1e-9")
+        assert stopped.summary["status"] == "stopped" and 0 < stopped.summary["rounds"] < 45
+        resumed = run_on(ranks, "checkpoint.wall_seconds=null", resume=stopped.folder)
+        assert_same([whole[1], resumed], exact=algorithm != "cog" or ranks == 3)
+        if ranks == 3:
+            assert np.array_equal(resumed.rounds["average_loss"], whole[1].rounds["average_loss"])
+            assert (
+                resumed.summary["communication"]["mpi"]["models"] == whole[1].summary["communication"]["mpi"]["models"]
+            )
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["gossip.persistent=false", "topology=star"],
+        ["gossip.every=3", "topology=one-peer-exponential", "gossip.codec=float16"],
+        ["algorithm=choco", "gossip={codec: quantize, every: 2}"],
+        ["algorithm=push-sum", f"topology={{name: file, directed: true, path: {ROOT}/configs/directed.edges}}"],
+        [f"algorithm={ROOT}/examples/algorithm.py:Momentum", "output.models_every=4"],
+        ["loss=squared", "data.batch=3", "step={schedule: inverse-sqrt, size: 0.05}", "scoring=after-update"],
+        ["data={stream: 'plugins_for_tests:paper_stream', replayable: true, options: {shorter_by: 3}}"],
+    ],
+    ids=lambda words: words[0][:24],
+)
+def test_other_ways_to_run_resumed_on_changing_ranks(run_on, words):
+    whole, result = run_on(1, *SHORT, *words), run_on(N, *SHORT, *words, "checkpoint.wall_seconds=1e-9")
+    for ranks in (2, N, 1, 3, 4, 5, 2):
+        if result.summary["status"] == "stopped":
+            result = run_on(ranks, resume=result.folder)
+    assert_same([whole, result])
+    assert result.history.keys() == whole.history.keys()
+    assert all(np.array_equal(models, whole.history[round]) for round, models in result.history.items())
+
+
+def test_a_standardised_file_and_its_dynamic_regret(run_on, write):
+    words = f"data.path={write('a.csv', oracle.csv_text(*oracle.table(rows=101)))}", "nodes=7", "regret.path_budget=2"
+    results = [run_on(ranks, *words) for ranks in (1, 3, N)]
+    assert_same(results)
+    assert len({result.summary["regret"]["dynamic_comparator_loss"] for result in results}) == 1
+
+
+def test_thousands_of_rounds_of_a_changing_graph(run_on):
+    assert_same([run_on(ranks, "nodes=6", "rounds=5000", "topology=one-peer-exponential") for ranks in (1, N)])
+
+
+def test_the_ledger_counts_each_boundary_model_once_for_each_rank(run_on):
+    result = run_on(3, "nodes=7", "rounds=10", "topology=complete")
+    traffic, totals = result.traffic, result.summary["communication"]
+    models = traffic["purpose"] == "models"
+    pairs = dict(
+        zip(
+            zip(traffic["sender"][models], traffic["receiver"][models], strict=True),
+            traffic["bytes"][models],
+            strict=True,
+        )
+    )
+    assert pairs == {(a, b): 10 * 80 * (3, 2, 2)[a] for a in range(3) for b in range(3) if a != b}
+    assert (totals["model_bytes"], totals["model_messages"], totals["mpi_model_bytes"]) == (33_600, 420, 11_200)
+    without_regret = run_on(3, "nodes=7", "rounds=10", "topology=complete", "regret.static=false").summary[
+        "communication"
+    ]
+    assert without_regret["mpi"]["models"] == totals["mpi"]["models"]
+    assert without_regret["mpi"]["evaluation"]["bytes"] < totals["mpi"]["evaluation"]["bytes"]
+
+
+def test_a_learner_is_the_engines_node(run_on):
+    comm = MPI.COMM_WORLD
+    result = run_on(comm.size, "rounds=30", "topology=star", "algorithm=dog-atc")
+    with dog_mpi.Learner(comm, 10, topology="star", algorithm="dog-atc") as learner:
+        for features, label in zip(*oracle.synthetic(comm.size, 30)[comm.rank], strict=True):
+            learner.learn_one(features, label)
+        assert np.array_equal(learner.model, result.models[comm.rank])
+        assert learner.average_loss == pytest.approx(result.nodes["average_loss"][comm.rank])
+        assert learner.predict_one(features) == result.predict(features, node=comm.rank)[0]
+        learner.skip()
+        np.testing.assert_allclose(
+            learner.model, oracle.metropolis(nx.star_graph(comm.size - 1))[comm.rank] @ result.models
+        )

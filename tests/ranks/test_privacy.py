@@ -1,0 +1,150 @@
+"""Private files, masked sums, and what reaches the wire."""
+
+import io
+import struct
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+from mpi4py import MPI
+from sklearn.datasets import dump_svmlight_file
+
+import dog_mpi
+from dog_mpi.comm.masked import COMPACT, DIGIT_BITS, WIDE, MaskedSum, Tally
+from dog_mpi.comm.team import Team
+
+pytestmark = pytest.mark.mpi(min_size=3)
+WORLD = MPI.COMM_WORLD
+
+
+class Tap:
+    """Passes every call on to the real communicator or request, and copies each buffer that goes with it."""
+
+    def __init__(self, real, log, held=()):
+        self._real, self._log, self._held = real, log, held
+
+    def _copy(self, value):
+        if isinstance(value, list | tuple):
+            for part in value:
+                self._copy(part)
+        elif isinstance(value, np.ndarray | bytes | bytearray):
+            self._log.append(bytes(value))
+
+    def __getattr__(self, name):
+        member = getattr(self._real, name)
+        if not callable(member):
+            return member
+        assert name[0].isupper(), "the lower-case methods pickle, out of this tap's sight"
+
+        def call(*arguments, **options):
+            self._copy([arguments, self._held])
+            result = member(*arguments, **options)
+            if name == "Idup":
+                return Tap(result[0], self._log), result[1]
+            if isinstance(result, MPI.Comm | MPI.Prequest):
+                return Tap(result, self._log, arguments if isinstance(result, MPI.Prequest) else ())
+            return result
+
+        return call
+
+
+def deal(write, features, labels, nodes):
+    for node in range(nodes):
+        write(f"site-{node}.csv", oracle.csv_text(features[node::nodes], labels[node::nodes]))
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_private_files_give_the_single_files_result(run_on, write, ranks):
+    features, signs = oracle.table(rows=83)
+    signs[::4] = -1  # Node 0 sees only the label 1, which is the negative one here.
+    labels = np.where(signs > 0, 2, 1)
+    deal(write, features, labels, 4)
+    single = run_on(1, "nodes=4", f"data.path={write('all.csv', oracle.csv_text(features, labels))}")
+    private = run_on(ranks, "nodes=4", "data.path=site-{node}.csv")
+    np.testing.assert_allclose(private.rounds["average_loss"], single.rounds["average_loss"], rtol=1e-12)
+    assert np.array_equal(private.models, single.models) and private.nodes["samples"].tolist() == [21, 21, 21, 20]
+    assert private.summary["regret"]["static"] == pytest.approx(single.summary["regret"]["static"], rel=1e-12)
+
+
+def test_sites_that_see_only_some_libsvm_indices(run_on, write):
+    features, labels = oracle.table(rows=30, features=6)
+    features[0::3, 3:], features[1::3, 0] = 0, 0
+    for name, rows in {"all": slice(None), **{node: slice(node, None, 3) for node in range(3)}}.items():
+        dump_svmlight_file(features[rows], labels[rows], text := io.BytesIO(), zero_based=True)
+        write(f"{name}.svm", text.getvalue().decode())
+    assert np.array_equal(run_on(3, "data.path={node}.svm").models, run_on(1, "nodes=3", "data.path=all.svm").models)
+
+
+def test_a_rank_opens_only_its_own_file(run_on, write):
+    deal(write, *oracle.table(), WORLD.size)
+    opened = set()
+    sys.addaudithook(
+        lambda event, details: event == "open" and "site-" in str(details[0]) and opened.add(Path(details[0]).name)
+    )
+    run_on(WORLD.size, "data.path=site-{node}.csv")
+    assert opened == {f"site-{WORLD.rank}.csv"}
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_no_planted_value_reaches_mpi(write, standardize):
+    features, labels = oracle.table(rows=10 * WORLD.size)
+    features /= 100
+    deal(write, features, labels, WORLD.size)
+    log, regret = [], {"path_budget": 1, "allow_disclosure": True}
+    config = {
+        "data": {"path": "site-{node}.csv", "standardize": standardize},
+        "regret": regret,
+        "output.models_every": 1,
+    }
+    result = dog_mpi.run(config, comm=Tap(WORLD, log), out="run", progress=False)
+    wire = b"".join(log)
+    assert result.history[3][WORLD.rank].tobytes() in wire  # The tap does see the models.
+    own = features[WORLD.rank :: WORLD.size]
+    scaled = (features - features.mean(axis=0)) / features.std(axis=0, ddof=1)
+    for value in np.concatenate([features.ravel(), scaled.ravel(), own.sum(axis=0), own.max(axis=0)]).tolist():
+        assert struct.pack("d", value)[2:] not in wire and repr(value)[:10].encode() not in wire
+    for value in own.sum(axis=0).tolist():  # As an unmasked fixed-point digit.
+        assert struct.pack("q", int(Fraction(value) / Fraction(WIDE.units[4])) % 2**DIGIT_BITS)[1:6] not in wire
+
+
+def test_a_refusal_that_quotes_a_row_stays_on_its_rank(write):
+    for node in range(WORLD.size):
+        write(f"site-{node}.csv", "x,label\n1,0\n" + ("secret,1\n" if node == 2 else "2,1\n"))
+    log = []
+    with pytest.raises(dog_mpi.InputError, match="node 2.*secret" if WORLD.rank == 2 else "rank 2"):
+        dog_mpi.run({"data.path": "site-{node}.csv"}, comm=Tap(WORLD, log), out="run")
+    assert b"secret" not in b"".join(log)
+
+
+@pytest.mark.parametrize("format", [WIDE, COMPACT])
+def test_masked_sums_are_exact(format):
+    random = np.random.default_rng(0)
+    exponents = random.uniform(np.log10(format.precision) - 1, np.log10(format.limit) - 3, size=300)
+    terms = random.normal(size=(40, 300)) * 10**exponents
+    terms[1, :50] = -terms[0, :50]
+    terms[2:, :50] = 0
+    unit = Fraction(format.precision)
+    expected = [float(sum(round(Fraction(term) / unit) for term in column) * unit) for column in terms.T.tolist()]
+    with Team(WORLD) as team:
+        masked, own = MaskedSum(team), terms[WORLD.rank :: WORLD.size]
+        np.testing.assert_allclose(masked.on_all(Tally(300, format).add(own), "terms"), expected, rtol=5e-16)
+        for wrong in (2 * format.limit, np.nan):
+            own[0, 0] = wrong if WORLD.rank == 1 else 0
+            with pytest.raises(dog_mpi.InputError, match="range of a masked sum"):
+                masked.on_all(Tally(300, format).add(own), "terms")
+
+
+def test_what_leaves_a_rank_is_fresh_noise():
+    log = []
+    with Team(Tap(WORLD, log)) as team:
+        masked = MaskedSum(team)
+        for _ in range(2):
+            assert not masked(np.zeros((1, 2000)), "zeros").any()
+    first, second = (
+        np.frombuffer(message, dtype=np.int64) for message in log if len(message) == 8 * WIDE.digits * 2001
+    )
+    ones = (first[:, None] >> np.arange(DIGIT_BITS) & 1).mean(axis=0)
+    assert np.abs(ones - 0.5).max() < 0.03 and not (first == second).any()

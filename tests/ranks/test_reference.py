@@ -1,0 +1,47 @@
+"""Numbers that others computed."""
+
+import csv
+import json
+from collections import defaultdict
+
+import pytest
+
+pytestmark = pytest.mark.mpi(min_size=5)
+METHODS = {
+    "dog_ring": "topology=ring",
+    "dog_complete": "topology=complete",
+    "local": "algorithm=local",
+    "cog": "algorithm=cog",
+}
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_reference_values(run_on, shared, number):
+    case = json.loads((shared / "reference/values.json").read_text())["cases"][number]
+    words = f"data.path={shared / case['file']}", f"nodes={case['nodes']}", f"rounds={case['rounds']}"
+    words += "data.intercept=false", "step.size=0.1"
+    for name, expected in case["average_loss"].items():
+        summary = run_on(5, *words, METHODS[name]).summary
+        assert summary["average_loss"] == pytest.approx(expected, rel=1e-9)
+        assert summary["regret"]["static_comparator_loss"] == pytest.approx(case["static_comparator_loss"], rel=1e-7)
+    best = case["dynamic_comparator_loss"]
+    found = run_on(4, *words, regret={"path_budget": list(best)}).summary["regret"]["budgets"]
+    for facts, expected in zip(found, best.values(), strict=True):
+        loss, slack = facts["dynamic_comparator_loss"], 1e-6 * expected  # The reference's own accuracy.
+        assert (
+            loss == pytest.approx(expected, rel=1e-4)
+            and loss - facts["dynamic_gap"] - slack <= expected <= loss + slack
+        )
+
+
+def test_the_published_curves(run_on, shared):
+    curves = defaultdict(dict)
+    with (shared / "reference/usenet2_published_curves.csv").open() as file:
+        for row in csv.DictReader(file):
+            curves[row["nodes"], row["topology"]][int(row["round"])] = float(row["average_loss"])
+    protocol = f"step={{size: {10 * 10**0.5}, schedule: inverse-sqrt}}", "scoring=after-update", "regret.static=false"
+    data = {"path": shared / "data/usenet/usenet2.arff", "intercept": False}
+    assert len(curves) == 6
+    for (nodes, topology), points in curves.items():
+        losses = run_on(5, *protocol, nodes=nodes, topology=topology, data=data).rounds["average_loss"]
+        assert [losses[round - 1] for round in points] == pytest.approx(list(points.values()), rel=1e-8)

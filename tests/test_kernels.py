@@ -1,0 +1,102 @@
+import os
+
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse, stats
+
+from dog_mpi import kernels
+from dog_mpi.kernels import definitions
+from dog_mpi.kernels.threefry import threefry
+
+SEEDS, NODES, WIDTHS = st.integers(0, 2**63 - 1), st.integers(1, 150), st.integers(1, 40)
+compiled_only = pytest.mark.skipif(kernels.KERNELS != "compiled", reason="the kernels were not compiled")
+
+
+@pytest.mark.skipif("CI" not in os.environ, reason="only CI is sure to have a compiler")
+def test_the_kernels_are_compiled():
+    assert kernels.KERNELS == "compiled"
+
+
+def test_threefry_gives_random123s_known_answers():
+    counter, key = [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344], (0xA4093822, 0x299F31D0, 0x082EFA98, 0xEC4E6C89)
+    assert threefry(np.array(counter), key).tolist() == [0x59CD1DBB, 0xB8879579, 0x86B5D00C, 0xAC8B6D84]
+    assert threefry(np.zeros(4), (0, 0, 0, 0)).tolist() == [0x9C6CA96A, 0xE17EAE66, 0xFC10ECD4, 0x5256A7D8]
+
+
+def scored(module, models, features, labels, counts):
+    gradient, results = np.empty_like(models), np.empty((2, 2, len(models)))
+    scorer = module.LogisticScorer(models, gradient, 0.01)
+    scorer.load(features, labels, counts, *results)
+    scorer.score(1)
+    return np.column_stack([*results[:, 1], gradient])
+
+
+@compiled_only
+@given(SEEDS, NODES, WIDTHS, st.sampled_from([0, 1e-3, 1, 30, 1e4]))
+def test_scoring_matches_its_definition_in_any_row(seed, nodes, width, scale):
+    random = np.random.default_rng(seed)
+    arrays = (
+        scale * random.normal(size=(nodes, width)),
+        random.normal(size=(nodes, 2, width)),
+        random.choice([-1.0, 1.0], (nodes, 2)),
+        random.integers(1, 4, nodes),
+    )
+    together = scored(kernels, *arrays)
+    np.testing.assert_allclose(together, scored(definitions, *arrays), rtol=1e-12, atol=1e-13 * (1 + scale))
+    for row in {0, nodes // 2, nodes - 1}:
+        assert np.array_equal(together[row], scored(kernels, *(array[row : row + 1] for array in arrays))[0])
+
+
+@given(SEEDS, NODES, WIDTHS)
+def test_mixing_is_a_matrix_product(seed, nodes, width):
+    random = np.random.default_rng(seed)
+    dense = random.random((nodes, nodes + 3)) * (random.random((nodes, nodes + 3)) < 0.2) + np.eye(nodes, nodes + 3)
+    matrix, sent = sparse.csr_array(dense), random.integers(nodes, size=5).astype(np.int32)
+    for module in (kernels, definitions):
+        table, outbox = random.normal(size=(nodes + 3, width)), np.empty((5, width))
+        values, gradient = random.normal(size=(2, nodes, width))
+        expected = dense @ np.vstack([values, table[nodes:]]) - 0.3 * gradient
+        mixer = module.Mixer(table, matrix.indptr.astype(np.int64), matrix.indices, matrix.data, outbox, sent)
+        mixer.publish(values)
+        assert np.array_equal(outbox, values[sent])
+        mixer.mix(values, gradient, 0.3)
+        np.testing.assert_allclose(values, expected, atol=1e-13)
+
+
+def drawn(module, nodes, count, width, first, seed):
+    features, labels = np.empty((len(nodes), count, width)), np.empty((len(nodes), count))
+    drifts = np.sin(np.arange(first, first + count))
+    module.draw_synthetic(features, labels, nodes, np.sin(nodes), drifts, first, seed, 1, 0.3, 2.0)
+    return np.dstack([features, labels])
+
+
+@compiled_only
+@given(SEEDS, st.integers(1, 20), st.integers(1, 20), WIDTHS, st.integers(0, 2**40))
+def test_draws_match_their_definition_and_ignore_their_place(seed, nodes, count, width, first):
+    ids = 7 * np.arange(nodes)
+    whole = drawn(kernels, ids, count, width, first, seed)
+    np.testing.assert_allclose(whole, drawn(definitions, ids, count, width, first, seed), atol=1e-13)
+    assert np.array_equal(whole[-1, -1], drawn(kernels, ids[-1:], 1, width, first + count - 1, seed)[0, 0])
+
+
+def test_the_synthetic_stream_has_the_papers_distribution():
+    rounds = np.arange(1, 20_001)
+    features, labels = oracle.synthetic(3, len(rounds), beta=0.0, variance=4.0)[2]
+    noise = features - (labels + 0.5 * np.sin(rounds))[:, None]
+    assert stats.kstest(noise.ravel() / 2, "norm").pvalue > 0.001
+    assert np.abs(np.corrcoef(np.column_stack([noise, labels]).T) - np.eye(11)).max() < 0.03
+    assert set(labels) == {-1, 1} and abs(labels.mean()) < 0.03
+    adversarial = oracle.synthetic(3, len(rounds), beta=1.0)[2][0]
+    assert stats.kstest(adversarial.ravel() - np.sin(3) + 0.5, "uniform").pvalue > 0.001
+    blended = oracle.synthetic(3, len(rounds), beta=0.3, variance=4.0)[2][0]
+    np.testing.assert_allclose(blended, 0.3 * adversarial + 0.7 * features, atol=1e-14)
+
+
+@compiled_only
+def test_a_kernel_refuses_arrays_of_another_shape():
+    scorer = kernels.LogisticScorer(np.zeros((2, 3)), np.zeros((2, 3)), 0.0)
+    with pytest.raises(ValueError, match="shapes"):
+        scorer.load(np.zeros((2, 1, 4)), np.zeros((2, 1)), np.ones(2, dtype=np.int64), *np.zeros((2, 1, 2)))

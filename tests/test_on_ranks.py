@@ -1,0 +1,17 @@
+import sys
+
+import pytest
+
+from launch import TESTS, mpirun
+
+pytestmark = pytest.mark.launcher
+
+
+@pytest.mark.parametrize(("name", "ranks"), [("layouts", 6), ("privacy", 3), ("reference", 5)])
+def test_on_ranks(name, ranks, request, tmp_path):
+    environment = {"DOG_MPI_ON_RANKS": "1"}
+    if name == "reference":
+        environment["DOG_MPI_TEST_DATA"] = str(request.getfixturevalue("shared"))
+    words = sys.executable, "-m", "pytest", "--with-mpi", "-q", "-s", "-p", "no:cacheprovider", "-p", "no:xdist"
+    job = mpirun(ranks, *words, TESTS / f"ranks/test_{name}.py", env=environment, timeout=230)
+    assert job.stdout.count(" passed") == ranks and "skipped" not in job.stdout

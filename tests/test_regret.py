@@ -1,0 +1,142 @@
+import networkx as nx
+import numpy as np
+import oracle
+import pytest
+
+from dog_mpi import InputError
+from dog_mpi.config.schema import Data
+from dog_mpi.data.synthetic import SyntheticStream
+from dog_mpi.kernels.threefry import Purpose
+
+
+def cvxpy_comparator(streams, budget, loss="logistic", outputs=1):
+    import cvxpy as cp
+
+    rounds, width = len(streams[0][1]), streams[0][0].shape[1]
+    path, terms = cp.Variable((rounds, outputs * width)), []
+    for features, labels in streams:
+        own = path[: len(labels)]
+        scores = cp.vstack(
+            [cp.sum(cp.multiply(own[:, k * width : (k + 1) * width], features), axis=1) for k in range(outputs)]
+        )
+        terms.append(oracle.L2 / 2 * cp.sum_squares(own))
+        if loss == "logistic":
+            terms.append(cp.sum(cp.logistic(-cp.multiply(labels, scores[0]))))
+        elif loss == "squared":
+            terms.append(cp.sum_squares(scores[0] - labels) / 2)
+        else:
+            chosen = np.eye(outputs)[labels.astype(int)].T
+            terms.append(cp.sum(cp.log_sum_exp(scores, axis=0)) - cp.sum(cp.multiply(chosen, scores)))
+    length = cp.sum(cp.norm(path[1:] - path[:-1], axis=1))
+    return cp.Problem(cp.Minimize(sum(terms)), [length <= budget]).solve(solver=cp.CLARABEL, canon_backend="SCIPY")
+
+
+def assert_certified(facts, best):
+    loss, gap = facts["dynamic_comparator_loss"], facts["dynamic_gap"]
+    assert loss - gap - 1e-6 * best <= best <= loss + 1e-6 * best
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_dynamic_comparators_agree_with_cvxpy(run, seed):
+    random = np.random.default_rng(seed)
+    nodes, rounds, features = (int(random.integers(*limits)) for limits in ((1, 6), (2, 25), (1, 12)))
+    result = run(
+        nodes=nodes,
+        rounds=rounds,
+        seed=seed,
+        data={"features": features, "beta": 0.7},
+        regret={"path_budget": [3, 0.1, 500]},
+    )
+    for facts in result.summary["regret"]["budgets"]:
+        assert facts["dynamic_converged"] and facts["dynamic_gap"] <= 1.1e-5 * facts["dynamic_comparator_loss"]
+        assert_certified(
+            facts, cvxpy_comparator(oracle.synthetic(nodes, rounds, features, seed, beta=0.7), facts["path_budget"])
+        )
+    assert result.rounds["dynamic_regret"][-1] == pytest.approx(result.summary["regret"]["dynamic"])
+    assert result.rounds["dynamic_regret_500"][-1] == pytest.approx(result.summary["regret"]["budgets"][2]["dynamic"])
+
+
+@pytest.mark.parametrize(("loss", "outputs", "features"), [("squared", 1, 3), ("softmax", 3, 2), ("softmax", 3, 6)])
+def test_dynamic_comparators_for_other_losses_and_uneven_nodes(run, write, loss, outputs, features):
+    values, labels = oracle.table(32, features)[0], np.random.default_rng(0).integers(3, size=32).astype(float)
+    result = run(
+        "nodes=3",
+        f"data.path={write('a.csv', oracle.csv_text(values, labels))}",
+        f"loss={loss}",
+        "regret.path_budget=2",
+        "step.size=0.05",
+    )
+    assert result.summary["regret"]["dynamic_converged"]
+    assert_certified(result.summary["regret"], cvxpy_comparator(oracle.dealt(values, labels, 3), 2, loss, outputs))
+
+
+def test_an_unfinished_solve_says_so_and_its_gap_still_holds(run):
+    summary = run("nodes=3", "rounds=30", "data.beta=0.7", "regret={path_budget: 20, max_passes: 2}").summary
+    assert not summary["regret"]["dynamic_converged"] and "did not reach its tolerance" in summary["notes"][-1]
+    assert_certified(summary["regret"], cvxpy_comparator(oracle.synthetic(3, 30, beta=0.7), 20))
+
+
+def test_no_budget_is_the_static_case(run):
+    regret = run("nodes=4", "rounds=50", "regret.path_budget=[0, 1e-9]").summary["regret"]
+    assert regret["dynamic"] == regret["static"]
+    assert regret["budgets"][1]["dynamic"] == pytest.approx(regret["static"], rel=1e-6)
+
+
+def test_wide_data_needs_no_hessian(run):
+    regret = run("nodes=3", "rounds=30", "data={features: 140, beta: 0.9}").summary["regret"]
+    best = oracle.static_comparator(oracle.synthetic(3, 30, 140, beta=0.9))[0]
+    assert regret["static_converged"] and regret["static_comparator_loss"] == pytest.approx(best, rel=1e-8)
+
+
+def test_curves_of_regret_and_disagreement(run):
+    result, streams = run("nodes=5", "rounds=100"), oracle.synthetic(5, 100)
+    losses, played = oracle.learn(streams, [oracle.metropolis(nx.cycle_graph(5))])
+    best = oracle.static_comparator(streams)[1]
+    theirs = sum(
+        np.logaddexp(0, -labels * (features @ best)) + oracle.L2 / 2 * best @ best for features, labels in streams
+    )
+    np.testing.assert_allclose(result.rounds["static_regret"], np.cumsum(losses.sum(axis=1) - theirs), atol=1e-4)
+    probed = np.flatnonzero(np.isfinite(result.rounds["disagreement"]))
+    assert (probed + 1).tolist() == [1, 8, 16, 24, 32, 48, 64, 100]
+    np.testing.assert_allclose(
+        result.rounds["disagreement"][probed], np.sqrt(played[probed].var(axis=1).sum(axis=1)), atol=1e-9
+    )
+
+
+def test_the_papers_regret_uses_a_comparator_from_other_draws(run):
+    summary = run("nodes=3", "rounds=60", "data.beta=0.5", "regret={independent_draws: 2, path_budget: 1}").summary
+    fresh = SyntheticStream(Data(features=10, beta=0.5, batch=2), np.arange(3), 0, Purpose.INDEPENDENT_SAMPLES).read(
+        0, 120
+    )
+    best = oracle.static_comparator(list(zip(fresh.features, fresh.labels, strict=True)))[1]
+    loss = (
+        sum(np.logaddexp(0, -y * (a @ best)).sum() for a, y in oracle.synthetic(3, 60, beta=0.5))
+        + 90 * oracle.L2 * best @ best
+    )
+    regret = summary["regret"]
+    assert regret["independent"]["static"] == pytest.approx(summary["total_loss"] - loss, abs=1e-4)
+    assert regret["independent"]["static"] < regret["static"] and regret["independent"]["dynamic"] < regret["dynamic"]
+
+
+def test_the_bound_is_the_papers_formula_and_is_withheld_where_it_does_not_apply(run):
+    summary = run("nodes=5", "rounds=100", "regret.path_budget=2").summary
+    G, sigma, R, L = (summary["regret"]["bound"][name] for name in ("G", "sigma", "R", "L"))
+    C = (L + 1.8 * L**2) / (1 - summary["rho"]) ** 2 + 2 * L
+    expected = 20 * 0.3 * 500 * G**2 + 30 * sigma**2 + C * 500 * 0.09 * G**2 + 5 * (8 * R**0.5 + R) / 0.6
+    assert summary["regret"]["bound"]["value"] == pytest.approx(expected)
+    assert np.sqrt(np.mean([a[0] @ a[0] / 4 for a, _ in oracle.synthetic(5, 1)])) <= G * (1 + 1e-12)
+    assert "rho = 1" in run("nodes=5", "rounds=10", "topology=disconnected").summary["regret"]["bound"]["why_none"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["loss.l2=0"], "needs loss.l2 > 0"),
+        (["data.path=site-{node}.csv"], "allow_disclosure"),
+        (["data.stream=plugins_for_tests:paper_stream"], "allow_disclosure"),
+        (["data.features=5000"], "the limits are"),
+    ],
+)
+def test_dynamic_regret_is_refused_up_front(run, words, message):
+    with pytest.raises(InputError, match=message):
+        run("regret.path_budget=1", *words)

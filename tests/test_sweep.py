@@ -1,0 +1,111 @@
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pandas as pd
+import pytest
+
+from dog_mpi import InputError
+from dog_mpi.experiments.sweep.grid import read_sweep
+from launch import DOG_MPI, cli, finished, only_message, rank_pids, started, wait_until
+
+launcher = pytest.mark.launcher
+TUNED = """
+base: {nodes: 6, rounds: 60}
+grid:
+  data.beta: [0.1, 0.5]
+  algorithm.name: [dog, local]
+seeds: 3
+tune: {steps: [1e-2, 0.3, 10], seeds: 2}
+"""
+
+
+def table(folder):
+    rows = pd.read_csv(f"{folder}/results.csv", float_precision="round_trip")
+    return rows.drop(columns=[name for name in rows if name.startswith(("seconds", "timing"))])
+
+
+@launcher
+def test_a_sweep_is_its_single_runs_and_survives_a_kill(run, write):
+    write("sweep.yaml", TUNED)
+    assert "36 runs needed" in cli(3, "sweep", "sweep.yaml", "--out", "whole").stdout
+    rows = table("whole")
+    assert len(rows) == 12 and set(rows.tuned_on) == {"all rounds of other draws, seeds 1000 1001"}
+    for _, row in rows[rows.seed == 1].iterrows():
+        words = "nodes=6", "rounds=60", f"data.beta={row['data.beta']}", f"algorithm={row['algorithm.name']}"
+        losses = {
+            step: np.mean([run(*words, f"step.size={step}", f"seed={seed}").average_loss for seed in (1000, 1001)])
+            for step in (0.01, 0.3, 10)
+        }
+        assert row.step_size == min(losses, key=losses.get) and row.step_at_edge == (row.step_size != 0.3)
+        assert row.average_loss == run(*words, f"step.size={row.step_size}", "seed=1").average_loss
+    with started(2, *DOG_MPI, "sweep", "sweep.yaml", "--out", "killed") as job:
+        wait_until(lambda: len(list(Path("killed/runs").glob("*"))) > 10)
+        os.kill(rank_pids(job)[1], signal.SIGKILL)
+        assert finished(job).returncode
+    assert "36 runs needed" not in cli(2, "sweep", "sweep.yaml", "--out", "killed").stdout
+    pd.testing.assert_frame_equal(table("killed"), rows)
+    for part in ("1/2", "0/2"):
+        cli(None, "sweep", "sweep.yaml", "--out", "array", "--part", part)
+    pd.testing.assert_frame_equal(table("array"), rows)
+
+
+@launcher
+def test_divergence_is_recorded_and_changed_data_is_run_again(write):
+    write(
+        "sweep.yaml",
+        "base: {nodes: 2, loss: squared}\ngrid: {step.size: [0.1, 1e9], data.path: [a.csv, 'site-{node}.csv']}",
+    )
+    for name in ("a.csv", "site-0.csv", "site-1.csv"):
+        write(name, oracle.csv_text(*oracle.table()))
+    assert "2 done, 2 diverged; 4 runs needed" in cli(2, "sweep", "sweep.yaml", "--out", "out").stdout
+    assert "stopped being finite" in table("out").message[2]
+    assert "0 runs needed" in cli(2, "sweep", "sweep.yaml", "--out", "out").stdout
+    for name in ("a.csv", "site-1.csv"):
+        write(name, oracle.csv_text(*oracle.table(seed=1)))
+    assert "4 runs needed" in cli(2, "sweep", "sweep.yaml", "--out", "out").stdout
+
+
+@launcher
+def test_a_timing_study(write):
+    write("sweep.yaml", "base: {nodes: 8, rounds: 50}\ngrid: {ranks: [1, 2]}\nexclusive: true\nrepeats: 2")
+    cli(2, "sweep", "sweep.yaml", "--out", "out")
+    rows = pd.read_csv("out/results.csv")
+    assert rows[["ranks", "repeat", "mpi_model_bytes"]].values.tolist() == [
+        [1, 0, 0],
+        [1, 1, 0],
+        [2, 0, 16000],
+        [2, 1, 16000],
+    ]
+    assert not rows.timing_shared[:2].any()
+    assert "does not fit this job of 1" in only_message(cli(None, "sweep", "sweep.yaml", "--out", "out", status=2))
+    write("sweep.yaml", "base: {nodes: 8, rounds: 50}\nseeds: 4")
+    cli(2, "sweep", "sweep.yaml", "--out", "side")
+    assert pd.read_csv("side/results.csv").timing_shared.all()
+
+
+def test_a_refused_point_does_not_cost_the_others(write):
+    write("sweep.yaml", "base: {rounds: 5, topology: random-regular}\ngrid: {nodes: [5, 6]}")
+    assert "must be even" in only_message(cli(None, "sweep", "sweep.yaml", "--out", "out", status=2))
+    assert table("out").status.tolist() == ["refused", "done"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("gird: {}", "did you mean 'grid'"),
+        ("nodes: 3", "go under base or grid"),
+        ("grid: {data.bta: [1]}", "did you mean 'data.beta'"),
+        ("grid: {data.beta: 0.3}", r"needs a \[list\]"),
+        ("grid: {data.beta: [0.3, .30]}", "twice"),
+        ("grid: {seed: [1, 2]}", "in `seeds`"),
+        ("seeds: [1]\ntune: {steps: [1], seeds: [1]}", "must differ"),
+        ("grid: {step.size: [1]}\ntune: {steps: [1]}", "is tuned"),
+        ("seeds: many", "seeds"),
+    ],
+)
+def test_a_wrong_sweep_is_explained(write, text, message):
+    with pytest.raises(InputError, match=message):
+        read_sweep(write("sweep.yaml", text), {}, quick=False)
