@@ -6,3 +6,4 @@ import numpy as np
 
 Array = np.ndarray[Any, Any]
 Sparse = Any  # A SciPy CSR array. Workers on dense data never import SciPy.
+Matrix = Any  # Either.

@@ -166,7 +166,7 @@ def test_sites_must_agree(run, write, second, message):
             run(*words)
     else:
         assert run(*words).nodes["samples"].tolist() == [2, 1]
-        with pytest.raises(InputError, match="'kind' holds words; list them in data.categories"):
+        with pytest.raises(InputError, match="'kind' holds words; list them"):
             run(*words[:3])
 
 

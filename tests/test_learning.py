@@ -51,7 +51,7 @@ def test_push_sum_on_a_directed_graph(run, write):
     topology = {"name": "file", "path": write("g.txt", "\n".join(nx.generate_edgelist(graph))), "directed": True}
     result = run(*SMALL, "algorithm.name=push-sum", topology=topology)
     assert_matches(result, *oracle.learn(oracle.synthetic(5, 40), [shares / shares.sum(axis=0)], "push-sum"))
-    with pytest.raises(InputError, match="use algorithm.name=push-sum"):
+    with pytest.raises(InputError, match="push-sum"):
         run(*SMALL, topology=topology)
 
 

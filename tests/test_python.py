@@ -95,5 +95,6 @@ def test_a_curve_of_unknown_length_thins_itself():
 
 
 def test_load_needs_no_mpi(run):
-    program = f"import dog_mpi, sys; print(dog_mpi.load('{run('rounds=5').folder}').predict([[1] * 10]), 'mpi4py' in sys.modules)"
+    folder = run("rounds=5").folder
+    program = f"import dog_mpi, sys; print(dog_mpi.load('{folder}').predict([[1] * 10]), 'mpi4py' in sys.modules)"
     assert mpirun(None, sys.executable, "-c", program).stdout == "[1] False\n"

@@ -196,9 +196,12 @@ def test_missing_values_and_constant_columns(run, write, policy):
 def test_the_public_sets(shared):
     data = shared / "data"
     for name in ("datatest", "datatraining", "datatest2"):
-        expected = pd.read_csv(data / f"occupancy/{name}.txt", float_precision="round_trip")
+        expected = pd.read_csv(data / f"occupancy/{name}.txt", dtype=str)
         features, labels, schema = read(data / f"occupancy/{name}.txt")
-        assert np.array_equal(np.column_stack([features, labels]), expected.iloc[:, 1:]) and "date" in schema.left_out
+        assert (
+            np.array_equal(np.column_stack([features, labels]), expected.iloc[:, 1:].map(float))
+            and "date" in schema.left_out
+        )
     for name in ("usenet1", "usenet2"):
         features, labels, _ = read(data / f"usenet/{name}.arff")
         assert np.array_equal(

@@ -76,10 +76,11 @@ def test_all_figures_are_there_and_names_stay_text(report):
 
 @pytest.mark.skipif(not shutil.which("chromium") and "CI" not in os.environ, reason="Chromium is not installed")
 def test_the_page_loads_in_chromium_with_no_error_and_no_request(report):
-    quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    unwanted = "gpu", "quic", "background-networking", "component-update", "sync"
     flags = [
         "--headless",
-        *quiet.split(),
+        "--no-first-run",
+        *(f"--disable-{name}" for name in unwanted),
         f"--user-data-dir={Path.cwd()}/profile",
         *["--no-sandbox"] * (os.geteuid() == 0),
     ]

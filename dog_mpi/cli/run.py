@@ -25,11 +25,13 @@ def resume(arguments: Namespace) -> int:
     folder = one_path(arguments, required="the run's folder")
 
     def configure() -> Config:
-        from dog_mpi.results import CONFIG
+        from dog_mpi.results import CONFIG, SUMMARY
 
         assert folder is not None
         if not (folder / CONFIG).exists():
             raise InputError(f"{folder} holds no run to resume: it has no {CONFIG}")
+        if (folder / SUMMARY).exists():
+            raise InputError(f"the run in {folder} is finished")
         return _load(folder / CONFIG, arguments)
 
     return _execute(configure, folder, resume=True)

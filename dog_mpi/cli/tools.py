@@ -63,7 +63,7 @@ def project(arguments: Namespace) -> None:
     parameters = result.summary["parameters"]
     if "data.features" in overrides:
         parameters = parameters // result.summary["features"] * overrides["data.features"]
-    ranks, rounds = arguments.ranks or config.nodes, config.rounds or result.summary["rounds"]
+    ranks, rounds = arguments.ranks or config.nodes or 1, config.rounds or result.summary["rounds"]
     projection = project_time(config, ranks, rounds, parameters, latency, bandwidth)
     crowded = " (measured on shared cores)" if fitted and result.summary["timing"]["oversubscribed"] else ""
     lines = [
@@ -108,9 +108,8 @@ def fetch(arguments: Namespace) -> None:
 
     name = str(one_path(arguments, required="a data set's name")).lower()
     if name in fetch.BY_HAND:
-        print(
-            f"Get {name} by hand from {fetch.BY_HAND_PAGE}, unpack it, and save it as {arguments.out / fetch.BY_HAND[name]}"
-        )
+        target = arguments.out / fetch.BY_HAND[name]
+        print(f"Get {name} by hand from {fetch.BY_HAND_PAGE}, unpack it, and save it as {target}")
     elif name in fetch.ARCHIVES:
         print(*fetch.fetch(name, arguments.out, arguments.url, arguments.sha256), sep="\n")
     else:

@@ -50,7 +50,7 @@ class Ledger:
 
     def entries(self, hosts: list[str], gossip: Iterable[tuple[int, int, int, int]]) -> list[Entry]:
         """The whole ledger, given the models' (sender, receiver, bytes, messages)."""
-        rows = [("models", *row) for row in gossip]
+        rows: list[tuple] = [("models", *row) for row in gossip]
         rows += [(*pair, *counts.tolist()) for pair, counts in self._pairs.items()]
         for (purpose, inward), counts in self._rooted.items():
             for rank, amounts in enumerate(counts.T.tolist(), 1):

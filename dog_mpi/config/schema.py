@@ -34,7 +34,7 @@ Graph = Literal[
 CodecName = Literal["none", "float32", "float16", "top-k", "quantize"]
 
 
-class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Section(Struct, kw_only=True, forbid_unknown_fields=True):
     pass
 
 

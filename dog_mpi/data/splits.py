@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from dog_mpi.arrays import Array, Sparse
+from dog_mpi.arrays import Array, Matrix
 from dog_mpi.config.schema import Data
 from dog_mpi.data.labels import MAX_CLASSES
 from dog_mpi.data.spool import Spool
@@ -51,12 +51,12 @@ def _by_cluster(spool: Spool, share: float, nodes: int, random: np.random.Genera
     return owners
 
 
-def _standardizer(sample: Array | Sparse) -> Callable[[Array | Sparse], Array | Sparse]:
+def _standardizer(sample: Matrix) -> Callable[[Matrix], Matrix]:
     from sklearn.preprocessing import StandardScaler
 
     scaler = StandardScaler(with_mean=not sparse.issparse(sample)).fit(sample)
 
-    def standardized(rows: Array | Sparse) -> Array | Sparse:
+    def standardized(rows: Matrix) -> Matrix:
         scaled = scaler.transform(rows)
         if not sparse.issparse(scaled):
             return np.nan_to_num(scaled)

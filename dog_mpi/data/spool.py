@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from dog_mpi.arrays import Array, Sparse
+from dog_mpi.arrays import Array, Matrix, Sparse
 from dog_mpi.config.schema import MAX_NODES, Data
 from dog_mpi.data.readers import open_table
 from dog_mpi.data.readers.table import Chunk, Coder, Table
@@ -77,7 +78,7 @@ class Spool:
             refuse(rows, columns, names, problem)
             refuse(*_find(words, np.isnan), word_names, problem)
         categories = len(self.schema.categories)
-        kept = ~np.isnan(words if policy == "drop" else words[:, categories:]).any(axis=1)
+        kept: Any = ~np.isnan(words if policy == "drop" else words[:, categories:]).any(axis=1)
         if policy == "drop":
             kept[rows] = False
         elif policy == "zero":
@@ -124,7 +125,7 @@ class Spool:
         else:
             self._numbers = np.empty((self.rows, 0))
 
-    def take(self, rows: Array) -> Array | Sparse:
+    def take(self, rows: Array) -> Matrix:
         parts = [self._numbers[rows]]
         for codes, column in zip(self._codes[rows].T, self.schema.categories, strict=True):
             parts.append(np.where(np.isnan(codes)[:, None], np.nan, codes[:, None] == column.hot_levels))
@@ -139,7 +140,7 @@ class Spool:
         return np.split(rows, range(size, len(rows), size))
 
 
-def _find(matrix: Array | Sparse, test: Callable[[Array], Array]) -> tuple[Array, Array]:
+def _find(matrix: Matrix, test: Callable[[Array], Array]) -> tuple[Array, Array]:
     """The rows and columns of the entries that pass the test, in reading order."""
     if not sparse.issparse(matrix):
         return np.divmod(np.flatnonzero(test(matrix)), max(matrix.shape[1], 1))

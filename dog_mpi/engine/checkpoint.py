@@ -7,6 +7,7 @@ checkpoints/round-N/manifest.json  the version, every file's SHA-256, and rank 0
 
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -63,13 +64,13 @@ class Restored(NamedTuple):
 
 def restore(team: Team, run: Path, nodes: Array, state: dict[str, Array]) -> Restored:
     """Fill `state` from the newest whole checkpoint, whatever ranks wrote it. With none, the round is 0."""
-    skipped = []
+    skipped: list[str] = []
     for folder in team.from_root(lambda: _folders(run)):
-        manifest = team.from_root(lambda folder=folder: _manifest(folder))  # type: ignore[misc]
+        manifest = team.from_root(partial(_manifest, folder))
         if manifest is not None and _all_intact(team, folder, manifest["files"]):
             return Restored(manifest["round"], _load(team, folder, manifest, nodes, state), skipped)
         skipped.append(folder.name)
-        team.on_root(lambda folder=folder: shutil.rmtree(folder))  # type: ignore[misc]
+        team.on_root(partial(shutil.rmtree, folder))
     return Restored(0, None, skipped)
 
 

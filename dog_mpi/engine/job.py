@@ -54,7 +54,7 @@ class Job:
 
     def execute(self) -> Ending:
         with ExitStack() as cleanup:
-            cleanup.callback(lambda: self._folder and self._folder.release())
+            cleanup.callback(lambda: self._folder.release() if self._folder else None)
             config, path = self.team.from_root(self._claim)
             if self.on_stall and config.checkpoint.stall_seconds:
                 limit = config.checkpoint.stall_seconds

@@ -88,5 +88,5 @@ def _as_all_reduce(layout: Layout, coded: bool) -> Layout:
 def _edges(network: Network) -> list[tuple[int, int]] | None:
     if sum(network.links) + network.turns[0].shape[0] > 2 * DRAWN_EDGES:
         return None
-    receivers, senders = sum(network.turns).nonzero()
+    receivers, senders = network.union.nonzero()
     return [pair for pair in zip(senders.tolist(), receivers.tolist(), strict=True) if pair[0] != pair[1]]

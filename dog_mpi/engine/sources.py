@@ -73,7 +73,7 @@ class Opener:
 
         team.on_all(check_width)
         stream.width = width
-        marks = sum(crc32(features) for features, _ in stream.first_samples) if stream.replayable else 0
+        marks = sum(crc32(features.tobytes()) for features, _ in stream.first_samples) if stream.replayable else 0
         return Source(stream, reader.labels, fingerprint=[width, int(self._count([marks])[0])])
 
     def _shards(self) -> Source:

@@ -36,6 +36,11 @@ class Network:
         return [int(turn.nnz - np.count_nonzero(turn.diagonal())) for turn in self.turns]
 
     @cached_property
+    def union(self) -> Sparse:
+        """Nonzero wherever any turn is."""
+        return sum(self.turns[1:], self.turns[0])
+
+    @cached_property
     def rho(self) -> float | None:
         return find_rho(self.turns, self.kind == "static", self.lattice)
 
@@ -46,7 +51,7 @@ class Network:
             "kind": self.kind,
             "turns": len(self.turns),
             "degree": {"min": int(degrees.min()), "mean": float(degrees.mean()), "max": int(degrees.max())},
-            "components": int(connected_components(sum(self.turns), connection="weak", return_labels=False)),
+            "components": int(connected_components(self.union, connection="weak", return_labels=False)),
         }
 
     def fingerprint(self) -> str:

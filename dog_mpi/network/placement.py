@@ -14,7 +14,7 @@ def place(network: Network, ranks: int, follow_graph: bool) -> Array:
     blocks = np.repeat(np.arange(ranks, dtype=np.int32), nodes // ranks + (np.arange(ranks) < nodes % ranks))
     if not follow_graph or ranks in (1, nodes):
         return blocks
-    union = sum(network.turns)
+    union = network.union
     orders = [reverse_cuthill_mckee(union, symmetric_mode=network.kind == "static")]
     if network.lattice and len(network.lattice) == 2:
         orders.append(_z_order(network.lattice))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 ASSUMPTIONS = (
     "plain DOG with a constant step on a fixed, doubly stochastic W with rho < 1; convex, L-smooth losses; gradients "
-    "bounded by G with noise bounded by sigma; a domain of squared diameter R; comparators that minimise expected loss. "
-    "G, sigma, L and R are estimated from sampled rounds of this run, so the figure is no guarantee."
+    "bounded by G with noise bounded by sigma; a domain of squared diameter R; comparators that minimise expected "
+    "loss. G, sigma, L and R are estimated from sampled rounds of this run, so the figure is no guarantee."
 )
 
 

@@ -29,8 +29,8 @@ def check_dynamic(problem: Problem) -> None:
     values = problem.rounds * problem.parameters * (sketch_rank(problem) + 20)
     if problem.parameters > MAX_DYNAMIC_PARAMETERS or values > MAX_CURVATURE_VALUES:
         raise InputError(
-            f"regret.path_budget: {problem.rounds:,} rounds of {problem.parameters:,} parameters need {values:,} values "
-            f"on rank 0; the limits are {MAX_CURVATURE_VALUES:,} values and {MAX_DYNAMIC_PARAMETERS:,} parameters"
+            f"regret.path_budget: {problem.rounds:,} rounds of {problem.parameters:,} parameters need {values:,} "
+            f"values on rank 0; the limits are {MAX_CURVATURE_VALUES:,} and {MAX_DYNAMIC_PARAMETERS:,} parameters"
         )
 
 

@@ -45,6 +45,9 @@ class Sums(NamedTuple):
     curvature: Array
 
 
+_ONLY_ON_ROOT = Sums(None, None, np.empty(0), np.empty(0))
+
+
 def _on_all_ranks(method: Callable[..., T]) -> Callable[..., T]:
     """Rank 0's call makes the other ranks, which wait in `lead`, call the method too."""
 
@@ -82,7 +85,7 @@ class Objective:
         return result
 
     @_on_all_ranks
-    def at_model(self, model: Array, curvature: str | None) -> Sums | None:
+    def at_model(self, model: Array, curvature: str | None) -> Sums:
         """Sums over all rounds for one model; the curvature may be the "hessian" or the features' "squares"."""
         p = self.problem
         extra = {"hessian": p.parameters**2, "squares": p.stream.width, None: 0}[curvature]
@@ -90,7 +93,7 @@ class Objective:
         for tiles in p.stream.groups(p.rounds * p.batch, tally.digits.shape[1]):
             tally.add(np.asarray(sum(self._node_sums(tile, model, curvature) for _, tile in tiles)))
         total = self._masked.on_root(tally)
-        return self._with_penalty(total, model) if self._team.is_root else None
+        return self._with_penalty(total, model) if self._team.is_root else _ONLY_ON_ROOT
 
     def _node_sums(self, tile: Tile, model: Array, curvature: str | None) -> Array:
         loss, real = self.problem.loss, tile.real
@@ -111,7 +114,7 @@ class Objective:
         return np.hstack([part.reshape(len(real), -1) for part in parts])
 
     @_on_all_ranks
-    def along_path(self, path: Array, sketch: Array | None) -> Sums | None:
+    def along_path(self, path: Array, sketch: Array | None) -> Sums:
         """Each round's sums for its own model. The curvature is the round's Hessian, times `sketch` if given."""
         p = self.problem
         size = 2 + p.parameters * (1 + (p.parameters if sketch is None else sketch.shape[1]))
@@ -125,7 +128,7 @@ class Objective:
                 block = p.stream.read(first * p.batch, len(models) * p.batch, slice(start, start + group))
                 tally.add(self._round_sums(block, models, sketch))
             totals[first : first + span] = self._masked.on_root(tally).reshape(-1, size)
-        return self._with_penalty(totals, path) if self._team.is_root else None
+        return self._with_penalty(totals, path) if self._team.is_root else _ONLY_ON_ROOT
 
     def _round_sums(self, block: Block, models: Array, sketch: Array | None) -> Array:
         p = self.problem

@@ -18,7 +18,7 @@ class Quantize:
         rows["scale"] = np.abs(values).max(axis=1)
         scales = np.where(rows["scale"] > 0, rows["scale"], 1).astype(float)[:, None]
         draws = uniforms(self._seed, Purpose.ROUNDING, self._nodes, round, np.arange(-(-self._width // 4)))
-        noise = np.stack(draws, axis=2).reshape(len(values), -1)[:, : self._width]
+        noise = np.moveaxis(draws, 0, 2).reshape(len(values), -1)[:, : self._width]
         levels = np.clip(np.floor((values / scales + 1) * (self._top / 2) + noise), 0, self._top).astype(np.uint8)
         bits = np.unpackbits(levels[:, :, None], axis=2, count=self._bits, bitorder="little")
         rows["levels"] = np.packbits(bits.reshape(len(values), -1), axis=1)

@@ -10,7 +10,7 @@ import arff
 import numpy as np
 from scipy import sparse
 
-from dog_mpi.arrays import Array, Sparse
+from dog_mpi.arrays import Array, Matrix, Sparse
 from dog_mpi.config.schema import Data
 from dog_mpi.data.readers.table import CHUNK_VALUES, CellError, Chunk, Coder, Kind, Table, open_file
 from dog_mpi.data.schema import Column
@@ -88,7 +88,7 @@ class ArffTable(Table):
                 done += len(rows)
 
     @staticmethod
-    def _dense(rows: list[Any], numbers: list[int], recoded: dict[int, int]) -> Array:
+    def _dense(rows: list[Any], numbers: list[int], recoded: dict[int, int]) -> Matrix:
         cells = np.array(rows, dtype=object)[:, numbers]
         cells[:, list(recoded)] = 0
         return cells.astype(float)

@@ -132,11 +132,12 @@ class DelimitedTable(ArrowTable):
         wanted = [fields[place + self._offset] for place in places]
         as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted)
         uneven: list[Any] = []
-        parsing = arrow_csv.ParseOptions(
-            delimiter=self._delimiter,
-            newlines_in_values=True,
-            invalid_row_handler=lambda row: uneven.append(row) or "skip",
-        )
+
+        def note(row: Any) -> str:
+            uneven.append(row)
+            return "skip"
+
+        parsing = arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=note)
         done = 0
         with open_file(self.path, self._options.encoding) as file:
             for text in self._texts(file):

@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from dog_mpi.arrays import Array, Sparse
+from dog_mpi.arrays import Array, Matrix
 from dog_mpi.data.schema import Column
 from dog_mpi.data.words import canonical
 from dog_mpi.errors import InputError, listing
@@ -38,7 +38,7 @@ class Kind(Enum):
 class Chunk(NamedTuple):
     """Some rows, with NaN where a value is missing."""
 
-    numbers: Array | Sparse
+    numbers: Matrix
     words: Array  # The categories' codes, the label and the split column.
 
 

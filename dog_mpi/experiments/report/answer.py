@@ -53,7 +53,8 @@ def sentences(study: Study) -> list[str]:
     if not found:
         groups = [(setting, group) for setting in study.settings for group in setting.groups]
         return [
-            f"{_opening(setting, group)} had an average loss of {average_loss(group)}, and sent {in_bytes(model_bytes(group))}."
+            f"{_opening(setting, group)} had an average loss of {average_loss(group)}, "
+            f"and sent {in_bytes(model_bytes(group))}."
             for setting, group in groups[:MOST_SENTENCES]
         ]
     if len(found) > MOST_SENTENCES:
@@ -72,7 +73,8 @@ def _sentence(finding: Finding) -> str:
     size = abs(saved.mean)
     doubt = "no interval from one seed"
     if saved.margin is not None:
-        doubt = f"95% interval {scale * (size - saved.margin):.3g}% to {scale * (size + saved.margin):.3g}%, over {saved.basis}"
+        low, high = scale * (size - saved.margin), scale * (size + saved.margin)
+        doubt = f"95% interval {low:.3g}% to {high:.3g}%, over {saved.basis}"
     nodes = group.runs[0].summary["nodes"]
     return (
         f"{_opening(setting, group)} {change} the average loss by {scale * size:.3g}% ({doubt}), from {alone:.4g} to "
@@ -83,8 +85,8 @@ def _sentence(finding: Finding) -> str:
 def warnings(study: Study) -> list[str]:
     groups = [(setting, group) for setting in study.all_settings.values() for group in setting.all_groups.values()]
     found = [
-        f"{_opening(setting, group)}: {counted(len(group.failures), 'run')} {' or '.join(sorted(set(group.failures)))}, "
-        "and left out of the means."
+        f"{_opening(setting, group)}: {counted(len(group.failures), 'run')} "
+        f"{' or '.join(sorted(set(group.failures)))}, and left out of the means."
         for setting, group in groups
         if group.failures
     ]

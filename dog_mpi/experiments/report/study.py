@@ -104,7 +104,8 @@ def short(key: str) -> str:
 
 def read_studies(folders: list[Path]) -> list[Study]:
     """One for each sweep, and one for all single runs together."""
-    studies, runs = [], []
+    studies: list[Study] = []
+    runs = []
     for folder in dict.fromkeys(folders):
         indices = [folder / INDEX] if (folder / INDEX).exists() else sorted(folder.glob(f"*/{INDEX}"))
         studies += map(_sweep_study, indices)

@@ -178,6 +178,8 @@ class SweepJob:
         from dog_mpi.experiments.sweep.table import write_tables
 
         rows, folders, root = [], [], self._store.root
+        if self._stopped:
+            (self._store.scratch / results.STOPPED).write_text("{}")  # launch/slurm.sh requeues the job on it.
         for sweep in self._sweeps:
             folder = root if len(self._sweeps) == 1 else root / sweep.name
             if written := write_tables(
