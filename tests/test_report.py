@@ -12,8 +12,8 @@ import pytest
 from scipy import stats
 
 from dog_mpi.experiments.report import answer, write_report
-from dog_mpi.experiments.report.statistics import fit_lines
-from dog_mpi.experiments.report.study import read_studies
+from dog_mpi.experiments.report.statistics import fit_lines, loss_saved
+from dog_mpi.experiments.report.study import Group, read_studies
 from launch import cli, only_message
 
 HOSTILE = r"=1+1 <img src=//127.0.0.1:9/x onerror=alert(1)> $\oops$ 5%_&"
@@ -111,6 +111,7 @@ def test_single_runs_are_compared_only_on_the_same_samples(run, write):
     low, high = stats.ttest_1samp(stretches, 0).confidence_interval()
     assert finding.saved == (pytest.approx(stretches.mean()), pytest.approx((high - low) / 2), "10 stretches of rounds")
     other = run(*words, "algorithm=local", "rounds=50")
+    assert loss_saved(Group("dog", [dog]), Group("local", [other])) is None
     assert "cannot be told" in answer.headline(read_studies([dog.folder, other.folder])[0])
 
 

@@ -105,9 +105,16 @@ def test_a_refused_point_does_not_cost_the_others(write):
         ("grid: {seed: [1, 2]}", "in `seeds`"),
         ("seeds: [1]\ntune: {steps: [1], seeds: [1]}", "must differ"),
         ("grid: {step.size: [1]}\ntune: {steps: [1]}", "is tuned"),
+        ("grid: {data.beta: [0.1], method: {a: {data.beta: 0.2}}}", "two axes set data.beta"),
         ("seeds: many", "seeds"),
     ],
 )
 def test_a_wrong_sweep_is_explained(write, text, message):
     with pytest.raises(InputError, match=message):
         read_sweep(write("sweep.yaml", text), {}, quick=False)
+
+
+def test_an_axis_wins_over_a_config_file_that_another_axis_names(write):
+    write("set.yaml", "data: {beta: 0.9, features: 3}")
+    (point,) = read_sweep(write("sweep.yaml", "grid: {data.beta: [0.2], set: {a: set.yaml}}"), {}, quick=False).points
+    assert point.settings == {"data.beta": 0.2, "data.features": 3}

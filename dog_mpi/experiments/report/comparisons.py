@@ -1,6 +1,7 @@
 """Figures that set methods side by side."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,10 @@ from dog_mpi.experiments.report.tables import regret_lines
 MOST_POINTS = 400
 Measure = Callable[[Setting, Group], Estimate | None]
 
+DIFFERENCES = (
+    ("gain", "loss saved by talking (%)", "silent", 1),
+    ("behind", "loss above centralized (%)", "centralized", -1),
+)
 # The file's name, the columns of rounds.csv with their axes' labels, and the caption.
 CURVES = (
     ("loss", "round", "round", "average_loss", "average loss so far", "Average loss up to each round."),
@@ -48,8 +53,8 @@ CURVES = (
         "round",
         "round",
         "disagreement",
-        "RMS distance from the mean model",
-        "How far the nodes' models are apart.",
+        "distance from the mean model",
+        "How far the models are apart: the root mean square over the nodes.",
     ),
 )
 
@@ -57,8 +62,10 @@ CURVES = (
 def comparison_plates(study: Study) -> Iterator[Plate]:
     if sum(len(setting.groups) for setting in study.settings) > 1:
         yield _overview(study, "overview", "average loss", lambda _, group: average_loss(group))
-    if any(setting.with_role("silent") and len(setting.groups) > 1 for setting in study.settings):
-        yield _overview(study, "gain", "loss saved by talking (%)", _percent_saved)
+    for name, label, role, sign in DIFFERENCES:
+        measure = partial(_percent_saved, role, sign)
+        if any(measure(setting, group) for setting in study.settings for group in setting.groups):
+            yield _overview(study, name, label, measure)
     if "ranks" in study.numeric_axes():
         yield _overview(
             study,
@@ -71,12 +78,12 @@ def comparison_plates(study: Study) -> Iterator[Plate]:
         yield from _curves(study, *curve)
 
 
-def _percent_saved(setting: Setting, group: Group) -> Estimate | None:
-    silent = setting.with_role("silent")
-    if silent is None or silent is group or not (saved := loss_saved(group, silent)):
+def _percent_saved(role: str, sign: int, setting: Setting, group: Group) -> Estimate | None:
+    reference = setting.with_role(role)
+    if reference is None or group.role in (role, "silent") or not (saved := loss_saved(group, reference)):
         return None
-    scale = 100 / (abs(average_loss(silent).mean) or 1)
-    return Estimate(scale * saved.mean, saved.margin and scale * saved.margin)
+    scale = 100 / (abs(average_loss(reference).mean) or 1)
+    return Estimate(sign * scale * saved.mean, saved.margin and scale * saved.margin)
 
 
 def _cut(count: int) -> str:
@@ -109,7 +116,7 @@ def _overview(study: Study, name: str, label: str, measure: Measure) -> Plate:
         else:
             own.set(yticks=range(len(ticks)), yticklabels=ticks, ylim=(len(ticks) - 0.5, -0.6))
             own.locator_params(axis="x", nbins=3)
-        if name == "gain":
+        if label.endswith("(%)"):
             (own.axhline if axis else own.axvline)(0, color="#666666", linewidth=0.8)
     if shown:
         add_legend(figure, methods, shown, marked=True)
@@ -164,9 +171,11 @@ def _curves(
         {group.method: band for group in setting.groups if (band := _band(group, x_name, y_name))}
         for setting in settings
     ]
+    titles = [setting.name for setting, own in zip(settings, bands, strict=True) if own]
+    bands = [own for own in bands if own]
     if not any(x.any() for own in bands for x, _, _ in own.values()):
         return
-    figure, axes = panels([setting.name for setting in settings], x_label, y_label)
+    figure, axes = panels(titles, x_label, y_label)
     is_regret = y_name.endswith("regret")
     for own, found in zip(axes, bands, strict=True):
         for method, (x, y, margin) in found.items():

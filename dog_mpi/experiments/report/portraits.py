@@ -58,7 +58,7 @@ def _graph(run: Result, title: str) -> Plate:
             LineCollection(lines, colors="#777777", linewidths=min(1, 20 / (len(lines) + 1) ** 0.5), zorder=1)
         )
     points = np.array([places[node] for node in range(nodes)])
-    dots = axes.scatter(*points.T, c=run.nodes["average_loss"], s=min(60, 3000 / nodes), cmap="viridis", zorder=2)
+    dots = axes.scatter(*points.T, c=run.nodes["average_loss"], s=min(60, 1000 / nodes), cmap="viridis", zorder=2)
     figure.colorbar(dots, label="the node's average loss")
     axes.set_aspect("equal")
     axes.set_axis_off()

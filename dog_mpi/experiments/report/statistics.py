@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from dog_mpi.arrays import Array
-from dog_mpi.experiments.report.study import Group
+from dog_mpi.experiments.report.study import Group, setting_of
 from dog_mpi.results.reading import Result
 
 STRETCHES = 10
@@ -45,8 +45,10 @@ def average_loss(group: Group) -> Estimate:
 
 
 def paired_runs(first: Group, second: Group) -> list[tuple[Result, Result]]:
+    """The runs that saw the same samples."""
     others = second.by_seed()
-    return [(run, others[seed]) for seed, run in first.by_seed().items() if seed in others]
+    pairs = [(run, others[seed]) for seed, run in first.by_seed().items() if seed in others]
+    return [(ours, theirs) for ours, theirs in pairs if setting_of(ours) == setting_of(theirs)]
 
 
 def loss_saved(group: Group, reference: Group) -> Estimate | None:
@@ -72,8 +74,13 @@ def loss_saved(group: Group, reference: Group) -> Estimate | None:
 
 
 def fit_lines(x: Array, ys: Array) -> tuple[Estimate, Estimate, float]:
-    """y = a + b x by least squares for each seed's row of `ys`: a, b, and the R^2 of the mean row."""
-    slopes, intercepts = np.polyfit(x, ys.T, 1)
-    mean = ys.mean(axis=0)
-    unexplained = ((mean - intercepts.mean() - slopes.mean() * x) ** 2).sum()
-    return estimate(intercepts), estimate(slopes), float(1 - unexplained / max(len(x) * mean.var(), 1e-300))
+    """y = a + b x for each seed's row of `ys`: a, b, and the mean row's R^2.
+
+    Points are weighted by their inverse variance over the seeds, or the noisiest would decide the fit.
+    """
+    spread, mean = ys.std(axis=0), ys.mean(axis=0)
+    weights = 1 / spread**2 if len(ys) > 2 and spread.min() > 1e-9 * np.abs(mean).max() else np.ones(len(x))
+    slopes, intercepts = np.polyfit(x, ys.T, 1, w=np.sqrt(weights))
+    unexplained = weights @ (mean - intercepts.mean() - slopes.mean() * x) ** 2
+    total = weights @ (mean - np.average(mean, weights=weights)) ** 2
+    return estimate(intercepts), estimate(slopes), float(1 - unexplained / max(total, 1e-300))

@@ -91,6 +91,12 @@ class Study:
         return lines
 
 
+def setting_of(run: Result) -> dict[str, Any]:
+    """What, with the seed, decides a run's samples and how they are scored."""
+    keys = [name for name in KEYS if name.startswith(SETTING_KEYS) and name not in INCIDENTAL_KEYS]
+    return {name: KEYS[name].value_in(run.config) for name in keys} | {"rounds": run.summary["rounds"]}
+
+
 def name_of(labels: dict[str, Any]) -> str:
     return ", ".join(
         value if isinstance(value, str) and (key not in KEYS or key.endswith(".name")) else f"{short(key)} = {value}"
@@ -123,7 +129,7 @@ def _sweep_study(path: Path) -> Study:
     for row in index["runs"]:
         labels = dict(row["labels"])
         result = Result(path.parent / row["run"]) if row["status"] == "done" else None
-        method = name_of({compare: labels.pop(compare)}) if compare else "run"
+        method = name_of({compare: labels.pop(compare)}) if compare else row["algorithm"]
         group = study.group(labels, method)
         group.step_at_edge = bool(row["step_at_edge"])
         if result:
@@ -138,9 +144,7 @@ def _sweep_study(path: Path) -> Study:
 
 def _study_of_runs(runs: list[Result]) -> Study:
     """What differs in the data makes the settings; what differs in the learning makes the methods."""
-    values = [{name: key.value_in(run.config) for name, key in KEYS.items()} for run in runs]
-    for own, run in zip(values, runs, strict=True):
-        own["rounds"] = run.summary["rounds"]  # A stopped run is not comparable with a whole one.
+    values = [{name: key.value_in(run.config) for name, key in KEYS.items()} | setting_of(run) for run in runs]
     varying = [name for name in KEYS if name not in INCIDENTAL_KEYS and len({repr(own[name]) for own in values}) > 1]
     study = Study(runs[0].folder.resolve().name if len(runs) == 1 else f"{len(runs)} runs")
     for run, own in zip(runs, values, strict=True):

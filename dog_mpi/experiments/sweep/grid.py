@@ -45,6 +45,7 @@ class Value(NamedTuple):
     label: Any
     settings: Settings
     ranks: int | None = None
+    from_files: Settings | None = None  # These give way to what any axis spells out.
 
 
 class Point(NamedTuple):
@@ -93,14 +94,11 @@ def _sweep(path: Path, content: dict[str, Any], overrides: Settings) -> Sweep:
         raise InputError(f"unknown key {key!r}{hint}")
     given = {key: value if key in ("base", "grid", "quick") else untyped(value) for key, value in content.items()}
     file = msgspec.convert({key: value for key, value in given.items() if value is not None}, SweepFile)
-    base: Settings = {}
-    for part in as_list(file.base):
-        if not isinstance(part, str | Mapping):
-            raise InputError(f"base must be config keys or a config file, not {part!r}")
-        base |= read_settings(path.parent / part if isinstance(part, str) else part)
+    base = _combined(as_list(file.base), path.parent)
     axes = dict(_axis(name, values, path.parent) for name, values in _flattened(file.grid))
-    if fixed := overrides.keys() & axes.keys():
-        raise InputError(f"{min(fixed)} is an axis of the grid, so it cannot be overridden")
+    varied = {key for values in axes.values() for value in values for key in value.settings}
+    if fixed := overrides.keys() & varied:
+        raise InputError(f"the grid varies {min(fixed)}, so it cannot be overridden")
     if file.compare is not None and file.compare not in axes:
         raise InputError(f"compare must name an axis of the grid, not {file.compare!r}")
     seeds = _seeds(file.seeds or [(base | overrides).get("seed", 0)], 0)
@@ -109,7 +107,7 @@ def _sweep(path: Path, content: dict[str, Any], overrides: Settings) -> Sweep:
     tuning_seeds = _seeds(tune.seeds, max(FIRST_TUNING_SEED, max(seeds) + 1))
     if steps and set(seeds) & set(tuning_seeds):
         raise InputError("tune.seeds must differ from the seeds that are reported")
-    if steps and "step.size" in axes.keys() | overrides.keys():
+    if steps and "step.size" in varied | overrides.keys():
         raise InputError("step.size is tuned, so it cannot also be an axis or an override")
     repeats = file.repeats or (3 if file.exclusive else 1)
     runs = math.prod(map(len, axes.values())) * (len(seeds) * repeats + len(steps) * len(tuning_seeds))
@@ -150,7 +148,7 @@ def _axis(name: str, values: Any, folder: Path) -> tuple[str, list[Value]]:
     if not values or not isinstance(values, list | Mapping):
         raise InputError(f"grid: {name} needs a [list] of values, or named sets of keys")
     if isinstance(values, Mapping):
-        found = [Value(label, _named_settings(parts, folder)) for label, parts in values.items()]
+        found = [_named_value(label, as_list(parts), folder) for label, parts in values.items()]
     elif name == "ranks":
         ranks = Key("ranks", KEYS["data.batch"].kind, "")
         found = [Value(count, {}, count) for count in map(ranks.read, values)]
@@ -164,9 +162,18 @@ def _axis(name: str, values: Any, folder: Path) -> tuple[str, list[Value]]:
     return name, found
 
 
-def _named_settings(parts: Any, folder: Path) -> Settings:
+def _named_value(label: str, parts: list[Any], folder: Path) -> Value:
+    files = [part for part in parts if isinstance(part, str)]
+    spelled_out = [part for part in parts if part not in files]
+    return Value(label, _combined(spelled_out, folder), from_files=_combined(files, folder))
+
+
+def _combined(parts: list[Any], folder: Path) -> Settings:
+    """Mappings of keys and config files, the later over the earlier."""
     settings: Settings = {}
-    for part in as_list(parts):
+    for part in parts:
+        if not isinstance(part, str | Mapping):
+            raise InputError(f"expected config keys or a config file, not {part!r}")
         settings |= read_settings(folder / part if isinstance(part, str) else part)
     return settings
 
@@ -181,7 +188,12 @@ def _key_value(name: str, value: Any) -> Value:
 def _point(
     axes: dict[str, Any], values: tuple[Value, ...], base: Settings, overrides: Settings, ranks: int | None
 ) -> Point:
-    settings = dict(base)
+    below: Settings = dict(base)
+    settings: Settings = {}
     for value in values:
-        settings, ranks = settings | value.settings, value.ranks or ranks
-    return Point({name: value.label for name, value in zip(axes, values, strict=True)}, settings | overrides, ranks)
+        if clash := [key for key in value.settings if settings.get(key, value.settings[key]) != value.settings[key]]:
+            raise InputError(f"grid: two axes set {clash[0]}, so one of the labels would be untrue")
+        below, settings, ranks = below | (value.from_files or {}), settings | value.settings, value.ranks or ranks
+    return Point(
+        {name: value.label for name, value in zip(axes, values, strict=True)}, below | settings | overrides, ranks
+    )

@@ -57,7 +57,11 @@ def write_tables(folder: Path, sweep: Sweep, cells: list[Cell], store: Store) ->
             }
             measures = {name: _found(outcome, path) for name, path in MEASURES.items() if name not in labels}
             rows.append([*labels.values(), *facts.values(), *measures.values(), *run.values()])
-            index.append({"labels": labels, **facts, **run, "message": outcome.get("message")})
+            index.append(
+                {"labels": labels, "algorithm": task.config.algorithm.name, "message": outcome.get("message")}
+                | facts
+                | run
+            )
     if index:
         folder.mkdir(exist_ok=True)
         write_csv(folder / "results.csv", [*sweep.axes, *facts, *measures, "run"], rows)
