@@ -34,7 +34,7 @@ class Learner:
         self._reader = team.on_all(lambda: LabelReader(self._loss.labels, config.data))
         self._steps = team.on_all(lambda: make_steps(config, team.size, config.rounds, seat.rho))
         self._features, self._outputs = int(features), self._reader.labels.outputs
-        self._algorithm, self._gossip, _ = wire(team, config, seat, self._outputs * self._features)
+        self._algorithm, self._gossip, *_ = wire(team, config, seat, self._outputs * self._features)
         self._gradient = np.zeros_like(self._algorithm.models)
         self._sample, self._target = np.zeros((1, 1, self._features)), np.ones((1, 1))
         self._count, self._scores = np.zeros(1, dtype=np.int64), np.zeros((2, 1, 1))

@@ -66,6 +66,26 @@ def test_mixing_is_a_matrix_product(seed, nodes, width):
         np.testing.assert_allclose(values, expected, atol=1e-13)
 
 
+@given(SEEDS, NODES, WIDTHS)
+def test_a_gradient_left_to_the_mixer_gives_the_same_bits(seed, nodes, width):
+    random = np.random.default_rng(seed)
+    models, gradient, spelled_out, left = random.normal(size=(4, nodes, width))
+    scorer = kernels.LogisticScorer(models, gradient, 0.01)
+    samples = (
+        random.normal(size=(nodes, 2, width)),
+        random.choice([-1.0, 1.0], (nodes, 2)),
+        random.integers(1, 3, nodes),
+    )
+    scorer.load(*samples, *np.empty((2, 2, nodes)))
+    slots = random.permutation(nodes).astype(np.int32)
+    mixer = kernels.Mixer(models.copy(), np.arange(nodes + 1), slots, random.random(nodes), models[:0], slots[:0])
+    scorer.score_for_mixer(1)
+    mixer.mix(left, scorer, 0.3)
+    scorer.score(1)
+    mixer.mix(spelled_out, gradient, 0.3)
+    assert np.array_equal(left, spelled_out)
+
+
 def drawn(module, nodes, count, width, first, seed):
     features, labels = np.empty((len(nodes), count, width)), np.empty((len(nodes), count))
     drifts = np.sin(np.arange(first, first + count))

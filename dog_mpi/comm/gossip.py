@@ -99,6 +99,18 @@ class NeighbourGossip(Gossip):
             self._exchange.close()
 
 
+class SingleNodeGossip(NeighbourGossip):
+    """For a rank's only node, when nothing but `model` is ever sent: it lives in the table and goes out uncopied."""
+
+    @property
+    def model(self) -> Array:
+        return self._own
+
+    def send(self, values: Array) -> Array:
+        self._start()
+        return values
+
+
 class CodedGossip(NeighbourGossip):
     """Encoded values, also between nodes on one rank.
 

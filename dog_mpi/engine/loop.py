@@ -1,6 +1,8 @@
 """The round loop: the loop scores, then the algorithm learns."""
 
+from collections.abc import Callable
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from dog_mpi.data.stream import Block, Stream
 from dog_mpi.engine.probes import Probes
 from dog_mpi.engine.timing import Clock
 from dog_mpi.engine.wiring import Wiring
+from dog_mpi.kernels import LogisticScorer
 from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.scoring import make_scorer
 from dog_mpi.learning.steps import Steps
@@ -27,6 +30,11 @@ class RoundLoop:
         self.models = models = wiring.algorithm.models
         self._gradient = np.zeros_like(models)
         self._scorer = make_scorer(models, self._gradient, config.loss.l2, loss, self._batch)
+        # How a round is scored, and what the algorithm gets as the gradient.
+        self._spelled_out: tuple[Callable[[int], None], Any] = self._scorer.score, self._gradient
+        self._fastest = self._scoring = self._spelled_out
+        if wiring.is_plain and isinstance(self._scorer, LogisticScorer):
+            self._fastest = self._scorer.score_for_mixer, self._scorer
         self._rescorer = None
         if config.scoring == "after-update":
             self._rescorer = make_scorer(models, np.zeros_like(models), config.loss.l2, loss, self._batch)
@@ -73,6 +81,7 @@ class RoundLoop:
         for scorer in filter(None, (self._scorer, self._rescorer)):
             scorer.load(block.features, block.labels, block.counts, *scores)
         ready = perf_counter()
+        self._scoring = self._spelled_out if is_probed else self._fastest
         if is_probed:
             self._probes.before_round()
         self._play_sampling_time(self._steps.between(self.done, end))
@@ -84,8 +93,8 @@ class RoundLoop:
         self.clock.rounds += perf_counter() - ready
 
     def _play(self, first: int, steps: list[float]) -> None:
-        share, score, learn = self._algorithm.share, self._scorer.score, self._algorithm.learn
-        gradient, rescorer = self._gradient, self._rescorer
+        share, learn, rescorer = self._algorithm.share, self._algorithm.learn, self._rescorer
+        score, gradient = self._scoring
         for index, step in enumerate(steps, first):
             self._index = index
             share()
@@ -115,5 +124,5 @@ class RoundLoop:
             report[2] = len(block.counts) * self._batch
         else:
             report[2] = block.real.reshape(-1, rounds, self._batch).sum(axis=(0, 2))
-        self.node_totals[:2] += scores.sum(axis=1)
+        self.node_totals[:2] += scores.sum(axis=1) if rounds > 1 else scores[:, 0]
         self.node_totals[2] += block.counts

@@ -10,6 +10,8 @@ from dog_mpi.comm.masked import COMPACT, MaskedSum, Tally
 from dog_mpi.data.stream import Block
 
 FIRST_GAP = 8  # The mean models of rounds close together would give away the samples between them.
+# A node's term is 1, whether it had a sample, and the squares behind Probe's last four fields; then its model.
+SCALARS = 6
 PENDING_VALUES = 2_000_000
 
 
@@ -28,6 +30,7 @@ class Probes:
     def __init__(self, masked: MaskedSum, models: Array, nodes: int, stride: int, rounds: int | None) -> None:
         self._masked, self._models, self._nodes, self._stride, self._rounds = masked, models, nodes, stride, rounds
         self.last_gradient = np.zeros_like(models)
+        self._terms = np.ones((len(models), SCALARS + models.shape[1]))
         self.records: list[Probe] = []  # On rank 0.
         self._pending: dict[int, Tally] = {}
 
@@ -41,8 +44,7 @@ class Probes:
         return self._rounds if self._rounds and upcoming > self._rounds - FIRST_GAP else upcoming
 
     def before_round(self) -> None:
-        self._model_sum = Tally(self._models.shape[1], COMPACT).add(self._models)
-        self._model_squares = _squares(self._models)
+        self._terms[:, SCALARS:], self._terms[:, 2] = self._models, _squares(self._models)
 
     def after_round(self, round: int, gradient: Array, block: Block) -> None:
         active = block.counts > 0
@@ -50,10 +52,9 @@ class Probes:
         changes = active * _squares(self.last_gradient) / 2 if round > 1 else np.zeros(len(active))
         self.last_gradient[:] = gradient
         samples = active * _squares(block.features[:, 0])
-        terms = np.column_stack(
-            [np.ones(len(active)), active, self._model_squares, _squares(gradient), changes, samples]
-        )
-        self._pending[round] = Tally.joined([Tally(terms.shape[1], COMPACT).add(terms), self._model_sum])
+        for column, values in {1: active, 3: _squares(gradient), 4: changes, 5: samples}.items():
+            self._terms[:, column] = values
+        self._pending[round] = Tally(self._terms.shape[1], COMPACT).add(self._terms)
 
     @property
     def is_full(self) -> bool:
@@ -66,7 +67,7 @@ class Probes:
         totals = self._masked.on_root(Tally.joined(list(self._pending.values())))
         for round, row in zip(self._pending, totals.reshape(len(self._pending), -1), strict=True):
             if len(row) and row[0] == self._nodes:  # Otherwise some node's terms were out of range.
-                mean, square = row[6:] / self._nodes, row[2] / self._nodes
+                mean, square = row[SCALARS:] / self._nodes, row[2] / self._nodes
                 spread = square - mean @ mean
                 spread *= spread > 1e-14 * square + 4 * COMPACT.precision  # Below that, it is rounding.
                 others = np.sqrt(row[3:6] / max(row[1], 1)).tolist()

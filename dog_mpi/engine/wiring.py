@@ -9,11 +9,12 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.codecs import Codec, make_codec
 from dog_mpi.comm.everyone import AllReduce, CodedMean
 from dog_mpi.comm.exchange import Neighbourhood
-from dog_mpi.comm.gossip import CodedGossip, Gossip, NeighbourGossip, ScheduledGossip
+from dog_mpi.comm.gossip import CodedGossip, Gossip, NeighbourGossip, ScheduledGossip, SingleNodeGossip
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.errors import InputError
 from dog_mpi.learning.algorithms import Algorithm, find_algorithm
+from dog_mpi.learning.algorithms.dog import Dog
 from dog_mpi.network.links import Links
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class Wiring(NamedTuple):
     algorithm: Algorithm
     gossip: Gossip
     row_bytes: int  # Of one message.
+    is_plain: bool  # DOG on one graph, exact, in every round: the gradient goes nowhere but to the mixer.
 
 
 def wire(team: Team, config: Config, seat: Seat, parameters: int) -> Wiring:
@@ -56,11 +58,16 @@ def wire(team: Team, config: Config, seat: Seat, parameters: int) -> Wiring:
         return kind, options, make_codec(config.gossip, parameters + kind.extra_columns, config.seed, seat.nodes)
 
     kind, options, codec = team.on_all(prepare)
-    gossip = _connect(team, config, seat, kind.talks_to, parameters + kind.extra_columns, codec)
-    return Wiring(kind(np.zeros((len(seat.nodes), parameters)), gossip, **options), gossip, codec.row_bytes)
+    is_plain = kind is Dog and len(seat.turns) == 1 and config.gossip.every == 1 and config.gossip.codec == "none"
+    exact = SingleNodeGossip if is_plain and len(seat.nodes) == 1 else NeighbourGossip
+    gossip = _connect(team, config, seat, kind.talks_to, parameters + kind.extra_columns, codec, exact)
+    models = gossip.model if isinstance(gossip, SingleNodeGossip) else np.zeros((len(seat.nodes), parameters))
+    return Wiring(kind(models, gossip, **options), gossip, codec.row_bytes, is_plain)
 
 
-def _connect(team: Team, config: Config, seat: Seat, talks_to: str, width: int, codec: Codec) -> Gossip:
+def _connect(
+    team: Team, config: Config, seat: Seat, talks_to: str, width: int, codec: Codec, exact: type[NeighbourGossip]
+) -> Gossip:
     assert config.nodes is not None
     is_exact = config.gossip.codec == "none"
     if talks_to == "nobody":
@@ -70,7 +77,7 @@ def _connect(team: Team, config: Config, seat: Seat, talks_to: str, width: int, 
     turns: list[Gossip] = []
     for links in seat.turns:
         others = Neighbourhood(team, links, config.gossip.persistent) if team.size > 1 else None
-        turns.append(NeighbourGossip(links, width, others) if is_exact else CodedGossip(links, width, others, codec))
+        turns.append(exact(links, width, others) if is_exact else CodedGossip(links, width, others, codec))
     if len(turns) == 1 and config.gossip.every == 1:
         return turns[0]
     return ScheduledGossip(turns, Gossip(), config.gossip.every)

@@ -1,6 +1,8 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False, auto_pickle=False
 """The compiled twins of definitions.py. Each checks shapes once and holds its buffers, so a call costs little."""
 
+import numpy as np
+
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
@@ -11,9 +13,10 @@ cdef extern from "loops.h" nogil:
         const double *labels
         const int64_t *counts
         double *gradient
+        double *slopes
         double *losses
         double *qualities
-        Py_ssize_t nodes, rounds, width
+        Py_ssize_t nodes, rounds, width, index
         double l2
 
     ctypedef struct Mixing:
@@ -34,8 +37,8 @@ cdef extern from "loops.h" nogil:
         uint64_t first, seed, purpose
         double beta, deviation
 
-    void score_logistic(const Scoring *, Py_ssize_t)
-    void mix_rows(const Mixing *, double *, const double *, double)
+    void score_logistic(const Scoring *)
+    void mix_rows(const Mixing *, double *, const double *, const Scoring *, double)
     void gather_rows(double *, const double *, const int32_t *, Py_ssize_t, Py_ssize_t)
     void draw_samples(const Drawing *)
     bint add_in_digits(int64_t *, const double *, Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, double)
@@ -70,12 +73,14 @@ cdef class Rows:
 
 cdef class LogisticScorer:
     cdef Scoring scoring
-    cdef object held, loaded
+    cdef double[:, ::1] gradient
+    cdef double[::1] slopes
+    cdef object models, loaded
 
     def __init__(self, const double[:, ::1] models, double[:, ::1] gradient, double l2):
         require(models.shape[0] == gradient.shape[0] and models.shape[1] == gradient.shape[1])
-        self.held = models, gradient
-        self.scoring.models, self.scoring.gradient, self.scoring.l2 = &models[0, 0], &gradient[0, 0], l2
+        self.models, self.gradient, self.slopes = models, gradient, np.zeros(models.shape[0])
+        self.scoring.models, self.scoring.slopes, self.scoring.l2 = &models[0, 0], &self.slopes[0], l2
         self.scoring.nodes, self.scoring.width = models.shape[0], models.shape[1]
 
     def load(self, const double[:, :, ::1] features, const double[:, ::1] labels, const int64_t[::1] counts,
@@ -88,9 +93,17 @@ cdef class LogisticScorer:
         s.features, s.labels, s.counts, s.rounds = &features[0, 0, 0], &labels[0, 0], &counts[0], features.shape[1]
         s.losses, s.qualities = &losses[0, 0], &qualities[0, 0]
 
-    def score(self, Py_ssize_t index):
+    cdef int run(self, Py_ssize_t index, double *gradient) except -1:
         require(0 <= index < self.scoring.rounds)
-        score_logistic(&self.scoring, index)
+        self.scoring.index, self.scoring.gradient = index, gradient
+        score_logistic(&self.scoring)
+        return 0
+
+    def score(self, Py_ssize_t index):
+        self.run(index, &self.gradient[0, 0])
+
+    def score_for_mixer(self, Py_ssize_t index):
+        self.run(index, NULL)
 
 
 cdef class Mixer:
@@ -118,7 +131,14 @@ cdef class Mixer:
             gather_rows(&self.outbox[0, 0], rows, &self.sent[0], self.sent.shape[0], self.mixing.width)
 
     def mix(self, out, gradient, double step):
-        mix_rows(&self.mixing, self.out.of(out), NULL if gradient is None else self.gradient.of(gradient), step)
+        cdef const Scoring *scored
+        if type(gradient) is LogisticScorer:
+            scored = &(<LogisticScorer>gradient).scoring
+            require(scored.nodes == self.mixing.nodes and scored.width == self.mixing.width)
+            require(scored.index < scored.rounds)
+            mix_rows(&self.mixing, self.out.of(out), NULL, scored, step)
+        else:
+            mix_rows(&self.mixing, self.out.of(out), NULL if gradient is None else self.gradient.of(gradient), NULL, step)
 
 
 def draw_synthetic(double[:, :, ::1] features, double[:, ::1] labels, const int64_t[::1] nodes,

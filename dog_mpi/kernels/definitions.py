@@ -27,6 +27,10 @@ class LogisticScorer:
         self._qualities[index] = real & ((scores > 0) == (y > 0))
         self._gradient[:] = np.where(real[:, None], slopes[:, None] * a + self._l2 * x, 0)
 
+    def score_for_mixer(self, index: int) -> None:
+        """Like `score`, but only a Mixer, handed this scorer as the gradient, gets that. It saves a pass over memory."""
+        self.score(index)
+
 
 class Mixer:
     """Weighted sums over a table whose first rows are the hosted nodes' and whose other rows were received.
@@ -45,7 +49,9 @@ class Mixer:
         self._table[: len(values)] = values
         self._outbox[:] = values[self._sent]
 
-    def mix(self, out: Array, gradient: Array | None, step: float) -> None:
+    def mix(self, out: Array, gradient: Array | LogisticScorer | None, step: float) -> None:
+        if isinstance(gradient, LogisticScorer):
+            gradient = gradient._gradient
         mixed = self._matrix @ self._table
         out[:] = mixed if gradient is None else mixed - step * gradient
 

@@ -32,8 +32,8 @@ INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 typedef struct {
     const double *models, *features, *labels;
     const int64_t *counts;
-    double *gradient, *losses, *qualities;
-    ptrdiff_t nodes, rounds, width;
+    double *gradient, *slopes, *losses, *qualities; /* Without `gradient`, mix_rows forms it from the slopes. */
+    ptrdiff_t nodes, rounds, width, index;
     double l2;
 } Scoring;
 
@@ -54,8 +54,9 @@ INLINE void dot_and_square(const double *a, const double *x, ptrdiff_t width, do
     }
 }
 
-INLINE void score_tile(const Scoring *s, ptrdiff_t index, ptrdiff_t first, ptrdiff_t count, ptrdiff_t width) {
-    double scores[TILE], squares[TILE], labels[TILE], slopes[TILE];
+INLINE void score_tile(const Scoring *s, ptrdiff_t first, ptrdiff_t count, ptrdiff_t width) {
+    const ptrdiff_t index = s->index;
+    double scores[TILE], squares[TILE], labels[TILE], *restrict slopes = s->slopes + first;
     const double l2 = s->l2, *models = s->models + first * width;
     const double *features = s->features + (first * s->rounds + index) * width;
     double *restrict losses = s->losses + index * s->nodes + first;
@@ -71,20 +72,18 @@ INLINE void score_tile(const Scoring *s, ptrdiff_t index, ptrdiff_t first, ptrdi
         qualities[i] = (scores[i] > 0 ? 1.0 : -1.0) == labels[i] ? 1.0 : 0.0;
     }
     for (ptrdiff_t i = 0; i < count; i++) {
+        const int is_real = index < s->counts[first + i];
+        if (!is_real) losses[i] = qualities[i] = 0;
+        if (!s->gradient) continue;
         const double *restrict a = features + i * s->rounds * width, *restrict x = models + i * width;
-        double *restrict gradient = s->gradient + (first + i) * width;
-        if (index < s->counts[first + i]) {
-            for (ptrdiff_t j = 0; j < width; j++) gradient[j] = slopes[i] * a[j] + l2 * x[j];
-        } else {
-            memset(gradient, 0, width * sizeof(double));
-            losses[i] = qualities[i] = 0;
-        }
+        double *restrict gradient = s->gradient + (first + i) * width, slope = slopes[i];
+        for (ptrdiff_t j = 0; j < width; j++) gradient[j] = is_real ? slope * a[j] + l2 * x[j] : 0;
     }
 }
 
-DISPATCHED void score_logistic(const Scoring *s, ptrdiff_t index) {
+DISPATCHED void score_logistic(const Scoring *s) {
     for (ptrdiff_t first = 0; first < s->nodes; first += TILE) {
-#define SCORE(width) score_tile(s, index, first, smaller(TILE, s->nodes - first), width)
+#define SCORE(width) score_tile(s, first, smaller(TILE, s->nodes - first), width)
         switch (s->width) {
             SHORT_CASES(SCORE)
             default: SCORE(s->width);
@@ -104,10 +103,23 @@ typedef struct {
 
 #define LOOKAHEAD 48 /* Edges between a prefetch and its use. */
 
-INLINE void mix_strip(const Mixing *m, ptrdiff_t node, ptrdiff_t column, double *out, const double *gradient,
-                      double step, const int strip) {
+/* A node's gradient: slope * row + l2 * model where there is a model, else the row itself, if any. */
+typedef struct {
+    const double *row, *model;
+    double slope, l2;
+} Gradient;
+
+#define STEP_AND_STORE(AS, sum, at) \
+    do { \
+        if (g.model) sum -= step * (g.slope * AS(g.row + (at)) + g.l2 * AS(g.model + (at))); \
+        else if (g.row) sum -= step * AS(g.row + (at)); \
+        AS(out + (at)) = sum; \
+    } while (0)
+
+INLINE void mix_strip(const Mixing *m, ptrdiff_t node, ptrdiff_t column, double *out, Gradient g, double step,
+                      const int strip) {
     const int quads = strip / 4, has_duo = strip & 2, has_single = strip & 1;
-    const ptrdiff_t width = m->width, at = node * width + column, edges = m->starts[m->nodes];
+    const ptrdiff_t width = m->width, edges = m->starts[m->nodes];
     quad fours[STRIP / 4] = {{0}};
     duo two = {0};
     double one = 0;
@@ -122,21 +134,21 @@ INLINE void mix_strip(const Mixing *m, ptrdiff_t node, ptrdiff_t column, double 
         if (has_duo) two += weight * DUO(row + 4 * quads);
         if (has_single) one += weight * row[strip - 1];
     }
-    if (gradient) {
-        UNROLLED for (int q = 0; q < quads; q++) fours[q] -= step * QUAD(gradient + at + 4 * q);
-        if (has_duo) two -= step * DUO(gradient + at + 4 * quads);
-        if (has_single) one -= step * gradient[at + strip - 1];
-    }
-    UNROLLED for (int q = 0; q < quads; q++) QUAD(out + at + 4 * q) = fours[q];
-    if (has_duo) DUO(out + at + 4 * quads) = two;
-    if (has_single) out[at + strip - 1] = one;
+    UNROLLED for (int q = 0; q < quads; q++) STEP_AND_STORE(QUAD, fours[q], column + 4 * q);
+    if (has_duo) STEP_AND_STORE(DUO, two, column + 4 * quads);
+    if (has_single) STEP_AND_STORE(*, one, column + strip - 1);
 }
 
-DISPATCHED void mix_rows(const Mixing *shared, double *out, const double *gradient, double step) {
-    const Mixing m = *shared; /* A copy, which stores to `out` cannot alias. */
-    for (ptrdiff_t node = 0; node < m.nodes; node++) {
+/* The gradient is an array, or what `scored` left of it, or neither. */
+DISPATCHED void mix_rows(const Mixing *shared, double *out, const double *gradient, const Scoring *scored, double step) {
+    const Mixing m = *shared; /* Copies, which stores to `out` cannot alias. */
+    const Scoring s = scored ? *scored : (Scoring){0};
+    for (ptrdiff_t node = 0; node < m.nodes; node++, out += m.width) {
+        Gradient g = {gradient ? gradient + node * m.width : NULL, NULL, 0, 0};
+        if (scored && s.index < s.counts[node])
+            g = (Gradient){s.features + (node * s.rounds + s.index) * m.width, s.models + node * m.width, s.slopes[node], s.l2};
         ptrdiff_t column = 0;
-#define MIX(strip) mix_strip(&m, node, column, out, gradient, step, strip)
+#define MIX(strip) mix_strip(&m, node, column, out, g, step, strip)
         for (; m.width - column > STRIP; column += STRIP) MIX(STRIP);
         switch (m.width - column) { SHORT_CASES(MIX) }
     }
