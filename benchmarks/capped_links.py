@@ -39,6 +39,4 @@ with tempfile.TemporaryDirectory() as scratch, cluster(HOSTS, Path(scratch)) as 
             result.config, HOSTS, summary["rounds"], summary["parameters"], latency, bandwidth
         ).seconds
         measured = summary["timing"]["mean_seconds"]["waiting"]
-        print(
-            f"{' '.join(words):85} projected {projected:.2f} s, waited {measured:.2f} s: {projected / measured - 1:+.0%}"
-        )
+        print(*words, f"\n  projected {projected:.2f} s, waited {measured:.2f} s: {projected / measured - 1:+.0%}")

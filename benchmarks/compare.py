@@ -66,7 +66,7 @@ def narrow(scratch: Path, repeats: int) -> None:
 
 
 def wide(scratch: Path, repeats: int) -> None:
-    for features, rounds in ((1000, 30_000), (100_000, 500)):
+    for features, rounds in ((1000, 60_000), (100_000, 1500)):
         random, shards = np.random.default_rng(0), scratch / f"shards-{features}"
         values = random.standard_normal((2 * rounds, features), dtype=np.float32) / features**0.5
         np.savez(scratch / "wide.npz", X=values, y=np.sign(values.sum(axis=1)))

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from dog_mpi import results
 from dog_mpi.comm import startup
 from dog_mpi.config import Config
 from dog_mpi.config.load import ConfigSource, load_config
@@ -28,7 +27,10 @@ def run(
 
 def resume(folder: str | Path, *overrides: str, comm: startup.Comm | None = None, progress: bool = True) -> Result:
     """Go on with a stopped or killed run, on any number of ranks."""
-    return _execute(lambda: load_config(Path(folder) / results.CONFIG, overrides), folder, comm, progress, resume=True)
+    startup.load_mpi()
+    from dog_mpi.engine.folder import saved_config
+
+    return _execute(lambda: saved_config(Path(folder), overrides), folder, comm, progress, resume=True)
 
 
 def _execute(

@@ -5,10 +5,13 @@ import itertools
 import numpy as np
 
 
-def drifting(node, seed, speed=0.002):
-    """Endless samples for one node, labelled by a rule that turns slowly. `seed` and `nodes` are optional."""
-    random = np.random.default_rng([seed, node])
-    for time in itertools.count():
+def drifting(node, seed, start, speed=0.002):
+    """Endless samples for one node, labelled by a rule that turns slowly.
+
+    `seed`, `nodes` and `start` (the samples used before a checkpoint) are passed only if the function names them.
+    """
+    random = np.random.default_rng([seed, node, start])
+    for time in itertools.count(start):
         features = random.normal(size=2)
         rule = np.array([np.cos(speed * time), np.sin(speed * time)])
         yield features, features @ rule > 0

@@ -13,9 +13,9 @@ def paper_stream(node, nodes, rounds=40, shorter_by=0):
     yield from list(zip(features, labels, strict=True))[: rounds - shorter_by * node]
 
 
-def goes_wrong(node, how):
+def goes_wrong(node, how, at=50):
     for count in range(10**9):
-        if node == 1 and count == 50:
+        if node == 1 and count == at:
             if how == "raises":
                 raise RuntimeError("the sensor fell off")
             if how == "hangs":

@@ -48,6 +48,8 @@ def test_the_occupancy_config_on_twenty_ranks(shared):
         (["data.path=absent.csv"], "absent.csv: No such file"),
         (["data.path=site-{node}.csv"], "node 1: cannot read"),
         (["absent.yaml"], "absent.yaml"),
+        ([f"data.columns={list(range(99))}", "rounds=0"], "rounds must be"),
+        (["data.stream=plugins_for_tests:goes_wrong", "data.options={how: nan}"], "node 1, sample 51"),
         (["--bogus"], "unrecognized"),
     ],
 )

@@ -33,7 +33,7 @@ def test_a_stuck_stream_is_reported_with_who_waits_for_it():
 
 def test_a_rank_that_works_alone_outside_the_loop_is_no_stall():
     waiting = Statement("a", None, [], stuck=True, place="", waits="everyone")
-    assert verdict({0: waiting._replace(waits=""), 1: waiting}, ranks=2) == []
+    assert verdict({0: waiting._replace(waits="", stuck=False), 1: waiting}, ranks=2) == []
     ring = {
         rank: Statement("a", 7 + rank % 2, [rank - 1, (rank + 1) % 4], True, "", "neighbours") for rank in (1, 2, 3)
     }
@@ -94,3 +94,28 @@ def test_a_stop_during_the_comparators_loses_no_round(run):
     stopped = run("rounds=3", *STOP_SOON)
     assert (stopped.summary["status"], stopped.summary["rounds"]) == ("stopped", 3)
     assert dog_mpi.resume(stopped.folder).summary["regret"]["static"] == run("rounds=3").summary["regret"]["static"]
+
+
+def test_a_folder_that_never_held_a_run_is_not_resumed(write):
+    Path("models").mkdir()
+    mine = write("models/mine.pt", "weights"), write("config.yaml", "rounds: 5")
+    with pytest.raises(dog_mpi.InputError, match=r"would overwrite; choose another --out$"):
+        dog_mpi.run("config.yaml", out=".")
+    with pytest.raises(dog_mpi.InputError, match="no run to resume"):
+        dog_mpi.resume(".")
+    assert [path.read_text() for path in mine] == ["weights", "rounds: 5"]
+
+
+def test_a_resume_cannot_change_the_theorys_step_or_repeat_a_stream(run):
+    folder = run("nodes=4", "step={schedule: theory, G: 1, sigma: 1, R: 1}", *STOP_SOON).folder
+    with pytest.raises(dog_mpi.InputError, match="step size has changed"):
+        dog_mpi.resume(folder, "regret.path_budget=10")
+    with pytest.raises(dog_mpi.InputError, match="may repeat its samples"):
+        dog_mpi.resume(run("data.stream=plugins_for_tests:paper_stream", *STOP_SOON).folder)
+
+
+@launcher
+def test_a_source_that_never_starts_is_reported():
+    words = "data.stream=plugins_for_tests:goes_wrong", "data.options={how: hangs, at: 0}", "checkpoint.stall_seconds=2"
+    job = cli(2, *words, status=None, timeout=60)
+    assert job.returncode and "is stuck in goes_wrong" in job.stderr

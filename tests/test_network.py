@@ -158,3 +158,8 @@ def test_push_sums_weight_neither_vanishes_nor_grows_on_any_directed_graph(write
     assert np.array_equal(weights > 0, nx.to_numpy_array(graph).T + np.eye(7) > 0)
     settled = np.linalg.matrix_power(weights, 10_000).sum(axis=1)
     assert settled.min() > 0.01 and settled.max() < 14
+
+
+def test_graphs_that_take_turns_share_one_numbering(write):
+    paths = [str(write("a.txt", "1 2\n3 4\n")), str(write("b.txt", "2 3\n"))]
+    assert build_network(Topology(name="file", path=paths), 4, 0).turns[1].diagonal().tolist() == [1, 0.5, 0.5, 1]

@@ -88,7 +88,7 @@ def test_a_curve_of_unknown_length_thins_itself():
 
     curve, losses = Curve(stride=1), np.random.default_rng(0).random(45_001)
     for block in np.array_split(losses, 50):
-        curve.extend(np.array([block, block, np.ones(len(block))]), 1.0, 0, 0)
+        curve.extend(np.array([block, np.ones(len(block))]), 1.0, 0, 0)
     table = curve.table()
     assert table["round"].tolist() == [*range(8, 45_001, 8), 45_001]
     np.testing.assert_allclose(table["total_loss"], losses.cumsum()[table["round"].astype(int) - 1])

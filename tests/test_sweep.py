@@ -118,3 +118,23 @@ def test_an_axis_wins_over_a_config_file_that_another_axis_names(write):
     write("set.yaml", "data: {beta: 0.9, features: 3}")
     (point,) = read_sweep(write("sweep.yaml", "grid: {data.beta: [0.2], set: {a: set.yaml}}"), {}, quick=False).points
     assert point.settings == {"data.beta": 0.2, "data.features": 3}
+
+
+def test_a_refused_tuning_run_is_not_taken_for_a_bad_step(write):
+    write("a.csv", oracle.csv_text(*oracle.table()))
+    write(
+        "sweep.yaml",
+        "base: {nodes: 4, data.path: a.csv}\ngrid: {algorithm: [dog]}\ntune: {steps: [0.1, 1], rounds: 99}",
+    )
+    assert "lasts for 15 rounds" in only_message(cli(None, "sweep", "sweep.yaml", "--out", "out", status=2))
+    assert table("out")[["algorithm.name", "status"]].values.tolist() == [["dog", "refused"]]
+
+
+@launcher
+def test_a_frozen_rank_ends_a_sweep(write):
+    write("sweep.yaml", "base: {nodes: 2, rounds: 5, checkpoint.stall_seconds: 2}\nseeds: 60")
+    with started(2, *DOG_MPI, "sweep", "sweep.yaml", "--out", "out") as process:
+        wait_until(lambda: any(Path("out/runs").glob("*")))
+        os.kill(rank_pids(process)[1], signal.SIGSTOP)
+        job = finished(process, timeout=60)
+    assert job.returncode and "rank 1 does not answer" in job.stderr

@@ -1,5 +1,6 @@
 """The command line: the only code that prints errors, exits or aborts."""
 
+import gc
 import sys
 import time
 from importlib import import_module
@@ -27,6 +28,8 @@ def _status_of(words: list[str]) -> int:
         arguments = parse(words)
         if arguments is None or (arguments.command not in MPI_COMMANDS and startup.launched_as()[2]):
             return 0  # Under a launcher, one process does the work of a serial command.
+        if arguments.command in MPI_COMMANDS:
+            gc.disable()  # Until the imports are done: see joined_team.
         module, function = arguments.handler.split(":")
         return getattr(import_module(f"dog_mpi.cli.{module}"), function)(arguments) or 0
     except JobError as error:

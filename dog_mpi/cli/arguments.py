@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import argparse
+import os
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -72,9 +73,13 @@ def parse(words: list[str]) -> argparse.Namespace | None:
     if words and not is_named and words[0].isalpha() and not Path(words[0]).exists():
         raise InputError(f"{words[0]!r} is no command and no file{suggestion(words[0], COMMANDS)}")
     arguments = parser.parse_intermixed_args(words[is_named:], argparse.Namespace(command=command, handler=handler))
-    arguments.overrides = [word for word in arguments.words if "=" in word and not Path(word).exists()]
+    arguments.overrides = [word for word in arguments.words if "=" in word and not _exists(word)]
     arguments.paths = [Path(word) for word in arguments.words if word not in arguments.overrides]
     return arguments
+
+
+def _exists(word: str) -> bool:
+    return os.path.exists(word)  # noqa: PTH110 - Path.exists raises for a word that is too long to be a name
 
 
 def one_path(arguments: argparse.Namespace, required: str | None = None) -> Path | None:

@@ -1,5 +1,6 @@
 """`run` and `resume`."""
 
+import gc
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +11,7 @@ from dog_mpi.cli.arguments import one_path
 from dog_mpi.comm import startup
 from dog_mpi.config import Config
 from dog_mpi.engine.stopping import Signals
-from dog_mpi.errors import EXIT_STOPPED, InputError
+from dog_mpi.errors import EXIT_STOPPED
 
 if TYPE_CHECKING:
     from dog_mpi.comm.team import Team
@@ -25,14 +26,10 @@ def resume(arguments: Namespace) -> int:
     folder = one_path(arguments, required="the run's folder")
 
     def configure() -> Config:
-        from dog_mpi.results import CONFIG, SUMMARY
+        from dog_mpi.engine.folder import saved_config
 
         assert folder is not None
-        if not (folder / CONFIG).exists():
-            raise InputError(f"{folder} holds no run to resume: it has no {CONFIG}")
-        if (folder / SUMMARY).exists():
-            raise InputError(f"the run in {folder} is finished")
-        return _load(folder / CONFIG, arguments)
+        return saved_config(folder, arguments.overrides)
 
     return _execute(configure, folder, resume=True)
 
@@ -47,8 +44,11 @@ def joined_team() -> "Team":
     """Starts MPI. Modules that import it can be imported only after this has checked that it is there."""
     with startup.time_limit():
         comm = startup.world(own_process=True)
+        import dog_mpi.engine.job  # noqa: F401 - now, so that no rank waits in a collective for another's imports
         from dog_mpi.comm.team import Team
 
+        gc.freeze()  # Modules are never garbage, and scanning them is a tenth of a worker's start and exit.
+        gc.enable()
         return Team(comm)
 
 

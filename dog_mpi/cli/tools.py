@@ -41,7 +41,7 @@ def _nodes_of_graph(config: Config) -> int:
     from dog_mpi.network.graph_files import node_count, read_drawing
 
     drawings = [read_drawing(path, config.topology.directed) for path in as_list(config.topology.path)]
-    return max((node_count(drawing.names) for drawing in drawings), default=EXAMPLE_NODES)
+    return node_count({name for drawing in drawings for name in drawing.names}) or EXAMPLE_NODES
 
 
 def project(arguments: Namespace) -> None:
@@ -50,7 +50,7 @@ def project(arguments: Namespace) -> None:
 
     result = load(one_path(arguments, required="a run's folder") or "")
     overrides = read_overrides(arguments.overrides)
-    config = config_of(read_settings(result.config) | overrides)
+    config = resolve(config_of(read_settings(result.config) | overrides))
     fitted = result.summary["communication"]["links"] or {}
     latency = fitted.get("latency_seconds") if arguments.latency is None else arguments.latency
     bandwidth = fitted.get("bytes_per_second") if arguments.bandwidth is None else arguments.bandwidth

@@ -15,8 +15,9 @@ from dog_mpi.plugins import is_plugin
 _USED_BY = {
     "data.beta": ("data.source", ["synthetic"]),
     "data.variance": ("data.source", ["synthetic"]),
-    "data.label": ("data.source", ["file"]),
-    "data.split": ("data.source", ["file"]),
+    **{f"data.{key}": ("data.source", ["file"]) for key in ("label", "split", "columns", "drop", "categories")},
+    **{f"data.{key}": ("data.source", ["file", "shards"]) for key in ("standardize", "intercept")},
+    "data.positive": ("data.source", ["file", "shards", "python"]),
     "data.stochastic_share": ("data.split", ["cluster"]),
     "data.alpha": ("data.split", ["dirichlet"]),
     "data.split_column": ("data.split", ["column"]),
@@ -74,6 +75,8 @@ def _resolve_data(data: Data) -> Data:
         raise InputError("data.source=python needs data.stream=module:function")
     if (data.stream and data.path) or (data.source == "synthetic" and source != "synthetic"):
         raise InputError("data.source, data.path and data.stream name different sources; keep one")
+    if source == "shards" and len(data.paths) > 1:
+        raise InputError(f"data.path takes several files, but only one folder of shards such as {data.paths[0]}")
     if data.test and source not in on_disk:
         raise InputError("data.test needs training data from files, whose columns it follows")
     if data.has_node_files and data.split != "round-robin":

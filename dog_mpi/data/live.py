@@ -54,16 +54,26 @@ class LiveStream(Stream):
             self._arguments = {
                 name: context[name] for name in context if name in signature.parameters
             } | options.options
-            signature.bind(0, **self._arguments)
+            self._takes_start = "start" in signature.parameters
+            signature.bind(0, **self._arguments, **self._start_argument(0))
         except TypeError as error:
             raise InputError(
                 f"data.stream must be a function of the node's number and data.options: {error}"
             ) from error
-        self._cursors = [_Cursor(self._samples(node), 0) for node in nodes.tolist()]
+        self._cursors = [_Cursor(self._samples(node, 0), 0) for node in nodes.tolist()]
         self.first_samples = [cursor.ahead[0] for cursor in self._cursors if cursor.fill(1)]
 
-    def _samples(self, node: int) -> Iterator[Sample]:
-        for number, sample in enumerate(self._function(node, **self._arguments), 1):
+    def _start_argument(self, start: int) -> dict[str, int]:
+        return {"start": start} if self._takes_start else {}
+
+    def _samples(self, node: int, start: int) -> Iterator[Sample]:
+        if start and not (self._takes_start or self.replayable):
+            raise InputError(
+                "data.stream cannot go on from a checkpoint, since it may repeat its samples; give the function an "
+                "argument `start`, the number of samples already used"
+            )
+        samples = self._function(node, **self._arguments, **self._start_argument(start))
+        for number, sample in enumerate(islice(samples, 0 if self._takes_start else start, None), start + 1):
             try:
                 features, label = sample
                 checked = checked_features(features, self.width), self._labels.target(label)
@@ -73,11 +83,9 @@ class LiveStream(Stream):
             yield checked
 
     def _cursor(self, row: int, first: int) -> _Cursor:
-        cursor = self._cursors[row]
-        if cursor.position != first and self.replayable:
-            cursor = self._cursors[row] = _Cursor(islice(self._samples(int(self.nodes[row])), first, None), first)
-        cursor.position = first  # After a checkpoint, a live source goes on with whatever it has now.
-        return cursor
+        if self._cursors[row].position != first:
+            self._cursors[row] = _Cursor(self._samples(int(self.nodes[row]), first), first)
+        return self._cursors[row]
 
     def available(self, first: int, count: int) -> int:
         return max(self._cursor(row, first).fill(count) for row in range(len(self.nodes)))

@@ -35,6 +35,8 @@ class Manifest(msgspec.Struct, kw_only=True):
 
 
 def read_manifest(folder: Path) -> Manifest:
+    if not folder.exists():
+        raise InputError(f"{folder} is not on this host; shards and data.cache must be on storage that all ranks share")
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is a folder without {MANIFEST}; name a file, or shards made by `dog-mpi split`")
     try:
@@ -58,7 +60,5 @@ class Shards:
 def _mapped(folder: Path, name: str) -> Array:
     try:
         return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
-    except FileNotFoundError as error:
-        raise InputError(f"{error.filename} is not on this host; data.cache and shards must be shared") from error
-    except (ValueError, EOFError) as error:
+    except (FileNotFoundError, ValueError, EOFError) as error:
         raise InputError(f"{folder / name}.npy is damaged ({error}); delete {folder} and make it again") from error

@@ -73,9 +73,9 @@ class Stream:
         """How many samples of every hosted node can be read at once, with room for so many values."""
         return values // (len(self.nodes) * self.width)
 
-    def available(self, first: int, count: int) -> int | None:
-        """How many of these samples the longest hosted stream has. None where the length was known beforehand."""
-        return None
+    def available(self, first: int, count: int) -> int:
+        """How many of these samples the longest hosted stream has. Asked only where that is not known beforehand."""
+        return count
 
     def tile(self, first: int, count: int, rows: slice) -> Tile:
         return self.read(first, count, rows)

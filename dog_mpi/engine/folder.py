@@ -3,13 +3,14 @@
 import os
 import shutil
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from dog_mpi import results
 from dog_mpi.config import Config
-from dog_mpi.config.load import to_yaml
+from dog_mpi.config.load import load_config, to_yaml
 from dog_mpi.engine.checkpoint import FOLDER as CHECKPOINTS
 from dog_mpi.engine.stopping import STOP_FILE
 from dog_mpi.engine.watchdog import INQUIRY
@@ -17,6 +18,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.files import digest, exclusively, read_versioned, replacing, write_json, writing
 
 LOCK = ".lock"
+MARK = ".dog_mpi-run"  # Only a folder with this is ours to resume, and to delete from.
 IDENTITY = "identity.json"
 OWN_NAMES = (*results.FILES, IDENTITY, CHECKPOINTS)
 # What a resumed run may change.
@@ -29,6 +31,18 @@ FREE_KEYS = (
     "output.measure_links",
     "gossip.persistent",
 )
+
+
+def check_resumable(folder: Path) -> None:
+    if not all((folder / name).exists() for name in (MARK, results.CONFIG)):
+        raise InputError(f"{folder} holds no run to resume")
+    if (folder / results.SUMMARY).exists():
+        raise InputError(f"the run in {folder} is finished")
+
+
+def saved_config(folder: Path, overrides: Iterable[str]) -> Config:
+    check_resumable(folder)
+    return load_config(folder / results.CONFIG, overrides)
 
 
 class RunFolder:
@@ -47,17 +61,19 @@ class RunFolder:
             (self.path / STOP_FILE).unlink(missing_ok=True)
             shutil.rmtree(self.path / INQUIRY, ignore_errors=True)
             if not self._resume:
+                (self.path / MARK).touch()
                 self.write_config(config)
         except OSError as error:
             raise InputError(f"cannot use {self.path} for the results: {error.strerror}") from error
 
     def _refuse_if_taken(self) -> None:
-        if self._resume and (self.path / results.SUMMARY).exists():
-            raise InputError(f"the run in {self.path} is finished")
-        taken = [name for name in OWN_NAMES if (self.path / name).exists()]
-        if taken and not self._resume:
-            advice = "" if results.SUMMARY in taken else f", or go on with `dog-mpi resume {self.path}`"
-            raise InputError(f"{self.path} holds another run ({taken[0]}); choose another --out{advice}")
+        if self._resume:
+            check_resumable(self.path)
+        elif taken := [name for name in OWN_NAMES if (self.path / name).exists()]:
+            is_ours = (self.path / MARK).exists()
+            what = "another run" if is_ours or results.SUMMARY in taken else f"{taken[0]}, which a run would overwrite"
+            advice = f", or go on with `dog-mpi resume {self.path}`" if is_ours and results.SUMMARY not in taken else ""
+            raise InputError(f"{self.path} holds {what}; choose another --out{advice}")
 
     def write_config(self, config: Config) -> None:
         with replacing(self.path / results.CONFIG) as file:
@@ -77,16 +93,16 @@ class RunFolder:
             )
             return
         before = read_versioned(self.path / IDENTITY, results.FORMAT_VERSION)
-        changed = [name for name in identity if before[name] != identity[name]]
-        changed += [f"key {name}" for name, value in before["settings"].items() if settings[name] != value]
+        changed = [f"key {name}" for name, value in before["settings"].items() if settings[name] != value]
+        changed += [name for name in identity if before[name] != identity[name]]
         if changed:
             raise InputError(f"cannot resume {self.path}: the {changed[0]} has changed since the run began")
         self.write_config(config)
 
     def abandon(self) -> None:
-        """Leave no trace of a new run whose input was refused."""
-        if not self._resume:
-            for name in (results.CONFIG, IDENTITY, LOCK):
+        """Leave no trace of a new run that failed before it had anything to keep."""
+        if not self._resume and not any((self.path / name).exists() for name in (CHECKPOINTS, results.HISTORY)):
+            for name in (results.CONFIG, IDENTITY, MARK, LOCK):
                 (self.path / name).unlink(missing_ok=True)
             with suppress(OSError):
                 for folder in self._made:

@@ -19,8 +19,8 @@ from dog_mpi.config import Config
 from dog_mpi.engine.evaluation import Regrets, measure_regret, no_regret, score_held_out
 from dog_mpi.engine.run import Run
 from dog_mpi.engine.stopping import Signals, Timetable
-from dog_mpi.engine.watchdog import Position, Watchdog
-from dog_mpi.errors import InputError, JobError, StoppedError
+from dog_mpi.engine.watchdog import Position, watching
+from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
 from dog_mpi.files import writing
 from dog_mpi.progress import Progress
 
@@ -56,16 +56,15 @@ class Job:
         with ExitStack() as cleanup:
             cleanup.callback(lambda: self._folder.release() if self._folder else None)
             config, path = self.team.from_root(self._claim)
-            if self.on_stall and config.checkpoint.stall_seconds:
-                limit = config.checkpoint.stall_seconds
-                watchdog = Watchdog(path, self.team.rank, self.team.size, limit, self._position, self.on_stall)
-                watchdog.start()
-                cleanup.callback(watchdog.dismiss)
+            limit = config.checkpoint.stall_seconds
+            cleanup.enter_context(watching(path, self.team.rank, self.team.size, limit, self._position, self.on_stall))
             try:
                 ending = self._carry_out(self._set_up(config, path))
             except JobError as error:
                 if error.speaker is not None:  # Otherwise an exchange may be under way, and the job will abort.
                     self._hang_up()
+                    if self._folder and isinstance(error, InputError | DivergedError):
+                        self._folder.abandon()
                 raise
             self._hang_up()
             return ending
@@ -91,16 +90,12 @@ class Job:
 
         def record() -> None:
             assert self._folder and run.layout
-            self._folder.record(run.config, {"data": run.source.fingerprint, "graph": run.layout.fingerprint})
+            marks = {"data": run.source.fingerprint, "graph": run.layout.fingerprint, "step size": run.steps.size}
+            self._folder.record(run.config, marks)
 
-        try:
-            self.team.on_all(check_shared)
-            self._run = run = Run(self.team, config, path)
-            self.team.on_root(record)
-        except InputError:
-            if self._folder:
-                self._folder.abandon()
-            raise
+        self.team.on_all(check_shared)
+        self._run = run = Run(self.team, config, path)
+        self.team.on_root(record)
         if self.resume:
             run.restore()
         return run

@@ -17,6 +17,7 @@ from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.scoring import make_scorer
 from dog_mpi.learning.steps import Steps
 
+Scoring = tuple[Callable[[int], None], Any]  # How a round is scored, and what the algorithm gets as its gradient.
 CHUNK_VALUES = 1 << 16  # Samples are made ready for this many values' worth of rounds at a time.
 
 
@@ -30,9 +31,9 @@ class RoundLoop:
         self.models = models = wiring.algorithm.models
         self._gradient = np.zeros_like(models)
         self._scorer = make_scorer(models, self._gradient, config.loss.l2, loss, self._batch)
-        # How a round is scored, and what the algorithm gets as the gradient.
-        self._spelled_out: tuple[Callable[[int], None], Any] = self._scorer.score, self._gradient
-        self._fastest = self._scoring = self._spelled_out
+        self._spelled_out: Scoring = self._scorer.score, self._gradient
+        self._fastest: Scoring = self._spelled_out
+        self._scoring: Scoring = self._spelled_out
         if wiring.is_plain and isinstance(self._scorer, LogisticScorer):
             self._fastest = self._scorer.score_for_mixer, self._scorer
         self._rescorer = None
@@ -59,8 +60,8 @@ class RoundLoop:
         self._gossip.seek(done)
 
     def run_until(self, until: int) -> Array:
-        """Play the rounds up to `until`. Returns this rank's loss, quality and samples in each."""
-        report, first = np.empty((3, until - self.done)), self.done
+        """Play the rounds up to `until`. Returns this rank's loss and samples in each."""
+        report, first = np.empty((2, until - self.done)), self.done
         with np.errstate(all="ignore"):  # Divergence is caught once a block.
             while self.done < until:
                 probed = self._probes.next_after(self.done)
@@ -119,10 +120,10 @@ class RoundLoop:
 
     def _add_up(self, block: Block, scores: Array, report: Array) -> None:
         rounds = scores.shape[1]
-        report[:2] = scores.sum(axis=2)
+        report[0] = scores[0].sum(axis=1)  # Not the quality: at a model of 0, it would spell out the label.
         if block.counts.min() == rounds * self._batch:
-            report[2] = len(block.counts) * self._batch
+            report[1] = len(block.counts) * self._batch
         else:
-            report[2] = block.real.reshape(-1, rounds, self._batch).sum(axis=(0, 2))
+            report[1] = block.real.reshape(-1, rounds, self._batch).sum(axis=(0, 2))
         self.node_totals[:2] += scores.sum(axis=1) if rounds > 1 else scores[:, 0]
         self.node_totals[2] += block.counts

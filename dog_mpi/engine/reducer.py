@@ -21,7 +21,7 @@ def row_stride(rounds: int | None) -> int:
 class Curve:
     """Rank 0's running totals: at every `stride`-th round, at most MAX_ROWS of them, and at the latest round."""
 
-    COLUMNS = ("round", "total_loss", "total_quality", "samples", "loss", "seconds", "report_bytes", "evaluation_bytes")
+    COLUMNS = ("round", "total_loss", "samples", "loss", "seconds", "report_bytes", "evaluation_bytes")
 
     def __init__(self, stride: int) -> None:
         self.stride = stride
@@ -41,10 +41,10 @@ class Curve:
         chosen = np.append(np.arange(-(done + 1) % self.stride, count, self.stride), count - 1)
         rows = np.empty((len(chosen), len(self.COLUMNS)))
         rows[:, 0] = done + 1 + chosen
-        rows[:, 1:4] = self.latest[1:4] + np.cumsum(report, axis=1)[:, chosen].T
-        rows[:, 4] = report[0, chosen] / np.maximum(report[2, chosen], 1)
-        rows[:, 5] = self["seconds"] + seconds * (chosen + 1) / count
-        rows[:, 6:] = ledger_bytes
+        rows[:, 1:3] = self.latest[1:3] + np.cumsum(report, axis=1)[:, chosen].T
+        rows[:, 3] = report[0, chosen] / np.maximum(report[1, chosen], 1)
+        rows[:, 4] = self["seconds"] + seconds * (chosen + 1) / count
+        rows[:, 5:] = ledger_bytes
         self._rows[self._count : self._count + len(rows) - 1] = rows[:-1]
         self._count, self.latest = self._count + len(rows) - 1, rows[-1]
 

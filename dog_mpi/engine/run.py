@@ -94,7 +94,7 @@ class Run:
                 began = time.perf_counter()
                 verdict = reducer.collect()
                 reducer.post(report, wish)
-                if verdict != Verdict():
+                if verdict != Verdict() or self.config.data.source == "python":  # A stream may fail in any block.
                     verdict = verdict.merged(reducer.collect())
                 loop.clock.reports += time.perf_counter() - began
                 self._obey(verdict, timetable)
@@ -109,13 +109,14 @@ class Run:
     def _block_end(self, length: int) -> int:
         done, batch = self.loop.done, self.config.data.batch
         until = min(done + length, self.config.rounds or NEVER)
-        began = time.perf_counter()
-        available = self.source.stream.available(done * batch, (until - done) * batch)
-        self.loop.clock.data += time.perf_counter() - began
-        if available is None:
+        if self.config.data.source != "python":
             return until
+        began = time.perf_counter()
         with self.team.counting("reports"):  # Only streams of unknown length need this global step.
-            return done + math.ceil(self.team.largest(available) / batch)
+            own = self.team.on_all(lambda: self.source.stream.available(done * batch, (until - done) * batch))
+            available = self.team.largest(own)
+        self.loop.clock.data += time.perf_counter() - began
+        return done + math.ceil(available / batch)
 
     def _obey(self, verdict: Verdict, timetable: Timetable) -> None:
         self._refuse_divergence(verdict)

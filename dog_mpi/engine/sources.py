@@ -1,6 +1,6 @@
 """Opens a run's data on every rank, and has the ranks agree on its shape without sending a sample."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from dog_mpi.config.schema import MAX_FEATURES, Data
 from dog_mpi.data.labels import LabelReader, Labels, choose_labels
 from dog_mpi.data.scaling import Scaling, fit_scaling
 from dog_mpi.data.schema import Schema
+from dog_mpi.data.shards import Shards, read_manifest
 from dog_mpi.data.stream import Stream
 from dog_mpi.errors import InputError, listing, on_every_rank
 from dog_mpi.learning.losses import Loss
@@ -76,11 +77,18 @@ class Opener:
         marks = sum(crc32(features.tobytes()) for features, _ in stream.first_samples) if stream.replayable else 0
         return Source(stream, reader.labels, fingerprint=[width, int(self._count([marks])[0])])
 
-    def _shards(self) -> Source:
-        from dog_mpi.data.shards import Shards
+    def _from_rows_on_root(self, read: Callable[[], Any]) -> Any:
+        """Like `from_root`, except that a refusal, which may quote a row, is not sent."""
+        return self._team.broadcast(self._team.on_all(lambda: read() if self._team.is_root else None))
 
-        folder, manifest = self._team.from_root(lambda: _stage(self._options, self._node_count, self._seed))
-        shards = self._team.on_all(lambda: Shards(folder, manifest))
+    def _staged(self, stage: Callable[[], Path]) -> Shards:
+        """Only the folder's name is sent: the manifest holds labels."""
+        folder = self._from_rows_on_root(stage)
+        return self._team.on_all(lambda: Shards(folder, read_manifest(folder)))
+
+    def _shards(self) -> Source:
+        shards = self._staged(lambda: _stage(self._options, self._node_count, self._seed))
+        manifest = shards.manifest
         source = self._stored(shards, self._nodes, manifest.longest, manifest.labels_seen, manifest.has_missing)
         source.fingerprint, source.dropped_rows = manifest.origin, manifest.dropped_rows
         return source
@@ -92,7 +100,7 @@ class Opener:
         from dog_mpi.data.staging import index_range
 
         team, options = self._team, self._options
-        schema = team.broadcast(team.on_all(lambda: private.first_schema(options) if team.is_root else None))
+        schema = self._from_rows_on_root(lambda: private.first_schema(options))
         # The mapped files outlive their folder, so no copy of private rows is left behind, however the job ends later.
         with TemporaryDirectory(prefix="dog_mpi-") as scratch:
             files = team.on_all(lambda: private.NodeFiles(options, self._nodes, schema, Path(scratch)))
@@ -122,7 +130,7 @@ class Opener:
             low, high = (middle + 1, high) if self._count([own > middle])[0] else (low, middle)
         return low
 
-    def _stored(self, shards: Any, places: Array, length: int, seen: list[float] | None, may_miss: bool) -> Source:
+    def _stored(self, shards: Shards, places: Array, length: int, seen: list[float] | None, may_miss: bool) -> Source:
         from dog_mpi.data.stored import StoredStream
 
         schema, options = shards.manifest.schema, self._options
@@ -145,26 +153,23 @@ class Opener:
             StoredStream(shards, self._nodes, places, labels, scaling), labels, length, None, schema, scaling
         )
         if options.test:
-            folder, manifest = self._team.from_root(lambda: _stage_held_out(options, schema, labels))
-            held_out, first = self._team.on_all(lambda: type(shards)(folder, manifest)), np.zeros(1, dtype=int)
-            source.held_out = StoredStream(held_out, first, first, labels, scaling), manifest.rows
+            held_out, first = self._staged(lambda: _stage_held_out(options, schema, labels)), np.zeros(1, dtype=int)
+            source.held_out = StoredStream(held_out, first, first, labels, scaling), held_out.manifest.rows
         return source
 
 
-def _stage(options: Data, nodes: int, seed: int) -> tuple[Path, Any]:
+def _stage(options: Data, nodes: int, seed: int) -> Path:
     from dog_mpi.data.cache import cached_shards
-    from dog_mpi.data.shards import read_manifest
 
     folder = Path(options.paths[0]) if options.source == "shards" else cached_shards(options, nodes, seed)
     manifest = read_manifest(folder)
     if manifest.nodes != nodes:
         raise InputError(f"{folder} was split for {manifest.nodes} nodes, not {nodes}")
-    return folder, manifest
+    return folder
 
 
-def _stage_held_out(options: Data, schema: Schema, labels: Labels) -> tuple[Path, Any]:
+def _stage_held_out(options: Data, schema: Schema, labels: Labels) -> Path:
     from dog_mpi.data.cache import cached_shards
-    from dog_mpi.data.shards import read_manifest
 
     # A category that training never saw has no weight, but an unknown class cannot be scored.
     categories = [
@@ -177,4 +182,4 @@ def _stage_held_out(options: Data, schema: Schema, labels: Labels) -> tuple[Path
         raise InputError(
             f"data.test has labels that the training data ({listing(labels.classes)}) lacks; see data.classes"
         )
-    return folder, manifest
+    return folder

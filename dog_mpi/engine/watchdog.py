@@ -10,8 +10,8 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ MOST_LINES = 12
 
 class Position(NamedTuple):
     operations: int
-    round: int | None  # None outside the round loop, where a rank may rightly work alone for long.
+    round: int | None  # None outside the round loop.
     neighbours: list[int]
 
 
@@ -36,6 +36,26 @@ class Statement(NamedTuple):
     stuck: bool
     place: str
     waits: str  # "neighbours", "everyone", or "" while it computes or reads.
+
+
+@contextmanager
+def watching(
+    folder: Path,
+    rank: int,
+    ranks: int,
+    limit: float | None,
+    position: Callable[[], Position],
+    end: Callable[[str], None] | None,
+) -> Iterator[None]:
+    """Watches the calling thread, unless there is no limit or no way to end the job."""
+    watchdog = Watchdog(folder, rank, ranks, limit, position, end) if limit and end else None
+    if watchdog:
+        watchdog.start()
+    try:
+        yield
+    finally:
+        if watchdog:
+            watchdog.dismiss()
 
 
 class Watchdog(threading.Thread):
@@ -53,7 +73,8 @@ class Watchdog(threading.Thread):
         self._position, self._end, self._watched = position, end, threading.get_ident()
         self._poll = min(limit / 8, 15.0)
         self._dismissed = threading.Event()
-        self._last, self._moved = position(), time.monotonic()
+        self._last: object = None
+        self._moved = time.monotonic()
 
     def dismiss(self) -> None:
         self._dismissed.set()
@@ -80,10 +101,12 @@ class Watchdog(threading.Thread):
 
     def _statement(self) -> Statement:
         now, position = time.monotonic(), self._position()
-        if position != self._last:
-            self._last, self._moved = position, now
         code = sys._current_frames()[self._watched].f_code
         file = Path(code.co_filename)
+        # Outside the loop, work of any length is progress, and only a blocked call is not.
+        effort = self._cpu_seconds() if position.round is None and str(file.parent) != WIRE else None
+        if (position, effort) != self._last:
+            self._last, self._moved = (position, effort), now
         waits = "neighbours" if file.stem in ("gossip", "exchange") else "everyone"
         return Statement(
             socket.gethostname(),
@@ -93,6 +116,12 @@ class Watchdog(threading.Thread):
             f"{code.co_name} of {file.name}",
             waits if str(file.parent) == WIRE else "",
         )
+
+    def _cpu_seconds(self) -> float:
+        has_clock = hasattr(
+            time, "pthread_getcpuclockid"
+        )  # Without one, a rank outside the loop gets the benefit of the doubt.
+        return time.clock_gettime(time.pthread_getcpuclockid(self._watched)) if has_clock else time.monotonic()
 
     def _testify(self, statement: Statement) -> None:
         with replacing(self._inquiry / f"{self._rank}.json") as file:
@@ -118,13 +147,15 @@ class Watchdog(threading.Thread):
 def verdict(statements: dict[int, Statement], ranks: int) -> list[str]:
     """The lines of a report; none if the job is only slow."""
     silent = [rank for rank in range(ranks) if rank not in statements]
-    busy = [rank for rank, own in sorted(statements.items()) if own.stuck and own.round and not own.waits]
+    busy = [rank for rank, own in sorted(statements.items()) if own.stuck and not own.waits]
     if not silent and not busy and not all(own.stuck and own.waits for own in statements.values()):
         return []
     lines = [f"rank {listing(silent)} does not answer: frozen, dead or cut off"] if silent else []
     for rank in busy:
         own = statements[rank]
-        lines.append(f"rank {rank} on {own.host} is stuck in round {own.round}, in {own.place}")
+        lines.append(
+            f"rank {rank} on {own.host} is stuck {f'in round {own.round}, ' if own.round else ''}in {own.place}"
+        )
     lines = lines or ["every rank waits for another, so a link may be cut"]
     for rank, own in sorted(statements.items(), key=lambda item: (item[1].round or 0, item[0])):
         if own.waits:

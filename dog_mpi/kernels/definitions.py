@@ -28,7 +28,7 @@ class LogisticScorer:
         self._gradient[:] = np.where(real[:, None], slopes[:, None] * a + self._l2 * x, 0)
 
     def score_for_mixer(self, index: int) -> None:
-        """Like `score`, but only a Mixer, handed this scorer as the gradient, gets that. It saves a pass over memory."""
+        """Like `score`, but only a Mixer, handed this scorer as the gradient, gets that: one pass fewer."""
         self.score(index)
 
 

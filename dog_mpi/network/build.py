@@ -12,7 +12,7 @@ from dog_mpi.arrays import Sparse
 from dog_mpi.config.schema import Topology, as_list
 from dog_mpi.errors import InputError
 from dog_mpi.network import weights
-from dog_mpi.network.graph_files import read_graph
+from dog_mpi.network.graph_files import read_graphs
 from dog_mpi.network.graphs import build_graph
 from dog_mpi.network.spectrum import find_rho
 
@@ -75,7 +75,7 @@ def _from_files(topology: Topology, nodes: int) -> Network:
     paths = as_list(topology.path)
     if len(paths) > MAX_TURNS:
         raise InputError(f"topology.path lists {len(paths)} graphs; the limit is {MAX_TURNS}")
-    graphs = [read_graph(path, topology, nodes) for path in paths]
+    graphs = read_graphs(paths, topology, nodes)
     components = weights.strong_components([graph.adjacency for graph in graphs])
     turns = []
     for graph, path in zip(graphs, paths, strict=True):

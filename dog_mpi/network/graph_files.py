@@ -46,9 +46,15 @@ def read_drawing(path: str, directed: bool) -> Drawing:
     return Drawing({name for edge in edges for name in edge[:2]}, edges, directed)
 
 
-def read_graph(path: str, topology: Topology, nodes: int) -> Graph:
-    names, edges, directed = read_drawing(path, topology.directed)
-    number = _numbering(names, nodes, path)
+def read_graphs(paths: list[str], topology: Topology, nodes: int) -> list[Graph]:
+    """A name means the same node in every file."""
+    drawings = [read_drawing(path, topology.directed) for path in paths]
+    number = _numbering({name for drawing in drawings for name in drawing.names}, nodes, " with ".join(paths))
+    return [_graph(drawing, path, number, topology, nodes) for drawing, path in zip(drawings, paths, strict=True)]
+
+
+def _graph(drawing: Drawing, path: str, number: dict[str, int], topology: Topology, nodes: int) -> Graph:
+    _, edges, directed = drawing
     with_weight = sum(edge.weight is not None for edge in edges)
     weighted = topology.weights == "file" or (topology.weights is None and with_weight > 0)
     if weighted and with_weight < len(edges):

@@ -148,3 +148,19 @@ def test_what_leaves_a_rank_is_fresh_noise():
     )
     ones = (first[:, None] >> np.arange(DIGIT_BITS) & 1).mean(axis=0)
     assert np.abs(ones - 0.5).max() < 0.03 and not (first == second).any()
+
+
+def test_a_single_files_targets_and_a_first_rounds_labels_are_not_sent(write):
+    features, labels = oracle.table(rows=4 * WORLD.size)
+    log, path = [], write("a.csv", oracle.csv_text(features, 7775.125 + labels))
+    dog_mpi.run({"data.path": path, "loss": "squared"}, comm=Tap(WORLD, log), out="run", progress=False)
+    assert not any(struct.pack(order, 7776.125) in b"".join(log) for order in ("<d", ">d"))
+    logs = [], []
+    for log, sign in zip(logs, (1, -1), strict=True):
+        deal(write, features, sign * labels, WORLD.size)
+        config = {"data.path": "site-{node}.csv", "algorithm": "local"}
+        dog_mpi.run(config, comm=Tap(WORLD, log), out=f"run{sign}", progress=False)
+    first_reports = [
+        next(sent for sent in log if len(sent) == 64 and sent.endswith(np.ones(4).tobytes())) for log in logs
+    ]
+    assert first_reports[0] == first_reports[1]  # Losses and counts cannot tell the labels from their opposites.

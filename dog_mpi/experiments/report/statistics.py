@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from dog_mpi.arrays import Array
+from dog_mpi.config.schema import Data
 from dog_mpi.experiments.report.study import Group, setting_of
 from dog_mpi.results.reading import Result
 
@@ -60,8 +61,7 @@ def loss_saved(group: Group, reference: Group) -> Estimate | None:
     if not (pairs := paired_runs(group, reference)):
         return None
     over_seeds = estimate(theirs.average_loss - ours.average_loss for ours, theirs in pairs)
-    config = pairs[0][0].config.data
-    if over_seeds.margin is not None and (config.source != "file" or config.split not in ("round-robin", "column")):
+    if over_seeds.margin is not None and _samples_vary(pairs[0][0].config.data, group, reference):
         return over_seeds
     rounds = [(ours.rounds, theirs.rounds) for ours, theirs in pairs]
     if len({len(table["round"]) for pair in rounds for table in pair}) > 1 or len(rounds[0][0]["round"]) < STRETCHES:
@@ -71,6 +71,12 @@ def loss_saved(group: Group, reference: Group) -> Estimate | None:
     ends = np.unique(np.searchsorted(samples, samples[-1] * np.arange(1, STRETCHES + 1) / STRETCHES))
     stretches = np.diff(saved[ends], prepend=0) / np.diff(samples[ends], prepend=0)
     return estimate(stretches, "stretches of rounds")._replace(mean=over_seeds.mean)
+
+
+def _samples_vary(data: Data, *groups: Group) -> bool:
+    if data.source == "python":  # Only its results show whether a stream uses the seed.
+        return all(average_loss(group).margin is not None for group in groups)
+    return data.source == "synthetic" or (data.source == "file" and data.split not in ("round-robin", "column"))
 
 
 def fit_lines(x: Array, ys: Array) -> tuple[Estimate, Estimate, float]:

@@ -154,6 +154,8 @@ def _axis(name: str, values: Any, folder: Path) -> tuple[str, list[Value]]:
         found = [Value(count, {}, count) for count in map(ranks.read, values)]
     else:
         name = spelled(name)
+        if f"{name}.name" in KEYS and not any(isinstance(value, Mapping) for value in values):
+            name += ".name"
         found = [_key_value(name, value) for value in values]
     if name == "seed":
         raise InputError("grid: give the seeds in `seeds`, so that methods are paired on them")

@@ -4,9 +4,11 @@ import importlib
 import inspect
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -29,7 +31,8 @@ from dog_mpi.version import __version__
 NO_REGRET = {"regret.static": False, "regret.path_budget": None, "regret.independent_draws": 0}
 
 
-class Cell(NamedTuple):
+@dataclass
+class Cell:
     """A point of a sweep, checked and ready to run."""
 
     sweep: Sweep
@@ -44,6 +47,7 @@ class Cell(NamedTuple):
         name = digest([decisive, self.inputs, self.ranks, repeat, timed, KERNELS, __version__])
         return Task(name, config, self.ranks, timed, self.sweep.warmup * (repeat == 0) * timed)
 
+    @cached_property
     def tuning_tasks(self) -> dict[float, list[Task]]:
         sweep, changes = self.sweep, dict(NO_REGRET)
         if sweep.tuning_rounds:
@@ -54,11 +58,16 @@ class Cell(NamedTuple):
             for step in steps
         }
 
+    def tuning_obstacle(self, store: Store) -> dict[str, Any] | None:
+        """The outcome of a tuning run that was refused or has not ended. While there is one, no step is the best."""
+        outcomes = (store.outcome(task) for tasks in self.tuning_tasks.values() for task in tasks)
+        return next((outcome for outcome in outcomes if outcome["status"] not in ("done", "diverged")), None)
+
     def tuning_losses(self, store: Store) -> dict[float, float]:
         """Each step's mean loss, which is infinite unless all its runs finished."""
         return {
             step: fmean(store.outcome(task).get("average_loss", math.inf) for task in tasks)
-            for step, tasks in self.tuning_tasks().items()
+            for step, tasks in self.tuning_tasks.items()
         }
 
     def reported_tasks(self, losses: dict[float, float]) -> dict[tuple[int, int], Task]:

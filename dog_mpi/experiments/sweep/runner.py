@@ -3,8 +3,8 @@
 import math
 import shutil
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,8 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config.schema import Checkpoint
 from dog_mpi.engine.job import Job
 from dog_mpi.engine.stopping import STOP_FILE, Signals, Timetable
-from dog_mpi.errors import DivergedError, InputError
+from dog_mpi.engine.watchdog import INQUIRY, Position, watching
+from dog_mpi.errors import DivergedError, InputError, JobError
 from dog_mpi.experiments.sweep.store import FAILURE, Store, Task
 from dog_mpi.files import exclusively, writing
 from dog_mpi.progress import Progress
@@ -55,25 +56,32 @@ class SweepJob:
         self._sweeps: list[Sweep] = []
         self._cells: list[Cell] = []
         self._notes: list[str] = []
-        self._ran, self._stopped = 0, False
+        self._ran, self._stopped, self._is_apart = 0, False, False
 
     def execute(self) -> tuple[bool, Harvest | None]:
         """Whether this part's runs were all tried, and what came of them."""
         team, store = self.team, self._store
-        with ExitStack() as lock:
-            team.on_root(lambda: self._begin(lock))
+        with ExitStack() as cleanup:
+            team.on_root(lambda: self._begin(cleanup))
+            limit = team.from_root(lambda: self._cells[0].config.checkpoint.stall_seconds)
+            cleanup.enter_context(watching(store.scratch, team.rank, team.size, limit, self._position, self.on_stall))
             self._fingerprint_private_files()
             own = self._cells[self.part[0] :: self.part[1]]
             self._phase(
-                "tuning", lambda: [task for cell in own for tasks in cell.tuning_tasks().values() for task in tasks]
+                "tuning", lambda: [task for cell in own for tasks in cell.tuning_tasks.values() for task in tasks]
             )
             self._phase(
                 "sweep",
-                lambda: [task for cell in own for task in cell.reported_tasks(cell.tuning_losses(store)).values()],
+                lambda: [
+                    task
+                    for cell in own
+                    if not cell.tuning_obstacle(store)
+                    for task in cell.reported_tasks(cell.tuning_losses(store)).values()
+                ],
             )
             return not self._stopped, team.on_root(self._tabulate)
 
-    def _begin(self, lock: ExitStack) -> None:
+    def _begin(self, cleanup: ExitStack) -> None:
         from dog_mpi.experiments.sweep.plan import make_cells
 
         self._sweeps, root = self.read(), self._store.root
@@ -86,8 +94,9 @@ class SweepJob:
             self._store.scratch.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot use {root} for the results: {error.strerror}") from error
-        lock.enter_context(exclusively(self._store.scratch / "lock"))
+        cleanup.enter_context(exclusively(self._store.scratch / "lock"))
         (root / STOP_FILE).unlink(missing_ok=True)
+        shutil.rmtree(self._store.scratch / INQUIRY, ignore_errors=True)
         self._store.prepare()
 
     def _fingerprint_private_files(self) -> None:
@@ -103,7 +112,7 @@ class SweepJob:
             marks = team.on_all(partial(summed_marks, options, hosted))
             total = MaskedSum(team)(np.array([[marks]], dtype=float), "checksums")[0]
             if team.is_root:
-                self._cells[place] = private[place]._replace(inputs=[private[place].inputs, total])
+                private[place].inputs.append(total)
 
     def _phase(self, title: str, list_tasks: Callable[[], list[Task]]) -> None:
         def pending() -> list[Task]:
@@ -123,9 +132,24 @@ class SweepJob:
                 groups = 1 if alone else min(team.size // kind[0], len(alike))
                 with team.subgroup(team.rank // kind[0] if team.rank < groups * kind[0] else None) as comm:
                     if comm is not None:
-                        self._work_through(comm, alike, groups > 1, progress, before)
+                        with self._apart():
+                            self._work_through(comm, alike, groups > 1, progress, before)
                 self._stopped = bool(team.largest(self._stopped))
         self._ran += len(tasks)
+
+    @contextmanager
+    def _apart(self) -> Iterator[None]:
+        """While a group works alone, its runs have their own watchdogs, and its errors are news to the other ranks."""
+        self._is_apart = True
+        try:
+            yield
+        except JobError as error:
+            error.speaker = None
+            raise
+        self._is_apart = False
+
+    def _position(self) -> Position:
+        return Position(time.monotonic_ns() if self._is_apart else self.team.operations, None, [])
 
     def _work_through(self, comm: Comm, tasks: list[Task], shared: bool, progress: Progress, before: int) -> None:
         remaining, last_count = iter(tasks), -math.inf
@@ -166,8 +190,10 @@ class SweepJob:
             if error.speaker is None and group.size > 1:
                 raise
             diverged = isinstance(error, DivergedError)
-            if group.rank == (error.speaker or 0):
-                store.record_failure(task, "diverged" if diverged else "refused", str(error))
+            record = partial(store.record_failure, task, "diverged" if diverged else "refused", str(error))
+            is_speaker = group.rank == (error.speaker or 0)
+            group.largest(0)  # Rank 0 may still be clearing the run's folder.
+            group.on_all(writing("the sweep's folder")(record) if is_speaker else lambda: None)
             if not diverged:
                 return
         if not self._stopped:

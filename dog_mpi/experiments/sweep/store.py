@@ -66,6 +66,7 @@ class Store(NamedTuple):
     def record_failure(self, task: Task, status: str, message: str) -> None:
         """Divergence is a result, and is kept. A refusal is tried again by the next job."""
         folder = self.workplace(task) if status == "diverged" else self._claim(task)
+        folder.mkdir(exist_ok=True)
         write_json(folder / FAILURE, {"format_version": FORMAT_VERSION, "status": status, "message": message})
 
     def outcome(self, task: Task) -> dict[str, Any]:

@@ -39,11 +39,12 @@ def write_tables(folder: Path, sweep: Sweep, cells: list[Cell], store: Store) ->
     """Returns the index's rows."""
     index, rows, tuning = [], [], []
     for cell in cells:
-        labels, losses = cell.point.labels, cell.tuning_losses(store)
+        labels, obstacle = cell.point.labels, cell.tuning_obstacle(store)
+        losses = {} if obstacle else cell.tuning_losses(store)
         tuning += [[*labels.values(), step, loss if loss < math.inf else None] for step, loss in losses.items()]
         for (seed, repeat), task in cell.reported_tasks(losses).items():
-            outcome = store.outcome(task)
-            step = outcome.get("step_size", task.config.step.size)
+            outcome = obstacle or store.outcome(task)
+            step = outcome.get("step_size", None if obstacle else task.config.step.size)
             facts = {
                 "seed": seed,
                 "repeat": repeat,

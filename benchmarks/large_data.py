@@ -1,0 +1,62 @@
+"""Time and memory on large files, which are generated in a temporary folder (5 GB).
+
+python benchmarks/large_data.py
+"""
+
+import io
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import dog_mpi, execute
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
+
+PIECE_ROWS = 250_000
+
+
+def susy_like(scratch: Path) -> None:
+    """Label first, 18 features, 19 digits each. One piece is repeated, since formatting numbers is slow."""
+    random, piece = np.random.default_rng(0), io.BytesIO()
+    features = random.normal(size=(PIECE_ROWS, 18))
+    np.savetxt(
+        piece, np.column_stack([features.sum(axis=1) + random.normal(size=PIECE_ROWS) > 0, features]), delimiter=","
+    )
+    for rows in (500_000, 5_000_000):
+        path, shards = scratch / "susy.csv", scratch / f"shards-{rows}"
+        with path.open("wb") as file:
+            file.writelines([piece.getvalue()] * (rows // PIECE_ROWS))
+        _, pandas_seconds, *_ = execute(
+            None, sys.executable, "-c", f"import pandas; pandas.read_csv('{path}', header=None)"
+        )
+        words = f"data.path={path}", "data.label=0", "data.split=cluster", "nodes=64", "--out", shards
+        _, seconds, peaks, _ = execute(None, sys.executable, "-m", "dog_mpi", "split", *words, watch=True)
+        print(
+            f"{rows:,} rows: split in {seconds:.1f} s ({seconds / pandas_seconds:.2f}x pandas), {max(peaks) / 1e6:,.0f} MB"
+        )
+        run = dog_mpi(2, f"data.path={shards}", "step.size=0.03", watch=True)
+        print(
+            f"  a run on 2 ranks: {run.wall:.1f} s, a rank's private memory {max(run.private_peaks) / 1e6:.0f} MB",
+            flush=True,
+        )
+
+
+def wide_libsvm(scratch: Path) -> None:
+    random = np.random.default_rng(0)
+    matrix = sparse.csr_matrix(sparse.random_array((20_000, 50_000), density=0.001, rng=random))
+    dump_svmlight_file(
+        matrix, np.sign(matrix @ random.normal(size=50_000)), str(scratch / "wide.svm"), zero_based=False
+    )
+    run = dog_mpi(
+        2, f"data.path={scratch}/wide.svm", f"data.cache={scratch}", "nodes=20", "step.size=0.001", watch=True
+    )
+    passes = run.summary["regret"]["static_passes"]
+    print(
+        f"LIBSVM, 20,000 x 50,000, on 2 ranks: {run.wall:.0f} s ({passes} passes), {sum(run.peaks) / 1e6:.0f} MB in all"
+    )
+
+
+with tempfile.TemporaryDirectory() as folder:
+    wide_libsvm(Path(folder))
+    susy_like(Path(folder))

@@ -1,0 +1,21 @@
+# Loss against bytes for the ways to talk less; docs/communication.md has the table.
+title: Loss against bytes
+optional_data: true
+base: {regret.static: false}
+grid:
+  set:
+    synthetic: {nodes: 64}
+    spam: spam.yaml
+  method:
+    local: {algorithm: local}
+    dog: {}
+    float16: {gossip.codec: float16}
+    one-peer: {topology: one-peer-exponential}
+    every 20: {gossip.every: 20}
+    float16, every 5: {gossip: {codec: float16, every: 5}}
+    choco, top-k: {algorithm: {name: choco, consensus: 0.5}, gossip.codec: top-k}
+    choco, 4 bits: {algorithm: {name: choco, consensus: 1}, gossip: {codec: quantize, bits: 4}}
+    one-peer, float16, every 3: {topology: one-peer-exponential, gossip: {codec: float16, every: 3}}
+    frugal: frugal.yaml
+seeds: 5
+tune: {steps: [0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5, 1], seeds: 1}
