@@ -101,6 +101,7 @@ def test_placement_follows_the_graph(write):
         "0 1\n1 2\n2 3\n",
         "\ufeffSource,Target\r\n1,2\r\n2,3\r\n\r\n3,4\r\n4,3\r\n",
         "# a path\nsite1;site2\nSite2;site3\nsite3;site10\n",
+        "type,target,source\nx,1.0,0.000e+00\nx,2,1\nx,3,2\n",
         "0 1 {}\n1 2 {}\n2 3 {}\n3 3 {}\n",
         "\n".join(nx.generate_graphml(nx.path_graph(4))),
     ],

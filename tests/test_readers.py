@@ -53,6 +53,7 @@ SAME_AS_CLEAN = {
     "semicolons and decimal commas": "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,,\n"),
     "spaces and case": CLEAN.replace(",", " , ").replace("label", "LABEL").replace("3 , 1e3 , red", "3 , 1E3 , Red"),
+    "full stops and full-width letters": CLEAN.replace("20,red", "20,\uff52ed."),
     "quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters in rows only": CLEAN.replace("\n", ",\n").replace("label,", "label"),
@@ -169,6 +170,7 @@ def test_sparse_arff_leaves_out_the_first_value(write):
         (1, 2, []),
         ("False", "TRUE", []),
         ("no", " Yes", []),
+        ("<=50K", ">50K.", []),
         ("well", "ill", ["data.positive=ILL"]),
     ],
 )

@@ -1,6 +1,7 @@
 """The command line: the only code that prints errors, exits or aborts."""
 
 import gc
+import io
 import sys
 import time
 from importlib import import_module
@@ -15,6 +16,8 @@ EXIT_INTERRUPTED = 130
 
 def main(words: list[str] | None = None) -> int:
     startup.limit_threads()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A column's name may not fit the locale.
     status = _status_of(sys.argv[1:] if words is None else words)
     sys.stdout.flush()
     startup.finalize()

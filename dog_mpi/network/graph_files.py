@@ -15,7 +15,7 @@ from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError
 from dog_mpi.network.graphs import Graph
 
-HEADERS = {("source", "target"), ("from", "to"), ("src", "dst"), ("node1", "node2"), ("sender", "receiver")}
+HEADERS = (("source", "target"), ("from", "to"), ("src", "dst"), ("node1", "node2"), ("sender", "receiver"))
 
 
 class Edge(NamedTuple):
@@ -89,17 +89,33 @@ def _numbering(names: set[str], nodes: int, path: str) -> dict[str, int]:
 
 
 def _edge_list(path: str) -> Iterator[Edge]:
+    columns: list[int] = []  # Where a header has put the sender, the receiver and perhaps the weight.
     for number, line in enumerate(Path(path).read_text(encoding="utf-8-sig").splitlines(), 1):
-        # The second pattern is how networkx writes an edge's attributes.
-        line = re.sub(r"\{(?:.*'weight': ([^,}]+))?.*\}", r"\1", line.partition("#")[0]).strip()
-        delimiter = next((mark for mark in ";\t," if mark in line), " ")
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        cells = [cell.strip().casefold() for cell in cells if cell.strip()]
-        if not cells or tuple(cells[:2]) in HEADERS:
+        cells = _cells(line)
+        if header := next((names for names in HEADERS if set(names) <= set(cells)), None):
+            columns = [cells.index(name) for name in (*header, "weight") if name in cells]
+            continue
+        cells = [cell for cell in ([cells[at] for at in columns if at < len(cells)] if columns else cells) if cell]
+        if not cells:
             continue
         if len(cells) not in (2, 3):
             raise InputError(f"{path}, line {number}: expected two nodes and perhaps a weight, not {line!r}")
-        yield Edge(cells[0], cells[1], _weight(cells[2], f"{path}, line {number}") if cells[2:] else None)
+        yield Edge(_name(cells[0]), _name(cells[1]), _weight(cells[2], f"{path}, line {number}") if cells[2:] else None)
+
+
+def _cells(line: str) -> list[str]:
+    line = re.sub(r"(^|\s)#.*|^sep=.$", "", line)
+    line = re.sub(r"\{(?:.*'weight': ([^,}]+))?.*\}", r"\1", line).strip(" ")  # How networkx writes attributes.
+    delimiter = next((mark for mark in ";\t," if mark in line), " ")
+    return [
+        cell.strip().casefold() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    ]
+
+
+def _name(cell: str) -> str:
+    """NumPy and spreadsheets write node 3 as 3.0 or 3.000e+00."""
+    is_whole = re.fullmatch(r"\d+\.\d*(e\+\d\d)?", cell) and float(cell).is_integer()
+    return str(int(float(cell))) if is_whole else cell
 
 
 def _graphml(path: str, directed: bool) -> Drawing:

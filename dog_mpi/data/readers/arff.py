@@ -28,7 +28,10 @@ class ArffTable(Table):
         self._dates: set[int] = set()
         with open_file(path, self._encoding) as file:
             rows = (line for line in map(str.strip, file) if line and not line.startswith(("@", "%")))
-            self.is_sparse = next(rows, "").startswith("{")
+            first_row = next(rows, None)
+        if first_row is None:
+            raise InputError(f"{path} has no rows")
+        self.is_sparse = first_row.startswith("{")
         with self._decoded() as content:
             self.names = [name for name, _ in content["attributes"]]
             self._types = [kind for _, kind in content["attributes"]]

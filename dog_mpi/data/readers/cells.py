@@ -41,6 +41,7 @@ def kind_of(name: str, cells: list[Any], as_label: bool) -> Kind:
     plain = [float(text) for text in present if re.fullmatch(NUMBER, text)]
     numeric = sum(bool(LOOKS_NUMERIC.fullmatch(text)) for text in present)
     if as_label:
+        numeric = sum(bool(re.fullmatch(f"{NUMBER}|true|false", text.replace(",", "."))) for text in present)
         return Kind.NUMBER if 2 * numeric > len(present) else Kind.CATEGORY
     distinct = len(set(present))
     if TIME_NAMES.fullmatch(folded(name)) and len(plain) == len(present) and distinct > 2 and plain == sorted(plain):
