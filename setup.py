@@ -2,6 +2,16 @@
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+
+class BuildBesideSource(build_ext):
+    """`python -m dog_mpi` in a checkout imports the checkout's package, so that must get the kernels too."""
+
+    def run(self) -> None:
+        super().run()
+        self.copy_extensions_to_source()
+
 
 kernels = Extension(
     "dog_mpi.kernels._compiled",
@@ -15,4 +25,4 @@ extensions = cythonize([kernels], build_dir="build")
 for extension in extensions:
     extension.optional = True  # With no compiler, the NumPy definitions run.
 
-setup(ext_modules=extensions)
+setup(ext_modules=extensions, cmdclass={"build_ext": BuildBesideSource})

@@ -21,5 +21,5 @@ for ((ranks = 1; ranks <= most; ranks *= 2)); do
 done
 printf '%s\n' "title: Strong scaling" "$common, nodes: $((each * most))}" "grid: {ranks: [$counts]}" \
     > "$out/sweeps/strong.yaml"
-PYTHONSAFEPATH=1 srun --mpi="${DOG_MPI_SRUN_MPI:-pmi2}" --kill-on-bad-exit=1 \
+srun --mpi="${DOG_MPI_SRUN_MPI:-pmi2}" --kill-on-bad-exit=1 \
     python -m dog_mpi sweep "$out/sweeps" --out "$out" --report

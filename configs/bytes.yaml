@@ -13,7 +13,7 @@ grid:
     one-peer: {topology: one-peer-exponential}
     every 20: {gossip.every: 20}
     float16, every 5: {gossip: {codec: float16, every: 5}}
-    choco, top-k: {algorithm: {name: choco, consensus: 0.5}, gossip.codec: top-k}
+    choco, top-k: {algorithm: choco, gossip.codec: top-k}
     choco, 4 bits: {algorithm: {name: choco, consensus: 1}, gossip: {codec: quantize, bits: 4}}
     one-peer, float16, every 3: {topology: one-peer-exponential, gossip: {codec: float16, every: 3}}
     frugal: frugal.yaml

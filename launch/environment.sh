@@ -17,12 +17,11 @@ install_with() {
     local extras stamp=$VENV/.installed-$MPI-${1:-plain}
     extras=$(printf '%s\n' "${MPI#site}" "${1:-}" | sed '/^$/d' | paste -sd, -)
     [ -x "$VENV/bin/pip" ] || "${PYTHON:-python3}" -m venv "$VENV"
-    if [ ! -e "$stamp" ] || [ -n "$(find "$root/dog_mpi" "$root/pyproject.toml" "$root/setup.py" -type f ! -name '*.pyc' -newer "$stamp")" ]; then
+    if [ ! -e "$stamp" ] || [ -n "$(find "$root"/{dog_mpi,pyproject.toml,setup.py} -type f \
+        ! -name '*.pyc' ! -name '*.so' -newer "$stamp")" ]; then
         echo "Installing into $VENV; the first time takes a minute or two." >&2
         "$VENV/bin/pip" install --quiet "$root${extras:+[$extras]}"
         touch "$stamp"
     fi
     export PATH=$VENV/bin:$PATH
-    # `python -m` would otherwise import the checkout's own folder, where the kernels are not built.
-    export PYTHONSAFEPATH=1
 }

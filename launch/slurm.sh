@@ -41,7 +41,7 @@ else
 fi
 
 python=("${DOG_MPI_PYTHON:-python}")
-[ -z "${DOG_MPI_IMAGE:-}" ] || python=(apptainer exec "$DOG_MPI_IMAGE" python)
+[ -z "${DOG_MPI_IMAGE:-}" ] || python=(apptainer exec "$DOG_MPI_IMAGE" python -P)
 
 if [ -z "${SLURM_JOB_END_TIME:-}" ]; then  # Older Slurms do not set it.
     SLURM_JOB_END_TIME=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs "$SLURM_JOB_ID" --format '%A %e' |
@@ -52,7 +52,7 @@ fi
 # srun may report the kill of a rank that exits last instead of status 75, so the sign of a clean stop is a new file.
 marked() { stat -c %y "$stop_mark" 2> /dev/null; }
 before=$(marked)
-PYTHONSAFEPATH=1 srun --mpi="${DOG_MPI_SRUN_MPI:-pmi2}" --kill-on-bad-exit=1 "${python[@]}" -m dog_mpi "${words[@]}"
+srun --mpi="${DOG_MPI_SRUN_MPI:-pmi2}" --kill-on-bad-exit=1 "${python[@]}" -m dog_mpi "${words[@]}"
 status=$?
 
 if after=$(marked) && [ "$after" != "$before" ]; then

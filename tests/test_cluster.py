@@ -107,6 +107,7 @@ def test_installs_outside_the_checkout(tmp_path, way):
         mpirun(None, "git", "clone", "-q", ROOT, "clone")
         mpirun(None, *pip, "wheel", "-q", "--no-deps", "./clone")
         (source,) = Path().glob("*.whl")
+        assert list(Path("clone/dog_mpi/kernels").glob("_compiled.*.so"))  # For `python -m dog_mpi` in the checkout.
     compiler = {"CC": "/no/such/cc"} if way == "no compiler" else {}
     mpirun(None, *pip, "install", "-q", "--no-deps", "--no-cache-dir", "--target", "installed", source, env=compiler)
     environment = {"PYTHONPATH": str(tmp_path / "installed")}

@@ -12,7 +12,7 @@ grid:
     COG: {algorithm.name: cog}
     local: {algorithm.name: local}
 seeds: 5
-tune: {steps: [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10], seeds: 1}
+tune: {steps: [0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5, 1, 2, 5, 10], seeds: 1}
 quick:
   seeds: 1
   tune: {steps: [0.01, 0.03, 0.1, 0.3, 1, 3]}
