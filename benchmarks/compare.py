@@ -65,6 +65,23 @@ def narrow(scratch: Path, repeats: int) -> None:
     show("2 ranks, one node each, 10 features: a round", "us", times)
 
 
+def measuring(scratch: Path, repeats: int) -> None:
+    """On one rank with one node, where rounds are shortest."""
+    rounds = 2_000_000
+    unmeasured = (
+        "-c",
+        "import sys; from dog_mpi import cli; from dog_mpi.engine import probes, timing; "
+        "timing.Clock.record = lambda self, *_: setattr(self, 'untimed_ahead', 2**62); "
+        "probes.Probes.next_after = lambda *_: 2**62; sys.exit(cli.main())",
+    )
+    words = f"rounds={rounds}", LOOP_ONLY
+    programs = {
+        "no clock and no probes": lambda: dog_mpi(1, *words, start=unmeasured),
+        "dog_mpi": lambda: dog_mpi(1, *words),
+    }
+    show("1 rank, 1 node: a round", "ns", microseconds(interleaved(2 * repeats, programs), rounds / 1000))
+
+
 def wide(scratch: Path, repeats: int) -> None:
     for features, rounds in ((1000, 60_000), (100_000, 1500)):
         random, shards = np.random.default_rng(0), scratch / f"shards-{features}"
@@ -144,7 +161,7 @@ def longer(scratch: Path, repeats: int) -> None:
     )
 
 
-CASES = {case.__name__: case for case in (narrow, wide, many, default, million, longer)}
+CASES = {case.__name__: case for case in (narrow, measuring, wide, many, default, million, longer)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -68,10 +68,10 @@ def baseline(ranks: int | None, *command: object) -> Measurement:
     return Measurement(loop, loss, *rest)
 
 
-def dog_mpi(ranks: int | None, *settings: object, watch: bool = False) -> Measurement:
+def dog_mpi(ranks: int | None, *settings: object, watch: bool = False, start: tuple = ("-m", "dog_mpi")) -> Measurement:
     out = Path(tempfile.mkdtemp())
     try:
-        _, *rest = execute(ranks, sys.executable, "-m", "dog_mpi", *settings, "--out", out, watch=watch)
+        _, *rest = execute(ranks, sys.executable, *start, *settings, "--out", out, watch=watch)
         summary = json.loads((out / "summary.json").read_text())
     finally:
         shutil.rmtree(out)

@@ -9,19 +9,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 from msgspec.structs import replace
 
 from dog_mpi import results
-from dog_mpi.comm.masked import Tally
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
-from dog_mpi.engine.evaluation import Regrets, measure_regret, no_regret, score_held_out
+from dog_mpi.engine.conclusion import conclude
+from dog_mpi.engine.evaluation import Regrets, measure_regret, no_regret
 from dog_mpi.engine.run import Run
 from dog_mpi.engine.stopping import Signals, Timetable
 from dog_mpi.engine.watchdog import Position, watching
 from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
-from dog_mpi.files import writing
 from dog_mpi.progress import Progress
 
 if TYPE_CHECKING:
@@ -124,9 +122,7 @@ class Job:
             finished = False
             run.save()
         seconds = {"startup": ready - self.began, "loop": run.curve["seconds"], "regret": time.time() - played}
-        return Ending(
-            run.folder, finished, self._write_results(run, "done" if finished else "stopped", regrets, seconds)
-        )
+        return Ending(run.folder, finished, conclude(run, finished, regrets, seconds, self.began))
 
     def _regret(self, run: Run, timetable: Timetable, shown: bool) -> Regrets | None:
         if self.team.largest(timetable.wants_checkpoint(FINAL_CHECKPOINT_SHARE)):
@@ -140,40 +136,6 @@ class Job:
                 progress.update(next(passes))
 
             return measure_regret(self.team, run.masked, run.config, run.problem(run.loop.done), run.curve, before_pass)
-
-    def _write_results(
-        self, run: Run, status: str, regrets: Regrets | None, seconds: dict[str, float]
-    ) -> dict[str, Any] | None:
-        team, models = self.team, run.loop.models
-        run.flush_probes()
-        team.on_all(writing("the models")(lambda: results.write_models(run.folder, team.rank, run.seat.nodes, models)))
-        with team.counting("evaluation"):
-            node_rows, mean_model_scores, links = run.loop.node_totals, None, None
-            if run.source.held_out:
-                mean = run.masked.on_root(Tally(models.shape[1]).add(models)) / run.nodes
-                scores = score_held_out(
-                    *run.source.held_out, np.vstack([models, mean]) if team.is_root else models, run.problem(0)
-                )
-                node_rows, mean_model_scores = np.vstack([node_rows, scores[:, : len(models)]]), scores[:, -1]
-            if run.config.output.measure_links and status == "done":
-                from dog_mpi.comm.link_fit import measure_links
-
-                links = measure_links(team, run.seat.turns[0])
-        with team.counting("reports"):
-            latencies = run.loop.clock.latencies()
-            team.sum_on_root(latencies)
-            gathered = team.gather((node_rows, run.loop.clock.split()))
-
-        @writing("the results")
-        def write() -> dict[str, Any]:
-            from dog_mpi.engine.summary import Outcome, write_outcome
-
-            assert regrets is not None
-            return write_outcome(
-                run, Outcome(status, regrets, seconds, gathered, latencies, mean_model_scores, links, self.began)
-            )
-
-        return team.on_root(write)
 
 
 def settle_nodes(config: Config, ranks: int) -> Config:
