@@ -1,4 +1,5 @@
 import json
+import threading
 from pathlib import Path
 
 import campaign
@@ -7,7 +8,7 @@ import oracle
 import pytest
 
 import dog_mpi
-from dog_mpi.engine.watchdog import Statement, verdict
+from dog_mpi.engine.watchdog import INQUIRY, Position, Statement, verdict, watching
 from launch import DOG_MPI, cli, finished, only_message, started, wait_until
 
 launcher = pytest.mark.launcher
@@ -29,6 +30,21 @@ def test_a_stuck_stream_is_reported_with_who_waits_for_it():
     words = "data.stream=plugins_for_tests:goes_wrong", "data.options={how: hangs}", "checkpoint.stall_seconds=2"
     job = cli(3, *words, status=None, timeout=60)
     assert job.returncode and "is stuck in round 33, in goes_wrong" in job.stderr and "rank 2 on" in job.stderr
+
+
+def test_a_stuck_rank_gives_up_when_an_inquiry_is_never_closed(tmp_path):
+    (tmp_path / INQUIRY).symlink_to("its-judge-was-killed")
+    reports, ended = [], threading.Lock()
+    ended.acquire()
+
+    def end(report):
+        reports.append(report)
+        if len(reports) == 1:
+            ended.release()
+
+    with watching(tmp_path, 1, 2, 0.2, lambda: Position(0, None, []), end):
+        assert ended.acquire(timeout=20)
+    assert "no progress for over 0.2 s: rank 1" in reports[0]
 
 
 def test_a_rank_that_works_alone_outside_the_loop_is_no_stall():

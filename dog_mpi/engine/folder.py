@@ -1,7 +1,6 @@
 """A run's folder, on rank 0: claiming it, and recognising the run in it again."""
 
 import os
-import shutil
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
@@ -13,7 +12,7 @@ from dog_mpi.config import Config
 from dog_mpi.config.load import load_config, to_yaml
 from dog_mpi.engine.checkpoint import FOLDER as CHECKPOINTS
 from dog_mpi.engine.stopping import STOP_FILE
-from dog_mpi.engine.watchdog import INQUIRY
+from dog_mpi.engine.watchdog import forget_inquiries
 from dog_mpi.errors import InputError
 from dog_mpi.files import digest, exclusively, read_versioned, replacing, write_json, writing
 
@@ -59,7 +58,7 @@ class RunFolder:
             self._lock.enter_context(exclusively(self.path / LOCK))
             self._refuse_if_taken()
             (self.path / STOP_FILE).unlink(missing_ok=True)
-            shutil.rmtree(self.path / INQUIRY, ignore_errors=True)
+            forget_inquiries(self.path)
             if not self._resume:
                 (self.path / MARK).touch()
                 self.write_config(config)

@@ -5,13 +5,14 @@ rank's thread leaves a statement. This goes through files because MPI is what is
 """
 
 import json
+import os
 import shutil
 import socket
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,6 +59,13 @@ def watching(
             watchdog.dismiss()
 
 
+def forget_inquiries(folder: Path) -> None:
+    """Those that an earlier job left open."""
+    (folder / INQUIRY).unlink(missing_ok=True)
+    for abandoned in folder.glob(f"{INQUIRY}-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+
+
 class Watchdog(threading.Thread):
     def __init__(
         self,
@@ -81,17 +89,18 @@ class Watchdog(threading.Thread):
         self.join()
 
     def run(self) -> None:
-        quiet = time.monotonic()  # When there was last no inquiry.
+        known, since = None, time.monotonic()  # The open inquiry, and when it was first seen.
         while not self._dismissed.wait(self._poll):
             statement = self._statement()
             try:
-                if not self._inquiry.exists():
-                    quiet = time.monotonic()
-                    if statement.stuck:
-                        self._hold_inquiry()
-                elif statement.stuck and time.monotonic() - quiet > 4 * self._limit and statement.round:
-                    self._end(self._own_view(statement))  # Whoever opened the inquiry has stalled too.
-                else:
+                current = self._inquiry.readlink() if self._inquiry.is_symlink() else None
+                if current != known:
+                    known, since = current, time.monotonic()
+                if current is None and statement.stuck:
+                    self._hold_inquiry()
+                elif statement.stuck and time.monotonic() - since > 2 * self._limit:
+                    self._end(self._own_view(statement))  # Whoever opened the inquiry has stalled or died.
+                elif current is not None:
                     self._testify(statement)
             except (FileExistsError, FileNotFoundError):
                 continue  # Another rank opened or closed the inquiry just now.
@@ -128,15 +137,17 @@ class Watchdog(threading.Thread):
             json.dump(statement, file)
 
     def _hold_inquiry(self) -> None:
-        self._inquiry.mkdir()
+        own = self._inquiry.with_name(f"{INQUIRY}-{os.urandom(4).hex()}")
+        self._inquiry.symlink_to(own.name)  # Succeeds for one rank only, and tells this inquiry from the next.
         try:
+            own.mkdir()
             dismissed = self._dismissed.wait(self._limit / 2)
             self._testify(self._statement())
             paths = self._inquiry.glob("[0-9]*.json")
             found = verdict({int(path.stem): Statement(*json.loads(path.read_bytes())) for path in paths}, self._ranks)
         finally:
-            with suppress(OSError):
-                shutil.rmtree(self._inquiry.rename(self._inquiry.with_name(f"{INQUIRY}-{self._rank}")))
+            self._inquiry.unlink()
+            shutil.rmtree(own, ignore_errors=True)
         if found and not dismissed and self._statement().stuck:
             self._end(f"no progress for over {self._limit:g} s (checkpoint.stall_seconds):\n  " + "\n  ".join(found))
 

@@ -19,7 +19,7 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config.schema import Checkpoint
 from dog_mpi.engine.job import Job
 from dog_mpi.engine.stopping import STOP_FILE, Signals, Timetable
-from dog_mpi.engine.watchdog import INQUIRY, Position, watching
+from dog_mpi.engine.watchdog import Position, forget_inquiries, watching
 from dog_mpi.errors import DivergedError, InputError, JobError
 from dog_mpi.experiments.sweep.store import FAILURE, Store, Task
 from dog_mpi.files import exclusively, writing
@@ -96,7 +96,7 @@ class SweepJob:
             raise InputError(f"cannot use {root} for the results: {error.strerror}") from error
         cleanup.enter_context(exclusively(self._store.scratch / "lock"))
         (root / STOP_FILE).unlink(missing_ok=True)
-        shutil.rmtree(self._store.scratch / INQUIRY, ignore_errors=True)
+        forget_inquiries(self._store.scratch)
         self._store.prepare()
 
     def _fingerprint_private_files(self) -> None:
