@@ -32,11 +32,9 @@ def susy_like(scratch: Path) -> None:
         )
         words = f"data.path={path}", "data.label=0", "data.split=cluster", "nodes=64", "--out", shards
         _, seconds, peaks, _ = execute(None, sys.executable, "-m", "dog_mpi", "split", *words, watch=True)
-        print(
-            f"{rows:,} rows: split in {seconds:.1f} s ({seconds / pandas_seconds:.2f}x pandas), {max(peaks) / 1e6:,.0f} MB"
-        )
+        print(f"{rows:,} rows: {seconds:.1f} s ({seconds / pandas_seconds:.2f}x pandas), {max(peaks) / 1e6:,.0f} MB")
         run = dog_mpi(2, f"data.path={shards}", "step.size=0.03", watch=True)
-        print(f"  a run on 2 ranks: {run.wall:.1f} s, a rank's private memory {max(run.private_peaks) / 1e6:.0f} MB")
+        print(f"  run: {run.wall:.1f} s, a rank's private memory {max(run.private_peaks) / 1e6:.0f} MB")
 
 
 def wide_libsvm(scratch: Path) -> None:

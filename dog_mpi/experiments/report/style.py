@@ -61,6 +61,7 @@ def add_legend(figure: Figure, methods: list[str], shown: set[str], *, marked: b
     }
     if len(methods) > 1:
         columns = max(1, min(len(handles), int(12 * figure.get_figwidth() / (max(map(len, handles)) + 8))))
+        figure.set_figheight(figure.get_figheight() + 0.2 * (math.ceil(len(handles) / columns) - 1))
         figure.legend(
             list(handles.values()), list(handles), loc="outside upper center", ncols=columns, handlelength=2.8
         )
