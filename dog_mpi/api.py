@@ -27,10 +27,13 @@ def run(
 
 def resume(folder: str | Path, *overrides: str, comm: startup.Comm | None = None, progress: bool = True) -> Result:
     """Go on with a stopped or killed run, on any number of ranks."""
-    startup.load_mpi()
-    from dog_mpi.engine.folder import saved_config
 
-    return _execute(lambda: saved_config(Path(folder), overrides), folder, comm, progress, resume=True)
+    def configure() -> Config:
+        from dog_mpi.engine.folder import saved_config
+
+        return saved_config(Path(folder), overrides)
+
+    return _execute(configure, folder, comm, progress, resume=True)
 
 
 def _execute(

@@ -11,7 +11,7 @@ import pytest
 
 import dog_mpi
 from dog_mpi.config.keys import KEYS
-from launch import DOG_MPI, ENVIRONMENT, ROOT, cli, mpirun, only_message
+from launch import DOG_MPI, ENVIRONMENT, ROOT, cli, is_open_mpi, mpirun, only_message
 
 launcher = pytest.mark.launcher
 NO_MPI = {"MPI4PY_LIBMPI": "/no/such/libmpi.so"}
@@ -94,6 +94,12 @@ def test_copies_started_by_the_wrong_launcher_are_refused():
     job = cli(None, env={"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}, status=2)
     assert "srun started 4 processes" in only_message(job) and not Path("runs").exists()
     cli(None, "rounds=5", env={"SLURM_NTASKS": "4"})
+
+
+@launcher
+def test_the_other_librarys_launcher_is_refused():
+    other = {"PMI_SIZE": "2", "PMI_RANK": "0"} if is_open_mpi() else {"OMPI_COMM_WORLD_SIZE": "2"}
+    assert "cannot join them" in only_message(cli(None, env=other, status=2))
 
 
 def test_without_an_mpi_library():

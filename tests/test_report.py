@@ -45,7 +45,7 @@ def test_the_answer_is_the_paired_difference(report):
     assert (row["saved against silence"], row["saved against silence (95% margin)"]) == pytest.approx(
         ((low + high) / 2, (high - low) / 2)
     )
-    opening = (report / "report.html").read_text().partition("<figure>")[0]
+    opening = (report / "report.html").read_text().partition("<figure")[0]
     assert "Talking helped." in opening and "96 kB sent among 6 nodes" in opening
     assert f"{100 * low / losses[1].mean():.3g}% to {100 * high / losses[1].mean():.3g}%, over 4 seeds" in opening
 

@@ -5,12 +5,13 @@ import os
 import re
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-from dog_mpi.errors import InputError, on_every_rank
+from dog_mpi.errors import InputError, JobError, on_every_rank
 
 Comm = Any  # An mpi4py intracommunicator.
 
@@ -75,29 +76,48 @@ def let_speaker_finish() -> None:
 
 
 def world(*, own_process: bool = False) -> Comm:
-    """COMM_WORLD, unless the launcher does not match the library and has started unconnected copies."""
-    if own_process:
-        import mpi4py
-
-        mpi4py.rc.thread_level = "funneled"  # Spares the library a lock on every call.
+    """COMM_WORLD, unless the launcher does not match the library."""
+    if "mpi4py.MPI" not in sys.modules:
+        _initialize(own_process)
     comm = load_mpi().COMM_WORLD
-    launcher, size, _ = launched_as()
-    if comm.size == 1 and size > 1:
-        raise on_every_rank(
-            InputError(
-                f"{launcher} started {size} processes, but {library_name()} sees each as a job of its own. "
-                "Use the mpirun that came with this MPI library, or give srun the --mpi= that matches it "
-                "(pmi2 for MPICH, pmix for Open MPI)"
-            )
-        )
+    if comm.size == 1 and launched_as()[1] > 1:
+        raise _mismatch()
     return comm
+
+
+def _initialize(own_process: bool) -> None:
+    """In two steps, since a library may abort under the other's launcher before we could explain."""
+    import mpi4py
+
+    mpi4py.rc(initialize=False, finalize=True)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "suspicious MPI execution environment")
+        mpi = load_mpi()
+    vendor, version = mpi.get_vendor()
+    under_open_mpi = "OMPI_COMM_WORLD_SIZE" in os.environ
+    under_old_pmi = "PMI_SIZE" in os.environ and "PMIX_RANK" not in os.environ
+    if (vendor == "MPICH" and under_open_mpi) or (vendor == "Open MPI" and version[0] >= 5 and under_old_pmi):
+        raise _mismatch()
+    mpi.Init_thread(mpi.THREAD_FUNNELED if own_process else mpi.THREAD_MULTIPLE)  # Funneled spares a lock in each call.
+
+
+def _mismatch() -> JobError:
+    launcher, size, _ = launched_as()
+    return on_every_rank(
+        InputError(
+            f"{launcher} started {size} processes, but {library_name()} cannot join them into one job. "
+            "Use the mpirun that came with this MPI library, or give srun the --mpi= that matches it "
+            "(pmi2 for MPICH, pmix for Open MPI)"
+        )
+    )
 
 
 def joined_world() -> Comm | None:
     """COMM_WORLD, if MPI is running and has other ranks."""
     mpi = sys.modules.get("mpi4py.MPI")
-    running = hasattr(mpi, "Is_initialized") and mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized()
-    return mpi.COMM_WORLD if running and mpi is not None and mpi.COMM_WORLD.size > 1 else None
+    if mpi is None or not hasattr(mpi, "COMM_WORLD") or not mpi.Is_initialized() or mpi.Is_finalized():
+        return None
+    return mpi.COMM_WORLD if mpi.COMM_WORLD.size > 1 else None
 
 
 @contextmanager

@@ -36,7 +36,7 @@ def findings(study: Study) -> list[Finding]:
 def headline(study: Study) -> str:
     signs = [finding.saved.sign for finding in findings(study)]
     if not signs:
-        return "Whether talking helped cannot be told without a run of algorithm.name=local on the same samples."
+        return "Whether talking helped cannot be told: no run learnt alone on the same samples."
     if len(set(signs)) == 1:
         verdict = {1: "Talking helped", -1: "Talking hurt", 0: "Talking made no clear difference"}[signs[0]]
         return verdict + ("." if len(signs) == 1 else f" in all {len(signs)} comparisons with learning alone.")
