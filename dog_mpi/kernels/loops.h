@@ -102,6 +102,7 @@ typedef struct {
 } Mixing;
 
 #define LOOKAHEAD 48 /* Edges between a prefetch and its use. */
+#define OUTER_CACHE 1 /* Many more loads can be under way to the outer caches than to the first. */
 
 /* A node's gradient: slope * row + l2 * model where there is a model, else the row itself, if any. */
 typedef struct {
@@ -127,8 +128,8 @@ INLINE void mix_strip(const Mixing *m, ptrdiff_t node, ptrdiff_t column, double 
         const double weight = m->weights[edge], *row = m->table + m->slots[edge] * width + column;
         if (m->prefetch && edge + LOOKAHEAD < edges) {
             const double *later = m->table + m->slots[edge + LOOKAHEAD] * width + column;
-            __builtin_prefetch(later);
-            __builtin_prefetch(later + strip - 1);
+            __builtin_prefetch(later, 0, OUTER_CACHE);
+            __builtin_prefetch(later + strip - 1, 0, OUTER_CACHE);
         }
         UNROLLED for (int q = 0; q < quads; q++) fours[q] += weight * QUAD(row + 4 * q);
         if (has_duo) two += weight * DUO(row + 4 * quads);
