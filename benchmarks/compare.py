@@ -136,11 +136,11 @@ def default(scratch: Path, repeats: int) -> None:
 
 def million(scratch: Path, repeats: int) -> None:
     small = dog_mpi(2, "nodes=10000", "rounds=2000", *RANDOM_GRAPH, LOOP_ONLY)
-    large = dog_mpi(2, "nodes=1000000", "rounds=200", *RANDOM_GRAPH, watch=True)
+    large = dog_mpi(2, "nodes=1000000", "rounds=100", *RANDOM_GRAPH, watch=True)
     show(
         "2 ranks, degree 15: a node's round",
         "ns",
-        {"10,000 nodes": [small.loop / 0.02], "1,000,000 nodes": [large.loop / 0.2]},
+        {"10,000 nodes": [small.loop / 0.02], "1,000,000 nodes": [large.loop / 0.1]},
     )
     seconds = large.summary["seconds"]
     print(

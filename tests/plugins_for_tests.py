@@ -5,6 +5,7 @@ import time
 
 import oracle
 
+from dog_mpi import Loss
 from dog_mpi.learning.algorithms.dog import Dog
 
 
@@ -33,3 +34,14 @@ class ReportsThreads(Dog):
 class Rebinds(Dog):
     def learn(self, gradient, step):
         self.models = self.models - step * gradient
+
+
+def never_the_same(node):
+    yield [time.perf_counter_ns()], 1
+
+
+class Broadcasts(Loss):
+    def value(self, scores, labels):
+        return abs(scores - labels)
+
+    slope = value

@@ -134,6 +134,9 @@ def test_held_out_scores_and_predictions_use_the_runs_scaling(run):
     np.testing.assert_allclose(result.nodes["test_accuracy"], (margins > 0).mean(axis=0)[:3])
     assert result.feature_names == ["a", "b", "c", "kind=u", "kind=v"]
     assert result.predict(frame[70:]).tolist() == np.where(scaled @ models[-1] > 0, "up", "down").tolist()
+    assert result.predict(frame.iloc[70]) == result.predict(frame[70:])[0]
+    with pytest.raises(InputError, match="missing"):
+        result.predict(frame.assign(kind=None))
     assert result.predict(raw[70:], node=1).tolist() == np.where(scaled @ models[1] > 0, "up", "down").tolist()
 
 
@@ -195,3 +198,10 @@ def test_fetch_verifies_what_it_downloads(write):
     assert [path.name for path in Path("data").rglob("*")] == ["susy", "SUSY.csv.gz"]
     assert Path("data/susy/SUSY.csv.gz").read_bytes() == b"rows"
     assert load_config(ROOT / "configs/spam.yaml").data.path in cli(None, "fetch", "spam").stdout
+
+
+def test_notes_point_at_an_unused_site_and_a_runaway_loss(run, write):
+    for node in range(2):
+        write(f"site-{node}.csv", oracle.csv_text(*oracle.table()))
+    notes = " ".join(run("data.path=site-{node}.csv", "loss=squared", "step.size=2").summary["notes"])
+    assert "site-1.csv exists, but was not used" in notes and "lower step.size" in notes

@@ -53,6 +53,8 @@ def test_an_endless_stream_can_be_stopped_read_and_resumed(run):
             "node 1, sample 51: feature 1 is not finite",
         ),
         (["loss.name=plugins_for_tests:Rebinds"], "subclass of dog_mpi.Loss"),
+        (["loss.name=plugins_for_tests:Broadcasts"], "value must give the shape"),
+        (["data={stream: 'plugins_for_tests:never_the_same', replayable: true}"], "began differently"),
         (["algorithm.options={speed: 1}"], "do not fit"),
     ],
 )

@@ -246,3 +246,9 @@ def test_the_valid_format_samples(shared):
 def test_the_invalid_format_samples(run, shared, name, message):
     with pytest.raises(InputError, match=message):
         run(f"data.path={shared / 'data/formats' / name}")
+
+
+def test_a_pandas_index_is_never_the_default_label():
+    pd.DataFrame({"x": [1.0, 2, 3], "price": [5.0, 7, 6]}, index=[4, 0, 9]).to_parquet("a.parquet")
+    features, labels, _ = read("a.parquet")
+    assert (features.tolist(), labels) == ([[1], [2], [3]], [5, 7, 6])

@@ -52,7 +52,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}; see --help")
+        raise InputError(f"{message}; keys are given as key=value, see --help")
 
 
 def parse(words: list[str]) -> argparse.Namespace | None:

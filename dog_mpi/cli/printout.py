@@ -28,7 +28,10 @@ def describe_run(summary: dict[str, Any], folder: Path) -> str:
         ("results", shown_path(folder)),
     ]
     if summary["status"] == "stopped":
-        lines.append(("stopped early", f"go on with: python -m dog_mpi resume {shlex.quote(shown_path(folder))}"))
+        launcher = f"mpirun -n {summary['ranks']} " if summary["ranks"] > 1 else ""
+        lines.append(
+            ("stopped early", f"go on with: {launcher}python -m dog_mpi resume {shlex.quote(shown_path(folder))}")
+        )
     sizes = [counted(summary[f"{noun}s"], noun) for noun in ("node", "rank", "round", "feature")]
     title = f"{summary['algorithm']}: {sizes[0]} on {', '.join(sizes[1:])}, kernels: {summary['kernels']}"
     return tabulate(title, lines)

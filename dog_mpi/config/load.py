@@ -47,7 +47,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except yaml.reader.ReaderError as error:
         raise InputError(f"{path}: not UTF-8 text ({error.reason} at byte {error.position})") from error
     if not isinstance(content, dict | None):
-        raise InputError(f"{path} must hold 'key: value' lines")
+        raise InputError(f"{path} must hold 'key: value' lines; a data file is given as data.path={path}")
     return content or {}
 
 
@@ -107,6 +107,8 @@ def read_settings(source: ConfigSource) -> Settings:
             return settings_of(content)
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
+    if not isinstance(source, Mapping | None):
+        raise InputError(f"a config is a mapping of keys or a YAML file's path, not a {type(source).__name__}")
     return settings_of(source or {})
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -19,6 +19,8 @@ Sample = tuple[Array, float]
 
 
 def checked_features(features: Any, width: int | None) -> Array:
+    if isinstance(features, Mapping):
+        raise ValueError("features must be a sequence of numbers, not a mapping")
     values = np.array(features, dtype=float)  # A copy: the caller may reuse its buffer.
     if values.ndim != 1 or not len(values) or len(values) != (width or len(values)):
         raise ValueError(f"expected a row of {width or 'some'} features, not an array of shape {values.shape}")
@@ -62,6 +64,15 @@ class LiveStream(Stream):
             ) from error
         self._cursors = [_Cursor(self._samples(node, 0), 0) for node in nodes.tolist()]
         self.first_samples = [cursor.ahead[0] for cursor in self._cursors if cursor.fill(1)]
+
+    def check_replay(self) -> None:
+        """A cheap guard for `data.replayable`: a second call must begin with the same sample."""
+        for node, cursor in zip(self.nodes.tolist(), self._cursors, strict=True):
+            again = next(self._samples(node, 0), None)
+            if cursor.ahead and (again is None or not np.array_equal(np.append(*again), np.append(*cursor.ahead[0]))):
+                raise InputError(
+                    f"data.replayable is true, but node {node}'s stream began differently when called again"
+                )
 
     def _start_argument(self, start: int) -> dict[str, int]:
         return {"start": start} if self._takes_start else {}

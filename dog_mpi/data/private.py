@@ -37,7 +37,8 @@ def _naming(node: int) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"node {node}: {error}") from error
+        hint = " (nodes count from 0)" if node == 0 and isinstance(error.__cause__, FileNotFoundError) else ""
+        raise InputError(f"node {node}: {error}{hint}") from error
 
 
 def summed_marks(options: Data, nodes: list[int]) -> int:

@@ -29,7 +29,7 @@ class Columns:
         if place is None and name.strip().removeprefix("-").isdecimal() and -len(names) <= int(name) < len(names):
             place = int(name) % len(names)
         if place is None:
-            hint = suggestion(name, names[:1000])
+            hint = "; write a list as [a, b]" if "," in name else suggestion(name, names[:1000])
             raise InputError(f"{key}: {self._table.path} has no column {name!r} among {listing(names)}{hint}")
         return place
 
@@ -51,7 +51,7 @@ def choose_schema(table: Table, options: Data, *, private: bool = False) -> Sche
         if levels and len(set(map(canonical, levels))) < len(levels):
             raise InputError(f"{table.path}: the values declared for {name!r} repeat, given letter case and spaces")
         if not levels and private:
-            raise InputError(f"{table.path}: the column {name!r} holds words; list them in {key}, or drop it")
+            raise InputError(f"{table.path}: the column {name!r} holds words; list them in {key}")
         return Column(name, list(levels or []), "refuse" if levels else "add")
 
     has_words = options.classes or table.levels(label) or table.kind(label, as_label=True) is not Kind.NUMBER
@@ -85,7 +85,8 @@ def _label_place(table: Table, columns: Columns, options: Data) -> int:
     usual = [place for name in LABEL_NAMES if (place := columns.named(name)) is not None]
     if usual and not table.label_is_last:
         return usual[0]
-    return max(place for place in range(len(table.names)) if place == 0 or table.kind(place) is not Kind.EMPTY)
+    last_first = reversed(range(len(table.names)))
+    return next((place for place in last_first if table.kind(place, as_label=True) not in (Kind.EMPTY, Kind.NAME)), 0)
 
 
 def match_columns(table: Table, schema: Schema, wanted: list[str]) -> list[int]:

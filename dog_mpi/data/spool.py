@@ -74,7 +74,10 @@ class Spool:
         refuse(*_find(numbers, np.isinf), names, "the value is infinite")
         refuse(*_find(words, np.isinf), word_names, "the value is infinite")
         if policy == "error":
-            problem = "the value is missing; set data.missing to drop, mean or zero"
+            problem = (
+                "the value is missing; set data.missing to drop, mean or zero "
+                "(if NA is a category, list it in data.categories)"
+            )
             refuse(rows, columns, names, problem)
             refuse(*_find(words, np.isnan), word_names, problem)
         categories = len(self.schema.categories)

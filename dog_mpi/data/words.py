@@ -3,6 +3,8 @@
 import unicodedata
 from contextlib import suppress
 
+# "None" is not among them: it is too often a category.
+MISSING_WORDS = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>")
 TRUTH_VALUES = {"true": "1", "false": "0"}
 
 

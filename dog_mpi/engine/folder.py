@@ -71,7 +71,7 @@ class RunFolder:
         elif taken := [name for name in OWN_NAMES if (self.path / name).exists()]:
             is_ours = (self.path / MARK).exists()
             what = "another run" if is_ours or results.SUMMARY in taken else f"{taken[0]}, which a run would overwrite"
-            advice = f", or go on with `dog-mpi resume {self.path}`" if is_ours and results.SUMMARY not in taken else ""
+            advice = ", or go on with the `resume` command" if is_ours and results.SUMMARY not in taken else ""
             raise InputError(f"{self.path} holds {what}; choose another --out{advice}")
 
     def write_config(self, config: Config) -> None:

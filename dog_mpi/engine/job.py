@@ -119,7 +119,7 @@ class Job:
             if finished:
                 regrets = self._regret(run, timetable, shown)
         except StoppedError:
-            finished = False
+            finished, regrets = False, no_regret("all rounds are done, and only the comparators are left to fit")
             run.save()
         seconds = {"startup": ready - self.began, "loop": run.curve["seconds"], "regret": time.time() - played}
         return Ending(run.folder, finished, conclude(run, finished, regrets, seconds, self.began))

@@ -31,6 +31,7 @@ class Source:
     schema: Schema | None = None
     scaling: Scaling = field(default_factory=Scaling)
     dropped_rows: int = 0
+    notes: list[str] = field(default_factory=list)
     held_out: tuple[Stream, int] | None = None  # With its number of rows.
 
 
@@ -73,6 +74,8 @@ class Opener:
                 raise InputError(f"data.stream: node {self._nodes[0]} has {stream.width} features, another has {width}")
 
         team.on_all(check_width)
+        if stream.replayable:
+            team.on_all(stream.check_replay)
         stream.width = width
         marks = sum(crc32(features.tobytes()) for features, _ in stream.first_samples) if stream.replayable else 0
         return Source(stream, reader.labels, fingerprint=[width, int(self._count([marks])[0])])
@@ -119,6 +122,8 @@ class Opener:
             seen = private.WHOLE_LABELS[found[:-1] > 0].tolist()
         longest = team.largest(int(files.counts.max()))
         source = self._stored(shards, np.arange(len(self._nodes)), longest, seen, bool(facts[2]))
+        if team.is_root and Path(unused := private.node_paths(options, self._node_count)[0]).exists():
+            source.notes.append(f"{unused} exists, but was not used; raise nodes to use it")
         source.dropped_rows, source.fingerprint = int(facts[3]), int(facts[4])
         return source
 
@@ -152,6 +157,8 @@ class Opener:
         source = Source(
             StoredStream(shards, self._nodes, places, labels, scaling), labels, length, None, schema, scaling
         )
+        if may_miss:
+            source.notes.append("missing values were replaced by their feature's mean")
         if options.test:
             held_out, first = self._staged(lambda: _stage_held_out(options, schema, labels)), np.zeros(1, dtype=int)
             source.held_out = StoredStream(held_out, first, first, labels, scaling), held_out.manifest.rows

@@ -22,6 +22,7 @@ from dog_mpi.files import write_csv, write_json
 from dog_mpi.kernels import KERNELS
 from dog_mpi.version import __version__
 
+RUNAWAY = 100  # How many times the first loss makes a run look unstable.
 NAMED_COLUMNS = 1000  # The summary names this many; the rest are in the preparation file.
 
 
@@ -214,7 +215,11 @@ def _notes(run: Run, outcome: Outcome, nodes: dict[str, Array]) -> list[str]:
     assert run.layout is not None
     regret, parts, idle = outcome.regrets.facts, run.layout.graph["components"], int((nodes["samples"] == 0).sum())
     has_graph = run.wiring.algorithm.talks_to == "neighbours" and run.config.topology.name != "disconnected"
+    losses = run.curve.table()["loss"]
     notes = {
+        "the loss is far above that of the first round's zero model: lower step.size": run.curve["total_loss"]
+        > RUNAWAY * losses[0] * run.curve["samples"]
+        > 0,
         "the NumPy kernels ran, which are slower; install with a C compiler for the compiled ones": KERNELS == "numpy",
         f"the graph has {parts} separate parts, which never hear from each other": has_graph and parts > 1,
         f"{idle} nodes had no sample": idle,
@@ -228,7 +233,13 @@ def _notes(run: Run, outcome: Outcome, nodes: dict[str, Array]) -> list[str]:
         for one in regret.get("budgets", [])
         if not one["dynamic_converged"] and one["dynamic_gap"] is not None
     ]
-    return [*run.notes, *unused_keys(run.config), *(note for note, applies in notes.items() if applies), *unfinished]
+    return [
+        *run.source.notes,
+        *run.notes,
+        *unused_keys(run.config),
+        *(note for note, applies in notes.items() if applies),
+        *unfinished,
+    ]
 
 
 def _finite(value: Any) -> Any:

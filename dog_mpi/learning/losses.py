@@ -120,6 +120,20 @@ def make_loss(settings: schema.Loss) -> Loss:
     if kind.value is Loss.value or kind.slope is Loss.slope:
         raise InputError(f"loss.name: {name} must define value and slope")
     try:
-        return kind(**settings.options)
+        loss = kind(**settings.options)
     except TypeError as error:
         raise InputError(f"loss.options do not fit {name}: {error}") from error
+    if is_plugin(name) and loss.labels != "classes":  # Whose number is not known yet.
+        _check_shapes(loss, name)
+    return loss
+
+
+def _check_shapes(loss: Loss, name: str) -> None:
+    """Broadcasting would hide a wrong shape until it gave a wrong number."""
+    scores, labels = np.zeros((2, 2, 1)), np.ones((2, 2))
+    for method, expected in ((loss.value, labels.shape), (loss.slope, scores.shape)):
+        if (shape := np.shape(method(scores, labels))) != expected:
+            raise InputError(
+                f"{name}.{method.__name__} must give the shape {expected} for scores of shape {scores.shape} "
+                f"and labels of shape {labels.shape}, not {shape}"
+            )

@@ -15,7 +15,7 @@ from dog_mpi.config import Config
 from dog_mpi.data.labels import Labels
 from dog_mpi.data.scaling import Scaling
 from dog_mpi.data.schema import Schema
-from dog_mpi.data.words import canonical, folded
+from dog_mpi.data.words import MISSING_WORDS, canonical, folded
 from dog_mpi.errors import InputError
 from dog_mpi.files import read_versioned
 from dog_mpi.learning.losses import make_loss
@@ -145,7 +145,8 @@ def _column(title: str, cells: list[str]) -> Array:
 
 
 def _encoded(table: Any, schema: Schema) -> Array:
-    names = {folded(str(name)): name for name in table} | {name: name for name in table}
+    given = list(table.keys())
+    names = {folded(str(name)): name for name in given} | {name: name for name in given}
 
     def cells(name: str) -> Array:
         if name not in names and folded(name) not in names:
@@ -154,9 +155,9 @@ def _encoded(table: Any, schema: Schema) -> Array:
 
     columns = [cells(name).astype(float) for name in schema.numbers]
     for column in schema.categories:
-        words = np.array([canonical(cell) for cell in cells(column.name)])
-        missing = np.isin(words, ["", "nan", "<na>"])
-        columns += [
-            np.where(missing, math.nan, words == canonical((column.levels or [])[at])) for at in column.hot_levels
-        ]
+        words = np.array(["" if cell is None else canonical(cell) for cell in cells(column.name)])
+        missing = np.isin(words, MISSING_WORDS) & ~np.isin(words, known := list(map(canonical, column.levels or [])))
+        if len(unknown := words[~missing & ~np.isin(words, known)]) and column.unknown == "refuse":
+            raise InputError(f"{str(unknown[0])!r} is not among the values declared for {column.name!r}")
+        columns += [np.where(missing, math.nan, words == known[at]) for at in column.hot_levels]
     return np.column_stack(columns)

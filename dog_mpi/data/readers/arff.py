@@ -67,7 +67,7 @@ class ArffTable(Table):
 
     def kind(self, place: int, as_label: bool = False) -> Kind:
         if self._types[place] == "STRING":
-            return Kind.TIME if place in self._dates else Kind.NAME
+            return Kind.TIME if place in self._dates else Kind.CATEGORY if as_label else Kind.NAME
         return Kind.NUMBER if self._is_plain(place) else Kind.CATEGORY
 
     def _is_plain(self, place: int) -> bool:

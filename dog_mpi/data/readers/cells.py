@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dog_mpi.arrays import Array
-from dog_mpi.data.readers.table import MISSING_WORDS, CellError, Chunk, Coder, Kind, Table, not_a_number
-from dog_mpi.data.words import TRUTH_VALUES, folded
+from dog_mpi.data.readers.table import CellError, Chunk, Coder, Kind, Table, not_a_number
+from dog_mpi.data.words import MISSING_WORDS, TRUTH_VALUES, folded
 
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?"
 # What is meant as a number, such as 1,5 or $12 or 3 kg, must be read as one or refused, never made a category.
@@ -46,7 +46,8 @@ def kind_of(name: str, cells: list[Any], as_label: bool) -> Kind:
     distinct = len(set(present))
     if TIME_NAMES.fullmatch(folded(name)) and len(plain) == len(present) and distinct > 2 and plain == sorted(plain):
         return Kind.TIME
-    if distinct == len(present) and (ROW_NAMES.fullmatch(folded(name)) or (distinct >= 10 and 2 * numeric < distinct)):
+    are_names = distinct >= max(10, 0.9 * len(present)) and 2 * numeric < distinct
+    if are_names or (distinct == len(present) and ROW_NAMES.fullmatch(folded(name))):
         return Kind.NAME
     return Kind.NUMBER if numeric else Kind.CATEGORY
 

@@ -12,7 +12,8 @@ from pyarrow import csv as arrow_csv
 
 from dog_mpi.config.schema import Data
 from dog_mpi.data.readers.cells import LOOKS_LIKE_TIME, LOOKS_NUMERIC, NUMBER, ArrowTable, tidy
-from dog_mpi.data.readers.table import MISSING_WORDS, Kind, open_file
+from dog_mpi.data.readers.table import Kind, open_file
+from dog_mpi.data.words import MISSING_WORDS
 from dog_mpi.errors import InputError
 
 DELIMITERS = ("\t", ";", "|", ",", " ")  # In order of trust: a comma may be a decimal mark, a space anything.

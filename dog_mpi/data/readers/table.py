@@ -13,13 +13,11 @@ import numpy as np
 
 from dog_mpi.arrays import Array, Matrix
 from dog_mpi.data.schema import Column
-from dog_mpi.data.words import canonical
+from dog_mpi.data.words import MISSING_WORDS, canonical
 from dog_mpi.errors import InputError, listing
 
 CHUNK_VALUES = 1 << 19
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-# "None" is not among them: it is too often a category.
-MISSING_WORDS = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>")
 
 
 def open_file(path: str, encoding: str | None = None) -> IO[Any]:

@@ -39,7 +39,7 @@ def headline(study: Study) -> str:
         return "Whether talking helped cannot be told: no run learnt alone on the same samples."
     if len(set(signs)) == 1:
         verdict = {1: "Talking helped", -1: "Talking hurt", 0: "Talking made no clear difference"}[signs[0]]
-        return verdict + ("." if len(signs) == 1 else f" in all {len(signs)} comparisons with learning alone.")
+        return verdict + ("." if len(signs) == 1 else f" in each of {len(signs)} comparisons with learning alone.")
     parts = [
         f"{word} in {signs.count(sign)}"
         for sign, word in ((1, "helped"), (-1, "hurt"), (0, "made no clear difference"))

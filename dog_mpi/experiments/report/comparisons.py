@@ -190,7 +190,9 @@ def _curves(
         if not is_regret and any(x.any() for x, _, _ in found.values()):
             _log_axes(own, [y for _, y, _ in found.values()])
     add_legend(figure, methods, {method for own in bands for method in own})
-    yield Plate(name, f"{caption} Bands are 95% intervals over seeds.{_cut(len(study.settings))}", figure)
+    if any(margin.any() for own in bands for _, _, margin in own.values()):
+        caption += " Bands are 95% intervals over seeds."
+    yield Plate(name, f"{caption}{_cut(len(study.settings))}", figure)
 
 
 def _log_axes(axes: Any, curves: list[Array]) -> None:
