@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 import dog_mpi
-from launch import cli, is_open_mpi
+from launch import cli, is_open_mpi, launcher_version
 
-pytestmark = [pytest.mark.launcher, pytest.mark.skipif(not is_open_mpi(), reason="only Open MPI has the monitor")]
+HAS_MONITOR = is_open_mpi() and ") 4." not in launcher_version()
+REASON = "needs Open MPI 5: the monitor of 4.1 crashes in Ineighbor_alltoallv, and MPICH has none"
+pytestmark = [pytest.mark.launcher, pytest.mark.skipif(not HAS_MONITOR, reason=REASON)]
 RANKS = 6
 
 
