@@ -24,7 +24,7 @@ import dog_mpi
 from launch import DOG_MPI, cli, descendants, finished, is_alive, rank_pids, started, wait_until
 
 RANKS = 3
-WORK = "nodes=300", "rounds=12000", "topology=random-regular", "output.block_rounds=200", "regret.static=false"
+WORK = "nodes=300", "rounds=20000", "topology=random-regular", "output.block_rounds=200", "regret.static=false"
 GUARDS = "checkpoint.every_seconds=0.05", "checkpoint.stall_seconds=2"
 LONGEST_DELAY_SECONDS = 0.3
 
