@@ -2,7 +2,6 @@
 
 import gc
 import io
-import os
 import sys
 import time
 from importlib import import_module
@@ -39,9 +38,6 @@ def _status_of(words: list[str]) -> int:
     except JobError as error:
         _report(error)
         return error.exit_status
-    except BrokenPipeError:  # As in `--help | head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        startup.abort(1)
     except KeyboardInterrupt:
         startup.abort(EXIT_INTERRUPTED)
     except BaseException:

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -68,7 +69,7 @@ def parse(words: list[str]) -> argparse.Namespace | None:
         parser.add_argument(name, **details)
     if {"-h", "--help", "--version"} & set(words):
         if launched_as()[2] == 0:
-            print(f"dog_mpi {__version__}" if "--version" in words else _help(parser, is_named, "key.path" in usage))
+            _show(f"dog_mpi {__version__}" if "--version" in words else _help(parser, is_named, "key.path" in usage))
         return None
     if words and not is_named and words[0].isalpha() and not Path(words[0]).exists():
         raise InputError(f"{words[0]!r} is no command and no file{suggestion(words[0], COMMANDS)}")
@@ -76,6 +77,13 @@ def parse(words: list[str]) -> argparse.Namespace | None:
     arguments.overrides = [word for word in arguments.words if "=" in word and not _exists(word)]
     arguments.paths = [Path(word) for word in arguments.words if word not in arguments.overrides]
     return arguments
+
+
+def _show(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # As in `--help | head`. Python would flush, and complain, again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _exists(word: str) -> bool:
