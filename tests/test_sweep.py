@@ -138,3 +138,12 @@ def test_a_frozen_rank_ends_a_sweep(write):
         os.kill(rank_pids(process)[1], signal.SIGSTOP)
         job = finished(process, timeout=60)
     assert job.returncode and "rank 1 does not answer" in job.stderr
+
+
+@launcher
+def test_a_sites_refusal_puts_no_row_in_the_shared_folder(write):
+    write("site-0.csv", "x,label\n1,0\n2,1\n")
+    write("site-1.csv", "x,label\n1,0\nsecret,1\n")
+    write("sweep.yaml", "base: {data.path: 'site-{node}.csv'}")
+    assert "run this config alone" in only_message(cli(2, "sweep", "sweep.yaml", "--out", "out", status=2))
+    assert not any(b"secret" in path.read_bytes() for path in Path("out").rglob("*") if path.is_file())

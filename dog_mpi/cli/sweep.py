@@ -27,7 +27,8 @@ def sweep(arguments: Namespace) -> int:
 
         part = int(match[1]), int(match[2])
         finished, harvest = SweepJob(team, lambda: _read(arguments), arguments.out, part, signals, end_job).execute()
-    team.on_root(lambda: _conclude(harvest, finished, arguments) if harvest else None)
+    # Not on_root, which would broadcast a refusal that may quote a row.
+    team.on_all(lambda: _conclude(harvest, finished, arguments) if harvest else None)
     return 0 if finished else EXIT_STOPPED
 
 

@@ -28,7 +28,6 @@ class Entry(NamedTuple):
 class Ledger:
     def __init__(self, ranks: int) -> None:
         self.purpose: Purpose = "setup"  # Of whatever is sent now.
-        self._others = ranks - 1
         # Bytes and messages of each rank but 0, to it or from it.
         self._rooted: dict[tuple[Purpose, bool], Array] = defaultdict(lambda: np.zeros((2, ranks - 1), dtype=np.int64))
         self._pairs: dict[tuple[Purpose, int, int], Array] = defaultdict(lambda: np.zeros(2, dtype=np.int64))

@@ -40,7 +40,7 @@ def resolve(config: Config) -> Config:
         raise InputError("a graph from a file needs both topology.name=file and topology.path")
     if topology.name != "file" and (topology.directed or topology.weights == "file"):
         raise InputError("topology.directed and topology.weights=file need topology.name=file")
-    if data.has_node_files or data.source == "python":
+    if data.is_private:
         topology = replace(topology, placement="blocks")  # Users must know which host opens which node's data.
     config = replace(
         config,
@@ -98,7 +98,7 @@ def _check_regret(config: Config) -> None:
     data, regret = config.data, config.regret
     if regret.budgets and config.loss.l2 == 0:
         raise InputError("regret.path_budget needs loss.l2 > 0: the certified gap rests on strong convexity")
-    if regret.budgets and (data.has_node_files or data.source == "python") and not regret.allow_disclosure:
+    if regret.budgets and data.is_private and not regret.allow_disclosure:
         raise InputError(
             "dynamic regret shows rank 0 sums over single rounds, from which private samples can be recovered; "
             "read docs/privacy.md, then set regret.allow_disclosure=true"

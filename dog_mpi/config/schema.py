@@ -77,6 +77,10 @@ class Data(Section):
         return as_list(self.path)
 
     @property
+    def is_private(self) -> bool:
+        return self.has_node_files or self.source == "python"
+
+    @property
     def has_node_files(self) -> bool:
         return any("{node" in path for path in self.paths)
 

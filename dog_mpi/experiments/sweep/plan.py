@@ -107,7 +107,7 @@ def _cell(sweep: Sweep, point: Point, world_size: int) -> Cell:
         raise InputError(f"a run on {point.ranks} ranks does not fit this job of {world_size}")
     config = settle_nodes(config, point.ranks or min(world_size, config.nodes or world_size))
     data, code = config.data, [config.data.stream or "", config.loss.name, config.algorithm.name]
-    needs_all = sweep.exclusive or data.has_node_files or data.source == "python"
+    needs_all = sweep.exclusive or data.is_private
     make_loss(config.loss)
     find_algorithm(config.algorithm)
     paths = (

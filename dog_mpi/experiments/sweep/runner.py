@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from dog_mpi.experiments.sweep.grid import Sweep
     from dog_mpi.experiments.sweep.plan import Cell
 
+WITHHELD = "the reason may quote a private row, so it is not stored; run this config alone to see it"
+
 
 class Harvest(NamedTuple):
     """On rank 0."""
@@ -190,7 +192,8 @@ class SweepJob:
             if error.speaker is None and group.size > 1:
                 raise
             diverged = isinstance(error, DivergedError)
-            record = partial(store.record_failure, task, "diverged" if diverged else "refused", str(error))
+            message = WITHHELD if task.config.data.is_private and not diverged else str(error)
+            record = partial(store.record_failure, task, "diverged" if diverged else "refused", message)
             is_speaker = group.rank == (error.speaker or 0)
             group.largest(0)  # Rank 0 may still be clearing the run's folder.
             group.on_all(writing("the sweep's folder")(record) if is_speaker else lambda: None)
