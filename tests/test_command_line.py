@@ -130,10 +130,13 @@ def test_the_numpy_kernels_say_so_and_agree(run):
 @launcher
 def test_workers_stay_light():
     heavy = {"scipy", "networkx", "yaml", "pyarrow", "pandas", "sklearn", "matplotlib", "tqdm"}
-    program = (
-        f"import sys, dog_mpi.cli; dog_mpi.cli.main(['rounds=9']); print('heavy', sorted(sys.modules.keys() & {heavy}))"
+    program = (  # Into files, since the launcher may interleave what ranks print.
+        "import sys, pathlib, dog_mpi.cli; dog_mpi.cli.main(['rounds=9']); from mpi4py import MPI; "
+        "pathlib.Path(f'imports-{MPI.COMM_WORLD.rank}').write_text(' '.join(sys.modules))"
     )
-    assert mpirun(2, sys.executable, "-c", program).stdout.count("heavy []") == 1
+    mpirun(2, sys.executable, "-c", program)
+    root, worker = (set(Path(f"imports-{rank}").read_text().split()) for rank in (0, 1))
+    assert root & heavy and "numpy" in worker and not worker & heavy
 
 
 def test_progress_is_a_bar_on_a_terminal():
