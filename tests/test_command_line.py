@@ -131,8 +131,8 @@ def test_the_numpy_kernels_say_so_and_agree(run):
 def test_workers_stay_light():
     heavy = {"scipy", "networkx", "yaml", "pyarrow", "pandas", "sklearn", "matplotlib", "tqdm"}
     program = (  # Into files, since the launcher may interleave what ranks print.
-        "import sys, pathlib, dog_mpi.cli; dog_mpi.cli.main(['rounds=9']); from mpi4py import MPI; "
-        "pathlib.Path(f'imports-{MPI.COMM_WORLD.rank}').write_text(' '.join(sys.modules))"
+        "import sys, pathlib, dog_mpi.cli; dog_mpi.cli.main(['rounds=9']); "
+        "pathlib.Path(f'imports-{dog_mpi.comm.startup.launched_as()[2]}').write_text(' '.join(sys.modules))"
     )
     mpirun(2, sys.executable, "-c", program)
     root, worker = (set(Path(f"imports-{rank}").read_text().split()) for rank in (0, 1))
