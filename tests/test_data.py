@@ -134,6 +134,7 @@ def test_held_out_scores_and_predictions_use_the_runs_scaling(run):
     np.testing.assert_allclose(result.nodes["test_accuracy"], (margins > 0).mean(axis=0)[:3])
     assert result.feature_names == ["a", "b", "c", "kind=u", "kind=v"]
     assert result.predict(frame[70:]).tolist() == np.where(scaled @ models[-1] > 0, "up", "down").tolist()
+    assert result.predict(frame[70:].to_dict("records")).tolist() == result.predict(frame[70:]).tolist()
     assert result.predict(frame.iloc[70]) == result.predict(frame[70:])[0]
     with pytest.raises(InputError, match="missing"):
         result.predict(frame.assign(kind=None))

@@ -100,3 +100,23 @@ def test_load_needs_no_mpi(run):
     folder = run("rounds=5").folder
     program = f"import dog_mpi, sys; print(dog_mpi.load('{folder}').predict([[1] * 10]), 'mpi4py' in sys.modules)"
     assert mpirun(None, sys.executable, "-c", program).stdout == "[1] False\n"
+
+
+@pytest.mark.parametrize(
+    ("samples", "node", "message"),
+    [
+        ("rows.csv", None, "not a file's name"),
+        ([[1, 2]], 3, "no node 3; they count from 0 to 2"),
+        ([[1, 2]], -1, "no node -1"),
+        ([[1, 2, 3]], None, "rows of 2 features"),
+        ([[[1, 2], [3, 4]]], None, "rows of 2 features"),
+        ([[1, "two"]], None, "must hold numbers"),
+        ({"a": 1, "b": "two"}, None, "the column 'b' must hold numbers"),
+        ([{"a": 1}], None, "lack the column 'b'"),
+        ([{"a": 1, "b": 2}, {"a": 1}], None, "row 1 has a missing"),
+    ],
+)
+def test_a_wrong_prediction_is_explained(run, write, samples, node, message):
+    write("a.csv", "a,b,label\n1,2,0\n2,5,1\n3,1,0\n")
+    with pytest.raises(dog_mpi.InputError, match=message):
+        run("nodes=3", "data.path=a.csv").predict(samples, node)

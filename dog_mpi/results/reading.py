@@ -12,10 +12,10 @@ import numpy as np
 from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.config import Config
+from dog_mpi.data.given import as_features
 from dog_mpi.data.labels import Labels
 from dog_mpi.data.scaling import Scaling
 from dog_mpi.data.schema import Schema
-from dog_mpi.data.words import MISSING_WORDS, canonical, folded
 from dog_mpi.errors import InputError
 from dog_mpi.files import read_versioned
 from dog_mpi.learning.losses import make_loss
@@ -109,26 +109,21 @@ class Result:
     def scores(self, samples: Any, node: int | None = None) -> Array:
         """(rows, outputs) scores of one node's model, or of the mean model, after the run's own scaling.
 
-        `samples` are raw: a table with the file's column names, or a dense or sparse array of `feature_names`.
+        `samples` are raw: a table or rows with the file's column names, or a dense or sparse array of `feature_names`.
         """
         schema, labels, scaling = self._preparation
+        if node is not None and node not in range(self.summary["nodes"]):
+            raise InputError(f"there is no node {node!r}; they count from 0 to {self.summary['nodes'] - 1}")
         if hasattr(samples, "toarray"):
             rows, size = samples.tocsr(), max(1, (1 << 22) // samples.shape[1])
             return np.vstack(
                 [self.scores(rows[at : at + size].toarray(), node) for at in range(0, rows.shape[0], size)]
             )
-        values = (
-            _encoded(samples, schema)
-            if schema and hasattr(samples, "keys")
-            else np.atleast_2d(np.asarray(samples, float))
-        )
-        width = self.summary["features"] - scaling.intercept
-        if values.shape[1] != width:
-            raise InputError(f"expected rows of {width} features, not of {values.shape[1]}")
+        values = as_features(samples, schema, self.summary["features"] - scaling.intercept)
         features = scaling.apply(np.nan_to_num(values) if self.config.data.missing == "zero" else values)
         if not np.isfinite(features).all():
             raise InputError(f"row {np.argwhere(~np.isfinite(features))[0, 0]} has a missing or infinite value")
-        model = self.models.mean(axis=0) if node is None else self.models[node]
+        model = self.models.mean(axis=0) if node is None else self.models[int(node)]
         return features @ model.reshape(labels.outputs, -1).T
 
     def predict(self, samples: Any, node: int | None = None) -> Array:
@@ -142,22 +137,3 @@ def _column(title: str, cells: list[str]) -> Array:
     if all(cell.isdecimal() for cell in cells):
         return np.array(cells, dtype=np.int64)
     return np.array([cell or "nan" for cell in cells], dtype=float)
-
-
-def _encoded(table: Any, schema: Schema) -> Array:
-    given = list(table.keys())
-    names = {folded(str(name)): name for name in given} | {name: name for name in given}
-
-    def cells(name: str) -> Array:
-        if name not in names and folded(name) not in names:
-            raise InputError(f"the samples lack the column {name!r}")
-        return np.atleast_1d(table[names.get(name, names.get(folded(name)))])
-
-    columns = [cells(name).astype(float) for name in schema.numbers]
-    for column in schema.categories:
-        words = np.array(["" if cell is None else canonical(cell) for cell in cells(column.name)])
-        missing = np.isin(words, MISSING_WORDS) & ~np.isin(words, known := list(map(canonical, column.levels or [])))
-        if len(unknown := words[~missing & ~np.isin(words, known)]) and column.unknown == "refuse":
-            raise InputError(f"{str(unknown[0])!r} is not among the values declared for {column.name!r}")
-        columns += [np.where(missing, math.nan, words == known[at]) for at in column.hot_levels]
-    return np.column_stack(columns)
