@@ -61,7 +61,7 @@ def try_ring(team: Team) -> tuple[bool, bool, float]:
 
 def _seconds_each(team: Team, exchange: Exchange, repeats: int) -> float:
     """On the slowest rank."""
-    team.finish(team.comm.Ibarrier(), patiently=False)
+    team.line_up()
     began = time.perf_counter_ns()
     for _ in range(repeats):
         exchange.start()

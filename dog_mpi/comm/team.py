@@ -196,6 +196,11 @@ class Team:
         (wait_patiently if patiently else wait_yielding)(request)
         self.operations += 1
 
+    def line_up(self) -> None:
+        """Return on all ranks at one moment, for timing: ranks that slept wake at different times."""
+        self._meet()
+        self.finish(self.comm.Ibarrier(), patiently=False)
+
     def _meet(self) -> None:
         """Sleep until all ranks are here, so that what follows may poll eagerly."""
         self.finish(self.comm.Ibarrier())

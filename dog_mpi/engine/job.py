@@ -108,7 +108,7 @@ class Job:
     def _carry_out(self, run: Run) -> Ending:
         team, shown = self.team, self.show_progress and self.team.is_root
         timetable = Timetable(run.config.checkpoint, self.began, self.signals, run.folder, team.is_root)
-        team.largest(0)  # The loop's time starts when every rank is ready.
+        team.line_up()
         ready = time.time()
         finished = run.play(timetable, shown)
         played = time.time()
