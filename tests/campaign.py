@@ -25,7 +25,8 @@ from launch import DOG_MPI, cli, descendants, finished, is_alive, rank_pids, sta
 
 RANKS = 3
 WORK = "nodes=300", "rounds=20000", "topology=random-regular", "output.block_rounds=200", "regret.static=false"
-GUARDS = "checkpoint.every_seconds=0.05", "checkpoint.stall_seconds=2"
+OFTEN = "checkpoint.every_seconds=0.05"
+IMPATIENT = "checkpoint.stall_seconds=2"  # Only where a stall is the fault: a busy disk may take that long.
 LONGEST_DELAY_SECONDS = 0.3
 
 
@@ -38,9 +39,9 @@ def undisturbed():
 
 
 @contextmanager
-def running(out, **options):
+def running(out, *words, **options):
     """The job and its ranks' processes, once it has begun. It must end by itself, and leave no process."""
-    with started(RANKS, *DOG_MPI, *WORK, *GUARDS, "--out", out, **options) as process:
+    with started(RANKS, *DOG_MPI, *WORK, OFTEN, *words, "--out", out, **options) as process:
         wait_until(lambda: (out / "identity.json").exists())
         family, ending = descendants(process.pid), []
         try:
@@ -53,7 +54,7 @@ def running(out, **options):
 
 
 def strike(out, chance, number, when=None):
-    with running(out) as (pids, ending):
+    with running(out, *[IMPATIENT] * (number == signal.SIGSTOP)) as (pids, ending):
         wait_until(when) if when else time.sleep(chance.uniform(0, LONGEST_DELAY_SECONDS))
         victim = chance.randrange(RANKS)
         os.kill(pids[victim], number)
@@ -91,7 +92,7 @@ def full_disk(out, chance):
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={chance.randrange(40, 400)}k", "tmpfs", disk], check=True)
     try:
-        job = cli(RANKS, *WORK, *GUARDS, "--out", disk / "run", status=1)
+        job = cli(RANKS, *WORK, OFTEN, "--out", disk / "run", status=1)
         assert "No space left" in job.stderr and "Traceback" not in job.stderr, job.stderr
         subprocess.run(["cp", "-a", disk / "run", out], check=True)
     finally:
@@ -99,7 +100,7 @@ def full_disk(out, chance):
 
 
 def cut_link(out, chance):
-    with cluster(RANKS, out.parent) as hosts, running(out, **hosts.options) as (_, ending):
+    with cluster(RANKS, out.parent) as hosts, running(out, IMPATIENT, **hosts.options) as (_, ending):
         time.sleep(chance.uniform(0, LONGEST_DELAY_SECONDS))
         hosts.cut(chance.randrange(RANKS))
     assert ending[0].returncode and "waits for" in ending[0].stderr, ending[0].stderr

@@ -54,7 +54,6 @@ class SweepJob:
 
     def __post_init__(self) -> None:
         self._store = Store(self.out.absolute(), self.part[0])
-        self._timetable = Timetable(Checkpoint(), time.time(), self.signals, self._store.root, is_root=True)
         self._sweeps: list[Sweep] = []
         self._cells: list[Cell] = []
         self._notes: list[str] = []
@@ -65,7 +64,10 @@ class SweepJob:
         team, store = self.team, self._store
         with ExitStack() as cleanup:
             team.on_root(lambda: self._begin(cleanup))
-            limit = team.from_root(lambda: self._cells[0].config.checkpoint.stall_seconds)
+            guards = team.from_root(lambda: self._cells[0].config.checkpoint)
+            whole_job = Checkpoint(margin_seconds=guards.margin_seconds)  # `wall_seconds` is for each run.
+            self._timetable = Timetable(whole_job, time.time(), self.signals, store.root, is_root=True)
+            limit = guards.stall_seconds
             cleanup.enter_context(watching(store.scratch, team.rank, team.size, limit, self._position, self.on_stall))
             self._fingerprint_private_files()
             own = self._cells[self.part[0] :: self.part[1]]
