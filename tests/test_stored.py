@@ -1,0 +1,52 @@
+"""What each version of the formats stored still opens whole. The archives come from stored/make.sh."""
+
+import shutil
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import oracle
+import pytest
+
+import dog_mpi
+from dog_mpi.experiments.report.study import read_studies
+from launch import TESTS
+
+RING = [oracle.metropolis(nx.cycle_graph(4))]
+STREAMS = oracle.dealt(*oracle.table(), nodes=4)
+LOSSES, PLAYED = oracle.learn(STREAMS, RING)
+
+
+@pytest.fixture(autouse=True, params=sorted(TESTS.glob("stored/*.zip")), ids=lambda path: path.stem)
+def unpacked(own_folder, request):
+    shutil.unpack_archive(request.param)
+
+
+def test_a_finished_run():
+    result = dog_mpi.load("finished")
+    np.testing.assert_allclose(result.models, PLAYED[-1], atol=1e-12)
+    np.testing.assert_allclose(list(result.history.values()), PLAYED[5::5], atol=1e-12)
+    np.testing.assert_allclose(result.rounds["loss"], LOSSES.mean(axis=1))
+    np.testing.assert_allclose(result.nodes["average_loss"], LOSSES.mean(axis=0))
+    np.testing.assert_allclose(result.scores(oracle.table()[0][::4], node=0)[:, 0], STREAMS[0][0] @ PLAYED[-1, 0])
+    assert result.config.output.models_every == 5 and result.ranks["rank"].tolist() == [0, 1]
+    assert result.traffic["bytes"][result.traffic["purpose"] == "models"].sum() == 15 * 4 * 32
+
+
+def test_shards(run):
+    np.testing.assert_allclose(run("data.path=shards").models, PLAYED[-1], atol=1e-12)
+
+
+def test_a_checkpoint():
+    result = dog_mpi.resume("stopped", "data.path=shards", "checkpoint.wall_seconds=null", progress=False)
+    assert result.summary["timing"]["from_round"] > 1
+    np.testing.assert_allclose(result.models, PLAYED[-1], atol=1e-12)
+    np.testing.assert_allclose(result.rounds["loss"], LOSSES.mean(axis=1))
+
+
+def test_a_sweep():
+    (study,) = read_studies([Path("sweep")])
+    for group in study.settings[0].groups:
+        losses, _ = oracle.learn(oracle.synthetic(4, 20), RING, algorithm=group.method)
+        assert group.runs[0].average_loss == pytest.approx(losses.mean())
+    assert study.methods == ["dog", "local"]
