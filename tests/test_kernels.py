@@ -102,6 +102,15 @@ def test_draws_match_their_definition_and_ignore_their_place(seed, nodes, count,
     assert np.array_equal(whole[-1, -1], drawn(kernels, ids[-1:], 1, width, first + count - 1, seed)[0, 0])
 
 
+@compiled_only
+@given(SEEDS, st.integers(1, 20), WIDTHS, st.integers(0, 2**40))
+def test_uniform_draws_are_those_of_their_definition(seed, nodes, slots, time):
+    compiled, defined = np.empty((2, nodes, 4 * slots))
+    kernels.draw_uniform(compiled, 7 * np.arange(nodes), time, seed, 2)
+    definitions.draw_uniform(defined, 7 * np.arange(nodes), time, seed, 2)
+    assert np.array_equal(compiled, defined)
+
+
 def test_the_synthetic_stream_has_the_papers_distribution():
     rounds = np.arange(1, 20_001)
     features, labels = oracle.synthetic(3, len(rounds), beta=0.0, variance=4.0)[2]

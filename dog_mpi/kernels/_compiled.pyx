@@ -40,6 +40,7 @@ cdef extern from "loops.h" nogil:
     void score_logistic(const Scoring *)
     void mix_rows(const Mixing *, double *, const double *, const Scoring *, double)
     void gather_rows(double *, const double *, const int32_t *, Py_ssize_t, Py_ssize_t)
+    void draw_flat(double *, const int64_t *, Py_ssize_t, Py_ssize_t, uint64_t, uint64_t, uint64_t)
     void draw_samples(const Drawing *)
     bint add_in_digits(int64_t *, const double *, Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, double)
 
@@ -139,6 +140,11 @@ cdef class Mixer:
             mix_rows(&self.mixing, self.out.of(out), NULL, scored, step)
         else:
             mix_rows(&self.mixing, self.out.of(out), NULL if gradient is None else self.gradient.of(gradient), NULL, step)
+
+
+def draw_uniform(double[:, ::1] out, const int64_t[::1] nodes, uint64_t time, uint64_t seed, uint64_t purpose):
+    require(out.shape[0] == nodes.shape[0] and out.shape[1] % 4 == 0)
+    draw_flat(&out[0, 0], &nodes[0], out.shape[0], out.shape[1] // 4, time, seed, purpose)
 
 
 def draw_synthetic(double[:, :, ::1] features, double[:, ::1] labels, const int64_t[::1] nodes,

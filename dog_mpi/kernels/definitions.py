@@ -56,6 +56,12 @@ class Mixer:
         out[:] = mixed if gradient is None else mixed - step * gradient
 
 
+def draw_uniform(out: Array, nodes: Array, time: int, seed: int, purpose: int) -> None:
+    """Fill each node's row, a multiple of 4 long, with numbers uniform on (0, 1)."""
+    draws = uniforms(seed, purpose, nodes[:, None], time, np.arange(out.shape[1] // 4))
+    out[:] = np.moveaxis(draws, 0, 2).reshape(out.shape)
+
+
 def draw_synthetic(
     features: Array,
     labels: Array,

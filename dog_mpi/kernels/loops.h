@@ -164,7 +164,7 @@ DISPATCHED void gather_rows(double *out, const double *rows, const int32_t *chos
     }
 }
 
-/* ---- The synthetic stream ---- */
+/* ---- Random numbers and the synthetic stream ---- */
 
 typedef struct {
     double *features, *labels;
@@ -193,10 +193,23 @@ INLINE void threefry(uint32_t word[4], const uint32_t key[5]) {
 
 INLINE double uniform(uint32_t word) { return (int32_t)(word ^ 0x80000000u) * 0x1p-32 + (0.5 + 0x1p-33); }
 
+#define KEY(seed, purpose) {seed, seed >> 32, purpose, 0, 0x1BD11BDA ^ seed ^ seed >> 32 ^ purpose}
+
+DISPATCHED void draw_flat(double *out, const int64_t *ids, ptrdiff_t nodes, ptrdiff_t slots, uint64_t time,
+                          uint64_t seed, uint64_t purpose) {
+    const uint32_t key[5] = KEY(seed, purpose);
+    for (ptrdiff_t node = 0; node < nodes; node++, out += 4 * slots)
+        for (ptrdiff_t slot = 0; slot < slots; slot++) {
+            uint32_t word[4] = {slot, ids[node], time, time >> 32};
+            threefry(word, key);
+            UNROLLED for (int k = 0; k < 4; k++) out[4 * slot + k] = uniform(word[k]);
+        }
+}
+
 DISPATCHED void draw_samples(const Drawing *shared) {
     const Drawing d = *shared;
     const ptrdiff_t samples = d.nodes * d.count;
-    const uint32_t key[5] = {d.seed, d.seed >> 32, d.purpose, 0, 0x1BD11BDA ^ d.seed ^ d.seed >> 32 ^ d.purpose};
+    const uint32_t key[5] = KEY(d.seed, d.purpose);
     ptrdiff_t node = 0, time = 0;
     for (ptrdiff_t first = 0; first < samples; first += TILE) {
         const ptrdiff_t count = smaller(TILE, samples - first);

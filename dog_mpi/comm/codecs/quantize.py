@@ -1,14 +1,15 @@
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.kernels.threefry import Purpose, uniforms
+from dog_mpi.kernels import draw_uniform
+from dog_mpi.kernels.threefry import Purpose
 
 
 class Quantize:
     """Unbiased random rounding to 2^bits even levels from -s to s, where s, a float32, is the row's largest size."""
 
     def __init__(self, width: int, bits: int, seed: int, nodes: Array) -> None:
-        self._width, self._bits, self._seed, self._nodes = width, bits, seed, nodes[:, None]
+        self._width, self._bits, self._seed, self._nodes = width, bits, seed, nodes
         self._top = 2**bits - 1
         self._row = np.dtype([("scale", np.float32), ("levels", np.uint8, (-(-width * bits // 8),))])
         self.row_bytes = self._row.itemsize
@@ -17,8 +18,9 @@ class Quantize:
         rows = np.empty(len(values), dtype=self._row)
         rows["scale"] = np.abs(values).max(axis=1)
         scales = np.where(rows["scale"] > 0, rows["scale"], 1).astype(float)[:, None]
-        draws = uniforms(self._seed, Purpose.ROUNDING, self._nodes, round, np.arange(-(-self._width // 4)))
-        noise = np.moveaxis(draws, 0, 2).reshape(len(values), -1)[:, : self._width]
+        draws = np.empty((len(values), -(-self._width // 4) * 4))
+        draw_uniform(draws, self._nodes, round, self._seed, Purpose.ROUNDING)
+        noise = draws[:, : self._width]
         levels = np.clip(np.floor((values / scales + 1) * (self._top / 2) + noise), 0, self._top).astype(np.uint8)
         bits = np.unpackbits(levels[:, :, None], axis=2, count=self._bits, bitorder="little")
         rows["levels"] = np.packbits(bits.reshape(len(values), -1), axis=1)
