@@ -71,7 +71,7 @@ def measuring(scratch: Path, repeats: int) -> None:
     unmeasured = (
         "-c",
         "import sys; from dog_mpi import cli; from dog_mpi.engine import probes, timing; "
-        "timing.Clock.record = lambda self, *_: setattr(self, 'untimed_ahead', 2**62); "
+        "timing.Clock.record = lambda *_: 2**62; "
         "probes.Probes.next_after = lambda *_: 2**62; sys.exit(cli.main())",
     )
     words = f"rounds={rounds}", LOOP_ONLY

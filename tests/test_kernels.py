@@ -1,4 +1,5 @@
 import os
+import time
 
 import numpy as np
 import oracle
@@ -129,3 +130,21 @@ def test_a_kernel_refuses_arrays_of_another_shape():
     scorer = kernels.LogisticScorer(np.zeros((2, 3)), np.zeros((2, 3)), 0.0)
     with pytest.raises(ValueError, match="shapes"):
         scorer.load(np.zeros((2, 1, 4)), np.zeros((2, 1)), np.ones(2, dtype=np.int64), *np.zeros((2, 1, 2)))
+
+
+@pytest.mark.parametrize("module", [kernels, definitions])
+def test_a_stopwatch_times_the_rounds_that_it_is_told_to(module):
+    stopwatch, timed, seen = module.Stopwatch(), [], []
+
+    def record(seconds, waited):
+        timed.append(len(seen))
+        assert 1e-3 <= waited <= seconds - 1e-3
+        return 2
+
+    for steps in ([0.1, 0.2, 0.3, 0.4], [0.5, 0.6, 0.7, 0.8]):
+        for step in stopwatch.laps(steps, record):
+            stopwatch.wait_for(lambda step=step: seen.append((step, stopwatch.index, stopwatch.is_waiting)))
+            stopwatch.wait_for(lambda: time.sleep(1e-3))
+            time.sleep(1e-3)
+    assert timed == [1, 4, 7] and (stopwatch.index, stopwatch.is_waiting) == (0, False)
+    assert seen == [((place + 1) / 10, place % 4, True) for place in range(8)]

@@ -1,6 +1,6 @@
 """The mean over all nodes, for the centralized baseline. Its terms are not masked."""
 
-import time
+from collections.abc import Callable
 
 import numpy as np
 from mpi4py import MPI
@@ -15,22 +15,16 @@ class AllReduce(Gossip):
     talks = True
 
     def __init__(self, team: Team, nodes: int) -> None:
-        super().__init__()
         self._team, self._nodes = team, nodes
 
     def mean(self, values: Array) -> Array:
         total = np.einsum("nj->j", values)
         if self._team.size > 1:
-            self._wait(self._team.comm.Iallreduce(MPI.IN_PLACE, total, MPI.SUM))
+            self._complete(lambda: self._team.comm.Iallreduce(MPI.IN_PLACE, total, MPI.SUM))
         return total / self._nodes
 
-    def _wait(self, request: MPI.Request) -> None:
-        began = time.perf_counter()
-        if self._team.oversubscribed:
-            wait_yielding(request)
-        else:
-            request.Wait()
-        self.waited += self._timed * (time.perf_counter() - began)
+    def _complete(self, start: Callable[[], MPI.Request]) -> None:
+        self._team.stopwatch.wait_for(lambda: wait_yielding(start()) if self._team.oversubscribed else start().Wait())
 
 
 class CodedMean(AllReduce):
@@ -45,7 +39,7 @@ class CodedMean(AllReduce):
     def mean(self, values: Array) -> Array:
         comm, codec, is_root = self._team.comm, self._codec, self._team.is_root
         encoded = codec.encode(values, 0)
-        self._wait(comm.Igatherv(encoded, [self._rows, self._sizes] if is_root else None))
+        self._complete(lambda: comm.Igatherv(encoded, [self._rows, self._sizes] if is_root else None))
         mean = codec.encode(codec.decode(self._rows).mean(axis=0, keepdims=True), 0) if is_root else encoded[:1]
-        self._wait(comm.Ibcast(mean))
+        self._complete(lambda: comm.Ibcast(mean))
         return codec.decode(mean)[0]

@@ -1,8 +1,5 @@
 """The handle through which an algorithm talks to its neighbours."""
 
-import time
-from collections.abc import Callable
-
 import numpy as np
 
 from dog_mpi.arrays import Array
@@ -21,10 +18,6 @@ class Gossip:
     talks = False  # Whether anything travels in this round.
     is_persistent = False
 
-    def __init__(self) -> None:
-        self.waited = 0.0  # Seconds spent in MPI while the clock was on.
-        self._timed = False
-
     def send(self, values: Array) -> Array:
         """Start the exchange. Returns the values as neighbours will decode them. Leave them unchanged until `mix`."""
         self._values = values
@@ -41,9 +34,6 @@ class Gossip:
     def seek(self, rounds_done: int) -> None:
         """Go on from a checkpoint."""
 
-    def set_clock(self, on: bool) -> None:
-        self._timed = on
-
     def close(self) -> None:
         pass
 
@@ -54,7 +44,6 @@ class NeighbourGossip(Gossip):
     talks = True
 
     def __init__(self, links: Links, width: int, neighbourhood: Neighbourhood | None) -> None:
-        super().__init__()
         hosted = len(links.starts) - 1
         table = np.zeros((hosted + sum(links.received_counts), width))
         self._own, self._received = table[:hosted], table[hosted:]
@@ -64,7 +53,7 @@ class NeighbourGossip(Gossip):
         mixer = Mixer(table, links.starts, links.slots, links.weights, outbox, self._sent[: len(outbox)])
         self.is_persistent = self._exchange is not None and self._exchange.is_persistent
         self._publish, self._mix = mixer.publish, mixer.mix
-        self.set_clock(False)
+        self._start, self._wait = (self._exchange.start, self._exchange.wait) if self._exchange else (_nothing,) * 2
 
     def _connect(self, neighbourhood: Neighbourhood | None) -> Array:
         """Set up the exchange. Returns the outbox for the mixer to fill."""
@@ -81,18 +70,6 @@ class NeighbourGossip(Gossip):
     def mix(self, out: Array, gradient: Array | None = None, step: float = 0.0) -> None:
         self._wait()
         self._mix(out, gradient, step)
-
-    def set_clock(self, on: bool) -> None:
-        calls = (self._exchange.start, self._exchange.wait) if self._exchange else (_nothing, _nothing)
-        self._start, self._wait = map(self._clocked, calls) if on and self._exchange else calls
-
-    def _clocked(self, call: Callable[[], object]) -> Callable[[], object]:
-        def clocked() -> None:
-            began = time.perf_counter()
-            call()
-            self.waited += time.perf_counter() - began
-
-        return clocked
 
     def close(self) -> None:
         if self._exchange:
@@ -155,7 +132,6 @@ class ScheduledGossip(Gossip):
     """Talks in every k-th round, over graphs that take turns."""
 
     def __init__(self, turns: list[Gossip], silence: Gossip, every: int) -> None:
-        super().__init__()
         self._turns, self._silence, self._every = turns, silence, every
         self.is_persistent = turns[0].is_persistent
         self.seek(0)
@@ -168,16 +144,10 @@ class ScheduledGossip(Gossip):
         self._current.seek(rounds_done)
 
     def send(self, values: Array) -> Array:
-        if self._timed:
-            self._current.set_clock(True)
         return self._current.send(values)
 
     def mix(self, out: Array, gradient: Array | None = None, step: float = 0.0) -> None:
-        current = self._current
-        current.mix(out, gradient, step)
-        if self._timed:
-            current.set_clock(False)
-            self.waited, current.waited = self.waited + current.waited, 0.0
+        self._current.mix(out, gradient, step)
         self.seek(self._rounds_done + 1)
 
     def close(self) -> None:

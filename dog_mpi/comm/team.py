@@ -17,6 +17,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.ledger import Ledger, Purpose
 from dog_mpi.comm.startup import Comm, abort_at_exit
 from dog_mpi.errors import InputError, JobError, on_every_rank
+from dog_mpi.kernels import Stopwatch
 
 T = TypeVar("T")
 
@@ -51,6 +52,7 @@ class Team:
         self.size: int = comm.size
         self.is_root = self.rank == 0
         self.ledger = Ledger(self.size)
+        self.stopwatch = Stopwatch()
         self.operations = 0  # Shows the watchdog that the job moves.
         self._graphs: list[Comm] = []
         places = self.gather((socket.gethostname(), _usable_cores()))

@@ -103,7 +103,7 @@ class Job:
         if run is None or not run.is_looping:
             return Position(self.team.operations, None, [])
         neighbours = sorted({rank for links in run.seat.turns for rank in links.sources})
-        return Position(self.team.operations, run.loop.round, neighbours)
+        return Position(self.team.operations, run.loop.round, neighbours, self.team.stopwatch.is_waiting)
 
     def _carry_out(self, run: Run) -> Ending:
         team, shown = self.team, self.show_progress and self.team.is_root

@@ -33,22 +33,20 @@ class RoundLoop:
         self._scorer = make_scorer(models, self._gradient, config.loss.l2, loss, self._batch)
         self._spelled_out: Scoring = self._scorer.score, self._gradient
         self._fastest: Scoring = self._spelled_out
-        self._scoring: Scoring = self._spelled_out
         if wiring.is_plain and isinstance(self._scorer, LogisticScorer):
             self._fastest = self._scorer.score_for_mixer, self._scorer
         self._rescorer = None
         if config.scoring == "after-update":
             self._rescorer = make_scorer(models, np.zeros_like(models), config.loss.l2, loss, self._batch)
         self._chunk_rounds = stream.cheap_length(CHUNK_VALUES) // self._batch or 1
-        self.clock = Clock()
-        self.done = 0  # Rounds finished before the chunk in play,
-        self._index = 0  # and within it.
+        self.clock, self._stopwatch = Clock(), wiring.stopwatch
+        self.done = 0  # Rounds finished before the chunk in play.
         self.node_totals = np.zeros((3, len(models)))  # Each node's loss, quality and samples.
         self.kept_models: dict[int, Array] = {}
 
     @property
     def round(self) -> int:
-        return self.done + self._index + 1
+        return self.done + self._stopwatch.index + 1
 
     def state(self) -> dict[str, Array]:
         """All that carries over between rounds, one row for each node."""
@@ -82,41 +80,24 @@ class RoundLoop:
         for scorer in filter(None, (self._scorer, self._rescorer)):
             scorer.load(block.features, block.labels, block.counts, *scores)
         ready = perf_counter()
-        self._scoring = self._spelled_out if is_probed else self._fastest
         if is_probed:
             self._probes.before_round()
-        self._play_sampling_time(self._steps.between(self.done, end))
+        self._play(self._steps.between(self.done, end), *(self._spelled_out if is_probed else self._fastest))
         if is_probed:
             self._probes.after_round(end, self._gradient, block)
         self._add_up(block, scores, report)
-        self.done, self._index = end, 0
+        self.done = end
         self.clock.data += ready - began
         self.clock.rounds += perf_counter() - ready
 
-    def _play(self, first: int, steps: list[float]) -> None:
+    def _play(self, steps: list[float], score: Callable[[int], None], gradient: Any) -> None:
         share, learn, rescorer = self._algorithm.share, self._algorithm.learn, self._rescorer
-        score, gradient = self._scoring
-        for index, step in enumerate(steps, first):
-            self._index = index
+        for index, step in enumerate(self._stopwatch.laps(steps, self.clock.record)):
             share()
             score(index)
             learn(gradient, step)
             if rescorer is not None:
                 rescorer.score(index)
-
-    def _play_sampling_time(self, steps: list[float]) -> None:
-        clock, gossip, index = self.clock, self._gossip, 0
-        while (timed := index + clock.untimed_ahead) < len(steps):
-            self._play(index, steps[index:timed])
-            gossip.waited, index = 0.0, timed + 1
-            gossip.set_clock(True)
-            began = perf_counter()
-            self._play(timed, steps[timed:index])
-            seconds = perf_counter() - began
-            gossip.set_clock(False)
-            clock.record(seconds, gossip.waited)
-        self._play(index, steps[index:])
-        clock.untimed_ahead -= len(steps) - index
 
     def _add_up(self, block: Block, scores: Array, report: Array) -> None:
         rounds = scores.shape[1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 
-SAMPLE_EVERY_SECONDS = 4e-4
+SAMPLE_EVERY_SECONDS = 1e-3
 SHORTEST_SECONDS = 1e-7
 BINS_PER_DECADE = 50
 DECADES = 11
@@ -16,15 +16,14 @@ DECADES = 11
 class Clock:
     def __init__(self) -> None:
         self.data = self.rounds = self.reports = 0.0  # Seconds, measured in full.
-        self.untimed_ahead = 0  # Rounds until the next one that is timed.
         self._stands_for = 1
         self._latencies = [0] * (BINS_PER_DECADE * DECADES)
         self._sampled = self._sampled_waiting = 0.0
         self._typical = SAMPLE_EVERY_SECONDS
-        self._random = random.Random(0)
+        self._random = random.Random()
 
-    def record(self, seconds: float, waiting: float) -> None:
-        """Count a timed round, which also stands for the untimed ones before it, and choose the next."""
+    def record(self, seconds: float, waiting: float) -> int:
+        """Count a timed round, which also stands for the untimed ones before it. Returns how many to pass over next."""
         weight = self._stands_for
         place = int(BINS_PER_DECADE * math.log10(max(seconds / SHORTEST_SECONDS, 1)))
         self._latencies[min(place, len(self._latencies) - 1)] += weight
@@ -32,8 +31,9 @@ class Clock:
         self._sampled_waiting += weight * waiting
         self._typical += (min(seconds, 2 * self._typical) - self._typical) / 4
         # Random gaps cannot fall into step with a periodic schedule.
-        self.untimed_ahead = int(2 * self._random.random() * SAMPLE_EVERY_SECONDS / self._typical)
-        self._stands_for = self.untimed_ahead + 1
+        untimed = int(2 * self._random.random() * SAMPLE_EVERY_SECONDS / self._typical)
+        self._stands_for = untimed + 1
+        return untimed
 
     def split(self) -> tuple[float, float, float]:
         """Seconds on data, computing and waiting."""

@@ -28,6 +28,7 @@ class Position(NamedTuple):
     operations: int
     round: int | None  # None outside the round loop.
     neighbours: list[int]
+    is_gossiping: bool = False
 
 
 class Statement(NamedTuple):
@@ -116,20 +117,18 @@ class Watchdog(threading.Thread):
         effort = self._cpu_seconds() if position.round is None and str(file.parent) != WIRE else None
         if (position, effort) != self._last:
             self._last, self._moved = (position, effort), now
-        waits = "neighbours" if file.stem in ("gossip", "exchange") else "everyone"
         return Statement(
             socket.gethostname(),
             position.round,
             position.neighbours,
             now - self._moved > self._limit,
             f"{code.co_name} of {file.name}",
-            waits if str(file.parent) == WIRE else "",
+            "neighbours" if position.is_gossiping else "everyone" if str(file.parent) == WIRE else "",
         )
 
     def _cpu_seconds(self) -> float:
-        has_clock = hasattr(
-            time, "pthread_getcpuclockid"
-        )  # Without one, a rank outside the loop gets the benefit of the doubt.
+        # Without such a clock, a rank outside the loop gets the benefit of the doubt.
+        has_clock = hasattr(time, "pthread_getcpuclockid")
         return time.clock_gettime(time.pthread_getcpuclockid(self._watched)) if has_clock else time.monotonic()
 
     def _testify(self, statement: Statement) -> None:

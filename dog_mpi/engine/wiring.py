@@ -13,6 +13,7 @@ from dog_mpi.comm.gossip import CodedGossip, Gossip, NeighbourGossip, ScheduledG
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.errors import InputError
+from dog_mpi.kernels import Stopwatch
 from dog_mpi.learning.algorithms import Algorithm, find_algorithm
 from dog_mpi.learning.algorithms.dog import Dog
 from dog_mpi.network.links import Links
@@ -49,6 +50,7 @@ class Wiring(NamedTuple):
     gossip: Gossip
     row_bytes: int  # Of one message.
     is_plain: bool  # DOG on one graph, exact, in every round: the gradient goes nowhere but to the mixer.
+    stopwatch: Stopwatch  # The one that the gossip's waits go to.
 
 
 def wire(team: Team, config: Config, seat: Seat, parameters: int) -> Wiring:
@@ -62,7 +64,7 @@ def wire(team: Team, config: Config, seat: Seat, parameters: int) -> Wiring:
     exact = SingleNodeGossip if is_plain and len(seat.nodes) == 1 else NeighbourGossip
     gossip = _connect(team, config, seat, kind.talks_to, parameters + kind.extra_columns, codec, exact)
     models = gossip.model if isinstance(gossip, SingleNodeGossip) else np.zeros((len(seat.nodes), parameters))
-    return Wiring(kind(models, gossip, **options), gossip, codec.row_bytes, is_plain)
+    return Wiring(kind(models, gossip, **options), gossip, codec.row_bytes, is_plain, team.stopwatch)
 
 
 def _connect(

@@ -1,10 +1,11 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False, auto_pickle=False
+# cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False, auto_pickle=False, binding=False
 """The compiled twins of definitions.py. Each checks shapes once and holds its buffers, so a call costs little."""
 
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 cdef extern from "loops.h" nogil:
     ctypedef struct Scoring:
@@ -140,6 +141,52 @@ cdef class Mixer:
             mix_rows(&self.mixing, self.out.of(out), NULL, scored, step)
         else:
             mix_rows(&self.mixing, self.out.of(out), NULL if gradient is None else self.gradient.of(gradient), NULL, step)
+
+
+cdef inline int64_t nanoseconds() noexcept:
+    cdef timespec now
+    clock_gettime(CLOCK_MONOTONIC, &now)
+    return <int64_t>now.tv_sec * 1_000_000_000 + now.tv_nsec
+
+
+cdef class Stopwatch:
+    cdef readonly Py_ssize_t index
+    cdef readonly bint is_waiting
+    cdef bint is_on
+    cdef int64_t untimed, began, waited
+    cdef Py_ssize_t upcoming
+    cdef list steps
+    cdef object record
+
+    def laps(self, list steps not None, record):
+        self.steps, self.record, self.upcoming = steps, record, 0
+        return self
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        cdef int64_t ended
+        if self.is_on:
+            ended, self.is_on = nanoseconds(), False
+            self.untimed = self.record(1e-9 * (ended - self.began), 1e-9 * self.waited)
+        if self.upcoming >= len(self.steps):
+            self.index = 0
+            raise StopIteration
+        self.index, self.upcoming = self.upcoming, self.upcoming + 1
+        if self.untimed:
+            self.untimed -= 1
+        else:
+            self.is_on, self.waited, self.began = True, 0, nanoseconds()
+        return self.steps[self.index]
+
+    def wait_for(self, call, /):
+        cdef int64_t began = nanoseconds() if self.is_on else 0
+        self.is_waiting = True
+        call()
+        self.is_waiting = False
+        if self.is_on:
+            self.waited += nanoseconds() - began
 
 
 def draw_uniform(double[:, ::1] out, const int64_t[::1] nodes, uint64_t time, uint64_t seed, uint64_t purpose):

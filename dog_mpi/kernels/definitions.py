@@ -1,5 +1,8 @@
 """What each compiled kernel computes, in NumPy: the tests' oracle, and the fallback without a compiler."""
 
+from collections.abc import Callable, Iterator
+from time import perf_counter
+
 import numpy as np
 
 from dog_mpi.arrays import Array
@@ -54,6 +57,28 @@ class Mixer:
             gradient = gradient._gradient
         mixed = self._matrix @ self._table
         out[:] = mixed if gradient is None else mixed - step * gradient
+
+
+class Stopwatch:
+    """Times some rounds. Compiled, because Python would add as much again to a short one."""
+
+    def __init__(self) -> None:
+        self.index = 0  # Of the round in play, among the steps.
+        self.is_waiting = False
+        self._untimed, self._waited = 0, 0.0
+
+    def laps(self, steps: list[float], record: Callable[[float, float], int]) -> Iterator[float]:
+        """Yields the steps. `record` gets a round's seconds and those spent waiting, and says how many to pass over."""
+        for index, step in enumerate(steps):
+            self.index, self._waited, began = index, 0.0, perf_counter()
+            yield step
+            self._untimed = self._untimed - 1 if self._untimed else record(perf_counter() - began, self._waited)
+        self.index = 0
+
+    def wait_for(self, call: Callable[[], object]) -> None:
+        self.is_waiting, began = True, perf_counter()
+        call()
+        self.is_waiting, self._waited = False, self._waited + perf_counter() - began
 
 
 def draw_uniform(out: Array, nodes: Array, time: int, seed: int, purpose: int) -> None:
