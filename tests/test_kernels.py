@@ -1,5 +1,6 @@
 import os
 import time
+from functools import partial
 
 import numpy as np
 import oracle
@@ -61,8 +62,10 @@ def test_mixing_is_a_matrix_product(seed, nodes, width):
         values, gradient = random.normal(size=(2, nodes, width))
         expected = dense @ np.vstack([values, table[nodes:]]) - 0.3 * gradient
         mixer = module.Mixer(table, matrix.indptr.astype(np.int64), matrix.indices, matrix.data, outbox, sent)
-        mixer.publish(values)
-        assert np.array_equal(outbox, values[sent])
+        arriving, table[nodes:] = table[nodes:].copy(), np.nan
+        left = np.empty_like(outbox)
+        mixer.connect(module.Stopwatch(), partial(np.copyto, left, outbox), partial(np.copyto, table[nodes:], arriving))
+        assert mixer.send(values) is values and np.array_equal(left, values[sent])
         mixer.mix(values, gradient, 0.3)
         np.testing.assert_allclose(values, expected, atol=1e-13)
 

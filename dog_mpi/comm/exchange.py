@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from itertools import accumulate
 
 from mpi4py import MPI
@@ -24,24 +23,25 @@ class Neighbourhood:
 class Exchange:
     """`start` sends the outbox's rows to the neighbouring ranks; after `wait`, the inbox holds theirs.
 
-    An outbox of one row goes to every destination. Both calls reach MPI through no Python code where they can: a round
-    is short.
+    An outbox of one row goes to every destination. Both methods are MPI's own where they can be: a round is short.
     """
+
+    start: Callable[[], object]
+    wait: Callable[[], object]
 
     def __init__(self, neighbourhood: Neighbourhood, outbox: Array, inbox: Array) -> None:
         links, row_bytes = neighbourhood.links, outbox.shape[1] * outbox.itemsize
-        self._comm = neighbourhood.comm
+        self._comm, self.stopwatch = neighbourhood.comm, neighbourhood.stopwatch
         self._buffers = _buffer(outbox, links.sent_counts, row_bytes), _buffer(inbox, links.received_counts, row_bytes)
         self._request = MPI.Request()
         self.is_persistent = False
-        start: Callable[[], object] = self._start_anew
-        wait: Callable[[], object] = self._wait
+        self.start, self.wait = self._start_anew, self._wait
         if neighbourhood.persistent:
             with suppress(NotImplementedError):  # They came with MPI 4.0.
                 self._request = request = self._comm.Neighbor_alltoallv_init(*self._buffers)
-                start, wait, self.is_persistent = request.Start, request.Wait, True
-        self.start = partial(neighbourhood.stopwatch.wait_for, start)
-        self.wait = partial(neighbourhood.stopwatch.wait_for, self._wait_yielding if neighbourhood.yields else wait)
+                self.start, self.wait, self.is_persistent = request.Start, request.Wait, True
+        if neighbourhood.yields:
+            self.wait = self._wait_yielding
 
     def _start_anew(self) -> None:
         self._request = self._comm.Ineighbor_alltoallv(*self._buffers)

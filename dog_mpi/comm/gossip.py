@@ -38,57 +38,44 @@ class Gossip:
         pass
 
 
-class NeighbourGossip(Gossip):
-    """Exact values over one graph. Without a neighbourhood, all neighbours are on this rank."""
+class GraphGossip(Gossip):
+    """Over one graph. Without a neighbourhood, all neighbours are on this rank."""
 
     talks = True
 
-    def __init__(self, links: Links, width: int, neighbourhood: Neighbourhood | None) -> None:
+    def __init__(self, links: Links, width: int) -> None:
         hosted = len(links.starts) - 1
-        table = np.zeros((hosted + sum(links.received_counts), width))
-        self._own, self._received = table[:hosted], table[hosted:]
-        self._sent = links.sent if hosted > 1 else links.sent[:0]  # A single row goes out from where it is.
+        self._table = np.zeros((hosted + sum(links.received_counts), width))
+        self.own, self._received = self._table[:hosted], self._table[hosted:]
         self._exchange: Exchange | None = None
-        outbox = self._connect(neighbourhood)
-        mixer = Mixer(table, links.starts, links.slots, links.weights, outbox, self._sent[: len(outbox)])
-        self.is_persistent = self._exchange is not None and self._exchange.is_persistent
-        self._publish, self._mix = mixer.publish, mixer.mix
-        self._start, self._wait = (self._exchange.start, self._exchange.wait) if self._exchange else (_nothing,) * 2
 
-    def _connect(self, neighbourhood: Neighbourhood | None) -> Array:
-        """Set up the exchange. Returns the outbox for the mixer to fill."""
-        outbox = np.zeros((len(self._sent), self._own.shape[1]))
+    def _connect(self, neighbourhood: Neighbourhood | None, outbox: Array, inbox: Array) -> None:
         if neighbourhood:
-            self._exchange = Exchange(neighbourhood, self._own if len(self._own) == 1 else outbox, self._received)
-        return outbox
-
-    def send(self, values: Array) -> Array:
-        self._publish(values)
-        self._start()
-        return values
-
-    def mix(self, out: Array, gradient: Array | None = None, step: float = 0.0) -> None:
-        self._wait()
-        self._mix(out, gradient, step)
+            self._exchange = Exchange(neighbourhood, outbox, inbox)
+            self.is_persistent = self._exchange.is_persistent
 
     def close(self) -> None:
         if self._exchange:
             self._exchange.close()
 
 
-class SingleNodeGossip(NeighbourGossip):
-    """For a rank's only node, when nothing but `model` is ever sent: it lives in the table and goes out uncopied."""
+class ExactGossip(GraphGossip):
+    """A rank's only row goes out from `own`, and is not even copied if it lives there."""
 
-    @property
-    def model(self) -> Array:
-        return self._own
+    def __init__(self, links: Links, width: int, neighbourhood: Neighbourhood | None) -> None:
+        super().__init__(links, width)
+        is_lone = len(self.own) == 1
+        sent = links.sent[:0] if is_lone else links.sent
+        outbox = np.zeros((len(sent), width))
+        self._connect(neighbourhood, self.own if is_lone else outbox, self._received)
+        mixer = Mixer(self._table, links.starts, links.slots, links.weights, outbox, sent)
+        if exchange := self._exchange:
+            mixer.connect(exchange.stopwatch, exchange.start, exchange.wait)
+        # The kernel's own methods: two more Python calls would add a tenth to a short round.
+        self.send, self.mix = mixer.send, mixer.mix  # type: ignore[method-assign]
 
-    def send(self, values: Array) -> Array:
-        self._start()
-        return values
 
-
-class CodedGossip(NeighbourGossip):
+class CodedGossip(GraphGossip):
     """Encoded values, also between nodes on one rank.
 
     With q the decoded values, `mix` gives values + (W - I) q: rounding then changes neither the nodes' mean nor a
@@ -96,36 +83,33 @@ class CodedGossip(NeighbourGossip):
     """
 
     def __init__(self, links: Links, width: int, neighbourhood: Neighbourhood | None, codec: Codec) -> None:
-        self._codec = codec
-        self.round = 0
-        super().__init__(links, width, neighbourhood)
-
-    def _connect(self, neighbourhood: Neighbourhood | None) -> Array:
-        if len(self._own) == 1:
-            self._sent = np.zeros(1, dtype=np.int32)
-        self._outbox = np.zeros((len(self._sent), self._codec.row_bytes), dtype=np.uint8)
-        self._inbox = np.zeros((len(self._received), self._codec.row_bytes), dtype=np.uint8)
-        if neighbourhood:
-            self._exchange = Exchange(neighbourhood, self._outbox, self._inbox)
-        return self._own[:0]
+        super().__init__(links, width)
+        self._codec, self._round = codec, 0
+        self._sent = np.zeros(1, dtype=np.int32) if len(self.own) == 1 else links.sent
+        self._outbox = np.zeros((len(self._sent), codec.row_bytes), dtype=np.uint8)
+        self._inbox = np.zeros((len(self._received), codec.row_bytes), dtype=np.uint8)
+        self._connect(neighbourhood, self._outbox, self._inbox)
+        self._mixer = Mixer(self._table, links.starts, links.slots, links.weights, self.own[:0], self._sent[:0])
 
     def send(self, values: Array) -> Array:
-        encoded = self._codec.encode(values, self.round)
-        self._outbox[:] = encoded[self._sent]
-        self._start()
-        self._own[:] = self._codec.decode(encoded)
-        self._rounding = values - self._own
-        return self._own
+        encoded = self._codec.encode(values, self._round)
+        if exchange := self._exchange:
+            self._outbox[:] = encoded[self._sent]
+            exchange.stopwatch.wait_for(exchange.start)
+        self.own[:] = self._codec.decode(encoded)
+        self._rounding = values - self.own
+        return self.own
 
     def mix(self, out: Array, gradient: Array | None = None, step: float = 0.0) -> None:
-        self._wait()
-        self._received[:] = self._codec.decode(self._inbox)
-        self._mix(out, gradient, step)
+        if exchange := self._exchange:
+            exchange.stopwatch.wait_for(exchange.wait)
+            self._received[:] = self._codec.decode(self._inbox)
+        self._mixer.mix(out, gradient, step)
         out += self._rounding
-        self.round += 1
+        self._round += 1
 
     def seek(self, rounds_done: int) -> None:
-        self.round = rounds_done
+        self._round = rounds_done
 
 
 class ScheduledGossip(Gossip):
@@ -153,7 +137,3 @@ class ScheduledGossip(Gossip):
     def close(self) -> None:
         for turn in self._turns:
             turn.close()
-
-
-def _nothing() -> None:
-    pass

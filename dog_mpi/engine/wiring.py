@@ -9,7 +9,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.codecs import Codec, make_codec
 from dog_mpi.comm.everyone import AllReduce, CodedMean
 from dog_mpi.comm.exchange import Neighbourhood
-from dog_mpi.comm.gossip import CodedGossip, Gossip, NeighbourGossip, ScheduledGossip, SingleNodeGossip
+from dog_mpi.comm.gossip import CodedGossip, ExactGossip, Gossip, ScheduledGossip
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.errors import InputError
@@ -61,15 +61,14 @@ def wire(team: Team, config: Config, seat: Seat, parameters: int) -> Wiring:
 
     kind, options, codec = team.on_all(prepare)
     is_plain = kind is Dog and len(seat.turns) == 1 and config.gossip.every == 1 and config.gossip.codec == "none"
-    exact = SingleNodeGossip if is_plain and len(seat.nodes) == 1 else NeighbourGossip
-    gossip = _connect(team, config, seat, kind.talks_to, parameters + kind.extra_columns, codec, exact)
-    models = gossip.model if isinstance(gossip, SingleNodeGossip) else np.zeros((len(seat.nodes), parameters))
+    gossip = _connect(team, config, seat, kind.talks_to, parameters + kind.extra_columns, codec)
+    models = np.zeros((len(seat.nodes), parameters))
+    if is_plain and len(models) == 1 and isinstance(gossip, ExactGossip):
+        models = gossip.own  # Nothing else is ever sent, and no other hosted node needs the old model.
     return Wiring(kind(models, gossip, **options), gossip, codec.row_bytes, is_plain, team.stopwatch)
 
 
-def _connect(
-    team: Team, config: Config, seat: Seat, talks_to: str, width: int, codec: Codec, exact: type[NeighbourGossip]
-) -> Gossip:
+def _connect(team: Team, config: Config, seat: Seat, talks_to: str, width: int, codec: Codec) -> Gossip:
     assert config.nodes is not None
     is_exact = config.gossip.codec == "none"
     if talks_to == "nobody":
@@ -79,7 +78,7 @@ def _connect(
     turns: list[Gossip] = []
     for links in seat.turns:
         others = Neighbourhood(team, links, config.gossip.persistent) if team.size > 1 else None
-        turns.append(exact(links, width, others) if is_exact else CodedGossip(links, width, others, codec))
+        turns.append(ExactGossip(links, width, others) if is_exact else CodedGossip(links, width, others, codec))
     if len(turns) == 1 and config.gossip.every == 1:
         return turns[0]
     return ScheduledGossip(turns, Gossip(), config.gossip.every)

@@ -3,6 +3,7 @@
 
 import numpy as np
 
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
@@ -108,47 +109,13 @@ cdef class LogisticScorer:
         self.run(index, NULL)
 
 
-cdef class Mixer:
-    cdef Mixing mixing
-    cdef object held
-    cdef double[:, ::1] table, outbox
-    cdef const int32_t[::1] sent
-    cdef Rows values, out, gradient
-
-    def __init__(self, double[:, ::1] table, const int64_t[::1] starts, const int32_t[::1] slots,
-                 const double[::1] weights, double[:, ::1] outbox, const int32_t[::1] sent):
-        cdef Py_ssize_t nodes = starts.shape[0] - 1, width = table.shape[1]
-        require(0 < nodes <= table.shape[0] and starts[nodes] == slots.shape[0] == weights.shape[0])
-        require(outbox.shape[0] == sent.shape[0] and outbox.shape[1] == width)
-        self.held, self.table, self.outbox, self.sent = (starts, slots, weights), table, outbox, sent
-        self.mixing = Mixing(&table[0, 0], &weights[0], &starts[0], &slots[0], nodes, width,
-                             nodes > 1 and table.shape[0] * width * 8 > CACHE_BYTES)
-        self.values, self.out, self.gradient = Rows(nodes, width), Rows(nodes, width), Rows(nodes, width)
-
-    def publish(self, values):
-        cdef const double *rows = self.values.of(values)
-        if rows != self.mixing.table:
-            memcpy(&self.table[0, 0], rows, self.mixing.nodes * self.mixing.width * sizeof(double))
-        if self.sent.shape[0]:
-            gather_rows(&self.outbox[0, 0], rows, &self.sent[0], self.sent.shape[0], self.mixing.width)
-
-    def mix(self, out, gradient, double step):
-        cdef const Scoring *scored
-        if type(gradient) is LogisticScorer:
-            scored = &(<LogisticScorer>gradient).scoring
-            require(scored.nodes == self.mixing.nodes and scored.width == self.mixing.width)
-            require(scored.index < scored.rounds)
-            mix_rows(&self.mixing, self.out.of(out), NULL, scored, step)
-        else:
-            mix_rows(&self.mixing, self.out.of(out), NULL if gradient is None else self.gradient.of(gradient), NULL, step)
-
-
 cdef inline int64_t nanoseconds() noexcept:
     cdef timespec now
     clock_gettime(CLOCK_MONOTONIC, &now)
     return <int64_t>now.tv_sec * 1_000_000_000 + now.tv_nsec
 
 
+@cython.final
 cdef class Stopwatch:
     cdef readonly Py_ssize_t index
     cdef readonly bint is_waiting
@@ -180,13 +147,57 @@ cdef class Stopwatch:
             self.is_on, self.waited, self.began = True, 0, nanoseconds()
         return self.steps[self.index]
 
-    def wait_for(self, call, /):
+    cpdef wait_for(self, call):
         cdef int64_t began = nanoseconds() if self.is_on else 0
         self.is_waiting = True
         call()
         self.is_waiting = False
         if self.is_on:
             self.waited += nanoseconds() - began
+
+
+cdef class Mixer:
+    cdef Mixing mixing
+    cdef Stopwatch stopwatch
+    cdef object held, start, wait
+    cdef double[:, ::1] table, outbox
+    cdef const int32_t[::1] sent
+    cdef Rows values, out, gradient
+
+    def __init__(self, double[:, ::1] table, const int64_t[::1] starts, const int32_t[::1] slots,
+                 const double[::1] weights, double[:, ::1] outbox, const int32_t[::1] sent):
+        cdef Py_ssize_t nodes = starts.shape[0] - 1, width = table.shape[1]
+        require(0 < nodes <= table.shape[0] and starts[nodes] == slots.shape[0] == weights.shape[0])
+        require(outbox.shape[0] == sent.shape[0] and outbox.shape[1] == width)
+        self.held, self.table, self.outbox, self.sent = (starts, slots, weights), table, outbox, sent
+        self.mixing = Mixing(&table[0, 0], &weights[0], &starts[0], &slots[0], nodes, width,
+                             nodes > 1 and table.shape[0] * width * 8 > CACHE_BYTES)
+        self.values, self.out, self.gradient = Rows(nodes, width), Rows(nodes, width), Rows(nodes, width)
+
+    def connect(self, Stopwatch stopwatch not None, start, wait):
+        self.stopwatch, self.start, self.wait = stopwatch, start, wait
+
+    def send(self, values):
+        cdef const double *rows = self.values.of(values)
+        if rows != self.mixing.table:
+            memcpy(&self.table[0, 0], rows, self.mixing.nodes * self.mixing.width * sizeof(double))
+        if self.sent.shape[0]:
+            gather_rows(&self.outbox[0, 0], rows, &self.sent[0], self.sent.shape[0], self.mixing.width)
+        if self.stopwatch is not None:
+            self.stopwatch.wait_for(self.start)
+        return values
+
+    def mix(self, out, gradient=None, double step=0):
+        cdef const Scoring *scored
+        if self.stopwatch is not None:
+            self.stopwatch.wait_for(self.wait)
+        if type(gradient) is LogisticScorer:
+            scored = &(<LogisticScorer>gradient).scoring
+            require(scored.nodes == self.mixing.nodes and scored.width == self.mixing.width)
+            require(scored.index < scored.rounds)
+            mix_rows(&self.mixing, self.out.of(out), NULL, scored, step)
+        else:
+            mix_rows(&self.mixing, self.out.of(out), NULL if gradient is None else self.gradient.of(gradient), NULL, step)
 
 
 def draw_uniform(double[:, ::1] out, const int64_t[::1] nodes, uint64_t time, uint64_t seed, uint64_t purpose):

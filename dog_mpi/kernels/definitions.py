@@ -35,30 +35,6 @@ class LogisticScorer:
         self.score(index)
 
 
-class Mixer:
-    """Weighted sums over a table whose first rows are the hosted nodes' and whose other rows were received.
-
-    `starts`, `slots` and `weights` are a CSR matrix over the table, each row's entries in global node order.
-    """
-
-    def __init__(self, table: Array, starts: Array, slots: Array, weights: Array, outbox: Array, sent: Array) -> None:
-        from scipy.sparse import csr_array
-
-        self._table, self._outbox, self._sent = table, outbox, sent
-        self._matrix = csr_array((weights, slots, starts), shape=(len(starts) - 1, len(table)))
-
-    def publish(self, values: Array) -> None:
-        """Put the hosted nodes' rows in the table, and those of them listed in `sent` in the outbox."""
-        self._table[: len(values)] = values
-        self._outbox[:] = values[self._sent]
-
-    def mix(self, out: Array, gradient: Array | LogisticScorer | None, step: float) -> None:
-        if isinstance(gradient, LogisticScorer):
-            gradient = gradient._gradient
-        mixed = self._matrix @ self._table
-        out[:] = mixed if gradient is None else mixed - step * gradient
-
-
 class Stopwatch:
     """Times some rounds. Compiled, because Python would add as much again to a short one."""
 
@@ -79,6 +55,38 @@ class Stopwatch:
         self.is_waiting, began = True, perf_counter()
         call()
         self.is_waiting, self._waited = False, self._waited + perf_counter() - began
+
+
+class Mixer:
+    """Weighted sums over a table whose first rows are the hosted nodes' and whose other rows were received.
+
+    `starts`, `slots` and `weights` are a CSR matrix over the table, each row's entries in global node order.
+    """
+
+    def __init__(self, table: Array, starts: Array, slots: Array, weights: Array, outbox: Array, sent: Array) -> None:
+        from scipy.sparse import csr_array
+
+        self._table, self._outbox, self._sent = table, outbox, sent
+        self._matrix = csr_array((weights, slots, starts), shape=(len(starts) - 1, len(table)))
+        self._start = self._wait = lambda: None
+
+    def connect(self, stopwatch: Stopwatch, start: Callable[[], object], wait: Callable[[], object]) -> None:
+        """From now on, `send` ends with `start`, and `mix` begins with `wait`."""
+        self._start, self._wait = (lambda: stopwatch.wait_for(start)), (lambda: stopwatch.wait_for(wait))
+
+    def send(self, values: Array) -> Array:
+        """Put the hosted nodes' rows in the table, and those of them listed in `sent` in the outbox."""
+        self._table[: len(values)] = values
+        self._outbox[:] = values[self._sent]
+        self._start()
+        return values
+
+    def mix(self, out: Array, gradient: Array | LogisticScorer | None = None, step: float = 0.0) -> None:
+        self._wait()
+        if isinstance(gradient, LogisticScorer):
+            gradient = gradient._gradient
+        mixed = self._matrix @ self._table
+        out[:] = mixed if gradient is None else mixed - step * gradient
 
 
 def draw_uniform(out: Array, nodes: Array, time: int, seed: int, purpose: int) -> None:
