@@ -85,15 +85,13 @@ def interleaved(repeats: int, programs: dict) -> dict[str, list[Measurement]]:
 
 
 def show(title: str, unit: str, values: dict[str, list[float]]) -> None:
-    """Medians, ranges, and each median over the first one."""
+    """Medians and ranges, with the ratios of the medians and of the minima to the first program's."""
     print(f"\n{title}")
-    reference = statistics.median(next(iter(values.values())))
+    first = next(iter(values.values()))
     for name, own in values.items():
         median = statistics.median(own)
-        print(
-            f"  {name:34}{median:10.2f} {unit:3} ({min(own):.2f} to {max(own):.2f})  {median / reference:8.2f}x",
-            flush=True,
-        )
+        ratios = f"{median / statistics.median(first):.2f}x; between the best runs {min(own) / min(first):.2f}x"
+        print(f"  {name:34}{median:10.2f} {unit:3} ({min(own):.2f} to {max(own):.2f})  {ratios}", flush=True)
 
 
 def require_same_loss(*measurements: Measurement, tolerance: float = 1e-9) -> None:

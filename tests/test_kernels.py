@@ -13,7 +13,7 @@ from dog_mpi import kernels
 from dog_mpi.kernels import definitions
 from dog_mpi.kernels.threefry import threefry
 
-SEEDS, NODES, WIDTHS = st.integers(0, 2**63 - 1), st.integers(1, 150), st.integers(1, 40)
+SEEDS, NODES, WIDTHS = st.integers(0, 2**63 - 1), st.integers(1, 150), st.integers(1, 90)
 compiled_only = pytest.mark.skipif(kernels.KERNELS != "compiled", reason="the kernels were not compiled")
 
 

@@ -7,6 +7,7 @@ it only under masks that its partners subtract, and is then a uniformly random n
 import hashlib
 import math
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,15 @@ class Tally:
             self.in_range &= add_digits(self.digits, rows, self.format.units, self.format.limit)
             self._uncarried += len(rows)
         return self
+
+    @staticmethod
+    def supply(size: int, format: Format) -> Iterator["Tally"]:
+        """Empty tallies without end. Allocated several at a time, long ones get large pages, and few page faults."""
+        while True:
+            for digits in np.zeros((8, format.digits, size), dtype=np.int64):
+                tally = Tally(0, format)
+                tally.digits = digits
+                yield tally
 
     @staticmethod
     def joined(tallies: list["Tally"]) -> "Tally":

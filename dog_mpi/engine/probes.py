@@ -33,6 +33,7 @@ class Probes:
         self._terms = np.ones((len(models), SCALARS + models.shape[1]))
         self.records: list[Probe] = []  # On rank 0.
         self._pending: dict[int, Tally] = {}
+        self._tallies = Tally.supply(self._terms.shape[1], COMPACT)
 
     def next_after(self, done: int) -> int:
         """Round 1, then 8, 16, 24, 32, 48, 64, ... times the stride of rounds.csv, and the last round."""
@@ -54,7 +55,7 @@ class Probes:
         samples = active * _squares(block.features[:, 0])
         for column, values in {1: active, 3: _squares(gradient), 4: changes, 5: samples}.items():
             self._terms[:, column] = values
-        self._pending[round] = Tally(self._terms.shape[1], COMPACT).add(self._terms)
+        self._pending[round] = next(self._tallies).add(self._terms)
 
     @property
     def is_full(self) -> bool:

@@ -12,7 +12,7 @@
 #endif
 
 #define TILE 64 /* Items that go through each stage together, so that the transcendental stage vectorises. */
-#define STRIP 16 /* Columns whose sums stay in registers. */
+#define STRIP 32 /* Columns whose sums stay in registers. */
 
 /* Calls `f` with a constant width, which unrolls its loops over a short row. */
 #define CASE(f, width) case width: f(width); break;
@@ -128,7 +128,7 @@ INLINE void mix_strip(const Mixing *m, ptrdiff_t node, ptrdiff_t column, double 
         const double weight = m->weights[edge], *row = m->table + m->slots[edge] * width + column;
         if (m->prefetch && edge + LOOKAHEAD < edges) {
             const double *later = m->table + m->slots[edge + LOOKAHEAD] * width + column;
-            __builtin_prefetch(later, 0, OUTER_CACHE);
+            UNROLLED for (int line = 0; line < strip; line += 16) __builtin_prefetch(later + line, 0, OUTER_CACHE);
             __builtin_prefetch(later + strip - 1, 0, OUTER_CACHE);
         }
         UNROLLED for (int q = 0; q < quads; q++) fours[q] += weight * QUAD(row + 4 * q);
@@ -150,7 +150,8 @@ DISPATCHED void mix_rows(const Mixing *shared, double *out, const double *gradie
             g = (Gradient){s.features + (node * s.rounds + s.index) * m.width, s.models + node * m.width, s.slopes[node], s.l2};
         ptrdiff_t column = 0;
 #define MIX(strip) mix_strip(&m, node, column, out, g, step, strip)
-        for (; m.width - column > STRIP; column += STRIP) MIX(STRIP);
+        for (; m.width - column >= STRIP; column += STRIP) MIX(STRIP);
+        if (m.width - column > STRIP / 2) MIX(STRIP / 2), column += STRIP / 2;
         switch (m.width - column) { SHORT_CASES(MIX) }
     }
 }
