@@ -8,6 +8,7 @@ Uses the MPI library of this Python's environment. `pip install disropt` adds th
 import argparse
 import sys
 import tempfile
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -66,20 +67,18 @@ def narrow(scratch: Path, repeats: int) -> None:
 
 
 def measuring(scratch: Path, repeats: int) -> None:
-    """On one rank with one node, where rounds are shortest."""
-    rounds = 2_000_000
+    """Where rounds are shortest, and where a rank that measures also holds up its neighbour."""
     unmeasured = (
         "-c",
         "import sys; from dog_mpi import cli; from dog_mpi.engine import probes, timing; "
         "timing.Clock.record = lambda *_: 2**62; "
         "probes.Probes.next_after = lambda *_: 2**62; sys.exit(cli.main())",
     )
-    words = f"rounds={rounds}", LOOP_ONLY
-    programs = {
-        "no clock and no probes": lambda: dog_mpi(1, *words, start=unmeasured),
-        "dog_mpi": lambda: dog_mpi(1, *words),
-    }
-    show("1 rank, 1 node: a round", "ns", microseconds(interleaved(2 * repeats, programs), rounds / 1000))
+    for ranks, rounds in ((1, 2_000_000), (2, 300_000)):
+        measured = partial(dog_mpi, ranks, f"rounds={rounds}", LOOP_ONLY)
+        programs = {"no clock and no probes": partial(measured, start=unmeasured), "dog_mpi": measured}
+        times = microseconds(interleaved(2 * repeats, programs), rounds / 1000)
+        show(f"one node to a rank, on {ranks}: a round", "ns", times)
 
 
 def wide(scratch: Path, repeats: int) -> None:
