@@ -38,13 +38,13 @@ def writing(what: str) -> Iterator[None]:
 
 
 @contextmanager
-def exclusively(lock_file: Path) -> Iterator[None]:
+def exclusively(lock_file: Path, *, wait: bool = False) -> Iterator[None]:
     """Keep other jobs out of a folder. The system frees the lock when its holder dies."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(lock_file)
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(blocking=wait)
     except Timeout:
         raise InputError(f"another job is writing {lock_file.parent}") from None
     try:

@@ -21,12 +21,13 @@ import numpy as np
 from hosts import cluster
 
 import dog_mpi
-from launch import DOG_MPI, cli, descendants, finished, is_alive, rank_pids, started, wait_until
+from launch import STRUCK, cli, descendants, finished, is_alive, rank_pids, started, wait_until
 
 RANKS = 3
 WORK = "nodes=300", "rounds=20000", "topology=random-regular", "output.block_rounds=200", "regret.static=false"
+NEAR_THE_END = "output.models_every=19000"
 OFTEN = "checkpoint.every_seconds=0.05"
-IMPATIENT = "checkpoint.stall_seconds=2"  # Only where a stall is the fault: a busy disk may take that long.
+IMPATIENT = "checkpoint.stall_seconds=4"  # Only where a stall is the fault: a busy disk may take that long.
 LONGEST_DELAY_SECONDS = 0.3
 
 
@@ -39,23 +40,26 @@ def undisturbed():
 
 
 @contextmanager
-def running(out, *words, **options):
-    """The job and its ranks' processes, once it has begun. It must end by itself, and leave no process."""
-    with started(RANKS, *DOG_MPI, *WORK, OFTEN, *words, "--out", out, **options) as process:
+def running(out, *words, struck=None, **options):
+    """The job's ranks, once it has begun. It cannot finish before the block, must then end, and leave no process."""
+    release = out.with_name("release")
+    command = *STRUCK, *(struck or (0, 1, "/history", release)), *WORK, NEAR_THE_END, OFTEN, *words, "--out", out
+    with started(RANKS, *command, **options) as process:
         wait_until(lambda: (out / "identity.json").exists())
         family, ending = descendants(process.pid), []
         try:
             yield rank_pids(process), ending
-            ending.append(finished(process, timeout=40))
+            release.touch()
+            ending.append(finished(process, timeout=60))
             wait_until(lambda: not any(map(is_alive, family)), timeout=15)
         finally:
             for pid in filter(is_alive, family):
                 os.kill(pid, signal.SIGKILL)
 
 
-def strike(out, chance, number, when=None):
+def strike(out, chance, number):
     with running(out, *[IMPATIENT] * (number == signal.SIGSTOP)) as (pids, ending):
-        wait_until(when) if when else time.sleep(chance.uniform(0, LONGEST_DELAY_SECONDS))
+        time.sleep(chance.uniform(0, LONGEST_DELAY_SECONDS))
         victim = chance.randrange(RANKS)
         os.kill(pids[victim], number)
     return victim, ending[0]
@@ -66,10 +70,10 @@ def killed(out, chance):
 
 
 def killed_in_a_checkpoint(out, chance):
-    def is_writing():
-        return any(not (folder / "manifest.json").exists() for folder in out.glob("checkpoints/*"))
-
-    assert strike(out, chance, signal.SIGKILL, is_writing)[1].returncode
+    struck = chance.randrange(RANKS), chance.randint(1, 20), "/checkpoints/round-", "SIGKILL"
+    with running(out, "checkpoint.every_seconds=0", struck=struck) as (_, ending):
+        pass
+    assert ending[0].returncode
 
 
 def frozen(out, chance):

@@ -24,6 +24,7 @@ ENVIRONMENT = os.environ | {
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
 DOG_MPI = (sys.executable, "-m", "dog_mpi")
+STRUCK = (sys.executable, TESTS / "struck.py")
 
 
 @cache

@@ -1,27 +1,30 @@
-"""The command line, in which rank 1 gets a signal as it reaches for a sweep's N-th run.
+"""The command line, interrupted at a fixed point; a signal from outside could come after a short job has ended.
 
-    python struck.py SIGNAL N sweep ...
+    python struck.py RANK N PART ACTION WORDS...
 
-A signal from outside could come after a short sweep has ended.
+When RANK opens or makes a path that holds PART for the N-th time, it gets the signal named ACTION, or else waits until
+the file ACTION exists.
 """
 
 import os
 import signal
 import sys
 from itertools import count
+from pathlib import Path
 
 from dog_mpi import cli
 from dog_mpi.comm.startup import launched_as
+from launch import wait_until
 
-name, last, *words = sys.argv[1:]
-claims = count(1)
+rank, last, part, action, *words = sys.argv[1:]
+touches = count(1)
 
 
 def strike(event, details):
-    if event == "os.mkdir" and "/claims/" in str(details[0]) and next(claims) == int(last):
-        os.kill(os.getpid(), signal.Signals[name])
+    if event in ("open", "os.mkdir") and part in str(details[0]) and next(touches) == int(last):
+        os.kill(os.getpid(), signal.Signals[action]) if action.startswith("SIG") else wait_until(Path(action).exists)
 
 
-if launched_as()[2] == 1:
+if launched_as()[2] == int(rank):
     sys.addaudithook(strike)
 sys.exit(cli.main(words))

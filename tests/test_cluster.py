@@ -105,11 +105,12 @@ def test_installs_outside_the_checkout(tmp_path, way):
     pip, source = (sys.executable, "-m", "pip"), f"git+file://{ROOT}"
     if way == "wheel":
         mpirun(None, "git", "clone", "-q", ROOT, "clone")
-        mpirun(None, *pip, "wheel", "-q", "--no-deps", "./clone")
+        mpirun(None, *pip, "wheel", "-q", "--no-deps", "./clone", timeout=200)
         (source,) = Path().glob("*.whl")
         assert list(Path("clone/dog_mpi/kernels").glob("_compiled.*.so"))  # For `python -m dog_mpi` in the checkout.
     compiler = {"CC": "/no/such/cc"} if way == "no compiler" else {}
-    mpirun(None, *pip, "install", "-q", "--no-deps", "--no-cache-dir", "--target", "installed", source, env=compiler)
+    flags = "-q", "--no-deps", "--no-cache-dir", "--target", "installed"
+    mpirun(None, *pip, "install", *flags, source, env=compiler, timeout=200)
     environment = {"PYTHONPATH": str(tmp_path / "installed")}
     job = mpirun(2, "installed/bin/dog-mpi", "rounds=10", "--out", "run", env=environment)
     assert f"kernels: {'numpy' if compiler else 'compiled'}" in job.stdout

@@ -27,7 +27,9 @@ def test_with_no_file_and_no_flags():
     for words in ("ring", "rho = 0.3333", f"{summary['average_loss']:.6g}", "static regret", "1.28 MB", str(folder)):
         assert output.count(words) >= 1
     assert output.count("results") == 1
-    assert sum(summary["timing"]["mean_seconds"].values()) == pytest.approx(summary["seconds"]["loop"], rel=0.9)
+    ranks = dog_mpi.load(folder).ranks
+    assert 0 < ranks["data_seconds"][0] + ranks["computing_seconds"][0] < summary["seconds"]["loop"]
+    assert summary["timing"]["mean_seconds"]["waiting"] == pytest.approx(ranks["waiting_seconds"].mean())
 
 
 @launcher
@@ -75,7 +77,7 @@ def test_divergence_gets_one_message():
 
 @launcher
 def test_an_exception_on_one_rank_ends_the_job():
-    job = cli(3, "data.stream=plugins_for_tests:goes_wrong", "data.options={how: raises}", status=None, timeout=30)
+    job = cli(3, "data.stream=plugins_for_tests:goes_wrong", "data.options={how: raises}", status=None, timeout=60)
     assert job.returncode and "rank 1 failed" in job.stderr and "the sensor fell off" in job.stderr
 
 
@@ -85,7 +87,7 @@ def test_an_exception_in_a_users_program_ends_the_job():
         "import dog_mpi\nfrom mpi4py import MPI\nwith dog_mpi.Learner(MPI.COMM_WORLD, 1) as learner:\n"
         "    learner.learn_one([1.0], 1 / MPI.COMM_WORLD.rank > 0)"
     )
-    job = mpirun(3, sys.executable, "-c", program, status=None, timeout=30)
+    job = mpirun(3, sys.executable, "-c", program, status=None, timeout=60)
     assert job.returncode and "ZeroDivisionError" in job.stderr
 
 

@@ -27,13 +27,13 @@ def test_a_fault_and_its_resume(tmp_path, fault):
 
 @launcher
 def test_a_stuck_stream_is_reported_with_who_waits_for_it():
-    words = "data.stream=plugins_for_tests:goes_wrong", "data.options={how: hangs}", "checkpoint.stall_seconds=2"
+    words = "data.stream=plugins_for_tests:goes_wrong", "data.options={how: hangs}", campaign.IMPATIENT
     job = cli(3, *words, status=None, timeout=60)
     assert job.returncode and "is stuck in round 33, in goes_wrong" in job.stderr and "rank 2 on" in job.stderr
 
 
 def test_a_stuck_rank_gives_up_when_an_inquiry_is_never_closed(tmp_path):
-    (tmp_path / INQUIRY).symlink_to("its-judge-was-killed")
+    (tmp_path / INQUIRY).symlink_to(f"{INQUIRY}-opened-by-0")
     reports, ended = [], threading.Lock()
     ended.acquire()
 
@@ -44,7 +44,7 @@ def test_a_stuck_rank_gives_up_when_an_inquiry_is_never_closed(tmp_path):
 
     with watching(tmp_path, 1, 2, 0.2, lambda: Position(0, None, []), end):
         assert ended.acquire(timeout=20)
-    assert "no progress for over 0.2 s: rank 1" in reports[0]
+    assert "no progress for over 0.2 s: rank 1" in reports[0] and "rank 0 does not answer" in reports[0]
 
 
 def test_a_rank_that_works_alone_outside_the_loop_is_no_stall():
@@ -132,6 +132,6 @@ def test_a_resume_cannot_change_the_theorys_step_or_repeat_a_stream(run):
 
 @launcher
 def test_a_source_that_never_starts_is_reported():
-    words = "data.stream=plugins_for_tests:goes_wrong", "data.options={how: hangs, at: 0}", "checkpoint.stall_seconds=2"
+    words = "data.stream=plugins_for_tests:goes_wrong", "data.options={how: hangs, at: 0}", campaign.IMPATIENT
     job = cli(2, *words, status=None, timeout=60)
     assert job.returncode and "is stuck in goes_wrong" in job.stderr

@@ -168,3 +168,9 @@ def test_quantising_is_unbiased_and_as_small_as_stated(width, bits):
     errors = (codec.decode(encoded) - row) / (2 * abs(row).max() / (2**bits - 1))
     assert encoded.shape == (400, 4 + -(-width * bits // 8))
     assert abs(errors).max() < 1.001 and abs(errors.mean(axis=0)).max() < 0.13
+
+
+def test_a_users_algorithm_may_take_a_quantised_mean(run):
+    words = "nodes=4", "rounds=50", "algorithm.name=dog_mpi.learning.algorithms.cog:Cog"
+    coded = run(*words, "gossip={codec: quantize, bits: 8}")
+    assert coded.average_loss == pytest.approx(run(*words).average_loss, rel=0.02)

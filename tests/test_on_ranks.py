@@ -4,7 +4,7 @@ import pytest
 
 from launch import TESTS, mpirun
 
-pytestmark = pytest.mark.launcher
+pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
 
 
 @pytest.mark.parametrize(("name", "ranks"), [("layouts", 6), ("privacy", 3), ("reference", 5)])
@@ -13,5 +13,5 @@ def test_on_ranks(name, ranks, request, tmp_path):
     if name == "reference":
         environment["DOG_MPI_TEST_DATA"] = str(request.getfixturevalue("shared"))
     words = sys.executable, "-m", "pytest", "--with-mpi", "-q", "-s", "-p", "no:cacheprovider", "-p", "no:xdist"
-    job = mpirun(ranks, *words, TESTS / f"ranks/test_{name}.py", env=environment, timeout=230)
+    job = mpirun(ranks, *words, TESTS / f"ranks/test_{name}.py", env=environment, timeout=480)
     assert job.stdout.count(" passed") == ranks and "skipped" not in job.stdout

@@ -112,6 +112,7 @@ def test_load_needs_no_mpi(run):
         ([[[1, 2], [3, 4]]], None, "rows of 2 features"),
         ([[1, "two"]], None, "must hold numbers"),
         ({"a": 1, "b": "two"}, None, "the column 'b' must hold numbers"),
+        ({"a": [1, 2], "b": [1]}, None, "differ in length"),
         ([{"a": 1}], None, "lack the column 'b'"),
         ([{"a": 1, "b": 2}, {"a": 1}], None, "row 1 has a missing"),
     ],

@@ -1,4 +1,3 @@
-import sys
 import time
 from pathlib import Path
 
@@ -9,10 +8,9 @@ import pytest
 
 from dog_mpi import InputError
 from dog_mpi.experiments.sweep.grid import read_sweep
-from launch import TESTS, cli, mpirun, only_message
+from launch import STRUCK, cli, mpirun, only_message
 
 launcher = pytest.mark.launcher
-STRUCK = sys.executable, TESTS / "struck.py"
 TUNED = """
 base: {nodes: 6, rounds: 60}
 grid:
@@ -44,7 +42,9 @@ def test_a_sweep_is_its_single_runs_and_survives_a_kill(run, write):
         assert row.average_loss == pytest.approx(
             run(*words, f"step.size={row.step_size}", "seed=1").average_loss, rel=1e-14
         )
-    assert mpirun(2, *STRUCK, "SIGKILL", 12, "sweep", "sweep.yaml", "--out", "killed", status=None).returncode
+    assert mpirun(
+        2, *STRUCK, 1, 12, "/claims/", "SIGKILL", "sweep", "sweep.yaml", "--out", "killed", status=None
+    ).returncode
     assert 10 <= len(list(Path("killed/runs").iterdir())) < 36
     assert "36 runs needed" not in cli(2, "sweep", "sweep.yaml", "--out", "killed").stdout
     pd.testing.assert_frame_equal(table("killed"), rows)
@@ -131,8 +131,10 @@ def test_a_refused_tuning_run_is_not_taken_for_a_bad_step(write):
 
 @launcher
 def test_a_frozen_rank_ends_a_sweep(write):
-    write("sweep.yaml", "base: {nodes: 2, rounds: 5, checkpoint.stall_seconds: 2}\nseeds: 8")
-    job = mpirun(2, *STRUCK, "SIGSTOP", 4, "sweep", "sweep.yaml", "--out", "out", status=None, timeout=60)
+    write("sweep.yaml", "base: {nodes: 2, rounds: 5, checkpoint.stall_seconds: 4}\nseeds: 8")
+    job = mpirun(
+        2, *STRUCK, 1, 4, "/claims/", "SIGSTOP", "sweep", "sweep.yaml", "--out", "out", status=None, timeout=60
+    )
     assert job.returncode and "rank 1 does not answer" in job.stderr
 
 
@@ -145,9 +147,9 @@ def test_a_sites_refusal_puts_no_row_in_the_shared_folder(write):
     assert not any(b"secret" in path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
 
 
-def test_a_sweep_takes_no_run_within_its_margin_of_slurms_end_time(write):
-    write("sweep.yaml", "base: {rounds: 5}\nseeds: 2")
+def test_within_its_margin_of_slurms_end_time_a_sweep_does_one_run(write):
+    write("sweep.yaml", "base: {rounds: 5, regret.static: false}\nseeds: 3")
     words, in_an_hour = ("sweep", "sweep.yaml", "--out", "out"), {"SLURM_JOB_END_TIME": str(int(time.time()) + 3600)}
     cli(None, *words, "checkpoint.margin_seconds=4000", env=in_an_hour, status=75)
-    assert not any(Path("out").rglob("config.yaml"))
-    assert "2 done" in cli(None, *words, env=in_an_hour).stdout
+    assert table("out").status.tolist() == ["done", "unfinished", "unfinished"]
+    assert "3 done; 2 runs needed" in cli(None, *words, env=in_an_hour).stdout

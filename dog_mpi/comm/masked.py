@@ -23,6 +23,7 @@ MAX_TERMS = 1 << 18
 RANK_BITS = 19  # Room above a rank's subtotal for the total over 2^19 ranks.
 PARTNER_OFFSETS = (1, 2)  # Each rank shares masks with the ranks this far on either side.
 SEED_BYTES = 32
+SLAB_VALUES = 1 << 22
 
 
 class Format(NamedTuple):
@@ -70,8 +71,9 @@ class Tally:
     @staticmethod
     def supply(size: int, format: Format) -> Iterator["Tally"]:
         """Empty tallies without end. Allocated several at a time, long ones get large pages, and few page faults."""
+        together = min(8, SLAB_VALUES // (format.digits * size) or 1)
         while True:
-            for digits in np.zeros((8, format.digits, size), dtype=np.int64):
+            for digits in np.zeros((together, format.digits, size), dtype=np.int64):
                 tally = Tally(0, format)
                 tally.digits = digits
                 yield tally

@@ -1,5 +1,6 @@
 """Starting and aborting MPI, and the checks that come first."""
 
+import atexit
 import faulthandler
 import os
 import re
@@ -22,6 +23,7 @@ LAUNCHERS = (
     ("a PMI launcher (MPICH's mpirun, or srun --mpi=pmi2)", "PMI_SIZE", "PMI_RANK"),
     ("srun", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
 )
+FORWARDING_SECONDS = 0.2  # At an abort, launchers drop output that they have not yet forwarded.
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
@@ -141,7 +143,7 @@ def abort(status: int) -> NoReturn:
     sys.stdout.flush()
     sys.stderr.flush()
     if (comm := joined_world()) is not None:
-        time.sleep(0.2)  # Launchers drop output that they have not yet forwarded.
+        time.sleep(FORWARDING_SECONDS)
         faulthandler.dump_traceback_later(5, exit=True)  # Over a cut link, the abort itself may block.
         comm.Abort(status)
     os._exit(status)
@@ -152,3 +154,4 @@ def abort_at_exit(status: int) -> None:
     from mpi4py.run import set_abort_status
 
     set_abort_status(status)
+    atexit.register(time.sleep, FORWARDING_SECONDS)

@@ -19,12 +19,10 @@ def as_features(samples: Any, schema: Schema | None, width: int) -> Array:
         raise InputError("expected samples, not a file's name; read it with pandas, say, or score it by data.test")
     if isinstance(samples, list | tuple) and samples and all(isinstance(row, Mapping) for row in samples):
         samples = {name: [row.get(name) for row in samples] for name in set().union(*samples)}
-    if not hasattr(samples, "keys"):
-        values = np.atleast_2d(_numbers(samples, "the samples"))
-    elif schema and not schema.indices:
+    if schema and not schema.indices and hasattr(samples, "keys"):
         values = _encoded(samples, schema)
     else:
-        raise InputError(f"this run's features have no names; give an array of {width} columns")
+        values = np.atleast_2d(_numbers(samples, "samples without the names of a file's columns"))
     if values.shape[1:] != (width,):
         raise InputError(f"expected rows of {width} features, not an array of shape {values.shape}")
     return values
@@ -53,4 +51,6 @@ def _encoded(table: Any, schema: Schema) -> Array:
         if len(unknown := words[~missing & ~np.isin(words, known)]) and column.unknown == "refuse":
             raise InputError(f"{str(unknown[0])!r} is not among the values declared for {column.name!r}")
         columns += [np.where(missing, math.nan, words == known[at]) for at in column.hot_levels]
+    if len(set(map(len, columns))) > 1:
+        raise InputError("the samples' columns differ in length")
     return np.column_stack(columns)

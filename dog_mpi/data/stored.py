@@ -22,7 +22,7 @@ class StoredStream(Stream):
 
     def cheap_length(self, values: int) -> int:
         is_view = len(self.nodes) == 1 and not self._shards.manifest.sparse and self._scaling.changes_nothing
-        return values if is_view else super().cheap_length(values)  # Of a view, only the labels take room.
+        return super().cheap_length(64 * values if is_view else values)  # A view takes room only once it is padded.
 
     def _locate(self, first: int, count: int, rows: slice) -> tuple[Array, Array, Array]:
         """Each node's count of real samples, which samples are real, and their rows in the shards."""

@@ -22,6 +22,7 @@ from dog_mpi.files import replacing
 INQUIRY = ".inquiry"
 WIRE = str(Path(__file__).parent.parent / "comm")
 MOST_LINES = 12
+SILENT = "does not answer: frozen, dead or cut off"
 
 
 class Position(NamedTuple):
@@ -100,7 +101,8 @@ class Watchdog(threading.Thread):
                 if current is None and statement.stuck:
                     self._hold_inquiry()
                 elif statement.stuck and time.monotonic() - since > 2 * self._limit:
-                    self._end(self._own_view(statement))  # Whoever opened the inquiry has stalled or died.
+                    opener = str(current).rpartition("-")[2]
+                    self._end(f"{self._own_view(statement)}\n  rank {opener} {SILENT}")
                 elif current is not None:
                     self._testify(statement)
             except (FileExistsError, FileNotFoundError):
@@ -136,7 +138,7 @@ class Watchdog(threading.Thread):
             json.dump(statement, file)
 
     def _hold_inquiry(self) -> None:
-        own = self._inquiry.with_name(f"{INQUIRY}-{os.urandom(4).hex()}")
+        own = self._inquiry.with_name(f"{INQUIRY}-{os.urandom(4).hex()}-{self._rank}")
         self._inquiry.symlink_to(own.name)  # Succeeds for one rank only, and tells this inquiry from the next.
         try:
             own.mkdir()
@@ -160,7 +162,7 @@ def verdict(statements: dict[int, Statement], ranks: int) -> list[str]:
     busy = [rank for rank, own in sorted(statements.items()) if own.stuck and not own.waits]
     if not silent and not busy and not all(own.stuck and own.waits for own in statements.values()):
         return []
-    lines = [f"rank {listing(silent)} does not answer: frozen, dead or cut off"] if silent else []
+    lines = [f"rank {listing(silent)} {SILENT}"] if silent else []
     for rank in busy:
         own = statements[rank]
         lines.append(

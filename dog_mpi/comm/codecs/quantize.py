@@ -19,7 +19,7 @@ class Quantize:
         rows["scale"] = np.abs(values).max(axis=1)
         scales = np.where(rows["scale"] > 0, rows["scale"], 1).astype(float)[:, None]
         draws = np.empty((len(values), -(-self._width // 4) * 4))
-        draw_uniform(draws, self._nodes, round, self._seed, Purpose.ROUNDING)
+        draw_uniform(draws, self._nodes[: len(values)], round, self._seed, Purpose.ROUNDING)  # A mean is one row.
         noise = draws[:, : self._width]
         levels = np.clip(np.floor((values / scales + 1) * (self._top / 2) + noise), 0, self._top).astype(np.uint8)
         bits = np.unpackbits(levels[:, :, None], axis=2, count=self._bits, bitorder="little")

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from dog_mpi.experiments.sweep.grid import Sweep
     from dog_mpi.experiments.sweep.plan import Cell
 
+TABLES_LOCK = ".tables.lock"
 WITHHELD = "the reason may quote a private row, so it is not stored; run this config alone to see it"
 
 
@@ -58,6 +59,7 @@ class SweepJob:
         self._cells: list[Cell] = []
         self._notes: list[str] = []
         self._ran, self._stopped, self._is_apart = 0, False, False
+        self._has_worked = False  # Every job does something, however near its time limit it starts.
 
     def execute(self) -> tuple[bool, Harvest | None]:
         """Whether this part's runs were all tried, and what came of them."""
@@ -167,10 +169,13 @@ class SweepJob:
 
         with Team(comm) as group:
             while True:
-                self._stopped = bool(group.largest(self._stopped or self._timetable.wants_stop()))
+                self._stopped = bool(
+                    group.largest(self._stopped or (self._has_worked and self._timetable.wants_stop()))
+                )
                 if self._stopped or (task := group.from_root(writing("the sweep's folder")(take))) is None:
                     break
                 self._carry_out(comm, group, task, shared)
+                self._has_worked = True
 
     def _carry_out(self, comm: Comm, group: Team, task: Task, shared: bool) -> None:
         store, place = self._store, self._store.workplace(task)
@@ -211,11 +216,11 @@ class SweepJob:
         rows, folders, root = [], [], self._store.root
         if self._stopped:
             (self._store.scratch / results.STOPPED).write_text("{}")  # launch/slurm.sh requeues the job on it.
-        for sweep in self._sweeps:
-            folder = root if len(self._sweeps) == 1 else root / sweep.name
-            if written := write_tables(
-                folder, sweep, [cell for cell in self._cells if cell.sweep is sweep], self._store
-            ):
-                rows += written
-                folders.append(folder)
+        with exclusively(root / TABLES_LOCK, wait=True):  # Or a part could replace a later part's fuller table.
+            for sweep in self._sweeps:
+                folder = root if len(self._sweeps) == 1 else root / sweep.name
+                cells = [cell for cell in self._cells if cell.sweep is sweep]
+                if written := write_tables(folder, sweep, cells, self._store):
+                    rows += written
+                    folders.append(folder)
         return Harvest(rows, folders, self._ran, list(dict.fromkeys(self._notes)))
