@@ -6,8 +6,10 @@ grid:
     DOG, ring: {}
     DOG, complete: {topology.name: complete}
     local: {algorithm.name: local}
-seeds: 10
-tune: {steps: [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10], seeds: 2}
+seeds: 30
+tune:
+  steps: [0.001, 0.002, 0.003, 0.005, 0.007, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.2, 0.3, 0.5, 0.7, 1, 2, 3, 5, 7, 10]
+  seeds: 5
 quick:
   grid: {data.beta: [0.1, 0.3, 0.5]}
   seeds: 3

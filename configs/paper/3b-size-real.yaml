@@ -9,11 +9,13 @@ grid:
     SUSY: ../susy.yaml
     SUSY sample: [../susy.yaml, {data.path: data/susy/sample.csv.gz}]
   nodes: [5, 10, 15, 20]
-seeds: 5
-tune: {steps: [0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5, 1, 2, 5, 10], seeds: 1}
+seeds: 10
+tune:
+  steps: [0.001, 0.002, 0.003, 0.005, 0.007, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.2, 0.3, 0.5, 0.7, 1, 2, 3, 5, 7, 10]
+  seeds: 3
 quick:
   grid:
     set: {occupancy: ../occupancy.yaml, usenet2: ../usenet2.yaml}
     nodes: [5, 20]
   seeds: 1
-  tune: {steps: [0.01, 0.03, 0.1, 0.3, 1, 3]}
+  tune: {steps: [0.01, 0.03, 0.1, 0.3, 1, 3], seeds: 1}
