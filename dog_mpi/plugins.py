@@ -1,21 +1,39 @@
 """Finds the user's own streams, losses and algorithms, named as `module:object` or `file.py:object`."""
 
+import hashlib
 import importlib
+import inspect
 import runpy
 import sys
-from functools import cache
+import sysconfig
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any
 
 from dog_mpi.errors import InputError
+
+IN_MEMORY = "<memory>"  # Stands for the module of an object that was handed over in Python.
+_registered: dict[str, Any] = {}
 
 
 def is_plugin(name: str) -> bool:
     return ":" in name
 
 
+def register(plugin: Any) -> str:
+    """A name by which a config can refer to a class or function in memory. Every rank must register it."""
+    stem = getattr(plugin, "__name__", type(plugin).__name__).strip("<>")
+    name, number = stem, 1
+    while _registered.setdefault(name, plugin) is not plugin:  # As when a notebook's cell is run again.
+        name = f"{stem}-{(number := number + 1)}"
+    return f"{IN_MEMORY}:{name}"
+
+
 @cache
-def _names_in_file(path: str, modified: int) -> dict[str, Any]:
+def _names_in_file(path: str, content: bytes) -> dict[str, Any]:
     return runpy.run_path(path)
 
 
@@ -23,11 +41,15 @@ def load_plugin(name: str, key: str) -> Any:
     source, _, attribute = name.rpartition(":")
     if not source or not attribute:
         raise InputError(f"{key}: write module:object or file.py:object, not {name!r}")
+    if source == IN_MEMORY:
+        if attribute not in _registered:
+            raise InputError(f"{key}: {attribute} existed only in the program that ran it; put it in a file")
+        return _registered[attribute]
     if "" not in sys.path and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # `python -m` looks there; the console script should too.
     try:
         if source.endswith(".py"):
-            names = _names_in_file(source, Path(source).stat().st_mtime_ns)
+            names = _names_in_file(source, Path(source).read_bytes())
         else:
             names = vars(importlib.import_module(source))
     except (ImportError, OSError, SyntaxError) as error:
@@ -35,3 +57,50 @@ def load_plugin(name: str, key: str) -> Any:
     if attribute not in names:
         raise InputError(f"{key}: {source} has no {attribute!r}")
     return names[attribute]
+
+
+def code_checksum(name: str) -> str:
+    """Changes with the plugin's file, and with the user's own files that it imports code from."""
+    plugin, source = load_plugin(name, name), name.rpartition(":")[0]
+    if source == IN_MEMORY:
+        return hashlib.sha256(repr(list(_instructions(plugin))).encode()).hexdigest()
+    path = Path(source if source.endswith(".py") else inspect.getfile(importlib.import_module(source)))
+    names = _names_in_file(source, path.read_bytes()) if source.endswith(".py") else vars(sys.modules[source])
+    contents = sorted(file.read_bytes() for file in _own_files(names, {path.resolve()}))
+    return hashlib.sha256(b"\0".join(contents)).hexdigest()
+
+
+def _own_files(names: dict[str, Any], found: set[Path]) -> set[Path]:
+    """Adds the files that the names come from, except those of Python, of installed packages and of this one."""
+    foreign = [Path(__file__).parent, *map(Path, map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))]
+    for value in list(names.values()):
+        module = value if inspect.ismodule(value) else sys.modules.get(getattr(value, "__module__", None) or "")
+        path = Path(getattr(module, "__file__", None) or "").resolve()
+        is_foreign = "site-packages" in path.parts or any(path.is_relative_to(folder.resolve()) for folder in foreign)
+        if path.suffix == ".py" and path not in found and not is_foreign and module is not sys.modules["__main__"]:
+            found.add(path)
+            _own_files(vars(module), found)
+    return found
+
+
+def _instructions(code: Any) -> Iterator[Any]:
+    """What a class or function in memory does, as far as its bytecode, constants and captured values show."""
+    if isinstance(code, CodeType):
+        yield code.co_code, code.co_names
+        parts = list(code.co_consts)
+    elif isinstance(code, FunctionType):
+        parts = [code.__code__, *(code.__defaults__ or ())]
+        for cell in code.__closure__ or ():
+            with suppress(ValueError):
+                parts += [] if callable(cell.cell_contents) else [cell.cell_contents]
+    elif isinstance(code, type):
+        own = [base for base in code.__mro__ if not base.__module__.startswith(("builtins", "dog_mpi"))]
+        parts = [value for base in own for name, value in vars(base).items() if name != "__module__"]
+    elif isinstance(code, partial):
+        parts = [code.func, *code.args, *code.keywords.values()]
+    else:
+        parts = []
+        if isinstance(code, str | int | float | tuple | None):
+            yield code
+    for part in parts:
+        yield from _instructions(part)

@@ -2,7 +2,8 @@
 
 from typing import get_args
 
-from dog_mpi.config.schema import CodecName, Graph
+from dog_mpi.config.schema import CodecName
+from dog_mpi.config.schema.topology import Graph
 from dog_mpi.learning.algorithms import ALGORITHMS
 from dog_mpi.learning.combinations import SOUND
 

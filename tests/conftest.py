@@ -23,11 +23,13 @@ collect_ignore = [] if "DOG_MPI_ON_RANKS" in os.environ else ["ranks"]
 
 def pytest_addoption(parser):
     parser.addoption("--cluster", action="store_true", help="also run the tests that need root and system packages")
+    parser.addoption("--slow", action="store_true", help="also run the tutorials, the notebook and whole sweeps")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--cluster"):
-        items[:] = [item for item in items if not item.get_closest_marker("cluster")]
+    for marker in ("cluster", "slow"):
+        if not config.getoption(f"--{marker}"):
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 @pytest.fixture(autouse=True)

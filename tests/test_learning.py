@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dog_mpi import DivergedError, InputError
 from dog_mpi.comm.codecs import make_codec
-from dog_mpi.config.schema import Gossip
+from dog_mpi.config.schema import GossipKeys
 from dog_mpi.learning.losses import LOSSES
 from launch import ROOT
 
@@ -162,7 +162,7 @@ def test_divergence_names_the_round_and_the_step(run):
 
 @given(st.integers(1, 300), st.integers(2, 8))
 def test_quantising_is_unbiased_and_as_small_as_stated(width, bits):
-    codec = make_codec(Gossip(codec="quantize", bits=bits), width, seed=0, nodes=np.arange(400))
+    codec = make_codec(GossipKeys(codec="quantize", bits=bits), width, seed=0, nodes=np.arange(400))
     row = np.random.default_rng(width).normal(size=width)
     encoded = codec.encode(np.tile(row, (400, 1)), round=3)
     errors = (codec.decode(encoded) - row) / (2 * abs(row).max() / (2**bits - 1))

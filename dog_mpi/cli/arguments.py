@@ -20,11 +20,11 @@ COMMANDS = {
         "SWEEP.yaml|FOLDER ... [key.path=value ...]",
         "run grids of configs with seeds and tuned steps",
     ),
-    "report": ("tools:report", "DIR ...", "write an HTML page, figures and tables for runs or sweeps"),
-    "graph": ("tools:graph", SETTINGS, "print a graph's degree, rho and bytes per round, without running"),
-    "project": ("tools:project", "DIR [key.path=value ...]", "project a run's communication time to another setting"),
-    "split": ("tools:split", SETTINGS, "deal a data file to nodes, as memory-mappable shards"),
-    "fetch": ("tools:fetch", "occupancy|susy|usenet2|spam", "download and verify one of the paper's data sets"),
+    "report": ("report:report", "DIR ...", "write an HTML page, figures and tables for runs or sweeps"),
+    "graph": ("graph:graph", SETTINGS, "print a graph's degree, rho and bytes per round, without running"),
+    "project": ("graph:project", "DIR [key.path=value ...]", "project a run's communication time to another setting"),
+    "split": ("data:split", SETTINGS, "deal a data file to nodes, as memory-mappable shards"),
+    "fetch": ("data:fetch", "occupancy|susy|usenet2|spam", "download and verify one of the paper's data sets"),
     "doctor": ("doctor:doctor", "", "check the MPI library, launcher, cores, threads and kernels"),
 }
 OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
@@ -109,22 +109,8 @@ def _help(parser: argparse.ArgumentParser, is_named: bool, with_keys: bool) -> s
             "commands:\n" + "\n".join(f"  {name:9}{purpose}" for name, (_, _, purpose) in COMMANDS.items()),
             "exit status: 0 done, 2 wrong input, 75 stopped early with a checkpoint, 1 anything else",
         ]
-    return "\n\n".join([*parts, _keys()] if with_keys else parts)
+    if with_keys:
+        from dog_mpi.cli.keys_help import describe_keys
 
-
-def _keys() -> str:
-    import json
-    import textwrap
-
-    from dog_mpi.config import Config
-    from dog_mpi.config.keys import KEYS, describe
-
-    lines = ["keys, with their defaults:"]
-    for name, key in KEYS.items():
-        values = describe(key.kind)
-        text = key.meaning + (f" ({values})" if values.startswith("one of") else "")
-        default = json.dumps(key.value_in(Config())).strip('"')
-        lines.append(
-            textwrap.fill(text, 110, initial_indent=f"  {name}={default} ".ljust(36), subsequent_indent=" " * 36)
-        )
-    return "\n".join(lines)
+        parts.append(describe_keys())
+    return "\n\n".join(parts)

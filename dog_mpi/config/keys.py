@@ -11,10 +11,26 @@ from typing import Any, NamedTuple, get_args
 import msgspec
 from msgspec import inspect
 
-from dog_mpi.config.schema import Config, Section
+from dog_mpi.config.schema import Config
+from dog_mpi.config.schema.base import OnlyWith, Section, Trait
 from dog_mpi.errors import InputError
 
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+# The keys that the first stored formats knew. No key is ever added here: see `significant`.
+FIRST_KEYS = {
+    "": "nodes rounds seed scoring",
+    "data": "source batch features beta variance path test format encoding delimiter decimal header skip_rows label "
+    "positive classes columns drop categories missing standardize intercept split stochastic_share alpha split_column "
+    "cache stream replayable options",
+    "loss": "name l2 options",
+    "topology": "name degree rewire probability rows path directed weights seed placement",
+    "algorithm": "name consensus options",
+    "step": "size schedule G sigma R M",
+    "regret": "static path_budget tolerance max_passes independent_draws allow_disclosure",
+    "gossip": "every codec keep bits persistent",
+    "checkpoint": "every_seconds wall_seconds margin_seconds stall_seconds",
+    "output": "models_every block_rounds measure_links",
+}
 
 
 class Unquoted(str):
@@ -25,6 +41,14 @@ class Key(NamedTuple):
     name: str
     kind: inspect.Type
     meaning: str
+    default: Any = None
+    traits: Trait = Trait.NONE
+    only_with: OnlyWith | None = None
+
+    @property
+    def is_first(self) -> bool:
+        section, _, name = self.name.rpartition(".")
+        return name in FIRST_KEYS.get(section, "").split()
 
     def value_in(self, config: Config) -> Any:
         return reduce(getattr, self.name.split("."), config)
@@ -44,11 +68,51 @@ def _keys(section: type[Section], prefix: str = "") -> Iterator[Key]:
         if isinstance(field.type, type) and issubclass(field.type, Section):
             yield from _keys(field.type, f"{field.name}.")
         else:
-            yield Key(prefix + field.name, inspect.type_info(field.type), get_args(field.type)[-1])
+            marks = {type(mark): mark for mark in get_args(field.type)[1:]}
+            default, traits = getattr(section(), field.name), marks.get(Trait, section.traits)
+            kind = inspect.type_info(field.type)
+            yield Key(prefix + field.name, kind, marks[str], default, traits, marks.get(OnlyWith))
 
 
 KEYS = {key.name: key for key in _keys(Config)}
 SECTIONS = {name.partition(".")[0] for name in KEYS if "." in name}
+
+
+def significant(keys: Section, traits: Trait) -> dict[str, Any]:
+    """The values of a config's or section's keys that have any of the traits.
+
+    A key that was added later is left out while it has its default, so that stored digests of these stay valid.
+    """
+    prefix = next((f"{name}." for name in SECTIONS if type(getattr(Config(), name)) is type(keys)), "")
+    values = {
+        name: reduce(getattr, name.removeprefix(prefix).split("."), keys)
+        for name, key in KEYS.items()
+        if name.startswith(prefix) and key.traits & traits
+    }
+    return {
+        name.removeprefix(prefix): value
+        for name, value in values.items()
+        if KEYS[name].is_first or value != KEYS[name].default
+    }
+
+
+def entry_key(name: str) -> Key | None:
+    """The key for one entry of a mapping, such as algorithm.options.threshold; None if `name` is no such entry."""
+    *path, entry = name.split(".", 2)
+    whole = KEYS.get(".".join(path).lower().replace("-", "_"))
+    kinds = () if whole is None else getattr(whole.kind, "types", [whole.kind])
+    mapping = next((kind for kind in kinds if isinstance(kind, inspect.DictType)), None)
+    if whole is None or mapping is None or not entry:
+        return None
+    return whole._replace(name=f"{whole.name}.{entry}", kind=mapping.value_type, default=None)
+
+
+def value_of(config: Config, name: str) -> Any:
+    """The value of a key, or of one entry of a mapping."""
+    if name in KEYS:
+        return KEYS[name].value_in(config)
+    section, key, entry = name.split(".", 2)
+    return (KEYS[f"{section}.{key}"].value_in(config) or {}).get(entry)
 
 
 def describe(kind: inspect.Type) -> str:
@@ -58,11 +122,14 @@ def describe(kind: inspect.Type) -> str:
         case inspect.LiteralType():
             return "one of " + ", ".join(map(str, kind.values))
         case inspect.IntType():
+            if kind.ge is None:
+                return "a whole number" + ("" if kind.le is None else f" of at most {kind.le:,}")
             upper = f" to {kind.le:,}" if kind.le and kind.le < 10**15 else " up"
             return f"a whole number from {kind.ge}{upper}"
         case inspect.FloatType():
-            lower = f"above {kind.gt:g}" if kind.gt is not None else f"of at least {kind.ge:g}"
-            return f"a number {lower}" + (f" and at most {kind.le:g}" if kind.le else "")
+            limits = {"above": kind.gt, "of at least": kind.ge, "at most": kind.le}
+            words = " and ".join(f"{word} {limit:g}" for word, limit in limits.items() if limit is not None)
+            return f"a number {words}".rstrip()
         case inspect.BoolType():
             return "true or false"
         case inspect.ListType():

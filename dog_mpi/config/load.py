@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from dog_mpi.config.keys import KEYS, SECTIONS, Unquoted, untyped
+from dog_mpi.config.keys import KEYS, SECTIONS, Unquoted, entry_key, untyped
 from dog_mpi.config.schema import Config
 from dog_mpi.errors import InputError, suggestion
 
@@ -22,6 +22,13 @@ class _Loader(yaml.SafeLoader):
 
     def construct_text(self, node: yaml.ScalarNode) -> str:
         return node.value if node.style else Unquoted(node.value)
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Refuses a value that contains itself. A node has no end while it is still being read."""
+        event = self.peek_event()
+        if isinstance(event, yaml.AliasEvent) and (node := self.anchors.get(event.anchor)) and node.end_mark is None:
+            raise yaml.MarkedYAMLError(problem=f"*{event.anchor} stands within itself", problem_mark=node.start_mark)
+        return super().compose_node(parent, index)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -38,7 +45,7 @@ for _tag in ("str", "int", "float", "bool", "timestamp", "value"):
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.load(path.read_bytes(), _Loader)
+        content = yaml.load(path.expanduser().read_bytes(), _Loader)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
@@ -46,6 +53,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}{line}: not valid YAML: {error.problem}") from error
     except yaml.reader.ReaderError as error:
         raise InputError(f"{path}: not UTF-8 text ({error.reason} at byte {error.position})") from error
+    except RecursionError:
+        raise InputError(f"{path}: the values are nested too deeply") from None
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must hold 'key: value' lines; a data file is given as data.path={path}")
     return content or {}
@@ -58,6 +67,8 @@ def settings_of(content: Mapping[str, Any], prefix: str = "") -> Settings:
         name = spelled(prefix + str(written).strip())
         if name in KEYS:
             found = {name: KEYS[name].read(value)}
+        elif entry := entry_key(name):
+            found = {name: entry.read(value)}
         elif value is None or isinstance(value, Mapping):
             found = settings_of(value or {}, f"{name}.")
         elif f"{name}.name" in KEYS:
@@ -73,6 +84,8 @@ def settings_of(content: Mapping[str, Any], prefix: str = "") -> Settings:
 
 def spelled(written: str) -> str:
     """A key's or section's own spelling."""
+    if entry := entry_key(written):
+        return entry.name
     name = _SPELLINGS.get(written.lower().replace("-", "_"))
     if name is None:
         same_ending = [key for key in KEYS if key.rpartition(".")[2] == written.rpartition(".")[2]]
@@ -87,7 +100,7 @@ def read_overrides(words: Iterable[str]) -> Settings:
         name, equals, text = word.partition("=")
         if not equals:
             raise InputError(f"expected key.path=value, not {word!r}")
-        value: Any = text
+        value: Any = Unquoted(text)
         # Only lists, mappings and null are YAML here: a file's name may hold '#', ': ' or a leading '{node}'.
         if text in ("", "null", "~") or (text.startswith(("[", "{")) and not text.startswith("{node")):
             try:
@@ -114,9 +127,15 @@ def read_settings(source: ConfigSource) -> Settings:
 
 def config_of(settings: Settings) -> Config:
     nested: dict[str, Any] = {}
-    for name, value in settings.items():
-        section, _, key = name.rpartition(".")
-        (nested.setdefault(section, {}) if section else nested)[key] = value
+    for name in sorted(settings, key=lambda name: name not in KEYS):  # Single entries go into their whole mapping.
+        section, *path = name.split(".", 2)
+        if not path:
+            nested[name] = settings[name]
+        elif len(path) == 1:
+            nested.setdefault(section, {})[path[0]] = settings[name]
+        else:
+            whole = nested.setdefault(section, {}).get(path[0])
+            nested[section][path[0]] = (whole if isinstance(whole, dict) else {}) | {path[1]: settings[name]}
     return msgspec.convert(nested, Config)
 
 

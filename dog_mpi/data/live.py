@@ -50,6 +50,7 @@ class LiveStream(Stream):
         """`context` holds the arguments that the function gets only if it names them."""
         assert options.stream is not None
         self.nodes, self.width, self.replayable = nodes, options.features or 0, options.replayable
+        self.batch = options.batch
         self._function, self._labels = load_plugin(options.stream, "data.stream"), labels
         try:
             signature = inspect.signature(self._function)
@@ -99,9 +100,11 @@ class LiveStream(Stream):
         return self._cursors[row]
 
     def available(self, first: int, count: int) -> int:
-        return max(self._cursor(row, first).fill(count) for row in range(len(self.nodes)))
+        rows = range(len(self.nodes))
+        return -(-max(self._cursor(row, first * self.batch).fill(count * self.batch) for row in rows) // self.batch)
 
-    def read(self, first: int, count: int, rows: slice = slice(None)) -> Block:
+    def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Block:
+        first, count = first * self.batch, count * self.batch
         chosen = range(len(self.nodes))[rows]
         shape = len(chosen), count
         block = Block(np.zeros((*shape, self.width)), np.ones(shape), np.zeros(len(chosen), dtype=np.int64))

@@ -12,26 +12,34 @@ from dog_mpi.data.stream import NARROW, Block, Stream, Tile
 
 
 class StoredStream(Stream):
-    def __init__(self, shards: Shards, nodes: Array, places: Array, labels: Labels, scaling: Scaling) -> None:
+    def __init__(
+        self, shards: Shards, nodes: Array, places: Array, labels: Labels, scaling: Scaling, batch: int = 1
+    ) -> None:
         """`places` are the nodes' numbers within the shards."""
         self._shards, self._labels, self._scaling = shards, labels, scaling
-        self.nodes, self.width = nodes, shards.manifest.schema.width + scaling.intercept
+        self.nodes, self.width, self.batch = nodes, shards.manifest.schema.width + scaling.intercept, batch
         self.has_sparse_tiles = shards.manifest.sparse and self.width > NARROW
-        self._starts = shards.offsets[places]
-        self._lengths = shards.offsets[places + 1] - self._starts
+        self.starts = shards.offsets[places]  # Each node's first row in the shards,
+        self.lengths = shards.offsets[places + 1] - self.starts  # and its number of rows.
 
-    def cheap_length(self, values: int) -> int:
+    def spans(self, first: int, count: int, rows: slice) -> tuple[Array, Array, Array | None]:
+        """For these rounds: each node's first row in the shards, its number of rows, and the Block's `bounds`."""
+        skipped = first * self.batch
+        return self.starts[rows] + skipped, np.clip(self.lengths[rows] - skipped, 0, count * self.batch), None
+
+    def cheap_rounds(self, values: int) -> int:
         is_view = len(self.nodes) == 1 and not self._shards.manifest.sparse and self._scaling.changes_nothing
-        return super().cheap_length(64 * values if is_view else values)  # A view takes room only once it is padded.
+        return super().cheap_rounds(64 * values if is_view else values)  # A view takes room only once it is padded.
 
-    def _locate(self, first: int, count: int, rows: slice) -> tuple[Array, Array, Array]:
-        """Each node's count of real samples, which samples are real, and their rows in the shards."""
-        counts = np.clip(self._lengths[rows] - first, 0, count)
-        real = np.arange(count) < counts[:, None]
-        return counts, real, (self._starts[rows, None] + np.arange(first, first + count))[real]
+    def _locate(self, first: int, count: int, rows: slice) -> tuple[Array, Array | None, Array, Array]:
+        """The Block's counts and bounds, which of its samples are real, and their rows in the shards."""
+        starts, counts, bounds = self.spans(first, count, rows)
+        places = np.arange(count * self.batch if bounds is None else max(1, counts.max()))
+        real = places < counts[:, None]
+        return counts, bounds, real, (starts[:, None] + places)[real]
 
-    def read(self, first: int, count: int, rows: slice = slice(None)) -> Block:
-        counts, real, found = self._locate(first, count, rows)
+    def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Block:
+        counts, bounds, real, found = self._locate(first, count, rows)
         if self._shards.manifest.sparse:
             values = self._sparse_rows(found).toarray()
         elif len(counts) == 1 and counts[0]:
@@ -39,14 +47,14 @@ class StoredStream(Stream):
         else:
             values = self._shards.features[found]
         labels = self._labels.targets(self._shards.labels[found])
-        return Block(_padded(self._scaling.apply(values), real), _padded(labels, real), counts)
+        return Block(_padded(self._scaling.apply(values), real), _padded(labels, real), counts, bounds)
 
     def tile(self, first: int, count: int, rows: slice) -> Tile:
         if not self.has_sparse_tiles:
-            return self.read(first, count, rows)
-        counts, _, found = self._locate(first, count, rows)
+            return self.read_rounds(first, count, rows)
+        counts, bounds, _, found = self._locate(first, count, rows)
         labels = self._labels.targets(self._shards.labels[found])
-        return SparseTile(self._sparse_rows(found), self._scaling, labels[None], counts)
+        return SparseTile(self._sparse_rows(found), self._scaling, labels[None], counts, bounds)
 
     def _sparse_rows(self, found: Array) -> Sparse:
         from scipy.sparse import csr_array
@@ -76,6 +84,7 @@ class SparseTile:
     scaling: Scaling
     labels: Array
     counts: Array
+    bounds: Array | None = None
 
     def __post_init__(self) -> None:
         matrix, (_, centre, scale, fill) = self.matrix, self.scaling

@@ -12,17 +12,24 @@ from dog_mpi.kernels.threefry import Purpose
 
 
 class SyntheticStream(Stream):
-    def __init__(self, options: Data, nodes: Array, seed: int, purpose: Purpose = Purpose.SAMPLES) -> None:
+    def __init__(
+        self, options: Data, nodes: Array, seed: int, purpose: Purpose = Purpose.SAMPLES, first_round: int = 0
+    ) -> None:
+        """`first_round` rounds were drawn by the runs that this one goes on from."""
         assert options.features is not None
-        self.nodes, self.width, self._batch = nodes, options.features, options.batch
-        self._centres = np.sin(nodes + 1.0)
+        self.nodes, self.width, self.batch = nodes, options.features, options.batch
+        self._centres, self._first_round = np.sin(nodes + 1.0), first_round
         self._parameters = seed, purpose, options.beta, math.sqrt(options.variance)
 
+    def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Block:
+        return self.read((self._first_round + first) * self.batch, count * self.batch, rows)
+
     def read(self, first: int, count: int, rows: slice = slice(None)) -> Block:
+        """By the samples' numbers."""
         nodes = self.nodes[rows]
         block = Block(
             np.empty((len(nodes), count, self.width)), np.empty((len(nodes), count)), np.full(len(nodes), count)
         )
-        drifts = 0.5 * np.sin(np.arange(first, first + count) // self._batch + 1.0)
+        drifts = 0.5 * np.sin(np.arange(first, first + count) // self.batch + 1.0)
         draw_synthetic(block.features, block.labels, nodes, self._centres[rows], drifts, first, *self._parameters)
         return block

@@ -48,5 +48,5 @@ def _held_out_scores(run: Run) -> tuple[Array, Array | None]:
         return np.empty((0, len(models))), None
     mean = run.masked.on_root(Tally(models.shape[1]).add(models)) / run.nodes
     scored = np.vstack([models, mean]) if run.team.is_root else models
-    scores = score_held_out(*run.source.held_out, scored, run.problem(run.loop.done))
+    scores = score_held_out(*run.source.held_out[:2], scored, run.problem(run.loop.done))
     return scores[:, : len(models)], scores[:, -1]

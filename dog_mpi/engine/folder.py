@@ -20,16 +20,6 @@ LOCK = ".lock"
 MARK = ".dog_mpi-run"  # Only a folder with this is ours to resume, and to delete from.
 IDENTITY = "identity.json"
 OWN_NAMES = (*results.FILES, IDENTITY, CHECKPOINTS)
-# What a resumed run may change.
-FREE_KEYS = (
-    "checkpoint.",
-    "regret.",
-    "data.cache",
-    "data.path",
-    "data.test",
-    "output.measure_links",
-    "gossip.persistent",
-)
 
 
 def check_resumable(folder: Path) -> None:
@@ -81,9 +71,9 @@ class RunFolder:
     @writing("the run's folder")
     def record(self, config: Config, fingerprints: dict[str, Any]) -> None:
         """Note what the run consists of; when resuming, refuse if any of it has changed."""
-        from dog_mpi.config.keys import KEYS
+        from dog_mpi.config.keys import KEYS, Trait
 
-        settings = {name: repr(key.value_in(config)) for name, key in KEYS.items() if not name.startswith(FREE_KEYS)}
+        settings = {name: repr(key.value_in(config)) for name, key in KEYS.items() if Trait.FREE not in key.traits}
         identity = {name: digest(value) for name, value in fingerprints.items()}
         if not (self.path / IDENTITY).exists():
             self.write_config(config)

@@ -38,7 +38,7 @@ class RoundLoop:
         self._rescorer = None
         if config.scoring == "after-update":
             self._rescorer = make_scorer(models, np.zeros_like(models), config.loss.l2, loss, self._batch)
-        self._chunk_rounds = stream.cheap_length(CHUNK_VALUES) // self._batch or 1
+        self._chunk_rounds = stream.cheap_rounds(CHUNK_VALUES)
         self.clock, self._stopwatch = Clock(), wiring.stopwatch
         self.done = 0  # Rounds finished before the chunk in play.
         self.node_totals = np.zeros((3, len(models)))  # Each node's loss, quality and samples.
@@ -75,7 +75,7 @@ class RoundLoop:
 
     def _run_chunk(self, end: int, report: Array, is_probed: bool) -> None:
         began, rounds = perf_counter(), end - self.done
-        block = self._stream.read(self.done * self._batch, rounds * self._batch)
+        block = self._stream.read_rounds(self.done, rounds)
         scores = np.empty((2, rounds, len(self.models)))
         for scorer in filter(None, (self._scorer, self._rescorer)):
             scorer.load(block.features, block.labels, block.counts, *scores)

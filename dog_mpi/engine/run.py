@@ -52,9 +52,8 @@ class Run:
 
     def _settle(self) -> tuple[Config, Steps]:
         """The rounds and steps, which depend on the data."""
-        config, length = self.config, self.source.length
-        if length is not None:
-            most = math.ceil(length / config.data.batch)
+        config = self.config
+        if (most := self.source.rounds) is not None:
             if (config.rounds or most) > most:
                 raise InputError(f"rounds={config.rounds}, but the data lasts for {most} rounds on {self.nodes} nodes")
             config = replace(config, rounds=config.rounds or most)
@@ -107,16 +106,16 @@ class Run:
         return not stopped
 
     def _block_end(self, length: int) -> int:
-        done, batch = self.loop.done, self.config.data.batch
+        done = self.loop.done
         until = min(done + length, self.config.rounds or NEVER)
         if self.config.data.source != "python":
             return until
         began = time.perf_counter()
         with self.team.counting("reports"):  # Only streams of unknown length need this global step.
-            own = self.team.on_all(lambda: self.source.stream.available(done * batch, (until - done) * batch))
+            own = self.team.on_all(lambda: self.source.stream.available(done, until - done))
             available = self.team.largest(own)
         self.loop.clock.data += time.perf_counter() - began
-        return done + math.ceil(available / batch)
+        return done + available
 
     def _obey(self, verdict: Verdict, timetable: Timetable) -> None:
         self._refuse_divergence(verdict)

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
+from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.masked import MaskedSum, Tally
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
-from dog_mpi.config.schema import MAX_FEATURES, Data
+from dog_mpi.config.schema import Data
+from dog_mpi.config.schema.data import MAX_FEATURES
 from dog_mpi.data.labels import LabelReader, Labels, choose_labels
 from dog_mpi.data.scaling import Scaling, fit_scaling
 from dog_mpi.data.schema import Schema
@@ -22,17 +24,26 @@ from dog_mpi.errors import InputError, listing, on_every_rank
 from dog_mpi.learning.losses import Loss
 
 
+class HeldOut(NamedTuple):
+    stream: Stream
+    rows: int  # The most that a node of the stream has.
+    per_node: bool = False  # Whether each hosted node has its own rows. Otherwise all share the stream's one node.
+
+
 @dataclass
 class Source:
     stream: Stream
     labels: Labels
-    length: int | None = None  # Samples in the longest node's data, where that is known and finite.
+    rounds: int | None = None  # That the data lasts for, where that is known and finite.
     fingerprint: Any = None  # Changes when the data does.
     schema: Schema | None = None
     scaling: Scaling = field(default_factory=Scaling)
     dropped_rows: int = 0
     notes: list[str] = field(default_factory=list)
-    held_out: tuple[Stream, int] | None = None  # With its number of rows.
+    held_out: HeldOut | None = None
+
+    def write_preparation(self, folder: Path) -> None:
+        results.write_preparation(folder, self.schema, self.labels, self.scaling)
 
 
 class Opener:
@@ -155,13 +166,18 @@ class Opener:
             raw, length, options, may_miss or (bool(options.test) and options.missing == "mean"), total
         )
         source = Source(
-            StoredStream(shards, self._nodes, places, labels, scaling), labels, length, None, schema, scaling
+            StoredStream(shards, self._nodes, places, labels, scaling, options.batch),
+            labels,
+            -(-length // options.batch),
+            None,
+            schema,
+            scaling,
         )
         if may_miss:
             source.notes.append("missing values were replaced by their feature's mean")
         if options.test:
             held_out, first = self._staged(lambda: _stage_held_out(options, schema, labels)), np.zeros(1, dtype=int)
-            source.held_out = StoredStream(held_out, first, first, labels, scaling), held_out.manifest.rows
+            source.held_out = HeldOut(StoredStream(held_out, first, first, labels, scaling), held_out.manifest.rows)
         return source
 
 

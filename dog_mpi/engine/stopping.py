@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dog_mpi.config.schema import Checkpoint
+from dog_mpi.config.schema import CheckpointKeys
 
 # Not SIGUSR1, which MPICH uses.
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2)
@@ -40,7 +40,7 @@ class Signals:
 class Timetable:
     """Any rank may get a signal; only rank 0 watches the time and the stop file."""
 
-    def __init__(self, settings: Checkpoint, began: float, signals: Signals, folder: Path, is_root: bool) -> None:
+    def __init__(self, settings: CheckpointKeys, began: float, signals: Signals, folder: Path, is_root: bool) -> None:
         self._signals, self._stop_file, self._is_root = signals, folder / STOP_FILE, is_root
         self._period = math.inf if settings.every_seconds is None else settings.every_seconds
         self.deadline = began + (settings.wall_seconds or math.inf)

@@ -50,7 +50,7 @@ def write_outcome(run: Run, outcome: Outcome) -> dict[str, Any]:
     write_csv(folder / results.RANKS, ["rank", "host", "data_seconds", "computing_seconds", "waiting_seconds"], ranks)
     if run.layout.edges is not None:
         write_csv(folder / results.EDGES, ["sender", "receiver"], run.layout.edges)
-    results.write_preparation(folder, source.schema, source.labels, source.scaling)
+    source.write_preparation(folder)
     summary = _finite(_summary(run, outcome, ledger, nodes, times))
     write_json(folder / (results.SUMMARY if outcome.status == "done" else results.STOPPED), summary, durable=True)
     if outcome.status == "done":

@@ -108,7 +108,7 @@ def _log_shares(scores: Array) -> Array:
 LOSSES = {"logistic": Logistic, "squared": Squared, "softmax": Softmax}
 
 
-def make_loss(settings: schema.Loss) -> Loss:
+def make_loss(settings: schema.LossKeys) -> Loss:
     name = settings.name
     if not is_plugin(name) and name not in LOSSES:
         raise InputError(

@@ -90,7 +90,7 @@ class Objective:
         p = self.problem
         extra = {"hessian": p.parameters**2, "squares": p.stream.width, None: 0}[curvature]
         tally = Tally(2 + p.parameters + extra)
-        for tiles in p.stream.groups(p.rounds * p.batch, tally.digits.shape[1]):
+        for tiles in p.stream.groups(p.rounds, tally.digits.shape[1]):
             tally.add(np.asarray(sum(self._node_sums(tile, model, curvature) for _, tile in tiles)))
         total = self._masked.on_root(tally)
         return self._with_penalty(total, model) if self._team.is_root else _ONLY_ON_ROOT
@@ -125,7 +125,7 @@ class Objective:
             tally = Tally(len(models) * size, COMPACT)
             group = max(1, TERM_VALUES // (len(models) * max(size, p.batch * p.parameters)))
             for start in range(0, len(p.stream.nodes), group):
-                block = p.stream.read(first * p.batch, len(models) * p.batch, slice(start, start + group))
+                block = p.stream.read_rounds(first, len(models), slice(start, start + group))
                 tally.add(self._round_sums(block, models, sketch))
             totals[first : first + span] = self._masked.on_root(tally).reshape(-1, size)
         return self._with_penalty(totals, path) if self._team.is_root else _ONLY_ON_ROOT
@@ -159,11 +159,11 @@ class Objective:
         """One model's cumulative loss at each of the given rounds."""
         p = self.problem
         penalty, tally = p.l2 / 2 * (model @ model), Tally(len(rounds), COMPACT)
-        for tiles in p.stream.groups(p.rounds * p.batch, len(rounds)):
+        for tiles in p.stream.groups(p.rounds, len(rounds)):
             terms = None
             for first, tile in tiles:
                 values = p.loss.value(tile.scores(model.reshape(p.outputs, -1)), tile.labels) + penalty
-                rows = np.searchsorted(rounds, np.arange(first, first + values.shape[1]) // p.batch + 1)
+                rows = np.searchsorted(rounds, first + np.arange(values.shape[1]) // p.batch + 1)
                 used, starts = np.unique(rows, return_index=True)
                 terms = np.zeros((len(values), len(rounds))) if terms is None else terms
                 terms[:, used] += np.add.reduceat(np.where(tile.real, values, 0), starts, axis=1) if len(used) else 0

@@ -11,7 +11,8 @@ from dog_mpi.arrays import Array
 from dog_mpi.data.labels import Labels
 from dog_mpi.data.scaling import Scaling
 from dog_mpi.data.schema import Schema
-from dog_mpi.files import replacing, write_json
+from dog_mpi.errors import InputError
+from dog_mpi.files import read_versioned, replacing, write_json
 
 FORMAT_VERSION = 1
 
@@ -46,6 +47,23 @@ def write_preparation(folder: Path, schema: Schema | None, labels: Labels, scali
     _write_arrays(
         folder / SCALING, **{name: part for name, part in scaling._asdict().items() if isinstance(part, np.ndarray)}
     )
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    """Of a finished or stopped run."""
+    found = [folder / name for name in (SUMMARY, STOPPED) if (folder / name).exists()]
+    if not found:
+        advice = "; `dog-mpi resume` finishes it" if (folder / CONFIG).exists() else ""
+        raise InputError(f"{folder} holds no finished run{advice}")
+    return read_versioned(found[0], FORMAT_VERSION)
+
+
+def rounds_before(start_from: str | None) -> int:
+    """The rounds played by the run that another starts from, and by all that came before it."""
+    if start_from is None:
+        return 0
+    summary = read_summary(Path(start_from))
+    return summary["rounds"] + summary.get("earlier_rounds", 0)
 
 
 def forget_after(folder: Path, round: int) -> None:

@@ -5,12 +5,12 @@ from dog_mpi.comm.codecs.base import Codec
 from dog_mpi.comm.codecs.floats import Floats
 from dog_mpi.comm.codecs.quantize import Quantize
 from dog_mpi.comm.codecs.top_k import TopK
-from dog_mpi.config.schema import Gossip
+from dog_mpi.config.schema import GossipKeys
 
 __all__ = ["Codec", "make_codec"]
 
 
-def make_codec(gossip: Gossip, width: int, seed: int, nodes: Array) -> Codec:
+def make_codec(gossip: GossipKeys, width: int, seed: int, nodes: Array) -> Codec:
     match gossip.codec:
         case "top-k":
             return TopK(width, gossip.keep)

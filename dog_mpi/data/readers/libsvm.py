@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 from sklearn.datasets import load_svmlight_file
 
 from dog_mpi.arrays import Array, Sparse
-from dog_mpi.config.schema import MAX_FEATURES, Data
+from dog_mpi.config.schema import Data
+from dog_mpi.config.schema.data import MAX_FEATURES
 from dog_mpi.data.readers.table import CellError, Chunk, Coder, Table, open_file
 from dog_mpi.errors import InputError
 

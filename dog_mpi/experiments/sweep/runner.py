@@ -16,7 +16,7 @@ from dog_mpi import results
 from dog_mpi.comm.masked import MaskedSum
 from dog_mpi.comm.startup import Comm
 from dog_mpi.comm.team import Team
-from dog_mpi.config.schema import Checkpoint
+from dog_mpi.config.schema import CheckpointKeys
 from dog_mpi.engine.job import Job
 from dog_mpi.engine.stopping import STOP_FILE, Signals, Timetable
 from dog_mpi.engine.watchdog import Position, forget_inquiries, watching
@@ -67,7 +67,7 @@ class SweepJob:
         with ExitStack() as cleanup:
             team.on_root(lambda: self._begin(cleanup))
             guards = team.from_root(lambda: self._cells[0].config.checkpoint)
-            whole_job = Checkpoint(margin_seconds=guards.margin_seconds)  # `wall_seconds` is for each run.
+            whole_job = CheckpointKeys(margin_seconds=guards.margin_seconds)  # `wall_seconds` is for each run.
             self._timetable = Timetable(whole_job, time.time(), self.signals, store.root, is_root=True)
             limit = guards.stall_seconds
             cleanup.enter_context(watching(store.scratch, team.rank, team.size, limit, self._position, self.on_stall))

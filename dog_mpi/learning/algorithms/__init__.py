@@ -24,7 +24,7 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
 }
 
 
-def find_algorithm(settings: schema.Algorithm) -> tuple[type[Algorithm], dict[str, Any]]:
+def find_algorithm(settings: schema.AlgorithmKeys) -> tuple[type[Algorithm], dict[str, Any]]:
     """The class, and its arguments after the models and the gossip handle."""
     name = settings.name
     if not is_plugin(name) and name not in ALGORITHMS:

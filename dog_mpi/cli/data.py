@@ -1,0 +1,49 @@
+"""`split` and `fetch`, which need no MPI."""
+
+from argparse import Namespace
+
+from dog_mpi.cli.arguments import one_path
+from dog_mpi.cli.printout import shown_path, tabulate
+from dog_mpi.config.load import load_config
+from dog_mpi.config.resolve import resolve
+from dog_mpi.errors import InputError, listing
+from dog_mpi.units import counted
+
+
+def split(arguments: Namespace) -> None:
+    from dog_mpi.data.staging import make_shards
+    from dog_mpi.files import writing
+
+    config, out = resolve(load_config(one_path(arguments), arguments.overrides)), arguments.out.absolute()
+    if config.data.source != "file" or config.data.has_node_files or config.nodes is None:
+        raise InputError("split needs data.path, the file to deal, and nodes")
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty; choose another --out")
+    with writing(str(out)):
+        out.parent.mkdir(parents=True, exist_ok=True)
+        manifest = make_shards(out, config.data, config.nodes, config.seed)
+    schema = manifest.schema
+    lines = [
+        ("columns", f"{schema.width:,} indexed features" if schema.indices else listing(schema.feature_names())),
+        ("label", schema.label.name),
+        ("left out", listing(f"{name} ({reason})" for name, reason in schema.left_out.items()) or "none"),
+        ("dropped rows", f"{manifest.dropped_rows:,}"),
+        ("longest shard", counted(manifest.longest, "row")),
+        ("run on it with", f"data.path={shown_path(out)}"),
+    ]
+    print(
+        tabulate(f"{counted(manifest.rows, 'row')} for {counted(manifest.nodes, 'node')}, {config.data.split}", lines)
+    )
+
+
+def fetch(arguments: Namespace) -> None:
+    from dog_mpi.data import fetch
+
+    name = str(one_path(arguments, required="a data set's name")).lower()
+    if name in fetch.BY_HAND:
+        target = arguments.out / fetch.BY_HAND[name]
+        print(f"Get {name} by hand from {fetch.BY_HAND_PAGE}, unpack it, and save it as {target}")
+    elif name in fetch.ARCHIVES:
+        print(*fetch.fetch(name, arguments.out, arguments.url, arguments.sha256), sep="\n")
+    else:
+        raise InputError(f"fetch knows {listing([*fetch.ARCHIVES, *fetch.BY_HAND])}, not {name!r}")

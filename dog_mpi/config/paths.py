@@ -1,0 +1,20 @@
+"""Paths and names of code in a config, made to mean the same from any folder."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from dog_mpi.config.schema import as_list
+from dog_mpi.plugins import is_plugin
+
+
+def absolute(paths: Any) -> Any:
+    found = [os.path.normpath(Path(path).expanduser().absolute()) for path in as_list(paths)]
+    return found if isinstance(paths, list) else found[0] if found else None
+
+
+def code_name(name: str) -> str:
+    if not is_plugin(name):
+        return name.strip().lower().replace("_", "-")
+    source, _, attribute = name.rpartition(":")
+    return f"{absolute(source)}:{attribute}" if source.endswith(".py") else name

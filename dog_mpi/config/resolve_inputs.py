@@ -1,0 +1,53 @@
+"""The defaults and checks of the keys that name the data and the graph."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dog_mpi.config.paths import absolute, code_name
+from dog_mpi.config.schema import Config
+from dog_mpi.config.schema.data import SYNTHETIC_FEATURES, SYNTHETIC_ROUNDS, Data, Source
+from dog_mpi.errors import InputError
+
+
+def resolve_inputs(config: Config) -> Config:
+    data = _resolve_data(config.data)
+    topology = replace(config.topology, path=absolute(config.topology.path))
+    if (topology.name == "file") != bool(topology.path):
+        raise InputError("a graph from a file needs both topology.name=file and topology.path")
+    if topology.name != "file" and (topology.directed or topology.weights == "file"):
+        raise InputError("topology.directed and topology.weights=file need topology.name=file")
+    if data.is_private:
+        topology = replace(topology, placement="blocks")  # Users must know which host opens which node's data.
+    rounds = config.rounds or (SYNTHETIC_ROUNDS if data.source == "synthetic" else None)
+    return replace(config, rounds=rounds, data=data, topology=topology)
+
+
+def _resolve_data(data: Data) -> Data:
+    source: Source = "python" if data.stream else "file" if data.path else "synthetic"
+    if source == "file" and Path(data.paths[0]).expanduser().is_dir():
+        source = "shards"
+    on_disk = ("file", "shards")
+    if data.source in on_disk and not data.path:
+        raise InputError(f"data.source={data.source} needs data.path")
+    if data.source == "python" and not data.stream:
+        raise InputError("data.source=python needs data.stream=module:function")
+    if (data.stream and data.path) or (data.source == "synthetic" and source != "synthetic"):
+        raise InputError("data.source, data.path and data.stream name different sources; keep one")
+    if source == "shards" and len(data.paths) > 1:
+        raise InputError(f"data.path takes several files, but only one folder of shards such as {data.paths[0]}")
+    if data.test and source not in on_disk:
+        raise InputError("data.test needs training data from files, whose columns it follows")
+    if data.has_node_files and data.split != "round-robin":
+        raise InputError(f"data.split={data.split} deals one file; with {{node}} in data.path each node has its own")
+    if data.split == "column" and data.split_column is None:
+        raise InputError("data.split=column needs data.split_column")
+    return replace(
+        data,
+        source=source,
+        features=data.features or (SYNTHETIC_FEATURES if source == "synthetic" else None),
+        path=absolute(data.path),
+        test=absolute(data.test),
+        cache=absolute(data.cache),
+        stream=data.stream and code_name(data.stream),
+    )

@@ -1,0 +1,168 @@
+"""Every key, with its type, range, default, meaning and traits. `--help` and the checks follow from these."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, field
+
+from dog_mpi.config.schema.base import Count, NonNegative, OnlyWith, Positive, Section, Share, Trait, Whole, as_list
+from dog_mpi.config.schema.data import Data
+from dog_mpi.config.schema.topology import Topology
+
+MAX_NODES = 10_000_000
+
+CodecName = Literal["none", "float32", "float16", "top-k", "quantize"]
+LEARNING = Trait.METHOD | Trait.LEARNER
+
+
+class LossKeys(Section):
+    traits = Trait.SETTING | Trait.LEARNER
+
+    name: Annotated[str, "logistic, squared, softmax or module:Class"] = "logistic"
+    l2: Annotated[NonNegative, "gamma in the penalty (gamma/2) |x|^2"] = 0.001
+    options: Annotated[dict[str, Any], "arguments of your own class"] = {}
+    class_weights: Annotated[
+        Literal["balanced"] | dict[str, Positive] | None,
+        "label: the factor on its samples' loss; or balanced, which gives every class the same total weight",
+    ] = None
+
+
+class AlgorithmKeys(Section):
+    traits = LEARNING
+
+    name: Annotated[str, "one of the algorithms below, or module:Class"] = "dog"
+    consensus: Annotated[
+        Annotated[float, Meta(gt=0, le=1)], "the share of the way to its neighbours that a node moves"
+    ] = 0.3
+    options: Annotated[dict[str, Any], "the algorithm's own options, as in algorithm.options.threshold=0.5"] = {}
+
+
+class DomainKeys(Section):
+    traits = Trait.SETTING | Trait.LEARNER
+
+    name: Annotated[Literal["none", "ball", "simplex"], "the set that the models are projected on"] = "none"
+    radius: Annotated[Positive, "ball: its radius", OnlyWith("domain.name", "ball")] = 1.0
+
+
+class Step(Section):
+    traits = LEARNING
+
+    size: Annotated[Positive, "the step eta", OnlyWith("step.schedule", "constant", "inverse-sqrt")] = 0.3
+    schedule: Annotated[Literal["constant", "inverse-sqrt", "theory"], "size, size / sqrt(t), or eta*"] = "constant"
+    G: Annotated[Positive | None, "theory: bound on the gradients' norm"] = None
+    sigma: Annotated[NonNegative | None, "theory: bound on the gradients' noise"] = None
+    R: Annotated[Positive | None, "theory: squared diameter of the domain; by default that of domain.name"] = None
+    M: Annotated[NonNegative | None, "theory: path budget; regret.path_budget or 0 by default"] = None
+
+
+class Regret(Section):
+    traits = Trait.MEASURE | Trait.FREE
+
+    static: Annotated[bool, "regret against the best fixed model"] = True
+    path_budget: Annotated[NonNegative | list[NonNegative] | None, "M, or several, for dynamic regret"] = None
+    tolerance: Annotated[Positive, "dynamic: the relative gap at which the solver stops"] = 1e-5
+    max_passes: Annotated[Count, "dynamic: most passes over the data for each budget"] = 100
+    independent_draws: Annotated[Whole, "synthetic: also fit comparators to this many fresh draws a sample"] = 0
+    allow_disclosure: Annotated[bool, "allow dynamic and global regret on private data; see docs/privacy.md"] = False
+    global_loss: Annotated[
+        bool, "also score each node's models on all nodes' samples; the work grows as nodes squared", Trait.MEASURE
+    ] = False
+    comparator: Annotated[str | None, "a .npy or .csv file with your own comparator: one model, or one a round"] = None
+
+    @property
+    def budgets(self) -> list[float]:
+        return list(dict.fromkeys(as_list(self.path_budget)))
+
+
+class GossipKeys(Section):
+    traits = LEARNING
+
+    every: Annotated[Count, "talk in every k-th round"] = 1
+    steps: Annotated[Annotated[int, Meta(ge=1, le=10_000)], "mix this many times over, so that W becomes W^k"] = 1
+    delay: Annotated[Annotated[int, Meta(ge=0, le=1000)], "mix what was sent this many rounds ago"] = 0
+    codec: Annotated[CodecName, "the encoding on the wire"] = "none"
+    keep: Annotated[Count | None, "top-k: entries sent; a tenth by default", OnlyWith("gossip.codec", "top-k")] = None
+    bits: Annotated[
+        Annotated[int, Meta(ge=2, le=8)], "quantize: bits for each entry", OnlyWith("gossip.codec", "quantize")
+    ] = 4
+    persistent: Annotated[bool, "use persistent collectives where the library has them", LEARNING | Trait.FREE] = True
+
+
+class FaultKeys(Section):
+    traits = LEARNING
+
+    message_loss: Annotated[Share, "the chance that a message is lost, one way"] = 0.0
+    link_failure: Annotated[Share, "the chance that a link is down, both ways"] = 0.0
+    node_downtime: Annotated[Share, "the chance that a node is down, so that it neither learns nor talks"] = 0.0
+    outage_rounds: Annotated[Count, "the rounds that each fault lasts"] = 1
+
+    @property
+    def any(self) -> bool:
+        return bool(self.message_loss or self.link_failure or self.node_downtime)
+
+
+class PrivacyKeys(Section):
+    traits = LEARNING
+
+    epsilon: Annotated[Positive | None, "add noise for (epsilon, delta) local differential privacy"] = None
+    delta: Annotated[Annotated[float, Meta(gt=0, le=0.5)], "the chance that the guarantee fails"] = 1e-5
+    clip: Annotated[Positive, "the largest norm of one sample's gradient"] = 1.0
+    report_losses: Annotated[
+        bool, "false keeps losses and metrics, which have no noise, on their own ranks", Trait.MEASURE
+    ] = True
+    allow_repeats: Annotated[
+        bool, "let a resume play rounds again that neighbours have heard, at a larger epsilon", Trait.FREE
+    ] = False
+
+
+class CheckpointKeys(Section):
+    traits = Trait.FREE
+
+    every_seconds: Annotated[NonNegative | None, "time between checkpoints; null for none"] = 300.0
+    wall_seconds: Annotated[Positive | None, "stop with a checkpoint after this long"] = None
+    margin_seconds: Annotated[NonNegative, "stop this long before Slurm's end time"] = 60.0
+    stall_seconds: Annotated[Positive | None, "end the job when a rank is stuck for this long; null for never"] = 600.0
+    allow_changed_code: Annotated[bool, "resume although your algorithm, loss or stream has been edited"] = False
+
+
+class Output(Section):
+    traits = Trait.MEASURE
+
+    models_every: Annotated[Count | None, "also keep the models after every k-th round"] = None
+    block_rounds: Annotated[
+        Annotated[int, Meta(ge=1, le=10**6)] | None, "rounds between loss reports and chances to stop"
+    ] = None
+    measure_links: Annotated[
+        bool, "fit latency and bandwidth on the job's links, for `project`", Trait.MEASURE | Trait.FREE
+    ] = False
+    predictions: Annotated[str | None, "a CSV file for each node's predictions, such as out/site-{node}.csv"] = None
+
+
+class Config(Section):
+    traits = Trait.SETTING
+
+    nodes: Annotated[Annotated[int, Meta(ge=1, le=MAX_NODES)] | None, "one to a rank by default"] = None
+    rounds: Annotated[
+        Count | None, "2000 on synthetic data; otherwise until the data ends", Trait.SETTING | Trait.LEARNER
+    ] = None
+    # Runs that differ in their seed are repeats of one setting and method.
+    seed: Annotated[
+        Whole, "of the synthetic data, splits, graphs, rounding and faults", Trait.MEASURE | Trait.LEARNER
+    ] = 0
+    start_from: Annotated[
+        str | None, "a finished or stopped run, whose models and scaling to go on from", Trait.METHOD
+    ] = None
+    data: Data = field(default_factory=Data)
+    loss: LossKeys = field(default_factory=LossKeys)
+    topology: Topology = field(default_factory=Topology)
+    algorithm: AlgorithmKeys = field(default_factory=AlgorithmKeys)
+    domain: DomainKeys = field(default_factory=DomainKeys)
+    step: Step = field(default_factory=Step)
+    scoring: Annotated[
+        Literal["before-update", "after-update"], "after-update only reproduces the published curves"
+    ] = "before-update"
+    regret: Regret = field(default_factory=Regret)
+    gossip: GossipKeys = field(default_factory=GossipKeys)
+    faults: FaultKeys = field(default_factory=FaultKeys)
+    privacy: PrivacyKeys = field(default_factory=PrivacyKeys)
+    checkpoint: CheckpointKeys = field(default_factory=CheckpointKeys)
+    output: Output = field(default_factory=Output)

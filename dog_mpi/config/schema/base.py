@@ -1,0 +1,43 @@
+"""What the sections of the schema are made of."""
+
+from enum import Flag, auto
+from typing import Annotated, Any, ClassVar
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=1, le=10**15)]
+Whole = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Positive = Annotated[float, Meta(gt=0)]
+NonNegative = Annotated[float, Meta(ge=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Trait(Flag):
+    """What depends on a key. A key has its section's traits, unless it lists its own."""
+
+    NONE = 0
+    SETTING = auto()  # It decides the samples, or how they are scored.
+    METHOD = auto()  # It decides how the nodes learn.
+    MEASURE = auto()  # It decides what is measured and kept.
+    SHARDS = auto()  # It decides what the shards of a file hold.
+    FREE = auto()  # A resumed run may change it.
+    LEARNER = auto()  # `dog_mpi.Learner` takes it.
+    RESULT = SETTING | METHOD | MEASURE
+
+
+class OnlyWith:
+    """Marks a key that has an effect only while the key `switch` has one of the `values`."""
+
+    def __init__(self, switch: str, *values: str) -> None:
+        self.switch, self.values = switch, values
+
+
+class Section(Struct, kw_only=True, forbid_unknown_fields=True):
+    """Each field is a key: `Annotated[type, meaning]`, perhaps followed by a Trait and an OnlyWith."""
+
+    traits: ClassVar[Trait] = Trait.NONE
+
+
+def as_list(value: Any) -> list[Any]:
+    """The values of a key that takes none, one or several."""
+    return [] if value is None else value if isinstance(value, list) else [value]

@@ -1,0 +1,104 @@
+"""The keys that say where the samples come from."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from dog_mpi.config.schema.base import NonNegative, OnlyWith, Positive, Section, Share, Trait, Whole, as_list
+
+MAX_FEATURES = 10_000_000
+SYNTHETIC_ROUNDS = 2000
+SYNTHETIC_FEATURES = 10
+
+Source = Literal["synthetic", "file", "shards", "python"]
+Format = Literal["csv", "arff", "libsvm", "parquet", "numpy"]
+Split = Literal["round-robin", "random", "cluster", "dirichlet", "column"]
+
+SHAPES_SHARDS = Trait.SETTING | Trait.SHARDS
+ONLY_FILES = OnlyWith("data.source", "file")
+
+
+class Data(Section):
+    traits = Trait.SETTING
+
+    source: Annotated[Source | None, "where samples come from; by default it follows from path or stream"] = None
+    batch: Annotated[Annotated[int, Meta(ge=1, le=10**6)], "samples for each node in each round"] = 1
+    features: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_FEATURES)] | None,
+        "synthetic: 10 by default; LIBSVM: the width, if fixed",
+        SHAPES_SHARDS,
+    ] = None
+    beta: Annotated[Share, "synthetic: weight of the adversarial part", OnlyWith("data.source", "synthetic")] = 0.1
+    variance: Annotated[
+        NonNegative, "synthetic: variance of the stochastic part", OnlyWith("data.source", "synthetic")
+    ] = 1.0
+    path: Annotated[
+        str | list[str] | None, "a file, files in order, shards, or a pattern with {node}", Trait.SETTING | Trait.FREE
+    ] = None
+    test: Annotated[
+        str | list[str] | None, "held-out file on which the final models are scored", Trait.SETTING | Trait.FREE
+    ] = None
+    format: Annotated[Format | None, "by default from the file's name and first line", SHAPES_SHARDS] = None
+    encoding: Annotated[str, "of text files, such as utf-16 or cp1252", SHAPES_SHARDS] = "utf-8-sig"
+    delimiter: Annotated[str | None, "CSV: one character, tab or space; found by default", SHAPES_SHARDS] = None
+    decimal: Annotated[Literal["point", "comma"] | None, "CSV: the decimal mark; found by default", SHAPES_SHARDS] = (
+        None
+    )
+    header: Annotated[bool | None, "CSV: whether the first row holds names; found by default", SHAPES_SHARDS] = None
+    skip_rows: Annotated[Whole, "CSV: lines to pass over at the top", SHAPES_SHARDS] = 0
+    label: Annotated[
+        str | None, "the label's column: a name, or a position from 0 (-1 is the last)", SHAPES_SHARDS, ONLY_FILES
+    ] = None
+    positive: Annotated[
+        str | None,
+        "the label that counts as +1",
+        Trait.SETTING | Trait.LEARNER,
+        OnlyWith("data.source", "file", "shards", "python"),
+    ] = None
+    classes: Annotated[
+        list[str] | None, "all labels; needed for words in {node} files", SHAPES_SHARDS | Trait.LEARNER
+    ] = None
+    columns: Annotated[
+        list[str] | None, "the feature columns; by default all but time stamps and row names", SHAPES_SHARDS, ONLY_FILES
+    ] = None
+    drop: Annotated[list[str], "columns to leave out", SHAPES_SHARDS, ONLY_FILES] = []
+    categories: Annotated[
+        dict[str, list[str]], "column: its values, to be one-hot; needed in {node} files", SHAPES_SHARDS, ONLY_FILES
+    ] = {}
+    missing: Annotated[Literal["error", "drop", "mean", "zero"], "what to do with missing values", SHAPES_SHARDS] = (
+        "error"
+    )
+    standardize: Annotated[
+        bool,
+        "files: scale features to mean 0 and deviation 1 over all nodes",
+        OnlyWith("data.source", "file", "shards"),
+    ] = True
+    intercept: Annotated[bool, "files: append a constant feature", OnlyWith("data.source", "file", "shards")] = True
+    split: Annotated[Split, "how one file's rows are dealt to nodes", SHAPES_SHARDS, ONLY_FILES] = "round-robin"
+    stochastic_share: Annotated[
+        Share, "cluster split: the share of rows dealt at random", SHAPES_SHARDS, OnlyWith("data.split", "cluster")
+    ] = 0.8
+    alpha: Annotated[
+        Positive, "dirichlet split: smaller gives more label skew", SHAPES_SHARDS, OnlyWith("data.split", "dirichlet")
+    ] = 0.5
+    split_column: Annotated[
+        str | None, "column split: each of its values goes to one node", SHAPES_SHARDS, OnlyWith("data.split", "column")
+    ] = None
+    cache: Annotated[
+        str | None, "folder for staged shards, shared by all ranks; ~/.cache/dog_mpi by default", Trait.FREE
+    ] = None
+    stream: Annotated[str | None, "module:function that takes a node and yields (features, label)"] = None
+    replayable: Annotated[bool, "stream: calling it again gives the same samples"] = False
+    options: Annotated[dict[str, Any], "stream: further arguments"] = {}
+
+    @property
+    def paths(self) -> list[str]:
+        return as_list(self.path)
+
+    @property
+    def is_private(self) -> bool:
+        return self.has_node_files or self.source == "python"
+
+    @property
+    def has_node_files(self) -> bool:
+        return any("{node" in path for path in self.paths)

@@ -1,0 +1,48 @@
+"""The keys that say who talks to whom."""
+
+from typing import Annotated, Literal
+
+from dog_mpi.config.schema.base import Count, OnlyWith, Section, Share, Trait, Whole
+
+Graph = Literal[
+    "ring",
+    "complete",
+    "disconnected",
+    "random-regular",
+    "watts-strogatz",
+    "erdos-renyi",
+    "star",
+    "torus",
+    "exponential",
+    "one-peer-exponential",
+    "file",
+]
+
+
+class Topology(Section):
+    traits = Trait.METHOD | Trait.LEARNER
+
+    name: Annotated[Graph, "the graph"] = "ring"
+    degree: Annotated[
+        Whole | None,
+        "random-regular (default 3), watts-strogatz (4), erdos-renyi (mean)",
+        OnlyWith("topology.name", "random-regular", "watts-strogatz", "erdos-renyi"),
+    ] = None
+    rewire: Annotated[
+        Share, "watts-strogatz: probability of rewiring an edge", OnlyWith("topology.name", "watts-strogatz")
+    ] = 0.5
+    probability: Annotated[
+        Share | None,
+        "erdos-renyi: probability of an edge; 2 ln(n) / n by default",
+        OnlyWith("topology.name", "erdos-renyi"),
+    ] = None
+    rows: Annotated[
+        Count | None, "torus: its rows; the squarest shape by default", OnlyWith("topology.name", "torus")
+    ] = None
+    path: Annotated[str | list[str] | None, "file: an edge list or GraphML; several take turns"] = None
+    directed: Annotated[bool, "file: a line 'a b' means that a sends to b"] = False
+    weights: Annotated[Literal["metropolis", "file"] | None, "by default the file's, if it has any"] = None
+    seed: Annotated[Whole | None, "of a random graph; the run's seed by default"] = None
+    placement: Annotated[
+        Literal["graph", "blocks"], "nodes go to ranks along the graph, or by number", Trait.MEASURE | Trait.LEARNER
+    ] = "graph"
