@@ -3,7 +3,7 @@
 from typing import get_args
 
 from dog_mpi.config.schema import CodecName
-from dog_mpi.config.schema.topology import Graph
+from dog_mpi.config.schema.topology import GraphName
 from dog_mpi.learning.algorithms import ALGORITHMS
 from dog_mpi.learning.combinations import SOUND
 
@@ -13,4 +13,4 @@ ALGORITHMS_AND_CODECS = [
     for codec in get_args(CodecName)
     if codec not in ("top-k", "quantize") or "harsh codec" in SOUND[algorithm]
 ]
-GRAPHS = [name for name in get_args(Graph) if name != "file"]
+GRAPHS = [name for name in get_args(GraphName) if name != "file"]

@@ -9,7 +9,6 @@ from dog_mpi.cli.printout import describe_graph, tabulate
 from dog_mpi.config import Config
 from dog_mpi.config.load import config_of, load_config, read_overrides, read_settings
 from dog_mpi.config.resolve import resolve
-from dog_mpi.config.schema import as_list
 from dog_mpi.config.schema.data import SYNTHETIC_FEATURES
 from dog_mpi.errors import InputError
 from dog_mpi.units import counted, in_bytes, in_seconds
@@ -38,10 +37,9 @@ def graph(arguments: Namespace) -> None:
 
 
 def _nodes_of_graph(config: Config) -> int:
-    from dog_mpi.network.graph_files import node_count, read_drawing
+    from dog_mpi.network.graph_files import count_nodes
 
-    drawings = [read_drawing(path, config.topology.directed) for path in as_list(config.topology.path)]
-    return node_count({name for drawing in drawings for name in drawing.names}) or EXAMPLE_NODES
+    return count_nodes(config.topology) or EXAMPLE_NODES
 
 
 def project(arguments: Namespace) -> None:

@@ -1,7 +1,7 @@
 """From the `topology` keys to the mixing matrices of a run."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +25,8 @@ class Network:
     turns: list[Sparse]  # One mixing matrix, or several that take turns.
     directed: bool = False  # Not doubly stochastic, so only push-sum averages correctly.
     lattice: tuple[int, ...] | None = None
+    node_names: list[str] | None = None  # The file's id of each node, unless those are the node numbers.
+    notes: list[str] = field(default_factory=list)  # What the user should know of how the files were read.
 
     @property
     def kind(self) -> str:
@@ -75,12 +77,13 @@ def _from_files(topology: Topology, nodes: int) -> Network:
     paths = as_list(topology.path)
     if len(paths) > MAX_TURNS:
         raise InputError(f"topology.path lists {len(paths)} graphs; the limit is {MAX_TURNS}")
-    graphs = read_graphs(paths, topology, nodes)
+    graphs, node_names, notes = read_graphs(topology, nodes)
+    names = node_names or range(nodes)
     components = weights.strong_components([graph.adjacency for graph in graphs])
     turns = []
     for graph, path in zip(graphs, paths, strict=True):
         if graph.weighted:
-            turns.append(weights.users_weights(graph, path))
+            turns.append(weights.users_weights(graph, path, names, notes))
         elif graph.directed:
             turns.append(weights.push_weights(graph.adjacency, components))
         else:
@@ -90,7 +93,7 @@ def _from_files(topology: Topology, nodes: int) -> Network:
         receivers, senders = turn.nonzero()
         if graph.weighted and len(drained := senders[components[receivers] != components[senders]]):
             raise InputError(
-                f"{path}: weight that node {drained[0]} sends never comes back, so push-sum would divide by zero; "
-                "set topology.weights=metropolis for weights that allow this"
+                f"{path}: weight that node {names[drained[0]]} sends never comes back, so push-sum would divide by "
+                "zero; set topology.weights=metropolis for weights that allow this"
             )
-    return Network("file", turns, directed=any(graph.directed for graph in graphs))
+    return Network("file", turns, any(graph.directed for graph in graphs), node_names=node_names, notes=notes)

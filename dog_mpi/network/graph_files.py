@@ -1,144 +1,131 @@
-"""The user's own graphs: edge lists and GraphML."""
+"""The user's own graphs: gives the nodes of their files numbers, and turns the edges into matrices."""
 
-import csv
-import math
 import re
-from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
-from xml.etree.ElementTree import ParseError
 
 import numpy as np
 from scipy import sparse
 
-from dog_mpi.config.schema import Topology
-from dog_mpi.errors import InputError
-from dog_mpi.network.graphs import Graph
-
-HEADERS = (("source", "target"), ("from", "to"), ("src", "dst"), ("node1", "node2"), ("sender", "receiver"))
-
-
-class Edge(NamedTuple):
-    sender: str
-    receiver: str
-    weight: float | None
+from dog_mpi.config.schema import MAX_NODES, Topology, as_list
+from dog_mpi.errors import InputError, listing
+from dog_mpi.network.graphs import Graph, undirected
+from dog_mpi.network.readers import read_graph_file
+from dog_mpi.network.readers.graph_file import GraphFile
 
 
-class Drawing(NamedTuple):
-    """A graph as its file gives it."""
-
-    names: set[str]
-    edges: list[Edge]
-    directed: bool
+class NumberedGraphs(NamedTuple):
+    graphs: list[Graph]
+    node_names: list[str] | None  # None where the files' ids are the node numbers.
+    notes: list[str]
 
 
-def read_drawing(path: str, directed: bool) -> Drawing:
-    try:
-        if path.lower().endswith((".graphml", ".xml")):
-            return _graphml(path, directed)
-        edges = list(_edge_list(path))
-    except OSError as error:
-        raise InputError(f"cannot read the graph {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"the graph {path} is not UTF-8 text; save it as UTF-8") from error
-    if not edges:
-        raise InputError(f"the graph {path} has no edges; for none, use topology.name=disconnected")
-    return Drawing({name for edge in edges for name in edge[:2]}, edges, directed)
-
-
-def read_graphs(paths: list[str], topology: Topology, nodes: int) -> list[Graph]:
+def read_graphs(topology: Topology, nodes: int) -> NumberedGraphs:
     """A name means the same node in every file."""
-    drawings = [read_drawing(path, topology.directed) for path in paths]
-    number = _numbering({name for drawing in drawings for name in drawing.names}, nodes, " with ".join(paths))
-    return [_graph(drawing, path, number, topology, nodes) for drawing, path in zip(drawings, paths, strict=True)]
+    files = [read_graph_file(path, topology, nodes) for path in as_list(topology.path)]
+    notes = [note for file in files for note in file.notes]
+    numbers, node_names = _number_nodes(files, nodes, notes)
+    are_node_numbers = all(name == str(number) for number, name in enumerate(node_names))
+    return NumberedGraphs(
+        [_graph(file, numbers, nodes) for file in files], None if are_node_numbers else node_names, notes
+    )
 
 
-def _graph(drawing: Drawing, path: str, number: dict[str, int], topology: Topology, nodes: int) -> Graph:
-    _, edges, directed = drawing
-    with_weight = sum(edge.weight is not None for edge in edges)
-    weighted = topology.weights == "file" or (topology.weights is None and with_weight > 0)
-    if weighted and with_weight < len(edges):
-        raise InputError(f"{path}: only {with_weight} of {len(edges)} edges have a weight; see topology.weights")
-    entries: dict[tuple[int, int], float | None] = {}
-    for sender, receiver, weight in edges:
-        i, j, value = number[receiver], number[sender], weight if weighted else 1.0
-        for entry in [(i, j)] if directed else [(i, j), (j, i)]:
-            if (weighted or i != j) and entries.setdefault(entry, value) != value:
-                raise InputError(f"{path}: the edge {sender} - {receiver} has two weights; they must be symmetric")
-    ends = np.array(list(entries), dtype=np.int32).reshape(-1, 2).T
-    values = np.array(list(entries.values()), dtype=float)
-    return Graph(sparse.csr_array((values, tuple(ends)), shape=(nodes, nodes)), directed, weighted)
+def count_nodes(topology: Topology) -> int:
+    """The nodes that the files declare, or else the fewest that hold their ids. It is 0 without files."""
+    files = [read_graph_file(path, topology, None) for path in as_list(topology.path)]
+    names = {name for file in files for name in file.names}
+    if (ids := _whole_ids(names)) is None:
+        return len(names)
+    distinct, span = len(set(ids.values())), _span(ids)
+    if all(file.declares_nodes for file in files):
+        return distinct
+    if span > MAX_NODES:
+        raise InputError(
+            f"the graph {_paths(files)} has the node id {max(ids.values())}, past the limit of {MAX_NODES:,} nodes; "
+            f"to number its {distinct:,} ids in order, set nodes={distinct}"
+        )
+    return span
 
 
-def node_count(names: set[str]) -> int:
-    """The fewest nodes that hold the graph."""
-    numbers = [int(name) for name in names if name.isdecimal()]
-    return max(numbers) + (0 in numbers) if len(numbers) == len(names) > 0 else len(names)
+def _paths(files: list[GraphFile]) -> str:
+    return " with ".join(file.path for file in files)
 
 
-def _numbering(names: set[str], nodes: int, path: str) -> dict[str, int]:
-    """Numbers count from 0, or from 1 if they reach `nodes`. Other names are numbered in their natural order."""
-    numbered, needed = all(name.isdecimal() for name in names), node_count(names)
-    if needed > nodes or (needed < nodes and not numbered):
-        raise InputError(f"the graph {path} has {needed} nodes and the run has {nodes}; set nodes={needed}")
-    if numbered:
-        from_one = any(int(name) == nodes for name in names)
-        return {name: int(name) - from_one for name in names}
-    natural = sorted(names, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
-    return {name: number for number, name in enumerate(natural)}
+def _is_whole(name: str) -> bool:
+    return name.isdecimal() and len(name) < 100
 
 
-def _edge_list(path: str) -> Iterator[Edge]:
-    columns: list[int] = []  # Where a header has put the sender, the receiver and perhaps the weight.
-    for number, line in enumerate(Path(path).read_text(encoding="utf-8-sig").splitlines(), 1):
-        cells = _cells(line)
-        if header := next((names for names in HEADERS if set(names) <= set(cells)), None):
-            columns = [cells.index(name) for name in (*header, "weight") if name in cells]
-            continue
-        cells = [cell for cell in ([cells[at] for at in columns if at < len(cells)] if columns else cells) if cell]
-        if not cells:
-            continue
-        if len(cells) not in (2, 3):
-            raise InputError(f"{path}, line {number}: expected two nodes and perhaps a weight, not {line!r}")
-        yield Edge(_name(cells[0]), _name(cells[1]), _weight(cells[2], f"{path}, line {number}") if cells[2:] else None)
+def _whole_ids(names: set[str]) -> dict[str, int] | None:
+    return {name: int(name) for name in names} if names and all(map(_is_whole, names)) else None
 
 
-def _cells(line: str) -> list[str]:
-    line = re.sub(r"(^|\s)#.*|^sep=.$", "", line)
-    line = re.sub(r"\{(?:.*'weight': ([^,}]+))?.*\}", r"\1", line).strip(" ")  # How networkx writes attributes.
-    delimiter = next((mark for mark in ";\t," if mark in line), " ")
-    return [
-        cell.strip().casefold() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    ]
+def _span(ids: dict[str, int]) -> int:
+    """The fewest nodes that have these ids, counted from 0 or from 1."""
+    return max(ids.values()) + (0 in ids.values())
 
 
-def _name(cell: str) -> str:
-    """NumPy and spreadsheets write node 3 as 3.0 or 3.000e+00."""
-    is_whole = re.fullmatch(r"\d+\.\d*(e\+\d\d)?", cell) and float(cell).is_integer()
-    return str(int(float(cell))) if is_whole else cell
+def _number_nodes(files: list[GraphFile], nodes: int, notes: list[str]) -> tuple[dict[str, int], list[str]]:
+    """Each name's node, and each node's name."""
+    names = {name for file in files for name in file.names}
+    if len(files) == 1 and files[0].is_ordered and len(names) == nodes:
+        return {name: number for number, name in enumerate(files[0].names)}, files[0].names
+    if (ids := _whole_ids(names)) is not None:
+        return _number_by_id(ids, nodes, _paths(files), notes)
+
+    def natural(name: str) -> tuple[str, str, str]:
+        key = name if all(file.declares_nodes for file in files) else name.casefold()
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), key), key, name
+
+    ordered = sorted(names, key=natural)
+    if 0 < 4 * len(words := [name for name in ordered if not _is_whole(name)]) <= len(names):
+        notes.append(f"the graph {_paths(files)} has nodes named {listing(map(repr, words))} among numbered ones")
+    if len(names) == nodes:
+        return {name: number for number, name in enumerate(ordered)}, ordered
+    caseless = {name.casefold(): name for name in ordered}
+    if len(caseless) != nodes or any(file.declares_nodes for file in files):
+        raise InputError(
+            f"the graph {_paths(files)} has {len(names)} nodes and the run has {nodes}; set nodes={len(names)}"
+            + (", or topology.header=true if its first line is a header" if len(names) == nodes + 2 else "")
+        )
+    notes.append(f"names in {_paths(files)} that differ only in letter case are one node, since nodes={nodes}")
+    number = {key: number for number, key in enumerate(caseless)}
+    return {name: number[name.casefold()] for name in names}, list(caseless.values())
 
 
-def _graphml(path: str, directed: bool) -> Drawing:
-    import networkx
+def _number_by_id(ids: dict[str, int], nodes: int, path: str, notes: list[str]) -> tuple[dict[str, int], list[str]]:
+    """In order if there is an id for each node. Otherwise ids count from 0, or from 1 if they reach `nodes`."""
+    in_order, span = sorted(set(ids.values())), _span(ids)
+    count = len(in_order)
+    if count != nodes:
+        if span > nodes:
+            gaps = f", or set nodes={span} to make unused ids isolated nodes" if count < span <= MAX_NODES else ""
+            raise InputError(f"the graph {path} has {count} nodes and the run has {nodes}; set nodes={count}{gaps}")
+        first = int(in_order[-1] == nodes)
+        in_order = list(range(first, first + nodes))
+        notes.append(
+            f"the graph {path} has {count:,} ids, so {nodes - count:,} of the {nodes:,} nodes are isolated; "
+            f"to have only those in the file, set nodes={count}"
+        )
+    number = {id: number for number, id in enumerate(in_order)}
+    return {name: number[id] for name, id in ids.items()}, list(map(str, in_order))
 
-    try:
-        graph = networkx.read_graphml(path)
-    except (ParseError, networkx.NetworkXError, ValueError, KeyError) as error:
-        raise InputError(f"{path} is not valid GraphML: {error}") from error
-    if directed and not graph.is_directed():
-        raise InputError(f"topology.directed is set, but {path} declares its edges undirected")
-    edges = [
-        Edge(sender, receiver, None if weight is None else _weight(str(weight), path))
-        for sender, receiver, weight in graph.edges(data="weight")
-    ]
-    return Drawing(set(graph), edges, graph.is_directed())
 
-
-def _weight(text: str, where: str) -> float:
-    try:
-        weight = float(text.replace(",", "."))  # No weight reaches 1,000, so a comma is a decimal mark.
-    except ValueError:
-        weight = math.nan
-    if not 0 <= weight < math.inf:
-        raise InputError(f"{where}: the weight {text!r} is not a number of at least 0")
-    return weight
+def _graph(file: GraphFile, numbers: dict[str, int], nodes: int) -> Graph:
+    senders, receivers = np.array([numbers[name] for name in file.names], dtype=np.int32)[file.ends].T
+    if file.weights is None and not file.directed:
+        return Graph(undirected(nodes, senders, receivers))
+    edges = np.flatnonzero(senders != receivers) if file.weights is None else np.arange(len(senders))
+    rows, columns = receivers[edges], senders[edges]
+    if not file.directed:
+        rows, columns, edges = np.append(rows, columns), np.append(columns, rows), np.tile(edges, 2)
+    # An edge that is listed twice, or both ways, takes the weight of its first line.
+    order = np.argsort(edges, kind="stable")
+    rows, columns, edges = rows[order], columns[order], edges[order]
+    _, first, same = np.unique(rows.astype(np.int64) * nodes + columns, return_index=True, return_inverse=True)
+    values = np.ones(len(edges)) if file.weights is None else file.weights[edges]
+    if len(differing := edges[np.abs(values - values[first][same]) > 1e-12]):
+        sender, receiver = (file.names[end] for end in file.ends[differing[0]])
+        rule = "" if file.directed else "; they must be symmetric, unless topology.directed is set"
+        raise InputError(f"{file.path}: the edge {sender} - {receiver} has two weights{rule}")
+    adjacency = sparse.csr_array((values[first], (rows[first], columns[first])), shape=(nodes, nodes))
+    return Graph(adjacency, file.directed, file.weights is not None)

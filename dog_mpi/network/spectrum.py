@@ -1,5 +1,7 @@
 """rho: the factor by which one exchange shrinks the nodes' disagreement, at worst."""
 
+from functools import reduce
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -10,6 +12,7 @@ from dog_mpi.arrays import Array, Sparse
 DENSE_NODES = 400
 MAX_NODES = 200_000  # Beyond this, rho is found only for lattices and graphs in pieces.
 RESTARTS = 60
+SLOW_DENSE_NODES = 2000  # Up to here, a dense solver takes over where the sparse ones fail.
 
 
 def find_rho(turns: list[Sparse], symmetric: bool, lattice: tuple[int, ...] | None) -> float | None:
@@ -26,7 +29,7 @@ def find_rho(turns: list[Sparse], symmetric: bool, lattice: tuple[int, ...] | No
         product = _cycle(turns, np.eye(nodes))
         second = np.sort(np.abs(np.linalg.eigvalsh(product) if symmetric else np.linalg.eigvals(product)))[-2]
     elif nodes <= MAX_NODES:
-        second = _lanczos(turns[0]) if symmetric else _arnoldi(turns)
+        second = _lanczos(turns[0]) if symmetric else _unsymmetric(turns)
     else:
         second = None
     if second is None:
@@ -59,6 +62,52 @@ def _lanczos(weights: Sparse) -> float:
         if -lowest_possible <= second:
             return second
         return max(second, -eigsh(matrix, k=1, sigma=lowest_possible - 1e-12, **options)[0])
+
+
+def _unsymmetric(turns: list[Sparse]) -> float | None:
+    count, components = connected_components(sum(turns), connection="strong")
+    if count > 1:
+        # Edges between strong components change no eigenvalue, but long chains of them mislead the solvers.
+        turns = [_within(weights, components) for weights in turns]
+        product = reduce(lambda so_far, weights: weights @ so_far, turns)
+        is_closed = np.ones(count, dtype=bool)
+        is_closed[components[np.abs(product.sum(axis=0) - 1) > 1e-9]] = False
+        if is_closed.sum() > 1:  # Each has the eigenvalue 1, whose repeats Arnoldi's method can miss.
+            return 1.0
+        if count == len(components):
+            return np.sort(product.diagonal())[-2]
+    second = _arnoldi(turns)
+    if second is None:
+        second = _shift_invert(reduce(lambda so_far, weights: weights @ so_far, turns))
+    if second is None and len(components) <= SLOW_DENSE_NODES:
+        second = np.sort(np.abs(np.linalg.eigvals(_cycle(turns, np.eye(len(components))))))[-2]
+    return second
+
+
+def _within(weights: Sparse, components: Array) -> Sparse:
+    entries = weights.tocoo()
+    inside = components[entries.row] == components[entries.col]
+    return sparse.csr_array((entries.data[inside], (entries.row[inside], entries.col[inside])), shape=weights.shape)
+
+
+def _shift_invert(weights: Sparse) -> float | None:
+    """From the eigenvalues nearest to 1, where they crowd on a long directed ring.
+
+    With d the least entry of the diagonal, Gershgorin's discs give |z|^2 <= 1 - |1 - z|^2 d / (1 - d) for every
+    eigenvalue z. That shows when none of those further from 1 can be larger.
+    """
+    least, start = weights.diagonal().min(), _start(weights.shape[0])
+    for count in (8, 64):
+        try:
+            values = eigs(
+                sparse.csc_array(weights), count, sigma=1 + 1e-9, v0=start, maxiter=RESTARTS, return_eigenvectors=False
+            )
+        except ArpackNoConvergence:
+            return None
+        second = np.sort(np.abs(values))[-2]
+        if np.abs(1 - values).max() ** 2 * least >= (1 - second**2) * (1 - least):
+            return second
+    return None
 
 
 def _arnoldi(turns: list[Sparse]) -> float | None:

@@ -1,5 +1,7 @@
 """Mixing matrices: W[i, j] is the weight that node i gives to what node j sends."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -9,6 +11,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.network.graphs import Graph, powers_of_two
 
 TOLERANCE = 1e-9
+MOST_ROUNDING = 0.05  # A sum of weights that is further from 1 is never put down to rounding.
 
 
 def metropolis(adjacency: Sparse) -> Sparse:
@@ -48,21 +51,43 @@ def push_weights(adjacency: Sparse, components: Array) -> Sparse:
     return _with_diagonal(sparse.csr_array((values, (receivers, senders)), shape=adjacency.shape), kept * shares)
 
 
-def users_weights(graph: Graph, path: str) -> Sparse:
+def users_weights(graph: Graph, path: str, names: Sequence[object], notes: list[str]) -> Sparse:
     """The file's weights, checked. A node with no loop keeps what its edges leave over."""
     given = graph.adjacency.tocoo()
     has_loop = np.isin(np.arange(given.shape[0]), given.row[given.row == given.col])
     totals = given.sum(axis=0)
-    wrong = np.flatnonzero((totals > 1 + TOLERANCE) | (has_loop & (totals < 1 - TOLERANCE)))
-    if len(wrong):
-        raise InputError(
-            f"{path}: the weights of node {wrong[0]} sum to {totals[wrong[0]]:.12g}, not 1; mend them, "
-            "leave out the loops to have them filled in, or set topology.weights=metropolis"
-        )
+    errors = np.where(has_loop, np.abs(totals - 1), totals - 1)
     weights = _with_diagonal(graph.adjacency, np.where(has_loop, 0, np.maximum(1 - totals, 0)))
+    if errors.max() > TOLERANCE:
+        allowed = np.bincount(given.col, _rounding_errors(given.data), len(totals))
+        if len(wrong := np.flatnonzero(errors > np.minimum(allowed, MOST_ROUNDING) + TOLERANCE)):
+            raise InputError(
+                f"{path}: the weights of node {names[wrong[0]]} sum to {totals[wrong[0]]:.12g}, not 1; mend them, "
+                "leave out the loops to have them filled in, or set topology.weights=metropolis"
+            )
+        weights = _rescaled(weights, graph.directed)
+        notes.append(f"{path}: the sums of its rounded weights were off by up to {errors.max():.2g}, and were mended")
     if graph.directed and weights.diagonal().min() <= 0:
-        raise InputError(f"{path}: node {weights.diagonal().argmin()} sends all its weight away; it must keep some")
+        node = names[weights.diagonal().argmin()]
+        raise InputError(f"{path}: node {node} sends all its weight away; it must keep some")
     return weights
+
+
+def _rounding_errors(values: Array) -> Array:
+    """Half a unit of each value's last decimal, from the second on; at least the error of a 32-bit float."""
+    errors = np.full(len(values), 1e-7)
+    for decimals in range(6, 1, -1):
+        errors[np.round(values, decimals) == values] = 0.5 * 10.0**-decimals
+    return errors
+
+
+def _rescaled(weights: Sparse, directed: bool) -> Sparse:
+    """Weights whose sums are 1. Dividing by the larger of two nodes' sums keeps an undirected graph's symmetric."""
+    totals, entries = weights.sum(axis=0), weights.tocoo()
+    divisors = totals[entries.col] if directed else np.maximum(totals[entries.row], totals[entries.col])
+    entries.data = np.where(entries.row == entries.col, 0, entries.data / divisors)
+    kept = 1 - entries.sum(axis=0)
+    return _with_diagonal(entries.tocsr(), np.where(kept > 1e-14, kept, 0))
 
 
 def _with_diagonal(edges: Sparse, diagonal: Array) -> Sparse:

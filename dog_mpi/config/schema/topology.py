@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from dog_mpi.config.schema.base import Count, OnlyWith, Section, Share, Trait, Whole
 
-Graph = Literal[
+GraphName = Literal[
     "ring",
     "complete",
     "disconnected",
@@ -17,12 +17,15 @@ Graph = Literal[
     "one-peer-exponential",
     "file",
 ]
+GraphFormat = Literal["edges", "adjacency-list", "matrix", "matrix-market", "graphml", "gml"]
+
+ONLY_FILES = OnlyWith("topology.name", "file")
 
 
 class Topology(Section):
     traits = Trait.METHOD | Trait.LEARNER
 
-    name: Annotated[Graph, "the graph"] = "ring"
+    name: Annotated[GraphName, "the graph"] = "ring"
     degree: Annotated[
         Whole | None,
         "random-regular (default 3), watts-strogatz (4), erdos-renyi (mean)",
@@ -39,9 +42,11 @@ class Topology(Section):
     rows: Annotated[
         Count | None, "torus: its rows; the squarest shape by default", OnlyWith("topology.name", "torus")
     ] = None
-    path: Annotated[str | list[str] | None, "file: an edge list or GraphML; several take turns"] = None
+    path: Annotated[str | list[str] | None, "file: an edge list, matrix, GraphML or GML; several take turns"] = None
+    format: Annotated[GraphFormat | None, "file: by default from its name and content", ONLY_FILES] = None
+    header: Annotated[bool | None, "edge list: whether the first row holds titles; found by default", ONLY_FILES] = None
     directed: Annotated[bool, "file: a line 'a b' means that a sends to b"] = False
-    weights: Annotated[Literal["metropolis", "file"] | None, "by default the file's, if it has any"] = None
+    weights: Annotated[Literal["metropolis", "file"] | None, "by default the file's, if it has mixing weights"] = None
     seed: Annotated[Whole | None, "of a random graph; the run's seed by default"] = None
     placement: Annotated[
         Literal["graph", "blocks"], "nodes go to ranks along the graph, or by number", Trait.MEASURE | Trait.LEARNER

@@ -1,0 +1,148 @@
+"""Edge lists: a sender, a receiver and perhaps more on each line.
+
+networkx's reader is not used, since it takes a header for an edge and fails on its own output under NumPy 2.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from dog_mpi.arrays import Array
+from dog_mpi.config.schema import Topology
+from dog_mpi.errors import InputError, listing
+from dog_mpi.network.graphs import undirected
+from dog_mpi.network.readers.graph_file import GraphFile
+from dog_mpi.network.readers.lines import Lines, is_number
+
+END_TITLES = (("source", "target"), ("from", "to"), ("src", "dst"), ("node1", "node2"), ("sender", "receiver"))
+WEIGHT_TITLE = re.compile(r"w|wt|w_?ij|.*weights?")
+ROW_NUMBER_TITLE = re.compile(r"|id|index|edge(.?id)?|unnamed: 0")
+
+
+class EdgeColumns(NamedTuple):
+    """The places of a line's cells."""
+
+    sender: int = 0
+    receiver: int = 1
+    weight: int | None = 2
+    unused: tuple[str, ...] = ()  # The titles of other columns of numbers.
+
+
+def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | None) -> GraphFile:
+    notes: list[str] = []
+    start = _count_header_rows(path, lines, topology.header, nodes, notes)
+    header, rows, numbers = lines.rows[start - 1] if start else None, lines.rows[start:], lines.numbers[start:]
+    if header and header in rows:  # Files that were joined repeat it.
+        numbers = [number for number, row in zip(numbers, rows, strict=True) if row != header]
+        rows = [row for row in rows if row != header]
+    if not rows:
+        raise InputError(f"the graph {path} has no edges; for none, use topology.name=disconnected")
+    if header is None:
+        rows = [row if all(row) else list(filter(None, row)) for row in rows]
+    columns = _choose_columns(header, rows[0], topology.weights) if header else EdgeColumns()
+    _check_rows(path, rows, numbers, columns, header)
+    if header is None and topology.format is None:
+        _refuse_adjacency_list(path, rows)
+
+    pairs = [(row[columns.sender], row[columns.receiver]) for row in rows]
+    if lines.konect_kind == "bip":  # Each side counts its nodes from 1.
+        pairs = [(f"left {sender}", f"right {receiver}") for sender, receiver in pairs]
+    if lines.konect_kind == "sym" and topology.directed:
+        raise InputError(f"topology.directed is set, but {path} declares its edges undirected")
+    if not topology.directed and (lines.konect_kind == "asym" or lines.first_line.startswith("# Directed graph")):
+        notes.append(f"{path} calls itself directed, but each edge was taken both ways; see topology.directed")
+    graph = GraphFile(path, *_index(pairs), directed=topology.directed, notes=notes)
+
+    cells = [row[columns.weight] if columns.weight is not None and columns.weight < len(row) else "" for row in rows]
+    is_wide = header is None and len(rows[0]) > 3
+    if topology.weights is None and any(cells) and (lines.konect_kind or is_wide):
+        graph.leave_weights("the columns after the first two were not used")
+    elif topology.weights is None and columns.weight is None and columns.unused:
+        graph.leave_weights(f"no column is named weight (it has {listing(columns.unused)})")
+    else:
+        graph.take_weights(cells, topology.weights, numbers)
+    return graph
+
+
+def _index(pairs: list[tuple[str, str]]) -> tuple[list[str], Array]:
+    """The distinct names, and each edge's places among them."""
+    places: dict[str, int] = {}
+    ends = np.array([places.setdefault(cell, len(places)) for pair in pairs for cell in pair]).reshape(-1, 2)
+    return [_plain_name(cell) for cell in places], ends
+
+
+def _plain_name(cell: str) -> str:
+    """NumPy and spreadsheets write node 3 as 3.0 or 3.000e+00."""
+    is_whole = re.fullmatch(r"\d+\.\d*(e\+\d\d)?", cell, re.IGNORECASE) and float(cell).is_integer()
+    return str(int(float(cell))) if is_whole else cell
+
+
+def _titled_ends(row: list[str]) -> list[int] | None:
+    titles = [cell.casefold() for cell in row]
+    return next(([titles.index(end) for end in ends] for ends in END_TITLES if set(ends) <= set(titles)), None)
+
+
+def _count_header_rows(path: str, lines: Lines, stated: bool | None, nodes: int | None, notes: list[str]) -> int:
+    """How many rows stand above the edges. The last of them names the columns."""
+    rows = lines.rows
+    if stated is not None:
+        return int(stated)
+    words = next((place for place, row in enumerate(rows) if any(map(is_number, row[:2]))), len(rows))
+    if titled := [place for place, row in enumerate(rows[: max(1, min(words, 10))]) if _titled_ends(row)]:
+        return titled[0] + 1
+    if 0 < words <= min(10, len(rows) - 1) and all(is_number(cell) for row in rows[words:] for cell in row[:2]):
+        return words
+    first, *others = rows
+    if not others or words == 0:
+        return 0
+    if len(first) > 2 and first[2] and not is_number(first[2]) and all(row[2:] and is_number(row[2]) for row in others):
+        return 1
+    # The nodes have names. A header would then be an edge apart from a graph that is otherwise in one piece.
+    if any(len(row) < 2 for row in rows) or (first[2:] and is_number(first[2])):
+        return 0
+    names, ends = _index([(row[0].casefold(), row[1].casefold()) for row in others])
+    if len(names) < 3 or {cell.casefold() for cell in first[:2]} & set(names) or nodes == len(names) + 2:
+        return 0
+    if connected_components(undirected(len(names), *ends.T), return_labels=False) > 1:
+        return 0
+    notes.append(f"{path}: line {lines.numbers[0]} ({listing(first)}) was taken for a header; see topology.header")
+    return 1
+
+
+def _choose_columns(header: list[str], first_row: list[str], choice: str | None) -> EdgeColumns:
+    titles = [cell.casefold() for cell in header]
+    start = int(len(first_row) > 2 and bool(ROW_NUMBER_TITLE.fullmatch(titles[0])))
+    sender, receiver = _titled_ends(header) or (start, start + 1)
+    others = [place for place in range(start, len(titles)) if place not in (sender, receiver)]
+    numeric = [place for place in others if place < len(first_row) and is_number(first_row[place])]
+    weights = sorted((at for at in others if WEIGHT_TITLE.fullmatch(titles[at])), key=lambda at: titles[at] != "weight")
+    if not weights and choice == "file" and len(numeric) == 1:
+        weights = numeric
+    if not weights and len(titles) < len(first_row) == 3:
+        weights = [2]
+    return EdgeColumns(sender, receiver, weights[0] if weights else None, tuple(header[place] for place in numeric))
+
+
+def _check_rows(
+    path: str, rows: list[list[str]], numbers: list[int], columns: EdgeColumns, header: list[str] | None
+) -> None:
+    other_formats = "for an adjacency list or a matrix, set topology.format"
+    last, width = max(columns.sender, columns.receiver), len(rows[0])
+    for row, number in zip(rows, numbers, strict=True):
+        is_short = len(row) <= last or not (row[columns.sender] and row[columns.receiver])
+        is_uneven = header is None and len(row) != width and max(len(row), width) > 3
+        has_words = header is None and len(row) > 3 and not is_number(row[2])
+        if is_short or is_uneven or has_words:
+            raise InputError(
+                f"{path}, line {number}: expected two nodes and perhaps a weight, not {listing(row)}; {other_formats}"
+            )
+
+
+def _refuse_adjacency_list(path: str, rows: list[list[str]]) -> None:
+    """That of a regular graph has rows of one length, as a list of weighted edges has."""
+    if 2 < len(rows[0]) < len(rows) == len({row[0] for row in rows}):
+        links = {(row[0], cell) for row in rows for cell in row[1:]}
+        if all((second, first) in links for first, second in links):
+            raise InputError(f"{path} may list each node's neighbours; set topology.format to adjacency-list or edges")

@@ -1,0 +1,62 @@
+"""What every reader of graph files returns."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.errors import InputError
+
+USE_METROPOLIS = "to use only the edges, set topology.weights=metropolis"
+
+
+@dataclass
+class GraphFile:
+    """A graph as its file gives it, before its nodes are numbered."""
+
+    path: str
+    names: list[str]
+    ends: Array  # (edges, 2): the sender's and the receiver's places in `names`.
+    weights: Array | None = None  # Mixing weights, if the file has any and they are wanted.
+    directed: bool = False
+    declares_nodes: bool = False  # The file lists its nodes, and not only its edges.
+    is_ordered: bool = False  # The order of `names` means something, as that of a matrix's rows does.
+    notes: list[str] = field(default_factory=list)
+
+    def take_weights(self, cells: Sequence[str], choice: str | None, lines: Sequence[int] | None = None) -> None:
+        """`cells` has a text for each edge, empty where it has no weight. `choice` is topology.weights."""
+        given = sum(map(bool, cells))
+        if choice == "metropolis" or (choice is None and not given):
+            return
+        weights = np.array([_number(cell) for cell in cells])
+        wrong = ~((weights >= 0) & (weights < math.inf)) & np.array([bool(cell) for cell in cells], dtype=bool)
+        if wrong.any():
+            edge = int(wrong.argmax())
+            where = self.path if lines is None else f"{self.path}, line {lines[edge]}"
+            raise InputError(f"{where}: the weight {cells[edge]!r} is not a number of at least 0; {USE_METROPOLIS}")
+        if choice is None and self._are_counts_or_lengths(weights):
+            self.leave_weights("its weights are too large to be mixing weights")
+        elif given < len(cells):
+            raise InputError(f"{self.path}: only {given} of {len(cells)} edges have a weight; {USE_METROPOLIS}")
+        else:
+            self.weights = weights
+
+    def leave_weights(self, reason: str) -> None:
+        self.notes.append(f"{self.path}: {reason}, so its edges have Metropolis weights; see topology.weights")
+
+    def _are_counts_or_lengths(self, weights: Array) -> bool:
+        """Most must be 1 or more, so that one mistyped mixing weight is still refused."""
+        if 2 * np.count_nonzero(weights >= 1) <= np.count_nonzero(weights > 0):
+            return False
+        pairs = self.ends[weights > 0]
+        senders = np.unique(pairs if self.directed else np.vstack([pairs, pairs[:, ::-1]]), axis=0)[:, 0]
+        return bool(np.nanmax(weights) > 1 or np.bincount(senders).max() > 1)
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))  # No mixing weight reaches 1,000, so a comma is a decimal mark.
+    except ValueError:
+        return math.nan
