@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from dog_mpi.config.paths import absolute, code_name
 from dog_mpi.config.schema import Config
-from dog_mpi.config.schema.data import SYNTHETIC_FEATURES, SYNTHETIC_ROUNDS, Data, Source
+from dog_mpi.config.schema.data import SYNTHETIC_FEATURES, SYNTHETIC_ROUNDS, Data, SourceName
 from dog_mpi.errors import InputError
 
 
@@ -19,12 +19,13 @@ def resolve_inputs(config: Config) -> Config:
         raise InputError("topology.directed and topology.weights=file need topology.name=file")
     if data.is_private:
         topology = replace(topology, placement="blocks")  # Users must know which host opens which node's data.
-    rounds = config.rounds or (SYNTHETIC_ROUNDS if data.source == "synthetic" else None)
+    rounds = config.rounds or (SYNTHETIC_ROUNDS if data.is_generated else None)
     return replace(config, rounds=rounds, data=data, topology=topology)
 
 
 def _resolve_data(data: Data) -> Data:
-    source: Source = "python" if data.stream else "file" if data.path else "synthetic"
+    generator: SourceName = "drift" if data.source == "drift" else "synthetic"
+    source: SourceName = "python" if data.stream else "file" if data.path else generator
     if source == "file" and Path(data.paths[0]).expanduser().is_dir():
         source = "shards"
     on_disk = ("file", "shards")
@@ -32,7 +33,7 @@ def _resolve_data(data: Data) -> Data:
         raise InputError(f"data.source={data.source} needs data.path")
     if data.source == "python" and not data.stream:
         raise InputError("data.source=python needs data.stream=module:function")
-    if (data.stream and data.path) or (data.source == "synthetic" and source != "synthetic"):
+    if (data.stream and data.path) or (data.is_generated and source != generator):
         raise InputError("data.source, data.path and data.stream name different sources; keep one")
     if source == "shards" and len(data.paths) > 1:
         raise InputError(f"data.path takes several files, but only one folder of shards such as {data.paths[0]}")
@@ -45,7 +46,7 @@ def _resolve_data(data: Data) -> Data:
     return replace(
         data,
         source=source,
-        features=data.features or (SYNTHETIC_FEATURES if source == "synthetic" else None),
+        features=data.features or (SYNTHETIC_FEATURES if source == generator else None),
         path=absolute(data.path),
         test=absolute(data.test),
         cache=absolute(data.cache),

@@ -51,18 +51,30 @@ class Opener:
         assert config.nodes is not None
         self._team, self._masked, self._kind, self._nodes = team, masked, loss.labels, nodes
         self._options, self._seed, self._node_count = config.data, config.seed, config.nodes
+        self._config = config
 
     def open(self) -> Source:
-        if self._options.source == "synthetic":
-            from dog_mpi.data.synthetic import SyntheticStream
-
-            if self._kind == "classes":
-                raise on_every_rank(InputError("synthetic labels are -1 and +1; use loss.name=logistic or squared"))
-            labels = Labels(self._kind, ["-1", "1"], [-1.0, 1.0])
-            return Source(SyntheticStream(self._options, self._nodes, self._seed), labels)
+        if self._options.is_generated:
+            return self._team.on_all(self._generated)
         if self._options.source == "python":
             return self._python()
         return self._node_files() if self._options.has_node_files else self._shards()
+
+    def _generated(self) -> Source:
+        from dog_mpi.data.drift import DriftStream
+        from dog_mpi.data.synthetic import SyntheticStream
+
+        if self._kind == "classes":
+            raise InputError("synthetic labels are -1 and +1; use loss.name=logistic or squared")
+        signs, first_round = (
+            Labels(self._kind, ["-1", "1"], [-1.0, 1.0]),
+            results.rounds_before(self._config.start_from),
+        )
+        if self._options.source == "synthetic":
+            return Source(SyntheticStream(self._options, self._nodes, self._seed, first_round=first_round), signs)
+        is_regression = self._kind == "numbers"
+        stream = DriftStream(self._config, self._nodes, is_regression, first_round)
+        return Source(stream, Labels(self._kind) if is_regression else signs)
 
     def _count(self, values: Any) -> Array:
         """A masked sum of whole numbers, which need no rounding node by node."""

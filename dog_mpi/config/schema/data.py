@@ -10,35 +10,43 @@ MAX_FEATURES = 10_000_000
 SYNTHETIC_ROUNDS = 2000
 SYNTHETIC_FEATURES = 10
 
-Source = Literal["synthetic", "file", "shards", "python"]
-Format = Literal["csv", "arff", "libsvm", "parquet", "numpy"]
-Split = Literal["round-robin", "random", "cluster", "dirichlet", "column"]
+SourceName = Literal["synthetic", "drift", "file", "shards", "python"]
+TableFormat = Literal["csv", "arff", "libsvm", "parquet", "numpy"]
+SplitName = Literal["round-robin", "random", "cluster", "dirichlet", "column"]
 
 SHAPES_SHARDS = Trait.SETTING | Trait.SHARDS
 ONLY_FILES = OnlyWith("data.source", "file")
+ONLY_DRIFT = OnlyWith("data.source", "drift")
 
 
 class Data(Section):
     traits = Trait.SETTING
 
-    source: Annotated[Source | None, "where samples come from; by default it follows from path or stream"] = None
+    source: Annotated[SourceName | None, "where samples come from; by default it follows from path or stream"] = None
     batch: Annotated[Annotated[int, Meta(ge=1, le=10**6)], "samples for each node in each round"] = 1
     features: Annotated[
         Annotated[int, Meta(ge=1, le=MAX_FEATURES)] | None,
-        "synthetic: 10 by default; LIBSVM: the width, if fixed",
+        "synthetic, drift: 10 by default; LIBSVM: the width, if fixed",
         SHAPES_SHARDS,
     ] = None
     beta: Annotated[Share, "synthetic: weight of the adversarial part", OnlyWith("data.source", "synthetic")] = 0.1
     variance: Annotated[
-        NonNegative, "synthetic: variance of the stochastic part", OnlyWith("data.source", "synthetic")
+        NonNegative,
+        "synthetic: variance of the stochastic part; drift: that of the noise in numeric labels",
+        OnlyWith("data.source", "synthetic", "drift"),
     ] = 1.0
+    path_length: Annotated[NonNegative, "drift: M, how far the best model moves in the whole run", ONLY_DRIFT] = 10.0
+    jumps: Annotated[
+        Annotated[int, Meta(ge=0, le=10**6)], "drift: it moves in this many jumps; with 0, in every round", ONLY_DRIFT
+    ] = 0
+    heterogeneity: Annotated[Share, "drift: how unlike the nodes are, from 0 to 1", ONLY_DRIFT] = 0.0
     path: Annotated[
         str | list[str] | None, "a file, files in order, shards, or a pattern with {node}", Trait.SETTING | Trait.FREE
     ] = None
     test: Annotated[
         str | list[str] | None, "held-out file on which the final models are scored", Trait.SETTING | Trait.FREE
     ] = None
-    format: Annotated[Format | None, "by default from the file's name and first line", SHAPES_SHARDS] = None
+    format: Annotated[TableFormat | None, "by default from the file's name and first line", SHAPES_SHARDS] = None
     encoding: Annotated[str, "of text files, such as utf-16 or cp1252", SHAPES_SHARDS] = "utf-8-sig"
     delimiter: Annotated[str | None, "CSV: one character, tab or space; found by default", SHAPES_SHARDS] = None
     decimal: Annotated[Literal["point", "comma"] | None, "CSV: the decimal mark; found by default", SHAPES_SHARDS] = (
@@ -74,7 +82,7 @@ class Data(Section):
         OnlyWith("data.source", "file", "shards"),
     ] = True
     intercept: Annotated[bool, "files: append a constant feature", OnlyWith("data.source", "file", "shards")] = True
-    split: Annotated[Split, "how one file's rows are dealt to nodes", SHAPES_SHARDS, ONLY_FILES] = "round-robin"
+    split: Annotated[SplitName, "how one file's rows are dealt to nodes", SHAPES_SHARDS, ONLY_FILES] = "round-robin"
     stochastic_share: Annotated[
         Share, "cluster split: the share of rows dealt at random", SHAPES_SHARDS, OnlyWith("data.split", "cluster")
     ] = 0.8
@@ -94,6 +102,11 @@ class Data(Section):
     @property
     def paths(self) -> list[str]:
         return as_list(self.path)
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether the samples are drawn from the seed."""
+        return self.source in ("synthetic", "drift")
 
     @property
     def is_private(self) -> bool:
