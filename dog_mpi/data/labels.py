@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
-from dog_mpi.data.words import canonical
+from dog_mpi.data.spelling import canonical
 from dog_mpi.errors import InputError, listing
 
 MAX_CLASSES = 1000

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from dog_mpi.data.words import canonical, natural_order
+from dog_mpi.data.spelling import canonical, natural_order
 
 MAX_LEVELS = 1000  # Of a category whose values were not declared.
 

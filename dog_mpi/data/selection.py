@@ -3,18 +3,18 @@
 from collections import Counter
 
 from dog_mpi.config.schema import Data
-from dog_mpi.data.readers.table import Kind, Table
+from dog_mpi.data.readers.table import ColumnKind, TableFile
 from dog_mpi.data.schema import Column, Schema
-from dog_mpi.data.words import canonical, folded
+from dog_mpi.data.spelling import canonical, folded
 from dog_mpi.errors import InputError, listing, suggestion
 
 LABEL_NAMES = ("label", "class", "target", "y")
 
 
-class Columns:
+class ColumnFinder:
     """Finds a table's columns by name, in any letter case, or by position."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: TableFile) -> None:
         self._table = table
         if twice := [name for name, count in Counter(table.names).items() if count > 1]:
             raise InputError(f"{table.path}: two columns are named {twice[0]!r}")
@@ -34,9 +34,9 @@ class Columns:
         return place
 
 
-def choose_schema(table: Table, options: Data, *, private: bool = False) -> Schema:
+def choose_schema(table: TableFile, options: Data, *, private: bool = False) -> Schema:
     """On private files nothing is learnt from the rows but the columns' kinds."""
-    columns = Columns(table)
+    columns = ColumnFinder(table)
     label = _label_place(table, columns, options)
     if table.indexed and (options.columns or options.drop or options.categories):
         raise InputError("data.columns, data.drop and data.categories need named columns, which LIBSVM lacks")
@@ -54,18 +54,18 @@ def choose_schema(table: Table, options: Data, *, private: bool = False) -> Sche
             raise InputError(f"{table.path}: the column {name!r} holds words; list them in {key}")
         return Column(name, list(levels or []), "refuse" if levels else "add")
 
-    has_words = options.classes or table.levels(label) or table.kind(label, as_label=True) is not Kind.NUMBER
+    has_words = options.classes or table.levels(label) or table.kind(label, as_label=True) is not ColumnKind.NUMBER
     schema = Schema([], [], column(label, options.classes, "data.classes") if has_words else Column(table.names[label]))
     schema.left_out = dict(table.hidden)
     for place, name in enumerate(table.names):
         if place == label:
             continue
-        kind = Kind.CATEGORY if place in declared else table.kind(place)
+        kind = ColumnKind.CATEGORY if place in declared else table.kind(place)
         if place in dropped or (chosen is not None and place not in chosen):
             schema.left_out[name] = dropped.get(place, "not in data.columns")
-        elif kind is Kind.CATEGORY:
+        elif kind is ColumnKind.CATEGORY:
             schema.categories.append(column(place, declared.get(place), "data.categories"))
-        elif kind is Kind.NUMBER or chosen is not None:
+        elif kind is ColumnKind.NUMBER or chosen is not None:
             schema.numbers.append(name)
         else:
             schema.left_out[name] = kind.value
@@ -77,7 +77,7 @@ def choose_schema(table: Table, options: Data, *, private: bool = False) -> Sche
     return schema
 
 
-def _label_place(table: Table, columns: Columns, options: Data) -> int:
+def _label_place(table: TableFile, columns: ColumnFinder, options: Data) -> int:
     if options.label is not None:
         return columns.find(options.label, "data.label")
     if not table.has_names:
@@ -86,17 +86,20 @@ def _label_place(table: Table, columns: Columns, options: Data) -> int:
     if usual and not table.label_is_last:
         return usual[0]
     last_first = reversed(range(len(table.names)))
-    return next((place for place in last_first if table.kind(place, as_label=True) not in (Kind.EMPTY, Kind.NAME)), 0)
+    return next(
+        (place for place in last_first if table.kind(place, as_label=True) not in (ColumnKind.EMPTY, ColumnKind.NAME)),
+        0,
+    )
 
 
-def match_columns(table: Table, schema: Schema, wanted: list[str]) -> list[int]:
+def match_columns(table: TableFile, schema: Schema, wanted: list[str]) -> list[int]:
     """The places of the wanted columns, which may stand in any order."""
-    columns = Columns(table)
+    columns = ColumnFinder(table)
     places = [columns.named(name) for name in wanted]
     if None in places:
         raise InputError(f"{table.path} lacks the column {wanted[places.index(None)]!r}, which the first file has")
     known = {*places, *map(columns.named, schema.left_out)}
     for place, name in enumerate(table.names):
-        if place not in known and table.kind(place) in (Kind.NUMBER, Kind.CATEGORY):
+        if place not in known and table.kind(place) in (ColumnKind.NUMBER, ColumnKind.CATEGORY):
             raise InputError(f"{table.path} has the column {name!r}, which the first file lacks")
     return [place for place in places if place is not None]

@@ -10,9 +10,9 @@ from scipy import sparse
 from dog_mpi.arrays import Array, Matrix, Sparse
 from dog_mpi.config.schema import MAX_NODES, Data
 from dog_mpi.data.readers import open_table
-from dog_mpi.data.readers.table import Chunk, Coder, Table
+from dog_mpi.data.readers.table import Chunk, ColumnEncoder, TableFile
 from dog_mpi.data.schema import Column, Schema
-from dog_mpi.data.selection import Columns, choose_schema, match_columns
+from dog_mpi.data.selection import ColumnFinder, choose_schema, match_columns
 from dog_mpi.errors import InputError
 
 
@@ -44,12 +44,12 @@ class Spool:
         with open_table(path, self._options) as table:
             self._schema = self._schema or choose_schema(table, self._options)
             if self._group and not before:
-                self._group.name = table.names[Columns(table).find(self._group.name, "data.split_column")]
+                self._group.name = table.names[ColumnFinder(table).find(self._group.name, "data.split_column")]
             if self.is_sparse is None:
                 self.is_sparse, self.is_indexed = table.is_sparse, table.indexed
             numbers, words = self.schema.numbers, self._word_columns
             places = match_columns(table, self.schema, numbers + [column.name for column in words])
-            word_places = list(zip(places[len(numbers) :], map(Coder, words), strict=True))
+            word_places = list(zip(places[len(numbers) :], map(ColumnEncoder, words), strict=True))
             read = 0
             for chunk in table.chunks(places[: len(numbers)], word_places):
                 self._append(self._complete(chunk, table, read))
@@ -59,7 +59,7 @@ class Spool:
             raise InputError(f"{path} has no rows" + (" without missing values" if read else ""))
         return self.rows - before
 
-    def _complete(self, chunk: Chunk, table: Table, rows_before: int) -> Chunk:
+    def _complete(self, chunk: Chunk, table: TableFile, rows_before: int) -> Chunk:
         """The chunk after `data.missing` has had its say. Infinite values are always refused."""
         numbers, words = chunk
         policy, names = self._options.missing, self.schema.numbers

@@ -16,7 +16,7 @@ from dog_mpi.engine.evaluation import independent_problem
 from dog_mpi.engine.loop import RoundLoop
 from dog_mpi.engine.probes import Probe, Probes
 from dog_mpi.engine.reducer import NEVER, Curve, Reducer, Verdict, first_diverged_round, row_stride
-from dog_mpi.engine.sources import Opener
+from dog_mpi.engine.sources import open_source
 from dog_mpi.engine.stopping import Timetable
 from dog_mpi.engine.wiring import take_seats, wire
 from dog_mpi.errors import DivergedError, InputError, on_every_rank
@@ -38,7 +38,7 @@ class Run:
         self.seat, self.layout = take_seats(team, config)
         self.masked = MaskedSum(team)
         self.loss = team.on_all(lambda: make_loss(config.loss))
-        self.source = Opener(team, self.masked, config, self.loss, self.seat.nodes).open()
+        self.source = open_source(team, self.masked, config, self.loss, self.seat.nodes)
         self.config = config
         self.config, self.steps = team.on_all(self._settle)
         self.wiring = wire(team, config, self.seat, self.problem(0).parameters)

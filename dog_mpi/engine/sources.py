@@ -46,7 +46,12 @@ class Source:
         results.write_preparation(folder, self.schema, self.labels, self.scaling)
 
 
-class Opener:
+def open_source(team: Team, masked: MaskedSum, config: Config, loss: Loss, nodes: Array) -> Source:
+    """All ranks call this together. `nodes` are those that this rank hosts."""
+    return SourceBuilder(team, masked, config, loss, nodes).open()
+
+
+class SourceBuilder:
     def __init__(self, team: Team, masked: MaskedSum, config: Config, loss: Loss, nodes: Array) -> None:
         assert config.nodes is not None
         self._team, self._masked, self._kind, self._nodes = team, masked, loss.labels, nodes
@@ -122,14 +127,14 @@ class Opener:
     def _node_files(self) -> Source:
         from tempfile import TemporaryDirectory
 
-        from dog_mpi.data import private
+        from dog_mpi.data import node_files
         from dog_mpi.data.staging import index_range
 
         team, options = self._team, self._options
-        schema = self._from_rows_on_root(lambda: private.first_schema(options))
+        schema = self._from_rows_on_root(lambda: node_files.first_schema(options))
         # The mapped files outlive their folder, so no copy of private rows is left behind, however the job ends later.
         with TemporaryDirectory(prefix="dog_mpi-") as scratch:
-            files = team.on_all(lambda: private.NodeFiles(options, self._nodes, schema, Path(scratch)))
+            files = team.on_all(lambda: node_files.NodeFiles(options, self._nodes, schema, Path(scratch)))
             spool = files.spool
             uses_zero, largest = spool.indices_in_use()
             facts = self._count([spool.is_indexed, uses_zero, spool.has_missing, spool.dropped_rows, files.marks])
@@ -139,13 +144,13 @@ class Opener:
             shards = files.close()
         seen = None
         if schema.label.levels is None and self._kind != "numbers":
-            found = self._count(private.whole_labels_seen(shards))
+            found = self._count(node_files.whole_labels_seen(shards))
             if found[-1]:
                 raise on_every_rank(InputError("labels other than whole numbers from -1 to 999 need data.classes"))
-            seen = private.WHOLE_LABELS[found[:-1] > 0].tolist()
+            seen = node_files.WHOLE_LABELS[found[:-1] > 0].tolist()
         longest = team.largest(int(files.counts.max()))
         source = self._stored(shards, np.arange(len(self._nodes)), longest, seen, bool(facts[2]))
-        if team.is_root and Path(unused := private.node_paths(options, self._node_count)[0]).exists():
+        if team.is_root and Path(unused := node_files.node_paths(options, self._node_count)[0]).exists():
             source.notes.append(f"{unused} exists, but was not used; raise nodes to use it")
         source.dropped_rows, source.fingerprint = int(facts[3]), int(facts[4])
         return source

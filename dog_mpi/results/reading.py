@@ -12,8 +12,8 @@ import numpy as np
 from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.config import Config
-from dog_mpi.data.given import as_features
 from dog_mpi.data.labels import Labels
+from dog_mpi.data.prediction_input import as_features
 from dog_mpi.data.scaling import Scaling
 from dog_mpi.data.schema import Schema
 from dog_mpi.errors import InputError

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from dog_mpi.config.schema import Data
-from dog_mpi.data.readers.table import OPENERS, Table, open_file
+from dog_mpi.data.readers.table import OPENERS, TableFile, open_file
 from dog_mpi.errors import InputError
 
 SUFFIXES = {
@@ -24,7 +24,7 @@ UNREADABLE = (".xls", ".xlsx", ".ods", ".zip", ".rar", ".tar", ".json", ".jsonl"
 
 
 @contextmanager
-def open_table(path: str, options: Data) -> Iterator[Table]:
+def open_table(path: str, options: Data) -> Iterator[TableFile]:
     """Whatever goes wrong with the file within the block is reported as the user's input."""
     try:
         yield _reader(options.format or _format_of(path, options))(path, options)

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from dog_mpi.arrays import Array, Matrix, Sparse
 from dog_mpi.config.schema import Data
-from dog_mpi.data.readers.table import CHUNK_VALUES, CellError, Chunk, Coder, Kind, Table, open_file
+from dog_mpi.data.readers.table import CHUNK_VALUES, CellError, Chunk, ColumnEncoder, ColumnKind, TableFile, open_file
 from dog_mpi.data.schema import Column
 from dog_mpi.errors import InputError
 
@@ -20,7 +20,7 @@ DATE_ATTRIBUTE = re.compile(r"""(@attribute\s+(?:'[^']*'|"[^"]*"|\S+))\s+date\b.
 SPARSE_CHUNK_ROWS = 2048
 
 
-class ArffTable(Table):
+class ArffTable(TableFile):
     label_is_last = True
 
     def __init__(self, path: str, options: Data) -> None:
@@ -65,10 +65,10 @@ class ArffTable(Table):
             except (ValueError, IndexError) as error:
                 raise InputError(f"{self.path}, line {self._line} is not valid ARFF: {error}") from error
 
-    def kind(self, place: int, as_label: bool = False) -> Kind:
+    def kind(self, place: int, as_label: bool = False) -> ColumnKind:
         if self._types[place] == "STRING":
-            return Kind.TIME if place in self._dates else Kind.CATEGORY if as_label else Kind.NAME
-        return Kind.NUMBER if self._is_plain(place) else Kind.CATEGORY
+            return ColumnKind.TIME if place in self._dates else ColumnKind.CATEGORY if as_label else ColumnKind.NAME
+        return ColumnKind.NUMBER if self._is_plain(place) else ColumnKind.CATEGORY
 
     def _is_plain(self, place: int) -> bool:
         """Whether the library's value is the number itself, as the codes of {0,1} are."""
@@ -77,7 +77,7 @@ class ArffTable(Table):
     def levels(self, place: int) -> list[str] | None:
         return self._types[place] if isinstance(self._types[place], list) else None
 
-    def chunks(self, numbers: list[int], words: list[tuple[int, Coder]]) -> Iterator[Chunk]:
+    def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[Chunk]:
         size = SPARSE_CHUNK_ROWS if self.is_sparse else max(1, CHUNK_VALUES // len(self.names))
         recoded = {index: place for index, place in enumerate(numbers) if not self._is_plain(place)}
         done = 0
@@ -85,8 +85,10 @@ class ArffTable(Table):
             while rows := list(islice(content["data"], size)):
                 matrix = self._sparse(rows, numbers, recoded) if self.is_sparse else self._dense(rows, numbers, recoded)
                 for index, place in recoded.items():
-                    matrix[:, [index]] = self._stored(rows, place, Coder(Column(self.names[place])), done)[:, None]
-                stored = np.column_stack([self._stored(rows, place, coder, done) for place, coder in words])
+                    matrix[:, [index]] = self._stored(rows, place, ColumnEncoder(Column(self.names[place])), done)[
+                        :, None
+                    ]
+                stored = np.column_stack([self._stored(rows, place, encoder, done) for place, encoder in words])
                 yield Chunk(matrix.tocsr() if self.is_sparse else matrix, stored)
                 done += len(rows)
 
@@ -104,13 +106,13 @@ class ArffTable(Table):
         matrix = sparse.csr_array((value, (row.astype(int), column.astype(int))), shape=(len(rows), len(numbers)))
         return matrix.tolil() if recoded else matrix
 
-    def _stored(self, rows: list[Any], place: int, coder: Coder, done: int) -> Array:
+    def _stored(self, rows: list[Any], place: int, encoder: ColumnEncoder, done: int) -> Array:
         cells = [row.get(place, 0) if self.is_sparse else row[place] for row in rows]  # Left out means the first value.
         try:
             if levels := self.levels(place):
-                return coder.encode([*levels, None], np.array([len(levels) if at is None else at for at in cells]))
+                return encoder.encode([*levels, None], np.array([len(levels) if at is None else at for at in cells]))
             if self._types[place] == "STRING":
-                return coder.encode(cells, np.arange(len(cells)))
-            return coder.encode_numbers(np.array(cells, dtype=float))
+                return encoder.encode(cells, np.arange(len(cells)))
+            return encoder.encode_numbers(np.array(cells, dtype=float))
         except CellError as error:
             raise self.error(done + error.row, self.names[place], error.problem) from None

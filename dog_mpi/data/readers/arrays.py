@@ -9,14 +9,23 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
-from dog_mpi.data.readers.table import CHUNK_VALUES, OPENERS, CellError, Chunk, Coder, Kind, Table, open_file
+from dog_mpi.data.readers.table import (
+    CHUNK_VALUES,
+    OPENERS,
+    CellError,
+    Chunk,
+    ColumnEncoder,
+    ColumnKind,
+    TableFile,
+    open_file,
+)
 from dog_mpi.errors import InputError, listing
 
 FEATURE_NAMES = ("x", "features", "data")
 LABEL_NAMES = ("y", "label", "labels", "target")
 
 
-class NumpyTable(Table):
+class NumpyTable(TableFile):
     def __init__(self, path: str, options: Data) -> None:
         self.path = path
         try:
@@ -51,24 +60,24 @@ class NumpyTable(Table):
                 raise InputError(f"{self.path} must hold the arrays X and y, not {listing(content)}")
             return content[features[0]], content[labels[0]].ravel()
 
-    def kind(self, place: int, as_label: bool = False) -> Kind:
+    def kind(self, place: int, as_label: bool = False) -> ColumnKind:
         is_words = self._labels is not None and place == len(self.names) - 1 and self._labels.dtype.kind in "US"
-        return Kind.CATEGORY if is_words else Kind.NUMBER
+        return ColumnKind.CATEGORY if is_words else ColumnKind.NUMBER
 
-    def chunks(self, numbers: list[int], words: list[tuple[int, Coder]]) -> Iterator[Chunk]:
+    def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[Chunk]:
         size = max(1, CHUNK_VALUES // len(self.names))
         for first in range(0, len(self._matrix), size):
             rows = slice(first, first + size)
-            columns = [self._stored(rows, place, coder) for place, coder in words]
+            columns = [self._stored(rows, place, encoder) for place, encoder in words]
             yield Chunk(self._matrix[rows].take(numbers, axis=1).astype(float), np.column_stack(columns))
 
-    def _stored(self, rows: slice, place: int, coder: Coder) -> Array:
+    def _stored(self, rows: slice, place: int, encoder: ColumnEncoder) -> Array:
         is_label = self._labels is not None and place == self._matrix.shape[1]
         values = self._labels[rows] if is_label and self._labels is not None else self._matrix[rows, place]
         try:
             if values.dtype.kind not in "US":
-                return coder.encode_numbers(values.astype(float))
+                return encoder.encode_numbers(values.astype(float))
             distinct, choices = np.unique(values.astype(str), return_inverse=True)
-            return coder.encode(distinct.tolist(), choices)
+            return encoder.encode(distinct.tolist(), choices)
         except CellError as error:
             raise self.error(rows.start + error.row, self.names[place], error.problem) from None

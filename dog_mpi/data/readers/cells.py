@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dog_mpi.arrays import Array
-from dog_mpi.data.readers.table import CellError, Chunk, Coder, Kind, Table, not_a_number
-from dog_mpi.data.words import MISSING_WORDS, TRUTH_VALUES, folded
+from dog_mpi.data.readers.table import CellError, Chunk, ColumnEncoder, ColumnKind, TableFile, not_a_number
+from dog_mpi.data.spelling import MISSING_WORDS, TRUTH_VALUES, folded
 
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?"
 # What is meant as a number, such as 1,5 or $12 or 3 kg, must be read as one or refused, never made a category.
@@ -31,25 +31,25 @@ def tidy(cell: Any) -> str:
     return folded("" if cell is None else str(cell)).strip("\"'")
 
 
-def kind_of(name: str, cells: list[Any], as_label: bool) -> Kind:
+def kind_of(name: str, cells: list[Any], as_label: bool) -> ColumnKind:
     """By a sample of the column. One number makes it numeric, so that a typing error is refused and not one-hot."""
     present = [text for text in map(tidy, cells) if text not in MISSING_WORDS]
     if not present:
-        return Kind.EMPTY if name.startswith("unnamed column") else Kind.NUMBER
+        return ColumnKind.EMPTY if name.startswith("unnamed column") else ColumnKind.NUMBER
     if 2 * sum(bool(LOOKS_LIKE_TIME.fullmatch(text)) for text in present) > len(present):
-        return Kind.TIME
+        return ColumnKind.TIME
     plain = [float(text) for text in present if re.fullmatch(NUMBER, text)]
     numeric = sum(bool(LOOKS_NUMERIC.fullmatch(text)) for text in present)
     if as_label:
         numeric = sum(bool(re.fullmatch(f"{NUMBER}|true|false", text.replace(",", "."))) for text in present)
-        return Kind.NUMBER if 2 * numeric > len(present) else Kind.CATEGORY
+        return ColumnKind.NUMBER if 2 * numeric > len(present) else ColumnKind.CATEGORY
     distinct = len(set(present))
     if TIME_NAMES.fullmatch(folded(name)) and len(plain) == len(present) and distinct > 2 and plain == sorted(plain):
-        return Kind.TIME
+        return ColumnKind.TIME
     are_names = distinct >= max(10, 0.9 * len(present)) and 2 * numeric < distinct
     if are_names or (distinct == len(present) and ROW_NAMES.fullmatch(folded(name))):
-        return Kind.NAME
-    return Kind.NUMBER if numeric else Kind.CATEGORY
+        return ColumnKind.NAME
+    return ColumnKind.NUMBER if numeric else ColumnKind.CATEGORY
 
 
 def to_numbers(cells: Any, decimal: str, grouped: bool) -> Array:
@@ -88,7 +88,7 @@ def _floats(numbers: Any) -> Array:
     return values
 
 
-class ArrowTable(Table):
+class ArrowTable(TableFile):
     """A table whose reader gives Arrow columns."""
 
     decimal = "point"
@@ -100,27 +100,27 @@ class ArrowTable(Table):
     def batches(self, places: list[int]) -> Iterator[dict[int, Any]]:
         raise NotImplementedError
 
-    def kind(self, place: int, as_label: bool = False) -> Kind:
+    def kind(self, place: int, as_label: bool = False) -> ColumnKind:
         return kind_of(self.names[place], self.sample(place), as_label)
 
-    def chunks(self, numbers: list[int], words: list[tuple[int, Coder]]) -> Iterator[Chunk]:
+    def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[Chunk]:
         done = 0
-        columns: list[tuple[int, Coder | None]] = [*((place, None) for place in numbers), *words]
+        columns: list[tuple[int, ColumnEncoder | None]] = [*((place, None) for place in numbers), *words]
         for batch in self.batches(sorted({place for place, _ in columns})):
             values = np.empty((len(batch[words[0][0]]), len(columns)), order="F")
-            for index, (place, coder) in enumerate(columns):
+            for index, (place, encoder) in enumerate(columns):
                 try:
-                    values[:, index] = self._stored(batch[place], coder)
+                    values[:, index] = self._stored(batch[place], encoder)
                 except CellError as error:
                     raise self.error(done + error.row, self.names[place], error.problem) from None
             yield Chunk(values[:, : len(numbers)], values[:, len(numbers) :])
             done += len(values)
 
-    def _stored(self, cells: Any, coder: Coder | None) -> Array:
+    def _stored(self, cells: Any, encoder: ColumnEncoder | None) -> Array:
         if pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
-        if coder is None or coder.column.levels is None:
+        if encoder is None or encoder.column.levels is None:
             return to_numbers(cells, self.decimal, self.grouped)
         encoded = pc.dictionary_encode(cells, null_encoding="encode")
         words = [word.strip().strip('"') if isinstance(word, str) else word for word in encoded.dictionary.to_pylist()]
-        return coder.encode(words, _floats(pc.cast(encoded.indices, pa.float64())).astype(int))
+        return encoder.encode(words, _floats(pc.cast(encoded.indices, pa.float64())).astype(int))

@@ -12,8 +12,8 @@ from pyarrow import csv as arrow_csv
 
 from dog_mpi.config.schema import Data
 from dog_mpi.data.readers.cells import LOOKS_LIKE_TIME, LOOKS_NUMERIC, NUMBER, ArrowTable, tidy
-from dog_mpi.data.readers.table import Kind, open_file
-from dog_mpi.data.words import MISSING_WORDS
+from dog_mpi.data.readers.table import ColumnKind, open_file
+from dog_mpi.data.spelling import MISSING_WORDS
 from dog_mpi.errors import InputError
 
 DELIMITERS = ("\t", ";", "|", ",", " ")  # In order of trust: a comma may be a decimal mark, a space anything.
@@ -110,7 +110,7 @@ class DelimitedTable(ArrowTable):
         ends_empty = bool(self._rows) and not any(row[-1].strip() for row in self._rows)
         self._offset = int(len(names) == self._fields - 1 and not ends_empty)  # R leaves its row names unnamed.
         if self._offset and len({row[0] for row in self._rows}) == len(self._rows):
-            self.hidden = (("(first field)", Kind.NAME.value),)
+            self.hidden = (("(first field)", ColumnKind.NAME.value),)
         elif self._offset or len(names) > self._fields:
             raise InputError(f"{self.path}: the header has {len(names)} names, but the rows have {self._fields} fields")
         if ends_empty and not self.has_names:

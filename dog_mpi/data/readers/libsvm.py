@@ -11,26 +11,26 @@ from sklearn.datasets import load_svmlight_file
 from dog_mpi.arrays import Array, Sparse
 from dog_mpi.config.schema import Data
 from dog_mpi.config.schema.data import MAX_FEATURES
-from dog_mpi.data.readers.table import CellError, Chunk, Coder, Table, open_file
+from dog_mpi.data.readers.table import CellError, Chunk, ColumnEncoder, TableFile, open_file
 from dog_mpi.errors import InputError
 
 CHUNK_CHARACTERS = 1 << 22
 PAST_LIMIT = f"a feature index is past the limit of {MAX_FEATURES:,}"
 
 
-class LibsvmTable(Table):
+class LibsvmTable(TableFile):
     is_sparse = indexed = True
 
     def __init__(self, path: str, options: Data) -> None:
         self.path, self._encoding, self.names = path, options.encoding, ["label"]
 
-    def chunks(self, numbers: list[int], words: list[tuple[int, Coder]]) -> Iterator[Chunk]:
+    def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[Chunk]:
         lines_done = rows_done = 0
         with open_file(self.path, self._encoding) as file:
             while lines := file.readlines(CHUNK_CHARACTERS):
                 try:
                     matrix, labels = _parse(lines)
-                    columns = [coder.encode_numbers(labels) for _, coder in words]
+                    columns = [encoder.encode_numbers(labels) for _, encoder in words]
                 except CellError as error:
                     raise self.error(rows_done + error.row, "label", error.problem) from None
                 except ValueError:

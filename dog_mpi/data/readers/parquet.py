@@ -8,7 +8,7 @@ from pyarrow import parquet
 
 from dog_mpi.config.schema import Data
 from dog_mpi.data.readers.cells import ArrowTable
-from dog_mpi.data.readers.table import CHUNK_VALUES, Kind, open_file
+from dog_mpi.data.readers.table import CHUNK_VALUES, ColumnKind, open_file
 from dog_mpi.errors import InputError
 
 
@@ -29,10 +29,10 @@ class ParquetTable(ArrowTable):
         except pa.ArrowException as error:
             raise InputError(f"{self.path} is not valid Parquet: {error}") from error
 
-    def kind(self, place: int, as_label: bool = False) -> Kind:
+    def kind(self, place: int, as_label: bool = False) -> ColumnKind:
         if self.names[place].startswith("__index_level_"):
-            return Kind.NAME
-        return Kind.TIME if pa.types.is_temporal(self._schema.types[place]) else super().kind(place, as_label)
+            return ColumnKind.NAME
+        return ColumnKind.TIME if pa.types.is_temporal(self._schema.types[place]) else super().kind(place, as_label)
 
     def sample(self, place: int) -> list[Any]:
         return self._sample[place].to_pylist() if self._sample else []

@@ -13,7 +13,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array, Matrix
 from dog_mpi.data.schema import Column
-from dog_mpi.data.words import MISSING_WORDS, canonical
+from dog_mpi.data.spelling import MISSING_WORDS, canonical
 from dog_mpi.errors import InputError, listing
 
 CHUNK_VALUES = 1 << 19
@@ -25,7 +25,7 @@ def open_file(path: str, encoding: str | None = None) -> IO[Any]:
     return OPENERS.get(Path(path).suffix.lower(), open)(path, "rt" if encoding else "rb", encoding=encoding)
 
 
-class Kind(Enum):
+class ColumnKind(Enum):
     NUMBER = "a number"
     CATEGORY = "a category"
     TIME = "time stamps"
@@ -45,7 +45,7 @@ class CellError(ValueError):
         self.row, self.problem = row, problem
 
 
-class Table:
+class TableFile:
     path: str
     names: list[str]
     has_names = True
@@ -54,21 +54,21 @@ class Table:
     indexed = False  # Features have indices instead of names, and all are read.
     hidden: tuple[tuple[str, str], ...] = ()  # Columns that cannot be chosen, with the reason.
 
-    def kind(self, place: int, as_label: bool = False) -> Kind:
-        return Kind.NUMBER
+    def kind(self, place: int, as_label: bool = False) -> ColumnKind:
+        return ColumnKind.NUMBER
 
     def levels(self, place: int) -> list[str] | None:
         """The values that the file's header declares for a column."""
         return None
 
-    def chunks(self, numbers: list[int], words: list[tuple[int, "Coder"]]) -> Iterator[Chunk]:
+    def chunks(self, numbers: list[int], words: list[tuple[int, "ColumnEncoder"]]) -> Iterator[Chunk]:
         raise NotImplementedError
 
     def error(self, row: int, column: str, problem: str) -> InputError:
         return InputError(f"{self.path}, data row {row + 1}, column {column!r}: {problem}")
 
 
-class Coder:
+class ColumnEncoder:
     """Turns one column's values into what is stored: numbers as they are, words as their codes."""
 
     def __init__(self, column: Column) -> None:

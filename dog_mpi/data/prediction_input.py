@@ -9,7 +9,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.data.schema import Schema
-from dog_mpi.data.words import MISSING_WORDS, canonical, folded
+from dog_mpi.data.spelling import MISSING_WORDS, canonical, folded
 from dog_mpi.errors import InputError
 
 
