@@ -112,7 +112,7 @@ class SweepJob:
         for place, options, nodes, ranks in team.broadcast(
             [(at, c.config.data, c.config.nodes, c.ranks) for at, c in private.items()]
         ):
-            from dog_mpi.data.private import summed_marks
+            from dog_mpi.data.node_files import summed_marks
 
             hosted = np.array_split(np.arange(nodes), ranks)[team.rank].tolist() if team.rank < ranks else []
             marks = team.on_all(partial(summed_marks, options, hosted))
