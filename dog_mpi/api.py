@@ -1,13 +1,12 @@
 """Runs from Python. Under a launcher, every rank makes the same call."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from pathlib import Path
-
-from threadpoolctl import threadpool_limits
 
 from dog_mpi.comm import startup
 from dog_mpi.config import Config
-from dog_mpi.config.load import ConfigSource, load_config
+from dog_mpi.config.load import ConfigSource, config_of, read_overrides, read_settings
+from dog_mpi.in_memory import files_for_objects, joined
 from dog_mpi.results.reading import Result
 
 
@@ -17,32 +16,47 @@ def run(
     out: str | Path | None = None,
     comm: startup.Comm | None = None,
     progress: bool = True,
+    **keys: object,
 ) -> Result:
-    """Run a config, given as a mapping or a YAML file, with `key.path=value` overrides. Rank 0's arguments count.
+    """Run a config, given as a mapping or a YAML file. Keywords, then `key.path=value` words, override its keys.
+
+    In a mapping or a keyword, a class, a function, a networkx graph, arrays or a DataFrame may stand for a file:
+    `run(algorithm=MyClass, topology=graph, data=frame)`. Rank 0's arguments count, but every rank needs the classes
+    and functions, and the tables of its own nodes.
 
     Wrong input raises InputError, and divergence DivergedError, on every rank.
     """
-    return _execute(lambda: load_config(config, overrides), out, comm, progress, resume=False)
+    return _execute(config, keys, overrides, None if out is None else Path(out).expanduser(), comm, progress, False)
 
 
-def resume(folder: str | Path, *overrides: str, comm: startup.Comm | None = None, progress: bool = True) -> Result:
-    """Go on with a stopped or killed run, on any number of ranks."""
-
-    def configure() -> Config:
-        from dog_mpi.engine.folder import saved_config
-
-        return saved_config(Path(folder), overrides)
-
-    return _execute(configure, folder, comm, progress, resume=True)
+def resume(
+    folder: str | Path, *overrides: str, comm: startup.Comm | None = None, progress: bool = True, **keys: object
+) -> Result:
+    """Go on with a stopped or killed run, on any number of ranks. Keywords give it its classes and tables again."""
+    return _execute(None, keys, overrides, Path(folder).expanduser(), comm, progress, True)
 
 
 def _execute(
-    configure: Callable[[], Config], out: str | Path | None, comm: startup.Comm | None, progress: bool, resume: bool
+    config: ConfigSource,
+    keys: Mapping[str, object],
+    overrides: tuple[str, ...],
+    out: Path | None,
+    comm: startup.Comm | None,
+    progress: bool,
+    resume: bool,
 ) -> Result:
-    comm = startup.world() if comm is None else comm
-    from dog_mpi.comm.team import Team
-    from dog_mpi.engine.job import Job
+    with joined(comm) as team, files_for_objects(team, out) as files:
+        from dog_mpi.engine.job import Job
 
-    with threadpool_limits(None if startup.user_chose_threads() else 1), Team(comm) as team:
-        ending = Job(team, configure, None if out is None else Path(out), resume, progress).execute()
+        given = config if isinstance(config, Mapping) else {}
+        (first, implied), (second, also_implied) = team.on_all(lambda: list(map(files.replace_objects, (given, keys))))
+
+        def configure() -> Config:
+            from dog_mpi.engine.folder import saved_config
+
+            base = saved_config(out, ()) if resume and out else first if isinstance(config, Mapping) else config
+            settings = [read_settings(one) for one in (implied | also_implied, base, second)]
+            return config_of(settings[0] | settings[1] | settings[2] | read_overrides(overrides))
+
+        ending = Job(team, configure, out, resume, progress).execute()
     return Result(ending.folder)

@@ -9,7 +9,7 @@ import oracle
 import pytest
 
 import dog_mpi
-from dog_mpi.experiments.report.study import read_studies
+from dog_mpi.experiments.report.reading import read_studies
 from launch import TESTS
 
 RING = [oracle.metropolis(nx.cycle_graph(4))]

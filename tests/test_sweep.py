@@ -45,8 +45,8 @@ def test_a_sweep_is_its_single_runs_and_survives_a_kill(run, write):
     assert mpirun(
         2, *STRUCK, 1, 12, "/claims/", "SIGKILL", "sweep", "sweep.yaml", "--out", "killed", status=None
     ).returncode
-    assert 10 <= len(list(Path("killed/runs").iterdir())) < 36
-    assert "36 runs needed" not in cli(2, "sweep", "sweep.yaml", "--out", "killed").stdout
+    assert 10 <= (kept := len(list(Path("killed/runs").iterdir()))) < 35
+    assert f"; {36 - kept} runs needed" in cli(2, "sweep", "sweep.yaml", "--out", "killed").stdout
     pd.testing.assert_frame_equal(table("killed"), rows)
     for part in ("1/2", "0/2"):
         cli(None, "sweep", "sweep.yaml", "--out", "array", "--part", part)
@@ -63,7 +63,7 @@ def test_divergence_is_recorded_and_changed_data_is_run_again(write):
         write(name, oracle.csv_text(*oracle.table()))
     assert "2 done, 2 diverged; 4 runs needed" in cli(2, "sweep", "sweep.yaml", "--out", "out").stdout
     assert "stopped being finite" in table("out").message[2]
-    assert "0 runs needed" in cli(2, "sweep", "sweep.yaml", "--out", "out").stdout
+    assert "; 0 runs needed" in cli(2, "sweep", "sweep.yaml", "--out", "out").stdout
     for name in ("a.csv", "site-1.csv"):
         write(name, oracle.csv_text(*oracle.table(seed=1)))
     assert "4 runs needed" in cli(2, "sweep", "sweep.yaml", "--out", "out").stdout
@@ -106,6 +106,13 @@ def test_a_refused_point_does_not_cost_the_others(write):
         ("grid: {step.size: [1]}\ntune: {steps: [1]}", "is tuned"),
         ("grid: {data.beta: [0.1], method: {a: {data.beta: 0.2}}}", "two axes set data.beta"),
         ("seeds: many", "seeds"),
+        ("tune: {gossip.evry: [1, 2]}", "did you mean 'gossip.every'"),
+        ("tune: {gossip.every: 2}", r"\[list\]"),
+        ("tune: {nodes: [2, 4]}", "cannot be tuned"),
+        ("grid: {algorithm: [dog]}\ntune: {methods: {dgo: {steps: [1]}}}", "no method 'dgo'"),
+        ("grid: {algorithm: [dog]}\nexempt: {dog: data.beta}", "no axis 'data.beta'"),
+        ("report: {measure: los}", "did you mean 'loss'"),
+        (r"report: {labels: {dog: '$\input{x}$'}}", "not valid mathematics"),
     ],
 )
 def test_a_wrong_sweep_is_explained(write, text, message):

@@ -10,6 +10,12 @@ from dog_mpi.comm.startup import launched_as
 from dog_mpi.errors import InputError, suggestion
 from dog_mpi.version import __version__
 
+
+def as_path(word: str) -> Path:
+    """A shell leaves the ~ in --out=~/runs, and in quoted words."""
+    return Path(os.path.expanduser(word))  # noqa: PTH111 - Path.expanduser raises for a file named ~notes
+
+
 SETTINGS = "[CONFIG.yaml] [key.path=value ...]"
 # Each command's handler, its words, and what it does.
 COMMANDS = {
@@ -18,7 +24,7 @@ COMMANDS = {
     "sweep": (
         "sweep:sweep",
         "SWEEP.yaml|FOLDER ... [key.path=value ...]",
-        "run grids of configs with seeds and tuned steps",
+        "run grids of configs with seeds and tuned keys",
     ),
     "report": ("report:report", "DIR ...", "write an HTML page, figures and tables for runs or sweeps"),
     "graph": ("graph:graph", SETTINGS, "print a graph's degree, rho and bytes per round, without running"),
@@ -28,23 +34,49 @@ COMMANDS = {
     "doctor": ("doctor:doctor", "", "check the MPI library, launcher, cores, threads and kernels"),
 }
 OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
-    "run": {"--out": {"type": Path, "help": "a new folder that all ranks share (default: under runs/)"}},
+    "run": {"--out": {"type": as_path, "help": "a new folder that all ranks share (default: under runs/)"}},
     "sweep": {
-        "--out": {"type": Path, "required": True, "help": "the sweep's folder; finished runs in it are kept"},
+        "--out": {"type": as_path, "required": True, "help": "the sweep's folder; finished runs in it are kept"},
         "--part": {"metavar": "I/N", "help": "do part I, from 0, of N; for job arrays"},
         "--quick": {"action": "store_true", "help": "use each file's quick form"},
         "--report": {"action": "store_true", "help": "also write the report"},
     },
-    "report": {"--out": {"type": Path, "help": "the report's folder (default: report/ in the first DIR)"}},
+    "report": {
+        "--out": {"type": as_path, "help": "the report's folder (default: report/ in the first DIR)"},
+        "--baseline": {
+            "action": "append",
+            "metavar": "METHOD",
+            "help": "compare with this method, or with the best of several (default: the best that sends nothing)",
+        },
+        "--measure": {
+            "action": "append",
+            "help": "loss, static-regret, dynamic-regret, global-regret, mean-global-regret, true-path-regret, "
+            "given-regret, tracking-error or disagreement; several with commas (default: all that were recorded)",
+        },
+        "--x": {"action": "append", "metavar": "AXIS", "help": "rounds, bytes or seconds; several with commas"},
+        "--log": {"choices": ("none", "x", "y", "xy"), "help": "the logarithmic axes (default: as suits the values)"},
+        "--window": {"type": int, "metavar": "ROUNDS", "help": "the length of the rolling window"},
+        "--label": {
+            "action": "append",
+            "dest": "labels",
+            "metavar": "NAME=TEXT",
+            "help": "what stands for a method, setting or axis in figures and LaTeX; $...$ is mathematics",
+        },
+        "--width": {"type": float, "metavar": "INCHES", "help": "of figures (default: 3.3, or 6.9 for several panels)"},
+    },
     "graph": {"--ranks": {"type": int, "help": "also show the traffic between this many ranks"}},
     "project": {
         "--ranks": {"type": int, "help": "default: one for each node"},
         "--latency": {"type": float, "metavar": "SECONDS", "help": "default: as the run measured"},
         "--bandwidth": {"type": float, "metavar": "BYTES_PER_SECOND", "help": "default: as the run measured"},
     },
-    "split": {"--out": {"type": Path, "required": True, "help": "a new folder for the shards"}},
+    "split": {"--out": {"type": as_path, "required": True, "help": "a new folder for the shards"}},
     "fetch": {
-        "--out": {"type": Path, "default": Path("data"), "help": "the set goes in a folder under it (default: data)"},
+        "--out": {
+            "type": as_path,
+            "default": Path("data"),
+            "help": "the set goes in a folder under it (default: data)",
+        },
         "--url": {"help": "a mirror of the archive"},
         "--sha256": {"help": "the archive's checksum, if it differs from the known one"},
     },
@@ -75,7 +107,7 @@ def parse(words: list[str]) -> argparse.Namespace | None:
         raise InputError(f"{words[0]!r} is no command and no file{suggestion(words[0], COMMANDS)}")
     arguments = parser.parse_intermixed_args(words[is_named:], argparse.Namespace(command=command, handler=handler))
     arguments.overrides = [word for word in arguments.words if "=" in word and not _exists(word)]
-    arguments.paths = [Path(word) for word in arguments.words if word not in arguments.overrides]
+    arguments.paths = [as_path(word) for word in arguments.words if word not in arguments.overrides]
     return arguments
 
 
@@ -87,7 +119,7 @@ def _show(text: str) -> None:
 
 
 def _exists(word: str) -> bool:
-    return os.path.exists(word)  # noqa: PTH110 - Path.exists raises for a word that is too long to be a name
+    return os.path.exists(as_path(word))  # noqa: PTH110 - Path.exists raises for a word that is too long to be a name
 
 
 def one_path(arguments: argparse.Namespace, required: str | None = None) -> Path | None:

@@ -1,19 +1,23 @@
 """`sweep`."""
 
 import re
+import signal
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dog_mpi.cli import end_job
 from dog_mpi.cli.run import joined_team
 from dog_mpi.engine.stopping import Signals
-from dog_mpi.errors import EXIT_STOPPED, InputError, listing
+from dog_mpi.errors import EXIT_STOPPED, InputError, JobError, listing
+from dog_mpi.units import counted
 
 if TYPE_CHECKING:
     from dog_mpi.experiments.sweep.grid import Sweep
-    from dog_mpi.experiments.sweep.runner import Harvest
+    from dog_mpi.experiments.sweep.runner import SweepSummary
 
 
 def sweep(arguments: Namespace) -> int:
@@ -22,14 +26,26 @@ def sweep(arguments: Namespace) -> int:
         raise InputError(f"--part must be I/N with I from 0 to N - 1, not {arguments.part!r}")
     signals = Signals()
     with signals.caught():
-        team = joined_team()
-        from dog_mpi.experiments.sweep.runner import SweepJob
+        with _interruptible():
+            team = joined_team()
+            from dog_mpi.experiments.sweep.runner import SweepJob
 
         part = int(match[1]), int(match[2])
-        finished, harvest = SweepJob(team, lambda: _read(arguments), arguments.out, part, signals, end_job).execute()
+        job = SweepJob(team, lambda: _read(arguments), arguments.out, part, signals, end_job, _interruptible)
+        finished, summary = job.execute()
     # Not on_root, which would broadcast a refusal that may quote a row.
-    team.on_all(lambda: _conclude(harvest, finished, arguments) if harvest else None)
+    team.on_all(lambda: _conclude(summary, finished, arguments) if summary else None)
     return 0 if finished else EXIT_STOPPED
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """While there is no run to checkpoint, Ctrl-C ends the job at once."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def _read(arguments: Namespace) -> "list[Sweep]":
@@ -42,32 +58,36 @@ def _read(arguments: Namespace) -> "list[Sweep]":
     names = [path.stem for path in paths]
     if not paths:
         raise InputError("sweep needs a sweep's YAML file, or a folder of them")
-    if len(names) > 1 and (len(set(names)) < len(names) or {"runs", "report"} & set(names)):
-        raise InputError("sweep files name their folders, so they must differ from each other, `runs` and `report`")
+    if len(names) > 1 and (len(set(names)) < len(names) or {"runs", "report", "set-aside"} & set(names)):
+        raise InputError(
+            "sweep files name their folders, so they must differ from each other, `runs`, `report` and `set-aside`"
+        )
     return [read_sweep(path, read_overrides(arguments.overrides), arguments.quick) for path in paths]
 
 
-def _conclude(harvest: "Harvest", finished: bool, arguments: Namespace) -> None:
+def _conclude(summary: "SweepSummary", finished: bool, arguments: Namespace) -> None:
     from dog_mpi.cli.printout import shown_path, tabulate
-    from dog_mpi.units import counted
+    from dog_mpi.experiments.sweep.index import check_outcomes
 
-    statuses = Counter(row["status"] for row in harvest.rows)
-    at_edge = {" ".join(map(str, row["labels"].values())) for row in harvest.rows if row["step_at_edge"]}
-    lines = [("note", note) for note in harvest.notes]
-    if at_edge:
-        lines.append(("warning", f"the best step is at the edge of its grid for: {listing(sorted(at_edge))}"))
-    lines += [("table", shown_path(folder / "results.csv")) for folder in harvest.folders]
+    statuses = Counter(row.status for row in summary.rows)
+    lines = [("note", note) for note in summary.notes]
+    for key in {key: None for row in summary.rows for key in row.at_edge}:
+        points = sorted({" ".join(map(str, row.labels.values())) for row in summary.rows if key in row.at_edge})
+        where = f" for: {listing(points)}" if any(points) else ""
+        lines.append(("warning", f"the best {key.removesuffix('.size')} is at the edge of its grid{where}"))
+    lines += [("table", shown_path(folder / "results.csv")) for folder in summary.folders]
     if not finished:
         lines.append(("stopped early", "run the same command again to go on"))
     elif arguments.report and statuses["done"]:
         from dog_mpi.experiments.report import write_report
 
-        lines.append(("report", shown_path(write_report(harvest.folders, arguments.out.absolute() / "report"))))
+        lines.append(("report", shown_path(write_report(summary.folders, arguments.out.absolute() / "report"))))
     outcome = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
-    print(
-        tabulate(f"{counted(len(harvest.rows), 'result')}: {outcome}; {counted(harvest.ran, 'run')} needed now", lines)
-    )
-    if refused := next((row for row in harvest.rows if row["status"] == "refused"), None):
-        raise InputError(
-            f"{counted(statuses['refused'], 'run')} refused, such as {refused['labels']}: {refused['message']}"
-        )
+    needed = counted(summary.runs_needed, "run")
+    print(tabulate(f"{counted(len(summary.rows), 'result')}: {outcome}; {needed} needed now", lines))
+    try:
+        check_outcomes(summary.rows)
+    except JobError as error:
+        if any(row.status == "failed" and row.ranks != 1 for row in summary.rows):
+            end_job(str(error))  # MPI_Finalize could wait for an exchange that the failure cut short.
+        raise

@@ -4,7 +4,7 @@ import csv
 import math
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -19,16 +19,30 @@ from dog_mpi.data.schema import Schema
 from dog_mpi.errors import InputError
 from dog_mpi.files import read_versioned
 from dog_mpi.learning.losses import make_loss
+from dog_mpi.results.curves import MEASURES, X_AXES, chosen, curve
 
-TEXT_COLUMNS = ("host", "purpose", "within_host")
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+TEXT_COLUMNS = ("host", "purpose", "within_host", "id")
+TABLES = {name.removesuffix(".csv"): name for name in results.FILES if name.endswith(".csv")}
 
 
 def load(folder: str | Path) -> "Result":
-    return Result(Path(folder))
+    return Result(Path(folder).expanduser())
+
+
+def summary_value(summary: dict[str, Any], path: str) -> Any:
+    """The value under a dotted path; None if the run did not record it."""
+    *sections, key = path.split(".")
+    for section in sections:
+        summary = summary.get(section) or {}
+    return summary.get(key)
 
 
 class Result:
-    """Tables are dictionaries of columns, ready for `pandas.DataFrame`. Each file is read when first needed."""
+    """Tables are dictionaries of columns, or DataFrames through `frame`. Each file is read when first needed."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -37,7 +51,7 @@ class Result:
             advice = "; `dog-mpi resume` finishes it" if (folder / results.CONFIG).exists() else ""
             raise InputError(f"{folder} holds no finished run{advice}")
         self.summary = read_versioned(found[0], results.FORMAT_VERSION)
-        self.average_loss: float = self.summary["average_loss"]
+        self.average_loss: float = math.nan if self.summary["average_loss"] is None else self.summary["average_loss"]
 
     def __repr__(self) -> str:
         return f"<Result in {self.folder}: {self.summary['status']}, average loss {self.average_loss:.6g}>"
@@ -52,6 +66,40 @@ class Result:
         with (self.folder / name).open(newline="", encoding="utf-8") as file:
             header, *rows = csv.reader(file)
         return {title: _column(title, [row[place] for row in rows]) for place, title in enumerate(header)}
+
+    def frame(self, name: str = "rounds") -> "DataFrame":
+        """One of the tables rounds, nodes, ranks, traffic and edges. Needs pandas."""
+        import pandas
+
+        return pandas.DataFrame(self.table(TABLES[chosen(name.removesuffix(".csv"), TABLES, "the table")]))
+
+    def plot(
+        self,
+        measure: str = "loss",
+        x: str = "rounds",
+        *,
+        window: int | None = None,
+        ax: "Axes | None" = None,
+        **line: Any,
+    ) -> "Axes":
+        """Draws a measure on `ax`, or on pyplot's current axes. Further keywords go to Matplotlib's `plot`.
+
+        With `window`, each point covers only that many rounds before it.
+        """
+        what, along = MEASURES[chosen(measure, MEASURES, "the measure")], X_AXES[chosen(x, X_AXES, "the x axis")]
+        if window is not None and window < 1:
+            raise InputError(f"window must be at least 1, not {window}")
+        values = curve(self.rounds, what, window)
+        if not (known := np.isfinite(values)).any():
+            raise InputError(f"this run did not record its {what.title}, which needs {what.needs}")
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.gca()
+        line.setdefault("label", self.summary["algorithm"].rpartition(":")[2])
+        ax.plot(self.rounds[along.column][known], values[known], **line)
+        ax.set(xlabel=along.title, ylabel=what.axis_title(window))
+        return ax
 
     @cached_property
     def rounds(self) -> dict[str, Array]:
@@ -131,9 +179,14 @@ class Result:
         return self._preparation[1].restore(make_loss(self.config.loss).predict(self.scores(samples, node)))
 
 
+def unguarded(cell: str) -> str:
+    """Text as it was before `write_csv` kept a spreadsheet from running it as a formula."""
+    return cell[1:] if cell.startswith("'") and cell[1:].lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
 def _column(title: str, cells: list[str]) -> Array:
     if title in TEXT_COLUMNS:
-        return np.array(cells) == "True" if title == "within_host" else np.array(cells)
+        return np.array(cells) == "True" if title == "within_host" else np.array(list(map(unguarded, cells)))
     if all(cell.isdecimal() for cell in cells):
         return np.array(cells, dtype=np.int64)
     return np.array([cell or "nan" for cell in cells], dtype=float)

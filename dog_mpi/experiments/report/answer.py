@@ -1,10 +1,12 @@
 """Did talking help, by how much, how surely, and at what cost: in words."""
 
-from statistics import fmean
 from typing import NamedTuple
 
-from dog_mpi.experiments.report.statistics import Estimate, average_loss, loss_saved
+from dog_mpi.errors import listing
+from dog_mpi.experiments.report.samples import is_content_unknown
+from dog_mpi.experiments.report.statistics import Comparison, against_best, final_estimate, model_bytes
 from dog_mpi.experiments.report.study import Group, Setting, Study
+from dog_mpi.results.curves import MEASURES
 from dog_mpi.units import counted, in_bytes
 
 MOST_SENTENCES = 8
@@ -13,89 +15,129 @@ MOST_SENTENCES = 8
 class Finding(NamedTuple):
     setting: Setting
     group: Group
-    alone: float  # The loss without talking.
-    saved: Estimate
-
-
-def model_bytes(group: Group) -> float:
-    return fmean(run.summary["communication"]["model_bytes"] for run in group.runs)
+    comparison: Comparison
 
 
 def findings(study: Study) -> list[Finding]:
-    """Each method that talks against the setting's silent one. The centralized baseline stands in only if none does."""
+    """Each method against its setting's best baseline.
+
+    Unless the user chose the baseline, the question is whether talking to neighbours helped. The centralized method
+    then stands in only if no other talks.
+    """
     found = []
     for setting in study.settings:
-        silent = setting.with_role("silent")
-        role = "talks" if setting.with_role("talks") else "centralized"
-        for group in setting.groups:
-            if silent and group.role == role and (saved := loss_saved(group, silent)):
-                found.append(Finding(setting, group, average_loss(silent).mean, saved))
+        talking = setting.with_role("talks") or setting.with_role("centralized")
+        for group in setting.groups if study.options.baseline else talking:
+            if comparison := against_best(group, study.baselines(setting)):
+                found.append(Finding(setting, group, comparison))
     return found
 
 
 def headline(study: Study) -> str:
-    signs = [finding.saved.sign for finding in findings(study)]
+    signs = [finding.comparison.saved.sign for finding in findings(study)]
+    subject, words, baseline = "talking", {1: "helped", -1: "hurt", 0: "made no clear difference"}, "learning alone"
+    if chosen := study.options.baseline:
+        others = {finding.group.method for finding in findings(study)}
+        subject = others.pop() if len(others) == 1 else "the other methods"
+        words |= {1: "did better", -1: "did worse"}
+        baseline = chosen[0] if len(chosen) == 1 else f"the best of {', '.join(chosen[:-1])} and {chosen[-1]}"
+    if not signs and chosen:
+        return f"No run can be compared with {baseline} on the same samples."
     if not signs:
         return "Whether talking helped cannot be told: no run learnt alone on the same samples."
     if len(set(signs)) == 1:
-        verdict = {1: "Talking helped", -1: "Talking hurt", 0: "Talking made no clear difference"}[signs[0]]
-        return verdict + ("." if len(signs) == 1 else f" in each of {len(signs)} comparisons with learning alone.")
-    parts = [
-        f"{word} in {signs.count(sign)}"
-        for sign, word in ((1, "helped"), (-1, "hurt"), (0, "made no clear difference"))
-        if sign in signs
-    ]
-    return f"Of {len(signs)} comparisons with learning alone, talking {', '.join(parts[:-1])} and {parts[-1]}."
+        count = "" if len(signs) == 1 else f" in each of {len(signs)} comparisons"
+        if chosen:
+            return f"Against {baseline}, {subject} {words[signs[0]]}{count}."
+        return f"Talking {words[signs[0]]}{count and f'{count} with {baseline}'}."
+    parts = [f"{word} in {signs.count(sign)}" for sign, word in words.items() if sign in signs]
+    return f"Of {len(signs)} comparisons with {baseline}, {subject} {', '.join(parts[:-1])} and {parts[-1]}."
 
 
 def sentences(study: Study) -> list[str]:
     found = findings(study)
     if not found:
-        groups = [(setting, group) for setting in study.settings for group in setting.groups]
-        return [
-            f"{_opening(setting, group)} had an average loss of {average_loss(group)}, "
-            f"and sent {in_bytes(model_bytes(group))}."
-            for setting, group in groups[:MOST_SENTENCES]
-        ]
+        return [_lone_sentence(setting, group) for setting, group in study.groups[:MOST_SENTENCES]]
     if len(found) > MOST_SENTENCES:
-        ranked = sorted(found, key=lambda finding: finding.saved.mean / finding.alone)
+        ranked = sorted(found, key=lambda finding: finding.comparison.percent_saved.mean)
         return [f"Best case. {_sentence(ranked[-1])}", f"Worst case. {_sentence(ranked[0])}"]
     return list(map(_sentence, found))
 
 
-def _opening(setting: Setting, group: Group) -> str:
+def opening(setting: Setting, group: Group) -> str:
     return f"With {setting.name}, {group.method}" if setting.labels else group.method
 
 
+def _lone_sentence(setting: Setting, group: Group) -> str:
+    loss = final_estimate(group, MEASURES["loss"])
+    outcome = f"had an average loss of {loss}" if loss else "kept its losses back"
+    return f"{opening(setting, group)} {outcome}, and sent {in_bytes(model_bytes(group))}."
+
+
 def _sentence(finding: Finding) -> str:
-    setting, group, alone, saved = finding
-    scale, change = 100 / (abs(alone) or 1), "lowered" if saved.mean >= 0 else "raised"
-    size = abs(saved.mean)
-    doubt = "no interval from one seed"
-    if saved.margin is not None:
-        low, high = scale * (size - saved.margin), scale * (size + saved.margin)
-        doubt = f"95% interval {low:.3g}% to {high:.3g}%, over {saved.basis}"
-    nodes = group.runs[0].summary["nodes"]
-    return (
-        f"{_opening(setting, group)} {change} the average loss by {scale * size:.3g}% ({doubt}), from {alone:.4g} to "
-        f"{alone - saved.mean:.4g}, for {in_bytes(model_bytes(group))} sent among {counted(nodes, 'node')}."
-    )
+    setting, group, comparison = finding
+    baseline, before, saved = comparison
+    percent = comparison.percent_saved
+    nodes = counted(group.runs[0].summary["nodes"], "node")
+    losses = f"from {before:.4g} to {before - saved.mean:.4g}, for {in_bytes(model_bytes(group))} sent among {nodes}"
+    rivals = [one for one in setting.with_role("silent") if one is not baseline and baseline.role == "silent"]
+    against = f"The baseline is {baseline.method}" + (", the best that sent nothing." if rivals else ".")
+    if percent.margin is None:
+        change = f"made no clear difference (no interval from {saved.basis.replace('1 seeds', 'one seed')})"
+        return f"{opening(setting, group)} {change}: the average loss went {losses}. {against}"
+    size = percent.times(saved.sign or -1)
+    low, high = size.mean - percent.margin, size.mean + percent.margin
+    if saved.sign > 0 and before >= saved.mean:
+        high = min(high, 100)  # No more than all of a loss can be saved.
+    interval = f"95% interval {low:.3g}% to {high:.3g}%, over {saved.basis}"
+    if not saved.sign:
+        change = f"made no clear difference: the average loss changed by {size.mean:+.3g}%"
+    else:
+        change = f"{'lowered' if saved.sign > 0 else 'raised'} the average loss by {size.mean:.3g}%"
+    return f"{opening(setting, group)} {change} ({interval}), {losses}. {against}"
+
+
+def disclosures(study: Study) -> list[str]:
+    """What the methods give away, where that is not plain models."""
+    senders: dict[str, dict[str, None]] = {}
+    budgets: dict[tuple[float, float], dict[str, None]] = {}
+    for _, group in study.groups:
+        for run in group.runs:
+            sent = run.summary.get("sends", "gradients" if group.role == "centralized" else "models")
+            if sent not in ("models", "nothing"):
+                senders.setdefault(sent, {})[group.method] = None
+            if guarantee := run.summary.get("privacy"):
+                budgets.setdefault((guarantee["epsilon"], guarantee["delta"]), {})[group.method] = None
+    found = [f"These methods send {sent}, not models: {listing(own, 20)}." for sent, own in senders.items()]
+    found += [
+        f"Each run of {listing(own, 20)} with epsilon = {epsilon:g} has ({epsilon:g}, {delta:g}) local differential "
+        "privacy for each sample, against all who hear its messages."
+        for (epsilon, delta), own in sorted(budgets.items())
+    ]
+    if budgets:
+        found.append(
+            "The guarantee leaves out the losses and metrics on this page, which have no noise, and the rounding of "
+            "the noise. Several runs on the same samples, also for tuning, together disclose more than one."
+        )
+    return found
 
 
 def warnings(study: Study) -> list[str]:
     groups = [(setting, group) for setting in study.all_settings.values() for group in setting.all_groups.values()]
     found = [
-        f"{_opening(setting, group)}: {counted(len(group.failures), 'run')} "
+        f"{opening(setting, group)}: {counted(len(group.failures), 'run')} "
         f"{' or '.join(sorted(set(group.failures)))}, and left out of the means."
         for setting, group in groups
         if group.failures
     ]
     found += [
-        f"{_opening(setting, group)}: the best step is at the edge of its grid."
+        f"{opening(setting, group)}: the best {key.removesuffix('.size')} is at the edge of its grid."
         for setting, group in groups
-        if group.step_at_edge
+        for key in group.at_edge
     ]
-    runs = [run for _, group in groups for run in group.runs]
+    runs = study.runs
+    if len(runs) > 1 and any(map(is_content_unknown, runs)):
+        found.append("A stream that is not replayable has no checksum. Runs on it were paired by their keys alone.")
     if any(run.summary["timing"]["oversubscribed"] for run in runs):
         found.append("Ranks or runs shared the machine, so the times are not those of a dedicated one.")
     if any(run.summary["status"] == "stopped" for run in runs):

@@ -2,83 +2,126 @@
 
 import base64
 import itertools
-import shutil
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import jinja2
 import matplotlib
 
 from dog_mpi import results
-from dog_mpi.errors import InputError
-from dog_mpi.experiments.report import answer, tables
-from dog_mpi.experiments.report.comparisons import comparison_plates
-from dog_mpi.experiments.report.portraits import featured, portrait_plates
-from dog_mpi.experiments.report.study import Study, read_studies
-from dog_mpi.experiments.report.style import SETTINGS, Plate
-from dog_mpi.files import replacing, writing
+from dog_mpi.errors import InputError, listing, suggestion
+from dog_mpi.experiments.report import answer, sites, tables
+from dog_mpi.experiments.report.curve_figures import curve_figures
+from dog_mpi.experiments.report.folder import PAGE, report_folder
+from dog_mpi.experiments.report.lettering import SEPARATORS, Lettering
+from dog_mpi.experiments.report.overview_figures import overview_figures
+from dog_mpi.experiments.report.reading import read_studies
+from dog_mpi.experiments.report.run_figures import featured, run_figures
+from dog_mpi.experiments.report.statistics import final_values
+from dog_mpi.experiments.report.study import Study, short
+from dog_mpi.experiments.report.style import MATPLOTLIB_SETTINGS, ReportFigure
+from dog_mpi.experiments.report.table import Table
+from dog_mpi.experiments.report.theorem import theorem_figures, theorem_tables
+from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.progress import Progress
+from dog_mpi.results.curves import MEASURES, X_AXES
 from dog_mpi.version import __version__
 
-PAGE = "report.html"
-MARK = ".dog_mpi-report"  # Shows that the folder's figures and tables are ours to replace.
-DOTS_PER_INCH = 170
-CSS_PIXELS_PER_INCH = 110
+DOTS_PER_INCH = 220
+CSS_PIXELS_PER_INCH = 140
+MOST_ROWS_ON_THE_PAGE = 300
 
 
-def write_report(folders: list[Path], out: Path) -> Path:
-    studies = read_studies(folders)
-    if not (out / MARK).exists() and any((out / name).exists() for name in (PAGE, "figures", "tables")):
-        raise InputError(f"{out} holds files that the report would overwrite; choose another --out")
-    with writing(f"the report in {out}"):
+class Image(NamedTuple):
+    name: str
+    caption: str
+    width: int
+    png: str  # In base 64.
+
+
+def write_report(folders: list[Path], out: Path, options: ReportOptions | None = None) -> Path:
+    studies = read_studies(folders, options)
+    _check_names(studies, options or ReportOptions())
+    with report_folder(out) as draft:
         for name in ("figures", "tables"):
-            shutil.rmtree(out / name, ignore_errors=True)
-            (out / name).mkdir(parents=True)
-        (out / MARK).touch()
+            (draft / name).mkdir()
         sections = []
-        with matplotlib.rc_context(SETTINGS), Progress("report", len(studies), "studies") as progress:
+        with matplotlib.rc_context(MATPLOTLIB_SETTINGS), Progress("report", len(studies), "studies") as progress:
             for number, study in enumerate(studies, 1):
-                sections.append(_section(study, out, f"{number}-" if len(studies) > 1 else ""))
+                sections.append(_section(study, draft, f"{number}-" if len(studies) > 1 else ""))
                 progress.update(number)
         loader = jinja2.FileSystemLoader(Path(__file__).parent)
         template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html")
-        with replacing(out / PAGE) as file:
-            file.write(template.render(sections=sections, version=__version__))
+        page = template.render(sections=sections, version=__version__, most_rows=MOST_ROWS_ON_THE_PAGE)
+        (draft / PAGE).write_text(page, encoding="utf-8")
     return out / PAGE
 
 
-def _section(study: Study, out: Path, prefix: str) -> dict[str, Any]:
-    found = [tables.results_table(study), *tables.theorem_tables(study), tables.provenance_table(study)]
-    for table in found:
-        table._replace(name=prefix + table.name).write(out / "tables")
-    plates = itertools.chain(comparison_plates(study), portrait_plates(study))
-    run = featured(study)[1].runs[0]
+def _check_names(studies: list[Study], options: ReportOptions) -> None:
+    """A choice that applies to nothing is a mistake, not something to pass over."""
+    settings = [setting for study in studies for setting in study.settings]
+    methods = list(dict.fromkeys(method for study in studies for method in study.methods))
+    for word in options.baseline:
+        if not any(setting.named(word) for setting in settings):
+            raise InputError(
+                f"the baseline {word!r} is none of the methods that finished: {listing(map(repr, methods))}"
+            )
+    for name in {name: None for study in studies for name in study.options.measure}:
+        if not any(final_values(group, MEASURES[name]) for setting in settings for group in setting.groups):
+            raise InputError(f"no run recorded its {MEASURES[name].title}, which needs {MEASURES[name].needs}")
+    names = [*methods, *(setting.name for setting in settings), *MEASURES, *X_AXES]
+    names += [str(word) for setting in settings for pair in setting.labels.items() for word in pair]
+    known = {*names, *(part for name in names for part in SEPARATORS.split(name))}
+    for name in options.labels:
+        if name not in known and short(name) not in known:
+            raise InputError(f"there is nothing named {name!r} to label{suggestion(name, known)}")
+
+
+def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
+    def written(*found: Table) -> list[Table]:
+        named = [table._replace(name=prefix + table.name) for table in found]
+        for table in named:
+            table.write_csv(out / "tables" / f"{table.name}.csv")
+            table.write_latex(out / "tables" / f"{table.name}.tex", Lettering(study.options.labels))
+        return named
+
+    setting, group = featured(study)
+    run, by_site = group.runs[0], sites.site_results(setting, group)
+    figures = itertools.chain(
+        overview_figures(study),
+        theorem_figures(study),
+        curve_figures(study),
+        sites.site_figures(study, by_site),
+        run_figures(study),
+    )
+    summed_up = [*tables.measure_tables(study), *tables.ratio_tables(study)]
     return {
         "title": study.title,
         "headline": answer.headline(study),
         "sentences": answer.sentences(study),
+        "disclosures": answer.disclosures(study),
         "warnings": answer.warnings(study),
         "tuning": study.tuning,
-        "figures": [_saved(plate, out / "figures", prefix) for plate in plates],
+        "figures": [_saved(figure, out / "figures", prefix) for figure in figures],
         "one_rank": run.summary["ranks"] == 1,
         "graph_too_large": not (run.folder / results.EDGES).exists() and run.summary["graph"]["name"] != "all-reduce",
-        "tables": found[:-1],
-        "provenance": found[-1],
+        "tables": written(*summed_up, tables.results_table(study), *theorem_tables(study)),
+        "has_several_settings": len(study.settings) > 1,
+        "site_sentences": sites.site_sentences(by_site),
+        "site_tables": written(*sites.site_tables(by_site)),
+        "provenance": written(tables.provenance_table(study))[0],
         "config": (run.folder / results.CONFIG).read_text(encoding="utf-8"),
     }
 
 
-def _saved(plate: Plate, folder: Path, prefix: str) -> dict[str, Any]:
-    name = prefix + plate.name
+def _saved(drawn: ReportFigure, folder: Path, prefix: str) -> Image:
+    name, figure = prefix + drawn.name, drawn.figure
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        plate.figure.savefig(folder / f"{name}.png", dpi=DOTS_PER_INCH)
-        plate.figure.set_layout_engine("none")  # Laying out again would double the time.
-        plate.figure.savefig(folder / f"{name}.pdf")
-    return {
-        "name": name,
-        "caption": plate.caption,
-        "width": round(plate.figure.get_figwidth() * CSS_PIXELS_PER_INCH),
-        "png": base64.b64encode((folder / f"{name}.png").read_bytes()).decode(),
-    }
+        figure.savefig(folder / f"{name}.png", dpi=DOTS_PER_INCH)
+        figure.set_layout_engine("none")  # Laying out again would double the time.
+        figure.savefig(folder / f"{name}.pdf")
+    Table(name, drawn.caption, drawn.data).write_csv(folder / f"{name}.csv")
+    png = base64.b64encode((folder / f"{name}.png").read_bytes()).decode()
+    return Image(name, drawn.caption, round(figure.get_figwidth() * CSS_PIXELS_PER_INCH), png)

@@ -1,15 +1,18 @@
 """Means with 95% confidence intervals."""
 
+import math
 from collections.abc import Iterable
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from dog_mpi.arrays import Array
-from dog_mpi.config.schema import Data
-from dog_mpi.experiments.report.study import Group, setting_of
-from dog_mpi.results.reading import Result
+from dog_mpi.experiments.report.samples import may_vary_with_seed, same_samples
+from dog_mpi.experiments.report.study import Group
+from dog_mpi.results.curves import Measure, curve
+from dog_mpi.results.reading import Result, summary_value
 
 STRETCHES = 10
 
@@ -24,15 +27,38 @@ class Estimate(NamedTuple):
         """0 unless the interval excludes 0."""
         return 0 if self.margin is None or abs(self.mean) <= self.margin else int(np.sign(self.mean))
 
+    def times(self, factor: float) -> "Estimate":
+        return Estimate(factor * self.mean, self.margin and abs(factor) * self.margin, self.basis)
+
     def __str__(self) -> str:
-        return f"{self.mean:.4g}" + ("" if self.margin is None else f" ± {self.margin:.2g}")
+        """The margin has two digits, and the mean ends at the same place."""
+        if self.margin is None:
+            return number_text(self.mean)
+        if not 1e-8 < self.margin < 1e12:
+            return f"{self.mean:.4g} ± {self.margin:.2g}"
+        decimals = max(0, 1 - math.floor(math.log10(self.margin)))
+        return f"{self.mean:,.{decimals}f} ± {self.margin:,.{decimals}f}"
+
+
+class Comparison(NamedTuple):
+    baseline: Group
+    baseline_loss: float  # Over the runs that could be paired.
+    saved: Estimate  # The baseline's average loss minus the method's.
+
+    @property
+    def percent_saved(self) -> Estimate:
+        return self.saved.times(100 / (abs(self.baseline_loss) or 1))
+
+
+def number_text(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def margins(samples: Array) -> Array:
     """Student's t, over the first axis."""
     if len(samples) < 2:
         return np.zeros(samples.shape[1:])
-    return stats.t.ppf(0.975, len(samples) - 1) * samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
+    return special.stdtrit(len(samples) - 1, 0.975) * samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
 
 
 def estimate(values: Iterable[float], basis: str = "seeds") -> Estimate:
@@ -41,15 +67,41 @@ def estimate(values: Iterable[float], basis: str = "seeds") -> Estimate:
     return Estimate(float(samples.mean()), float(margins(samples)) if varies else None, f"{len(samples)} {basis}")
 
 
-def average_loss(group: Group) -> Estimate:
-    return estimate(run.average_loss for run in group.by_seed().values())
+def final_values(group: Group, measure: Measure) -> list[float] | None:
+    """By seed; None unless every run recorded the measure. One that the summary lacks is averaged over the rounds."""
+    runs = group.by_seed().values()
+    if measure.in_summary:
+        values = [summary_value(run.summary, measure.in_summary) for run in runs]
+    else:
+        recorded = [own[np.isfinite(own)] for own in (curve(run.rounds, measure) for run in runs)]
+        values = [float(own.mean()) if len(own) else None for own in recorded]
+    return None if None in values else values
+
+
+def final_estimate(group: Group, measure: Measure) -> Estimate | None:
+    values = final_values(group, measure)
+    return estimate(values) if values else None
+
+
+def model_bytes(group: Group) -> float:
+    return fmean(run.summary["communication"]["model_bytes"] for run in group.runs)
 
 
 def paired_runs(first: Group, second: Group) -> list[tuple[Result, Result]]:
     """The runs that saw the same samples."""
-    others = second.by_seed()
+    others = second.by_seed() if first.has_loss and second.has_loss else {}
     pairs = [(run, others[seed]) for seed, run in first.by_seed().items() if seed in others]
-    return [(ours, theirs) for ours, theirs in pairs if setting_of(ours) == setting_of(theirs)]
+    return [pair for pair in pairs if same_samples(*pair)]
+
+
+def against_best(group: Group, baselines: list[Group]) -> Comparison | None:
+    """The comparison with whichever baseline does best on the same samples. A baseline itself gets none."""
+    found = [
+        Comparison(baseline, fmean(theirs.average_loss for _, theirs in paired_runs(group, baseline)), saved)
+        for baseline in baselines
+        if group not in baselines and (saved := loss_saved(group, baseline))
+    ]
+    return min(found, key=lambda one: (one.saved.mean, one.baseline.method), default=None)
 
 
 def loss_saved(group: Group, reference: Group) -> Estimate | None:
@@ -61,7 +113,7 @@ def loss_saved(group: Group, reference: Group) -> Estimate | None:
     if not (pairs := paired_runs(group, reference)):
         return None
     over_seeds = estimate(theirs.average_loss - ours.average_loss for ours, theirs in pairs)
-    if over_seeds.margin is not None and _samples_vary(pairs[0][0].config.data, group, reference):
+    if over_seeds.margin is not None and _samples_vary(pairs):
         return over_seeds
     rounds = [(ours.rounds, theirs.rounds) for ours, theirs in pairs]
     if len({len(table["round"]) for pair in rounds for table in pair}) > 1 or len(rounds[0][0]["round"]) < STRETCHES:
@@ -73,10 +125,11 @@ def loss_saved(group: Group, reference: Group) -> Estimate | None:
     return estimate(stretches, "stretches of rounds")._replace(mean=over_seeds.mean)
 
 
-def _samples_vary(data: Data, *groups: Group) -> bool:
+def _samples_vary(pairs: list[tuple[Result, Result]]) -> bool:
+    data = pairs[0][0].config.data
     if data.source == "python":  # Only its results show whether a stream uses the seed.
-        return all(average_loss(group).margin is not None for group in groups)
-    return data.source == "synthetic" or (data.source == "file" and data.split not in ("round-robin", "column"))
+        return all(estimate(run.average_loss for run in runs).margin is not None for runs in zip(*pairs, strict=True))
+    return may_vary_with_seed(data)
 
 
 def fit_lines(x: Array, ys: Array) -> tuple[Estimate, Estimate, float]:

@@ -1,67 +1,134 @@
-"""How figures look: Okabe and Ito's colours, doubled by dashes and markers so that they survive grey print."""
+"""How figures look. Each of twelve methods has its own marker, so that none depends on its colour."""
 
 import math
-import textwrap
 from typing import Any, NamedTuple
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
 
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-DASHES = ("-", "--", "-.", ":")
-MARKERS = "os^DvPX*"
-SETTINGS: Any = {
-    "font.size": 9,
-    "axes.titlesize": 9,
+from dog_mpi.experiments.report.lettering import MATHEMATICS, Lettering
+from dog_mpi.experiments.report.study import Study
+
+# Okabe and Ito's colours, then five of Paul Tol's.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+    *("#882255", "#999933", "#332288", "#777777", "#117733"),
+)
+DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1, 1.2)), (0, (8, 2)))
+MARKERS = "os^DvX*<>Pph"
+MATPLOTLIB_SETTINGS: Any = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
+    "axes.formatter.limits": (-4, 5),
+    "axes.formatter.useoffset": False,
     "grid.color": "#e6e6e6",
-    "lines.linewidth": 1.4,
+    "lines.linewidth": 1.0,
     "lines.markersize": 4,
+    "lines.markeredgewidth": 0.8,
     "legend.frameon": False,
-    "pdf.fonttype": 42,
+    "pdf.fonttype": 42,  # TrueType, embedded. Publishers refuse Matplotlib's default, Type 3.
+    "text.usetex": False,
+    "savefig.bbox": "standard",
 }
-COLUMNS = 3
+COLUMN_INCHES, PAGE_INCHES = 3.3, 6.9
+NARROWEST_PANEL_INCHES = 1.6
+CHARACTERS_PER_INCH = 15
 MOST_PANELS = 12
 
 
-class Plate(NamedTuple):
+class ReportFigure(NamedTuple):
     name: str
     caption: str
     figure: Figure
+    data: list[dict[str, object]]  # What it shows, as the rows of a table.
 
 
-def plain(text: str, width: int = 42) -> str:
-    """The user's text, which Matplotlib must not read as mathematics."""
-    return textwrap.fill(text, width).replace("$", r"\$")
+class Panels:
+    """A figure with one panel for each title: one column of a paper wide, or two columns for several panels."""
 
+    def __init__(self, study: Study, titles: list[str], x_title: str, y_title: str, least_height: float = 0) -> None:
+        self._methods, self._log = study.methods, study.options.log
+        self.lettering = Lettering(study.options.labels)
+        width = study.options.width or (COLUMN_INCHES if len(titles) == 1 else PAGE_INCHES)
+        columns = min(2 if len(titles) == 4 else 3, len(titles), int(width / NARROWEST_PANEL_INCHES))
+        rows, panel_width = math.ceil(len(titles) / columns), width / columns
+        height = max(least_height, 0.7 + 0.5 * panel_width)
+        self.figure = Figure(figsize=(width, rows * height), layout="constrained")
+        self.axes = [self.figure.add_subplot(rows, columns, place + 1) for place in range(len(titles))]
+        across, down = int(CHARACTERS_PER_INCH * (panel_width - 0.4)), int(CHARACTERS_PER_INCH * (height - 0.2))
+        for place, (axes, title) in enumerate(zip(self.axes, titles, strict=True)):
+            axes.set_title(self.lettering.for_figure(title, across))
+            axes.set_xlabel(self.lettering.for_figure(x_title, across))
+            axes.set_ylabel(self.lettering.for_figure(y_title, down) if place % columns == 0 else "")
 
-def look(place: int, *, marked: bool = False) -> dict[str, Any]:
-    line = {"color": COLOURS[place % len(COLOURS)], "linestyle": DASHES[place % len(DASHES)]}
-    return line | ({"marker": MARKERS[place % len(MARKERS)]} if marked else {})
+    def style(self, method: str) -> dict[str, Any]:
+        """Past twelve methods the markers repeat, but with other dashes."""
+        place = self._methods.index(method)
+        colour = COLOURS[place % len(COLOURS)]
+        return {
+            "color": colour,
+            "linestyle": DASHES[place % len(DASHES)],
+            "marker": MARKERS[place % len(MARKERS)],
+            "markerfacecolor": "white" if place % 2 else colour,
+            "markersize": 6 if MARKERS[place % len(MARKERS)] == "*" else 4,
+        }
 
+    def wants_log(self, axis: str, by_default: bool) -> bool:
+        return by_default if self._log is None else axis in self._log
 
-def panels(titles: list[str], x_label: str, y_label: str) -> tuple[Figure, list[Any]]:
-    columns = 2 if len(titles) == 4 else min(len(titles), COLUMNS)
-    rows = math.ceil(len(titles) / columns)
-    figure = Figure(figsize=(5.4, 3.5) if len(titles) == 1 else (3.1 * columns, 2.4 * rows + 0.4), layout="constrained")
-    axes = [figure.add_subplot(rows, columns, place + 1) for place in range(len(titles))]
-    for place, (own, title) in enumerate(zip(axes, titles, strict=True)):
-        own.set(title=plain(title), xlabel=plain(x_label), ylabel=plain(y_label) if place % columns == 0 else "")
-    return figure, axes
-
-
-def add_legend(figure: Figure, methods: list[str], shown: set[str], *, marked: bool = False) -> None:
-    handles = {
-        plain(method): Line2D([], [], **look(place, marked=marked))
-        for place, method in enumerate(methods)
-        if method in shown
-    }
-    if len(methods) > 1:
-        columns = max(1, min(len(handles), int(12 * figure.get_figwidth() / (max(map(len, handles)) + 8))))
-        figure.set_figheight(figure.get_figheight() + 0.2 * (math.ceil(len(handles) / columns) - 1))
-        figure.legend(
-            list(handles.values()), list(handles), loc="outside upper center", ncols=columns, handlelength=2.8
+    def add_legend(self, shown: set[str]) -> None:
+        if len(self._methods) < 2 or not shown:
+            return
+        width, methods = self.figure.get_figwidth(), [method for method in self._methods if method in shown]
+        names = [self.lettering.for_figure(method, int(CHARACTERS_PER_INCH * (width - 0.6))) for method in methods]
+        longest = max(len(line) for name in names for line in MATHEMATICS.sub("xxxx", name).splitlines() or [""])
+        columns = max(1, min(len(names), int(width / (0.5 + longest / 18))))
+        lines = math.ceil(len(names) / columns) + sum(name.count("\n") for name in names)
+        self.figure.set_figheight(self.figure.get_figheight() + 0.15 * lines)
+        handles = [Line2D([], [], **self.style(method)) for method in methods]
+        self.figure.legend(
+            handles,
+            names,
+            loc="outside upper center",
+            ncols=columns,
+            handlelength=3,
+            columnspacing=1,
+            handletextpad=0.5,
         )
+
+    def set_positions(self, axes: Axes, values: list[float]) -> None:
+        """Puts the x ticks at the values of a sweep's axis."""
+        positive = [value for value in values if value > 0]
+        if positive and self.wants_log("x", min(values) >= 0 and max(values) >= 10 * min(positive)):
+            if len(positive) == len(values):
+                axes.set_xscale("log")
+            else:
+                axes.set_xscale("symlog", linthresh=min(positive), linscale=0.4)
+            axes.minorticks_off()
+        ticks = values[:: 1 + len(values) // 9]
+        axes.set_xticks(ticks, [f"{value:,g}" for value in ticks])
+
+
+def set_log_y(axes: Axes, low: float, high: float) -> None:
+    """For values from `low` to `high`. If some are not positive, the scale is linear near 0."""
+    if low <= 0:
+        axes.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(max(-low, abs(high)) / 100 or 1)))
+        return
+    axes.set_yscale("log")
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    steps = (1,) if high > 100 * low else (1, 2, 5) if high > 5 * low else (1, 1.5, 2, 3, 4, 5, 6, 8)
+    axes.yaxis.set_major_locator(LogLocator(subs=steps))
+    axes.yaxis.set_major_formatter("{x:g}")
+
+
+def panels_note(count: int) -> str:
+    return f" The first {MOST_PANELS} of {count} panels; the table has all." if count > MOST_PANELS else ""

@@ -2,28 +2,23 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from dog_mpi.config.keys import KEYS, SECTIONS, Key, untyped
 from dog_mpi.config.load import Settings, read_settings, read_yaml, settings_of, spelled
 from dog_mpi.config.schema import Count, Whole, as_list
-from dog_mpi.errors import InputError, suggestion
+from dog_mpi.errors import InputError, listing, suggestion
+from dog_mpi.experiments.report_options import ReportOptions, read_report_options
+from dog_mpi.experiments.sweep.store import Label
+from dog_mpi.experiments.sweep.tuning import MAX_RUNS, Seeds, Space, Tuning, read_tuning, seed_list, size
 
-MAX_RUNS = 1_000_000
-FIRST_TUNING_SEED = 1000
 METHOD_AXES = ("method", "algorithm.name", "topology.name", "gossip.codec")
-Seeds = Annotated[int, Meta(ge=1, le=MAX_RUNS)] | Annotated[list[Whole], Meta(min_length=1)]
-
-
-class Tuning(Struct, forbid_unknown_fields=True):
-    steps: list[Any]
-    seeds: Seeds = 2
-    rounds: Count | None = None  # A prefix; by default the whole run.
+READ_BY_KEY = ("base", "grid", "tune", "report", "exempt", "quick")  # Their text is not taken for numbers at once.
 
 
 class SweepFile(Struct, forbid_unknown_fields=True):
@@ -31,27 +26,30 @@ class SweepFile(Struct, forbid_unknown_fields=True):
     base: Any = None  # Keys, a config file, or a list of both.
     grid: dict[str, Any] = {}
     compare: str | None = None  # The axis whose values are the methods.
+    exempt: dict[str, Any] = {}  # For a method, the axes that do not apply to it.
     seeds: Seeds | None = None
-    tune: Tuning | None = None
+    tune: dict[str, Any] = {}
     ranks: Count | None = None  # For each run.
     exclusive: bool = False
     warmup: Whole | None = None
     repeats: Count | None = None
     optional_data: bool = False  # Pass over points whose files are absent.
+    report: dict[str, Any] = {}
     quick: dict[str, Any] = {}  # What --quick replaces.
 
 
-class Value(NamedTuple):
-    label: Any
+class AxisValue(NamedTuple):
+    label: Label
     settings: Settings
     ranks: int | None = None
     from_files: Settings | None = None  # These give way to what any axis spells out.
 
 
 class Point(NamedTuple):
-    labels: dict[str, Any]
+    labels: dict[str, Label]
     settings: Settings
     ranks: int | None
+    space: Space  # What to tune.
 
 
 class Sweep(NamedTuple):
@@ -61,97 +59,122 @@ class Sweep(NamedTuple):
     compare: str | None
     points: list[Point]
     seeds: list[int]
-    steps: list[float]  # To tune over; empty for no tuning.
-    tuning_seeds: list[int]
-    tuning_rounds: int | None
+    tuning: Tuning
     exclusive: bool
     warmup: int
     repeats: int
     optional_data: bool
+    report: ReportOptions
 
 
 def read_sweep(path: Path, overrides: Settings, quick: bool) -> Sweep:
     content = read_yaml(path)
     try:
-        return _sweep(path, _merged(content, content.get("quick") or {}) if quick else content, overrides)
-    except (InputError, msgspec.ValidationError) as error:
+        return sweep_of(content, path.stem, path.parent, overrides, quick)
+    except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _merged(content: dict[str, Any], changes: Any) -> dict[str, Any]:
-    if not isinstance(changes, dict):
+def sweep_of(content: dict[str, Any], name: str, folder: Path, overrides: Settings, quick: bool) -> Sweep:
+    """From the content of a sweep's file. The config files that it names are relative to `folder`."""
+    try:
+        return _sweep(_file(_quick_form(content) if quick else content), name, folder, overrides)
+    except msgspec.ValidationError as error:
+        raise InputError(str(error)) from None
+
+
+def _quick_form(content: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(changes := content.get("quick") or {}, dict):
         raise InputError("quick must hold the sweep's keys that --quick replaces")
     merged = content | changes | {"base": [*as_list(content.get("base")), *as_list(changes.get("base"))]}
     return merged | {
-        key: content[key] | changes[key] for key in ("grid", "tune") if content.get(key) and changes.get(key)
+        key: content[key] | changes[key]
+        for key in ("grid", "tune", "report")
+        if isinstance(content.get(key), dict) and isinstance(changes.get(key), dict)
     }
 
 
-def _sweep(path: Path, content: dict[str, Any], overrides: Settings) -> Sweep:
+def _file(content: dict[str, Any]) -> SweepFile:
     fields = SweepFile.__struct_fields__
     for key in content.keys() - set(fields):
         hint = "; config keys go under base or grid" if key in KEYS or key in SECTIONS else suggestion(str(key), fields)
         raise InputError(f"unknown key {key!r}{hint}")
-    given = {key: value if key in ("base", "grid", "quick") else untyped(value) for key, value in content.items()}
-    file = msgspec.convert({key: value for key, value in given.items() if value is not None}, SweepFile)
-    base = _combined(as_list(file.base), path.parent)
-    axes = dict(_axis(name, values, path.parent) for name, values in _flattened(file.grid))
-    varied = {key for values in axes.values() for value in values for key in value.settings}
-    if fixed := overrides.keys() & varied:
+    given = {key: value if key in READ_BY_KEY else untyped(value) for key, value in content.items()}
+    return msgspec.convert({key: value for key, value in given.items() if value is not None}, SweepFile)
+
+
+def _sweep(file: SweepFile, name: str, folder: Path, overrides: Settings) -> Sweep:
+    base = _combined(as_list(file.base), folder)
+    axes = dict(_axis(axis, values, folder) for axis, values in _flattened(file.grid))
+    if fixed := overrides.keys() & {key for values in axes.values() for value in values for key in value.settings}:
         raise InputError(f"the grid varies {min(fixed)}, so it cannot be overridden")
     if file.compare is not None and file.compare not in axes:
         raise InputError(f"compare must name an axis of the grid, not {file.compare!r}")
-    seeds = _seeds(file.seeds or [(base | overrides).get("seed", 0)], 0)
-    tune = file.tune or Tuning([], [FIRST_TUNING_SEED])
-    steps = sorted({KEYS["step.size"].read(step) for step in tune.steps})
-    tuning_seeds = _seeds(tune.seeds, max(FIRST_TUNING_SEED, max(seeds) + 1))
-    if steps and set(seeds) & set(tuning_seeds):
-        raise InputError("tune.seeds must differ from the seeds that are reported")
-    if steps and "step.size" in varied | overrides.keys():
-        raise InputError("step.size is tuned, so it cannot also be an axis or an override")
+    compare = file.compare or next((axis for axis in METHOD_AXES if axis in axes), None)
+    seeds = seed_list(file.seeds or [(base | overrides).get("seed", 0)], 0)
+    tuning, report = read_tuning(file.tune, seeds), read_report_options(file.report)
+    exempt = {method: [str(axis) for axis in as_list(own)] for method, own in file.exempt.items()}
+    _check_names([*tuning.by_method, *exempt], [str(value.label) for value in axes.get(compare or "", [])], "method")
+    _check_names([axis for own in exempt.values() for axis in own], list(axes), "axis")
     repeats = file.repeats or (3 if file.exclusive else 1)
-    runs = math.prod(map(len, axes.values())) * (len(seeds) * repeats + len(steps) * len(tuning_seeds))
+    candidates = max(size(tuning.space(method)) for method in [None, *tuning.by_method])
+    runs = math.prod(map(len, axes.values())) * (len(seeds) * repeats + candidates * len(tuning.seeds))
     if runs > MAX_RUNS:
         raise InputError(f"the sweep has {runs:,} runs; the limit is {MAX_RUNS:,}")
+    points = []
+    for values in itertools.product(*axes.values()):
+        by_axis = dict(zip(axes, values, strict=True))
+        method = str(by_axis[compare].label) if compare else ""
+        applying = [value for axis, value in by_axis.items() if axis not in exempt.get(method, [])]
+        labels = {axis: value.label for axis, value in by_axis.items()}
+        points.append(_point(labels, applying, base, overrides, file.ranks, tuning.space(method)))
     return Sweep(
-        name=path.stem,
-        title=str(file.title) or path.stem,
+        name=name,
+        title=str(file.title) or name,
         axes=list(axes),
-        compare=file.compare or next((name for name in METHOD_AXES if name in axes), None),
-        points=[_point(axes, values, base, overrides, file.ranks) for values in itertools.product(*axes.values())],
+        compare=compare,
+        points=points,
         seeds=seeds,
-        steps=steps,
-        tuning_seeds=tuning_seeds,
-        tuning_rounds=tune.rounds,
+        tuning=tuning,
         exclusive=file.exclusive,
         warmup=int(file.exclusive) if file.warmup is None else file.warmup,
         repeats=repeats,
         optional_data=file.optional_data,
+        report=report,
     )
 
 
-def _seeds(seeds: int | list[int], first: int) -> list[int]:
-    return list(range(first, first + seeds)) if isinstance(seeds, int) else list(dict.fromkeys(seeds))
+def _check_names(names: list[str], known: list[str], what: str) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"the grid has no {what} {name!r}, only: {listing(known) or 'none'}")
 
 
-def _flattened(grid: dict[str, Any]) -> list[tuple[str, Any]]:
-    """`data: {beta: [...]}` is the axis data.beta."""
-    axes: list[tuple[str, Any]] = []
-    for name, values in grid.items():
-        is_nested = name in SECTIONS and isinstance(values, Mapping)
-        axes += [(f"{name}.{key}", own) for key, own in values.items()] if is_nested else [(name, values)]
+def _flattened(grid: Mapping[str, object], prefix: str = "") -> list[tuple[str, object]]:
+    """`data: {beta: [...]}` is the axis data.beta, and `algorithm: {options: {x: [...]}}` is algorithm.options.x."""
+    axes: list[tuple[str, object]] = []
+    for written, values in grid.items():
+        name = prefix + written
+        if isinstance(values, Mapping) and (name in SECTIONS or _lists_options(name, values)):
+            axes += _flattened(values, f"{name}.")
+        else:
+            axes.append((name, values))
     return axes
 
 
-def _axis(name: str, values: Any, folder: Path) -> tuple[str, list[Value]]:
+def _lists_options(name: str, values: Mapping[str, object]) -> bool:
+    return name in KEYS and name.endswith(".options") and all(isinstance(own, list) for own in values.values())
+
+
+def _axis(name: str, values: object, folder: Path) -> tuple[str, list[AxisValue]]:
     """A config key with a list of values; `ranks`; or any name, with named sets of keys or config files."""
-    if not values or not isinstance(values, list | Mapping):
+    if not values or not isinstance(values, list | tuple | range | Mapping):
         raise InputError(f"grid: {name} needs a [list] of values, or named sets of keys")
     if isinstance(values, Mapping):
         found = [_named_value(label, as_list(parts), folder) for label, parts in values.items()]
     elif name == "ranks":
         ranks = Key("ranks", KEYS["data.batch"].kind, "")
-        found = [Value(count, {}, count) for count in map(ranks.read, values)]
+        found = [AxisValue(count, {}, count) for count in map(ranks.read, values)]
     else:
         name = spelled(name)
         if f"{name}.name" in KEYS and not any(isinstance(value, Mapping) for value in values):
@@ -164,31 +187,36 @@ def _axis(name: str, values: Any, folder: Path) -> tuple[str, list[Value]]:
     return name, found
 
 
-def _named_value(label: str, parts: list[Any], folder: Path) -> Value:
+def _named_value(label: str, parts: list[object], folder: Path) -> AxisValue:
     files = [part for part in parts if isinstance(part, str)]
     spelled_out = [part for part in parts if part not in files]
-    return Value(label, _combined(spelled_out, folder), from_files=_combined(files, folder))
+    return AxisValue(label, _combined(spelled_out, folder), from_files=_combined(files, folder))
 
 
-def _combined(parts: list[Any], folder: Path) -> Settings:
+def _combined(parts: Sequence[object], folder: Path) -> Settings:
     """Mappings of keys and config files, the later over the earlier."""
     settings: Settings = {}
     for part in parts:
         if not isinstance(part, str | Mapping):
             raise InputError(f"expected config keys or a config file, not {part!r}")
-        settings |= read_settings(folder / part if isinstance(part, str) else part)
+        settings |= read_settings(folder / Path(part).expanduser() if isinstance(part, str) else part)
     return settings
 
 
-def _key_value(name: str, value: Any) -> Value:
+def _key_value(name: str, value: object) -> AxisValue:
     settings = settings_of({name: value})
     labels = list(settings.values())
     is_plain = len(labels) == 1 and isinstance(labels[0], str | int | float)
-    return Value(labels[0] if is_plain else " ".join(map(str, labels)), settings)
+    return AxisValue(labels[0] if is_plain else " ".join(map(str, labels)), settings)
 
 
 def _point(
-    axes: dict[str, Any], values: tuple[Value, ...], base: Settings, overrides: Settings, ranks: int | None
+    labels: dict[str, Label],
+    values: list[AxisValue],
+    base: Settings,
+    overrides: Settings,
+    ranks: int | None,
+    space: Space,
 ) -> Point:
     below: Settings = dict(base)
     settings: Settings = {}
@@ -196,6 +224,6 @@ def _point(
         if clash := [key for key in value.settings if settings.get(key, value.settings[key]) != value.settings[key]]:
             raise InputError(f"grid: two axes set {clash[0]}, so one of the labels would be untrue")
         below, settings, ranks = below | (value.from_files or {}), settings | value.settings, value.ranks or ranks
-    return Point(
-        {name: value.label for name, value in zip(axes, values, strict=True)}, below | settings | overrides, ranks
-    )
+    if fixed := space.keys() & (settings | overrides).keys():
+        raise InputError(f"{min(fixed)} is tuned, so it cannot also be an axis or an override")
+    return Point(labels, below | settings | overrides, ranks, space)

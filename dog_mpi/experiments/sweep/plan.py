@@ -1,124 +1,172 @@
-"""From a sweep's points to its runs: first those that tune the step, then those that are reported."""
+"""From a sweep's points to its runs: first those that tune, then those that are reported."""
 
-import importlib
-import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from dog_mpi.config import Config
+from dog_mpi.config.keys import KEYS
 from dog_mpi.config.load import Settings, config_of
 from dog_mpi.config.schema import as_list
-from dog_mpi.data.cache import file_checksum
-from dog_mpi.data.shards import MANIFEST
 from dog_mpi.engine.job import settle_nodes
 from dog_mpi.errors import InputError
+from dog_mpi.experiments.sweep.digests import InputChecksums, describe_point
 from dog_mpi.experiments.sweep.grid import Point, Sweep
-from dog_mpi.experiments.sweep.store import Store, Task
+from dog_mpi.experiments.sweep.store import RunState, Store, Task
+from dog_mpi.experiments.sweep.tuning import STEP, Candidate, Search, search, settings_at
 from dog_mpi.files import digest
-from dog_mpi.kernels import KERNELS
 from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.losses import make_loss
-from dog_mpi.plugins import is_plugin, load_plugin
-from dog_mpi.version import __version__
 
-NO_REGRET = {"regret.static": False, "regret.path_budget": None, "regret.independent_draws": 0}
+# Tuning looks only at the loss.
+WHILE_TUNING = {
+    "regret.static": False,
+    "regret.path_budget": None,
+    "regret.independent_draws": 0,
+    "regret.global_loss": False,
+    "regret.comparator": None,
+}
 
 
-@dataclass
-class Cell:
+class PointPlan:
     """A point of a sweep, checked and ready to run."""
 
-    sweep: Sweep
-    point: Point
-    config: Config
-    ranks: int
-    inputs: Any = None  # Changes when the data, a graph's file or the user's code does.
+    def __init__(self, sweep: Sweep, point: Point, world_size: int, store: Store) -> None:
+        if (point.ranks or 1) > world_size:
+            raise InputError(f"a run on {point.ranks} ranks does not fit this job of {world_size}")
+        self.sweep, self.point, self._store = sweep, point, store
+        config = config_of(point.settings)
+        self.config = settle_nodes(config, point.ranks or min(world_size, config.nodes or world_size))
+        needs_all = sweep.exclusive or self.config.data.is_private
+        self.ranks = point.ranks or (min(world_size, self.config.nodes or 1) if needs_all else 1)
+        self.space = {name: values for name, values in point.space.items() if self._has_effect(name, values)}
+        self._check()
+        self.checksums = InputChecksums(self.config)
+        self._tuning_tasks: dict[Candidate, list[Task]] = {}
+        self._losses: dict[Candidate, float] = {}
 
-    def _task(self, changes: Settings, repeat: int = 0, timed: bool = False) -> Task:
-        config = settle_nodes(config_of(self.point.settings | {"nodes": self.config.nodes} | changes), self.ranks)
-        decisive = {key: value for key, value in msgspec.to_builtins(config).items() if key != "checkpoint"}
-        name = digest([decisive, self.inputs, self.ranks, repeat, timed, KERNELS, __version__])
-        return Task(name, config, self.ranks, timed, self.sweep.warmup * (repeat == 0) * timed)
+    def _config_with(self, changes: Settings) -> Config:
+        return settle_nodes(config_of(self.point.settings | {"nodes": self.config.nodes} | changes), self.ranks)
 
-    @cached_property
-    def tuning_tasks(self) -> dict[float, list[Task]]:
-        sweep, changes = self.sweep, dict(NO_REGRET)
-        if sweep.tuning_rounds:
-            changes["rounds"] = min(sweep.tuning_rounds, self.config.rounds or sweep.tuning_rounds)
-        steps = [] if self.config.step.schedule == "theory" else sweep.steps
-        return {
-            step: [self._task(changes | {"step.size": step, "seed": seed}) for seed in sweep.tuning_seeds]
-            for step in steps
-        }
+    def _has_effect(self, name: str, values: list[object]) -> bool:
+        """A key that cannot change this point's result is not tuned for it."""
+        if name.startswith("algorithm.options."):
+            return any(_algorithm_accepts(self._config_with({name: value})) for value in values)
+        if name in (STEP, "algorithm.consensus"):
+            first_values = {key: own[0] for key, own in self.point.space.items() if self._is_option(key, own)}
+            kind, options = find_algorithm(self._config_with(first_values).algorithm)
+            if not (getattr(kind, "uses_step", True) if name == STEP else "consensus" in options):
+                return False
+        condition = KEYS[name].only_with if name in KEYS else None
+        if condition is None or condition.switch in self.point.space:
+            return True
+        return KEYS[condition.switch].value_in(self.config) in condition.values
 
-    def tuning_obstacle(self, store: Store) -> dict[str, Any] | None:
-        """The outcome of a tuning run that was refused or has not ended. While there is one, no step is the best."""
-        outcomes = (store.outcome(task) for tasks in self.tuning_tasks.values() for task in tasks)
-        return next((outcome for outcome in outcomes if outcome["status"] not in ("done", "diverged")), None)
+    def _is_option(self, name: str, values: list[object]) -> bool:
+        return name.startswith("algorithm.options.") and self._has_effect(name, values)
 
-    def tuning_losses(self, store: Store) -> dict[float, float]:
-        """Each step's mean loss, which is infinite unless all its runs finished."""
-        return {
-            step: fmean(store.outcome(task).get("average_loss", math.inf) for task in tasks)
-            for step, tasks in self.tuning_tasks.items()
-        }
+    def _check(self) -> None:
+        first_values = {name: values[0] for name, values in self.space.items()}
+        for changes in [{}, *({name: value} for name, values in self.space.items() for value in values[1:])]:
+            if changes.keys() != {STEP}:
+                config = self._config_with(first_values | changes)
+                make_loss(config.loss)
+                find_algorithm(config.algorithm)
+        if self.space and not self.config.privacy.report_losses:
+            raise InputError("tuning compares losses, which privacy.report_losses=false keeps back")
+        if self.config.output.predictions and (self.space or len(self.sweep.points) * len(self.sweep.seeds) > 1):
+            raise InputError("all runs would write the same output.predictions; set it to null in a sweep")
 
-    def reported_tasks(self, losses: dict[float, float]) -> dict[tuple[int, int], Task]:
-        """By seed and repeat. If no step finished, the smallest one runs, and shows why."""
-        step = {"step.size": min(losses, key=losses.__getitem__)} if losses else {}
-        return {
-            (seed, repeat): self._task(step | {"seed": seed}, repeat, self.sweep.exclusive)
-            for seed in self.sweep.seeds
-            for repeat in range(self.sweep.repeats)
-        }
+    def _tasks(self, tuned: Settings, changes: Settings, seeds: list[int], is_reported: bool) -> list[Task]:
+        config, sweep = self._config_with(tuned | changes), self.sweep
+        checksums = self.checksums
+        if any(name not in (STEP, "algorithm.consensus") and ".options." not in name for name in tuned):
+            checksums = InputChecksums(config)  # A tuned key may name a file.
+            checksums.of_node_files = self.checksums.of_node_files
+        words = describe_point((self.point.labels or {"algorithm": config.algorithm.name}) | tuned)
+        content, timed, tasks = checksums.digest_of(config), is_reported and sweep.exclusive, []
+        has_first_format = self._store.has_first_format
+        for seed in seeds:
+            seeded = replace(config, seed=seed)
+            for repeat in range(sweep.repeats if is_reported else 1):
+                name = digest([content, seed, self.ranks, repeat, timed])
+                description = (
+                    f"{'' if is_reported else 'tuning_'}{words}_seed-{seed}{f'_repeat-{repeat}' * bool(repeat)}"
+                )
+                earlier = checksums.first_format_digest(seeded, self.ranks, repeat, timed) if has_first_format else None
+                warmup = sweep.warmup if timed and not repeat else 0
+                tasks.append(Task(name, description, seeded, self.ranks, timed, warmup, earlier))
+        return tasks
+
+    def tuning_tasks(self, candidate: Candidate) -> list[Task]:
+        if candidate not in self._tuning_tasks:
+            tuning, changes = self.sweep.tuning, dict[str, object](WHILE_TUNING)
+            if tuning.rounds:
+                changes["rounds"] = min(tuning.rounds, self.config.rounds or tuning.rounds)
+            self._tuning_tasks[candidate] = self._tasks(
+                settings_at(self.space, candidate), changes, tuning.seeds, False
+            )
+        return self._tuning_tasks[candidate]
+
+    def _loss(self, candidate: Candidate) -> float | None:
+        """The mean over the tuning seeds, and infinite if a run diverged. A run that was refused says nothing."""
+        if candidate not in self._losses:
+            states = list(map(self._store.state, self.tuning_tasks(candidate)))
+            if any(state.status not in ("done", "diverged") for state in states):
+                return None
+            self._losses[candidate] = fmean(one.summary["average_loss"] if one.summary else math.inf for one in states)
+        return self._losses[candidate]
+
+    def search(self) -> Search:
+        return search(self.space, self.sweep.tuning.budget, self._loss)
+
+    def tuning_obstacle(self, progress: Search) -> RunState | None:
+        """The state of a tuning run that failed or has not ended. While there is one, no candidate is the best."""
+        states = (self._store.state(task) for candidate in progress.waiting for task in self.tuning_tasks(candidate))
+        obstacles = [state for state in states if state.status not in ("done", "diverged")]
+        return min(obstacles, key=lambda state: state.status == "unfinished", default=None)
+
+    def best_settings(self, progress: Search) -> Settings:
+        return settings_at(self.space, progress.best) if progress.losses and not progress.waiting else {}
+
+    def reported_tasks(self, progress: Search) -> list[Task]:
+        """By seed, then by repeat. If every candidate diverged, the smallest one runs, and shows why."""
+        return self._tasks(self.best_settings(progress), {}, self.sweep.seeds, True)
 
     def tuned_on(self) -> str:
-        sweep, data = self.sweep, self.config.data
-        stretch = f"the first {sweep.tuning_rounds:,} rounds" if sweep.tuning_rounds else "all rounds"
-        samples = "other draws" if data.source == "synthetic" else "the same data"
-        return f"{stretch} of {samples}, seeds {' '.join(map(str, sweep.tuning_seeds))}"
+        tuning = self.sweep.tuning
+        stretch = f"the first {tuning.rounds:,} rounds" if tuning.rounds else "all rounds"
+        samples = "other draws" if self.config.data.is_generated else "the same data"
+        return f"{stretch} of {samples}, seeds {' '.join(map(str, tuning.seeds))}"
 
 
-def make_cells(sweep: Sweep, world_size: int, skipped: Callable[[str], None]) -> list[Cell]:
-    cells = []
+def _algorithm_accepts(config: Config) -> bool:
+    try:
+        find_algorithm(config.algorithm)
+    except InputError:
+        return False
+    return True
+
+
+def plan_points(sweep: Sweep, world_size: int, store: Store, note: Callable[[str], None]) -> list[PointPlan]:
+    plans = []
     for point in sweep.points:
-        absent = [path for path in as_list(point.settings.get("data.path")) if not Path(path).expanduser().exists()]
-        if absent and sweep.optional_data:
-            skipped(f"{absent[0]} is absent, so its runs are left out")
+        paths = [path for path in as_list(point.settings.get("data.path")) if "{node" not in path]
+        if sweep.optional_data and (absent := [path for path in paths if not Path(path).expanduser().exists()]):
+            note(f"{absent[0]} is absent, so its runs are left out")
             continue
         try:
-            cells.append(_cell(sweep, point, world_size))
+            plans.append(PointPlan(sweep, point, world_size, store))
         except InputError as error:
             where = "".join(f", {axis}={label}" for axis, label in point.labels.items())
             raise InputError(f"{sweep.name}{where}: {error}") from None
-    return cells
-
-
-def _cell(sweep: Sweep, point: Point, world_size: int) -> Cell:
-    config = config_of(point.settings)
-    if (point.ranks or 1) > world_size:
-        raise InputError(f"a run on {point.ranks} ranks does not fit this job of {world_size}")
-    config = settle_nodes(config, point.ranks or min(world_size, config.nodes or world_size))
-    data, code = config.data, [config.data.stream or "", config.loss.name, config.algorithm.name]
-    needs_all = sweep.exclusive or data.is_private
-    make_loss(config.loss)
-    find_algorithm(config.algorithm)
-    paths = (
-        [str(Path(data.paths[0]) / MANIFEST)] if data.source == "shards" else [] if data.has_node_files else data.paths
-    )
-    paths = [*paths, *as_list(data.test), *as_list(config.topology.path), *map(_source_file, filter(is_plugin, code))]
-    ranks = point.ranks or (min(world_size, config.nodes or 1) if needs_all else 1)
-    return Cell(sweep, point, config, ranks, [file_checksum(path) for path in paths])
-
-
-def _source_file(name: str) -> str:
-    source = name.rpartition(":")[0]
-    load_plugin(name, name)
-    return source if source.endswith(".py") else inspect.getfile(importlib.import_module(source))
+    asked = {name for plan in plans for name in plan.point.space} - {STEP}
+    if idle := asked - {name for plan in plans for name in plan.space}:
+        raise InputError(f"{sweep.name}: tune: no method takes {min(idle)}, or none takes any of its values")
+    methods = {str(point.labels.get(sweep.compare or "")) for point in sweep.points}
+    if plans and (unknown := set(sweep.report.baseline) - methods - {plan.config.algorithm.name for plan in plans}):
+        raise InputError(f"{sweep.name}: report.baseline names no method of the grid: {min(unknown)!r}")
+    return plans

@@ -1,77 +1,149 @@
-"""A sweep's runs on disk, named by all that decides their result. A folder in runs/ is always whole."""
+"""A sweep's runs on disk, each known by a digest of all that decides its result. A folder in runs/ is always whole."""
 
+import errno
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from dog_mpi import results
 from dog_mpi.config import Config
 from dog_mpi.files import read_versioned, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INDEX = "sweep.json"
 FAILURE = "failure.json"
+RUNS = "runs"
+SET_ASIDE = "set-aside"
+
+Label = str | int | float  # A value on one of the grid's axes.
+Status = Literal["done", "diverged", "refused", "failed", "unfinished"]
 
 
 class Task(NamedTuple):
-    name: str
+    """One run to make."""
+
+    digest: str
+    description: str  # For people: it begins the name of the run's folder.
     config: Config
     ranks: int
     exclusive: bool = False
     warmup: int = 0  # Throw-away runs before it.
-
-
-class Store(NamedTuple):
-    root: Path
-    part: int = 0
+    first_format_digest: str | None = None  # Its name in a sweep of format 1.
 
     @property
-    def scratch(self) -> Path:
-        return self.root / f".part-{self.part}"
+    def name(self) -> str:
+        return f"{self.description}_{self.digest}"
 
-    def folder(self, task: Task) -> Path:
-        return self.root / "runs" / task.name
 
-    def workplace(self, task: Task) -> Path:
-        return self.scratch / "work" / task.name
+class RunState(NamedTuple):
+    status: Status
+    message: str | None = None
+    summary: dict[str, Any] | None = None
 
-    def _claim(self, task: Task) -> Path:
-        return self.scratch / "claims" / task.name
+
+class Store:
+    """Runs are found by listing their folder, never by asking for a name that may not exist.
+
+    An NFS client remembers "no such file" for up to a minute, and would overlook a run that another host has finished
+    since. Opening a folder to list it always asks the server.
+    """
+
+    def __init__(self, root: Path, part: int = 0) -> None:
+        self.root, self.scratch = root, root / f".part-{part}"
+        self._work, self._claims = self.scratch / "work", self.scratch / "claims"
+        self._failures, self._aborts = self.scratch / "failures", self.scratch / "aborts"
+        self._kept: dict[str, str] = {}  # For a digest, the name in runs/.
+        self._failed: set[str] = set()
+        self._begun: set[str] = set()
 
     def prepare(self) -> None:
-        """Forget an earlier job's claims, but keep its unfinished runs to resume them."""
-        shutil.rmtree(self.scratch / "claims", ignore_errors=True)
-        for folder in (self.root / "runs", self.scratch / "work", self.scratch / "claims"):
-            folder.mkdir(parents=True, exist_ok=True)
+        """Forget an earlier job's claims and failures, but keep its unfinished runs to resume them.
 
-    def take(self, task: Task) -> bool:
+        A run that made the earlier job abort counts as failed in this one, so that the runs after it get their turn.
+        """
+        for folder in (self._claims, self._failures):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(folder)
+        with suppress(FileNotFoundError):
+            self._aborts.rename(self._failures)
+        for folder in (self.root / RUNS, self._work, self._claims, self._failures, self._aborts):
+            folder.mkdir(parents=True, exist_ok=True)
+        self._begun = set(_names_in(self._work))
+
+    def refresh(self) -> None:
+        """See what other ranks and jobs have done."""
+        self._kept = {name.rpartition("_")[2]: name for name in sorted(_names_in(self.root / RUNS))}
+        self._failed = set(_names_in(self._failures))
+
+    @property
+    def has_first_format(self) -> bool:
+        """Whether format 1, which named a run by its digest alone, may have left runs here."""
+        return bool(self._begun) or any(digest == name for digest, name in self._kept.items())
+
+    def folder(self, task: Task) -> Path:
+        name = self._kept.get(task.digest) or self._kept.get(task.first_format_digest or "") or task.name
+        return self.root / RUNS / name
+
+    def is_kept(self, task: Task) -> bool:
+        return task.digest in self._kept or task.first_format_digest in self._kept
+
+    def is_pending(self, task: Task) -> bool:
+        return not self.is_kept(task) and task.digest not in self._failed
+
+    def state(self, task: Task) -> RunState:
+        if self.is_pending(task):
+            return RunState("unfinished")
+        if self.is_kept(task) and (self.folder(task) / results.SUMMARY).exists():
+            return RunState("done", None, read_versioned(self.folder(task) / results.SUMMARY, results.FORMAT_VERSION))
+        path = self.folder(task) / FAILURE if self.is_kept(task) else self._failures / task.digest
+        failure = read_versioned(path, FORMAT_VERSION)
+        return RunState(failure["status"], failure["message"])
+
+    def work_folder(self, task: Task) -> Path:
+        """Where the run lives until it has ended."""
+        return self._work / task.digest
+
+    def adopt(self, task: Task) -> None:
+        """Take over the run if a sweep of format 1 had begun it."""
+        if task.first_format_digest in self._begun and task.digest not in self._begun:
+            (self._work / str(task.first_format_digest)).rename(self.work_folder(task))
+            self._begun.add(task.digest)
+
+    def claim(self, task: Task) -> bool:
         """Whether this group of ranks gets the task. Making a folder succeeds for exactly one, also over NFS."""
         try:
-            self._claim(task).mkdir()
+            (self._claims / task.digest).mkdir()
         except FileExistsError:
             return False
-        return not self.folder(task).exists()
+        return True
 
-    def taken(self) -> int:
-        return sum(1 for _ in (self.scratch / "claims").iterdir())
+    def claimed(self) -> int:
+        return len(_names_in(self._claims))
 
     def keep(self, task: Task) -> None:
         try:
-            self.workplace(task).rename(self.folder(task))
-        except OSError:
-            if not self.folder(task).exists():
+            self.work_folder(task).rename(self.root / RUNS / task.name)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                 raise
-            shutil.rmtree(self.workplace(task))  # Another part of the job array had the same run.
+            shutil.rmtree(self.work_folder(task))  # Another part of the job array had the same run.
 
-    def record_failure(self, task: Task, status: str, message: str) -> None:
-        """Divergence is a result, and is kept. A refusal is tried again by the next job."""
-        folder = self.workplace(task) if status == "diverged" else self._claim(task)
-        folder.mkdir(exist_ok=True)
-        write_json(folder / FAILURE, {"format_version": FORMAT_VERSION, "status": status, "message": message})
+    def set_aside(self, task: Task) -> None:
+        """Make room to start a run again, without deleting what it had."""
+        (self.root / SET_ASIDE).mkdir(exist_ok=True)
+        self.work_folder(task).rename(self.root / SET_ASIDE / f"{task.name}_{os.urandom(2).hex()}")
 
-    def outcome(self, task: Task) -> dict[str, Any]:
-        """The run's summary or, failing that, its status and message."""
-        for path in (self.folder(task) / results.SUMMARY, self.folder(task) / FAILURE, self._claim(task) / FAILURE):
-            if path.exists():
-                return read_versioned(path, results.FORMAT_VERSION if path.name == results.SUMMARY else FORMAT_VERSION)
-        return {"status": "unfinished"}
+    def record_failure(self, task: Task, status: Status, message: str, *, aborting: bool = False) -> None:
+        """Divergence is a result, and is kept. Any other failure is tried again by a later job."""
+        if status == "diverged":
+            self.work_folder(task).mkdir(exist_ok=True)
+            path = self.work_folder(task) / FAILURE
+        else:
+            path = (self._aborts if aborting else self._failures) / task.digest
+        write_json(path, {"format_version": FORMAT_VERSION, "status": status, "message": message})
+
+
+def _names_in(folder: Path) -> list[str]:
+    return [path.name for path in folder.iterdir()]

@@ -1,16 +1,25 @@
 """A sweep's tables, and the index that the report reads."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+import msgspec
+
+from dog_mpi.errors import InputError
 from dog_mpi.experiments.sweep.grid import Sweep
-from dog_mpi.experiments.sweep.plan import Cell
-from dog_mpi.experiments.sweep.store import FORMAT_VERSION, INDEX, Store
+from dog_mpi.experiments.sweep.index import RESULTS, TUNING, Index, IndexRow, read_index
+from dog_mpi.experiments.sweep.plan import PointPlan
+from dog_mpi.experiments.sweep.store import FORMAT_VERSION, INDEX, RUNS, Store
+from dog_mpi.experiments.sweep.tuning import STEP, Search, keys_at_edge, settings_at
 from dog_mpi.files import write_csv, write_json
+from dog_mpi.results.reading import summary_value
+
+Row = dict[str, object]
 
 # Columns of results.csv, and where a summary holds them.
-MEASURES = {
+SUMMARY_COLUMNS = {
     "nodes": "nodes",
     "ranks": "ranks",
     "rounds": "rounds",
@@ -31,49 +40,116 @@ MEASURES = {
     "seconds_loop": "seconds.loop",
     "seconds_regret": "seconds.regret",
     "timing_shared": "timing.oversubscribed",
-    "message": "message",
+}
+# These come last, and only where a run has them.
+OPTIONAL_COLUMNS = {
+    "global_regret_worst": "regret.global_worst",
+    "global_regret_mean": "regret.global_mean",
+    "true_path_regret": "regret.true_path",
+    "tracking_error": "regret.tracking_error",
+    "given_regret": "regret.given",
+    "lost_messages": "communication.lost_messages",
 }
 
 
-def write_tables(folder: Path, sweep: Sweep, cells: list[Cell], store: Store) -> list[dict[str, Any]]:
-    """Returns the index's rows."""
-    index, rows, tuning = [], [], []
-    for cell in cells:
-        labels, obstacle = cell.point.labels, cell.tuning_obstacle(store)
-        losses = {} if obstacle else cell.tuning_losses(store)
-        tuning += [[*labels.values(), step, loss if loss < math.inf else None] for step, loss in losses.items()]
-        for (seed, repeat), task in cell.reported_tasks(losses).items():
-            outcome = obstacle or store.outcome(task)
-            step = outcome.get("step_size", None if obstacle else task.config.step.size)
-            facts = {
-                "seed": seed,
-                "repeat": repeat,
-                "status": outcome["status"],
-                "step_size": step,
-                "step_at_edge": step in (min(losses), max(losses)) if losses else None,
-                "tuned_on": cell.tuned_on() if losses else None,
-            }
-            run = {
-                "run": str(store.folder(task).relative_to(folder) if folder == store.root else f"../runs/{task.name}")
-            }
-            measures = {name: _found(outcome, path) for name, path in MEASURES.items() if name not in labels}
-            rows.append([*labels.values(), *facts.values(), *measures.values(), *run.values()])
-            index.append(
-                {"labels": labels, "algorithm": task.config.algorithm.name, "message": outcome.get("message")}
-                | facts
-                | run
-            )
-    if index:
-        folder.mkdir(exist_ok=True)
-        write_csv(folder / "results.csv", [*sweep.axes, *facts, *measures, "run"], rows)
-        if tuning:
-            write_csv(folder / "tuning.csv", [*sweep.axes, "step_size", "average_loss"], tuning)
-        described = {"title": sweep.title, "axes": sweep.axes, "compare": sweep.compare, "steps": sweep.steps}
-        write_json(folder / INDEX, {"format_version": FORMAT_VERSION, **described, "runs": index})
+def check_tables_are_ours(folder: Path, sweep: Sweep, plans: list[PointPlan], root: Path) -> None:
+    """Refuses a folder in which the tables would replace the user's files, or another sweep's."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; choose another --out")
+    names = {path.name for path in folder.iterdir()} if folder.exists() else set()
+    index = read_index(folder) if INDEX in names else None
+    is_tuned = any(plan.space for plan in plans)
+    if foreign := sorted(names & {RESULTS, *[TUNING] * is_tuned} - set(index.files if index else [])):
+        raise InputError(f"{folder} holds other results: the sweep would overwrite {foreign[0]}; choose another --out")
+    if index is None:
+        return
+    has_same_runs = all(row.run.startswith("..") == (folder != root) for row in index.runs)
+    if index.name is None:  # Format 1 stored no name.
+        points = [point.labels for point in sweep.points]
+        is_same = index.title == sweep.title or all(row.labels in points for row in index.runs)
+    else:
+        is_same = index.name == sweep.name
+    if not (is_same and has_same_runs):
+        raise InputError(f"{folder} holds the results of another sweep, {index.title!r}; choose another --out")
+
+
+def write_tables(folder: Path, sweep: Sweep, plans: list[PointPlan], store: Store) -> Index:
+    entries, rows, tuning = [], [], list[Row]()
+    for plan in plans:
+        progress = plan.search()
+        tuning += _tuning_rows(plan, progress)
+        for entry, row in _result_rows(plan, progress, store, RUNS if folder == store.root else f"../{RUNS}"):
+            entries.append(entry)
+            rows.append(row)
+    index = Index(
+        format_version=FORMAT_VERSION,
+        name=sweep.name,
+        title=sweep.title,
+        axes=sweep.axes,
+        compare=sweep.compare,
+        steps=sweep.tuning.shared.get(STEP, []),
+        spaces={str(plan.point.labels.get(sweep.compare or "", "")): plan.space for plan in plans if plan.space},
+        budget=sweep.tuning.budget,
+        report=sweep.report,
+        files=[RESULTS, *[TUNING] * bool(tuning)],
+        runs=entries,
+    )
+    check_tables_are_ours(folder, sweep, plans, store.root)
+    folder.mkdir(exist_ok=True)
+    if not tuning and (folder / INDEX).exists() and TUNING in read_index(folder).files:
+        (folder / TUNING).unlink(missing_ok=True)
+    write_json(folder / INDEX, msgspec.to_builtins(index))  # First, since it shows that the tables are ours.
+    _write_rows(folder / RESULTS, rows)
+    if tuning:
+        _write_rows(folder / TUNING, tuning)
     return index
 
 
-def _found(content: Any, path: str) -> Any:
-    for key in path.split("."):
-        content = content.get(key) if content else None
-    return content
+def _write_rows(path: Path, rows: list[Row]) -> None:
+    header = list({name: None for row in rows for name in row})
+    write_csv(path, header, ([row.get(name) for name in header] for row in rows))
+
+
+def _tuning_rows(plan: PointPlan, progress: Search) -> Iterator[Row]:
+    for candidate, loss in [] if progress.waiting else sorted(progress.losses.items()):
+        values = settings_at(plan.space, candidate)
+        step = values.pop(STEP, None)
+        yield {**plan.point.labels, "step_size": step, "average_loss": loss if loss < math.inf else None, **values}
+
+
+def _result_rows(plan: PointPlan, progress: Search, store: Store, runs: str) -> Iterator[tuple[IndexRow, Row]]:
+    labels, obstacle, tuned = plan.point.labels, plan.tuning_obstacle(progress), plan.best_settings(progress)
+    at_edge = keys_at_edge(plan.space, progress.best) if tuned else []
+    for task, repeat in zip(plan.reported_tasks(progress), itertools.cycle(range(plan.sweep.repeats))):
+        state = obstacle or store.state(task)
+        summary = state.summary or {}
+        entry = IndexRow(
+            labels=labels,
+            algorithm=task.config.algorithm.name,
+            seed=task.config.seed,
+            repeat=repeat,
+            ranks=task.ranks,
+            status=state.status,
+            message=state.message,
+            step_size=summary.get("step_size", None if obstacle else task.config.step.size),
+            step_at_edge=STEP in at_edge if STEP in tuned else None,
+            tuned=tuned,
+            at_edge=at_edge,
+            candidates=len(progress.losses),
+            tuned_on=plan.tuned_on() if tuned else None,
+            run=f"{runs}/{store.folder(task).name}",
+        )
+        row: Row = dict(labels)
+        row |= {
+            name: getattr(entry, name) for name in ("seed", "repeat", "status", "step_size", "step_at_edge", "tuned_on")
+        }
+        row |= {name: summary_value(summary, path) for name, path in SUMMARY_COLUMNS.items() if name not in labels}
+        row |= {"message": state.message, "run": entry.run}
+        row |= {name: value for name, value in tuned.items() if name != STEP}
+        row |= {"at_edge": " ".join(at_edge)} if tuned.keys() - {STEP} else {}
+        row |= {
+            name: value
+            for name, path in OPTIONAL_COLUMNS.items()
+            if (value := summary_value(summary, path)) is not None
+        }
+        yield entry, row

@@ -1,0 +1,126 @@
+"""Figures that follow a measure through the runs, with one line for each method."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullFormatter
+
+from dog_mpi.arrays import Array
+from dog_mpi.experiments.report.statistics import margins
+from dog_mpi.experiments.report.study import Group, Study
+from dog_mpi.experiments.report.style import MOST_PANELS, Panels, ReportFigure, panels_note, set_log_y
+from dog_mpi.results.curves import MEASURES, X_AXES, Measure, XAxis, curve
+
+MOST_POINTS = 400
+WINDOWS_IN_A_RUN = 20  # Unless the user chose the rolling window.
+MARKER_SPACING = 0.22  # As a share of the panel's diagonal.
+FILE_NAMES = {"loss-bytes": "bytes", "loss-seconds": "seconds", "static-regret": "regret"}
+
+
+class Band(NamedTuple):
+    """The mean over the seeds, and half its 95% interval."""
+
+    x: Array
+    y: Array
+    margin: Array
+
+
+def curve_figures(study: Study) -> Iterator[ReportFigure]:
+    options = study.options
+    for measure in options.measure or MEASURES:
+        for x in options.x or (X_AXES if measure == "loss" and not options.measure else ["rounds"]):
+            name = measure if x == "rounds" else f"{measure}-{x}"
+            window = options.window if options.measure else None
+            yield from _figure(study, FILE_NAMES.get(name, name), MEASURES[measure], X_AXES[x], window)
+    if not options.measure:
+        shortest = min(run.summary["rounds"] for run in study.runs)
+        if window := options.window or shortest // WINDOWS_IN_A_RUN:
+            yield from _figure(study, "rolling", MEASURES["loss"], X_AXES["rounds"], window)
+
+
+def _band(group: Group, measure: Measure, along: XAxis, window: int | None) -> Band | None:
+    tables = [run.rounds for run in group.by_seed().values()]
+    length = min(len(table["round"]) for table in tables)
+    if any(not np.array_equal(table["round"][:length], tables[0]["round"][:length]) for table in tables):
+        return None  # The tables were thinned differently, so their rows are not the same rounds.
+    x = np.array([table[along.column][:length] for table in tables])
+    y = np.array([curve(table, measure, window)[:length] for table in tables])
+    rows = np.flatnonzero(np.isfinite(y).all(axis=0) & ((y > 0).all(axis=0) | (measure.column != "disagreement")))
+    if window:  # The first windows are not full, unless the run is shorter than one.
+        rows = rows[tables[0]["round"][rows] >= min(window, tables[0]["round"][length - 1])]
+    if not len(rows):
+        return None
+    spots = np.concatenate([np.geomspace(1, len(rows), MOST_POINTS // 2), np.linspace(1, len(rows), MOST_POINTS // 2)])
+    rows = rows[np.unique(spots.round().astype(int)) - 1]
+    return Band(x[:, rows].mean(axis=0), y[:, rows].mean(axis=0), margins(y[:, rows]))
+
+
+def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int | None) -> Iterator[ReportFigure]:
+    found = [
+        (setting, {group.method: band for group in setting.groups if (band := _band(group, measure, along, window))})
+        for setting in study.settings[:MOST_PANELS]
+    ]
+    found = [(setting, bands) for setting, bands in found if bands]
+    every_band = [band for _, bands in found for band in bands.values()]
+    if not any(band.x.any() for band in every_band):
+        return
+    title = measure.axis_title(window)
+    panels = Panels(study, [setting.name for setting, _ in found], along.title, title)
+    for axes, (_, bands) in zip(panels.axes, found, strict=True):
+        _draw(panels, axes, bands)
+        _set_scales(panels, axes, list(bands.values()), measure, along, window)
+    panels.add_legend({method for _, bands in found for method in bands})
+    caption = f"{title[0].upper()}{title[1:]}, by {along.title}."
+    if not all(band.x.any() for band in every_band):
+        caption += " A method that sends nothing is a level line at its last value."
+    if any(band.margin.any() for band in every_band):
+        caption += " Bands are 95% intervals over seeds."
+    data = [
+        {
+            **setting.labels,
+            "method": method,
+            along.column: x,
+            title: y,
+            "95% margin": margin if band.margin.any() else None,
+        }
+        for setting, bands in found
+        for method, band in bands.items()
+        for x, y, margin in np.column_stack(band).tolist()
+    ]
+    yield ReportFigure(name, caption + panels_note(len(study.settings)), panels.figure, data)
+
+
+def _draw(panels: Panels, axes: Axes, bands: dict[str, Band]) -> None:
+    for place, (method, (x, y, margin)) in enumerate(bands.items()):
+        style, drawn = panels.style(method), x > 0
+        # Each method's markers start elsewhere, so that lines on top of each other all show.
+        style["markevery"] = (MARKER_SPACING * (place + 0.5) / len(bands), MARKER_SPACING)
+        if drawn.any():
+            axes.plot(x[drawn], y[drawn], **(style | {"markevery": None} if drawn.sum() < 10 else style))
+            axes.fill_between(
+                x[drawn], (y - margin)[drawn], (y + margin)[drawn], color=style["color"], alpha=0.15, lw=0
+            )
+        else:
+            across = np.linspace(0, 1, 50)
+            axes.plot(across, np.full(len(across), y[-1]), transform=axes.get_yaxis_transform(), **style)
+
+
+def _set_scales(
+    panels: Panels, axes: Axes, bands: list[Band], measure: Measure, along: XAxis, window: int | None
+) -> None:
+    """The limits follow the means, since the first rounds' bands are wide enough to hide everything else."""
+    values = np.concatenate([band.y[band.x > 0] if band.x.any() else band.y[-1:] for band in bands])
+    low, high = values.min(), values.max()
+    is_cumulative = measure.kind == "total" and not window
+    suits_log_x = along.column == "model_bytes" or not (is_cumulative or window)
+    if any(band.x.any() for band in bands) and panels.wants_log("x", suits_log_x):
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    if panels.wants_log("y", not is_cumulative and low > 0 and high > 8 * low):
+        set_log_y(axes, low, high)
+        if low > 0:
+            axes.set_ylim(low / 1.2, high * 1.2)
+    elif high > low:
+        axes.set_ylim(low - (high - low) / 15, high + (high - low) / 15)

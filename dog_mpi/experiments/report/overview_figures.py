@@ -1,0 +1,87 @@
+"""Figures with one point for each method in each setting."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from dog_mpi.experiments.report.statistics import Estimate, against_best, estimate, final_estimate
+from dog_mpi.experiments.report.study import Group, Setting, Study, short
+from dog_mpi.experiments.report.style import MOST_PANELS, Panels, ReportFigure, panels_note, set_log_y
+from dog_mpi.results.curves import MEASURES, Measure
+
+Estimator = Callable[[Setting, Group], Estimate | None]
+
+
+def overview_figures(study: Study) -> Iterator[ReportFigure]:
+    axis = next(iter(study.numeric_axes()), None)
+    for name in (study.options.measure or ["loss"]) if len(study.groups) > 1 else []:
+        file = "overview" if name == "loss" else f"overview-{name}"
+        yield from _overview(study, file, axis, MEASURES[name].title, partial(_final, MEASURES[name]))
+    saved = "loss saved against the baseline (%)" if study.options.baseline else "loss saved by talking (%)"
+    yield from _overview(study, "gain", axis, saved, partial(_percent_saved, study))
+    yield from _overview(study, "behind", axis, "loss above centralized (%)", _percent_behind)
+    if "ranks" in study.numeric_axes():
+        yield from _overview(study, "scaling", "ranks", "round loop (s)", _loop_seconds)
+
+
+def _final(measure: Measure, setting: Setting, group: Group) -> Estimate | None:
+    return final_estimate(group, measure)
+
+
+def _percent_saved(study: Study, setting: Setting, group: Group) -> Estimate | None:
+    comparison = against_best(group, study.baselines(setting))
+    return comparison.percent_saved if comparison else None
+
+
+def _percent_behind(setting: Setting, group: Group) -> Estimate | None:
+    comparison = against_best(group, setting.with_role("centralized")) if group.role == "talks" else None
+    return comparison.percent_saved.times(-1) if comparison else None
+
+
+def _loop_seconds(setting: Setting, group: Group) -> Estimate:
+    return estimate(run.summary["seconds"]["loop"] for run in group.runs)
+
+
+def _overview(study: Study, name: str, axis: str | None, title: str, estimator: Estimator) -> Iterator[ReportFigure]:
+    """Along the axis if there is one, and otherwise method by method."""
+    values = {group: value for setting, group in study.groups if (value := estimator(setting, group))}
+    if not values:
+        return
+    lines, is_difference = study.lines_along(axis), title.endswith("(%)")
+    methods = [method for method in study.methods if any(group.method == method for group in values)]
+    if axis:
+        panels = Panels(study, list(lines)[:MOST_PANELS], short(axis), title)
+        panels.add_legend(set(methods))
+    else:
+        panels = Panels(study, list(lines)[:MOST_PANELS], title, "", least_height=0.7 + 0.14 * len(methods))
+    for axes, settings in zip(panels.axes, lines.values(), strict=False):
+        for place, method in enumerate(methods):
+            groups = {one.position(axis) if axis else place: one.all_groups.get(method) for one in settings}
+            found = {position: values[group] for position, group in groups.items() if group in values}
+            means, errors = [one.mean for one in found.values()], [one.margin or 0 for one in found.values()]
+            if axis:
+                axes.errorbar(list(found), means, errors, capsize=2, **panels.style(method))
+            else:
+                axes.errorbar(means, list(found), xerr=errors, capsize=2, **panels.style(method))
+        means = [values[group].mean for setting in settings for group in setting.groups if group in values]
+        is_log = bool(means) and not is_difference and panels.wants_log("y", False)
+        if axis:
+            panels.set_positions(axes, [setting.position(axis) for setting in settings])
+            if is_log:
+                set_log_y(axes, min(means), max(means))
+        else:
+            names = [panels.lettering.for_figure(method, 30) for method in methods]
+            axes.set(yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.5, -0.6))
+            axes.tick_params(labelleft=axes.get_subplotspec().is_first_col())  # type: ignore[union-attr]
+            if is_log and min(means) > 0 and max(means) > 10 * min(means):
+                axes.set_xscale("log")
+            else:
+                axes.locator_params(axis="x", nbins=4)
+        if is_difference:
+            (axes.axhline if axis else axes.axvline)(0, color="#666666", linewidth=0.8)
+    data = [
+        {**setting.labels, "method": group.method, title: values[group].mean, "95% margin": values[group].margin}
+        for setting, group in study.groups
+        if group in values
+    ]
+    caption = f"{title[0].upper()}{title[1:]}, with 95% intervals.{panels_note(len(lines))}"
+    yield ReportFigure(name, caption, panels.figure, data)

@@ -1,0 +1,156 @@
+"""From the folders of runs and sweeps to studies."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from dog_mpi.config.keys import KEYS, Trait, value_of
+from dog_mpi.errors import InputError, listing
+from dog_mpi.experiments.report.samples import contents, loss_of, may_vary_with_seed, setting_of
+from dog_mpi.experiments.report.study import Labels, Study, name_of
+from dog_mpi.experiments.report_options import ReportOptions
+from dog_mpi.experiments.sweep.index import Index, IndexRow, read_index, sweep_folders
+from dog_mpi.results.reading import Result
+
+METHOD_KEYS = [name for name, key in KEYS.items() if Trait.METHOD in key.traits and Trait.FREE not in key.traits]
+
+
+def read_studies(folders: list[Path], options: ReportOptions | None = None) -> list[Study]:
+    """One for each sweep and one for all single runs, split by loss function. `options` win over a sweep's own."""
+    studies: list[Study] = []
+    runs = []
+    for folder in {folder.resolve(): folder for folder in folders}.values():
+        if sweeps := sweep_folders(folder):
+            studies += [study for sweep in sweeps for study in _sweep_studies(sweep)]
+        else:
+            runs.append(Result(folder))
+    studies = [study for study in [*studies, *_studies_of_runs(runs)] if study.settings]
+    if not studies:
+        raise InputError(f"no run in {folders[0]} has finished")
+    for study in studies:
+        study.options = study.options.overridden_by(options or ReportOptions())
+    return studies
+
+
+def _differences(values: list[Labels]) -> list[Labels]:
+    """Of each mapping, the keys on which not all agree."""
+    names = list({name: None for own in values for name in own})
+    varying = [name for name in names if len({repr(own.get(name)) for own in values}) > 1]
+    return [{name: own.get(name, KEYS[name].default if name in KEYS else None) for name in varying} for own in values]
+
+
+def _titled(title: str, loss: Labels) -> str:
+    return f"{title}: {', '.join(f'{name} = {value}' for name, value in loss.items())}" if loss else title
+
+
+def _sweep_studies(folder: Path) -> list[Study]:
+    index = read_index(folder)
+    finished = {place: Result(folder / row.run) for place, row in enumerate(index.runs) if row.status == "done"}
+    # The user asked for a figure along such a key, or for its best value. Pairing still tells its values apart.
+    swept = {*(name for space in index.spaces.values() for name in space), *({"loss.l2"} & set(index.axes))}
+    losses = [{name: value for name, value in loss_of(run).items() if name not in swept} for run in finished.values()]
+    titles = {
+        repr(index.runs[place].labels): _titled(index.title, loss)
+        for place, loss in zip(finished, _differences(list(losses)), strict=True)
+    }
+    studies: dict[str, Study] = {}
+    for place, row in enumerate(index.runs):
+        title = titles.get(repr(row.labels)) or next(iter(titles.values()), index.title)
+        if title not in studies:
+            studies[title] = Study(title, index.report, _tuning_sentences(index))
+        _add_row(studies[title], row, index.compare, finished.get(place))
+    return list(studies.values())
+
+
+def _add_row(study: Study, row: IndexRow, compare: str | None, run: Result | None) -> None:
+    labels = dict(row.labels)
+    method = name_of({compare: labels.pop(compare)}) if compare else row.algorithm
+    group = study.group(labels, method)
+    group.tuned, group.at_edge, group.candidates = row.tuned, row.at_edge, row.candidates or None
+    if run:
+        group.runs.append(run)
+    else:
+        group.failures.append(row.status)
+
+
+def _tuning_sentences(index: Index) -> list[str]:
+    lists: dict[str, list[str]] = {}
+    for method, space in index.spaces.items():
+        for key, values in space.items():
+            texts = (f"{value:g}" if isinstance(value, float) else str(value) for value in values)
+            lists.setdefault(f"{key} is the best of {', '.join(texts)}", []).append(method)
+    sentences = [
+        f"For {listing(methods, 20)}, {text}." if any(methods) else f"{text}." for text, methods in lists.items()
+    ]
+    if index.budget and lists:
+        sentences.append(f"Each method had the same budget of {index.budget} candidates.")
+    ways = dict.fromkeys(row.tuned_on for row in index.runs if row.tuned_on)
+    return sentences + [f"Tuning used {way}." for way in ways]
+
+
+def _studies_of_runs(runs: list[Result]) -> Iterator[Study]:
+    """The order of the runs does not matter."""
+    runs = sorted(runs, key=lambda run: (run.summary["algorithm"], run.summary["step_size"] or 0, run.folder.resolve()))
+    by_loss: dict[str, list[Result]] = {}
+    for run, loss in zip(runs, _differences([loss_of(run) for run in runs]), strict=True):
+        by_loss.setdefault(_titled("", loss), []).append(run)
+    for ending, own in sorted(by_loss.items()):
+        yield _study_of_runs((own[0].folder.resolve().name if len(own) == 1 else f"{len(own)} runs") + ending, own)
+
+
+def _study_of_runs(title: str, runs: list[Result]) -> Study:
+    """What differs in the data makes the settings; what differs in the learning makes the methods."""
+    study = Study(title)
+    settings = _differences(
+        [setting_of(run) | {"data": name} for run, name in zip(runs, _data_names(runs), strict=True)]
+    )
+    methods = [
+        name_of({"algorithm.name": run.config.algorithm.name} | _own_keys(run, own))
+        for run, own in zip(runs, _differences(list(map(_method_keys, runs))), strict=True)
+    ]
+    by_place: dict[str, list[Result]] = {}
+    places = [repr([*labels, run.config.seed]) for run, *labels in zip(runs, settings, methods, strict=True)]
+    for run, place in zip(runs, places, strict=True):
+        by_place.setdefault(place, []).append(run)
+    for run, setting, method, place in zip(runs, settings, methods, places, strict=True):
+        # Equal keys with other results, as after a plugin or a graph's file was edited, are not repeats of one method.
+        is_repeat = all(other is run or math.isclose(other.average_loss, run.average_loss) for other in by_place[place])
+        study.group(setting, method if is_repeat else f"{method} ({run.folder})").runs.append(run)
+    return study
+
+
+def _method_keys(run: Result) -> Labels:
+    entries = [f"algorithm.options.{name}" for name in run.config.algorithm.options]
+    return {name: value_of(run.config, name) for name in [*METHOD_KEYS, *entries] if name != "algorithm.options"}
+
+
+def _own_keys(run: Result, keys: Labels) -> dict[str, object]:
+    """Those that are set, and that its algorithm uses."""
+    unused = ["step.size"] if run.summary["step_size"] is None else []
+    return {name: value for name, value in keys.items() if value is not None and name not in unused}
+
+
+def _data_names(runs: list[Result]) -> list[str]:
+    """Copies of one file share a name, and a file that changed between the runs gets a name for each version."""
+    found = list(zip(runs, contents(runs), strict=True))
+    names = [
+        min(", ".join(other.config.data.paths) for other, theirs in found if theirs == content) or "generated"
+        for _, content in found
+    ]
+    # Runs with the same key should have seen the same content.
+    keys = [
+        repr([name, setting_of(run), may_vary_with_seed(run.config.data) and run.config.seed])
+        for run, name in zip(runs, names, strict=True)
+    ]
+    versions: dict[str, dict[str, int]] = {}
+    for key, (_, content) in sorted(zip(keys, found, strict=True), key=lambda pair: _began(pair[1][0])):
+        own = versions.setdefault(key, {})
+        own.setdefault(repr(content), len(own) + 1)
+    return [
+        f"{name} (version {versions[key][repr(content)]})" if len(versions[key]) > 1 else name
+        for name, key, (_, content) in zip(names, keys, found, strict=True)
+    ]
+
+
+def _began(run: Result) -> str:
+    return run.summary["provenance"]["began"]

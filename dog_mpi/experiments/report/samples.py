@@ -1,0 +1,47 @@
+"""Whether two runs saw the same samples, and scored them by the same loss."""
+
+from dog_mpi import results
+from dog_mpi.config.keys import Trait, significant
+from dog_mpi.config.schema.data import Data
+from dog_mpi.files import read_versioned
+from dog_mpi.results.reading import Result
+
+IDENTITY = "identity.json"
+
+
+def setting_of(run: Result) -> dict[str, object]:
+    """The keys that, with the seed and the data's content, decide a run's samples and how they are scored."""
+    keys = significant(run.config, Trait.SETTING) | {"rounds": run.summary["rounds"]}
+    return {name: value for name, value in keys.items() if name not in ("data.path", "data.test")}
+
+
+def loss_of(run: Result) -> dict[str, object]:
+    return {name: value for name, value in setting_of(run).items() if name.startswith(("loss.", "scoring"))}
+
+
+def identity_of(run: Result) -> dict[str, object]:
+    """The digests that a resume checks."""
+    path = run.folder / IDENTITY
+    return read_versioned(path, results.FORMAT_VERSION) if path.exists() else {}
+
+
+def contents(runs: list[Result]) -> list[object]:
+    """For each run, a digest of its data's content. Those of one call can be compared with each other."""
+    if all("fingerprint" in run.summary["data"] for run in runs):
+        return [run.summary["data"]["fingerprint"] for run in runs]
+    return [identity_of(run).get("data", run.config.data.path) for run in runs]  # Release 0.1.0 stored only this one.
+
+
+def is_content_unknown(run: Result) -> bool:
+    return run.config.data.source == "python" and not run.config.data.replayable
+
+
+def same_samples(first: Result, second: Result) -> bool:
+    ours, theirs = contents([first, second])
+    return first.config.seed == second.config.seed and ours == theirs and setting_of(first) == setting_of(second)
+
+
+def may_vary_with_seed(data: Data) -> bool:
+    if data.source in ("file", "shards"):
+        return data.source == "file" and data.split not in ("round-robin", "column")
+    return True

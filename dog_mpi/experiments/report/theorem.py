@@ -1,0 +1,106 @@
+"""How regret grows with the nodes, the rounds and the drift, for comparison with the paper's theorem."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.experiments.report.statistics import final_values, fit_lines, margins
+from dog_mpi.experiments.report.study import Study, short
+from dog_mpi.experiments.report.style import MOST_PANELS, Panels, ReportFigure, set_log_y
+from dog_mpi.experiments.report.table import Row, Table
+from dog_mpi.results.curves import MEASURES
+
+PATH_LENGTH = "data.path_length"
+FEWEST_POINTS = 3
+# For a sweep's axis, the name of the figure and table, and the regret that they show.
+FITS = {
+    "nodes": ("theorem", MEASURES["static-regret"]),
+    "rounds": ("growth", MEASURES["static-regret"]),
+    PATH_LENGTH: ("drift", MEASURES["true-path-regret"]),
+}
+
+
+class RegretLine(NamedTuple):
+    """One method along an axis."""
+
+    setting: str
+    method: str
+    x: Array
+    samples: Array
+    regrets: Array  # (seeds, points)
+
+    @property
+    def names(self) -> Row:
+        return {"setting": self.setting or None, "method": self.method}
+
+
+def regret_lines(study: Study, axis: str) -> Iterator[RegretLine]:
+    if axis not in study.numeric_axes():
+        return
+    for name, settings in study.lines_along(axis).items():
+        for method in study.methods:
+            found = {one.position(axis): group for one in settings for group in one.groups if group.method == method}
+            values = [final_values(group, FITS[axis][1]) or [] for group in found.values()]
+            if len(found) >= FEWEST_POINTS and len({len(own) for own in values}) == 1 and values[0]:
+                samples = np.array([group.runs[0].summary["samples"] for group in found.values()], dtype=float)
+                yield RegretLine(name, method, np.array(list(found), dtype=float), samples, np.array(values).T)
+
+
+def theorem_tables(study: Study) -> list[Table]:
+    tables = [
+        Table(
+            "theorem",
+            "The fit of (static regret / nT)^2 = a + b / n, made for each seed.",
+            list(map(_shape, regret_lines(study, "nodes"))),
+        ),
+        Table(
+            "growth",
+            "The exponent p in static regret ~ T^p, fitted for each seed.",
+            [_exponent(line, line.x) for line in regret_lines(study, "rounds")],
+        ),
+        Table(
+            "drift",
+            "The exponent p in true-path regret ~ (M + 1)^p, fitted for each seed.",
+            [_exponent(line, line.x + 1) for line in regret_lines(study, PATH_LENGTH)],
+        ),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _shape(line: RegretLine) -> Row:
+    a, b, explained = fit_lines(1 / line.x, (line.regrets / line.samples) ** 2)
+    negative = int((line.regrets.mean(axis=0) < 0).sum())
+    return {**line.names, "a": a, "b": b, "R^2": explained, "points with negative regret": negative}
+
+
+def _exponent(line: RegretLine, x: Array) -> Row:
+    if not (line.regrets > 0).all():
+        return {**line.names, "exponent": None, "remark": "some regret is negative"}
+    _, power, explained = fit_lines(np.log(x), np.log(line.regrets))
+    return {**line.names, "exponent": power, "remark": None, "R^2": explained}
+
+
+def theorem_figures(study: Study) -> Iterator[ReportFigure]:
+    for axis, (name, measure) in FITS.items():
+        if not (lines := list(regret_lines(study, axis))):
+            continue
+        titles = list(dict.fromkeys(line.setting for line in lines))[:MOST_PANELS]
+        y_title = measure.title + " for each sample" * (axis == "nodes")
+        panels, data = Panels(study, titles, short(axis), y_title), list[dict[str, object]]()
+        for axes, title in zip(panels.axes, titles, strict=True):
+            means = []
+            for line in (line for line in lines if line.setting == title):
+                y = line.regrets / line.samples if axis == "nodes" else line.regrets
+                axes.errorbar(line.x, y.mean(axis=0), margins(y), capsize=2, **panels.style(line.method))
+                panels.set_positions(axes, line.x.tolist())
+                means += y.mean(axis=0).tolist()
+                points = np.column_stack([line.x, y.mean(axis=0), margins(y)]).tolist()
+                data += [{**line.names, axis: x, y_title: mean, "95% margin": margin} for x, mean, margin in points]
+            if panels.wants_log("y", min(means) > 0):
+                set_log_y(axes, min(means), max(means))
+        panels.add_legend({line.method for line in lines})
+        yield ReportFigure(
+            name, f"{y_title.capitalize()} against {short(axis)}, with 95% intervals.", panels.figure, data
+        )

@@ -1,0 +1,75 @@
+"""What tells one run of a sweep from another, and the name of its folder."""
+
+import importlib
+import inspect
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from dog_mpi import results
+from dog_mpi.config import Config
+from dog_mpi.config.keys import KEYS, Trait, significant
+from dog_mpi.config.schema import as_list
+from dog_mpi.data.cache import file_checksum
+from dog_mpi.data.shards import MANIFEST
+from dog_mpi.files import digest
+from dog_mpi.kernels import KERNELS
+from dog_mpi.plugins import IN_MEMORY, code_checksum, is_plugin
+from dog_mpi.version import __version__
+
+FIRST_FORMAT_RELEASE = "0.1.0"  # Its runs have the results that this release would give them.
+KNOWN_BY_CONTENT = ("data.path", "data.test")
+LONGEST_WORD = 32
+LONGEST_DESCRIPTION = 150  # In bytes, of the 255 that a name may have.
+
+
+class InputChecksums:
+    """The checksums of the files and the code that a config names."""
+
+    def __init__(self, config: Config) -> None:
+        data = config.data
+        paths = [str(Path(data.paths[0]) / MANIFEST)] if data.source == "shards" else data.paths
+        paths = [path for path in [*paths, *as_list(data.test)] if "{node" not in path]
+        self._plugins = list(filter(is_plugin, [data.stream or "", config.loss.name, config.algorithm.name]))
+        self._files = list(map(file_checksum, [*paths, *as_list(config.topology.path)]))
+        self._others = [*map(code_checksum, self._plugins), *map(file_checksum, as_list(config.regret.comparator))]
+        if config.start_from:
+            summaries = [Path(config.start_from) / name for name in (results.SUMMARY, results.STOPPED)]
+            self._others += [file_checksum(str(path)) for path in summaries if path.exists()]
+        self.of_node_files: list[float] = []  # Masked sums, which the ranks add once they have opened their files.
+
+    def digest_of(self, config: Config) -> str:
+        """Equal for configs that give the same result on the same seed."""
+        keys = significant(config, Trait.RESULT)
+        keys = {name: value for name, value in keys.items() if name not in (*KNOWN_BY_CONTENT, "seed")}
+        counts = [len(config.data.paths), len(as_list(config.data.test))]
+        return digest([keys, counts, self._files, self._others, self.of_node_files, KERNELS, __version__])
+
+    def first_format_digest(self, config: Config, ranks: int, repeat: int, timed: bool) -> str | None:
+        """The run's name in a sweep of format 1; None if such a sweep could not have made it."""
+        uses_later_keys = any(not KEYS[name].is_first for name in significant(config, Trait.RESULT))
+        if uses_later_keys or any(name.startswith(IN_MEMORY) for name in self._plugins):
+            return None
+        keys: dict[str, object] = {}
+        sections: dict[str, dict[str, object]] = {}
+        for name, key in KEYS.items():
+            section, _, word = name.rpartition(".")
+            if key.is_first and section != "checkpoint":
+                (sections.setdefault(section, {}) if section else keys)[word] = key.value_in(config)
+        inputs = [*self._files, *(file_checksum(_source_file(name)) for name in self._plugins), *self.of_node_files]
+        return digest([keys | sections, inputs, ranks, repeat, timed, KERNELS, FIRST_FORMAT_RELEASE])
+
+
+def _source_file(plugin: str) -> str:
+    source = plugin.rpartition(":")[0]
+    return source if source.endswith(".py") else inspect.getfile(importlib.import_module(source))
+
+
+def describe_point(values: Mapping[str, object]) -> str:
+    """Such as `beta-0.1_dog_step-0.3`. It holds nothing that a shell or a file system would take for more than text."""
+    words = []
+    for key, value in values.items():
+        name = "step" if key == "step.size" else key.rpartition(".")[2]
+        text = value.rpartition(":")[2].rpartition("/")[2] if isinstance(value, str) else f"{name}-{value}"
+        words.append(re.sub(r"[^\w.]+", "-", text).strip("-._")[:LONGEST_WORD])
+    return "_".join(filter(None, words)).encode()[:LONGEST_DESCRIPTION].decode(errors="ignore")

@@ -1,0 +1,104 @@
+"""One group of ranks, which makes a sweep's runs one after another. A run that fails does not end the sweep."""
+
+import shutil
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dog_mpi import results
+from dog_mpi.comm.startup import Comm
+from dog_mpi.comm.team import Team
+from dog_mpi.engine.job import Job
+from dog_mpi.engine.stopping import Signals
+from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
+from dog_mpi.experiments.sweep.store import FAILURE, Status, Store, Task
+from dog_mpi.files import writing
+
+WITHHELD = "the reason may quote a private row, so it is not stored; run this config alone to see it"
+AGREEMENT_SECONDS = 5.0
+# MPI may still write to the buffers of an exchange that an exception cut short. Its traceback keeps them alive.
+_unfinished_exchanges: list[Exception] = []
+
+
+@dataclass
+class RankGroup:
+    comm: Comm  # Each run gets a Team of its own on this, so that its ledger starts at zero.
+    team: Team
+    store: Store
+    shares_machine: bool
+    signals: Signals
+    on_stall: Callable[[str], None] | None
+
+    def carry_out(self, task: Task) -> bool:
+        """Returns False if the run stopped early."""
+        folder, names = self.store.work_folder(task), (results.SUMMARY, FAILURE, results.CONFIG)
+        has = self.team.from_root(lambda: {name for name in names if (folder / name).exists()})
+        try:
+            has_ended = bool(has & {results.SUMMARY, FAILURE})  # The last job was killed just before keeping it.
+            if not has_ended and not self._finish(task, is_begun=bool(has)):
+                return False
+        except StoppedError:
+            return False
+        except Exception as error:
+            if self._record(task, error) != "diverged":
+                return True
+        self.team.on_root(writing("the sweep's folder")(lambda: self.store.keep(task)))
+        return True
+
+    def _finish(self, task: Task, is_begun: bool) -> bool:
+        if is_begun and not task.exclusive:
+            try:
+                return self._run(task, resume=True)
+            except InputError as error:  # As for a stream that cannot resume. Asking again would be refused for ever.
+                if not self._is_shared(error):
+                    raise
+                self.team.on_root(writing("the sweep's folder")(lambda: self.store.set_aside(task)))
+        return all(self._run(task, resume=False) for _ in range(task.warmup + 1))
+
+    def _run(self, task: Task, resume: bool) -> bool:
+        folder = self.store.work_folder(task)
+        if not resume:
+            self.team.on_root(lambda: shutil.rmtree(folder, ignore_errors=True))
+        with Team(self.comm, shares_machine=self.shares_machine) as team:
+            return Job(team, lambda: task.config, folder, resume, False, self.on_stall, self.signals).execute().finished
+
+    def _is_shared(self, error: Exception) -> bool:
+        """Whether all ranks of the group are known to have raised it together."""
+        return self.team.size == 1 or getattr(error, "speaker", None) is not None
+
+    def _record(self, task: Task, error: Exception) -> Status:
+        status, message = _explained(error, task.config.data.is_private)
+        if not self._is_shared(error):
+            status = "failed"
+            if not self._all_ranks_failed():
+                self.store.record_failure(task, status, message, aborting=True)
+                error.add_note("Run the sweep again: it will pass over this run, and make the others.")
+                raise error
+            _unfinished_exchanges.append(error)
+        is_speaker = self.team.rank == (getattr(error, "speaker", None) or 0)
+        self.team.largest(0)  # Rank 0 may still be clearing the run's folder.
+        record = writing("the sweep's folder")(partial(self.store.record_failure, task, status, message))
+        self.team.on_all(record if is_speaker else lambda: None)
+        return status
+
+    def _all_ranks_failed(self) -> bool:
+        """A plugin's bug usually strikes every rank. If it spares one, that rank waits in MPI, and cannot be told."""
+        votes = np.array([-1], dtype=np.int64)
+        request, deadline = self.team.begin_largest(votes), time.monotonic() + AGREEMENT_SECONDS
+        while not (has_met := request.Test()) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return has_met and votes[0] < 0
+
+
+def _explained(error: Exception, is_private: bool) -> tuple[Status, str]:
+    if isinstance(error, DivergedError):
+        return "diverged", str(error)
+    if isinstance(error, JobError):
+        return "refused" if isinstance(error, InputError) else "failed", WITHHELD if is_private else str(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{type(error).__name__} in {frame.filename}, line {frame.lineno}"
+    return "failed", f"{where}: {WITHHELD if is_private else error}"

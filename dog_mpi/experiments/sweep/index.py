@@ -1,0 +1,73 @@
+"""sweep.json: which run belongs to which point of a sweep."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from dog_mpi.errors import InputError, JobError
+from dog_mpi.experiments.report_options import ReportOptions
+from dog_mpi.experiments.sweep.store import FORMAT_VERSION, INDEX, Label, Status
+from dog_mpi.files import read_versioned
+from dog_mpi.units import counted
+
+RESULTS, TUNING = "results.csv", "tuning.csv"
+
+
+class IndexRow(Struct, kw_only=True):
+    """One reported run. The fields with defaults came with format 2."""
+
+    labels: dict[str, Label | bool]
+    algorithm: str
+    seed: int
+    repeat: int
+    status: Status
+    message: str | None
+    step_size: float | None
+    step_at_edge: bool | None
+    tuned_on: str | None
+    run: str  # Its folder, relative to the index.
+    ranks: int | None = None
+    tuned: dict[str, Any] = {}  # The best value of each tuned key.
+    at_edge: list[str] = []  # The keys whose best value is the first or last of their list.
+    candidates: int | None = None  # How many were tried.
+
+
+class Index(Struct, kw_only=True):
+    format_version: int
+    title: str
+    axes: list[str]
+    compare: str | None
+    steps: list[Any]
+    name: str | None = None  # Of the sweep's file.
+    spaces: dict[str, dict[str, list[Any]]] = {}  # For each method, the tuned keys and their values.
+    budget: int | None = None
+    report: ReportOptions = field(default_factory=ReportOptions)
+    files: list[str] = []  # The tables that the sweep wrote beside this file.
+    runs: list[IndexRow]
+
+
+def read_index(folder: Path) -> Index:
+    try:
+        index = msgspec.convert(read_versioned(folder / INDEX, FORMAT_VERSION), Index)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{folder / INDEX} is not a sweep's index: {error}") from None
+    if index.format_version == 1:
+        index.files = [RESULTS, *[TUNING] * bool(index.steps)]
+        index.spaces = {"": {"step.size": index.steps}} if index.steps else {}
+        for row in index.runs:
+            row.at_edge = ["step.size"] * bool(row.step_at_edge)
+    return index
+
+
+def sweep_folders(folder: Path) -> list[Path]:
+    """The folder itself if it holds a sweep, or else those of the sweeps that one job made in it."""
+    return [folder] if (folder / INDEX).exists() else sorted(path.parent for path in folder.glob(f"*/{INDEX}"))
+
+
+def check_outcomes(rows: list[IndexRow]) -> None:
+    """Divergence is a result, but a run that failed or was refused is an error."""
+    for status, error in (("failed", JobError), ("refused", InputError)):
+        if found := [row for row in rows if row.status == status]:
+            raise error(f"{counted(len(found), 'run')} {status}, such as {found[0].labels}: {found[0].message}")

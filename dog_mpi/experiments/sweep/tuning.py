@@ -1,0 +1,129 @@
+"""The values that a sweep tunes over, and the order in which it tries them."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from typing import Annotated, NamedTuple
+
+import msgspec
+from msgspec import Meta, Struct
+
+from dog_mpi.config.keys import KEYS, entry_key, untyped
+from dog_mpi.config.load import Settings, settings_of, spelled
+from dog_mpi.config.schema import Count, Whole
+from dog_mpi.errors import InputError
+
+MAX_RUNS = 1_000_000
+FIRST_TUNING_SEED = 1000
+STEP = "step.size"
+Seeds = Annotated[int, Meta(ge=1, le=MAX_RUNS)] | Annotated[list[Whole], Meta(min_length=1)]
+Space = dict[str, list[object]]  # Config keys, and the values to try.
+Candidate = tuple[int, ...]  # For each key of a space, the position of a value in its list.
+
+
+class TuningLimits(Struct):
+    seeds: Seeds = 2
+    rounds: Count | None = None  # A prefix; by default the whole run.
+    budget: Count | None = None  # The most candidates that a method may try; by default all.
+
+
+class Tuning(NamedTuple):
+    shared: Space
+    by_method: dict[str, Space]
+    seeds: list[int]
+    rounds: int | None
+    budget: int | None
+
+    def space(self, method: object) -> Space:
+        return self.shared | self.by_method.get(str(method), {})
+
+
+class Search(NamedTuple):
+    losses: dict[Candidate, float]
+    waiting: list[Candidate]  # Their losses are needed before the search can go on.
+
+    @property
+    def best(self) -> Candidate:
+        """Of equal losses, as when all diverged, the smallest values win."""
+        return min(sorted(self.losses), key=self.losses.__getitem__)
+
+
+def seed_list(seeds: int | list[int], first: int) -> list[int]:
+    return list(range(first, first + seeds)) if isinstance(seeds, int) else list(dict.fromkeys(seeds))
+
+
+def read_tuning(content: Mapping[str, object], reported_seeds: list[int]) -> Tuning:
+    """From the `tune` section of a sweep's file."""
+    keys = dict(content)
+    given = {name: untyped(keys.pop(name)) for name in TuningLimits.__struct_fields__ if name in keys}
+    limits = msgspec.convert(given, TuningLimits)
+    methods = keys.pop("methods", None) or {}
+    if not isinstance(methods, Mapping):
+        raise InputError("tune.methods must give, for a method's name, the keys to tune for it")
+    seeds = seed_list(limits.seeds, max(FIRST_TUNING_SEED, max(reported_seeds) + 1))
+    by_method = {str(method): _space(own) for method, own in methods.items()}
+    tuning = Tuning(_space(keys), by_method, seeds, limits.rounds, limits.budget)
+    if (tuning.shared or by_method) and set(seeds) & set(reported_seeds):
+        raise InputError("tune.seeds must differ from the seeds that are reported")
+    return tuning
+
+
+def _space(content: object, prefix: str = "") -> Space:
+    if not isinstance(content, Mapping):
+        raise InputError(f"tune: expected config keys with [lists] of values, not {content!r}")
+    space: Space = {}
+    for written, values in content.items():
+        name = STEP if prefix + written == "steps" else spelled(prefix + written)
+        if isinstance(values, Mapping):
+            space |= _space(values, f"{name}.")
+            continue
+        if not isinstance(values, list | tuple) or not (name in KEYS or entry_key(name)):
+            raise InputError(f"tune: expected a config key with a [list] of values, not {name}: {values!r}")
+        if name in ("seed", "nodes", "rounds"):
+            raise InputError(f"tune: {name} decides the samples, so it cannot be tuned")
+        typed = list({repr(one): one for one in (settings_of({name: value})[name] for value in values)}.values())
+        if typed:
+            space[name] = sorted(typed) if _are_numbers(typed) else typed
+    return space
+
+
+def _are_numbers(values: list[object]) -> bool:
+    return all(type(value) in (int, float) for value in values)
+
+
+def size(space: Space) -> int:
+    return math.prod(map(len, space.values())) if space else 0
+
+
+def settings_at(space: Space, candidate: Candidate) -> Settings:
+    return {name: values[position] for (name, values), position in zip(space.items(), candidate, strict=True)}
+
+
+def keys_at_edge(space: Space, candidate: Candidate) -> list[str]:
+    """The numbers for which a better value may lie beyond the list."""
+    return [
+        name
+        for (name, values), position in zip(space.items(), candidate, strict=True)
+        if _are_numbers(values) and position in (0, len(values) - 1)
+    ]
+
+
+def search(space: Space, budget: int | None, loss_of: Callable[[Candidate], float | None]) -> Search:
+    """Goes as far as the losses are known; `loss_of` gives None for the others.
+
+    All candidates are tried if the budget allows. Otherwise the search starts in the middle of the lists, and keeps
+    trying the candidates nearest to the best so far. It depends only on the losses, so a later job can retrace it.
+    """
+    untried = list(itertools.product(*(range(len(values)) for values in space.values()))) if space else []
+    allowed, losses = min(budget or len(untried), len(untried)), dict[Candidate, float]()
+    while left := allowed - len(losses):
+        if left < len(untried):
+            centre = Search(losses, []).best if losses else tuple(len(values) // 2 for values in space.values())
+            untried.sort(key=lambda candidate: (math.dist(candidate, centre), candidate))
+            left = min(left, 2 * len(space) + (not losses))
+        batch, untried = untried[:left], untried[left:]
+        found = {candidate: loss for candidate in batch if (loss := loss_of(candidate)) is not None}
+        losses |= found
+        if len(found) < len(batch):
+            return Search(losses, [candidate for candidate in batch if candidate not in found])
+    return Search(losses, [])

@@ -1,0 +1,213 @@
+"""Classes, functions, graphs and tables that stand in a config where the name of a file would."""
+
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from dog_mpi.comm import startup
+from dog_mpi.config.keys import SECTIONS
+from dog_mpi.errors import InputError
+from dog_mpi.files import replacing, writing
+from dog_mpi.plugins import register
+
+if TYPE_CHECKING:
+    from dog_mpi.comm.team import Team
+
+Keys = dict[str, object]
+
+
+@contextmanager
+def joined(comm: startup.Comm | None) -> Iterator["Team"]:
+    """The team for one call from Python, with one BLAS thread on each rank unless the user chose otherwise."""
+    comm = startup.world() if comm is None else comm
+    from dog_mpi.comm.team import Team
+
+    with threadpool_limits(None if startup.user_chose_threads() else 1), Team(comm) as team:
+        yield team
+
+
+@contextmanager
+def files_for_objects(team: "Team", out: Path | None) -> Iterator["ObjectFiles"]:
+    """Every rank enters it. The tables' files are gone when it ends."""
+    files = ObjectFiles(team, out, *team.broadcast((f"dog_mpi-{os.urandom(8).hex()}", tempfile.gettempdir())))
+    try:
+        yield files
+    finally:
+        files.remove_tables()
+
+
+class ObjectFiles:
+    """Gives each object a name or a file, so that it takes the same way through the readers as a user's file.
+
+    Only the folders' names cross MPI. A node's own table is written by the rank that hosts the node, on its own host.
+    A table for all nodes is written by rank 0, beside the results, since all ranks must see its shards.
+    """
+
+    def __init__(self, team: "Team", out: Path | None, name: str, temporary: str) -> None:
+        self._team, self._results = team, (out or Path("runs")).absolute()
+        self._private = Path(temporary) / name
+        self._shared = next(filter(Path.is_dir, self._results.parents)) / f".{name}"
+        self._own_files: list[Path] = []
+        self._tables = 0
+
+    def replace_objects(self, keys: Mapping[str, object]) -> tuple[Keys, Keys]:
+        """The keys with names in place of objects, and the defaults that the objects imply."""
+        flat, named, implied = _flattened(keys), Keys(), Keys()
+        for key, value in flat.items():
+            if _is_instance(value, "networkx", "Graph") and key in ("topology", "topology.path"):
+                named |= {"topology.name": "file", "topology.path": self._graph_file(value)}
+                implied |= {"nodes": len(value), "topology.weights": "metropolis"}
+            elif key in ("data", "data.path", "data.test") and _holds_tables(value):
+                path, described = self._table_files(value)
+                named["data.path" if key == "data" else key] = path
+                implied |= {} if key == "data.test" else described
+                if "{node}" not in path:
+                    named.setdefault("data.cache", flat.get("data.cache") or str(self._shared))
+                elif flat.get("nodes", len(value)) == len(value):
+                    named["nodes"] = len(value)
+                else:
+                    raise InputError(f"{key} has a table for each of {len(value)} nodes, but nodes={flat['nodes']}")
+            elif callable(value) and key in ("algorithm", "algorithm.name", "loss", "loss.name", "data", "data.stream"):
+                named["data.stream" if key == "data" else key] = register(value)
+            else:
+                named.setdefault(key, value)
+        return named, implied
+
+    def remove_tables(self) -> None:
+        for path in self._own_files:
+            path.unlink(missing_ok=True)
+        with suppress(OSError):  # Another rank on this host may be the last to leave.
+            self._private.rmdir()
+        if self._team.is_root:
+            shutil.rmtree(self._shared, ignore_errors=True)
+
+    @writing("the graph")
+    def _graph_file(self, graph: Any) -> str:
+        """It stays with the results, so that the stored config repeats the run."""
+        import networkx
+
+        plain = networkx.DiGraph() if graph.is_directed() else networkx.Graph()
+        plain.add_nodes_from(map(str, graph))
+        if len(plain) < len(graph):
+            raise InputError("two of the graph's nodes have the same name as text")
+        for sender, receiver, weight in graph.edges(data="weight"):
+            plain.add_edge(str(sender), str(receiver), **({} if weight is None else {"weight": float(weight)}))
+        text = "\n".join(networkx.generate_graphml(plain))
+        path = self._results / "graphs" / f"{hashlib.sha256(text.encode()).hexdigest()[:20]}.graphml"
+        if self._team.is_root:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as file:
+                file.write(text)
+        return str(path)
+
+    @writing("a table's temporary file")
+    def _table_files(self, value: Any) -> tuple[str, Keys]:
+        """The path or the pattern, and the keys that describe the table."""
+        team, self._tables = self._team, self._tables + 1
+        if _is_table(value):
+            if not team.is_root:
+                return "", {}
+            self._shared.mkdir(mode=0o700, exist_ok=True)
+            path, described = _write_table(value, self._shared / f"table-{self._tables}")
+            return str(path), described
+        self._private.mkdir(mode=0o700, parents=True, exist_ok=True)
+        suffix, described = "", Keys()
+        for node in np.array_split(np.arange(len(value)), team.size)[team.rank].tolist():
+            if not _is_table(value[node]):
+                raise InputError(f"rank {team.rank} hosts node {node}, but was given no table for it")
+            stem = self._private / f"table-{self._tables}-node-{node}"
+            self._own_files += [stem.with_suffix(one) for one in (".parquet", ".npz", ".npy", ".libsvm")]
+            path, described = _write_table(value[node], stem)
+            suffix = path.suffix
+        return str(self._private / f"table-{self._tables}-node-{{node}}{suffix}"), described
+
+
+def _flattened(keys: Mapping[str, object]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in keys.items():
+        found = {key: value}
+        if key in SECTIONS and isinstance(value, Mapping):
+            found = {f"{key}.{name}": own for name, own in value.items()}
+        if twice := found.keys() & flat.keys():
+            raise InputError(f"the key {min(twice)} stands twice")
+        flat |= found
+    return flat
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    """Without importing the module: nobody can hold its objects unless it is loaded."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def _is_matrix(value: object) -> bool:
+    return len(getattr(value, "shape", ())) == 2
+
+
+def _is_pair(value: object) -> bool:
+    """Features and labels, as in (X, y)."""
+    if not (isinstance(value, list | tuple) and len(value) == 2 and _is_matrix(value[0])):
+        return False
+    return value[1] is not None and not _is_table(value[1])
+
+
+def _is_table(value: object) -> bool:
+    return _is_matrix(value) or _is_pair(value)
+
+
+def _holds_tables(value: object) -> bool:
+    return _is_table(value) or (isinstance(value, list | tuple) and any(map(_is_table, value)))
+
+
+def _write_table(table: Any, stem: Path) -> tuple[Path, Keys]:
+    features, labels = table if _is_pair(table) else (table, None)
+    if labels is not None and np.shape(labels) != features.shape[:1]:
+        raise InputError(f"there are {features.shape[0]} rows of features, but labels of shape {np.shape(labels)}")
+    try:
+        if _is_instance(features, "pandas", "DataFrame"):
+            return _write_frame(features, labels, stem.with_suffix(".parquet"))
+        return _write_array(features, labels, stem), {"data.features": features.shape[1]} if hasattr(
+            features, "tocsr"
+        ) else {}
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise InputError(f"cannot use the table: {'; '.join(map(str, error.args))}") from error
+
+
+def _write_frame(frame: Any, labels: Sequence[object] | None, path: Path) -> tuple[Path, Keys]:
+    if _is_instance(frame.index, "pandas", "DatetimeIndex") and frame.index.name not in (None, *frame.columns):
+        frame = frame.reset_index()  # So that data.time can name it.
+    frame, label = frame.rename(columns=str), None
+    if labels is not None:
+        label = str(getattr(labels, "name", None) or "y")
+        if label in frame:
+            raise ValueError(f"the features hold the label's column, {label!r}")
+        frame = frame.assign(**{label: np.asarray(labels)})
+    frame.to_parquet(path, index=False)
+    return path, {"data.label": label} if label else {}
+
+
+def _write_array(features: Any, labels: Sequence[object] | None, stem: Path) -> Path:
+    if hasattr(features, "tocsr"):
+        from sklearn.datasets import dump_svmlight_file
+
+        if labels is None:
+            raise ValueError("a sparse matrix needs its labels beside it, as in (X, y)")
+        dump_svmlight_file(
+            features, np.asarray(labels, dtype=float), str(stem.with_suffix(".libsvm")), zero_based=False
+        )
+        return stem.with_suffix(".libsvm")
+    if labels is None:
+        np.save(stem.with_suffix(".npy"), np.asarray(features, dtype=float))
+        return stem.with_suffix(".npy")
+    column = np.asarray(labels)
+    column = column.astype(str) if column.dtype == object else column  # Objects would need a pickle.
+    np.savez(stem.with_suffix(".npz"), X=np.asarray(features, dtype=float), y=column)
+    return stem.with_suffix(".npz")

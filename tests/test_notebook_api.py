@@ -1,0 +1,146 @@
+"""Objects in place of files, DataFrames and plots."""
+
+import runpy
+import sys
+import tempfile
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import oracle
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from scipy import sparse
+
+import dog_mpi
+from launch import ROOT, mpirun
+
+X, Y = oracle.table()
+RING = [oracle.metropolis(nx.cycle_graph(4))]
+FRAME = pd.DataFrame(X, columns=list("abc")).assign(sick=np.where(Y > 0, 1, 0))
+
+
+@pytest.fixture(autouse=True)
+def own_temporary_folder(tmp_path, monkeypatch):
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+
+
+def files_holding(value):
+    marks = np.float64(value).tobytes(), repr(float(value)).encode()
+    return [path for path in Path().rglob("*") if path.is_file() and any(one in path.read_bytes() for one in marks)]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"data": FRAME, "nodes": 4},
+        {"data": (X, Y), "nodes": 4},
+        {"data": (FRAME[list("abc")], FRAME.sick), "nodes": 4},
+        {"data": np.column_stack([X, Y]), "data.label": -1, "nodes": 4},
+        {"data": {"path": [FRAME[node::4] for node in range(4)], "label": "sick"}},
+        {"data.path": [(X[node::4], Y[node::4]) for node in range(4)]},
+    ],
+)
+def test_tables_give_the_oracles_models_and_leave_no_row_behind(keys):
+    result = dog_mpi.run(keys, out="out", progress=False)
+    np.testing.assert_allclose(result.models, oracle.learn(oracle.dealt(X, Y, nodes=4), RING)[1][-1], atol=1e-12)
+    assert not files_holding(X[5, 1]) and not list(Path("tmp").iterdir())
+
+
+def test_a_sparse_matrix_is_its_dense_one():
+    dense = np.column_stack([X * (X > 0), np.zeros(len(X))])
+    first, second = (
+        dog_mpi.run({"data.standardize": False}, data=(one, Y), nodes=2, progress=False)
+        for one in (dense, sparse.csr_array(dense))
+    )
+    np.testing.assert_allclose(first.models, second.models, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"data": (X, Y[1:])}, "rows of features"),
+        ({"data": [FRAME, FRAME], "nodes": 3}, "2 nodes, but nodes=3"),
+        ({"data": [FRAME, None]}, "no table for it"),
+        ({"data": [FRAME, FRAME.assign(a=[X[5, 1], "word"] * 30)]}, "cannot use the table"),
+        ({"data": [FRAME, FRAME.drop(columns="b")]}, "node 1"),
+    ],
+)
+def test_a_wrong_table_is_explained_and_leaves_no_row_behind(keys, message):
+    with pytest.raises(dog_mpi.InputError, match=message):
+        dog_mpi.run(progress=False, **keys)
+    assert not files_holding(X[5, 1])
+
+
+def test_classes_functions_and_graphs_are_what_their_files_give(run):
+    names = {"algorithm": "algorithm.py:Momentum", "loss": "loss.py:SquaredHinge", "data.stream": "stream.py:drifting"}
+    paths = {key: f"{ROOT}/examples/{name}" for key, name in names.items()}
+    objects = {key: runpy.run_path(path.rpartition(":")[0])[path.rpartition(":")[2]] for key, path in paths.items()}
+    common = {"rounds": 20, "step.size": 0.03}
+    from_files = run(nodes=5, topology="star", **paths, **common)
+    from_objects = dog_mpi.run(common | objects, topology=nx.star_graph(4), progress=False)
+    np.testing.assert_array_equal(from_objects.models, from_files.models)
+
+
+def test_a_graphs_weights_count_only_when_asked_for():
+    graph = nx.Graph([("a", "b", {"weight": 0.25}), ("b", "c", {"weight": 0.125})])
+    weights = np.array([[0.75, 0.25, 0], [0.25, 0.625, 0.125], [0, 0.125, 0.875]])
+    for words, matrix in (((), oracle.metropolis(nx.path_graph(3))), (("topology.weights=file",), weights)):
+        result = dog_mpi.run({"rounds": 9}, *words, topology=graph, progress=False)
+        np.testing.assert_allclose(result.models, oracle.learn(oracle.synthetic(3, 9), [matrix])[1][-1], atol=1e-12)
+    again = dog_mpi.run(result.folder / "config.yaml", progress=False)
+    np.testing.assert_array_equal(again.models, result.models)
+
+
+def test_a_run_on_a_frame_resumes_when_given_it_again():
+    words = "output.block_rounds=3", "checkpoint.wall_seconds=1e-9"
+    assert dog_mpi.run(None, *words, data=FRAME, nodes=4, out="out", progress=False).summary["status"] == "stopped"
+    result = dog_mpi.resume("out", "checkpoint.wall_seconds=null", data=FRAME, progress=False)
+    assert result.summary["timing"]["from_round"] > 1 and not files_holding(X[5, 1])
+    np.testing.assert_allclose(result.models, oracle.learn(oracle.dealt(X, Y, nodes=4), RING)[1][-1], atol=1e-12)
+
+
+@pytest.mark.launcher
+def test_each_rank_brings_only_its_own_frames(write):
+    script = """
+import oracle, pandas as pd, dog_mpi
+from mpi4py import MPI
+X, Y = oracle.table()
+own = range(2 * MPI.COMM_WORLD.rank, 2 * MPI.COMM_WORLD.rank + 2)
+frames = [pd.DataFrame(X[node::4]).assign(y=Y[node::4]) if node in own else None for node in range(4)]
+dog_mpi.run(data=frames, out="private")
+dog_mpi.run(data=(X, Y) if 0 in own else None, nodes=4, out="dealt")
+"""
+    mpirun(2, sys.executable, write("script.py", script), env={"TMPDIR": str(Path("tmp").absolute())})
+    expected = oracle.learn(oracle.dealt(X, Y, nodes=4), RING)[1][-1]
+    for folder in ("private", "dealt"):
+        np.testing.assert_allclose(dog_mpi.load(folder).models, expected, atol=1e-12)
+    assert not files_holding(X[2, 1]) and not list(Path("tmp").glob("dog_mpi*"))
+
+
+def test_frames_and_plots(run):
+    result = run("nodes=3", "rounds=40")
+    pd.testing.assert_frame_equal(result.frame("nodes"), pd.read_csv(result.folder / "nodes.csv"))
+    assert isinstance(result.rounds, dict)
+    axes = Figure().add_subplot()
+    assert result.plot(ax=axes, window=5, x="bytes") is axes
+    result.plot("regret", ax=axes, label="mine")
+    rolling, regret = axes.lines
+    np.testing.assert_allclose(rolling.get_ydata(), result.frame().loss.rolling(5, min_periods=1).mean())
+    assert rolling.get_xdata()[-1] == 40 * 6 * 80 and regret.get_label() == "mine"
+    assert regret.get_ydata()[-1] == pytest.approx(result.summary["regret"]["static"])
+    with pytest.raises(dog_mpi.InputError, match=r"needs regret\.path_budget"):
+        result.plot("dynamic-regret", ax=axes)
+
+
+def test_a_sweep_of_objects_is_not_run_twice():
+    mine = runpy.run_path(f"{ROOT}/examples/algorithm.py")["Momentum"]
+    content = {"base": {"data": FRAME, "topology": nx.cycle_graph(4)}, "grid": {"algorithm": [mine, "dog"]}}
+    first = dog_mpi.sweep(content | {"tune": {"steps": np.array([0.3]), "seeds": 1}}, out="out", progress=False)
+    losses, _ = oracle.learn(oracle.dealt(X, Y, nodes=4), RING)
+    assert first.frame().average_loss[1] == pytest.approx(losses.mean())
+    folders = [run.folder for run in dog_mpi.load_sweep("out").runs()]
+    assert [run.folder for run in dog_mpi.sweep(content, out="out", progress=False).runs()] == folders
+    assert len(list(Path("out/runs").iterdir())) == 4 and not files_holding(X[5, 1])
