@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and the small formats that results use."""
 
 import csv
+import errno
 import hashlib
 import json
 import os
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from dog_mpi.errors import InputError, JobError
+from dog_mpi.locks import exclusively as exclusively
 
 
 @contextmanager
@@ -24,6 +26,9 @@ def replacing(path: Path, mode: str = "w", *, durable: bool = False) -> Iterator
                 file.flush()
                 os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # A failed write does not say where.
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -34,23 +39,10 @@ def writing(what: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise JobError(f"cannot write {what}: {error.strerror or error}") from error
-
-
-@contextmanager
-def exclusively(lock_file: Path, *, wait: bool = False) -> Iterator[None]:
-    """Keep other jobs out of a folder. The system frees the lock when its holder dies."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(lock_file)
-    try:
-        lock.acquire(blocking=wait)
-    except Timeout:
-        raise InputError(f"another job is writing {lock_file.parent}") from None
-    try:
-        yield
-    finally:
-        lock.release()
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT) and isinstance(error.filename, str)
+        folder = str(Path(error.filename).absolute().parent) if is_full else ""
+        where = "" if folder in what else f" in {folder}"
+        raise JobError(f"cannot write {what}{where}: {error.strerror or error}") from error
 
 
 def write_json(path: Path, content: Mapping[str, Any], *, durable: bool = False) -> None:

@@ -1,10 +1,13 @@
 """`split` and `fetch`, which need no MPI."""
 
+import os
 from argparse import Namespace
+from pathlib import Path
 
 from dog_mpi.cli.arguments import one_path
 from dog_mpi.cli.printout import shown_path, tabulate
 from dog_mpi.config.load import load_config
+from dog_mpi.config.paths import absolute
 from dog_mpi.config.resolve import resolve
 from dog_mpi.errors import InputError, listing
 from dog_mpi.units import counted
@@ -13,15 +16,19 @@ from dog_mpi.units import counted
 def split(arguments: Namespace) -> None:
     from dog_mpi.data.staging import make_shards
     from dog_mpi.files import writing
+    from dog_mpi.results.preparation import read_preparation
 
-    config, out = resolve(load_config(one_path(arguments), arguments.overrides)), arguments.out.absolute()
+    config, out = resolve(load_config(one_path(arguments), arguments.overrides)), Path(absolute(arguments.out))
     if config.data.source != "file" or config.data.has_node_files or config.nodes is None:
         raise InputError("split needs data.path, the file to deal, and nodes")
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} is not empty; choose another --out")
+    earlier = read_preparation(config.start_from)
+    if earlier:
+        earlier.check_keys(config.data, earlier.labels.kind)
     with writing(str(out)):
         out.parent.mkdir(parents=True, exist_ok=True)
-        manifest = make_shards(out, config.data, config.nodes, config.seed)
+        manifest = make_shards(out, config.data, config.nodes, config.seed, earlier and earlier.schema_for(config.data))
     schema = manifest.schema
     lines = [
         ("columns", f"{schema.width:,} indexed features" if schema.indices else listing(schema.feature_names())),
@@ -29,7 +36,10 @@ def split(arguments: Namespace) -> None:
         ("left out", listing(f"{name} ({reason})" for name, reason in schema.left_out.items()) or "none"),
         ("dropped rows", f"{manifest.dropped_rows:,}"),
         ("longest shard", counted(manifest.longest, "row")),
-        ("run on it with", f"data.path={shown_path(out)}"),
+        (
+            "run on it with",
+            f"data.path={shown_path(out)}" + f" data.tick={config.data.tick or '1h'}" * bool(config.data.time),
+        ),
     ]
     print(
         tabulate(f"{counted(manifest.rows, 'row')} for {counted(manifest.nodes, 'node')}, {config.data.split}", lines)
@@ -40,10 +50,11 @@ def fetch(arguments: Namespace) -> None:
     from dog_mpi.data import fetch
 
     name = str(one_path(arguments, required="a data set's name")).lower()
+    out = Path(os.path.expanduser(arguments.out))  # noqa: PTH111 - Path.expanduser raises for an unknown user
     if name in fetch.BY_HAND:
-        target = arguments.out / fetch.BY_HAND[name]
+        target = out / fetch.BY_HAND[name]
         print(f"Get {name} by hand from {fetch.BY_HAND_PAGE}, unpack it, and save it as {target}")
     elif name in fetch.ARCHIVES:
-        print(*fetch.fetch(name, arguments.out, arguments.url, arguments.sha256), sep="\n")
+        print(*fetch.fetch(name, out, arguments.url, arguments.sha256), sep="\n")
     else:
         raise InputError(f"fetch knows {listing([*fetch.ARCHIVES, *fetch.BY_HAND])}, not {name!r}")

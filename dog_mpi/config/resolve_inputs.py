@@ -17,7 +17,7 @@ def resolve_inputs(config: Config) -> Config:
         raise InputError("a graph from a file needs both topology.name=file and topology.path")
     if topology.name != "file" and (topology.directed or topology.weights == "file"):
         raise InputError("topology.directed and topology.weights=file need topology.name=file")
-    if data.is_private:
+    if data.is_private or data.has_node_test_files:
         topology = replace(topology, placement="blocks")  # Users must know which host opens which node's data.
     rounds = config.rounds or (SYNTHETIC_ROUNDS if data.is_generated else None)
     return replace(config, rounds=rounds, data=data, topology=topology)
@@ -26,7 +26,7 @@ def resolve_inputs(config: Config) -> Config:
 def _resolve_data(data: Data) -> Data:
     generator: SourceName = "drift" if data.source == "drift" else "synthetic"
     source: SourceName = "python" if data.stream else "file" if data.path else generator
-    if source == "file" and Path(data.paths[0]).expanduser().is_dir():
+    if source == "file" and Path(absolute(data.paths[0])).is_dir():
         source = "shards"
     on_disk = ("file", "shards")
     if data.source in on_disk and not data.path:
@@ -43,6 +43,12 @@ def _resolve_data(data: Data) -> Data:
         raise InputError(f"data.split={data.split} deals one file; with {{node}} in data.path each node has its own")
     if data.split == "column" and data.split_column is None:
         raise InputError("data.split=column needs data.split_column")
+    if (data.time or data.tick) and source not in on_disk:
+        raise InputError("data.time and data.tick need data from files; a Python stream yields None to sit a round out")
+    if data.tick and not data.time and source == "file":
+        raise InputError("data.tick needs data.time, the column of time stamps")
+    if data.tick and data.batch > 1:
+        raise InputError("with data.tick, a node's rows in a tick are its batch; leave data.batch at 1")
     return replace(
         data,
         source=source,

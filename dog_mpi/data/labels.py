@@ -1,13 +1,14 @@
 """From labels as stored to the targets that a loss takes, and back."""
 
-from typing import Any
+import re
 
 import numpy as np
 from msgspec import Struct
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
-from dog_mpi.data.spelling import canonical
+from dog_mpi.data.schema import Column
+from dog_mpi.data.spelling import EXACT_WHOLE_NUMBERS, canonical
 from dog_mpi.errors import InputError, listing
 
 MAX_CLASSES = 1000
@@ -19,6 +20,7 @@ class Labels(Struct):
     classes: list[str] = []
     stored: list[float] = []  # What stands for each class on disk.
     positive: int = 1  # The class that counts as +1.
+    style: str | None = None  # As Column.style.
 
     @property
     def outputs(self) -> int:
@@ -40,25 +42,47 @@ class Labels(Struct):
         """Predictions in the user's own words or numbers."""
         if self.kind == "numbers":
             return predictions
-        names: Any = np.array(self.classes)
-        if all(name.lstrip("+-").isdecimal() for name in self.classes):
-            names = names.astype(int)
+        names = self._as_spelled()
         if self.kind == "classes":
             return names[predictions]
-        return np.where(predictions > 0, names[self.positive], names[1 - self.positive] if len(names) == 2 else "other")
+        if len(names) > 2:
+            return np.where(predictions > 0, names[self.positive], "other")
+        return names[np.where(predictions > 0, self.positive, 1 - self.positive)]
+
+    def _as_spelled(self) -> Array:
+        """Numbers and truth values where those print as the data spells them, and otherwise text."""
+        texts = self.classes
+        if self.style and self.style.isalpha() and set(texts) <= {"0", "1"}:
+            case = str.upper if self.style.isupper() else str.lower if self.style.islower() else str.title
+            texts = [case("true" if text == "1" else "false") for text in texts]
+        elif self.style and self.style.isdecimal():
+            texts = [text.zfill(len(self.style)) for text in texts]
+        if self.kind == "binary" and len(texts) > 2:
+            return np.array(texts)
+        if set(texts) <= {"True", "False"}:
+            return np.array(texts) == "True"
+        if all(re.fullmatch(r"[-+]?(0|[1-9]\d{0,98})", text) for text in texts):
+            numbers = list(map(int, texts))
+            return np.array(numbers, dtype=np.int64 if max(map(abs, numbers)) < 2**63 else object)
+        if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9]|\.0)?", text) for text in texts):
+            return np.array(texts, dtype=float)
+        return np.array(texts)
 
 
-def choose_labels(kind: str, options: Data, column: str, words: list[str] | None, seen: list[float] | None) -> Labels:
-    """`words` are the classes if labels are stored as their codes; `seen` are the numbers stored, unless too many."""
+def choose_labels(kind: str, options: Data, label: Column, seen: list[float] | None) -> Labels:
+    """`seen` are the distinct numbers that are stored, unless they are too many."""
+    column, words = label.name, label.levels
     if words is None and kind == "numbers":
         return Labels(kind)
     if words is not None:
         classes, stored = words, [float(code) for code in range(len(words))]
     elif seen is not None:
+        if max(map(abs, seen), default=0) >= EXACT_WHOLE_NUMBERS:
+            raise InputError(f"the label {column!r} has numbers too long for floats; list the classes in data.classes")
         classes, stored = [canonical(value) for value in seen], seen
     else:
         raise InputError(f"the label {column!r} has over {MAX_CLASSES:,} values; see data.label and loss.name=squared")
-    labels = Labels(kind, classes, stored)
+    labels = Labels(kind, classes, stored, style=label.style)
     has_labels = f"the label {column!r} has the values {listing(classes)}"
     if kind == "numbers":
         try:
@@ -93,7 +117,7 @@ class LabelReader:
 
     def __init__(self, kind: str, options: Data) -> None:
         if options.classes is not None and kind != "numbers":
-            self.labels = choose_labels(kind, options, "data.classes", options.classes, None)
+            self.labels = choose_labels(kind, options, Column("data.classes", options.classes), None)
             self._targets = dict(zip(map(canonical, options.classes), self.labels.class_targets(), strict=True))
         elif kind == "classes" or (kind == "binary" and options.positive is not None):
             raise InputError("labels from Python cannot be looked through beforehand; list them in data.classes")

@@ -1,22 +1,23 @@
 """Each node's own files, opened only by the rank that hosts it."""
 
 import re
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
-from dog_mpi.data.cache import file_checksum
 from dog_mpi.data.labels import MAX_CLASSES
+from dog_mpi.data.origin import file_checksum
 from dog_mpi.data.readers import open_table
 from dog_mpi.data.schema import Schema
 from dog_mpi.data.selection import choose_schema
 from dog_mpi.data.shards import Shards
-from dog_mpi.data.spool import Spool
-from dog_mpi.data.staging import write_shards
+from dog_mpi.data.spool import FIRST_FILE, TRAINING_DATA, Spool
+from dog_mpi.data.staging import unnamed_shards
 from dog_mpi.errors import InputError
 from dog_mpi.files import digest
 
@@ -28,7 +29,7 @@ def node_paths(options: Data, node: int) -> list[str]:
     paths = [re.sub(r"\{node(?::(0\d+)d?)?\}", lambda m: f"{node:{m[1] or ''}d}", path) for path in options.paths]
     for pattern, path in zip(options.paths, paths, strict=True):
         if path == pattern:
-            raise InputError(f"data.path: {pattern} needs {{node}} or, for leading zeros, the form {{node:03d}}")
+            raise InputError(f"the path {pattern} needs {{node}} or, for leading zeros, the form {{node:03d}}")
     return paths
 
 
@@ -57,22 +58,22 @@ def first_schema(options: Data) -> Schema:
 
 
 class NodeFiles:
-    """The hosted nodes' rows, in a scratch folder on their own host."""
+    """The hosted nodes' rows, in unnamed files under their own host's TMPDIR."""
 
-    def __init__(self, options: Data, nodes: Array, schema: Schema, scratch: Path) -> None:
-        self._scratch = scratch
-        self.spool = Spool(options, scratch, schema)
+    def __init__(self, options: Data, nodes: Array, schema: Schema, is_trained: bool) -> None:
+        """`is_trained` says that the schema is a trained model's, and not that of node 0's file."""
         self.marks = summed_marks(options, nodes.tolist())
+        self.spool = Spool(options, Path(tempfile.gettempdir()), schema, TRAINING_DATA if is_trained else FIRST_FILE)
         counts = []
         for node in nodes.tolist():
             with _naming(node):
                 counts.append(sum(self.spool.add(path) for path in node_paths(options, node)))
         self.counts = np.array(counts)
 
-    def close(self) -> Shards:
-        self.spool.close()
-        manifest = write_shards(self._scratch, self.spool, np.arange(self.spool.rows), self.counts, {}, shown=False)
-        return Shards(self._scratch, manifest)
+    def to_shards(self) -> Shards:
+        with closing(self.spool):
+            self.spool.finish()
+            return unnamed_shards(self.spool, self.counts)
 
 
 def whole_labels_seen(shards: Shards) -> Array:

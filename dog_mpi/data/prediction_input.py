@@ -1,6 +1,7 @@
 """Samples handed over in Python for a prediction, laid out as the run's data was."""
 
 import math
+import re
 from collections.abc import Mapping
 from os import PathLike
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.data.schema import Schema
-from dog_mpi.data.spelling import MISSING_WORDS, canonical, folded
+from dog_mpi.data.spelling import canonical, folded, missing_numbers, missing_words
 from dog_mpi.errors import InputError
 
 
@@ -25,6 +26,10 @@ def as_features(samples: Any, schema: Schema | None, width: int) -> Array:
         values = np.atleast_2d(_numbers(samples, "samples without the names of a file's columns"))
     if values.shape[1:] != (width,):
         raise InputError(f"expected rows of {width} features, not an array of shape {values.shape}")
+    codes = missing_numbers(schema.missing_values) if schema else []
+    if schema and codes:
+        values, numeric = values.copy(), width if schema.indices else len(schema.numbers)
+        values[:, :numeric][np.isin(values[:, :numeric], codes)] = math.nan
     return values
 
 
@@ -40,14 +45,23 @@ def _encoded(table: Any, schema: Schema) -> Array:
     names = {folded(str(name)): name for name in given} | {name: name for name in given}
 
     def cells(name: str) -> Array:
+        if name not in names and (element := re.fullmatch(r"(.*)\[(\d+)\]", name)):  # Of a Parquet file's lists.
+            return np.atleast_2d(_numbers(cells(element[1]).tolist(), f"the column {name!r}"))[:, int(element[2])]
         if name not in names and folded(name) not in names:
             raise InputError(f"the samples lack the column {name!r}")
         return np.atleast_1d(table[names.get(name, names.get(folded(name)))])
 
-    columns = [_numbers(cells(name), f"the column {name!r}") for name in schema.numbers]
+    def numbers(name: str) -> Array:
+        values = cells(name)
+        if values.dtype.kind in "OU":
+            values = np.array([math.nan if folded(str(cell)) in absent else cell for cell in values], dtype=object)
+        return _numbers(values, f"the column {name!r}")
+
+    absent = missing_words(schema.missing_values)
+    columns = list(map(numbers, schema.numbers))
     for column in schema.categories:
         words = np.array(["" if cell is None else canonical(cell) for cell in cells(column.name)])
-        missing = np.isin(words, MISSING_WORDS) & ~np.isin(words, known := list(map(canonical, column.levels or [])))
+        missing = np.isin(words, list(absent)) & ~np.isin(words, known := list(map(canonical, column.levels or [])))
         if len(unknown := words[~missing & ~np.isin(words, known)]) and column.unknown == "refuse":
             raise InputError(f"{str(unknown[0])!r} is not among the values declared for {column.name!r}")
         columns += [np.where(missing, math.nan, words == known[at]) for at in column.hot_levels]

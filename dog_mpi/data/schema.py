@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from dog_mpi.data.clock import Clock
 from dog_mpi.data.spelling import canonical, natural_order
 
 MAX_LEVELS = 1000  # Of a category whose values were not declared.
@@ -12,6 +13,7 @@ class Column(Struct):
     levels: list[str] | None = None  # A number has none; a word is stored as its place in this list.
     unknown: str = "refuse"  # Or "add" or "ignore": what a word that is not among the levels does.
     most_levels: int = MAX_LEVELS
+    style: str | None = None  # How a label spells the number 1, if not so: TRUE, true, True, or with zeros as 001.
 
     @property
     def hot_levels(self) -> list[int]:
@@ -34,6 +36,9 @@ class Schema(Struct):
     label: Column
     left_out: dict[str, str] = {}  # With the reason.
     indices: tuple[int, int] | None = None  # LIBSVM has no names: the first index in use, and the one after the last.
+    missing_values: list[str] = []  # The user's own words for them.
+    groups: list[str] | None = None  # The values of data.split_column, in the order in which they go to nodes.
+    clock: Clock | None = None  # Of a run with data.tick.
 
     @property
     def width(self) -> int:

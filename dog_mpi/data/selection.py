@@ -44,6 +44,10 @@ def choose_schema(table: TableFile, options: Data, *, private: bool = False) -> 
     dropped = {columns.find(name, "data.drop"): "in data.drop" for name in options.drop}
     if options.split == "column" and options.split_column is not None:
         dropped[columns.find(options.split_column, "data.split_column")] = "it splits the rows"
+    if options.time is not None:
+        dropped[time := columns.find(options.time, "data.time")] = "it is the clock"
+        if time == label:
+            raise InputError(f"data.time and the label are both the column {table.names[label]!r}; set data.label")
     chosen = None if options.columns is None else {columns.find(name, "data.columns") for name in options.columns}
 
     def column(place: int, levels: list[str] | None, key: str) -> Column:
@@ -55,8 +59,9 @@ def choose_schema(table: TableFile, options: Data, *, private: bool = False) -> 
         return Column(name, list(levels or []), "refuse" if levels else "add")
 
     has_words = options.classes or table.levels(label) or table.kind(label, as_label=True) is not ColumnKind.NUMBER
-    schema = Schema([], [], column(label, options.classes, "data.classes") if has_words else Column(table.names[label]))
-    schema.left_out = dict(table.hidden)
+    label_column = column(label, options.classes, "data.classes") if has_words else Column(table.names[label])
+    label_column.style = None if has_words else table.number_style(label)
+    schema = Schema([], [], label_column, dict(table.hidden), missing_values=options.missing_values)
     for place, name in enumerate(table.names):
         if place == label:
             continue
@@ -85,21 +90,21 @@ def _label_place(table: TableFile, columns: ColumnFinder, options: Data) -> int:
     usual = [place for name in LABEL_NAMES if (place := columns.named(name)) is not None]
     if usual and not table.label_is_last:
         return usual[0]
-    last_first = reversed(range(len(table.names)))
-    return next(
-        (place for place in last_first if table.kind(place, as_label=True) not in (ColumnKind.EMPTY, ColumnKind.NAME)),
-        0,
-    )
+    time = None if options.time is None else columns.find(options.time, "data.time")
+    for place in reversed(range(len(table.names))):
+        if place != time and table.kind(place, as_label=True) not in (ColumnKind.EMPTY, ColumnKind.NAME):
+            return place
+    return 0
 
 
-def match_columns(table: TableFile, schema: Schema, wanted: list[str]) -> list[int]:
-    """The places of the wanted columns, which may stand in any order."""
+def match_columns(table: TableFile, schema: Schema, wanted: list[str], model: str) -> list[int]:
+    """The places of the wanted columns, which may stand in any order. `model` names what the schema came from."""
     columns = ColumnFinder(table)
     places = [columns.named(name) for name in wanted]
     if None in places:
-        raise InputError(f"{table.path} lacks the column {wanted[places.index(None)]!r}, which the first file has")
+        raise InputError(f"{table.path} lacks the column {wanted[places.index(None)]!r}, which {model} has")
     known = {*places, *map(columns.named, schema.left_out)}
     for place, name in enumerate(table.names):
         if place not in known and table.kind(place) in (ColumnKind.NUMBER, ColumnKind.CATEGORY):
-            raise InputError(f"{table.path} has the column {name!r}, which the first file lacks")
+            raise InputError(f"{table.path} has the column {name!r}, which {model} lacks")
     return [place for place in places if place is not None]

@@ -4,6 +4,7 @@ shards.json   the manifest, written last
 offsets.npy   node i has the rows from offsets[i] up to offsets[i + 1], in the order it sees them
 labels.npy    numbers as they were; words as their places in the schema's levels
 features.npy  (rows, width), not scaled; or for sparse data the CSR arrays starts.npy, indices.npy, values.npy
+times.npy     with data.time: each row's time, stored as the manifest's time_kind says (since version 2)
 """
 
 from pathlib import Path
@@ -13,11 +14,12 @@ import msgspec
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.data.clock import TimeKind
 from dog_mpi.data.schema import Schema
 from dog_mpi.errors import InputError
 from dog_mpi.files import read_versioned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "shards.json"
 
 
@@ -32,6 +34,9 @@ class Manifest(msgspec.Struct, kw_only=True):
     labels_seen: list[float] | None
     schema: Schema
     origin: dict[str, Any]  # The files' checksums and the keys that shaped the shards.
+    time_kind: TimeKind | None = None
+    late_rows: int = 0  # Those that came after a row of their node with a later time, and were sorted.
+    unknown_values: int = 0  # Categories and LIBSVM indices that a given schema lacks, and that were ignored.
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -48,13 +53,20 @@ def read_manifest(folder: Path) -> Manifest:
 class Shards:
     """Maps the files; only the pages of the rows that are read are ever loaded."""
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, place: Path | dict[str, Array], manifest: Manifest) -> None:
+        """`place` is their folder, or their arrays if those are mapped already."""
+
+        def array(name: str) -> Array:
+            return place[name] if isinstance(place, dict) else _mapped(place, name)
+
         self.manifest = manifest
-        self.offsets, self.labels = _mapped(folder, "offsets"), _mapped(folder, "labels")
+        self.offsets, self.labels = array("offsets"), array("labels")
+        self.times = array("times") if manifest.time_kind else np.empty(0)
         if manifest.sparse:
-            self.csr = tuple(_mapped(folder, name) for name in ("values", "indices", "starts"))
+            self.csr = tuple(map(array, ("values", "indices", "starts")))
         else:
-            self.features = _mapped(folder, "features")
+            self.features = array("features")
+        self.cache_entry: object = None  # Keeps shards that are in the cache from eviction.
 
 
 def _mapped(folder: Path, name: str) -> Array:

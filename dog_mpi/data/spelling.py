@@ -1,11 +1,15 @@
 """When two spellings mean the same name, label or category."""
 
+import re
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
+from decimal import Decimal
 
 # "None" is not among them: it is too often a category.
 MISSING_WORDS = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>")
 TRUTH_VALUES = {"true": "1", "false": "0"}
+EXACT_WHOLE_NUMBERS = 2**53  # From here on, neighbouring whole numbers share a float.
 
 
 def folded(text: str) -> str:
@@ -19,9 +23,31 @@ def canonical(value: object) -> str:
         return text
     with suppress(ValueError):
         number = float(text)
+        if number.is_integer() and abs(number) >= EXACT_WHOLE_NUMBERS:
+            return str(int(Decimal(text)))
         return str(int(number)) if number.is_integer() else repr(number)
     text = text.removesuffix(".") or text
     return TRUTH_VALUES.get(text, text)
+
+
+def are_long_ids(texts: list[str]) -> bool:
+    """Whether a sample of labels has whole numbers that floats would merge. Those are read as words."""
+    long = [text for text in texts if re.fullmatch(r"[-+]?\d{16,99}", text) and abs(int(text)) >= EXACT_WHOLE_NUMBERS]
+    return bool(long) and len(set(texts)) <= max(20, len(texts) // 2)
+
+
+def missing_words(own: Iterable[str]) -> frozenset[str]:
+    """The usual words for a missing value and the user's own, both folded and in canonical form."""
+    return frozenset([*MISSING_WORDS, *(form(word) for word in own for form in (folded, canonical))])
+
+
+def missing_numbers(own: Iterable[str]) -> list[float]:
+    """Those of the user's words for a missing value that are numbers, such as -999."""
+    numbers = []
+    for word in own:
+        with suppress(ValueError):
+            numbers.append(float(word))
+    return numbers
 
 
 def natural_order(value: str) -> tuple[int, float, str]:

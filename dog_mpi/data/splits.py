@@ -23,7 +23,7 @@ def deal(spool: Spool, options: Data, nodes: int, seed: int) -> tuple[Array, Arr
     elif options.split == "dirichlet":
         owners = _by_label(spool.labels, options.alpha, nodes, random)
     elif options.split == "column":
-        owners = _by_group(spool.groups, options, nodes)
+        owners = _by_group(spool.groups, spool.group_count, options, nodes)
     order = np.argsort(owners, kind="stable")
     if options.split == "random":
         order = random.permutation(spool.rows)[order]
@@ -78,12 +78,10 @@ def _by_label(labels: Array, alpha: float, nodes: int, random: np.random.Generat
     return owners
 
 
-def _by_group(groups: Array, options: Data, nodes: int) -> Array:
+def _by_group(groups: Array, count: int, options: Data, nodes: int) -> Array:
     """The column's values, in order, go to nodes 0, 1, ... and round again."""
-    distinct, codes = np.unique(groups, return_inverse=True)
-    if len(distinct) < nodes:
-        count = len(distinct)
+    if count < nodes:
         raise InputError(
             f"the column {options.split_column!r} has {count} values, too few for {nodes} nodes; set nodes"
         )
-    return codes % nodes
+    return groups % nodes

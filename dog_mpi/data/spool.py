@@ -2,29 +2,38 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from dog_mpi.arrays import Array, Matrix, Sparse
 from dog_mpi.config.schema import MAX_NODES, Data
+from dog_mpi.data.clock import TimeKind
 from dog_mpi.data.readers import open_table
 from dog_mpi.data.readers.table import Chunk, ColumnEncoder, TableFile
+from dog_mpi.data.readers.times import TimeEncoder
 from dog_mpi.data.schema import Column, Schema
+from dog_mpi.data.scratch import ArrayFile
 from dog_mpi.data.selection import ColumnFinder, choose_schema, match_columns
+from dog_mpi.data.spelling import missing_numbers, missing_words
 from dog_mpi.errors import InputError
+
+MOST_KEPT_GROUPS = 100_000
+FIRST_FILE, TRAINING_DATA = "the first file", "the data that the models were trained on"
 
 
 class Spool:
-    """Rows in file order. `add` the files, `close`, then `take` rows as features."""
+    """Rows in file order, in unnamed files in `folder`. `add` the files, `finish`, `take` rows, and `close`."""
 
-    def __init__(self, options: Data, scratch: Path, schema: Schema | None = None) -> None:
-        self._options, self._schema = options, schema
-        self._numbers_file, self._words_file = scratch / "numbers", scratch / "words"
+    def __init__(self, options: Data, folder: Path, schema: Schema | None = None, model: str = FIRST_FILE) -> None:
+        """`model` says, for messages, where a given schema comes from."""
+        self._options, self._schema, self.folder = options, schema, folder
+        self._model = model
+        self._numbers_file, self._words_file = ArrayFile(folder), ArrayFile(folder)
         self._sparse_chunks: list[Sparse] = []
-        self._group = Column(options.split_column or "", [], "add", MAX_NODES) if options.split == "column" else None
-        self.rows = self.dropped_rows = 0
+        self._group: Column | None = None
+        self._clock: TimeEncoder | None = None
+        self.rows = self.dropped_rows = self.unknown_values = 0
         self.has_missing = False
         self.is_sparse: bool | None = None
         self.is_indexed = False
@@ -35,33 +44,63 @@ class Spool:
         return self._schema
 
     @property
+    def time_kind(self) -> TimeKind | None:
+        return self._clock.kind if self._clock else None
+
+    @property
     def _word_columns(self) -> list[Column]:
-        return [*self.schema.categories, self.schema.label, *([self._group] if self._group else [])]
+        """In the order of a chunk's `words`."""
+        extras = [self._group, self._clock.column if self._clock else None]
+        return [*self.schema.categories, self.schema.label, *filter(None, extras)]
 
     def add(self, path: str, report: Callable[[int], None] = lambda rows: None) -> int:
         """Append a file's rows, and return how many were kept."""
-        before = self.rows
+        before, read = self.rows, 0
         with open_table(path, self._options) as table:
-            self._schema = self._schema or choose_schema(table, self._options)
-            if self._group and not before:
-                self._group.name = table.names[ColumnFinder(table).find(self._group.name, "data.split_column")]
             if self.is_sparse is None:
-                self.is_sparse, self.is_indexed = table.is_sparse, table.indexed
-            numbers, words = self.schema.numbers, self._word_columns
-            places = match_columns(table, self.schema, numbers + [column.name for column in words])
-            word_places = list(zip(places[len(numbers) :], map(ColumnEncoder, words), strict=True))
-            read = 0
-            for chunk in table.chunks(places[: len(numbers)], word_places):
+                self._begin_with(table)
+            numbers, words, absent = self.schema.numbers, self._word_columns, missing_words(self.schema.missing_values)
+            places = match_columns(table, self.schema, numbers + [column.name for column in words], self._model)
+            encoders = [ColumnEncoder(column, absent) for column in words]
+            if self._clock:
+                encoders[-1] = self._clock
+            for chunk in table.chunks(places[: len(numbers)], list(zip(places[len(numbers) :], encoders, strict=True))):
                 self._append(self._complete(chunk, table, read))
                 read += len(chunk.words)
                 report(self.rows)
-        if self.rows == before:
+        # On a clock, a site may have nothing to report.
+        if self.rows == before and not (self._clock and self._options.has_node_files and not read):
             raise InputError(f"{path} has no rows" + (" without missing values" if read else ""))
         return self.rows - before
 
+    def _begin_with(self, table: TableFile) -> None:
+        options, columns = self._options, ColumnFinder(table)
+        self._schema = self._schema or choose_schema(table, options)
+        self.is_sparse, self.is_indexed = table.is_sparse, table.indexed
+        if options.split == "column" and options.split_column is not None:
+            name, known = table.names[columns.find(options.split_column, "data.split_column")], self.schema.groups
+            self._group = Column(name, list(known or []), "refuse" if known else "add", MAX_NODES)
+        if options.time is not None:
+            name = table.names[columns.find(options.time, "data.time")]
+            self._clock = TimeEncoder(name, options.time_format, missing_words(self.schema.missing_values))
+
+    def _blank_missing_numbers(self, chunk: Chunk) -> Chunk:
+        """With NaN for the numbers in data.missing_values."""
+        if not (codes := missing_numbers(self.schema.missing_values)):
+            return chunk
+        numbers, words = chunk.numbers.copy(), chunk.words.copy()
+        if sparse.issparse(numbers) and 0 in codes:
+            raise InputError("data.missing_values cannot hold 0 for a sparse file, which leaves its zeros out")
+        values = numbers.data if sparse.issparse(numbers) else numbers
+        values[np.isin(values, codes)] = np.nan
+        if self.schema.label.levels is None:
+            labels = words[:, len(self.schema.categories)]
+            labels[np.isin(labels, codes)] = np.nan
+        return Chunk(numbers, words)
+
     def _complete(self, chunk: Chunk, table: TableFile, rows_before: int) -> Chunk:
-        """The chunk after `data.missing` has had its say. Infinite values are always refused."""
-        numbers, words = chunk
+        """The chunk after `data.missing` is applied. Infinite values are always refused."""
+        numbers, words = self._blank_missing_numbers(chunk)
         policy, names = self._options.missing, self.schema.numbers
 
         def refuse(rows: Array, columns: Array, names: list[str], problem: str) -> None:
@@ -81,7 +120,8 @@ class Spool:
             refuse(rows, columns, names, problem)
             refuse(*_find(words, np.isnan), word_names, problem)
         categories = len(self.schema.categories)
-        kept: Any = ~np.isnan(words if policy == "drop" else words[:, categories:]).any(axis=1)
+        kept = np.asarray(~np.isnan(words if policy == "drop" else words[:, categories:]).any(axis=1))
+        self.unknown_values += int(np.count_nonzero(words[:, :categories] == -1))
         if policy == "drop":
             kept[rows] = False
         elif policy == "zero":
@@ -90,43 +130,56 @@ class Spool:
         elif policy == "mean":
             self.has_missing |= bool(len(rows) or np.isnan(words[kept]).any())
         self.dropped_rows += int((~kept).sum())
-        return chunk if kept.all() else Chunk(numbers[kept], words[kept])
+        return Chunk(numbers, words) if kept.all() else Chunk(numbers[kept], words[kept])
 
     def _append(self, chunk: Chunk) -> None:
         numbers, words = chunk
         if self.is_sparse:
             self._sparse_chunks.append(sparse.csr_array(numbers))
         else:
-            with self._numbers_file.open("ab") as file:
-                file.write(np.ascontiguousarray(numbers.toarray() if sparse.issparse(numbers) else numbers).data)
-        with self._words_file.open("ab") as file:
-            file.write(np.ascontiguousarray(words).data)
+            self._numbers_file.append(numbers.toarray() if sparse.issparse(numbers) else numbers)
+        self._words_file.append(words)
         self.rows += len(words)
 
-    def indices_in_use(self) -> tuple[bool, int]:
-        """LIBSVM: whether index 0 occurs, and the largest index."""
-        chunks = [chunk.indices for chunk in self._sparse_chunks if chunk.nnz]
-        return any(indices.min() == 0 for indices in chunks), max((int(indices.max()) for indices in chunks), default=0)
+    def indices_in_use(self) -> Array:
+        """LIBSVM: the distinct indices, as the files give them."""
+        return np.unique(np.concatenate([np.empty(0, dtype=int), *(chunk.indices for chunk in self._sparse_chunks)]))
 
-    def close(self) -> None:
+    def finish(self) -> None:
         """Fix the categories' order. For LIBSVM, `schema.indices` must be set."""
-        words = np.memmap(self._words_file, dtype=float, mode="r+").reshape(self.rows, -1)
+        words = self._words_file.mapped((self.rows, len(self._word_columns)), writable=True)
         for values, column in zip(words.T, self._word_columns, strict=True):
             if column.unknown == "add":
                 known = values >= 0
                 values[known] = np.array(column.sort_levels())[values[known].astype(int)]
         categories = len(self.schema.categories)
-        self._codes, self.labels, self.groups = words[:, :categories], words[:, categories], words[:, -1]
+        self._codes, self.labels = words[:, :categories], words[:, categories]
+        self.times = words[:, -1] if self._clock else None
+        if self._group:
+            self._number_groups(self._group, words[:, categories + 1].astype(np.int64))
         if self.is_sparse:
             first, end = self.schema.indices or (0, len(self.schema.numbers))
+            entries = sum(chunk.nnz for chunk in self._sparse_chunks)
             for chunk in self._sparse_chunks:
                 chunk.resize((chunk.shape[0], end))
             self._numbers = sparse.vstack(self._sparse_chunks, format="csr")[:, first:]
+            self.unknown_values += entries - self._numbers.nnz
             self._sparse_chunks = []
-        elif self.schema.numbers:
-            self._numbers = np.memmap(self._numbers_file, dtype=float, mode="r").reshape(self.rows, -1)
         else:
-            self._numbers = np.empty((self.rows, 0))
+            self._numbers = self._numbers_file.mapped((self.rows, len(self.schema.numbers)))
+
+    def _number_groups(self, column: Column, codes: Array) -> None:
+        """The schema keeps the groups, so that a later file gives each node the same ones."""
+        names = column.levels or []
+        if column.unknown == "add":
+            present, codes = np.unique(codes, return_inverse=True)
+            names = [names[code] for code in present]
+            self.schema.groups = names if len(names) <= MOST_KEPT_GROUPS else None
+        self.groups, self.group_count = codes, len(names)
+
+    def close(self) -> None:
+        self._numbers_file.close()
+        self._words_file.close()
 
     def take(self, rows: Array) -> Matrix:
         parts = [self._numbers[rows]]

@@ -1,10 +1,8 @@
 """From files to shards."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,65 +10,89 @@ from scipy.sparse import vstack
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
-from dog_mpi.data.cache import origin_of
 from dog_mpi.data.labels import MAX_CLASSES
+from dog_mpi.data.origin import origin_of
 from dog_mpi.data.schema import Schema
-from dog_mpi.data.shards import MANIFEST, Manifest
+from dog_mpi.data.scratch import ArrayFile, appearing_whole
+from dog_mpi.data.shards import MANIFEST, Manifest, Shards
 from dog_mpi.data.splits import deal
-from dog_mpi.data.spool import Spool
+from dog_mpi.data.spool import FIRST_FILE, TRAINING_DATA, Spool
 from dog_mpi.errors import InputError
-from dog_mpi.files import write_json
+from dog_mpi.files import write_json, writing
 from dog_mpi.progress import Progress
+
+# A few indices that are ten times all others, and make the model this wide, are taken for a mistake.
+STRAY_WIDTH = 1_000_000
+MOST_STRAY_INDICES = 10
 
 
 def make_shards(folder: Path, options: Data, nodes: int, seed: int, schema: Schema | None = None) -> Manifest:
     """With a schema, the files must have its columns, as a held-out file must."""
-    origin = origin_of(options, nodes, seed)
-    with _appearing_whole(folder) as (scratch, target):
-        spool = Spool(options, scratch, schema)
+    origin, model = origin_of(options, nodes, seed), TRAINING_DATA if schema else FIRST_FILE
+    with appearing_whole(folder) as partial, closing(Spool(options, folder.parent, schema, model)) as spool:
         with Progress("reading", None, "rows") as progress:
             for path in options.paths:
                 spool.add(path, progress.update)
         if origin != origin_of(options, nodes, seed):
             raise InputError(f"{', '.join(options.paths)} changed while it was being read")
         if spool.is_indexed and schema is None:
-            spool.schema.indices = index_range(*spool.indices_in_use(), options)
-        spool.close()
-        return write_shards(target, spool, *deal(spool, options, nodes, seed), origin, shown=True)
+            indices = spool.indices_in_use()
+            largest = int(indices.max(initial=0))
+            spool.schema.indices = index_range(0 in indices, largest, is_spread(indices, largest), options)
+        spool.finish()
+        order, counts = deal(spool, options, nodes, seed)
+        order, manifest = _in_time_order(spool, order, counts, origin)
+        for name, shape, dtype, pieces in _arrays(spool, order, counts, shown=True):
+            with closing(ArrayFile(partial, f"{name}.npy")) as file:
+                np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+                for piece in pieces:
+                    file.append(piece)
+        with writing(f"the staged data in {folder.parent}"):
+            write_json(partial / MANIFEST, msgspec.to_builtins(manifest))
+    return manifest
 
 
-@contextmanager
-def _appearing_whole(folder: Path) -> Iterator[tuple[Path, Path]]:
-    with TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:
-        target = Path(scratch) / "shards"
-        target.mkdir()
-        yield Path(scratch), target
-        target.rename(folder)
+def unnamed_shards(spool: Spool, counts: Array) -> Shards:
+    """Of rows that are grouped by node already, in files that only this process can reach."""
+    order, manifest = _in_time_order(spool, np.arange(spool.rows), counts, {})
+    arrays = {}
+    for name, shape, dtype, pieces in _arrays(spool, order, counts, shown=False):
+        with closing(ArrayFile(spool.folder)) as file:
+            for piece in pieces:
+                file.append(piece)
+            arrays[name] = file.mapped(shape, dtype)
+    return Shards(arrays, manifest)
 
 
-def index_range(uses_zero: bool, largest: int, options: Data) -> tuple[int, int]:
+def is_spread(indices: Array, largest: int) -> bool:
+    """Whether many of these distinct indices are of the largest one's order, as hashed features are."""
+    return len(indices[indices > largest // 10]) > MOST_STRAY_INDICES
+
+
+def index_range(uses_zero: bool, largest: int, spread: bool, options: Data) -> tuple[int, int]:
     """LIBSVM counts from 1, unless some row uses index 0."""
     first = 0 if uses_zero else 1
     if options.features is not None and largest >= first + options.features:
         raise InputError(f"the data has the feature index {largest:,}, beyond data.features={options.features}")
     if largest < first:
         raise InputError("the data has labels but no feature")
+    if options.features is None and largest >= STRAY_WIDTH and not spread:
+        raise InputError(
+            f"the feature index {largest:,} lies far beyond nearly all others, and would give every model that many "
+            f"weights; mend it or, if it is meant, set data.features={largest + 1 - first}"
+        )
     return first, first + options.features if options.features else largest + 1
 
 
-def write_shards(
-    folder: Path, spool: Spool, order: Array, counts: Array, origin: dict[str, Any], shown: bool
-) -> Manifest:
-    np.save(folder / "offsets.npy", np.concatenate([[0], np.cumsum(counts)]))
-    np.save(folder / "labels.npy", spool.labels[order])
-    if spool.is_sparse:
-        matrix = vstack([spool.take(rows) for rows in spool.pieces(order)], format="csr")
-        for name, part in {"starts": matrix.indptr, "indices": matrix.indices, "values": matrix.data}.items():
-            np.save(folder / f"{name}.npy", part)
-    else:
-        _write_dense(folder / "features.npy", spool, order, shown)
+def _in_time_order(spool: Spool, order: Array, counts: Array, origin: dict[str, object]) -> tuple[Array, Manifest]:
+    """The rows with each node's sorted by time, if they have times, and the manifest that describes them."""
+    late_rows = 0
+    if spool.times is not None:
+        times, owners = spool.times[order], np.repeat(np.arange(len(counts)), counts)
+        late_rows = int(np.count_nonzero((np.diff(times) < 0) & (np.diff(owners) == 0)))
+        order = order[np.lexsort((times, owners))]
     seen = np.unique(spool.labels)
-    manifest = Manifest(
+    return order, Manifest(
         nodes=len(counts),
         rows=spool.rows,
         longest=int(counts.max()),
@@ -80,16 +102,31 @@ def write_shards(
         labels_seen=seen.tolist() if len(seen) <= MAX_CLASSES else None,
         schema=spool.schema,
         origin=origin,
+        time_kind=spool.time_kind,
+        late_rows=late_rows,
+        unknown_values=spool.unknown_values,
     )
-    write_json(folder / MANIFEST, msgspec.to_builtins(manifest))
-    return manifest
 
 
-def _write_dense(path: Path, spool: Spool, order: Array, shown: bool) -> None:
-    header = {"descr": np.dtype(float).str, "fortran_order": False, "shape": (spool.rows, spool.schema.width)}
-    with path.open("wb") as file, Progress("writing shards", spool.rows, "rows", shown=shown) as progress:
-        np.lib.format.write_array_header_1_0(file, header)
+def _arrays(
+    spool: Spool, order: Array, counts: Array, shown: bool
+) -> Iterator[tuple[str, tuple[int, ...], np.dtype, Iterable[Array]]]:
+    """Each array of the shards: its name, shape and type, and its values in pieces."""
+    whole = {"offsets": np.concatenate([[0], np.cumsum(counts)]), "labels": spool.labels[order]}
+    if spool.times is not None:
+        whole["times"] = spool.times[order]
+    if spool.is_sparse:
+        matrix = vstack([spool.take(rows) for rows in spool.pieces(order)], format="csr")
+        whole |= {"starts": matrix.indptr, "indices": matrix.indices, "values": matrix.data}
+    else:
+        yield "features", (spool.rows, spool.schema.width), np.dtype(float), _dense_pieces(spool, order, shown)
+    for name, values in whole.items():
+        yield name, values.shape, values.dtype, [values]
+
+
+def _dense_pieces(spool: Spool, order: Array, shown: bool) -> Iterator[Array]:
+    with Progress("writing shards", spool.rows, "rows", shown=shown) as progress:
         written = 0
         for rows in spool.pieces(order):
-            file.write(np.ascontiguousarray(spool.take(rows)).data)
+            yield spool.take(rows)
             progress.update(written := written + len(rows))

@@ -44,7 +44,9 @@ class Data(Section):
         str | list[str] | None, "a file, files in order, shards, or a pattern with {node}", Trait.SETTING | Trait.FREE
     ] = None
     test: Annotated[
-        str | list[str] | None, "held-out file on which the final models are scored", Trait.SETTING | Trait.FREE
+        str | list[str] | None,
+        "held-out file, or pattern with {node}, on which the final models are scored",
+        Trait.SETTING | Trait.FREE,
     ] = None
     format: Annotated[TableFormat | None, "by default from the file's name and first line", SHAPES_SHARDS] = None
     encoding: Annotated[str, "of text files, such as utf-16 or cp1252", SHAPES_SHARDS] = "utf-8-sig"
@@ -76,6 +78,14 @@ class Data(Section):
     missing: Annotated[Literal["error", "drop", "mean", "zero"], "what to do with missing values", SHAPES_SHARDS] = (
         "error"
     )
+    missing_values: Annotated[
+        list[str], "your own words or numbers for a missing value, such as [-999, unknown]", SHAPES_SHARDS, ONLY_FILES
+    ] = []
+    time: Annotated[str | None, "the column of time stamps that puts all nodes on one clock", SHAPES_SHARDS] = None
+    time_format: Annotated[
+        str | None, "of data.time, as for strptime, unless it is ISO 8601 or numbers", SHAPES_SHARDS, ONLY_FILES
+    ] = None
+    tick: Annotated[str | None, "the length of a round on that clock, such as 30s, 15min, 1h or 1d"] = None
     standardize: Annotated[
         bool,
         "files: scale features to mean 0 and deviation 1 over all nodes",
@@ -95,6 +105,9 @@ class Data(Section):
     cache: Annotated[
         str | None, "folder for staged shards, shared by all ranks; ~/.cache/dog_mpi by default", Trait.FREE
     ] = None
+    cache_gigabytes: Annotated[
+        NonNegative | None, "beyond this size, the shards that were used longest ago go; null for no limit", Trait.FREE
+    ] = 20.0
     stream: Annotated[str | None, "module:function that takes a node and yields (features, label)"] = None
     replayable: Annotated[bool, "stream: calling it again gives the same samples"] = False
     options: Annotated[dict[str, Any], "stream: further arguments"] = {}
@@ -111,6 +124,10 @@ class Data(Section):
     @property
     def is_private(self) -> bool:
         return self.has_node_files or self.source == "python"
+
+    @property
+    def has_node_test_files(self) -> bool:
+        return any("{node" in path for path in as_list(self.test))
 
     @property
     def has_node_files(self) -> bool:

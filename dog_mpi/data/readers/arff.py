@@ -11,13 +11,27 @@ import numpy as np
 from scipy import sparse
 
 from dog_mpi.arrays import Array, Matrix, Sparse
+from dog_mpi.compressed import open_compressed
 from dog_mpi.config.schema import Data
-from dog_mpi.data.readers.table import CHUNK_VALUES, CellError, Chunk, ColumnEncoder, ColumnKind, TableFile, open_file
+from dog_mpi.data.readers.table import CHUNK_VALUES, CellError, Chunk, ColumnEncoder, ColumnKind, TableFile
 from dog_mpi.data.schema import Column
+from dog_mpi.data.spelling import missing_words
 from dog_mpi.errors import InputError
 
 DATE_ATTRIBUTE = re.compile(r"""(@attribute\s+(?:'[^']*'|"[^"]*"|\S+))\s+date\b.*""", re.IGNORECASE)
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+VALUE = re.compile(rf"{QUOTED}|[^\s,]+")
+BEFORE_COMMENT = re.compile(rf"""((?:{QUOTED}|[^'"%]|(?<![\s}}'"])%)*+)%.*""")
+NOMINAL_ATTRIBUTE = re.compile(rf"(@attribute\s+(?:{QUOTED}|[^\s{{]+))\s*\{{(.*)\}}", re.IGNORECASE)
 SPARSE_CHUNK_ROWS = 2048
+
+
+def _mended_declaration(line: str) -> str:
+    line = re.sub(r"^(@\w+)\s+", r"\1 ", line)
+    if nominal := NOMINAL_ATTRIBUTE.fullmatch(line):
+        values = nominal[2].strip().removesuffix(",")
+        return f"{nominal[1]} {{{values if ',' in values else ','.join(VALUE.findall(values))}}}"
+    return re.sub(r"\s+(integer|real|numeric)\s*(\[[^\]]*\])?$", " numeric", line, flags=re.IGNORECASE)
 
 
 class ArffTable(TableFile):
@@ -26,7 +40,8 @@ class ArffTable(TableFile):
     def __init__(self, path: str, options: Data) -> None:
         self.path, self._encoding = path, options.encoding
         self._dates: set[int] = set()
-        with open_file(path, self._encoding) as file:
+        self._missing_words = missing_words(options.missing_values)
+        with open_compressed(path, self._encoding) as file:
             rows = (line for line in map(str.strip, file) if line and not line.startswith(("@", "%")))
             first_row = next(rows, None)
         if first_row is None:
@@ -41,18 +56,24 @@ class ArffTable(TableFile):
         attributes = 0
         for self._line, line in enumerate(file, 1):
             line = line.strip()
+            if "%" in line and (commented := BEFORE_COMMENT.fullmatch(line)):
+                line = commented[1].rstrip()
             if line.startswith("@"):
-                line = re.sub(r"\s+integer$", " numeric", re.sub(r"^(@\w+)\s+", r"\1 ", line), flags=re.IGNORECASE)
+                line = _mended_declaration(line)
                 if date := DATE_ATTRIBUTE.fullmatch(line):
                     self._dates.add(attributes)
                     line = f"{date[1]} string"
                 attributes += line.lower().startswith("@attribute")
+            elif line.startswith("{"):
+                line = re.sub(r",\s*\}$", "}", line)
+            elif line.count(",") != attributes - 1 and len(values := VALUE.findall(line)) == attributes:
+                line = ",".join(values)  # For Weka, any run of spaces and commas separates values.
             yield line
 
     @contextmanager
     def _decoded(self) -> Iterator[dict[str, Any]]:
         self._line = 0
-        with open_file(self.path, self._encoding) as file:
+        with open_compressed(self.path, self._encoding) as file:
             try:
                 shape = arff.LOD_GEN if self.is_sparse else arff.DENSE_GEN
                 yield arff.load(self._lines(file), encode_nominal=True, return_type=shape)
@@ -85,9 +106,8 @@ class ArffTable(TableFile):
             while rows := list(islice(content["data"], size)):
                 matrix = self._sparse(rows, numbers, recoded) if self.is_sparse else self._dense(rows, numbers, recoded)
                 for index, place in recoded.items():
-                    matrix[:, [index]] = self._stored(rows, place, ColumnEncoder(Column(self.names[place])), done)[
-                        :, None
-                    ]
+                    as_numbers = ColumnEncoder(Column(self.names[place]), self._missing_words)
+                    matrix[:, [index]] = self._stored(rows, place, as_numbers, done)[:, None]
                 stored = np.column_stack([self._stored(rows, place, encoder, done) for place, encoder in words])
                 yield Chunk(matrix.tocsr() if self.is_sparse else matrix, stored)
                 done += len(rows)

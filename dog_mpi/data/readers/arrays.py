@@ -2,23 +2,21 @@
 
 import io
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.compressed import is_compressed, open_compressed
 from dog_mpi.config.schema import Data
 from dog_mpi.data.readers.table import (
     CHUNK_VALUES,
-    OPENERS,
     CellError,
     Chunk,
     ColumnEncoder,
     ColumnKind,
     TableFile,
-    open_file,
 )
+from dog_mpi.data.spelling import are_long_ids
 from dog_mpi.errors import InputError, listing
 
 FEATURE_NAMES = ("x", "features", "data")
@@ -44,9 +42,9 @@ class NumpyTable(TableFile):
                 raise InputError(f"{path}: {len(self._matrix)} rows of features, but {len(self._labels)} labels")
 
     def _load(self) -> tuple[Array, Array | None]:
-        content: Any
-        if Path(self.path).suffix.lower() in OPENERS:
-            with open_file(self.path) as file:
+        content: Array | np.lib.npyio.NpzFile
+        if is_compressed(self.path):
+            with open_compressed(self.path) as file:
                 content = np.load(io.BytesIO(file.read()))
         else:
             content = np.load(self.path, mmap_mode="r")
@@ -61,8 +59,17 @@ class NumpyTable(TableFile):
             return content[features[0]], content[labels[0]].ravel()
 
     def kind(self, place: int, as_label: bool = False) -> ColumnKind:
-        is_words = self._labels is not None and place == len(self.names) - 1 and self._labels.dtype.kind in "US"
+        values = self._column(slice(500), place)
+        is_words = values.dtype.kind in "US" or (as_label and are_long_ids(list(map(str, values.tolist()))))
         return ColumnKind.CATEGORY if is_words else ColumnKind.NUMBER
+
+    def number_style(self, place: int) -> str | None:
+        return "True" if self._column(slice(0), place).dtype.kind == "b" else None
+
+    def _column(self, rows: slice, place: int) -> Array:
+        return (
+            self._matrix[rows, place] if self._labels is None or place < self._matrix.shape[1] else self._labels[rows]
+        )
 
     def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[Chunk]:
         size = max(1, CHUNK_VALUES // len(self.names))
@@ -72,11 +79,10 @@ class NumpyTable(TableFile):
             yield Chunk(self._matrix[rows].take(numbers, axis=1).astype(float), np.column_stack(columns))
 
     def _stored(self, rows: slice, place: int, encoder: ColumnEncoder) -> Array:
-        is_label = self._labels is not None and place == self._matrix.shape[1]
-        values = self._labels[rows] if is_label and self._labels is not None else self._matrix[rows, place]
+        values = self._column(rows, place)
         try:
             if values.dtype.kind not in "US":
-                return encoder.encode_numbers(values.astype(float))
+                return encoder.encode_numbers(values)
             distinct, choices = np.unique(values.astype(str), return_inverse=True)
             return encoder.encode(distinct.tolist(), choices)
         except CellError as error:

@@ -4,16 +4,18 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
-from typing import IO, Any
+from itertools import islice, pairwise
+from typing import IO
 
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from dog_mpi.compressed import open_compressed
 from dog_mpi.config.schema import Data
 from dog_mpi.data.readers.cells import LOOKS_LIKE_TIME, LOOKS_NUMERIC, NUMBER, ArrowTable, tidy
-from dog_mpi.data.readers.table import ColumnKind, open_file
-from dog_mpi.data.spelling import MISSING_WORDS
+from dog_mpi.data.readers.quotes import find_open_quote
+from dog_mpi.data.readers.table import ColumnKind
+from dog_mpi.data.spelling import missing_words
 from dog_mpi.errors import InputError
 
 DELIMITERS = ("\t", ";", "|", ",", " ")  # In order of trust: a comma may be a decimal mark, a space anything.
@@ -26,7 +28,8 @@ LONGEST_QUOTE_LINES = 1000
 class DelimitedTable(ArrowTable):
     def __init__(self, path: str, options: Data) -> None:
         self.path, self._options = path, options
-        with open_file(path, options.encoding) as file:
+        self.missing_words = missing_words(options.missing_values)
+        with open_compressed(path, options.encoding) as file:
             lines = list(islice(file, options.skip_rows, options.skip_rows + 20))
             lines += file.readlines(SAMPLE_CHARACTERS)[:SAMPLE_LINES]
         if any("\0" in line for line in lines):
@@ -37,6 +40,8 @@ class DelimitedTable(ArrowTable):
             raise InputError(f"{path} has no rows")
         self._delimiter = self._choose_delimiter(lines)
         (first, first_end), *later = self._split(lines, self._delimiter)
+        # A row that an open quote has cut short says nothing of the layout. It is refused when it is read.
+        later = [(row, end) for row, end in later if len(row) >= len(first) or not any("\n" in cell for cell in row)]
         self._rows = [row for row, _ in later]
         self._fields = _usual_length(self._rows or [first])
         self._refuse_titles([(first, first_end), *later])
@@ -96,9 +101,12 @@ class DelimitedTable(ArrowTable):
         above_values = [
             cell
             for place, cell in enumerate(cells)
-            if cell not in MISSING_WORDS and (not self._rows or any(is_value(row[place]) for row in self._rows[:20]))
+            if cell not in self.missing_words
+            and (not self._rows or any(is_value(row[place]) for row in self._rows[:20]))
         ]
         counts_up = len(cells) > 2 and [cell for cell in cells if cell][:3] == ["0", "1", "2"]
+        if _are_numbered_titles(above_values):
+            return True
         if above_values and len(verdicts := set(map(is_value, above_values))) == 1 and not counts_up:
             return not verdicts.pop()
         raise InputError(f"{self.path}: cannot tell whether the first row holds names or values; set data.header")
@@ -125,26 +133,28 @@ class DelimitedTable(ArrowTable):
             raise InputError(f"{self.path}: is {min(marked)!r} a decimal or thousands? Set data.decimal=point or comma")
         return "comma" if commas else "point"
 
-    def sample(self, place: int) -> list[Any]:
+    def sample(self, place: int) -> list[str]:
         return [row[place + self._offset] for row in self._rows]
 
-    def batches(self, places: list[int]) -> Iterator[dict[int, Any]]:
+    def batches(self, places: list[int]) -> Iterator[dict[int, pa.Array]]:
         fields = [str(field) for field in range(self._fields)]
         wanted = [fields[place + self._offset] for place in places]
         as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted)
-        uneven: list[Any] = []
+        uneven: list[arrow_csv.InvalidRow] = []
 
-        def note(row: Any) -> str:
+        def note(row: arrow_csv.InvalidRow) -> str:
             uneven.append(row)
             return "skip"
 
         parsing = arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=note)
         done = 0
-        with open_file(self.path, self._options.encoding) as file:
+        with open_compressed(self.path, self._options.encoding) as file:
             for text in self._texts(file):
                 encoded = text.encode()
                 reading = arrow_csv.ReadOptions(column_names=fields, use_threads=False, block_size=len(encoded) + 1)
                 table = arrow_csv.read_csv(pa.py_buffer(encoded), reading, parsing, as_text)
+                if '"' in text and table.num_rows != text.count("\n") - 1:
+                    self._refuse_open_quote(text, done)
                 if uneven:
                     raise InputError(
                         f"{self.path}, data row {done + uneven[0].number}: {uneven[0].actual_columns} fields "
@@ -153,6 +163,24 @@ class DelimitedTable(ArrowTable):
                 for batch in table.to_batches():
                     yield dict(zip(places, batch.columns, strict=True))
                 done += table.num_rows
+
+    def _refuse_open_quote(self, text: str, rows_before: int) -> None:
+        numeric = [
+            field
+            for field in range(self._fields)
+            if self._rows and all(LOOKS_NUMERIC.fullmatch(tidy(row[field])) for row in self._rows[:20])
+        ]
+
+        def is_row(line: str) -> bool:
+            cells = line.split(self._delimiter)
+            fits = len(cells) == self._fields and bool(numeric)
+            return fits and all(LOOKS_NUMERIC.fullmatch(tidy(cells[field])) for field in numeric)
+
+        if (row := find_open_quote(text, self._delimiter, is_row)) is not None:
+            raise InputError(
+                f"{self.path}, data row {rows_before + row + 1}: a quote is opened and not closed, which would hide "
+                "the rows after it; close it or remove it"
+            )
 
     def _texts(self, file: IO[str]) -> Iterator[str]:
         """Runs of whole rows, without the blank ones."""
@@ -170,6 +198,15 @@ class DelimitedTable(ArrowTable):
             text = blank_row.sub("", f"\n{text}\n")
             if len(text) > 1:
                 yield _single_spaced(text) if self._delimiter == " " else text
+
+
+def _are_numbered_titles(cells: list[str]) -> bool:
+    """Whether evenly rising whole numbers and a word stand over columns of numbers, as in 0,1,target."""
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 10]
+    words = [cell for cell in cells if re.fullmatch(r"[^\W\d][\w .:-]*", cell) and not LOOKS_NUMERIC.fullmatch(cell)]
+    steps = {second - first for first, second in pairwise(numbers)}
+    is_even = steps == {1} or (len(steps) == 1 and len(numbers) > 3 and min(steps) > 0)
+    return bool(words) and is_even and len(words) + len(numbers) == len(cells)
 
 
 def _single_spaced(text: str) -> str:

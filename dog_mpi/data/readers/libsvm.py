@@ -2,16 +2,19 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.datasets import load_svmlight_file
 
 from dog_mpi.arrays import Array, Sparse
+from dog_mpi.compressed import open_compressed
 from dog_mpi.config.schema import Data
 from dog_mpi.config.schema.data import MAX_FEATURES
-from dog_mpi.data.readers.table import CellError, Chunk, ColumnEncoder, TableFile, open_file
+from dog_mpi.data.readers.table import CellError, Chunk, ColumnEncoder, ColumnKind, TableFile
+from dog_mpi.data.spelling import are_long_ids
 from dog_mpi.errors import InputError
 
 CHUNK_CHARACTERS = 1 << 22
@@ -24,13 +27,17 @@ class LibsvmTable(TableFile):
     def __init__(self, path: str, options: Data) -> None:
         self.path, self._encoding, self.names = path, options.encoding, ["label"]
 
+    def kind(self, place: int, as_label: bool = False) -> ColumnKind:
+        with open_compressed(self.path, self._encoding) as file:
+            return ColumnKind.CATEGORY if are_long_ids(_label_texts(islice(file, 500))) else ColumnKind.NUMBER
+
     def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[Chunk]:
         lines_done = rows_done = 0
-        with open_file(self.path, self._encoding) as file:
+        with open_compressed(self.path, self._encoding) as file:
             while lines := file.readlines(CHUNK_CHARACTERS):
                 try:
                     matrix, labels = _parse(lines)
-                    columns = [encoder.encode_numbers(labels) for _, encoder in words]
+                    columns = [_stored(labels, lines, encoder) for _, encoder in words]
                 except CellError as error:
                     raise self.error(rows_done + error.row, "label", error.problem) from None
                 except ValueError:
@@ -46,6 +53,17 @@ class LibsvmTable(TableFile):
             )
         cause = "it has several labels" if re.match(r"\s*\d+,\d", lines[0]) else _fault(lines)
         return InputError(f"{self.path}, line {lines_done + 1} is not valid LIBSVM: {cause}")
+
+
+def _label_texts(lines: Iterable[str]) -> list[str]:
+    return [words[0] for line in lines if (words := line.partition("#")[0].split(maxsplit=1))]
+
+
+def _stored(labels: Array, lines: list[str], encoder: ColumnEncoder) -> Array:
+    if encoder.column.levels is None:
+        return encoder.encode_numbers(labels)
+    distinct, choices = np.unique(_label_texts(lines), return_inverse=True)
+    return encoder.encode(distinct.tolist(), choices)
 
 
 def _parse(lines: list[str]) -> tuple[Sparse, Array]:

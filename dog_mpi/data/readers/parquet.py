@@ -1,45 +1,96 @@
-"""Parquet, by Arrow."""
+"""Parquet, by Arrow. A column of equally long lists of numbers counts as that many columns."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import parquet
 
+from dog_mpi.compressed import open_compressed
 from dog_mpi.config.schema import Data
 from dog_mpi.data.readers.cells import ArrowTable
-from dog_mpi.data.readers.table import CHUNK_VALUES, ColumnKind, open_file
+from dog_mpi.data.readers.table import CHUNK_VALUES, ColumnKind
+from dog_mpi.data.spelling import missing_words
 from dog_mpi.errors import InputError
+
+
+class Field(NamedTuple):
+    """Where a column's values are in the file."""
+
+    name: str
+    element: int | None = None  # Its place in each row's list,
+    length: int | None = None  # and that list's length.
 
 
 class ParquetTable(ArrowTable):
     def __init__(self, path: str, options: Data) -> None:
-        self.path = path
-        self._sample = next(self._read(None, 500), None)
-        if self._sample is None:
+        self.path, self.missing_words = path, missing_words(options.missing_values)
+        sample = next(self._read(None, 500), None)
+        if sample is None:
             raise InputError(f"{path} has no rows")
-        self._schema = self._sample.schema
-        self.names = self._schema.names
+        self._sample, self._fields = sample, []
+        for name, cells in zip(sample.schema.names, sample.columns, strict=True):
+            length = None if name in options.drop else _common_length(cells)
+            self._fields += [Field(name, at, length) for at in range(length)] if length else [Field(name)]
+        self.names = [name if at is None else f"{name}[{at}]" for name, at, _ in self._fields]
+        index = (sample.schema.pandas_metadata or {}).get("index_columns", [])
+        self._index = [name for name in index if name != options.label]
 
-    def _read(self, columns: list[str] | None, rows: int) -> Iterator[Any]:
+    def _read(self, columns: list[str] | None, rows: int) -> Iterator[pa.RecordBatch]:
         try:
-            with open_file(self.path) as file:
+            with open_compressed(self.path) as file:
                 reader = parquet.ParquetFile(file, pre_buffer=False)
                 yield from reader.iter_batches(rows, columns=columns, use_threads=False)
         except pa.ArrowException as error:
             raise InputError(f"{self.path} is not valid Parquet: {error}") from error
 
+    def _cells(self, batch: pa.RecordBatch, place: int) -> pa.Array:
+        name, element, _ = self._fields[place]
+        return batch[name] if element is None else pc.list_element(batch[name], element)
+
     def kind(self, place: int, as_label: bool = False) -> ColumnKind:
-        if self.names[place].startswith("__index_level_"):
-            return ColumnKind.NAME
-        return ColumnKind.TIME if pa.types.is_temporal(self._schema.types[place]) else super().kind(place, as_label)
+        type = self._cells(self._sample, place).type
+        if self.names[place] in self._index or self.names[place].startswith("__index_level_"):
+            return ColumnKind.TIME if pa.types.is_temporal(type) else ColumnKind.NAME
+        if pa.types.is_nested(type):  # Numbers in it are refused when they are read, and never left out unasked.
+            return ColumnKind.NUMBER if _holds_numbers(type) else ColumnKind.NESTED
+        if self._fields[place].element is not None:
+            return ColumnKind.NUMBER
+        return ColumnKind.TIME if pa.types.is_temporal(type) else super().kind(place, as_label)
 
-    def sample(self, place: int) -> list[Any]:
-        return self._sample[place].to_pylist() if self._sample else []
+    def sample(self, place: int) -> list[object]:
+        return self._cells(self._sample, place).to_pylist()
 
-    def batches(self, places: list[int]) -> Iterator[dict[int, Any]]:
+    def batches(self, places: list[int]) -> Iterator[dict[int, pa.Array]]:
         for place in places:
-            if pa.types.is_nested(self._schema.types[place]):
-                raise InputError(f"{self.path}: the column {self.names[place]!r} is nested; flatten or drop it")
-        for batch in self._read([self.names[place] for place in places], max(1024, CHUNK_VALUES // len(places))):
-            yield {place: batch[self.names[place]] for place in places}
+            if pa.types.is_nested(self._cells(self._sample, place).type):
+                raise InputError(
+                    f"{self.path}: the column {self.names[place]!r} is nested; flatten it, or see data.drop"
+                )
+        lengths, done = {self._fields[place].name: self._fields[place].length for place in places}, 0
+        for batch in self._read(list(lengths), max(1024, CHUNK_VALUES // len(places))):
+            for name, length in lengths.items():
+                if length and _common_length(batch[name]) != length:
+                    row = next(row for row, cell in enumerate(batch[name].to_pylist()) if len(cell or ()) != length)
+                    raise self.error(done + row, name, f"the list does not have {length} numbers, as the first ones do")
+            yield {place: self._cells(batch, place) for place in places}
+            done += len(batch)
+
+
+def _common_length(cells: pa.Array) -> int | None:
+    """That of every cell, if they are all lists of numbers."""
+    type = cells.type
+    is_list = pa.types.is_list(type) or pa.types.is_large_list(type) or pa.types.is_fixed_size_list(type)
+    if not is_list or pa.types.is_nested(type.value_type) or not _holds_numbers(type):
+        return None
+    lengths = pc.unique(pc.list_value_length(cells)).to_pylist()
+    return lengths[0] if len(lengths) == 1 else None
+
+
+def _holds_numbers(type: pa.DataType) -> bool:
+    if pa.types.is_nested(type):
+        return any(_holds_numbers(type.field(place).type) for place in range(type.num_fields))
+    return any(
+        test(type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    )

@@ -1,28 +1,18 @@
 """What every reader provides."""
 
-import bz2
-import gzip
-import lzma
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
-from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dog_mpi.arrays import Array, Matrix
 from dog_mpi.data.schema import Column
-from dog_mpi.data.spelling import MISSING_WORDS, canonical
+from dog_mpi.data.spelling import EXACT_WHOLE_NUMBERS, canonical
 from dog_mpi.errors import InputError, listing
 
 CHUNK_VALUES = 1 << 19
-OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-
-
-def open_file(path: str, encoding: str | None = None) -> IO[Any]:
-    """As text if an encoding is given, else as bytes."""
-    return OPENERS.get(Path(path).suffix.lower(), open)(path, "rt" if encoding else "rb", encoding=encoding)
 
 
 class ColumnKind(Enum):
@@ -31,13 +21,14 @@ class ColumnKind(Enum):
     TIME = "time stamps"
     NAME = "row names"
     EMPTY = "empty"
+    NESTED = "nested text"
 
 
 class Chunk(NamedTuple):
     """Some rows, with NaN where a value is missing."""
 
     numbers: Matrix
-    words: Array  # The categories' codes, the label and the split column.
+    words: Array  # The categories' codes, the label, the split column and the time.
 
 
 class CellError(ValueError):
@@ -46,6 +37,8 @@ class CellError(ValueError):
 
 
 class TableFile:
+    """An open file of rows. Columns are given by their places, counted from 0."""
+
     path: str
     names: list[str]
     has_names = True
@@ -61,6 +54,10 @@ class TableFile:
         """The values that the file's header declares for a column."""
         return None
 
+    def number_style(self, place: int) -> str | None:
+        """How a column of whole numbers spells them, as in `Column.style`."""
+        return None
+
     def chunks(self, numbers: list[int], words: list[tuple[int, "ColumnEncoder"]]) -> Iterator[Chunk]:
         raise NotImplementedError
 
@@ -71,32 +68,34 @@ class TableFile:
 class ColumnEncoder:
     """Turns one column's values into what is stored: numbers as they are, words as their codes."""
 
-    def __init__(self, column: Column) -> None:
-        self.column = column
+    def __init__(self, column: Column, missing_words: frozenset[str]) -> None:
+        self.column, self.missing_words = column, missing_words
         self._codes = {canonical(level): code for code, level in enumerate(column.levels or [])}
 
-    def encode(self, distinct: list[Any], choices: Array) -> Array:
+    def encode(self, distinct: Sequence[object], choices: Array) -> Array:
         """The stored form of `distinct[choices]`."""
         stored = np.full(len(distinct), math.nan)
         used, first_rows = np.unique(choices, return_index=True)
         for row, choice in sorted(zip(first_rows.tolist(), used.tolist(), strict=True)):
             try:
-                stored[choice] = self._one(distinct[choice])
+                stored[choice] = self._encode_one(distinct[choice])
             except ValueError as error:
-                raise CellError(row, str(error)) from None
+                raise CellError(row, error.problem if isinstance(error, CellError) else str(error)) from None
         return stored[choices]
 
     def encode_numbers(self, values: Array) -> Array:
         if self.column.levels is None:
-            return values
+            return values.astype(float, copy=False)
+        if values.dtype.kind == "f" and len(rounded := np.flatnonzero(np.abs(values) >= EXACT_WHOLE_NUMBERS)):
+            raise CellError(int(rounded[0]), "as a float, so large a number may have been rounded; store it as text")
         distinct, choices = np.unique(values, return_inverse=True)
         return self.encode([canonical(value) for value in distinct], choices)
 
-    def _one(self, value: Any) -> float:
+    def _encode_one(self, value: object) -> float:
         key, levels = canonical("" if value is None else value), self.column.levels
         if key in self._codes:
             return self._codes[key]
-        if key in MISSING_WORDS:
+        if key in self.missing_words:
             return math.nan
         if levels is None:
             try:
@@ -116,8 +115,9 @@ class ColumnEncoder:
         return self._codes[key]
 
 
-def not_a_number(value: Any) -> str:
+def not_a_number(value: object) -> str:
     return (
         f"{value!r} is not a number. Mend it; or, if the column holds words, list them in data.categories "
-        "(data.classes for the label) or see data.drop; for separators within numbers, see data.decimal"
+        "(data.classes for the label) or see data.drop; for separators within numbers, see data.decimal; "
+        "if it means a missing value, list it in data.missing_values"
     )

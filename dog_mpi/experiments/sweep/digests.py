@@ -10,7 +10,7 @@ from dog_mpi import results
 from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.schema import as_list
-from dog_mpi.data.cache import file_checksum
+from dog_mpi.data.origin import file_checksum
 from dog_mpi.data.shards import MANIFEST
 from dog_mpi.files import digest
 from dog_mpi.kernels import KERNELS

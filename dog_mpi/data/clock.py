@@ -1,0 +1,80 @@
+"""The clock that all nodes share: each round is one tick, a stretch of time of fixed length."""
+
+import re
+from typing import Literal, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from dog_mpi.arrays import Array
+from dog_mpi.errors import InputError
+
+# Dates are stored as microseconds since 1970, in UTC if they name a zone. Numbers are stored as they are.
+TimeKind = Literal["dates without a zone", "dates with a zone", "numbers"]
+
+MICROSECONDS = 1_000_000
+LAST_TICK = 2**52
+UNIT_SECONDS = {
+    "ms|milliseconds?": 0.001,
+    "[sS]|secs?|seconds?": 1,
+    "m|mins?|minutes?": 60,
+    "[hH]|hrs?|hours?": 3600,
+    "[dD]|days?": 86_400,
+    "[wW]|weeks?": 604_800,
+}
+PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(\d\d){0,3}")
+
+
+class Tick(NamedTuple):
+    length: float
+    in_seconds: bool  # Otherwise it is in the unit of the column's own numbers.
+
+    def stored_length(self, kind: TimeKind) -> float:
+        if kind == "numbers":
+            return self.length
+        if not self.in_seconds:
+            raise InputError(f"data.time holds dates, so data.tick needs a unit, as in {self.length:g}s or 1h")
+        return max(1, round(self.length * MICROSECONDS))
+
+    def check_seconds(self, numbers: Array) -> None:
+        """With a unit, a column of numbers is taken for seconds, unless they are plainly something else."""
+        for number in (numbers.min(), numbers.max()) if self.in_seconds and len(numbers) else ():
+            if abs(number) >= 1e11 or PACKED_DATE.fullmatch(f"{number:.0f}"):
+                raise InputError(
+                    f"data.time holds {number:.0f}, which does not look like seconds; give data.tick without a unit, "
+                    "in the column's own, or set data.time_format, to %Y%m%d say"
+                )
+
+
+def parse_tick(text: str) -> Tick:
+    parts = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d{1,2})?|\.\d+) *([a-zA-Z]*)", text.strip())
+    if parts and float(parts[1]) > 0:
+        if not parts[2]:
+            return Tick(float(parts[1]), in_seconds=False)
+        for unit, seconds in UNIT_SECONDS.items():
+            if re.fullmatch(unit, parts[2]):
+                return Tick(float(parts[1]) * seconds, in_seconds=True)
+    raise InputError(f"data.tick must be a length of time such as 30s, 15min, 1h, 1d or 2w, or a number, not {text!r}")
+
+
+def ticks_of(times: Array, length: float) -> Array:
+    """The number of each time's tick. Tick 0 begins at time 0, so that an hour's tick begins on the hour."""
+    quotients = times / length
+    if len(times) and np.abs(quotients).max() >= LAST_TICK:
+        raise InputError("data.tick is too short for the times in data.time")
+    if float(length).is_integer():
+        return (times // length).astype(np.int64)
+    # 0.3 / 0.1 falls just short of 3.
+    return np.floor(quotients + 4 * np.spacing(np.abs(quotients))).astype(np.int64)
+
+
+class Clock(Struct):
+    kind: TimeKind
+    tick: float  # In the unit in which times are stored.
+    first: int  # The tick that is the run's first round.
+
+    def start_of(self, tick: int) -> str:
+        if self.kind == "numbers":
+            return f"{tick * self.tick:.15g}"
+        text = str(np.datetime64(round(tick * self.tick), "us")).removesuffix(".000000").replace("T", " ")
+        return text + " UTC" * (self.kind == "dates with a zone")

@@ -1,0 +1,34 @@
+"""What shards were made from: the files' checksums and the keys that shape them."""
+
+from functools import cache
+from pathlib import Path
+
+from dog_mpi.config.keys import significant
+from dog_mpi.config.schema import Data
+from dog_mpi.config.schema.base import Trait
+from dog_mpi.errors import InputError
+from dog_mpi.files import checksum
+
+
+def file_checksum(path: str) -> str:
+    try:
+        status = Path(path).stat()
+        if not Path(path).is_file():
+            raise InputError(f"{path} is not a regular file")
+        return _checksum_once(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+@cache
+def _checksum_once(path: str, *status: int) -> str:
+    return checksum(Path(path))
+
+
+def origin_of(options: Data, nodes: int, seed: int) -> dict[str, object]:
+    uses_seed = options.split not in ("round-robin", "column")
+    return significant(options, Trait.SHARDS) | {
+        "nodes": nodes,
+        "seed": seed if uses_seed else None,
+        "sha256": list(map(file_checksum, options.paths)),
+    }

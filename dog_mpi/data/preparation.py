@@ -1,0 +1,104 @@
+"""Makes new data fit the columns, classes and scaling that a model was trained with."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from dog_mpi.config.schema import Data
+from dog_mpi.data.labels import Labels
+from dog_mpi.data.scaling import Scaling
+from dog_mpi.data.schema import Schema
+from dog_mpi.data.spelling import canonical, folded
+from dog_mpi.errors import InputError, listing
+
+
+class Preparation(NamedTuple):
+    """Of the run that this one starts from."""
+
+    folder: str
+    schema: Schema | None
+    labels: Labels
+    scaling: Scaling
+    rounds: int  # That it played.
+
+    def check_keys(self, options: Data, kind: str) -> None:
+        """Keys that are left out follow the earlier run; those that are given must agree with it."""
+        labels = self.labels
+        if kind != labels.kind:
+            raise InputError(f"start_from: the loss of {self.folder} took {labels.kind} labels, and this one {kind}")
+        classes = set(map(canonical, labels.classes))
+        if options.classes and kind != "numbers" and set(map(canonical, options.classes)) != classes:
+            raise self._mismatch("data.classes", f"the classes {listing(labels.classes)}")
+        positive = labels.classes[labels.positive] if kind == "binary" else options.positive
+        if options.positive is not None and canonical(options.positive) != canonical(positive):
+            raise self._mismatch("data.positive", f"the positive class {positive!r}")
+        if options.source in ("file", "shards"):
+            if self.schema is None:
+                raise InputError(f"start_from: {self.folder} did not read files, so it has no columns to match")
+            self._check_columns(options, self.schema)
+        elif not self.scaling.changes_nothing:
+            raise InputError(f"start_from: {self.folder} scaled its features, which only files can follow")
+
+    def _check_columns(self, options: Data, schema: Schema) -> None:
+        def names(given: list[str]) -> set[str]:
+            return {folded(name) for name in given if not name.lstrip("-").isdecimal()}  # Others may be positions.
+
+        columns = [*schema.numbers, *(column.name for column in schema.categories)]
+        if options.label is not None and names([options.label]) - names([schema.label.name]):
+            raise self._mismatch("data.label", f"the label {schema.label.name!r}")
+        if dropped := names(options.drop) & names(columns):
+            raise self._mismatch("data.drop", f"the feature {min(dropped)!r}")
+        chosen = names(options.columns or []) - names([schema.label.name, options.time or ""])
+        if chosen and chosen != names(columns):
+            raise self._mismatch("data.columns", f"the columns {listing(columns)}")
+        levels = {folded(column.name): set(map(canonical, column.levels or [])) for column in schema.categories}
+        for name, values in options.categories.items():
+            if folded(name) in names(columns) and not set(map(canonical, values)) <= levels.get(folded(name), set()):
+                raise self._mismatch("data.categories", f"other values, or numbers, in the column {name!r}")
+
+    def _mismatch(self, key: str, what: str) -> InputError:
+        return InputError(f"start_from: {key} does not fit {self.folder}, which has {what}")
+
+    def schema_for(self, options: Data) -> Schema:
+        """For reading the new files."""
+        assert self.schema is not None
+        schema = closed_schema(self.schema)
+        schema.left_out = schema.left_out | dict.fromkeys(options.drop, "in data.drop")
+        schema.missing_values = options.missing_values or schema.missing_values
+        return schema
+
+    def labels_for(self, schema: Schema, seen: list[float] | None) -> Labels:
+        """The earlier classes, with what stands for each in shards that have this schema and these labels."""
+        assert self.schema is not None
+        if schema.indices != self.schema.indices or _folded_features(schema) != _folded_features(self.schema):
+            differing = set(_folded_features(schema)) ^ set(_folded_features(self.schema))
+            raise InputError(
+                f"start_from: the shards and {self.folder} differ in {listing(sorted(differing)) or 'their columns'}; "
+                "give start_from to `split` too"
+            )
+        labels, levels = self.labels, schema.label.levels
+        if levels != self.schema.label.levels:
+            if levels is None or self.schema.label.levels is None:
+                raise InputError(f"start_from: only one of the shards and {self.folder} has words for labels")
+            codes = {canonical(level): float(code) for code, level in enumerate(levels)}
+            stored = [codes.get(canonical(name), -1.0 - place) for place, name in enumerate(labels.classes)]
+            labels = replace(labels, stored=stored)
+        check_labels_known(labels, seen, "data.path", self.folder)
+        return labels
+
+
+def _folded_features(schema: Schema) -> list[str]:
+    return [] if schema.indices else list(map(folded, schema.feature_names()))
+
+
+def closed_schema(schema: Schema) -> Schema:
+    """One that learns no new value: a new category has no weight and is ignored, and a new class is refused."""
+    categories = [
+        replace(column, unknown="refuse" if column.unknown == "refuse" else "ignore") for column in schema.categories
+    ]
+    return replace(schema, categories=categories, label=replace(schema.label, unknown="refuse"), clock=None)
+
+
+def check_labels_known(labels: Labels, seen: list[float] | None, key: str, trained_on: str) -> None:
+    if labels.classes and (seen is None or not set(seen) <= set(labels.stored)):
+        raise InputError(f"{key} has labels that {trained_on} ({listing(labels.classes)}) lacks; see data.classes")

@@ -1,0 +1,56 @@
+"""A stream whose rounds are ticks of a clock, so that a node has any number of rows in a round."""
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.data.clock import ticks_of
+from dog_mpi.data.labels import Labels
+from dog_mpi.data.scaling import Scaling
+from dog_mpi.data.shards import Shards
+from dog_mpi.data.stored import StoredStream
+
+
+class RowTicks:
+    """The tick of each row of the hosted nodes, node by node. Within a node they never fall."""
+
+    def __init__(self, shards: Shards, places: Array, tick: float) -> None:
+        starts, lengths = shards.offsets[places], shards.offsets[places + 1] - shards.offsets[places]
+        self.offsets = np.concatenate([[0], np.cumsum(lengths)])
+        self.times = shards.times[np.repeat(starts - self.offsets[:-1], lengths) + np.arange(self.offsets[-1])]
+        self.ticks = ticks_of(self.times, tick)
+
+    def batch_sizes(self) -> Array:
+        """The number of rows in each tick in which a node has any."""
+        changes = np.flatnonzero(np.diff(self.ticks)) + 1
+        return np.diff(np.union1d(changes, self.offsets))
+
+
+class TimedStream(StoredStream):
+    def __init__(
+        self,
+        shards: Shards,
+        nodes: Array,
+        places: Array,
+        labels: Labels,
+        scaling: Scaling,
+        usual_batch: int,
+        rows: RowTicks,
+        first_tick: int,
+    ) -> None:
+        """Rows from before `first_tick` are in the first round."""
+        super().__init__(shards, nodes, places, labels, scaling, usual_batch)
+        rounds = np.maximum(rows.ticks - first_tick, 0)
+        # One ascending key for all hosted rows, so that one search finds every node's bounds.
+        self._end, self._offsets = int(rounds.max(initial=0)) + 1, rows.offsets
+        self._bases = np.arange(len(nodes)) * self._end
+        self._keys = np.repeat(self._bases, self.lengths) + rounds
+        self._largest_batch = int(rows.batch_sizes().max(initial=1))
+
+    def spans(self, first: int, count: int, rows: slice) -> tuple[Array, Array, Array | None]:
+        rounds = np.minimum(np.arange(first, first + count + 1), self._end)
+        edges = np.searchsorted(self._keys, self._bases[rows, None] + rounds)
+        bounds = edges - edges[:, :1]
+        return self.starts[rows] + edges[:, 0] - self._offsets[:-1][rows], bounds[:, -1].copy(), bounds
+
+    def cheap_rounds(self, values: int) -> int:
+        return max(1, values // (len(self.nodes) * self.width * self._largest_batch))

@@ -1,0 +1,93 @@
+"""Has the ranks agree on the first and last tick of a run with data.tick. No row's own time is sent."""
+
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.masked import MaskedSum
+from dog_mpi.comm.team import Team
+from dog_mpi.config import Config
+from dog_mpi.data.clock import LAST_TICK, Clock, TimeKind, parse_tick
+from dog_mpi.data.preparation import Preparation
+from dog_mpi.data.shards import Shards
+from dog_mpi.data.timed import RowTicks
+from dog_mpi.engine.agreement import masked_counts, masked_maxima
+from dog_mpi.errors import InputError, on_every_rank
+
+# More rounds than both of these come from a mistyped year, or a wrong tick.
+MOST_ROUNDS = 100_000
+MOST_ROUNDS_PER_ROW = 100
+
+
+class AgreedClock(NamedTuple):
+    clock: Clock
+    rows: RowTicks
+    rounds: int
+    usual_batch: int
+    notes: list[str]
+
+
+def agree_on_clock(
+    team: Team, masked: MaskedSum, config: Config, shards: Shards, places: Array, earlier: Preparation | None
+) -> AgreedClock:
+    """`places` are the hosted nodes' numbers within the shards."""
+    assert config.data.tick is not None
+    tick, kind = parse_tick(config.data.tick), _common_kind(masked, shards)
+
+    def own_ticks() -> RowTicks:
+        rows = RowTicks(shards, places, tick.stored_length(kind))
+        if kind == "numbers":
+            tick.check_seconds(rows.times)
+        return rows
+
+    rows = team.on_all(own_ticks)
+    own = [-int(rows.ticks.min(initial=LAST_TICK)), int(rows.ticks.max(initial=-LAST_TICK))]
+    minus_first, last = masked_maxima(masked, own, -LAST_TICK, LAST_TICK)
+    clock = Clock(kind, tick.stored_length(kind), -minus_first)
+    notes: list[str] = []
+    if earlier and earlier.schema and earlier.schema.clock:
+        clock = _continued(clock, earlier.schema.clock, earlier, notes)
+    rounds = max(last - clock.first + 1, 1)
+    total, batches = masked_counts(masked, [len(rows.ticks), len(rows.batch_sizes())])
+    span = f"the clock runs from {clock.start_of(clock.first)} to {clock.start_of(last + 1)}"
+    if config.rounds is None and rounds > max(MOST_ROUNDS, MOST_ROUNDS_PER_ROW * total):
+        raise _refusal(
+            f"{span}, which is {rounds:,} rounds for {total:,} rows; look for a wrong time stamp, lengthen data.tick, "
+            f"or set rounds={rounds} if it is meant"
+        )
+    if rounds > 2 * batches:
+        notes.append(f"{span}; in most of those {rounds:,} rounds no node has a row, and all only gossip")
+    return AgreedClock(clock, rows, rounds, -(-total // batches), notes)
+
+
+def _refusal(message: str) -> Exception:
+    return on_every_rank(InputError(message))
+
+
+def _common_kind(masked: MaskedSum, shards: Shards) -> TimeKind:
+    kinds: tuple[TimeKind, ...] = get_args(TimeKind)
+    counts = masked_counts(masked, [shards.manifest.time_kind == kind for kind in kinds])
+    found = [kinds[place] for place in np.flatnonzero(counts)]
+    if not found:
+        raise _refusal("data.tick needs rows with times; shards have those only if `split` was given data.time")
+    if len(found) > 1:
+        raise _refusal(f"data.time: some sites have {found[0]} and others {found[1]}, which cannot share a clock")
+    return found[0]
+
+
+def _continued(own: Clock, before: Clock, earlier: Preparation, notes: list[str]) -> Clock:
+    """The clock that goes on where the earlier run's stopped."""
+    if own.kind != before.kind:
+        raise _refusal(f"start_from: data.time has {own.kind}, but {earlier.folder} had {before.kind}")
+    if own.tick != before.tick:
+        raise _refusal(f"start_from: data.tick differs from that of {earlier.folder}, whose clock this run continues")
+    first = before.first + earlier.rounds
+    if own.first < first - 1:
+        raise _refusal(
+            f"start_from: {earlier.folder} ran until {own.start_of(first)}, but the data begins at "
+            f"{own.start_of(own.first)}; give only the later rows, or `resume` a run that was stopped"
+        )
+    if own.first < first:
+        notes.append(f"rows from the last tick of {earlier.folder} were played in round 1")
+    return Clock(own.kind, own.tick, first)

@@ -1,0 +1,33 @@
+"""A run's data, once it is open on every rank."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from dog_mpi import results
+from dog_mpi.data.labels import Labels
+from dog_mpi.data.scaling import Scaling
+from dog_mpi.data.schema import Schema
+from dog_mpi.data.stream import Stream
+
+
+class HeldOut(NamedTuple):
+    stream: Stream
+    rows: int  # The most that a node of the stream has.
+    per_node: bool = False  # Whether each hosted node has its own rows. Otherwise all share the stream's one node.
+
+
+@dataclass
+class Source:
+    stream: Stream
+    labels: Labels
+    rounds: int | None = None  # That the data lasts for, where that is known and finite.
+    fingerprint: object = None  # Changes when the data does; JSON can hold it.
+    schema: Schema | None = None
+    scaling: Scaling = field(default_factory=Scaling)
+    dropped_rows: int = 0
+    notes: list[str] = field(default_factory=list)
+    held_out: HeldOut | None = None
+
+    def write_preparation(self, folder: Path) -> None:
+        results.write_preparation(folder, self.schema, self.labels, self.scaling)
