@@ -4,7 +4,7 @@
 #     [RANKS=N] launch/hostfile.sh HOSTS [CONFIG.yaml] [key.path=value ...] --out SHARED_DIR
 #
 # Each line of HOSTS is `host`, `host:SLOTS` or `host slots=SLOTS`. Ranks fill the hosts in order, by default all
-# slots. MPIRUN_FLAGS adds flags for mpirun.
+# slots. They get this shell's environment. MPIRUN_FLAGS adds flags for mpirun.
 set -euo pipefail
 
 refuse() { echo "hostfile.sh: $*" >&2; exit 2; }
@@ -23,5 +23,21 @@ done < <(awk '{ sub(/#.*/, ""); sub(/[ \t\r]+$/, "") } NF' "$file")
 RANKS=${RANKS:-$slots}
 [[ $RANKS =~ ^[1-9][0-9]*$ && $RANKS -le $slots ]] || refuse "RANKS is '$RANKS', but $file has $slots slots"
 read -ra flags <<< "${MPIRUN_FLAGS:-}"
-if [[ $(mpirun --version) == *HYDRA* ]]; then flags+=(-hosts "$hosts"); else flags+=(--host "$hosts"); fi
+case $(mpirun --version) in
+    *"Open MPI"* | *OpenRTE*)
+        flags+=(--host "$hosts")
+        # Unlike the others, Open MPI passes on only the variables that -x names.
+        for name in $(compgen -e); do
+            [[ $name =~ ^(_|HOSTNAME|DISPLAY|PWD|OLDPWD|SHLVL|(SSH|OMPI|PMIX|PRTE)_.*)$ ]] || flags+=(-x "$name")
+        done
+        ;;
+    *Intel*)  # It takes slots only from a regular file, which is unlinked here so that none is left.
+        machines=$(mktemp)
+        exec 9> "$machines"
+        rm "$machines"
+        tr , '\n' <<< "$hosts" >&9
+        flags+=(-machinefile /dev/fd/9)
+        ;;
+    *) flags+=(-hosts "$hosts") ;;
+esac
 exec mpirun "${flags[@]}" -n "$RANKS" "$(command -v python)" -m dog_mpi "$@"

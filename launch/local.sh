@@ -11,7 +11,7 @@ source "$(dirname "$0")/environment.sh"
 install_with ""
 
 flags=()
-if [[ $(mpirun --version) != *HYDRA* ]]; then  # Open MPI refuses more ranks than cores, and root.
+if [[ $(mpirun --version) =~ Open\ MPI|OpenRTE ]]; then  # Open MPI refuses more ranks than cores, and root.
     flags=(--oversubscribe)
     [ "$(id -u)" != 0 ] || flags+=(--allow-run-as-root)
 fi

@@ -41,7 +41,12 @@ else
 fi
 
 python=("${DOG_MPI_PYTHON:-python}")
-[ -z "${DOG_MPI_IMAGE:-}" ] || python=(apptainer exec "$DOG_MPI_IMAGE" python -P)
+if [ -n "${DOG_MPI_IMAGE:-}" ]; then
+    python=(apptainer exec)
+    # Otherwise each rank of a rootless container has its own user namespace, and cannot reach the others' memory.
+    [[ $(apptainer exec --help) != *--sharens* ]] || python+=(--sharens)
+    python+=("$DOG_MPI_IMAGE" python -P)
+fi
 
 if [ -z "${SLURM_JOB_END_TIME:-}" ]; then  # Older Slurms do not set it.
     SLURM_JOB_END_TIME=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs "$SLURM_JOB_ID" --format '%A %e' |

@@ -1,5 +1,6 @@
 """Real Slurm, several hosts and real installs. These need root and system packages: see .ci/run."""
 
+import platform
 import sys
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from hosts import SUBNET, cluster
 from slurm import one_node_slurm
 
 import dog_mpi
-from launch import DOG_MPI, ROOT, cli, mpirun, only_message, wait_until
+from launch import DOG_MPI, ENVIRONMENT, ROOT, cli, has, mpirun, only_message, wait_until
 
 pytestmark = pytest.mark.cluster
 SCRIPT = ROOT / "launch/slurm.sh"
@@ -115,3 +116,58 @@ def test_installs_outside_the_checkout(tmp_path, way):
     job = mpirun(2, "installed/bin/dog-mpi", "rounds=10", "--out", "run", env=environment)
     assert f"kernels: {'numpy' if compiler else 'compiled'}" in job.stdout
     assert Path("installed/dog_mpi/experiments/report/page.html").exists()
+
+
+def launcher_on_path(mpirun_program):
+    """A PATH on which this is `mpirun`, before the one that the other tests use."""
+    Path("bin").mkdir()
+    Path("bin/mpirun").write_text(f'#!/bin/sh\nexec {mpirun_program} "$@"\n')
+    Path("bin/mpirun").chmod(0o755)
+    return f"{Path('bin').absolute()}:{ENVIRONMENT['PATH']}"
+
+
+@pytest.mark.skipif(not has("mpirun.openmpi"), reason="needs Debian's Open MPI")
+def test_the_host_file_script_passes_the_environment_through_open_mpi(write, tmp_path):
+    write("hosts", f"{SUBNET}.1\n{SUBNET}.2\n")
+    write("own.py", "import os\ndef rows(node):\n    yield [1.0], float(os.environ['MY_LABEL'])\n")
+    with cluster(2, tmp_path) as hosts:
+        enter = (
+            f'env -i PATH=/usr/sbin:/usr/bin ip netns exec {hosts.prefix}-$n unshare --uts sh -c "hostname host$n; $*"'
+        )
+        write("agent", f"#!/bin/sh\nn=${{1##*.}}; shift\nexec {enter}\n").chmod(0o755)
+        environment = {
+            "PATH": launcher_on_path("/usr/bin/mpirun.openmpi"),
+            "MPIRUN_FLAGS": f"--mca plm_rsh_agent {tmp_path}/agent --mca plm_rsh_no_tree_spawn 1 --mca btl self,tcp",
+            "MPI4PY_LIBMPI": "libmpi.so.40",
+            "MY_LABEL": "4",
+        }
+        words = ROOT / "launch/hostfile.sh", "hosts", "data.stream=own.py:rows", "loss=squared", "--out", "run"
+        mpirun(None, *words, env=environment, before=hosts.options["before"])
+    summary = dog_mpi.load("run").summary
+    assert summary["average_loss"] == 4**2 / 2 and summary["provenance"]["hosts"] == {"host1": 1, "host2": 1}
+    assert "Open MPI" in summary["provenance"]["mpi_library"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="Intel MPI runs only there")
+def test_the_scripts_on_intel_mpi(run, write, tmp_path):
+    intel, flags = tmp_path / "intel", ("-q", "--no-deps", "--ignore-installed")
+    mpirun(None, sys.executable, "-m", "pip", "install", *flags, "--prefix", intel, "impi-rt", timeout=200)
+    environment = {
+        "PATH": launcher_on_path(intel / "bin/mpirun"),
+        "I_MPI_ROOT": str(intel),
+        "I_MPI_FABRICS": "shm",
+        "LD_LIBRARY_PATH": f"{intel}/lib:{intel}/lib/libfabric",
+        "MPI4PY_LIBMPI": f"{intel}/lib/libmpi.so.12",
+        "MPI": "site",
+        "VENV": str(tmp_path),
+        "RANKS": "3",
+    }
+    write("bin/pip", "").chmod(0o755)  # With this and the next file, local.sh finds nothing to install.
+    write(".installed-site-plain", "")
+    mpirun(None, ROOT / "launch/local.sh", "rounds=50", "--out", "local", env=environment)
+    mpirun(
+        None, ROOT / "launch/hostfile.sh", write("hosts", "localhost:3"), "rounds=50", "--out", "ssh", env=environment
+    )
+    for result in map(dog_mpi.load, ("local", "ssh")):
+        assert "Intel" in result.summary["provenance"]["mpi_library"]
+        assert np.array_equal(result.models, run("nodes=3", "rounds=50").models)

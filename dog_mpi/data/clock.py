@@ -22,6 +22,7 @@ UNIT_SECONDS = {
     "[dD]|days?": 86_400,
     "[wW]|weeks?": 604_800,
 }
+SPREADSHEET_DAYS = 29_000, 55_000  # The years 1980 to 2050, as spreadsheets count them.
 PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(\d\d){0,3}")
 
 
@@ -38,12 +39,15 @@ class Tick(NamedTuple):
 
     def check_seconds(self, numbers: Array) -> None:
         """With a unit, a column of numbers is taken for seconds, unless they are plainly something else."""
-        for number in (numbers.min(), numbers.max()) if self.in_seconds and len(numbers) else ():
-            if abs(number) >= 1e11 or PACKED_DATE.fullmatch(f"{number:.0f}"):
-                raise InputError(
-                    f"data.time holds {number:.0f}, which does not look like seconds; give data.tick without a unit, "
-                    "in the column's own, or set data.time_format, to %Y%m%d say"
-                )
+        if not self.in_seconds or not len(numbers):
+            return
+        low, high = numbers.min(), numbers.max()
+        are_packed_dates = PACKED_DATE.fullmatch(f"{low:.0f}") and PACKED_DATE.fullmatch(f"{high:.0f}")
+        if high >= 1e11 or are_packed_dates or SPREADSHEET_DAYS[0] < low <= high < SPREADSHEET_DAYS[1]:
+            raise InputError(
+                f"data.time holds {high:.15g}, which does not look like seconds; give data.tick without a unit, "
+                "in the column's own, or set data.time_format, to %Y%m%d say"
+            )
 
 
 def parse_tick(text: str) -> Tick:

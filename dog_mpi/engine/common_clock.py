@@ -46,6 +46,8 @@ def agree_on_clock(
     minus_first, last = masked_maxima(masked, own, -LAST_TICK, LAST_TICK)
     clock = Clock(kind, tick.stored_length(kind), -minus_first)
     notes: list[str] = []
+    if kind == "numbers" and tick.in_seconds:
+        notes.append("the numbers in data.time were taken for seconds")
     if earlier and earlier.schema and earlier.schema.clock:
         clock = _continued(clock, earlier.schema.clock, earlier, notes)
     rounds = max(last - clock.first + 1, 1)

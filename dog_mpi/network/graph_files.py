@@ -1,6 +1,7 @@
 """The user's own graphs: gives the nodes of their files numbers, and turns the edges into matrices."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -80,6 +81,7 @@ def _number_nodes(files: list[GraphFile], nodes: int, notes: list[str]) -> tuple
     if 0 < 4 * len(words := [name for name in ordered if not _is_whole(name)]) <= len(names):
         notes.append(f"the graph {_paths(files)} has nodes named {listing(map(repr, words))} among numbered ones")
     if len(names) == nodes:
+        notes += _similar_names(ordered, _paths(files))
         return {name: number for number, name in enumerate(ordered)}, ordered
     caseless = {name.casefold(): name for name in ordered}
     if len(caseless) != nodes or any(file.declares_nodes for file in files):
@@ -90,6 +92,16 @@ def _number_nodes(files: list[GraphFile], nodes: int, notes: list[str]) -> tuple
     notes.append(f"names in {_paths(files)} that differ only in letter case are one node, since nodes={nodes}")
     number = {key: number for number, key in enumerate(caseless)}
     return {name: number[name.casefold()] for name in names}, list(caseless.values())
+
+
+def _similar_names(names: list[str], path: str) -> list[str]:
+    """A note on the first two names that may be one name, mistyped."""
+    seen: dict[str, str] = {}
+    for name in names:
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().removesuffix("."), name)
+        if first != name:
+            return [f"the graph {path} has both {first!r} and {name!r}, which are different nodes"]
+    return []
 
 
 def _number_by_id(ids: dict[str, int], nodes: int, path: str, notes: list[str]) -> tuple[dict[str, int], list[str]]:

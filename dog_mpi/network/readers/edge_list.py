@@ -7,12 +7,10 @@ import re
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError, listing
-from dog_mpi.network.graphs import undirected
 from dog_mpi.network.readers.graph_file import GraphFile
 from dog_mpi.network.readers.lines import Lines, is_number
 
@@ -45,6 +43,8 @@ def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | Non
     _check_rows(path, rows, numbers, columns, header)
     if header is None and topology.format is None:
         _refuse_adjacency_list(path, rows)
+    if topology.format is None and columns.sender == 0 and not lines.konect_kind:
+        _refuse_faulty_matrix(path, rows)
 
     pairs = [(row[columns.sender], row[columns.receiver]) for row in rows]
     if lines.konect_kind == "bip":  # Each side counts its nodes from 1.
@@ -99,13 +99,11 @@ def _count_header_rows(path: str, lines: Lines, stated: bool | None, nodes: int 
         return 0
     if len(first) > 2 and first[2] and not is_number(first[2]) and all(row[2:] and is_number(row[2]) for row in others):
         return 1
-    # The nodes have names. A header would then be an edge apart from a graph that is otherwise in one piece.
+    # The nodes have names. A header would then be an edge apart from a graph whose other edges meet.
     if any(len(row) < 2 for row in rows) or (first[2:] and is_number(first[2])):
         return 0
-    names, ends = _index([(row[0].casefold(), row[1].casefold()) for row in others])
-    if len(names) < 3 or {cell.casefold() for cell in first[:2]} & set(names) or nodes == len(names) + 2:
-        return 0
-    if connected_components(undirected(len(names), *ends.T), return_labels=False) > 1:
+    names, pairs = {cell.casefold() for row in others for cell in row[:2]}, {frozenset(row[:2]) for row in others}
+    if len(names) >= 2 * len(pairs) or {cell.casefold() for cell in first[:2]} & names or nodes == len(names) + 2:
         return 0
     notes.append(f"{path}: line {lines.numbers[0]} ({listing(first)}) was taken for a header; see topology.header")
     return 1
@@ -138,6 +136,16 @@ def _check_rows(
             raise InputError(
                 f"{path}, line {number}: expected two nodes and perhaps a weight, not {listing(row)}; {other_formats}"
             )
+
+
+def _refuse_faulty_matrix(path: str, rows: list[list[str]]) -> None:
+    """A matrix with a title, a gap or a word in it is not square, and its first columns would pass for two nodes."""
+    starts = (cell for row in rows for cell in row[:2] if is_number(cell))
+    if min(len(rows), len(rows[-1])) < 3 or not all(0 <= float(cell.replace(",", ".")) <= 1 for cell in starts):
+        return
+    are_two_nodes = len(rows) <= 4 and len(rows[-1]) == 3 and {cell for row in rows for cell in row[:2]} <= {"0", "1"}
+    if is_number(rows[-1][0]) and not (are_two_nodes and any(row[2:] not in (["0"], ["1"]) for row in rows)):
+        raise InputError(f"{path} looks like a matrix, but is not a square of numbers; mend it, or set topology.format")
 
 
 def _refuse_adjacency_list(path: str, rows: list[list[str]]) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from typing import NamedTuple
 
 from dog_mpi.errors import InputError
@@ -33,7 +34,7 @@ class Lines(NamedTuple):
 def split_lines(path: str, text: str) -> Lines:
     if "\0" in text:
         raise UnicodeError
-    lines, rows, numbers = text.rstrip("\x1a").splitlines(), [], []
+    lines, rows, numbers = unicodedata.normalize("NFC", text).rstrip("\x1a").splitlines(), [], []
     for number, line in enumerate(lines, 1):
         try:
             cells = line.split() if ONLY_NUMBERS.fullmatch(line) else _cells(line)
@@ -55,7 +56,10 @@ def _cells(line: str) -> list[str]:
     elif DECIMAL_COMMA.fullmatch(line):
         cells = line.split()
     else:
-        delimiter = next((mark for mark in ";\t, |" if mark in line), " ")
+        unquoted = re.sub(r'"[^"]*"', "", line)
+        if re.search(r'(^|[;\t,])"', unquoted):
+            raise ValueError("a quote is opened and not closed")
+        delimiter = next((mark for mark in ";\t, |" if mark in unquoted), " ")
         cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
     if attributes is None:
         return cells

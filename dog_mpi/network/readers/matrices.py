@@ -84,6 +84,8 @@ def _square(rows: list[list[str]]) -> tuple[list[str] | None, Array | None]:
         names, rows = first[-len(body) :], [row[1:] for row in body]
     elif len(first) == len(body) and (not all(map(is_number, first)) or first == list(map(str, range(len(body))))):
         names, rows = first, body
+    if names and len(set(names)) < len(names):
+        return None, None
     if not all(len(row) == len(rows) and all(map(is_number, row)) for row in rows):
         return None, None
     return names, np.array([[cell.replace(",", ".") for cell in row] for row in rows], dtype=float)
@@ -103,8 +105,6 @@ def _graph(
     entries = sparse.coo_array(abs(matrix) if matrix.dtype.kind == "c" else matrix.astype(float))
     entries.eliminate_zeros()
     values, size = entries.data, entries.shape[0]
-    if names and len(set(names)) < size:
-        raise InputError(f"{path}: two rows of the matrix have the same name")
     if not np.isfinite(values).all():
         raise InputError(f"{path}: the matrix has a missing or infinite entry")
     ends = np.column_stack([entries.row, entries.col])
