@@ -146,6 +146,8 @@ def test_a_tilde_is_the_home_folder_in_every_path(run, write, table, tmp_path, m
     run("nodes=2", "topology=file", *words)
     cli(None, "split", "nodes=2", words[0], "--out=~/shards", env={"HOME": str(tmp_path)})
     assert len(list(Path("kept").glob("*/"))) == 2 and Path("shards/shards.json").exists() and not Path("~").exists()
+    with pytest.raises(InputError, match="no user's home"):
+        run("data.path=~no-such-user/a.csv")
 
 
 @contextmanager

@@ -15,11 +15,12 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
+import dog_mpi
 from dog_mpi import InputError
 from dog_mpi.config.load import load_config
 from dog_mpi.data.shards import Shards
 from dog_mpi.data.staging import make_shards
-from launch import DOG_MPI, ROOT, cli, finished, only_message, started
+from launch import ROOT, STRUCK, cli, finished, only_message, started, wait_until
 
 
 def split(features, labels, nodes, *words):
@@ -85,19 +86,25 @@ def test_a_run_on_shards_is_the_run_on_their_file(run, write):
 def test_the_cache_notices_a_change_that_keeps_size_and_time(run, write):
     path = write("a.csv", "x,label\n1,0\n2,1\n3,1\n")
     before, status = run("data.path=a.csv").average_loss, path.stat()
-    assert run("data.path=a.csv").average_loss == before and len(list(Path("cache/dog_mpi").glob("*/"))) == 1
+    (staged,) = Path("cache").rglob("features.npy")
+    made = staged.stat().st_mtime_ns
+    assert run("data.path=a.csv").average_loss == before and staged.stat().st_mtime_ns == made
     write("a.csv", "x,label\n1,0\n2,1\n9,1\n")
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert run("data.path=a.csv").average_loss != before
 
 
 def test_jobs_that_start_together_share_one_staging(write):
-    write("a.csv", oracle.csv_text(*oracle.table(rows=20_000)))
-    command = *DOG_MPI, "data.path=a.csv", "nodes=8"
-    with started(None, *command) as first, started(None, *command) as second:
-        outputs = [finished(job).stdout for job in (first, second)]
-    assert len({next(line for line in output.splitlines() if "average loss" in line) for output in outputs}) == 1
-    assert len(list(Path("cache/dog_mpi").glob("*/"))) == 1
+    write("a.csv", oracle.csv_text(*oracle.table()))
+    words = "data.path=a.csv", "nodes=8", "--out"
+    with started(None, *STRUCK, 0, 1, "labels.npy", "go", *words, "first") as first:
+        wait_until(lambda: list(Path("cache").rglob("offsets.npy")))
+        # The second job dies if it begins to stage.
+        with started(None, *STRUCK, 0, 1, ".partial-shards.", "SIGKILL", *words, "second") as second:
+            wait_until(lambda: len(list(Path("cache").rglob("*.in-use.*"))) == 2)
+            Path("go").touch()
+            assert [finished(job).returncode for job in (first, second)] == [0, 0]
+    assert np.array_equal(dog_mpi.load("first").models, dog_mpi.load("second").models)
 
 
 @pytest.mark.parametrize("standardize", [True, False])

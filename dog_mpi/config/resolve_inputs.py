@@ -1,16 +1,21 @@
 """The defaults and checks of the keys that name the data and the graph."""
 
+import os
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from dog_mpi.config.paths import absolute, code_name
-from dog_mpi.config.schema import Config
+from dog_mpi.config.schema import Config, as_list
 from dog_mpi.config.schema.data import SYNTHETIC_FEATURES, SYNTHETIC_ROUNDS, Data, SourceName
 from dog_mpi.errors import InputError
 
 
 def resolve_inputs(config: Config) -> Config:
+    for paths in (config.data.path, config.data.test, config.data.cache, config.topology.path):
+        for path in as_list(paths):
+            if os.path.expanduser(path).startswith("~"):  # noqa: PTH111 - Path.expanduser raises instead
+                raise InputError(f"{path} begins with no user's home folder; for a file of that name, write ./{path}")
     data = _resolve_data(config.data)
     topology = replace(config.topology, path=absolute(config.topology.path))
     if (topology.name == "file") != bool(topology.path):

@@ -57,5 +57,5 @@ def fetch(name: str, root: Path, url: str | None = None, sha256: str | None = No
                         shutil.copyfileobj(source, target)
                     (Path(scratch) / path.name).rename(path)
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
-            raise JobError(f"cannot fetch {name} from {url}: {error}") from error
+            raise JobError(f"cannot fetch {name} from {url} into {folder}: {error}") from error
     return paths

@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dog_mpi.arrays import Array
 from dog_mpi.data.schema import Schema
@@ -33,14 +34,14 @@ def as_features(samples: Any, schema: Schema | None, width: int) -> Array:
     return values
 
 
-def _numbers(cells: Any, what: str) -> Array:
+def _numbers(cells: ArrayLike, what: str) -> Array:
     try:
         return np.asarray(cells, dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must hold numbers: {error}") from error
 
 
-def _encoded(table: Any, schema: Schema) -> Array:
+def _encoded(table: Mapping[str, ArrayLike], schema: Schema) -> Array:
     given = list(table.keys())
     names = {folded(str(name)): name for name in given} | {name: name for name in given}
 
@@ -49,7 +50,7 @@ def _encoded(table: Any, schema: Schema) -> Array:
             return np.atleast_2d(_numbers(cells(element[1]).tolist(), f"the column {name!r}"))[:, int(element[2])]
         if name not in names and folded(name) not in names:
             raise InputError(f"the samples lack the column {name!r}")
-        return np.atleast_1d(table[names.get(name, names.get(folded(name)))])
+        return np.atleast_1d(table[names[name if name in names else folded(name)]])
 
     def numbers(name: str) -> Array:
         values = cells(name)

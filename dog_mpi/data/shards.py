@@ -8,7 +8,6 @@ times.npy     with data.time: each row's time, stored as the manifest's time_kin
 """
 
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -33,7 +32,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     sparse: bool
     labels_seen: list[float] | None
     schema: Schema
-    origin: dict[str, Any]  # The files' checksums and the keys that shaped the shards.
+    origin: dict[str, object]  # The files' checksums and the keys that shaped the shards.
     time_kind: TimeKind | None = None
     late_rows: int = 0  # Those that came after a row of their node with a later time, and were sorted.
     unknown_values: int = 0  # Categories and LIBSVM indices that a given schema lacks, and that were ignored.

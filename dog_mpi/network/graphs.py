@@ -1,7 +1,7 @@
 """The built-in graphs, as sparse matrices in which entry (i, j) says that node i hears from node j."""
 
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +9,9 @@ from scipy import sparse
 from dog_mpi.arrays import Array, Sparse
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError
+
+if TYPE_CHECKING:
+    import networkx
 
 MAX_LINKS = 200_000_000  # Edges, each direction counted.
 NETWORKX_REGULAR_NODES = 50_000  # Beyond this, its sets of edges cost minutes and gigabytes.
@@ -109,7 +112,7 @@ def _edge_probability(topology: Topology, nodes: int) -> float:
     return 2 * math.log(nodes) / nodes
 
 
-def _from_networkx(graph: Any) -> Sparse:
+def _from_networkx(graph: "networkx.Graph") -> Sparse:
     edges = np.fromiter(graph.edges, dtype=np.dtype((np.int32, 2)), count=graph.number_of_edges())
     return undirected(len(graph), edges[:, 0], edges[:, 1])
 

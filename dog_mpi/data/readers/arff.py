@@ -25,6 +25,8 @@ BEFORE_COMMENT = re.compile(rf"""((?:{QUOTED}|[^'"%]|(?<![\s}}'"])%)*+)%.*""")
 NOMINAL_ATTRIBUTE = re.compile(rf"(@attribute\s+(?:{QUOTED}|[^\s{{]+))\s*\{{(.*)\}}", re.IGNORECASE)
 SPARSE_CHUNK_ROWS = 2048
 
+Row = Any  # As liac-arff gives it: a list of cells or, for a sparse file, a mapping from places to cells.
+
 
 def _mended_declaration(line: str) -> str:
     line = re.sub(r"^(@\w+)\s+", r"\1 ", line)
@@ -113,20 +115,20 @@ class ArffTable(TableFile):
                 done += len(rows)
 
     @staticmethod
-    def _dense(rows: list[Any], numbers: list[int], recoded: dict[int, int]) -> Matrix:
+    def _dense(rows: list[Row], numbers: list[int], recoded: dict[int, int]) -> Matrix:
         cells = np.array(rows, dtype=object)[:, numbers]
         cells[:, list(recoded)] = 0
         return cells.astype(float)
 
     @staticmethod
-    def _sparse(rows: list[Any], numbers: list[int], recoded: dict[int, int]) -> Sparse:
+    def _sparse(rows: list[Row], numbers: list[int], recoded: dict[int, int]) -> Sparse:
         index_of = {place: index for index, place in enumerate(numbers) if index not in recoded}
         cells = [(n, index_of[at], value) for n, row in enumerate(rows) for at, value in row.items() if at in index_of]
         row, column, value = np.array(cells, dtype=float).reshape(-1, 3).T
         matrix = sparse.csr_array((value, (row.astype(int), column.astype(int))), shape=(len(rows), len(numbers)))
         return matrix.tolil() if recoded else matrix
 
-    def _stored(self, rows: list[Any], place: int, encoder: ColumnEncoder, done: int) -> Array:
+    def _stored(self, rows: list[Row], place: int, encoder: ColumnEncoder, done: int) -> Array:
         cells = [row.get(place, 0) if self.is_sparse else row[place] for row in rows]  # Left out means the first value.
         try:
             if levels := self.levels(place):
