@@ -1,5 +1,8 @@
 """Builds the Cython kernels; everything else is in pyproject.toml."""
 
+from pathlib import Path
+
+import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -16,10 +19,12 @@ class BuildBesideSource(build_ext):
 kernels = Extension(
     "dog_mpi.kernels._compiled",
     ["dog_mpi/kernels/_compiled.pyx"],
-    include_dirs=["dog_mpi/kernels"],
-    depends=["dog_mpi/kernels/loops.h", "dog_mpi/kernels/elementary.h"],
-    # Without fused multiply-adds, a vector lane and a scalar remainder round alike.
-    extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"],
+    include_dirs=["dog_mpi/kernels/compiled", numpy.get_include()],
+    depends=sorted(map(str, Path("dog_mpi/kernels/compiled").iterdir())),
+    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+    # The kernels rely on the written order of operations, which Intel's compiler does not keep by default. Without
+    # fused multiply-adds, a vector lane and a scalar remainder round alike. -fno-fast-math resets the later flags.
+    extra_compile_args=["-O3", "-g0", "-fno-fast-math", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"],
 )
 extensions = cythonize([kernels], build_dir="build")
 for extension in extensions:

@@ -19,6 +19,11 @@ _HOMES = {
     "Learner": "learner",
     "Algorithm": "learning.algorithms.base",
     "Loss": "learning.losses",
+    "Option": "config.options",
+    "Consensus": "learning.algorithms.base",
+    "EVERYTHING": "learning.soundness",
+    "takes_factored_gradient": "learning.algorithms.base",
+    "check_algorithm": "checks",
 }
 
 __all__ = ["DivergedError", "InputError", "__version__"]

@@ -19,6 +19,10 @@ class InputError(JobError, ValueError):
     exit_status = 2
 
 
+class ContractError(InputError, TypeError):
+    """The user's algorithm broke a rule of the interface."""
+
+
 class DivergedError(JobError, ArithmeticError):
     """A model stopped being finite."""
 

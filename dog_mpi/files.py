@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import IO, Any
 
 from dog_mpi.errors import InputError, JobError
-from dog_mpi.locks import exclusively as exclusively
 
 
 @contextmanager
@@ -65,11 +64,11 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     with replacing(path) as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(_cell, header))
-        writer.writerows(map(_cell, row) for row in rows)
+        writer.writerow(map(csv_cell, header))
+        writer.writerows(map(csv_cell, row) for row in rows)
 
 
-def _cell(value: Any) -> Any:
+def csv_cell(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"  # A spreadsheet would run it as a formula.
     return "" if value != value else value

@@ -10,8 +10,8 @@ def drifting(node, seed, start, speed=0.002):
 
     `seed`, `nodes` and `start` (the samples used before a checkpoint) are passed only if the function names them.
     """
-    random = np.random.default_rng([seed, node, start])
     for time in itertools.count(start):
-        features = random.normal(size=2)
+        # Keyed by the time, a sample is the same wherever the stream was started.
+        features = np.random.default_rng([seed, node, time]).normal(size=2)
         rule = np.array([np.cos(speed * time), np.sin(speed * time)])
         yield features, features @ rule > 0

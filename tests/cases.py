@@ -1,16 +1,40 @@
-"""The combinations that the shared tests go through. A new algorithm or codec is covered by being registered."""
+"""The combinations that the shared tests go through. They follow from each algorithm's own declarations."""
 
 from typing import get_args
 
 from dog_mpi.config.schema import CodecName
 from dog_mpi.config.schema.topology import GraphName
-from dog_mpi.learning.algorithms import ALGORITHMS
-from dog_mpi.learning.combinations import SOUND
+from dog_mpi.learning.algorithms import ALGORITHMS, algorithm_class
 
-ALGORITHMS_AND_CODECS = [
-    (algorithm, codec)
-    for algorithm in ALGORITHMS
-    for codec in get_args(CodecName)
-    if codec not in ("top-k", "quantize") or "harsh codec" in SOUND[algorithm]
-]
+# For each feature, the oracle's arguments, and the keys that ask for the same.
+VARIANTS = {
+    "skipped rounds": [({"every": 3}, "gossip.every=3")],
+    "repeated gossip": [({"steps": 3}, "gossip.steps=3")],
+    "delay": [({"delay": 4}, "gossip.delay=4")],
+    "link failure": [
+        ({"faults": {"link": 0.3, "outage": 2}}, "faults={link_failure: 0.3, outage_rounds: 2}"),
+        ({"faults": {"down": 0.2}}, "faults.node_downtime=0.2"),
+    ],
+    "one-way loss": [({"faults": {"loss": 0.3}}, "faults.message_loss=0.3")],
+    "domain": [({"domain": 0.4}, "domain={name: ball, radius: 0.4}"), ({"domain": "simplex"}, "domain=simplex")],
+}
+OPTIONS = {"ad-ftgl": ["algorithm.options.block=4"], "event": ["algorithm.options.threshold=0.2"]}
+
+
+def codecs(algorithm):
+    is_sound = "harsh codec" in algorithm_class(algorithm).sound_with
+    return [codec for codec in get_args(CodecName) if is_sound or codec not in ("top-k", "quantize")]
+
+
+def variants(algorithm):
+    return [
+        one for feature in VARIANTS if feature in algorithm_class(algorithm).sound_with for one in VARIANTS[feature]
+    ]
+
+
+def named(algorithm):
+    return f"algorithm.name={algorithm}", *OPTIONS.get(algorithm, [])
+
+
+ALGORITHMS_AND_CODECS = [(algorithm, codec) for algorithm in ALGORITHMS for codec in codecs(algorithm)]
 GRAPHS = [name for name in get_args(GraphName) if name != "file"]

@@ -1,13 +1,12 @@
 """The methods recomputed densely, straight from their equations, with none of the package's learning code."""
 
 import numpy as np
+import oracle_methods
+from oracle_methods import L2, Wire, project
 from scipy.special import expit, logsumexp, softmax
 
 from dog_mpi.config.schema import Data
 from dog_mpi.data.synthetic import SyntheticStream
-from dog_mpi.kernels.threefry import Purpose, uniforms
-
-L2 = 0.001
 
 
 def synthetic(nodes, rounds, features=10, seed=0, batch=1, **options):
@@ -48,64 +47,49 @@ def cross_entropy(x, a, y):
     return logsumexp(scores) - scores[int(y)], np.outer(softmax(scores) - np.eye(len(scores))[int(y)], a).ravel()
 
 
-def compress(codec, values, round, seed=0, keep=1, bits=4):
-    if codec in ("none", "float32", "float16"):
-        return values.astype("float64" if codec == "none" else codec).astype(float)
-    result = np.zeros_like(values)
-    for node, row in enumerate(values):
-        if codec == "top-k":
-            for place in sorted(range(len(row)), key=lambda place: -abs(row[place]))[:keep]:
-                result[node, place] = np.float32(row[place])
-        elif scale := float(np.float32(abs(row).max())):
-            noise = uniforms(seed, Purpose.ROUNDING, node, round, np.arange(len(row))).T.ravel()[: len(row)]
-            spacing = 2 * scale / (2**bits - 1)
-            result[node] = np.clip(np.floor((row + scale) / spacing + noise), 0, 2**bits - 1) * spacing - scale
-    return result
+def learn(streams, matrices, algorithm="dog", step=0.3, loss=logistic, outputs=1, batch=1, domain=None, **options):
+    """Each round's and node's summed loss, and the models that were played, the final ones last.
 
+    A node's stream is (features, labels), or a list with such a pair for each round. `wire=` takes a Wire whose counts
+    can then be read; any other options make one.
+    """
+    by_round = [own if isinstance(own, list) else in_batches(own, batch) for own in streams]
+    nodes, width = len(streams), next(len(a[0]) for own in by_round for a, _ in own if len(a))
+    wire, update = (
+        options.get("wire") or Wire(matrices, **options),
+        getattr(oracle_methods, algorithm.replace("-", "_")),
+    )
+    zeros, wire.domain = np.zeros((nodes, outputs * width)), domain
+    state = dict.fromkeys(["y", "z", "p", "old"], zeros) | {"x": project(domain, zeros), "w": np.ones(nodes)}
+    losses, played = np.zeros((max(map(len, by_round)), nodes)), [state["x"]]
+    for wire.round in range(len(losses)):
+        t, before = wire.round, dict(state)
 
-def learn(
-    streams, turns, algorithm="dog", step=0.3, loss=logistic, outputs=1, batch=1, every=1, codec="none", **options
-):
-    """Each round's and node's summed loss, and the models that were played, the final ones last."""
-    nodes, rounds = len(streams), -(-max(len(labels) for _, labels in streams) // batch)
-    x = np.zeros((nodes, outputs * streams[0][0].shape[1]))
-    public, mass = x.copy(), np.column_stack([x, np.ones(nodes)])
-    losses, played = np.zeros((rounds, nodes)), [x]
-    for t in range(rounds):
-        gradient = np.zeros_like(x)
-        for i, (features, labels) in enumerate(streams):
-            scored = [
-                loss(x[i], a, y)
-                for a, y in zip(*(part[t * batch : (t + 1) * batch] for part in (features, labels)), strict=True)
-            ]
-            for value, slope in scored:
-                losses[t, i] += value + L2 / 2 * x[i] @ x[i]
-                gradient[i] += (slope + L2 * x[i]) / len(scored)
-        move = (step(t + 1) if callable(step) else step) * gradient
-        talks = (t + 1) % every == 0
-        spread = turns[((t + 1) // every - 1) % len(turns)] - np.eye(nodes) if talks else np.zeros((nodes, nodes))
+        def evaluate(points, t=t):
+            """Each node's summed loss, mean gradient and number of samples."""
+            sums, gradient, counts = np.zeros(nodes), np.zeros_like(points), np.zeros(nodes)
+            for i, x in enumerate(points):
+                for a, y in zip(*by_round[i][t], strict=True) if t < len(by_round[i]) else ():
+                    value, slope = loss(x, a, y)
+                    sums[i] += value + L2 / 2 * x @ x
+                    gradient[i] += slope + L2 * x
+                    counts[i] += 1
+            return sums, gradient / np.maximum(counts, 1)[:, None], counts
 
-        def mixed(values, t=t, spread=spread):
-            return values + spread @ compress(codec, values, t)
-
-        if algorithm == "dog":
-            x = mixed(x) - move
-        elif algorithm == "dog-atc":
-            x = mixed(x - move)
-        elif algorithm == "local":
-            x = x - move
-        elif algorithm == "cog":
-            mean = compress(codec, compress(codec, gradient, t).mean(axis=0, keepdims=True), t)
-            x = x - (step(t + 1) if callable(step) else step) * mean
-        elif algorithm == "push-sum":
-            mass = mixed(mass - np.column_stack([move, np.zeros(nodes)]))
-            x = mass[:, :-1] / mass[:, -1:]
-        elif algorithm == "choco":
-            x = x - move
-            public = public + talks * compress(codec, x - public, t, **options)
-            x = x + 0.3 * spread @ public
-        played.append(x)
+        wire.evaluate, wire.features = evaluate, width
+        losses[t], gradient, _ = evaluate(state["x"])
+        update(state, gradient, step(t + 1) if callable(step) else step, wire)
+        state["x"] = project(domain, state["x"])
+        for node in np.flatnonzero(wire.down) if wire.faults else ():
+            for name in state:
+                state[name] = state[name].copy()
+                state[name][node] = before[name][node]
+        played.append(state["x"])
     return losses, np.array(played)
+
+
+def in_batches(stream, batch):
+    return [tuple(part[first : first + batch] for part in stream) for first in range(0, len(stream[1]), batch)]
 
 
 def static_comparator(streams, loss=logistic, outputs=1):

@@ -5,7 +5,7 @@ import time
 
 import oracle
 
-from dog_mpi import Loss
+from dog_mpi import Algorithm, Loss
 from dog_mpi.learning.algorithms.dog import Dog
 
 
@@ -45,3 +45,10 @@ class Broadcasts(Loss):
         return abs(scores - labels)
 
     slope = value
+
+
+class Centralized(Algorithm):
+    talks_to = "everyone"
+
+    def learn(self, gradient, step):
+        self.models -= step * self.gossip.mean(gradient)

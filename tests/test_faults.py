@@ -8,7 +8,7 @@ import oracle
 import pytest
 
 import dog_mpi
-from dog_mpi.engine.watchdog import INQUIRY, Position, Statement, verdict, watching
+from dog_mpi.engine.watchdog import INQUIRY, Position, Status, diagnosis, watching
 from launch import DOG_MPI, cli, finished, only_message, started, wait_until
 
 launcher = pytest.mark.launcher
@@ -48,13 +48,11 @@ def test_a_stuck_rank_gives_up_when_an_inquiry_is_never_closed(tmp_path):
 
 
 def test_a_rank_that_works_alone_outside_the_loop_is_no_stall():
-    waiting = Statement("a", None, [], stuck=True, place="", waits="everyone")
-    assert verdict({0: waiting._replace(waits="", stuck=False), 1: waiting}, ranks=2) == []
-    ring = {
-        rank: Statement("a", 7 + rank % 2, [rank - 1, (rank + 1) % 4], True, "", "neighbours") for rank in (1, 2, 3)
-    }
+    waiting = Status("a", None, [], stuck=True, place="", waits="everyone")
+    assert diagnosis({0: waiting._replace(waits="", stuck=False), 1: waiting}, ranks=2) == []
+    ring = {rank: Status("a", 7 + rank % 2, [rank - 1, (rank + 1) % 4], True, "", "neighbours") for rank in (1, 2, 3)}
     ring[2] = ring[2]._replace(round=9)
-    assert verdict(ring, ranks=4)[1:] == [
+    assert diagnosis(ring, ranks=4)[1:] == [
         "rank 1 on a waits for rank 0 in round 8",
         "rank 3 on a waits for rank 0 in round 8",
         "rank 2 on a waits for rank 1, 3 in round 9",
@@ -97,7 +95,7 @@ def test_the_previous_checkpoint_serves_when_the_newest_is_damaged(run):
         dog_mpi.resume(folder)
     older, newest = sorted((folder / "checkpoints").iterdir())
     manifest = json.loads((newest / "manifest.json").read_text())
-    (newest / "manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
+    (newest / "manifest.json").write_text(json.dumps(manifest | {"format_version": 99}))
     with pytest.raises(dog_mpi.InputError, match="upgrade dog_mpi"):
         dog_mpi.resume(folder)
     (newest / "manifest.json").write_text(json.dumps(manifest | {"round": 8}))

@@ -1,6 +1,6 @@
 import os
 import time
-from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import oracle
@@ -10,8 +10,13 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 
 from dog_mpi import kernels
-from dog_mpi.kernels import definitions
+from dog_mpi.arrays import SparseRows
+from dog_mpi.data.stream import Block, SparseBlock
+from dog_mpi.kernels import check, definitions
+from dog_mpi.kernels.definitions.counting import SCORE_BINS
 from dog_mpi.kernels.threefry import threefry
+from dog_mpi.learning.losses import LOSSES, Weighted
+from dog_mpi.network.links import Links
 
 SEEDS, NODES, WIDTHS = st.integers(0, 2**63 - 1), st.integers(1, 150), st.integers(1, 90)
 compiled_only = pytest.mark.skipif(kernels.KERNELS != "compiled", reason="the kernels were not compiled")
@@ -28,66 +33,204 @@ def test_threefry_gives_random123s_known_answers():
     assert threefry(np.zeros(4), (0, 0, 0, 0)).tolist() == [0x9C6CA96A, 0xE17EAE66, 0xFC10ECD4, 0x5256A7D8]
 
 
-def scored(module, models, features, labels, counts):
-    gradient, results = np.empty_like(models), np.empty((2, 2, len(models)))
-    scorer = module.LogisticScorer(models, gradient, 0.01)
-    scorer.load(features, labels, counts, *results)
+def samples(random, nodes, width, name, batch, uneven):
+    """Two rounds."""
+    outputs = 3 if name == "softmax" else 1
+    labels = {
+        "logistic": random.choice([-1.0, 1.0], (nodes, 2 * batch)),
+        "squared": random.normal(size=(nodes, 2 * batch)),
+    }
+    bounds = np.sort(random.integers(2 * batch + 1, size=(nodes, 3)) * [0, 1, 1]) if uneven else None
+    counts = bounds[:, -1].copy() if uneven else random.integers(2 * batch + 1, size=nodes)
+    features = random.normal(size=(nodes, 2 * batch, width)) * (random.random((nodes, 2 * batch, width)) < 0.7)
+    return Block(features, labels.get(name, random.integers(3, size=(nodes, 2 * batch)) * 1.0), counts, bounds), outputs
+
+
+def scorer_of(module, models, block, name, outputs=1, batch=1, clip=None, weights=None):
+    loss = LOSSES[name]() if weights is None else Weighted(LOSSES[name](), weights)
+    scorer = module.Scorer(models, loss, 0.01, outputs, batch, clip, name, weights)
+    results, scores = np.zeros((2, 2, len(models))), np.zeros((*block.labels.shape, outputs))
+    scorer.load(block, *results, scores)
+    return scorer, results, scores
+
+
+def scored(module, models, block, *arguments):
+    scorer, results, scores = scorer_of(module, models, block, *arguments)
     scorer.score(1)
-    return np.column_stack([*results[:, 1], gradient])
+    points = np.stack([models / 2, -models], axis=1)
+    losses, gradient = np.empty(points.shape[:2]), np.empty_like(points)
+    scorer.evaluate(1, points, losses, gradient)
+    real = block.real[..., None]
+    parts = *results[:, 1], scorer.gradient, scores * real, losses, gradient
+    return np.column_stack([part.reshape(len(models), -1) for part in parts])
 
 
 @compiled_only
-@given(SEEDS, NODES, WIDTHS, st.sampled_from([0, 1e-3, 1, 30, 1e4]))
-def test_scoring_matches_its_definition_in_any_row(seed, nodes, width, scale):
+@pytest.mark.parametrize("name", LOSSES)
+@given(SEEDS, NODES, WIDTHS, st.sampled_from([0, 1e-3, 1, 30, 1e4]), st.sampled_from([1, 1, 3]), st.integers(0, 7))
+def test_scoring_matches_its_definition_in_any_row(name, seed, nodes, width, scale, batch, extras):
     random = np.random.default_rng(seed)
-    arrays = (
-        scale * random.normal(size=(nodes, width)),
-        random.normal(size=(nodes, 2, width)),
-        random.choice([-1.0, 1.0], (nodes, 2)),
-        random.integers(1, 4, nodes),
+    block, outputs = samples(random, nodes, width, name, batch, uneven=extras == 1)
+    models = scale * random.normal(size=(nodes, outputs * width))
+    weights = random.uniform(0.5, 2, max(outputs, 2)) if extras == 2 and name != "squared" else None
+    arguments = name, outputs, batch, 0.5 if extras == 3 else None, weights
+    together = scored(kernels, models, block, *arguments)
+    np.testing.assert_allclose(
+        together, scored(definitions, models, block, *arguments), rtol=1e-10, atol=1e-12 * (1 + scale)
     )
-    together = scored(kernels, *arrays)
-    np.testing.assert_allclose(together, scored(definitions, *arrays), rtol=1e-12, atol=1e-13 * (1 + scale))
-    for row in {0, nodes // 2, nodes - 1}:
-        assert np.array_equal(together[row], scored(kernels, *(array[row : row + 1] for array in arrays))[0])
+    for row in (slice(at, at + 1) for at in {0, nodes // 2, nodes - 1}):
+        own = Block(
+            block.features[row],
+            block.labels[row],
+            block.counts[row],
+            None if block.bounds is None else block.bounds[row],
+        )
+        assert np.array_equal(together[row], scored(kernels, models[row], own, *arguments))
 
 
-@given(SEEDS, NODES, WIDTHS)
-def test_mixing_is_a_matrix_product(seed, nodes, width):
+@compiled_only
+@pytest.mark.parametrize("name", LOSSES)
+@given(SEEDS, st.integers(1, 5), WIDTHS, st.integers(1, 3), st.booleans(), st.sampled_from([0.1, 100, 150]))
+def test_lazy_steps_on_sparse_rows_are_the_dense_steps(name, seed, nodes, width, batch, intercept, step):
+    random = np.random.default_rng(seed)
+    block, outputs = samples(random, nodes, width + intercept, name, batch, uneven=seed % 2)
+    block.features[..., width:] = 1
+    matrix = sparse.csr_array(block.features[..., :width].reshape(-1, width))
+    starts = matrix.indptr[np.arange(nodes)[:, None] * 2 * batch + np.arange(2 * batch + 1)].astype(np.int64)
+    rows = SparseRows(starts, matrix.indices, matrix.data, width + intercept, intercept)
+    first, found = random.normal(size=(nodes, outputs * (width + intercept))), []
+    thin = SparseBlock(rows, block.labels, block.counts, block.bounds)
+    for module, own in ((kernels, thin), (definitions, thin), (definitions, block)):
+        scorer, results, _ = scorer_of(module, models := first.copy(), own, name, outputs, batch)
+        scorer.apply_scales()
+        for index in (0, 1):
+            scorer.score_factored(index)
+            module.descend(models, scorer.factored, step)
+        found.append(np.column_stack([models * scorer.scales[:, None], *results[0]]))
+    for one in found[:2]:
+        np.testing.assert_allclose(one, found[2], rtol=1e-8, atol=1e-9)
+
+
+def links_of(dense, sent):
+    matrix, extra = sparse.csr_array(dense), dense.shape[1] - len(dense)
+    return Links(matrix.indptr.astype(np.int64), matrix.indices, matrix.data, [1], [extra], [1], [len(sent)], sent, 7)
+
+
+@given(SEEDS, st.integers(2, 150), WIDTHS)
+def test_mixing_is_a_matrix_product_and_is_charged(seed, nodes, width):
     random = np.random.default_rng(seed)
     dense = random.random((nodes, nodes + 3)) * (random.random((nodes, nodes + 3)) < 0.2) + np.eye(nodes, nodes + 3)
-    matrix, sent = sparse.csr_array(dense), random.integers(nodes, size=5).astype(np.int32)
+    links, arriving = links_of(dense, random.integers(nodes, size=5).astype(np.int32)), random.normal(size=(3, width))
     for module in (kernels, definitions):
-        table, outbox = random.normal(size=(nodes + 3, width)), np.empty((5, width))
         values, gradient = random.normal(size=(2, nodes, width))
-        expected = dense @ np.vstack([values, table[nodes:]]) - 0.3 * gradient
-        mixer = module.Mixer(table, matrix.indptr.astype(np.int64), matrix.indices, matrix.data, outbox, sent)
-        arriving, table[nodes:] = table[nodes:].copy(), np.nan
-        left = np.empty_like(outbox)
-        mixer.connect(module.Stopwatch(), partial(np.copyto, left, outbox), partial(np.copyto, table[nodes:], arriving))
-        assert mixer.send(values) is values and np.array_equal(left, values[sent])
+        table, meter, log = np.vstack([values, arriving]), module.Meter(module.Clock()), np.zeros((1, 3), dtype=int)
+        mixer, left = module.Mixer(links, width, meter), []
+        mixer.connect(
+            lambda mixer=mixer, left=left: left.append(mixer.outbox.view(float).copy()),
+            lambda mixer=mixer: np.copyto(mixer.inbox.view(float), arriving) or True,
+        )
+        meter.load(log)
+        assert mixer.send(values, None, 0, 0) is values and np.array_equal(left[0], values[links.sent])
         mixer.mix(values, gradient, 0.3)
-        np.testing.assert_allclose(values, expected, atol=1e-13)
+        np.testing.assert_allclose(values, dense @ table - 0.3 * gradient, atol=1e-13)
+        assert log.tolist() == [[7, 7 * 8 * width, 5 * 8 * width]] and (meter.messages, meter.bytes) == (7, 56 * width)
+        module.add_differences(out := gradient.copy(), table, links.starts, links.slots, links.weights, 0.5)
+        expected = gradient + 0.5 * (dense @ table - dense.sum(axis=1)[:, None] * table[:nodes])
+        np.testing.assert_allclose(out, expected, atol=1e-12)
 
 
+@compiled_only
+@pytest.mark.parametrize("name", ["logistic", "squared"])
 @given(SEEDS, NODES, WIDTHS)
-def test_a_gradient_left_to_the_mixer_gives_the_same_bits(seed, nodes, width):
+def test_a_factored_gradient_gives_the_same_bits(name, seed, nodes, width):
     random = np.random.default_rng(seed)
-    models, gradient, spelled_out, left = random.normal(size=(4, nodes, width))
-    scorer = kernels.LogisticScorer(models, gradient, 0.01)
-    samples = (
-        random.normal(size=(nodes, 2, width)),
-        random.choice([-1.0, 1.0], (nodes, 2)),
-        random.integers(1, 3, nodes),
-    )
-    scorer.load(*samples, *np.empty((2, 2, nodes)))
-    slots = random.permutation(nodes).astype(np.int32)
-    mixer = kernels.Mixer(models.copy(), np.arange(nodes + 1), slots, random.random(nodes), models[:0], slots[:0])
-    scorer.score_for_mixer(1)
-    mixer.mix(left, scorer, 0.3)
-    scorer.score(1)
-    mixer.mix(spelled_out, gradient, 0.3)
-    assert np.array_equal(left, spelled_out)
+    models, block = random.normal(size=(nodes, width)), samples(random, nodes, width, name, 1, False)[0]
+    scorer, found = scorer_of(kernels, models, block, name)[0], []
+    links = links_of(np.diag(random.random(nodes))[random.permutation(nodes)], np.zeros(0, dtype=np.int32))
+    mixer = kernels.Mixer(links, width, kernels.Meter(kernels.Clock()))
+    for score, gradient in ((scorer.score_factored, scorer.factored), (scorer.score, scorer.gradient)):
+        score(1)
+        mixer.send(models, None, 0, 0)
+        mixer.mix(mixed := np.empty_like(models), gradient, 0.3)
+        kernels.descend(stepped := models.copy(), gradient, 0.3)
+        found.append([mixed, stepped])
+    assert np.array_equal(*found) and np.array_equal(stepped, models - 0.3 * scorer.gradient)
+
+
+@compiled_only
+@given(SEEDS, st.integers(1, 20), st.integers(1, 300), st.sampled_from([0, 1e-9, 1e-5, 1, 3e4]), st.integers(2, 8))
+def test_codecs_give_the_bytes_of_their_definitions(seed, nodes, width, scale, bits):
+    random = np.random.default_rng(seed)
+    values = scale * random.normal(size=(nodes, width)).round(1 + seed % 3 * 7)  # With ties, and halves that overflow.
+    makers = [("Floats", width, size) for size in (2, 4, 8)]
+    for name, *arguments in [
+        *makers,
+        ("TopK", width, 1 + seed % width),
+        ("Quantize", width, bits, seed, np.arange(nodes)),
+    ]:
+        found = []
+        for codec in (getattr(module, name)(*arguments) for module in (kernels, definitions)):
+            with np.errstate(over="ignore"):
+                codec.encode(values, encoded := np.zeros((nodes, codec.row_bytes), dtype=np.uint8), 5, 3)
+            codec.decode(encoded, decoded := np.empty_like(values))
+            found.append((encoded.tobytes(), decoded.tobytes()))
+        assert found[0] == found[1], name
+
+
+def test_every_half_and_every_midpoint_between_two_is_rounded_as_numpy_does():
+    halves = np.arange(0x7C01, dtype=np.uint16).view(np.float16).astype(float)
+    values = np.concatenate([halves, -halves, (halves[1:-1] + halves[:-2]) / 2, [65519.99, 65520]])[None]
+    kernels.Floats(values.size, 2).encode(values, encoded := np.empty((1, 2 * values.size), dtype=np.uint8), 1, 0)
+    with np.errstate(over="ignore"):
+        assert encoded.tobytes() == values.astype(np.float16).tobytes()
+
+
+@given(SEEDS, st.integers(1, 20), WIDTHS, st.sampled_from([1e-3, 1, 1e3]))
+def test_projections_and_combinations(seed, nodes, width, scale):
+    random = np.random.default_rng(seed)
+    x, y, z = scale * random.normal(size=(3, nodes, width))
+    for module in (kernels, definitions):
+        module.project_on_ball(ball := x.copy(), 0.7)
+        module.project_on_simplex(simplex := x.copy())
+        np.testing.assert_allclose([ball, simplex], [oracle.project(0.7, x), oracle.project("simplex", x)], atol=1e-12)
+        module.combine(out := np.hstack([x, x])[:, width:], 2, out, -0.3, y, 1, z)
+        assert np.array_equal(out, 2 * x - 0.3 * y + z)
+        np.testing.assert_allclose(module.squared_norms(x), (x * x).sum(axis=1))
+        module.reweight(shares := abs(x), y / scale, 0.5)
+        weighted = abs(x) * np.exp(-0.5 * y / scale)
+        np.testing.assert_allclose(shares, weighted / weighted.sum(axis=1, keepdims=True))
+
+
+@compiled_only
+@given(SEEDS, st.integers(1, 9), st.integers(1, 60))
+def test_counting_and_packing_match_their_definitions(seed, nodes, count):
+    random, found = np.random.default_rng(seed), []
+    scores = random.normal(size=(nodes, count, 3)) * 10 ** random.uniform(-16, 4, (nodes, count, 1))
+    signs, counts = random.choice([-1.0, 1.0], (nodes, count)), random.integers(count + 1, size=nodes)
+    flags, chosen = random.random(count) < 0.5, random.integers(nodes, size=count).astype(np.int32)
+    rows, first = scores[:, 0].copy().view(np.uint8), scores[..., :1].copy()
+    for module in (kernels, definitions):
+        two, three, seen = (np.zeros((nodes, *shape), dtype=np.int64) for shape in ((3, 2), (3, 3), (2,)))
+        bins, earliest = np.zeros((nodes, 2, SCORE_BINS), dtype=np.uint32), np.zeros((nodes, 2, 9))
+        module.count_classes(two, signs, first, counts)
+        module.count_classes(three, signs + 1, scores, counts)
+        module.count_scores(bins, earliest, seen, signs, first, counts)
+        module.pack_rows(packed := np.zeros((count, 24), dtype=np.uint8), rows, chosen, flags)
+        module.unpack_rows(spread := np.zeros((count, 3)), packed.view(float), flags, packed=True)
+        pairs = module.draw_pairs(counts, counts[::-1].copy(), seed >> 20, seed, 16)
+        found.append(
+            [
+                two,
+                three,
+                seen,
+                bins,
+                earliest,
+                spread,
+                module.count_flags(flags, np.array([0, count // 2, count])),
+                pairs,
+            ]
+        )
+    assert all(map(np.array_equal, *found)) and np.array_equal(spread[flags], scores[chosen[flags], 0])
 
 
 def drawn(module, nodes, count, width, first, seed):
@@ -130,14 +273,26 @@ def test_the_synthetic_stream_has_the_papers_distribution():
 
 @compiled_only
 def test_a_kernel_refuses_arrays_of_another_shape():
-    scorer = kernels.LogisticScorer(np.zeros((2, 3)), np.zeros((2, 3)), 0.0)
+    block = Block(np.zeros((2, 2, 4)), np.zeros((2, 2)), np.ones(2, dtype=np.int64))
+    with pytest.raises(ValueError, match="expected a C-ordered array of 12 values"):
+        scorer_of(kernels, np.zeros((2, 3)), block, "logistic")
     with pytest.raises(ValueError, match="shapes"):
-        scorer.load(np.zeros((2, 1, 4)), np.zeros((2, 1)), np.ones(2, dtype=np.int64), *np.zeros((2, 1, 2)))
+        kernels.combine(np.zeros((2, 3)), 1, np.zeros((3, 2)))
+
+
+def test_the_start_up_check_notices_a_kernel_that_is_slightly_wrong(monkeypatch):
+    def drifting(features, *arguments):
+        definitions.draw_synthetic(features, *arguments)
+        features += 1e-9
+
+    assert check.wrong_kernels() == []
+    monkeypatch.setattr(check, "kernels", SimpleNamespace(**vars(definitions) | {"draw_synthetic": drifting}))
+    assert check.wrong_kernels.__wrapped__() == ["drawing"]
 
 
 @pytest.mark.parametrize("module", [kernels, definitions])
-def test_a_stopwatch_times_the_rounds_that_it_is_told_to(module):
-    stopwatch, timed, seen = module.Stopwatch(), [], []
+def test_a_clock_counts_the_rounds_and_times_those_that_it_is_told_to(module):
+    clock, timed, seen = module.Clock(), [], []
 
     def record(seconds, waited):
         timed.append(len(seen))
@@ -145,9 +300,9 @@ def test_a_stopwatch_times_the_rounds_that_it_is_told_to(module):
         return 2
 
     for steps in ([0.1, 0.2, 0.3, 0.4], [0.5, 0.6, 0.7, 0.8]):
-        for step in stopwatch.laps(steps, record):
-            stopwatch.wait_for(lambda step=step: seen.append((step, stopwatch.index, stopwatch.is_waiting)))
-            stopwatch.wait_for(lambda: time.sleep(1e-3))
+        for step in clock.rounds(steps, record):
+            clock.wait_for(lambda step=step: seen.append((step, clock.index, clock.round, clock.is_waiting)))
+            clock.wait_until(lambda: time.sleep(1e-3) or True)
             time.sleep(1e-3)
-    assert timed == [1, 4, 7] and (stopwatch.index, stopwatch.is_waiting) == (0, False)
-    assert seen == [((place + 1) / 10, place % 4, True) for place in range(8)]
+    assert timed == [1, 4, 7] and (clock.round, clock.is_waiting, clock.is_in_round) == (8, False, False)
+    assert seen == [((place + 1) / 10, place % 4, place + 1, True) for place in range(8)]

@@ -2,13 +2,14 @@ import networkx as nx
 import numpy as np
 import oracle
 import pytest
-from cases import ALGORITHMS_AND_CODECS
+from cases import VARIANTS, codecs, named, variants
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dog_mpi import DivergedError, InputError
 from dog_mpi.comm.codecs import make_codec
 from dog_mpi.config.schema import GossipKeys
+from dog_mpi.learning.algorithms import ALGORITHMS, algorithm_class
 from dog_mpi.learning.losses import LOSSES
 from launch import ROOT
 
@@ -25,11 +26,57 @@ def assert_matches(result, losses, played, samples=None):
     )
 
 
-@pytest.mark.parametrize(("algorithm", "codec"), ALGORITHMS_AND_CODECS)
-def test_every_algorithm_and_codec_matches_its_equation(run, algorithm, codec):
-    for every in (1,) if algorithm == "cog" else (1, 3):
-        result = run(*SMALL, f"algorithm.name={algorithm}", f"gossip.codec={codec}", f"gossip.every={every}")
-        assert_matches(result, *oracle.learn(oracle.synthetic(5, 40), RING, algorithm, codec=codec, every=every))
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_every_algorithm_matches_its_equation_with_all_that_it_is_sound_with(run, algorithm):
+    for options, word in [
+        *(({"codec": codec}, f"gossip.codec={codec}") for codec in codecs(algorithm)),
+        *variants(algorithm),
+    ]:
+        result, options = run(*SMALL, *named(algorithm), word, "step.size=0.1", "regret.static=false"), dict(options)
+        domain, wire = options.pop("domain", None), oracle.Wire(RING, **options)
+        assert_matches(result, *oracle.learn(oracle.synthetic(5, 40), RING, algorithm, 0.1, domain=domain, wire=wire))
+        traffic = result.summary["communication"]
+        assert (traffic["model_messages"], traffic["lost_messages"]) == (wire.messages, wire.lost), word
+        assert (
+            result.rounds["model_bytes"][-1] == traffic["model_bytes"] == wire.messages * traffic["bytes_per_message"]
+        )
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_every_algorithm_refuses_what_it_is_not_sound_with(run, algorithm):
+    asking = {feature: cases[0][1] for feature, cases in VARIANTS.items()} | {"harsh codec": "gossip.codec=top-k"}
+    for feature in asking.keys() - algorithm_class(algorithm).sound_with:
+        with pytest.raises(InputError, match=f"{algorithm} is not sound with"):
+            run(*SMALL, *named(algorithm), asking[feature])
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "options", "words"),
+    [
+        ("dog", {"delay": 2, "steps": 2, "codec": "float16"}, ["gossip={delay: 2, steps: 2, codec: float16}"]),
+        ("dog-atc", {"delay": 4, "every": 3}, ["gossip={delay: 4, every: 3}"]),
+        ("choco", {"delay": 3, "codec": "quantize"}, ["gossip={delay: 3, codec: quantize}"]),
+        (
+            "dog",
+            {"delay": 3, "faults": {"loss": 0.2, "link": 0.2, "down": 0.1, "outage": 3}},
+            ["gossip.delay=3", "faults={message_loss: 0.2, link_failure: 0.2, node_downtime: 0.1, outage_rounds: 3}"],
+        ),
+    ],
+)
+def test_settings_together(run, algorithm, options, words):
+    assert_matches(
+        run(*SMALL, *named(algorithm), *words), *oracle.learn(oracle.synthetic(5, 40), RING, algorithm, **options)
+    )
+
+
+@pytest.mark.parametrize("algorithm", ["choco", "event"])
+def test_the_consensus_step(run, monkeypatch, algorithm):
+    usual = run(*SMALL, *named(algorithm))
+    monkeypatch.setattr(oracle.oracle_methods, "CONSENSUS", 0.8)
+    moved = run(*SMALL, *named(algorithm), "algorithm.consensus=0.8")
+    assert_matches(moved, *oracle.learn(oracle.synthetic(5, 40), RING, algorithm))
+    assert abs(moved.models - usual.models).max() > 0.01 and not moved.summary["notes"]
+    assert "algorithm.consensus has no effect" in run(*SMALL, "algorithm.consensus=0.8").summary["notes"][0]
 
 
 @pytest.mark.parametrize("algorithm", ["dog", "dog-atc", "push-sum"])
@@ -164,13 +211,15 @@ def test_divergence_names_the_round_and_the_step(run):
 def test_quantising_is_unbiased_and_as_small_as_stated(width, bits):
     codec = make_codec(GossipKeys(codec="quantize", bits=bits), width, seed=0, nodes=np.arange(400))
     row = np.random.default_rng(width).normal(size=width)
-    encoded = codec.encode(np.tile(row, (400, 1)), round=3)
-    errors = (codec.decode(encoded) - row) / (2 * abs(row).max() / (2**bits - 1))
+    encoded, decoded = np.empty((400, codec.row_bytes), dtype=np.uint8), np.empty((400, width))
+    codec.encode(np.tile(row, (400, 1)), encoded, 3, 0)
+    codec.decode(encoded, decoded)
+    errors = (decoded - row) / (2 * abs(row).max() / (2**bits - 1))
     assert encoded.shape == (400, 4 + -(-width * bits // 8))
     assert abs(errors).max() < 1.001 and abs(errors.mean(axis=0)).max() < 0.13
 
 
 def test_a_users_algorithm_may_take_a_quantised_mean(run):
-    words = "nodes=4", "rounds=50", "algorithm.name=dog_mpi.learning.algorithms.cog:Cog"
+    words = "nodes=4", "rounds=50", "algorithm.name=plugins_for_tests:Centralized"
     coded = run(*words, "gossip={codec: quantize, bits: 8}")
     assert coded.average_loss == pytest.approx(run(*words).average_loss, rel=0.02)

@@ -86,11 +86,11 @@ def test_long_runs_are_evenly_thinned(run, rounds):
 
 
 def test_a_curve_of_unknown_length_thins_itself():
-    from dog_mpi.engine.reducer import Curve
+    from dog_mpi.engine.recorders.curve import Curve
 
-    curve, losses = Curve(stride=1), np.random.default_rng(0).random(45_001)
+    curve, losses = Curve("losses", ("total_loss",), stride=1), np.random.default_rng(0).random(45_001)
     for block in np.array_split(losses, 50):
-        curve.extend(np.array([block, np.ones(len(block))]), 1.0, 0, 0)
+        curve.extend(len(block), total_loss=curve["total_loss"] + block.cumsum())
     table = curve.table()
     assert table["round"].tolist() == [*range(8, 45_001, 8), 45_001]
     np.testing.assert_allclose(table["total_loss"], losses.cumsum()[table["round"].astype(int) - 1])

@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "../../dog_mpi/kernels/loops.h"
+#include "../../dog_mpi/kernels/compiled/drawing.h"
 
 #define L2 0.001
 #define BLOCK 1024

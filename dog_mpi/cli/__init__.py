@@ -5,6 +5,7 @@ import io
 import sys
 import time
 from importlib import import_module
+from typing import Any, NoReturn
 
 from dog_mpi.comm import startup
 from dog_mpi.errors import JobError
@@ -12,12 +13,27 @@ from dog_mpi.errors import JobError
 IMPORTED_AT = time.time()
 MPI_COMMANDS = ("run", "resume", "sweep", "doctor")
 EXIT_INTERRUPTED = 130
+SPEAKING_SECONDS = 1.5
+
+
+class _Output(io.FileIO):
+    """Drops what a reader that has gone, such as `head`, no longer wants."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except BrokenPipeError:
+            return len(content)
 
 
 def main(words: list[str] | None = None) -> int:
     startup.limit_threads()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A column's name may not fit the locale.
+    if sys.stdout is sys.__stdout__ and sys.stdout is not None:
+        raw = _Output(sys.stdout.fileno(), "w", closefd=False)
+        # A column's name may not fit the locale.
+        sys.stdout = io.TextIOWrapper(
+            io.BufferedWriter(raw), sys.stdout.encoding, "backslashreplace", line_buffering=True
+        )
     status = _status_of(sys.argv[1:] if words is None else words)
     sys.stdout.flush()
     startup.finalize()
@@ -38,6 +54,8 @@ def _status_of(words: list[str]) -> int:
     except JobError as error:
         _report(error)
         return error.exit_status
+    except MemoryError as error:
+        end_job(f"out of memory: {error}; use fewer nodes or features, or raise this job's limit")
     except KeyboardInterrupt:
         startup.abort(EXIT_INTERRUPTED)
     except BaseException:
@@ -51,6 +69,7 @@ def _status_of(words: list[str]) -> int:
 def _report(error: JobError) -> None:
     comm = startup.joined_world()
     if comm and error.speaker is None:
+        time.sleep(SPEAKING_SECONDS * min(comm.rank, 2))  # Where several ranks fail alike, the first speaks for all.
         end_job(f"rank {comm.rank}: {error}", error.exit_status)
     elif comm.rank == error.speaker if comm else startup.launched_as()[2] == 0:
         print(f"dog_mpi: {error}", file=sys.stderr, flush=True)
@@ -58,6 +77,6 @@ def _report(error: JobError) -> None:
         startup.let_speaker_finish()
 
 
-def end_job(message: str, status: int = 1) -> None:
+def end_job(message: str, status: int = 1) -> NoReturn:
     print(f"dog_mpi: {message}", file=sys.stderr)
     startup.abort(status)

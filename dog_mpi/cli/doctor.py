@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dog_mpi.comm.team import Team
 
 EXCHANGE_SECONDS = 60
+WRONG = "compiled, but they give wrong numbers"
 
 
 class Finding(NamedTuple):
@@ -55,9 +56,10 @@ def _own_facts() -> tuple[str, int, str]:
     from threadpoolctl import threadpool_info
 
     from dog_mpi.kernels import KERNELS
+    from dog_mpi.kernels.check import wrong_kernels
 
     threads = max((pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"), default=1)
-    return f"dog_mpi {__version__}, Python {sys.version.split()[0]}", threads, KERNELS
+    return f"dog_mpi {__version__}, Python {sys.version.split()[0]}", threads, WRONG if wrong_kernels() else KERNELS
 
 
 def _mpi(team: "Team") -> list[Finding]:
@@ -101,6 +103,10 @@ def _threads(threads: set[int]) -> Finding:
 
 
 def _kernels(kernels: set[str]) -> Finding:
+    from dog_mpi.kernels.check import ADVICE
+
+    if WRONG in kernels:
+        return Finding("FAIL", "kernels", WRONG, ADVICE)
     remedy = "install a C compiler and Python's headers, unset DOG_MPI_KERNELS, and reinstall dog_mpi"
     return Finding("ok" if kernels == {"compiled"} else "warn", "kernels", " and ".join(sorted(kernels)), remedy)
 

@@ -17,22 +17,23 @@ EXAMPLE_NODES = 64
 
 
 def graph(arguments: Namespace) -> None:
-    from dog_mpi.experiments.projection import plan_traffic
+    from dog_mpi.experiments.projection import ASSUMPTION, forecast
 
     config = resolve(load_config(one_path(arguments), arguments.overrides))
     config = replace(config, nodes=config.nodes or _nodes_of_graph(config))
     features = config.data.features or SYNTHETIC_FEATURES
-    layout, row_bytes = plan_traffic(config, arguments.ranks or 1, features)
-    period = layout.every * len(layout.links)
-    messages = layout.messages(period) / period
+    plan = forecast(config, arguments.ranks or 1, features)
+    layout, row_bytes, period = plan.layout, plan.row_bytes, plan.every * len(plan.layout.messages)
+    messages = plan.messages(period) / period
     lines = [
         ("graph", describe_graph(layout.graph, layout.rho)),
         ("separate parts", f"{layout.graph['components']:,}"),
         ("each round", f"{messages * row_bytes:,.10g} bytes in {messages:,.10g} messages, for {features} features"),
     ]
     if arguments.ranks:
-        between = layout.models_between_ranks(period) / period * row_bytes
+        between = plan.mpi_bytes(period) / period
         lines.append(("between ranks", f"{between:,.10g} bytes each round, on {counted(arguments.ranks, 'rank')}"))
+    lines += [("assumes", ASSUMPTION), *(("note", note) for note in layout.notes)]
     print(tabulate(counted(len(layout.owners), "node"), lines))
 
 
@@ -43,7 +44,7 @@ def _nodes_of_graph(config: Config) -> int:
 
 
 def project(arguments: Namespace) -> None:
-    from dog_mpi.experiments.projection import project_time
+    from dog_mpi.experiments.projection import ASSUMPTION, forecast, projected_seconds
     from dog_mpi.results.reading import load
 
     result = load(one_path(arguments, required="a run's folder") or "")
@@ -62,13 +63,15 @@ def project(arguments: Namespace) -> None:
     if "data.features" in overrides:
         parameters = parameters // result.summary["features"] * overrides["data.features"]
     ranks, rounds = arguments.ranks or config.nodes or 1, config.rounds or result.summary["rounds"]
-    projection = project_time(config, ranks, rounds, parameters, latency, bandwidth)
+    plan = forecast(config, ranks, parameters)
+    seconds = projected_seconds(plan, config, ranks, rounds, latency, bandwidth)
     crowded = " (measured on shared cores)" if fitted and result.summary["timing"]["oversubscribed"] else ""
     lines = [
-        ("graph", describe_graph(projection.layout.graph, projection.layout.rho)),
+        ("graph", describe_graph(plan.layout.graph, plan.layout.rho)),
         ("links", f"{in_seconds(latency)} a message, {in_bytes(bandwidth)}/s{crowded}"),
-        ("between ranks", in_bytes(projection.mpi_bytes)),
-        ("communication", f"{projection.seconds:.4g} s in all, {in_seconds(projection.seconds / rounds)} a round"),
+        ("between ranks", in_bytes(plan.mpi_bytes(rounds))),
+        ("communication", f"{seconds:.4g} s in all, {in_seconds(seconds / rounds)} a round"),
+        ("assumes", ASSUMPTION),
         ("assumes", "the busiest rank sets the pace, links do not contend, and nothing overlaps"),
     ]
     sizes = f"{counted(config.nodes or 0, 'node')} on {counted(ranks, 'rank')}, {counted(rounds, 'round')}"

@@ -11,18 +11,23 @@ from dog_mpi.units import counted, in_bytes, in_seconds
 def describe_run(summary: dict[str, Any], folder: Path) -> str:
     traffic, seconds = summary["communication"], summary["seconds"]
     crowded = " (ranks shared cores)" if summary["timing"]["oversubscribed"] else ""
+    contents = "" if summary["sends"] in ("models", "nothing") else f" of {summary['sends']}"
+    headers = f", with {in_bytes(traffic['header_bytes'])} of headers" if traffic["header_bytes"] else ""
+    lost = f"; {counted(traffic['lost_messages'], 'message')} lost" if traffic["lost_messages"] else ""
     lines = [
         ("graph", describe_graph(summary["graph"], summary["rho"])),
         *_data_lines(summary["data"]),
-        ("average loss", f"{summary['average_loss']:.6g}"),
-        *(_quality(summary)),
+        ("average loss", "not reported" if summary["average_loss"] is None else f"{summary['average_loss']:.6g}"),
+        *_quality(summary),
+        *_metrics_lines(summary),
         *_test_lines(summary["test"]),
         *_regret_lines(summary["regret"]),
         (
-            "models sent",
-            f"{in_bytes(traffic['model_bytes'])} in {counted(traffic['model_messages'], 'message')}; "
-            f"{in_bytes(traffic['mpi_model_bytes'])} of it between ranks",
+            "models sent" if summary["sends"] in ("models", "nothing") else "sent",
+            f"{in_bytes(traffic['model_bytes'])}{contents} in {counted(traffic['model_messages'], 'message')}; "
+            f"{in_bytes(traffic['mpi_model_bytes'])} of it between ranks{headers}{lost}",
         ),
+        *_privacy_lines(summary["privacy"]),
         ("time", ", ".join(f"{name} {in_seconds(value)}" for name, value in seconds.items()) + crowded),
         *(("note", note) for note in summary["notes"]),
         ("results", shown_path(folder)),
@@ -77,6 +82,26 @@ def _quality(scores: dict[str, Any]) -> list[tuple[str, str]]:
     return [] if error is None else [("squared error", f"{error:.6g}")]
 
 
+def _metrics_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    """On the user's own data."""
+    titles = {"auc": "AUC", "f1": "F1", "macro_f1": "macro F1", "balanced_accuracy": "balanced accuracy"}
+    titles |= {"mean_absolute_error": "absolute error", "r2": "R^2"}
+    means = summary.get("mean_of_nodes", {}) if summary["data"]["source"] not in ("synthetic", "drift") else {}
+    found = [f"{title} {means[key]:.4g}" for key, title in titles.items() if means.get(key) is not None]
+    return [("mean of nodes", ", ".join(found))] if found else []
+
+
+def _privacy_lines(privacy: dict[str, Any] | None) -> list[tuple[str, str]]:
+    if privacy is None:
+        return []
+    promise = f"epsilon = {privacy['epsilon']:.4g}, delta = {privacy['delta']:g} for {privacy['unit']}"
+    return [
+        ("privacy", promise),
+        ("against", privacy["against"]),
+        *(("leaves out", gap) for gap in privacy["leaves_out"]),
+    ]
+
+
 def _test_lines(test: dict[str, Any] | None) -> list[tuple[str, str]]:
     return [
         ("held out", ", ".join([f"{title}: loss {test[key]['loss']:.6g}", *map(" ".join, _quality(test[key]))]))
@@ -86,13 +111,25 @@ def _test_lines(test: dict[str, Any] | None) -> list[tuple[str, str]]:
 
 
 def _regret_lines(regret: dict[str, Any]) -> list[tuple[str, str]]:
+    titles = {"true_path": "against the true path", "given": "against the given comparator"}
+    known = [("regret", f"{regret[key]:,.6g} {title}") for key, title in titles.items() if regret.get(key) is not None]
+    if regret.get("tracking_error") is not None:
+        known.append(("tracking error", f"{regret['tracking_error']:.4g}"))
     if regret["static"] is None:
-        return [("no regret", regret["why_none"])] if regret.get("why_none") else []
+        return [("no regret", regret["why_none"])] if regret.get("why_none") else known
     lines = [("static regret", f"{regret['static']:,.6g}")]
     for one in regret["budgets"]:
         lines.append(
             ("dynamic regret", f"{one['dynamic']:,.6g} at M = {one['path_budget']:g} (gap {one['dynamic_gap']:.1e})")
         )
+    if regret.get("global_worst") is not None:
+        lines.append(
+            (
+                "global regret",
+                f"{regret['global_worst']:,.6g} at the worst node, {regret['global_mean']:,.6g} on average",
+            )
+        )
+    lines += known
     if fresh := regret.get("independent"):
         dynamic = [f"{one['dynamic']:,.6g} at M = {one['path_budget']:g}" for one in fresh["budgets"]]
         lines.append(

@@ -1,6 +1,8 @@
 """`run` and `resume`."""
 
 import gc
+import os
+import sys
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -52,10 +54,16 @@ def joined_team() -> "Team":
         return Team(comm)
 
 
+def announce_stop() -> None:
+    if startup.launched_as()[2] == 0:
+        os.write(sys.stderr.fileno(), b"\nstopping with a checkpoint; press Ctrl-C again to quit without one\n")
+
+
 def _execute(configure: Callable[[], Config], out: Path | None, resume: bool) -> int:
-    signals = Signals()
+    signals = Signals(on_interrupt=announce_stop)
     with signals.caught():
-        team = joined_team()
+        with signals.nothing_to_save():
+            team = joined_team()
         from dog_mpi.engine.job import Job
 
         job = Job(team, configure, out, resume, on_stall=end_job, signals=signals, began=IMPORTED_AT)

@@ -1,6 +1,5 @@
 """One neighbourhood collective over fixed buffers."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import accumulate
@@ -8,6 +7,7 @@ from itertools import accumulate
 from mpi4py import MPI
 
 from dog_mpi.arrays import Array
+from dog_mpi.comm import team as limits
 from dog_mpi.comm.team import Team
 from dog_mpi.network.links import Links
 
@@ -16,49 +16,58 @@ class Neighbourhood:
     """The distributed graph communicator for one mixing matrix."""
 
     def __init__(self, team: Team, links: Links, persistent: bool) -> None:
-        self.links, self.persistent, self.yields = links, persistent, team.oversubscribed
-        self.comm, self.stopwatch = team.neighbourhood(links.sources, links.destinations), team.stopwatch
+        self.links, self.persistent, self.clock = links, persistent, team.clock
+        self.comm = team.neighbourhood(links.sources, links.destinations)
 
 
 class Exchange:
-    """`start` sends the outbox's rows to the neighbouring ranks; after `wait`, the inbox holds theirs.
+    """`start` sends the outbox's rows to the neighbouring ranks; once `test` is true, the inbox holds theirs.
 
     An outbox of one row goes to every destination. Both methods are MPI's own where they can be: a round is short.
     """
 
     start: Callable[[], object]
-    wait: Callable[[], object]
+    test: Callable[[], object]
 
-    def __init__(self, neighbourhood: Neighbourhood, outbox: Array, inbox: Array) -> None:
+    def __init__(self, neighbourhood: Neighbourhood, outbox: Array, inbox: Array, *, whole: bool = True) -> None:
+        """An exchange that is not `whole` is begun by `start_some` alone."""
         links, row_bytes = neighbourhood.links, outbox.shape[1] * outbox.itemsize
-        self._comm, self.stopwatch = neighbourhood.comm, neighbourhood.stopwatch
-        self._buffers = _buffer(outbox, links.sent_counts, row_bytes), _buffer(inbox, links.received_counts, row_bytes)
+        self._comm, self._clock, self._outbox, self._inbox = neighbourhood.comm, neighbourhood.clock, outbox, inbox
+        # Counts and offsets are C ints before MPI 4.0, so a large buffer is counted in rows instead of bytes.
+        is_large = max(outbox.nbytes, inbox.nbytes) > limits.LARGEST_COUNT
+        self._unit = MPI.BYTE.Create_contiguous(row_bytes).Commit() if is_large else MPI.BYTE
+        self._per_row = 1 if is_large else row_bytes
+        self._buffers = self._buffer(outbox, links.sent_counts), self._buffer(inbox, links.received_counts)
         self._request = MPI.Request()
         self.is_persistent = False
-        self.start, self.wait = self._start_anew, self._wait
-        if neighbourhood.persistent:
+        self.start, self.test = self._start_anew, self._test
+        if neighbourhood.persistent and whole:
             with suppress(NotImplementedError):  # They came with MPI 4.0.
                 self._request = request = self._comm.Neighbor_alltoallv_init(*self._buffers)
-                self.start, self.wait, self.is_persistent = request.Start, request.Wait, True
-        if neighbourhood.yields:
-            self.wait = self._wait_yielding
+                self.start, self.test, self.is_persistent = request.Start, request.Test, True
+
+    def _buffer(self, rows: Array, counts: list[int]) -> list[object]:
+        sizes = [count * self._per_row for count in counts]
+        offsets = [0] * len(sizes) if len(rows) == 1 else [*accumulate(sizes, initial=0)][:-1]
+        return [rows, (sizes, offsets), self._unit]
 
     def _start_anew(self) -> None:
         self._request = self._comm.Ineighbor_alltoallv(*self._buffers)
 
-    def _wait(self) -> None:
-        self._request.Wait()
+    def start_some(self, sent_counts: list[int], received_counts: list[int]) -> None:
+        """Exchange fewer rows, which stand at the start of both buffers."""
+        buffers = self._buffer(self._outbox, sent_counts), self._buffer(self._inbox, received_counts)
+        self._request = self._comm.Ineighbor_alltoallv(*buffers)
 
-    def _wait_yielding(self) -> None:
-        while not self._request.Test():
-            os.sched_yield()
+    def _test(self) -> bool:
+        return self._request.Test()
+
+    def wait(self) -> None:
+        self._clock.wait_until(self.test)
 
     def close(self) -> None:
+        self.wait()
         if self.is_persistent:
             self._request.Free()
-
-
-def _buffer(rows: Array, counts: list[int], row_bytes: int) -> list[object]:
-    sizes = [count * row_bytes for count in counts]
-    offsets = [0] * len(sizes) if len(rows) == 1 else list(accumulate(sizes, initial=0))[:-1]
-    return [rows, (sizes, offsets), MPI.BYTE]
+        if self._unit != MPI.BYTE:
+            self._unit.Free()

@@ -1,6 +1,6 @@
 """The count of bytes and messages handed to MPI, by purpose and pair of ranks.
 
-Rank 0 planned the gossip and roots every other operation, so it keeps the whole ledger without being told.
+Channels count what they send, and rank 0 gathers those counts. It roots every other operation, and counts those.
 A rooted collective counts as one message between each rank and rank 0, whichever route the library takes.
 """
 
@@ -12,8 +12,17 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 
-Purpose = Literal["models", "reports", "evaluation", "setup"]
+Purpose = Literal["models", "headers", "reports", "evaluation", "setup"]
 PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
+
+
+class Sent(NamedTuple):
+    """From the rank that holds this record."""
+
+    purpose: Purpose
+    receiver: int
+    bytes: int
+    messages: int
 
 
 class Entry(NamedTuple):
@@ -47,9 +56,9 @@ class Ledger:
         rooted = sum(int(counts[0].sum()) for (own, _), counts in self._rooted.items() if own == purpose)
         return rooted + sum(entry.bytes for entry in self.earlier if entry.purpose == purpose)
 
-    def entries(self, hosts: list[str], gossip: Iterable[tuple[int, int, int, int]]) -> list[Entry]:
-        """The whole ledger, given the models' (sender, receiver, bytes, messages)."""
-        rows: list[tuple] = [("models", *row) for row in gossip]
+    def entries(self, hosts: list[str], gossip: Iterable[list[Sent]]) -> list[Entry]:
+        """The whole ledger, given what each rank's channels have sent."""
+        rows: list[tuple] = [(sent.purpose, rank, *sent[1:]) for rank, own in enumerate(gossip) for sent in own]
         rows += [(*pair, *counts.tolist()) for pair, counts in self._pairs.items()]
         for (purpose, inward), counts in self._rooted.items():
             for rank, amounts in enumerate(counts.T.tolist(), 1):

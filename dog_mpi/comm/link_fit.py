@@ -50,7 +50,7 @@ def measure_links(team: Team, links: Links) -> dict[str, Any] | None:
 def try_ring(team: Team) -> tuple[bool, bool, float]:
     """Exchanges rank numbers on a ring: whether the right ones came, whether persistently, and the seconds for each."""
     peers, nothing = sorted({(team.rank + step) % team.size for step in (-1, 1)} - {team.rank}), np.empty(0)
-    links = Links(nothing, nothing, nothing, peers, [1] * len(peers), peers, [1] * len(peers), nothing)
+    links = Links(nothing, nothing, nothing, peers, [1] * len(peers), peers, [1] * len(peers), nothing, len(peers))
     inbox = np.full((len(peers), 1), -1)
     exchange = Exchange(Neighbourhood(team, links, persistent=True), np.array([[team.rank]]), inbox)
     _seconds_each(team, exchange, 3)  # Connections open on first use.

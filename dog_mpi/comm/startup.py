@@ -39,7 +39,9 @@ def limit_threads() -> None:
 
 def launched_as() -> tuple[str | None, int, int]:
     """The launcher, the size of its job and this process's rank in it, without starting MPI."""
-    for name, size, rank in LAUNCHERS:
+    # Under `srun --pty` only task 0 keeps its shell, so what is started there has no copies.
+    in_a_shell = "SLURM_PTY_PORT" in os.environ
+    for name, size, rank in LAUNCHERS[:-1] if in_a_shell else LAUNCHERS:
         if os.environ.get(size, "").isdecimal():
             return name, int(os.environ[size]), int(os.environ.get(rank, "0"))
     return None, 1, 0

@@ -17,69 +17,67 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.ledger import Ledger, Purpose
 from dog_mpi.comm.startup import Comm, abort_at_exit
 from dog_mpi.errors import InputError, JobError, on_every_rank
-from dog_mpi.kernels import Stopwatch
+from dog_mpi.kernels import Clock
 
 T = TypeVar("T")
 
 AWAKE_SECONDS = 0.005
 LONGEST_NAP_SECONDS = 0.03
-
-
-def wait_patiently(request: MPI.Request) -> None:
-    """Sleep between polls. Ranks that spin in MPI starve the one that they are waiting for."""
-    began = time.monotonic()
-    while not request.Test():
-        waited = time.monotonic() - began
-        if waited < AWAKE_SECONDS:
-            os.sched_yield()
-        else:
-            time.sleep(min(waited / 10, LONGEST_NAP_SECONDS))
-
-
-def wait_yielding(request: MPI.Request) -> None:
-    """Poll without sleeping, but give the core to any rank that shares it."""
-    while not request.Test():
-        os.sched_yield()
+LARGEST_COUNT = 2**31 - 1  # Counts and offsets are C ints before MPI 4.0.
+PIECES_TAG = 101
 
 
 class Team:
     """Owns a private copy of a communicator, and counts what goes over it."""
 
     def __init__(self, comm: Comm, *, shares_machine: bool = False) -> None:
-        self.comm, copying = comm.Idup()
-        wait_patiently(copying)
         self.rank: int = comm.rank
         self.size: int = comm.size
         self.is_root = self.rank == 0
         self.ledger = Ledger(self.size)
-        self.stopwatch = Stopwatch()
-        self.operations = 0  # Shows the watchdog that the job moves.
-        self._graphs: list[Comm] = []
+        self.clock = Clock()
+        # For the watchdog: whether this rank is waiting for all others, and how many such waits have ended.
+        self.is_waiting, self.operations = False, 0
+        self._derived: list[Comm] = []
+        self.comm, copying = comm.Idup()
+        self.finish(copying)
         places = self.gather((socket.gethostname(), _usable_cores()))
         self.hosts: list[str] = [host for host, _ in places]  # On rank 0 only.
         self.oversubscribed: bool = shares_machine or self.broadcast(_has_more_ranks_than_cores(places))
+        self.clock.yields = self.oversubscribed
+
+    @property
+    def on_waiting(self) -> Callable[[float], None] | None:
+        """Is told, now and then, how long a wait of any kind has lasted."""
+        return self.clock.on_waiting
+
+    @on_waiting.setter
+    def on_waiting(self, listener: Callable[[float], None] | None) -> None:
+        self.clock.on_waiting = listener
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: object) -> None:
         if error is None or self.size == 1 or getattr(error, "speaker", None) is not None:
-            for comm in (*self._graphs, self.comm):
+            for comm in (*self._derived, self.comm):
                 comm.Free()
         else:
             error.add_note(f"(on rank {self.rank} of {self.size})")
             abort_at_exit(1)
 
     def neighbourhood(self, sources: list[int], destinations: list[int]) -> Comm:
-        self._meet()
-        self._graphs.append(self.comm.Create_dist_graph_adjacent(sources, destinations, reorder=False))
-        return self._graphs[-1]
+        self._derived.append(self._together(self.comm.Create_dist_graph_adjacent, sources, destinations, reorder=False))
+        return self._derived[-1]
+
+    def duplicate(self) -> Comm:
+        self._derived.append(self._together(self.comm.Dup))
+        return self._derived[-1]
 
     @contextmanager
     def subgroup(self, colour: int | None) -> Iterator[Comm | None]:
         """A communicator of the ranks that give the same colour; None for those that give None."""
-        self._meet()
-        comm = self.comm.Split(MPI.UNDEFINED if colour is None else colour, self.rank)
+        comm = self._together(self.comm.Split, MPI.UNDEFINED if colour is None else colour, self.rank)
         yield None if colour is None else comm
         if colour is not None:
             comm.Free()
@@ -140,7 +138,8 @@ class Team:
             return None
         if not self.is_root:
             payload = bytearray(int(length[0]))
-        wait_yielding(self.comm.Ibcast(payload))
+        for piece in _pieces(payload):
+            self.finish(self.comm.Ibcast(piece), patiently=False)
         self.ledger.count_rooted(len(payload), inward=False)
         return value if self.is_root else pickle.loads(payload)
 
@@ -151,8 +150,14 @@ class Team:
         lengths, length = np.array([len(part) for part in packed], dtype=np.int64), np.zeros(1, dtype=np.int64)
         self.finish(self.comm.Iscatter(lengths if self.is_root else None, length))
         payload = bytearray(int(length[0]))
-        wait_yielding(self.comm.Iscatterv([b"".join(packed), lengths] if self.is_root else None, payload))
+        small = [part if self._is_small(len(part)) else b"" for part in packed]
+        buffer = [b"".join(small), list(map(len, small))] if self.is_root else None
+        self.finish(
+            self.comm.Iscatterv(buffer, payload if self._is_small(len(payload)) else bytearray()), patiently=False
+        )
+        self._transfer_large(self.comm.Irecv, {0: payload})
         if self.is_root:
+            self._transfer_large(self.comm.Isend, dict(enumerate(packed)))
             self.ledger.count_rooted(length.nbytes, inward=False)
             self.ledger.count_rooted(lengths[1:], inward=False)
         return own if self.is_root else pickle.loads(payload)  # type: ignore[return-value]
@@ -162,15 +167,28 @@ class Team:
         payload = b"" if self.is_root else pickle.dumps(value)
         length, lengths = np.array([len(payload)]), np.zeros(self.size if self.is_root else 0, dtype=np.int64)
         self._meet()
-        wait_yielding(self.comm.Igather(length, lengths if self.is_root else None))
-        joined = bytearray(int(lengths.sum()))
-        wait_yielding(self.comm.Igatherv(payload, [joined, lengths] if self.is_root else None))
+        self.finish(self.comm.Igather(length, lengths if self.is_root else None), patiently=False)
+        small = lengths * self._is_small(lengths)
+        joined, own = bytearray(int(small.sum())), payload if self._is_small(len(payload)) else b""
+        self.finish(self.comm.Igatherv(own, [joined, small] if self.is_root else None), patiently=False)
+        self._transfer_large(self.comm.Isend, {0: payload})
         if not self.is_root:
             return []
+        large = {rank: bytearray(lengths[rank]) for rank in np.flatnonzero(lengths != small).tolist()}
+        self._transfer_large(self.comm.Irecv, large)
         self.ledger.count_rooted(length.nbytes, inward=True)
         self.ledger.count_rooted(lengths[1:], inward=True)
-        ends = np.cumsum(lengths)
-        return [value, *(pickle.loads(joined[start:end]) for start, end in pairwise(ends))]
+        parts = [large.get(rank) or joined[start:end] for rank, (start, end) in enumerate(pairwise(small.cumsum()), 1)]
+        return [value, *map(pickle.loads, parts)]
+
+    def _is_small(self, length: Any) -> Any:
+        """Whether a rank's payload can go into one buffer with those of all others."""
+        return length <= LARGEST_COUNT // self.size
+
+    def _transfer_large(self, start: Callable[..., MPI.Request], payloads: dict[int, Any]) -> None:
+        for rank, payload in payloads.items():
+            for piece in [] if self._is_small(len(payload)) else _pieces(payload):
+                self.finish(start(piece, rank, PIECES_TAG), patiently=False)
 
     # Numbers
 
@@ -178,6 +196,20 @@ class Team:
         values = np.array([value], dtype=np.int64)
         self.finish(self.begin_largest(values))
         return int(values[0])
+
+    def differs(self, value: int) -> bool:
+        """Whether the ranks hold different values."""
+        extremes = np.array([value >> 1, -(value >> 1)], dtype=np.int64)
+        self.finish(self.begin_largest(extremes))
+        return bool(extremes.sum())
+
+    def concatenate(self, rows: Array, counts: Array) -> Array:
+        """Every rank's rows, in the order of the ranks, on all of them. `counts` are their numbers of rows."""
+        whole, row_values = np.empty((counts.sum(), *rows.shape[1:])), rows[0].size
+        self.finish(self.comm.Iallgatherv(rows, [whole, counts * row_values]), patiently=False)
+        self.ledger.count_rooted(8 * row_values * counts[1:], inward=True)
+        self.ledger.count_rooted(8 * row_values * (counts.sum() - counts[1:]), inward=False)
+        return whole
 
     def begin_largest(self, values: Array) -> MPI.Request:
         """Start replacing `values`, on every rank, by their maxima over the ranks."""
@@ -192,11 +224,33 @@ class Team:
 
     def sum_on_root(self, values: Array) -> None:
         self._meet()
-        wait_yielding(self.begin_sum(values))
+        self.finish(self.begin_sum(values), patiently=False)
+
+    # Waiting
 
     def finish(self, request: MPI.Request, *, patiently: bool = True) -> None:
-        (wait_patiently if patiently else wait_yielding)(request)
-        self.operations += 1
+        self.wait_until(request.Test, patiently=patiently)
+
+    def wait_until(self, test: Callable[[], bool], *, patiently: bool = True) -> None:
+        """A patient rank sleeps between polls, since ranks that spin in MPI starve the one that they wait for."""
+        self.is_waiting, began = True, time.monotonic()
+        while not test():
+            waited = time.monotonic() - began
+            if patiently and waited > AWAKE_SECONDS:
+                time.sleep(min(waited / 10, LONGEST_NAP_SECONDS))
+            else:
+                os.sched_yield()
+            if self.on_waiting:
+                self.on_waiting(waited)
+        self.is_waiting, self.operations = False, self.operations + 1
+
+    def _together(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        """Make a blocking call, in which MPI spins, only once all ranks are there."""
+        self._meet()
+        self.is_waiting = True
+        result = call(*arguments, **options)
+        self.is_waiting = False
+        return result
 
     def line_up(self) -> None:
         """Return on all ranks at one moment, for timing: ranks that slept wake at different times."""
@@ -206,6 +260,12 @@ class Team:
     def _meet(self) -> None:
         """Sleep until all ranks are here, so that what follows may poll eagerly."""
         self.finish(self.comm.Ibarrier())
+
+
+def _pieces(payload: bytes | bytearray) -> list[Any]:
+    if len(payload) <= LARGEST_COUNT:
+        return [payload]
+    return [memoryview(payload)[start : start + LARGEST_COUNT] for start in range(0, len(payload), LARGEST_COUNT)]
 
 
 def _usable_cores() -> frozenset[int]:

@@ -20,6 +20,7 @@ def resolve(config: Config) -> Config:
         output=replace(config.output, predictions=absolute(config.output.predictions)),
     )
     _check_regret(config)
+    _check_privacy(config)
     return config
 
 
@@ -43,5 +44,44 @@ def _check_regret(config: Config) -> None:
             "dynamic regret shows rank 0 sums over single rounds, from which private samples can be recovered; "
             "read docs/privacy.md, then set regret.allow_disclosure=true"
         )
+    if regret.global_loss and data.is_private and not regret.allow_disclosure:
+        raise InputError(
+            "global regret shows every rank all nodes' models, and rank 0 their losses in each round, from which "
+            "private samples can be recovered; read docs/privacy.md, then set regret.allow_disclosure=true"
+        )
+    if any(regret.budgets) and config.domain.name != "none":
+        raise InputError(
+            "regret.path_budget cannot be solved on a domain: its solver and its certified gap assume that the "
+            "comparators are unconstrained. Give a path of your own in regret.comparator"
+        )
     if regret.independent_draws and data.source != "synthetic":
         raise InputError("regret.independent_draws needs synthetic data, which can be drawn afresh")
+
+
+def _check_privacy(config: Config) -> None:
+    data, regret, privacy = config.data, config.regret, config.privacy
+    asked = {
+        "regret.path_budget": regret.budgets,
+        "regret.global_loss": regret.global_loss,
+        "regret.comparator": regret.comparator,
+        "data.test": data.test,
+    }
+    if not privacy.report_losses and (key := next((key for key, value in asked.items() if value), None)):
+        raise InputError(f"{key} reports losses to rank 0, which privacy.report_losses=false forbids")
+    if privacy.epsilon is None:
+        return
+    is_fitted = data.source in ("file", "shards") and config.start_from is None
+    statistics = {
+        "data.standardize": (
+            is_fitted and data.standardize,
+            "scale the features by public figures, and set data.standardize=false",
+        ),
+        "data.missing=mean": (is_fitted and data.missing == "mean", "use data.missing=zero or drop"),
+        "loss.class_weights=balanced": (config.loss.class_weights == "balanced", "give each class's weight"),
+    }
+    for setting, (applies, remedy) in statistics.items():
+        if applies:
+            raise InputError(
+                f"privacy.epsilon cannot hold with {setting}, which gives every node statistics of the rows, "
+                f"without noise; {remedy}"
+            )

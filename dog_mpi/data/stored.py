@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dog_mpi.arrays import Array, Sparse
+from dog_mpi.arrays import Array, Sparse, SparseRows
 from dog_mpi.data.labels import Labels
 from dog_mpi.data.scaling import Scaling
 from dog_mpi.data.shards import Shards
-from dog_mpi.data.stream import NARROW, Block, Stream, Tile
+from dog_mpi.data.stream import NARROW, Block, SparseBlock, Stream, Tile
 
 
 class StoredStream(Stream):
@@ -19,6 +19,7 @@ class StoredStream(Stream):
         self._shards, self._labels, self._scaling = shards, labels, scaling
         self.nodes, self.width, self.batch = nodes, shards.manifest.schema.width + scaling.intercept, batch
         self.has_sparse_tiles = shards.manifest.sparse and self.width > NARROW
+        self.has_sparse_blocks = self.has_sparse_tiles and scaling.centre is None and scaling.fill is None
         self.starts = shards.offsets[places]  # Each node's first row in the shards,
         self.lengths = shards.offsets[places + 1] - self.starts  # and its number of rows.
 
@@ -27,6 +28,10 @@ class StoredStream(Stream):
         skipped = first * self.batch
         return self.starts[rows] + skipped, np.clip(self.lengths[rows] - skipped, 0, count * self.batch), None
 
+    @property
+    def largest_round(self) -> int:
+        return min(self.batch, self._shards.manifest.longest)
+
     def cheap_rounds(self, values: int) -> int:
         is_view = len(self.nodes) == 1 and not self._shards.manifest.sparse and self._scaling.changes_nothing
         return super().cheap_rounds(64 * values if is_view else values)  # A view takes room only once it is padded.
@@ -34,7 +39,7 @@ class StoredStream(Stream):
     def _locate(self, first: int, count: int, rows: slice) -> tuple[Array, Array | None, Array, Array]:
         """The Block's counts and bounds, which of its samples are real, and their rows in the shards."""
         starts, counts, bounds = self.spans(first, count, rows)
-        places = np.arange(count * self.batch if bounds is None else max(1, counts.max()))
+        places = np.arange(count * self.largest_round if bounds is None else max(1, counts.max()))
         real = places < counts[:, None]
         return counts, bounds, real, (starts[:, None] + places)[real]
 
@@ -55,6 +60,14 @@ class StoredStream(Stream):
         counts, bounds, _, found = self._locate(first, count, rows)
         labels = self._labels.targets(self._shards.labels[found])
         return SparseTile(self._sparse_rows(found), self._scaling, labels[None], counts, bounds)
+
+    def read_sparse(self, first: int, count: int) -> SparseBlock:
+        starts, counts, _ = self.spans(first, count, slice(None))
+        _, bounds, real, found = self._locate(first, count, slice(None))
+        values, columns, row_starts = self._shards.csr
+        rows = (starts * (counts > 0))[:, None] + np.minimum(np.arange(real.shape[1] + 1), counts[:, None])
+        features = SparseRows(row_starts[rows].astype(np.int64), columns, values, self.width, self._scaling.intercept)
+        return SparseBlock(features, _padded(self._labels.targets(self._shards.labels[found]), real), counts, bounds)
 
     def _sparse_rows(self, found: Array) -> Sparse:
         from scipy.sparse import csr_array

@@ -1,110 +1,164 @@
 """Checkpoints: one folder for each, whole once its manifest exists.
 
-checkpoints/round-N/rank-R.npz     `nodes`, and the rows of their state
-checkpoints/round-N/root.npz       each node's rank, and the loss curve
+checkpoints/round-N/rank-R.npz     `nodes`, the rows of their state, and the numbers that all ranks share
+checkpoints/round-N/root.npz       each node's rank, and rank 0's curves
 checkpoints/round-N/manifest.json  the version, every file's SHA-256, and rank 0's other records
 """
 
+import os
 import shutil
-from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
-from dog_mpi.errors import InputError
+from dog_mpi.errors import InputError, listing, on_every_rank
 from dog_mpi.files import checksum, digest, read_versioned, replacing, write_json, writing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEPT = 2  # The older one serves if the newer is damaged later.
 FOLDER = "checkpoints"
+MANIFEST = "manifest.json"
 
 
-class RootState(NamedTuple):
-    arrays: dict[str, Array]  # With `owners`.
-    records: dict[str, Any]
+@dataclass
+class Snapshot:
+    """A run's state after a round, as one rank sees it."""
+
+    round: int = 0
+    nodes: dict[str, Array] = field(default_factory=dict)  # Rows for the hosted nodes, or a number with no axis.
+    root: dict[str, Any] = field(default_factory=dict)  # Arrays, or what JSON can hold. Only rank 0's is kept.
+    version: int = FORMAT_VERSION
 
 
-def save(
-    team: Team, run: Path, round: int, nodes: Array, state: dict[str, Array], root: Callable[[], RootState]
-) -> None:
-    folder = run / FOLDER / f"round-{round:012d}"
+def read_rows(folder: Path, owners: Array, nodes: Array) -> dict[str, Array]:
+    """These nodes' rows of all arrays in the files rank-R.npz, given the rank that wrote each node's."""
+    arrays: dict[str, Array] = {}
+    for rank in np.unique(owners):
+        with np.load(folder / f"rank-{rank}.npz") as saved:
+            rows = np.searchsorted(saved["nodes"], nodes[owners == rank])
+            for name in set(saved) - {"nodes"}:
+                if (array := saved[name]).ndim:
+                    whole = arrays.setdefault(name, np.empty((len(nodes), *array.shape[1:]), dtype=array.dtype))
+                    whole[owners == rank] = array[rows]
+                else:
+                    arrays[name] = array
+    return arrays
 
-    @writing(f"the checkpoint {folder}")
-    def write(name: str, arrays: dict[str, Any]) -> tuple[str, str]:
-        folder.mkdir(parents=True, exist_ok=True)
-        with replacing(folder / name, "wb", durable=True) as file:
-            np.savez(file, **arrays)
-        return name, checksum(folder / name)
 
-    @writing(f"the checkpoint {folder}")
-    def seal() -> None:
-        arrays, records = root()
-        content = {"round": round, "files": dict([*files, write("root.npz", arrays)]), "records": records}
-        write_json(
-            folder / "manifest.json",
-            {"format_version": FORMAT_VERSION, "digest": digest(content), **content},
-            durable=True,
+class Checkpoints:
+    """Those of one run. Only a checkpoint that this job wrote, or read whole, is ever deleted."""
+
+    def __init__(self, team: Team, run: Path, nodes: Array) -> None:
+        self._team, self._folder, self._nodes = team, run / FOLDER, nodes
+        self._whole: list[Path] = []  # Oldest first.
+        self.notes: list[str] = []
+
+    def save(self, snapshot: Snapshot, owners: Array | None) -> None:
+        team = self._team
+        folder = team.from_root(partial(self._new_folder, snapshot.round))
+
+        @writing(f"the checkpoint {folder}")
+        def write(name: str, arrays: dict[str, Any]) -> tuple[str, str]:
+            folder.mkdir(parents=True, exist_ok=True)
+            with replacing(folder / name, "wb", durable=True) as file:
+                np.savez(file, **arrays)
+            return name, checksum(folder / name)
+
+        @writing(f"the checkpoint {folder}")
+        def seal() -> None:
+            arrays = {name: value for name, value in snapshot.root.items() if isinstance(value, np.ndarray)}
+            records = {name: value for name, value in snapshot.root.items() if name not in arrays}
+            sums = dict([*files, write("root.npz", {"owners": owners, **arrays})])
+            content = {"round": snapshot.round, "files": sums, "records": records}
+            manifest = {"format_version": FORMAT_VERSION, "digest": digest(content), **content}
+            write_json(folder / MANIFEST, manifest, durable=True)
+            self._whole.append(folder)
+            while len(self._whole) > KEPT:
+                _remove(self._whole.pop(0))
+
+        files = team.gather(
+            team.on_all(lambda: write(f"rank-{team.rank}.npz", {"nodes": self._nodes, **snapshot.nodes}))
         )
-        for old in _folders(run)[KEPT:]:
-            shutil.rmtree(old)
+        team.on_root(seal)
 
-    files = team.gather(team.on_all(lambda: write(f"rank-{team.rank}.npz", {"nodes": nodes, **state})))
-    team.on_root(seal)
+    def _new_folder(self, round: int) -> Path:
+        """A damaged checkpoint of the same round keeps its name."""
+        folder = self._folder / f"round-{round:012d}"
+        while os.path.lexists(folder):
+            folder = folder.with_name(f"{folder.name}+")
+        return folder
+
+    def restore(self) -> Snapshot:
+        """The newest whole checkpoint, whatever ranks wrote it. With none, the round is 0."""
+        team, newest, incomplete = self._team, None, None
+        for folder in team.from_root(lambda: sorted(self._folder.glob("round-*"), reverse=True)):
+            manifest = team.from_root(partial(_manifest, folder))
+            missing, damaged = self._faults(folder, manifest["files"]) if manifest else ([], [])
+            if manifest and not missing and not damaged:
+                self._whole.insert(0, folder)
+                newest = newest or (folder, manifest)
+            elif newest is None:
+                fault = (
+                    f"lacks {listing(missing)}"
+                    if missing
+                    else f"has a damaged {listing(damaged)}"
+                    if damaged
+                    else f"has no whole {MANIFEST}"
+                )
+                self.notes.append(f"the checkpoint {folder.name} {fault}, so it was not used; it is left as it is")
+                incomplete = incomplete or (f"{folder} {fault}" if missing else None)
+        if newest is None and incomplete:
+            advice = "copy what is missing, or move that folder away to begin again from round 1"
+            raise on_every_rank(InputError(f"cannot resume: the checkpoint {incomplete}; {advice}"))
+        return self._load(*newest) if newest else Snapshot()
+
+    def _faults(self, folder: Path, files: dict[str, str]) -> tuple[list[str], list[str]]:
+        """The files that are missing, and those that are damaged. The ranks share the reading."""
+
+        def own_faults() -> dict[str, bool]:
+            names = list(files)[self._team.rank :: self._team.size]
+            try:
+                absent = {name: not (folder / name).is_file() for name in names}
+                return {name: absent[name] for name in names if absent[name] or checksum(folder / name) != files[name]}
+            except OSError as error:
+                raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
+
+        found = self._team.broadcast(self._team.gather(self._team.on_all(own_faults)))
+        faults = sorted(item for own in found for item in own.items())
+        return [name for name, absent in faults if absent], [name for name, absent in faults if not absent]
+
+    def _load(self, folder: Path, manifest: dict[str, Any]) -> Snapshot:
+        with np.load(folder / "root.npz") as saved:
+            owners = saved["owners"][self._nodes]
+            root = dict(saved) | manifest["records"] if self._team.is_root else {}
+        return Snapshot(manifest["round"], read_rows(folder, owners, self._nodes), root, manifest["format_version"])
+
+    def discard(self) -> None:
+        """On rank 0, once the run is finished."""
+        with suppress(OSError):
+            for folder in self._whole:
+                _remove(folder)
+            self._folder.rmdir()
 
 
-class Restored(NamedTuple):
-    round: int
-    root: RootState | None  # On rank 0.
-    skipped: list[str]  # Newer checkpoints that were damaged.
-
-
-def restore(team: Team, run: Path, nodes: Array, state: dict[str, Array]) -> Restored:
-    """Fill `state` from the newest whole checkpoint, whatever ranks wrote it. With none, the round is 0."""
-    skipped: list[str] = []
-    for folder in team.from_root(lambda: _folders(run)):
-        manifest = team.from_root(partial(_manifest, folder))
-        if manifest is not None and _all_intact(team, folder, manifest["files"]):
-            return Restored(manifest["round"], _load(team, folder, manifest, nodes, state), skipped)
-        skipped.append(folder.name)
-        team.on_root(partial(shutil.rmtree, folder))
-    return Restored(0, None, skipped)
-
-
-def _folders(run: Path) -> list[Path]:
-    return sorted((run / FOLDER).glob("round-*"), reverse=True)
+def _remove(folder: Path) -> None:
+    """The manifest goes first: a kill in between must not leave what looks like a half-copied checkpoint."""
+    (folder / MANIFEST).unlink(missing_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _manifest(folder: Path) -> dict[str, Any] | None:
     try:
-        manifest = read_versioned(folder / "manifest.json", FORMAT_VERSION)
+        manifest = read_versioned(folder / MANIFEST, FORMAT_VERSION)
     except InputError as error:
-        if isinstance(error.__cause__, FileNotFoundError | ValueError | KeyError | TypeError):
+        if isinstance(error.__cause__, FileNotFoundError | NotADirectoryError | ValueError | KeyError | TypeError):
             return None
         raise  # A later release's checkpoint, or one that we may not read, is not damaged.
     content = {key: manifest.get(key) for key in ("round", "files", "records")}
     return manifest if manifest.get("digest") == digest(content) else None
-
-
-def _all_intact(team: Team, folder: Path, files: dict[str, str]) -> bool:
-    share = list(files)[team.rank :: team.size]
-    return not team.largest(
-        any(not (folder / name).is_file() or checksum(folder / name) != files[name] for name in share)
-    )
-
-
-def _load(
-    team: Team, folder: Path, manifest: dict[str, Any], nodes: Array, state: dict[str, Array]
-) -> RootState | None:
-    with np.load(folder / "root.npz") as saved:
-        owners = saved["owners"][nodes]
-        root = RootState(dict(saved), manifest["records"]) if team.is_root else None
-    for rank in np.unique(owners):
-        with np.load(folder / f"rank-{rank}.npz") as saved:
-            rows = np.searchsorted(saved["nodes"], nodes[owners == rank])
-            for name, array in state.items():
-                array[owners == rank] = saved[name][rows]
-    return root

@@ -5,48 +5,65 @@ from typing import Any
 import numpy as np
 
 from dog_mpi import results
-from dog_mpi.arrays import Array
 from dog_mpi.comm.link_fit import measure_links
 from dog_mpi.comm.masked import Tally
-from dog_mpi.engine.evaluation import Regrets, score_held_out
+from dog_mpi.engine.evaluation import Regrets, bound_facts
+from dog_mpi.engine.recorders.base import Columns, Section
+from dog_mpi.engine.rounds import Rounds
 from dog_mpi.engine.run import Run
-from dog_mpi.files import writing
+from dog_mpi.files import digest, writing
 
 
 def conclude(
-    run: Run, finished: bool, regrets: Regrets | None, seconds: dict[str, float], began: float
+    run: Run, rounds: Rounds, finished: bool, regrets: Regrets | None, sections: list[Section], began: float
 ) -> dict[str, Any] | None:
     """Each rank writes its models and reports its nodes; rank 0 writes the rest, and returns the summary."""
-    team, loop = run.team, run.loop
-    run.flush_probes()
-    team.on_all(writing("the models")(lambda: results.write_models(run.folder, team.rank, run.seat.nodes, loop.models)))
+    team, loop, state = run.team, run.loop, rounds.loop_state()
+    further = {name: array for name, array in state.items() if name not in ("algorithm.models", "scales", "squares")}
+    write_models = writing(f"the models in {run.folder}")(results.write_models)
+    team.on_all(lambda: write_models(run.folder, team.rank, run.hosting.nodes, loop.current_models(), further))
     with team.counting("evaluation"):
-        node_scores, mean_model_scores = _held_out_scores(run)
-        links = measure_links(team, run.seat.turns[0]) if run.config.output.measure_links and finished else None
+        links = measure_links(team, run.hosting.graphs[0]) if run.config.output.measure_links and finished else None
+        fingerprint = _fingerprint(run)
+    own_columns = team.on_all(loop.node_columns)
+    own_values = {name: column for recorder in run.recorders for name, column in recorder.node_values().items()}
+    for recorder in run.recorders:
+        recorder.flush()
     with team.counting("reports"):
-        latencies = loop.clock.latencies()
-        team.sum_on_root(latencies)
-        by_rank = team.gather((np.vstack([loop.node_totals, node_scores]), loop.clock.split()))
+        values, columns = _gathered(run, own_values), _gathered(run, own_columns)
 
-    @writing("the results")
+    @writing(f"the results in {run.folder}")
     def write() -> dict[str, Any]:
-        from dog_mpi.engine.summary import Outcome, write_outcome
+        from dog_mpi.engine.summary import opening, write_results
 
         assert regrets is not None
-        status = "done" if finished else "stopped"
-        return write_outcome(
-            run, Outcome(status, regrets, seconds, by_rank, latencies, mean_model_scores, links, began)
+        bound = bound_facts(
+            run.config, run.problem(rounds.done), run.probes.records, regrets, run.steps.size, run.layout, loop
         )
+        losses, *measures = (recorder.section(values) for recorder in run.recorders)
+        facts = {"regret": {"bound": bound}, "communication": {"links": links}, "data": {"fingerprint": fingerprint}}
+        first = opening(run, rounds, finished, began)
+        last = Section(facts, nodes=columns)
+        summary = write_results(run, [first, losses, regrets.section, *measures, run.losses.costs(), *sections, last])
+        if finished:
+            rounds.checkpoints.discard()
+        return summary
 
     return team.on_root(write)
 
 
-def _held_out_scores(run: Run) -> tuple[Array, Array | None]:
-    """The hosted nodes' scores and, on rank 0, the mean model's."""
-    models = run.loop.models
-    if run.source.held_out is None:
-        return np.empty((0, len(models))), None
-    mean = run.masked.on_root(Tally(models.shape[1]).add(models)) / run.nodes
-    scored = np.vstack([models, mean]) if run.team.is_root else models
-    scores = score_held_out(*run.source.held_out[:2], scored, run.problem(run.loop.done))
-    return scores[:, : len(models)], scores[:, -1]
+def _gathered(run: Run, own: Columns) -> Columns:
+    """All nodes' values in node order, on rank 0."""
+    by_rank = run.team.gather(own)
+    if run.layout is None:
+        return {}
+    places = np.argsort(np.argsort(run.layout.owners, kind="stable"))
+    return {name: np.concatenate([columns.pop(name) for columns in by_rank])[places] for name in list(own)}
+
+
+def _fingerprint(run: Run) -> str | None:
+    """Of the data's content, on rank 0."""
+    if (checksums := run.source.stream.checksums()) is None:
+        return None if run.source.fingerprint is None else digest(run.source.fingerprint)
+    terms = (checksums * (2 * run.hosting.nodes + 1) % (1 << 28))[:, None]  # It matters which node had which.
+    return digest(run.masked.on_root(Tally(1).add(terms)).tolist())

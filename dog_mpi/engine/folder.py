@@ -5,21 +5,29 @@ import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from dog_mpi import results
 from dog_mpi.config import Config
+from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.load import load_config, to_yaml
 from dog_mpi.engine.checkpoint import FOLDER as CHECKPOINTS
 from dog_mpi.engine.stopping import STOP_FILE
 from dog_mpi.engine.watchdog import forget_inquiries
 from dog_mpi.errors import InputError
-from dog_mpi.files import digest, exclusively, read_versioned, replacing, write_json, writing
+from dog_mpi.files import digest, read_versioned, replacing, write_json, writing
+from dog_mpi.learning.steps import make_steps
+from dog_mpi.locks import exclusively
+from dog_mpi.plugins import code_checksum, is_plugin
+
+if TYPE_CHECKING:
+    from dog_mpi.engine.run import Run
 
 LOCK = ".lock"
 MARK = ".dog_mpi-run"  # Only a folder with this is ours to resume, and to delete from.
-IDENTITY = "identity.json"
-OWN_NAMES = (*results.FILES, IDENTITY, CHECKPOINTS)
+OWN_NAMES = (*results.FILES, CHECKPOINTS)
 
 
 def check_resumable(folder: Path) -> None:
@@ -68,30 +76,72 @@ class RunFolder:
         with replacing(self.path / results.CONFIG) as file:
             file.write(to_yaml(config))
 
-    @writing("the run's folder")
-    def record(self, config: Config, fingerprints: dict[str, Any]) -> None:
-        """Note what the run consists of; when resuming, refuse if any of it has changed."""
-        from dog_mpi.config.keys import KEYS, Trait
+    def _identity(self) -> dict[str, Any] | None:
+        path = self.path / results.IDENTITY
+        return read_versioned(path, results.FORMAT_VERSION) if path.exists() else None
 
-        settings = {name: repr(key.value_in(config)) for name, key in KEYS.items() if Trait.FREE not in key.traits}
-        identity = {name: digest(value) for name, value in fingerprints.items()}
-        if not (self.path / IDENTITY).exists():
-            self.write_config(config)
-            write_json(
-                self.path / IDENTITY, {"format_version": results.FORMAT_VERSION, **identity, "settings": settings}
-            )
-            return
-        before = read_versioned(self.path / IDENTITY, results.FORMAT_VERSION)
-        changed = [f"key {name}" for name, value in before["settings"].items() if settings[name] != value]
-        changed += [name for name in identity if before[name] != identity[name]]
+    def known_rho(self) -> float | None:
+        """That of the job that began the run."""
+        identity, stopped = self._identity() or {}, self.path / results.STOPPED
+        return (
+            read_versioned(stopped, results.FORMAT_VERSION) if "rho" not in identity and stopped.exists() else identity
+        ).get("rho")
+
+    @writing("the run's folder")
+    def record(self, run: "Run") -> list[str]:
+        """Note what the run consists of; when resuming, refuse if any of it has changed. Returns notes."""
+        assert run.layout is not None
+        config, before = run.config, self._identity()
+        fixed = {
+            name: value
+            for name, value in significant(config, Trait.RESULT).items()
+            if Trait.FREE not in KEYS[name].traits
+        }
+        plugins = {"algorithm": config.algorithm.name, "loss": config.loss.name, "stream": config.data.stream or ""}
+        now: dict[str, Any] = {
+            "format_version": results.FORMAT_VERSION,
+            "data": digest(run.source.fingerprint),
+            "graph": digest(run.layout.fingerprint),
+            "run to start from": run.earlier and run.earlier.plan.fingerprint,
+            "rho": run.layout.rho,
+            "settings": {name: repr(value) for name, value in fixed.items()},
+            "code": {part: code_checksum(name) for part, name in plugins.items() if is_plugin(name)},
+            "notes": [],
+        }
+        if before:
+            self._refuse_changes(before, now, run)
+            now["notes"] = before.get("notes", []) + self._code_notes(before, now, config)
+        self.write_config(replace(config, checkpoint=replace(config.checkpoint, allow_changed_code=False)))
+        write_json(self.path / results.IDENTITY, now)
+        return now["notes"]
+
+    def _refuse_changes(self, before: dict[str, Any], now: dict[str, Any], run: "Run") -> None:
+        names = [name for name in KEYS if Trait.FREE not in KEYS[name].traits]
+        changed = [f"key {name}" for name in names if before["settings"].get(name) != now["settings"].get(name)]
+        changed += [part for part in ("data", "graph", "run to start from") if before.get(part) != now[part]]
+        if not changed:  # The theory's step also depends on regret.path_budget, which is otherwise free.
+            first = load_config(self.path / results.CONFIG)
+            changed = ["step size"] * (make_steps(first, first.nodes or 1, first.rounds, now["rho"]) != run.steps)
         if changed:
             raise InputError(f"cannot resume {self.path}: the {changed[0]} has changed since the run began")
-        self.write_config(config)
+
+    def _code_notes(self, before: dict[str, Any], now: dict[str, Any], config: Config) -> list[str]:
+        if "code" not in before:
+            return [
+                f"the run was begun by a release that kept no checksum of the {part}'s code" for part in now["code"]
+            ]
+        edited = [part for part, checksum in now["code"].items() if before["code"].get(part) != checksum]
+        if edited and not config.checkpoint.allow_changed_code:
+            raise InputError(
+                f"cannot resume {self.path}: the {edited[0]}'s code has changed since the run began; "
+                "to go on all the same, set checkpoint.allow_changed_code=true"
+            )
+        return [f"the {part}'s code was changed before a resume, with checkpoint.allow_changed_code" for part in edited]
 
     def abandon(self) -> None:
         """Leave no trace of a new run that failed before it had anything to keep."""
         if not self._resume and not any((self.path / name).exists() for name in (CHECKPOINTS, results.HISTORY)):
-            for name in (results.CONFIG, IDENTITY, MARK, LOCK):
+            for name in (results.CONFIG, results.IDENTITY, results.STRETCHES, MARK, LOCK):
                 (self.path / name).unlink(missing_ok=True)
             with suppress(OSError):
                 for folder in self._made:

@@ -16,11 +16,15 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.engine.conclusion import conclude
 from dog_mpi.engine.evaluation import Regrets, measure_regret, no_regret
+from dog_mpi.engine.privacy import PrivacyAccount
+from dog_mpi.engine.recorders.base import Section
+from dog_mpi.engine.rounds import Rounds
 from dog_mpi.engine.run import Run
 from dog_mpi.engine.stopping import Signals, Timetable
 from dog_mpi.engine.watchdog import Position, watching
 from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
 from dog_mpi.progress import Progress
+from dog_mpi.regret.objective import Supervisor
 
 if TYPE_CHECKING:
     from dog_mpi.engine.folder import RunFolder
@@ -48,36 +52,44 @@ class Job:
     signals: Signals = field(default_factory=Signals)
     began: float = field(default_factory=time.time)
     _run: Run | None = None
+    _rounds: Rounds | None = None
     _folder: "RunFolder | None" = None
 
     def execute(self) -> Ending:
         with ExitStack() as cleanup:
             cleanup.callback(lambda: self._folder.release() if self._folder else None)
-            config, path = self.team.from_root(self._claim)
-            limit = config.checkpoint.stall_seconds
-            cleanup.enter_context(watching(path, self.team.rank, self.team.size, limit, self._position, self.on_stall))
             try:
-                ending = self._carry_out(self._set_up(config, path))
-            except JobError as error:
-                if error.speaker is not None:  # Otherwise an exchange may be under way, and the job will abort.
-                    self._hang_up()
-                    if self._folder and isinstance(error, InputError | DivergedError):
-                        self._folder.abandon()
+                with self.signals.nothing_to_save():
+                    config, path = self.team.from_root(self._claim)
+                    limit, team = config.checkpoint.stall_seconds, self.team
+                    cleanup.enter_context(watching(path, team.rank, team.size, limit, self._position, self.on_stall))
+                    self._run = run = self._set_up(config, path)
+                self._rounds = rounds = Rounds(run)
+                ending = self._carry_out(run, rounds)
+            except (JobError, KeyboardInterrupt) as error:
+                self._clear_up_after(error)
                 raise
-            self._hang_up()
+            run.loop.channels.close()
             return ending
 
-    def _hang_up(self) -> None:
-        if self._run:
-            self._run.wiring.gossip.close()
+    def _clear_up_after(self, error: BaseException) -> None:
+        # Unless all ranks raise it together, an exchange may be under way, and the job will abort.
+        if self._run and (getattr(error, "speaker", None) is not None or self.team.size == 1):
+            self._run.loop.channels.close()
+        has_nothing_to_keep = not self.resume and not (self._rounds and self._rounds.has_checkpoint)
+        if has_nothing_to_keep and (isinstance(error, InputError | DivergedError) or self._run is None):
+            if self._run and self._run.predictions:
+                self._run.predictions.discard()
+            if self._folder:
+                self._folder.abandon()
 
     def _claim(self) -> tuple[Config, Path]:
         from dog_mpi.engine.folder import RunFolder
 
-        config = settle_nodes(self.configure(), self.team.size)
-        self._folder = RunFolder(self.out, self.resume)
-        self._folder.claim(config)
-        return config, self._folder.path
+        config, folder = settle_nodes(self.configure(), self.team.size), RunFolder(self.out, self.resume)
+        folder.claim(config)
+        self._folder = folder
+        return config, folder.path
 
     def _set_up(self, config: Config, path: Path) -> Run:
         def check_shared() -> None:
@@ -86,56 +98,59 @@ class Job:
                     f"rank {self.team.rank} cannot see {path}; --out must be on storage that all ranks share"
                 )
 
-        def record() -> None:
-            assert self._folder and run.layout
-            marks = {"data": run.source.fingerprint, "graph": run.layout.fingerprint, "step size": run.steps.size}
-            self._folder.record(run.config, marks)
-
         self.team.on_all(check_shared)
-        self._run = run = Run(self.team, config, path)
-        self.team.on_root(record)
-        if self.resume:
-            run.restore()
-        return run
+        known_rho = self.team.on_root(lambda: self._folder.known_rho() if self._folder else None)
+        return Run(self.team, config, path, self.resume, known_rho)
 
     def _position(self) -> Position:
-        run = self._run
-        if run is None or not run.is_looping:
-            return Position(self.team.operations, None, [])
-        neighbours = sorted({rank for links in run.seat.turns for rank in links.sources})
-        return Position(self.team.operations, run.loop.round, neighbours, self.team.stopwatch.is_waiting)
+        team, run, rounds = self.team, self._run, self._rounds
+        waits = "neighbours" if team.clock.is_waiting else "everyone" if team.is_waiting else ""
+        if run is None or rounds is None or not rounds.is_looping:
+            return Position(team.operations, None, [], waits)
+        neighbours = sorted({rank for links in run.hosting.graphs for rank in links.sources})
+        round = team.clock.round + (not team.clock.is_in_round) - rounds.earlier_rounds
+        return Position(team.operations, round, neighbours, waits)
 
-    def _carry_out(self, run: Run) -> Ending:
-        team, shown = self.team, self.show_progress and self.team.is_root
+    def _carry_out(self, run: Run, rounds: Rounds) -> Ending:
+        team, shown, folder = self.team, self.show_progress and self.team.is_root, self._folder
+        sections = [Section(notes=team.on_root(lambda: folder.record(run) if folder else []) or [])]
+        if self.resume:
+            rounds.restore(rounds.load())
+        account = None
+        if run.config.privacy.epsilon is not None:
+            account = PrivacyAccount(run.folder, run.config.privacy)
+            team.on_root(lambda: account.begin(rounds.done, run.config.rounds))
         timetable = Timetable(run.config.checkpoint, self.began, self.signals, run.folder, team.is_root)
         team.line_up()
         ready = time.time()
-        finished = run.play(timetable, shown)
+        finished = rounds.play(timetable, shown)
         played = time.time()
-        if run.loop.done == run.resumed_at:
+        if account:
+            team.on_root(lambda: account.end(rounds.done))
+            sections.append(account.section())
+        if rounds.done == rounds.resumed_at:
             timetable.deadline = math.inf  # Only the comparators are left; stopping again would gain nothing.
         regrets: Regrets | None = no_regret("the run has not ended")
         try:
             if finished:
-                regrets = self._regret(run, timetable, shown)
+                regrets = self._regret(run, rounds, timetable, shown)
         except StoppedError:
             finished, regrets = False, no_regret("all rounds are done, and only the comparators are left to fit")
-            run.save()
-        seconds = {"startup": ready - self.began, "loop": run.curve["seconds"], "regret": time.time() - played}
-        return Ending(run.folder, finished, conclude(run, finished, regrets, seconds, self.began))
+            rounds.save()
+        seconds = {"startup": ready - self.began, "loop": run.losses.curve["seconds"], "regret": time.time() - played}
+        sections.append(Section({"seconds": seconds}))
+        return Ending(run.folder, finished, conclude(run, rounds, finished, regrets, sections, self.began))
 
-    def _regret(self, run: Run, timetable: Timetable, shown: bool) -> Regrets | None:
+    def _regret(self, run: Run, rounds: Rounds, timetable: Timetable, shown: bool) -> Regrets | None:
         if self.team.largest(timetable.wants_checkpoint(FINAL_CHECKPOINT_SHARE)):
-            run.save()
+            rounds.save()
         passes = itertools.count()
         with self.team.counting("evaluation"), Progress("fitting comparators", None, "passes", shown=shown) as progress:
-
-            def before_pass() -> None:
-                if timetable.wants_stop():
-                    raise StoppedError
-                progress.update(next(passes))
-
-            return measure_regret(self.team, run.masked, run.config, run.problem(run.loop.done), run.curve, before_pass)
+            supervisor = Supervisor(timetable.wants_stop, lambda: progress.update(next(passes)))
+            problem = run.problem(rounds.done)
+            return measure_regret(
+                self.team, run.masked, run.config, problem, run.losses.curve, run.global_loss, supervisor
+            )
 
 
 def settle_nodes(config: Config, ranks: int) -> Config:
@@ -144,9 +159,12 @@ def settle_nodes(config: Config, ranks: int) -> Config:
     from dog_mpi.data.shards import read_manifest
 
     config = resolve(config)
-    if config.nodes is None:
-        is_split = config.data.source == "shards"
-        config = replace(config, nodes=read_manifest(Path(config.data.paths[0])).nodes if is_split else ranks)
+    if config.nodes is None and config.data.source == "shards":
+        config = replace(config, nodes=read_manifest(Path(config.data.paths[0])).nodes)
+    elif config.nodes is None:
+        config = replace(
+            config, nodes=results.read_summary(Path(config.start_from))["nodes"] if config.start_from else ranks
+        )
     if config.nodes is not None and config.nodes < ranks:
         raise InputError(f"nodes={config.nodes} is fewer than the {ranks} ranks; every rank must host a node")
     return config

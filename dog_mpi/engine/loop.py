@@ -1,110 +1,165 @@
-"""The round loop: the loop scores, then the algorithm learns."""
+"""The round loop, for runs and for `Learner`: the loop scores, then the algorithm learns."""
 
 from collections.abc import Callable
-from time import perf_counter
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, prefixed, under
+from dog_mpi.comm.channels import Channels
+from dog_mpi.comm.gossip import Gossip
+from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
-from dog_mpi.data.stream import Block, Stream
-from dog_mpi.engine.probes import Probes
-from dog_mpi.engine.timing import Clock
-from dog_mpi.engine.wiring import Wiring
-from dog_mpi.kernels import LogisticScorer
-from dog_mpi.learning.losses import Loss
-from dog_mpi.learning.scoring import make_scorer
-from dog_mpi.learning.steps import Steps
+from dog_mpi.data.stream import Block, SparseBlock
+from dog_mpi.engine.layout import Hosting
+from dog_mpi.engine.stages import Downtime, Noise, Projection, Rescoring, Round, Stage
+from dog_mpi.engine.state import AlgorithmState
+from dog_mpi.errors import ContractError
+from dog_mpi.kernels.check import check_kernels
+from dog_mpi.learning.algorithms import find_algorithm, row_width
+from dog_mpi.learning.context import Context
+from dog_mpi.learning.domains import make_domain
+from dog_mpi.learning.losses import Loss, make_scorer
+from dog_mpi.memory import require_memory
 
-Scoring = tuple[Callable[[int], None], Any]  # How a round is scored, and what the algorithm gets as its gradient.
-CHUNK_VALUES = 1 << 16  # Samples are made ready for this many values' worth of rounds at a time.
+MODEL_COPIES = 8  # The models, their gradient, a sample, the mixing table, and four to measure their disagreement.
+Timer = Callable[[float, float], int]  # See Clock.rounds.
+
+
+class Outcomes(NamedTuple):
+    """What scoring a block fills in."""
+
+    losses: Array  # (rounds, nodes)
+    qualities: Array  # (rounds, nodes)
+    scores: Array  # (nodes, samples, outputs)
 
 
 class RoundLoop:
+    """All ranks make it together. `load` a block of samples, then `play` its rounds."""
+
     def __init__(
-        self, config: Config, stream: Stream, loss: Loss, wiring: Wiring, steps: Steps, probes: Probes
+        self,
+        team: Team,
+        config: Config,
+        hosting: Hosting,
+        loss: Loss,
+        shape: tuple[int, int],
+        first_models: Array | None = None,
     ) -> None:
-        self._stream, self._algorithm, self._gossip = stream, wiring.algorithm, wiring.gossip
-        self._steps, self._probes, self._batch = steps, probes, config.data.batch
-        self._keep_every = config.output.models_every
-        self.models = models = wiring.algorithm.models
-        self._gradient = np.zeros_like(models)
-        self._scorer = make_scorer(models, self._gradient, config.loss.l2, loss, self._batch)
-        self._spelled_out: Scoring = self._scorer.score, self._gradient
-        self._fastest: Scoring = self._spelled_out
-        if wiring.is_plain and isinstance(self._scorer, LogisticScorer):
-            self._fastest = self._scorer.score_for_mixer, self._scorer
-        self._rescorer = None
+        """`shape` is that of one model: its outputs and features."""
+        self._config, self._loss, self._hosting, self._shape, self.clock = config, loss, hosting, shape, team.clock
+        self.chosen = team.on_all(lambda: find_algorithm(config))
+        kind = self.chosen.kind
+        self.channels = Channels(team, config, hosting.nodes, hosting.graphs, kind.__name__, kind.talks_to)
+        team.on_all(lambda: self._build(first_models))
+        self.channels.connect()
+
+    def _build(self, first_models: Array | None) -> None:
+        config, nodes, (outputs, features), (kind, options, _) = (
+            self._config,
+            self._hosting.nodes,
+            self._shape,
+            self.chosen,
+        )
+        shape, domain = (len(nodes), outputs * features), make_domain(config.domain)
+        check_kernels()
+        require_memory(
+            8 * MODEL_COPIES * shape[0] * shape[1], f"{shape[0]:,} nodes of {shape[1]:,} parameters on one rank"
+        )
+        models = np.zeros(shape) if first_models is None else first_models
+        if domain:
+            domain.project(models)
+        self.algorithm = algorithm = kind.__new__(kind)
+        algorithm.context = Context(config, nodes, self._hosting.rho, features, self.clock, self._evaluate)
+        kind.__init__(algorithm, models, Gossip(self.channels, row_width(kind, shape[1])), **options)
+        self.state, self.models = AlgorithmState(algorithm, shape), algorithm.models
+        is_private = config.privacy.epsilon is not None
+        scoring = self.models, self._loss, config.loss.l2, outputs, config.data.batch
+        self.scorer = make_scorer(*scoring, config.privacy.clip if is_private else None)
+        self.stages: list[Stage] = []
+        self._round = Round(algorithm.share, self.scorer.score, algorithm.learn)
+        self.has_scaled_models = False
+        if is_private:
+            self.add_stage(Noise(self.scorer.gradient, config.privacy, config.data.batch))
+        if domain:
+            self.add_stage(Projection(self.models, domain))
+        if self.channels.faults and config.faults.node_downtime:
+            self.add_stage(Downtime(self.state, self.channels.faults, nodes, self.clock))
         if config.scoring == "after-update":
-            self._rescorer = make_scorer(models, np.zeros_like(models), config.loss.l2, loss, self._batch)
-        self._chunk_rounds = stream.cheap_rounds(CHUNK_VALUES)
-        self.clock, self._stopwatch = Clock(), wiring.stopwatch
-        self.done = 0  # Rounds finished before the chunk in play.
-        self.node_totals = np.zeros((3, len(models)))  # Each node's loss, quality and samples.
-        self.kept_models: dict[int, Array] = {}
+            self.add_stage(Rescoring(make_scorer(*scoring), self.clock))
+
+    def add_stage(self, stage: Stage) -> None:
+        self.stages.append(stage)
+        self._round = stage.around(self._round)
 
     @property
-    def round(self) -> int:
-        return self.done + self._stopwatch.index + 1
+    def takes_factored_gradient(self) -> bool:
+        return getattr(self.algorithm.learn, "takes_factored_gradient", False) and not self.stages
 
-    def state(self) -> dict[str, Array]:
-        """All that carries over between rounds, one row for each node."""
-        own = {"node_totals": self.node_totals.T, "probed_gradient": self._probes.last_gradient}
-        return own | {f"algorithm.{name}": getattr(self._algorithm, name) for name in self._algorithm.state}
+    def load(self, block: Block | SparseBlock, rounds: int) -> Outcomes:
+        losses, qualities = np.empty((2, rounds, len(self.models)))
+        outcomes = Outcomes(losses, qualities, np.zeros((*block.labels.shape, self._shape[0])))
+        self.scorer.load(block, *outcomes)
+        for stage in self.stages:
+            stage.load(block, outcomes)
+        self._factored = None
+        if self.scorer.can_factor and self.takes_factored_gradient:
+            self._factored = self._round._replace(score=self.scorer.score_factored)
+        return outcomes
 
-    def seek(self, done: int) -> None:
-        self.done = done
-        self._gossip.seek(done)
-
-    def run_until(self, until: int) -> Array:
-        """Play the rounds up to `until`. Returns this rank's loss and samples in each."""
-        report, first = np.empty((2, until - self.done)), self.done
-        with np.errstate(all="ignore"):  # Divergence is caught once a block.
-            while self.done < until:
-                probed = self._probes.next_after(self.done)
-                end = min(until, self.done + self._chunk_rounds, max(probed - 1, self.done + 1))
-                if self._keep_every:
-                    end = min(end, (self.done // self._keep_every + 1) * self._keep_every)
-                self._run_chunk(end, report[:, self.done - first : end - first], is_probed=end == probed)
-                if self._keep_every and end % self._keep_every == 0:
-                    self.kept_models[end] = self.models.copy()
-        if self._algorithm.models is not self.models:
-            raise TypeError("an algorithm must update self.models in place, as in `self.models[:] = ...`")
-        return report
-
-    def _run_chunk(self, end: int, report: Array, is_probed: bool) -> None:
-        began, rounds = perf_counter(), end - self.done
-        block = self._stream.read_rounds(self.done, rounds)
-        scores = np.empty((2, rounds, len(self.models)))
-        for scorer in filter(None, (self._scorer, self._rescorer)):
-            scorer.load(block.features, block.labels, block.counts, *scores)
-        ready = perf_counter()
-        if is_probed:
-            self._probes.before_round()
-        self._play(self._steps.between(self.done, end), *(self._spelled_out if is_probed else self._fastest))
-        if is_probed:
-            self._probes.after_round(end, self._gradient, block)
-        self._add_up(block, scores, report)
-        self.done = end
-        self.clock.data += ready - began
-        self.clock.rounds += perf_counter() - ready
-
-    def _play(self, steps: list[float], score: Callable[[int], None], gradient: Any) -> None:
-        share, learn, rescorer = self._algorithm.share, self._algorithm.learn, self._rescorer
-        for index, step in enumerate(self._stopwatch.laps(steps, self.clock.record)):
+    def play(self, steps: list[float], timer: Timer, factored: bool = True) -> None:
+        """The loaded block's rounds. Unless `factored`, the last gradient is then in `scorer.gradient`."""
+        if factored and self._factored:
+            (share, score, learn), gradient = self._factored, self.scorer.factored
+        else:
+            (share, score, learn), gradient = self._round, self.scorer.gradient  # type: ignore[assignment]
+        for index, step in enumerate(self.clock.rounds(steps, timer)):
             share()
             score(index)
             learn(gradient, step)
-            if rescorer is not None:
-                rescorer.score(index)
+        if self.algorithm.models is not self.models:
+            self.channels.refuse("it must update self.models in place, as in `self.models[:] = ...`")
+        self.channels.check_mixed()
 
-    def _add_up(self, block: Block, scores: Array, report: Array) -> None:
-        rounds = scores.shape[1]
-        report[0] = scores[0].sum(axis=1)  # Not the quality: at a model of 0, it would spell out the label.
-        if block.counts.min() == rounds * self._batch:
-            report[1] = len(block.counts) * self._batch
+    def _evaluate(self, points: Array, losses: Array, gradient: Array) -> None:
+        if not self.clock.is_in_round or self.scorer.scored != self.clock.round:
+            self.channels.refuse("only learn may call context.evaluate, once the round's models have been played")
+        if self._config.privacy.epsilon is not None:
+            self.channels.refuse("under privacy.epsilon it may not call context.evaluate, whose results have no noise")
+        if points.shape[:: points.ndim - 1 or 1] != self.models.shape or points.ndim > 3:
+            nodes, parameters = self.models.shape
+            self.channels.refuse(
+                f"evaluate takes the shape ({nodes}, {parameters}) or ({nodes}, k, {parameters}), not {points.shape}"
+            )
+        self.scorer.evaluate(self.clock.index, points, losses, gradient)
+
+    def current_models(self) -> Array:
+        """On sparse data, `models` may still lack the penalty's decay."""
+        return self.models * self.scorer.scales[:, None] if self.has_scaled_models else self.models
+
+    def node_columns(self) -> dict[str, Array]:
+        columns = {name: np.asarray(column, dtype=float) for name, column in self.algorithm.node_columns().items()}
+        if wrong := [name for name, column in columns.items() if column.shape != (len(self.models),)]:
+            raise ContractError(
+                f"{self.chosen.kind.__name__}.node_columns must give {wrong[0]!r} one number for each node"
+            )
+        return columns
+
+    def seek(self, round: int) -> None:
+        """Go on after this round."""
+        self.clock.round = self.scorer.scored = round
+
+    def save(self) -> dict[str, Array]:
+        """All that carries over between rounds: arrays with one row for each node, and numbers."""
+        scaled = {"scales": self.scorer.scales, "squares": self.scorer.squares} if self.has_scaled_models else {}
+        return prefixed("algorithm.", self.state.arrays()) | prefixed("channel.", self.channels.save()) | scaled
+
+    def restore(self, saved: dict[str, Array]) -> None:
+        """All ranks call it together."""
+        self.state.restore(under("algorithm.", saved))
+        self.scorer.scales[:] = saved.get("scales", 1)
+        if self.has_scaled_models and "squares" in saved:
+            self.scorer.squares[:] = saved["squares"]
         else:
-            report[1] = block.real.reshape(-1, rounds, self._batch).sum(axis=(0, 2))
-        self.node_totals[:2] += scores.sum(axis=1) if rounds > 1 else scores[:, 0]
-        self.node_totals[2] += block.counts
+            self.scorer.apply_scales()
+        self.channels.restore(under("channel.", saved))

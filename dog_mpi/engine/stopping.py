@@ -4,7 +4,7 @@ import math
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,27 +14,51 @@ from dog_mpi.config.schema import CheckpointKeys
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2)
 STOP_FILE = "stop"
 STOP_FILE_POLL_SECONDS = 1.0
+GRACE_SECONDS = 0.8
 
 
 class Signals:
     """Turns the signals that ask for a stop into a flag, which the loop reads between blocks."""
 
-    def __init__(self) -> None:
-        self.received = False
+    def __init__(self, on_interrupt: Callable[[], None] = lambda: None) -> None:
+        """`on_interrupt` is told when a job that Ctrl-C has stopped is still on its way to a checkpoint."""
+        self.received = self._is_interrupted = self._has_nothing_to_save = False
+        self._on_interrupt = on_interrupt
 
     @contextmanager
     def caught(self) -> Iterator[None]:
-        before = [signal.signal(number, self._receive) for number in STOP_SIGNALS]
+        handlers = dict.fromkeys(STOP_SIGNALS, self._receive) | {signal.SIGALRM: self._give_up}
+        before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
         try:
             yield
         finally:
-            for number, handler in zip(STOP_SIGNALS, before, strict=True):
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            for number, handler in before.items():
                 signal.signal(number, handler)
+
+    @contextmanager
+    def nothing_to_save(self) -> Iterator[None]:
+        """During set-up, Ctrl-C raises KeyboardInterrupt, unless the set-up is about to end anyway."""
+        self._has_nothing_to_save = True
+        if self._is_interrupted:
+            signal.setitimer(signal.ITIMER_REAL, GRACE_SECONDS)
+        try:
+            yield
+        finally:
+            self._has_nothing_to_save = False
 
     def _receive(self, number: int, frame: object) -> None:
         if self.received and number == signal.SIGINT:
             raise KeyboardInterrupt  # The second Ctrl-C does not wait.
         self.received = True
+        if number == signal.SIGINT:
+            self._is_interrupted = True
+            signal.setitimer(signal.ITIMER_REAL, GRACE_SECONDS)
+
+    def _give_up(self, number: int, frame: object) -> None:
+        if self._has_nothing_to_save:
+            raise KeyboardInterrupt
+        self._on_interrupt()
 
 
 class Timetable:

@@ -1,7 +1,7 @@
 """Ends a job in which a rank has stalled, saying who waits for whom.
 
-A thread on each rank watches its progress. The first to lose patience opens an inquiry, a folder in which every
-rank's thread leaves a statement. This goes through files because MPI is what is stuck.
+A thread on each rank watches its progress. The first to see none for too long opens an inquiry: a folder in which
+every rank's thread writes its status. This goes through files because MPI is what is stuck.
 """
 
 import json
@@ -20,7 +20,6 @@ from dog_mpi.errors import listing
 from dog_mpi.files import replacing
 
 INQUIRY = ".inquiry"
-WIRE = str(Path(__file__).parent.parent / "comm")
 MOST_LINES = 12
 SILENT = "does not answer: frozen, dead or cut off"
 
@@ -29,16 +28,16 @@ class Position(NamedTuple):
     operations: int
     round: int | None  # None outside the round loop.
     neighbours: list[int]
-    is_gossiping: bool = False
+    waits: str = ""  # In MPI, for its "neighbours" or for "everyone"; or not at all, while it computes or reads.
 
 
-class Statement(NamedTuple):
+class Status(NamedTuple):
     host: str
     round: int | None
     neighbours: list[int]
     stuck: bool
     place: str
-    waits: str  # "neighbours", "everyone", or "" while it computes or reads.
+    waits: str
 
 
 @contextmanager
@@ -58,7 +57,7 @@ def watching(
         yield
     finally:
         if watchdog:
-            watchdog.dismiss()
+            watchdog.stop()
 
 
 def forget_inquiries(folder: Path) -> None:
@@ -82,50 +81,50 @@ class Watchdog(threading.Thread):
         self._inquiry, self._rank, self._ranks, self._limit = folder / INQUIRY, rank, ranks, limit
         self._position, self._end, self._watched = position, end, threading.get_ident()
         self._poll = min(limit / 8, 15.0)
-        self._dismissed = threading.Event()
+        self._stopping = threading.Event()
         self._last: object = None
         self._moved = time.monotonic()
 
-    def dismiss(self) -> None:
-        self._dismissed.set()
+    def stop(self) -> None:
+        self._stopping.set()
         self.join()
 
     def run(self) -> None:
         known, since = None, time.monotonic()  # The open inquiry, and when it was first seen.
-        while not self._dismissed.wait(self._poll):
-            statement = self._statement()
+        while not self._stopping.wait(self._poll):
+            status = self._status()
             try:
                 current = self._inquiry.readlink() if self._inquiry.is_symlink() else None
                 if current != known:
                     known, since = current, time.monotonic()
-                if current is None and statement.stuck:
+                if current is None and status.stuck:
                     self._hold_inquiry()
-                elif statement.stuck and time.monotonic() - since > 2 * self._limit:
+                elif status.stuck and time.monotonic() - since > 2 * self._limit:
                     opener = str(current).rpartition("-")[2]
-                    self._end(f"{self._own_view(statement)}\n  rank {opener} {SILENT}")
+                    self._end(f"{self._own_view(status)}\n  rank {opener} {SILENT}")
                 elif current is not None:
-                    self._testify(statement)
+                    self._write_status(status)
             except (FileExistsError, FileNotFoundError):
                 continue  # Another rank opened or closed the inquiry just now.
             except OSError:
-                if statement.stuck and statement.round:
-                    self._end(self._own_view(statement))
+                if status.stuck and status.round:
+                    self._end(self._own_view(status))
 
-    def _statement(self) -> Statement:
+    def _status(self) -> Status:
         now, position = time.monotonic(), self._position()
         code = sys._current_frames()[self._watched].f_code
         file = Path(code.co_filename)
         # Outside the loop, work of any length is progress, and only a blocked call is not.
-        effort = self._cpu_seconds() if position.round is None and str(file.parent) != WIRE else None
+        effort = self._cpu_seconds() if position.round is None and not position.waits else None
         if (position, effort) != self._last:
             self._last, self._moved = (position, effort), now
-        return Statement(
+        return Status(
             socket.gethostname(),
             position.round,
             position.neighbours,
             now - self._moved > self._limit,
             f"{code.co_name} of {file.name}",
-            "neighbours" if position.is_gossiping else "everyone" if str(file.parent) == WIRE else "",
+            position.waits,
         )
 
     def _cpu_seconds(self) -> float:
@@ -133,50 +132,50 @@ class Watchdog(threading.Thread):
         has_clock = hasattr(time, "pthread_getcpuclockid")
         return time.clock_gettime(time.pthread_getcpuclockid(self._watched)) if has_clock else time.monotonic()
 
-    def _testify(self, statement: Statement) -> None:
+    def _write_status(self, status: Status) -> None:
         with replacing(self._inquiry / f"{self._rank}.json") as file:
-            json.dump(statement, file)
+            json.dump(status, file)
 
     def _hold_inquiry(self) -> None:
         own = self._inquiry.with_name(f"{INQUIRY}-{os.urandom(4).hex()}-{self._rank}")
         self._inquiry.symlink_to(own.name)  # Succeeds for one rank only, and tells this inquiry from the next.
         try:
             own.mkdir()
-            dismissed = self._dismissed.wait(self._limit / 2)
-            self._testify(self._statement())
+            stopping = self._stopping.wait(self._limit / 2)
+            self._write_status(self._status())
             paths = self._inquiry.glob("[0-9]*.json")
-            found = verdict({int(path.stem): Statement(*json.loads(path.read_bytes())) for path in paths}, self._ranks)
+            found = diagnosis({int(path.stem): Status(*json.loads(path.read_bytes())) for path in paths}, self._ranks)
         finally:
             self._inquiry.unlink()
             shutil.rmtree(own, ignore_errors=True)
-        if found and not dismissed and self._statement().stuck:
+        if found and not stopping and self._status().stuck:
             self._end(f"no progress for over {self._limit:g} s (checkpoint.stall_seconds):\n  " + "\n  ".join(found))
 
-    def _own_view(self, statement: Statement) -> str:
-        return f"no progress for over {self._limit:g} s: {_waiting(self._rank, statement, statement.neighbours)}"
+    def _own_view(self, status: Status) -> str:
+        return f"no progress for over {self._limit:g} s: {_waiting(self._rank, status, status.neighbours)}"
 
 
-def verdict(statements: dict[int, Statement], ranks: int) -> list[str]:
+def diagnosis(statuses: dict[int, Status], ranks: int) -> list[str]:
     """The lines of a report; none if the job is only slow."""
-    silent = [rank for rank in range(ranks) if rank not in statements]
-    busy = [rank for rank, own in sorted(statements.items()) if own.stuck and not own.waits]
-    if not silent and not busy and not all(own.stuck and own.waits for own in statements.values()):
+    silent = [rank for rank in range(ranks) if rank not in statuses]
+    busy = [rank for rank, own in sorted(statuses.items()) if own.stuck and not own.waits]
+    if not silent and not busy and not all(own.stuck and own.waits for own in statuses.values()):
         return []
     lines = [f"rank {listing(silent)} {SILENT}"] if silent else []
     for rank in busy:
-        own = statements[rank]
+        own = statuses[rank]
         lines.append(
             f"rank {rank} on {own.host} is stuck {f'in round {own.round}, ' if own.round else ''}in {own.place}"
         )
     lines = lines or ["every rank waits for another, so a link may be cut"]
-    for rank, own in sorted(statements.items(), key=lambda item: (item[1].round or 0, item[0])):
+    for rank, own in sorted(statuses.items(), key=lambda item: (item[1].round or 0, item[0])):
         if own.waits:
-            rounds = {other: statements[other].round or 0 if other in statements else 0 for other in own.neighbours}
+            rounds = {other: statuses[other].round or 0 if other in statuses else 0 for other in own.neighbours}
             behind = [other for other, round in rounds.items() if round < (own.round or 0) or other in busy]
             lines.append(_waiting(rank, own, behind or [other for other in rounds if rounds[other] == own.round]))
     return lines if len(lines) <= MOST_LINES else [*lines[:MOST_LINES], f"and {len(lines) - MOST_LINES:,} more"]
 
 
-def _waiting(rank: int, own: Statement, awaited: list[int]) -> str:
+def _waiting(rank: int, own: Status, awaited: list[int]) -> str:
     whom = f"rank {listing(awaited)}" if awaited and own.waits == "neighbours" else "all ranks"
     return f"rank {rank} on {own.host} waits for {whom}" + (f" in round {own.round}" if own.round else "")

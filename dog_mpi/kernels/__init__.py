@@ -8,8 +8,6 @@ _is_built = find_spec("dog_mpi.kernels._compiled") is not None
 KERNELS = "compiled" if _is_built and os.environ.get("DOG_MPI_KERNELS") != "numpy" else "numpy"
 
 if TYPE_CHECKING or KERNELS == "numpy":
-    from dog_mpi.kernels.definitions import LogisticScorer, Mixer, Stopwatch, add_digits, draw_synthetic, draw_uniform
+    from dog_mpi.kernels.definitions import *  # noqa: F403
 else:
-    from dog_mpi.kernels._compiled import LogisticScorer, Mixer, Stopwatch, add_digits, draw_synthetic, draw_uniform
-
-__all__ = ["KERNELS", "LogisticScorer", "Mixer", "Stopwatch", "add_digits", "draw_synthetic", "draw_uniform"]
+    from dog_mpi.kernels._compiled import *  # noqa: F403

@@ -15,11 +15,15 @@ PARITY = 0x1BD11BDA
 
 
 class Purpose(IntEnum):
-    """Keeps the draws for different uses apart."""
+    """Keeps the draws for different uses apart. The bits above the lowest 8 may number several draws in one round."""
 
     SAMPLES = 0
     INDEPENDENT_SAMPLES = 1
     ROUNDING = 2
+    MESSAGE_LOSS = 16
+    LINK_FAILURE = 17
+    NODE_DOWNTIME = 18
+    ALGORITHM = 19
 
 
 def threefry(counter: Array, key: tuple[int, int, int, int]) -> Array:

@@ -6,8 +6,10 @@
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config import schema
+from dog_mpi.config.options import checked_options
+from dog_mpi.config.schema import LossKeys
 from dog_mpi.errors import InputError, suggestion
+from dog_mpi.kernels import Scorer, definitions
 from dog_mpi.plugins import is_plugin, load_plugin
 
 
@@ -39,6 +41,10 @@ class Loss:
         if self.labels == "classes":
             return scores.argmax(axis=-1)
         return np.where(scores[..., 0] > 0, 1.0, -1.0) if self.labels == "binary" else scores[..., 0]
+
+    def probabilities(self, scores: Array) -> Array:
+        """Of each class: shape (..., classes). For labels of -1 and +1, in that order."""
+        return np.exp(_log_shares(scores if self.labels == "classes" else scores * [0, 1]))
 
     def quality(self, scores: Array, labels: Array) -> Array:
         predictions = self.predict(scores)
@@ -108,7 +114,54 @@ def _log_shares(scores: Array) -> Array:
 LOSSES = {"logistic": Logistic, "squared": Squared, "softmax": Softmax}
 
 
-def make_loss(settings: schema.LossKeys) -> Loss:
+class Weighted(Loss):
+    """A loss times the weight of each sample's class. For two classes, the negative one's weight comes first."""
+
+    def __init__(self, plain: Loss, weights: Array) -> None:
+        self.plain, self.weights, self.labels = plain, weights, plain.labels
+        self.max_curvature = plain.max_curvature and plain.max_curvature * float(weights.max())
+
+    def _of(self, labels: Array) -> Array:
+        return self.weights[(labels > 0 if self.labels == "binary" else labels).astype(int)]
+
+    def value(self, scores: Array, labels: Array) -> Array:
+        return self._of(labels) * self.plain.value(scores, labels)
+
+    def slope(self, scores: Array, labels: Array) -> Array:
+        return self._of(labels)[..., None] * self.plain.slope(scores, labels)
+
+    def curvature(self, scores: Array, labels: Array) -> Array:
+        return self._of(labels)[..., None, None] * self.plain.curvature(scores, labels)
+
+    def predict(self, scores: Array) -> Array:
+        return self.plain.predict(scores)
+
+    def probabilities(self, scores: Array) -> Array:
+        return self.plain.probabilities(scores)
+
+    def quality(self, scores: Array, labels: Array) -> Array:
+        return self.plain.quality(scores, labels)
+
+    @property
+    def has_curvature(self) -> bool:
+        return self.plain.has_curvature
+
+
+def make_scorer(models: Array, loss: Loss, l2: float, outputs: int, batch: int, clip: float | None = None) -> Scorer:
+    """The compiled one for a built-in loss, and the NumPy one, which takes any loss, for the user's own."""
+    if name := kernel_name(loss):
+        return Scorer(
+            models, loss, l2, outputs, batch, clip, name, loss.weights if isinstance(loss, Weighted) else None
+        )
+    return definitions.Scorer(models, loss, l2, outputs, batch, clip)
+
+
+def kernel_name(loss: Loss) -> str | None:
+    plain = loss.plain if isinstance(loss, Weighted) else loss
+    return next((name for name, kind in LOSSES.items() if type(plain) is kind), None)
+
+
+def make_loss(settings: LossKeys) -> Loss:
     name = settings.name
     if not is_plugin(name) and name not in LOSSES:
         raise InputError(
@@ -119,10 +172,7 @@ def make_loss(settings: schema.LossKeys) -> Loss:
         raise InputError(f"loss.name: {name} must be a subclass of dog_mpi.Loss")
     if kind.value is Loss.value or kind.slope is Loss.slope:
         raise InputError(f"loss.name: {name} must define value and slope")
-    try:
-        loss = kind(**settings.options)
-    except TypeError as error:
-        raise InputError(f"loss.options do not fit {name}: {error}") from error
+    loss = kind(**checked_options(kind, name, "loss", settings.options))
     if is_plugin(name) and loss.labels != "classes":  # Whose number is not known yet.
         _check_shapes(loss, name)
     return loss

@@ -7,6 +7,7 @@ import numpy as np
 
 from dog_mpi.config import Config
 from dog_mpi.errors import InputError
+from dog_mpi.learning.domains import make_domain
 
 
 class Steps(NamedTuple):
@@ -22,14 +23,32 @@ class Steps(NamedTuple):
 
 def make_steps(config: Config, nodes: int, rounds: int | None, rho: float | None) -> Steps:
     if config.step.schedule == "theory":
-        return Steps(_theory_step(config, nodes, rounds, rho), decays=False)
+        return Steps(_theory_step(config, nodes, rounds, rho_of_a_round(config, rho)), decays=False)
     return Steps(config.step.size, decays=config.step.schedule == "inverse-sqrt")
+
+
+def rho_of_a_round(config: Config, rho: float | None) -> float | None:
+    """With gossip.steps=K, a round mixes by W^K."""
+    return None if rho is None else rho**config.gossip.steps
+
+
+def departure_from_theory(config: Config) -> str | None:
+    """A setting under which the nodes do not mix by one matrix in every round, as the paper's theorem assumes."""
+    gossip = config.gossip
+    settings = {
+        f"gossip.every={gossip.every}": gossip.every > 1,
+        f"gossip.delay={gossip.delay}": gossip.delay,
+        "faults": config.faults.any,
+    }
+    return next((setting for setting, applies in settings.items() if applies), None)
 
 
 def _theory_step(config: Config, n: int, rounds: int | None, rho: float | None) -> float:
     """The paper's eta* = sqrt((1 - rho) (n M sqrt(R) + n R) / (n T G^2 + T sigma^2))."""
     step, budgets = config.step, config.regret.budgets
-    if step.G is None or step.sigma is None or step.R is None:
+    domain = make_domain(config.domain)
+    R = step.R or (domain.squared_diameter if domain else None)
+    if step.G is None or step.sigma is None or R is None:
         raise InputError("step.schedule=theory needs step.G, step.sigma and step.R; a run's summary estimates them")
     if rho is None or rho >= 1:
         cause = "is not computed for this graph" if rho is None else "= 1 here (some nodes never hear from others)"
@@ -39,4 +58,4 @@ def _theory_step(config: Config, n: int, rounds: int | None, rho: float | None) 
     if step.M is None and len(budgets) > 1:
         raise InputError("step.schedule=theory needs step.M when regret.path_budget lists several")
     budget = step.M if step.M is not None else budgets[0] if budgets else 0.0
-    return math.sqrt((1 - rho) * n * (budget * math.sqrt(step.R) + step.R) / (rounds * (n * step.G**2 + step.sigma**2)))
+    return math.sqrt((1 - rho) * n * (budget * math.sqrt(R) + R) / (rounds * (n * step.G**2 + step.sigma**2)))

@@ -5,6 +5,16 @@ from typing import NamedTuple
 from dog_mpi.arrays import Array
 
 
+class EdgeEnds(NamedTuple):
+    """The nodes at the ends of the edges that touch a rank, by which their faults are drawn."""
+
+    senders: Array  # For each of the hosted nodes' weights,
+    receivers: Array
+    own_senders: Array  # and for each edge to a node on another rank,
+    far_receivers: Array
+    outbox_rows: Array  # with the place in `sent` of the row that serves it.
+
+
 class Links(NamedTuple):
     """A rank's table has its hosted nodes' rows first, then the rows that it receives, source by source."""
 
@@ -16,3 +26,5 @@ class Links(NamedTuple):
     destinations: list[int]
     sent_counts: list[int]
     sent: Array  # Hosted rows to send, destination by destination.
+    messages: int  # That the hosted nodes receive when all nodes send.
+    ends: EdgeEnds | None = None  # Only where there are faults.

@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from dog_mpi.arrays import Array, Sparse
 from dog_mpi.network.build import Network
-from dog_mpi.network.links import Links
+from dog_mpi.network.links import EdgeEnds, Links
 
 
 def place(network: Network, ranks: int, follow_graph: bool) -> Array:
@@ -68,9 +68,24 @@ def split_links(weights: Sparse, owners: Array) -> list[Links]:
                 *_counted(sender[arriving]),
                 *_counted(receiver[leaving]),
                 (needed[leaving] - first[rank]).astype(np.int32),
+                int(np.count_nonzero(rows.indices != np.repeat(own, np.diff(rows.indptr)))),
             )
         )
     return links
+
+
+def with_edge_ends(links: list[Links], weights: Sparse, owners: Array) -> list[Links]:
+    by_sender, found = weights.T.tocsr(), []
+    for rank, (own, nodes) in enumerate(zip(links, hosted_nodes(owners), strict=True)):
+        incoming, outgoing = weights[nodes].tocoo(), by_sender[nodes].tocoo()
+        crosses = owners[outgoing.col] != rank
+        rows, far = outgoing.row[crosses], outgoing.col[crosses].astype(np.int64)
+        # The outbox is in the order of the destinations, and then of the hosted rows.
+        outbox = np.repeat(np.array(own.destinations, dtype=np.int64), own.sent_counts) * len(nodes) + own.sent
+        places = np.searchsorted(outbox, owners[far].astype(np.int64) * len(nodes) + rows)
+        ends = EdgeEnds(incoming.col.astype(np.int64), nodes[incoming.row], nodes[rows], far, places)
+        found.append(own._replace(ends=ends))
+    return found
 
 
 def _counted(ranks: Array) -> tuple[list[int], list[int]]:

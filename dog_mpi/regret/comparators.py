@@ -19,7 +19,7 @@ Fits = dict[float, Comparator]  # By path budget; 0 is the static comparator.
 
 
 def sketch_rank(problem: Problem) -> int:
-    return min(problem.parameters, problem.nodes * problem.batch * problem.outputs + SKETCH_SPARE)
+    return min(problem.parameters, problem.nodes * problem.stream.batch * problem.outputs + SKETCH_SPARE)
 
 
 def check_dynamic(problem: Problem) -> None:
@@ -57,7 +57,7 @@ def loss_on(objective: Objective, fit: Comparator) -> float:
     """The loss, on this objective's samples, of a comparator that was fitted to others."""
     if fit.models.ndim == 1:
         return float(objective.at_model(fit.models, None).loss)
-    return float(objective.along_path(fit.models, np.empty((fit.models.shape[1], 0))).loss.sum())
+    return float(objective.path_losses(fit.models).sum())
 
 
 def regret_facts(

@@ -25,19 +25,19 @@ def fit_dynamic(objective: Objective, start: Array, budget: float, settings: Reg
     in_range(sums.loss, COMPACT, "a round's sums of the features' squares")
     # A round in which no stream had a sample is flat; the floor keeps the arithmetic finite.
     convexity = problem.l2 * np.maximum(sums.samples, 1e-9)[:, None]
-    forces = 0.3 * np.cumsum(sums.gradient, axis=0)[:-1]
+    multipliers = 0.3 * np.cumsum(sums.gradient, axis=0)[:-1]
     lower = -np.inf
     while True:
         loss = float(sums.loss.sum())
-        lower = max(lower, loss - certified_gap(path, sums.gradient, convexity, forces, budget))
+        lower = max(lower, loss - certified_gap(path, sums.gradient, convexity, multipliers, budget))
         allowed = settings.tolerance * abs(loss)
         if loss - lower <= allowed or objective.passes - before >= settings.max_passes:
             break
         model = PathModel(path, sums.gradient, convexity, *_eigenpairs(sums.curvature, problem.parameters, sketch))
-        target, forces = model.minimise(budget, forces, allowed)
+        target, multipliers = model.minimise(budget, multipliers, allowed, objective.check_stop)
         moved = _line_search(objective, path, sums, target, sketch, settings.max_passes + before)
         if moved is None:
-            lower = max(lower, loss - certified_gap(path, sums.gradient, convexity, forces, budget))
+            lower = max(lower, loss - certified_gap(path, sums.gradient, convexity, multipliers, budget))
             break
         path, sums = moved
     gap = max(loss - lower, 0.0) + 1e-12 * abs(loss)  # The second term covers rounding.

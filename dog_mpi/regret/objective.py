@@ -3,20 +3,23 @@
 Each call is one pass over the data: rank 0 broadcasts the point, and gets masked sums back.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
-from typing import Any, NamedTuple, TypeVar
+from itertools import takewhile
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.masked import COMPACT, MaskedSum, Tally
 from dog_mpi.comm.team import Team
-from dog_mpi.data.stream import Block, Stream, Tile
-from dog_mpi.errors import OutOfRangeError, StoppedError, on_every_rank
+from dog_mpi.data.stream import Block, Stream, Tile, round_bounds
+from dog_mpi.errors import InputError, JobError, StoppedError, on_every_rank
+from dog_mpi.learning.domains import Domain
 from dog_mpi.learning.losses import Loss
 
 T = TypeVar("T")
+Curvature = Literal["hessian", "squares"] | None
 
 MESSAGE_VALUES = 1 << 18
 TERM_VALUES = 1 << 20
@@ -29,23 +32,36 @@ class Problem(NamedTuple):
     outputs: int
     nodes: int
     rounds: int
-    batch: int
+    domain: Domain | None = None
 
     @property
     def parameters(self) -> int:
         return self.outputs * self.stream.width
 
 
+class Supervisor(NamedTuple):
+    wants_stop: Callable[[], bool]  # Each rank asks often.
+    on_pass: Callable[[], None]
+
+
 class Sums(NamedTuple):
     """With the penalty, except in `curvature`. Over all rounds, or with a first axis of rounds. NaN if too large."""
 
-    loss: Any
-    samples: Any
+    loss: Array
+    samples: Array
     gradient: Array
     curvature: Array
 
 
-_ONLY_ON_ROOT = Sums(None, None, np.empty(0), np.empty(0))
+class RoundSamples(NamedTuple):
+    """Some nodes' samples with an axis of rounds: (nodes, rounds, samples, ...)."""
+
+    features: Array
+    labels: Array
+    real: Array
+
+
+_ONLY_ON_ROOT = Sums(*np.empty((4, 0)))
 
 
 def _on_all_ranks(method: Callable[..., T]) -> Callable[..., T]:
@@ -54,18 +70,20 @@ def _on_all_ranks(method: Callable[..., T]) -> Callable[..., T]:
     @wraps(method)
     def called(self: "Objective", *arguments: Any) -> T:
         if self._team.is_root:
-            self._before_pass()
+            self._supervisor.on_pass()
             self._team.broadcast((method.__name__, arguments))
         self.passes += 1
         with np.errstate(all="ignore"):
-            return method(self, *arguments)
+            result = method(self, *arguments)
+        self._check_pass()
+        return result
 
     return called
 
 
 class Objective:
-    def __init__(self, team: Team, masked: MaskedSum, problem: Problem, before_pass: Callable[[], None]) -> None:
-        self._team, self._masked, self.problem, self._before_pass = team, masked, problem, before_pass
+    def __init__(self, team: Team, masked: MaskedSum, problem: Problem, supervisor: Supervisor) -> None:
+        self._team, self._masked, self.problem, self._supervisor = team, masked, problem, supervisor
         self.passes = 0
 
     def lead(self, solve: Callable[[], T]) -> T | None:
@@ -74,7 +92,7 @@ class Objective:
         if self._team.is_root:
             try:
                 result = solve()
-            except (OutOfRangeError, StoppedError) as error:
+            except JobError as error:
                 failure = error
             self._team.broadcast(None)
         else:
@@ -84,18 +102,41 @@ class Objective:
             raise on_every_rank(failure)
         return result
 
+    def check_stop(self) -> None:
+        """For rank 0's long work between passes."""
+        if self._supervisor.wants_stop():
+            raise StoppedError
+
+    def _until_stopped(self, items: Iterable[T]) -> Iterator[T]:
+        return takewhile(lambda _: not self._supervisor.wants_stop(), items)
+
+    def _check_pass(self) -> None:
+        """A pass is void if any rank cut it short, or was given other samples than those that were played."""
+        node = self.problem.stream.changed_node
+        fault = self._team.largest(
+            self.problem.nodes + 1 if self._supervisor.wants_stop() else 0 if node is None else node + 1
+        )
+        if self._team.is_root and fault > self.problem.nodes:
+            raise StoppedError
+        if self._team.is_root and fault:
+            raise InputError(
+                f"data.replayable is true, but node {fault - 1}'s stream gave other samples when called again"
+            )
+
     @_on_all_ranks
-    def at_model(self, model: Array, curvature: str | None) -> Sums:
-        """Sums over all rounds for one model; the curvature may be the "hessian" or the features' "squares"."""
+    def at_model(self, model: Array, curvature: Curvature, thinning: int = 1) -> Sums:
+        """Sums over all rounds for one model, or over about one in `thinning` of them."""
         p = self.problem
-        extra = {"hessian": p.parameters**2, "squares": p.stream.width, None: 0}[curvature]
-        tally = Tally(2 + p.parameters + extra)
-        for tiles in p.stream.groups(p.rounds, tally.digits.shape[1]):
-            tally.add(np.asarray(sum(self._node_sums(tile, model, curvature) for _, tile in tiles)))
+        size = 2 + p.parameters + {"hessian": p.parameters**2, "squares": p.stream.width, None: 0}[curvature]
+        tally = Tally(size)
+        for tiles in self._until_stopped(p.stream.groups(p.rounds, size, thinning)):
+            sums = sum(self._node_sums(tile, model, curvature) for _, tile in self._until_stopped(tiles))
+            if isinstance(sums, np.ndarray):
+                tally.add(sums)
         total = self._masked.on_root(tally)
         return self._with_penalty(total, model) if self._team.is_root else _ONLY_ON_ROOT
 
-    def _node_sums(self, tile: Tile, model: Array, curvature: str | None) -> Array:
+    def _node_sums(self, tile: Tile, model: Array, curvature: Curvature) -> Array:
         loss, real = self.problem.loss, tile.real
         scores = tile.scores(model.reshape(self.problem.outputs, -1))
         slopes = np.where(real[..., None], loss.slope(scores, tile.labels), 0)
@@ -116,58 +157,75 @@ class Objective:
     @_on_all_ranks
     def along_path(self, path: Array, sketch: Array | None) -> Sums:
         """Each round's sums for its own model. The curvature is the round's Hessian, times `sketch` if given."""
-        p = self.problem
-        size = 2 + p.parameters * (1 + (p.parameters if sketch is None else sketch.shape[1]))
-        span = max(1, MESSAGE_VALUES // max(size, p.batch * p.parameters))
-        totals = np.empty((p.rounds if self._team.is_root else 0, size))
-        for first in range(0, p.rounds, span):
-            models = path[first : first + span]
-            tally = Tally(len(models) * size, COMPACT)
-            group = max(1, TERM_VALUES // (len(models) * max(size, p.batch * p.parameters)))
-            for start in range(0, len(p.stream.nodes), group):
-                block = p.stream.read_rounds(first, len(models), slice(start, start + group))
-                tally.add(self._round_sums(block, models, sketch))
-            totals[first : first + span] = self._masked.on_root(tally).reshape(-1, size)
+        size = 2 + self.problem.parameters * (1 + (self.problem.parameters if sketch is None else sketch.shape[1]))
+        totals = self._by_round(path, size, lambda samples, models: self._round_sums(samples, models, sketch))
         return self._with_penalty(totals, path) if self._team.is_root else _ONLY_ON_ROOT
 
-    def _round_sums(self, block: Block, models: Array, sketch: Array | None) -> Array:
-        p = self.problem
-        shape = len(block.counts), len(models), p.batch
-        features, labels, real = (
-            block.features.reshape(*shape, -1),
-            block.labels.reshape(shape),
-            block.real.reshape(shape),
-        )
-        scores = features @ models.reshape(len(models), p.outputs, -1).mT
+    @_on_all_ranks
+    def path_losses(self, path: Array | None) -> Array:
+        """Each round's loss for its own model. With no path, those of the source's true one."""
+
+        def losses(samples: RoundSamples, models: Array) -> Array:
+            values = self.problem.loss.value(self._scores(samples, models), samples.labels)
+            penalties = self.problem.l2 / 2 * (models * models).sum(axis=1)[:, None]
+            return np.where(samples.real, values + penalties, 0).sum(axis=2)
+
+        return self._by_round(path, 1, losses)[:, 0]
+
+    def _by_round(self, path: Array | None, size: int, terms: Callable[[RoundSamples, Array], Array]) -> Array:
+        """On rank 0: (rounds, size), the sums over all nodes of their terms in each round."""
+        p, stream = self.problem, self.problem.stream
+        values = max(size, stream.batch * p.parameters)
+        span, totals = max(1, MESSAGE_VALUES // values), np.empty((p.rounds if self._team.is_root else 0, size))
+        for first in range(0, p.rounds, span):
+            count = min(span, p.rounds - first)
+            models = stream.true_path(first, count) if path is None else path[first : first + count]
+            assert models is not None
+            tally, group = Tally(count * size, COMPACT), max(1, TERM_VALUES // (count * values))
+            for start in self._until_stopped(range(0, len(stream.nodes), group)):
+                block = stream.read_rounds(first, count, slice(start, start + group))
+                tally.add(terms(_with_rounds_axis(block, count, stream.batch), models))
+            totals[first : first + count] = self._masked.on_root(tally).reshape(-1, size)
+        return totals
+
+    def _scores(self, samples: RoundSamples, models: Array) -> Array:
+        return samples.features @ models.reshape(len(models), self.problem.outputs, -1).mT
+
+    def _round_sums(self, samples: RoundSamples, models: Array, sketch: Array | None) -> Array:
+        p, (features, labels, real), scores = self.problem, samples, self._scores(samples, models)
         slopes = np.where(real[..., None], p.loss.slope(scores, labels), 0)
         curvatures = np.where(real[..., None, None], p.loss.curvature(scores, labels), 0)
         if sketch is None:
-            bends = _hessians(features, curvatures)
+            hessians = _hessians(features, curvatures)
         else:
-            probes = np.stack([features @ part for part in np.split(sketch, p.outputs)], axis=-2)
-            bends = features.mT[:, :, None] @ (curvatures @ probes).swapaxes(2, 3)
+            sketched = np.stack([features @ part for part in np.split(sketch, p.outputs)], axis=-2)
+            hessians = features.mT[:, :, None] @ (curvatures @ sketched).swapaxes(2, 3)
         parts = [
             np.where(real, p.loss.value(scores, labels), 0).sum(axis=2),
             real.sum(axis=2),
             slopes.mT @ features,
-            bends,
+            hessians,
         ]
-        return np.concatenate([part.reshape(*shape[:2], -1) for part in parts], axis=2)
+        return np.concatenate([part.reshape(*real.shape[:2], -1) for part in parts], axis=2)
 
     @_on_all_ranks
     def losses_up_to(self, model: Array, rounds: Array) -> Array:
-        """One model's cumulative loss at each of the given rounds."""
+        """One model's cumulative loss at each of the given rounds, of which the last is the run's."""
         p = self.problem
         penalty, tally = p.l2 / 2 * (model @ model), Tally(len(rounds), COMPACT)
-        for tiles in p.stream.groups(p.rounds, len(rounds)):
+        for tiles in self._until_stopped(p.stream.groups(p.rounds, len(rounds))):
             terms = None
-            for first, tile in tiles:
+            for span, tile in self._until_stopped(tiles):
                 values = p.loss.value(tile.scores(model.reshape(p.outputs, -1)), tile.labels) + penalty
-                rows = np.searchsorted(rounds, first + np.arange(values.shape[1]) // p.batch + 1)
-                used, starts = np.unique(rows, return_index=True)
+                running = np.zeros((len(values), values.shape[1] + 1))
+                np.cumsum(values, axis=1, out=running[:, 1:])
+                first, last = np.searchsorted(rounds, [span.start + 1, span.stop])
+                cuts = np.concatenate([[0], rounds[first:last] - span.start, [len(span)]])
+                ends = round_bounds(tile, len(span), p.stream.batch)[:, cuts]
                 terms = np.zeros((len(values), len(rounds))) if terms is None else terms
-                terms[:, used] += np.add.reduceat(np.where(tile.real, values, 0), starts, axis=1) if len(used) else 0
-            tally.add(np.asarray(terms))
+                terms[:, first : last + 1] += np.diff(np.take_along_axis(running, ends, axis=1))
+            if terms is not None:
+                tally.add(terms)
         return np.cumsum(self._masked.on_root(tally))
 
     def _with_penalty(self, totals: Array, models: Array) -> Sums:
@@ -175,6 +233,13 @@ class Objective:
         weights = self.problem.l2 * samples
         loss = totals[..., 0] + weights / 2 * (models * models).sum(axis=-1)
         return Sums(loss, samples, totals[..., 2:end] + weights[..., None] * models, totals[..., end:])
+
+
+def _with_rounds_axis(block: Block, rounds: int, batch: int) -> RoundSamples:
+    bounds, nodes = round_bounds(block, rounds, batch), np.arange(len(block.counts))[:, None, None]
+    places = bounds[:, :-1, None] + np.arange(max(1, np.diff(bounds).max()))
+    real, places = places < bounds[:, 1:, None], np.minimum(places, block.labels.shape[1] - 1)
+    return RoundSamples(block.features[nodes, places], block.labels[nodes, places], real)
 
 
 def _hessians(features: Array, curvatures: Array) -> Array:

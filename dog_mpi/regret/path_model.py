@@ -1,7 +1,7 @@
 """Minimises a sum of quadratics, one for each round, over paths z with sum_t |z[t+1] - z[t]| <= M.
 
-Douglas-Rachford splitting between the path with its jumps as separate unknowns, and the rule that ties them together.
-"Forces" are the multipliers of that rule: at the optimum, the running sums of the gradient.
+Douglas-Rachford splitting treats the models and their jumps as separate unknowns, under the constraint that each
+jump is the difference of two models. At the optimum, that constraint's multipliers are the gradient's running sums.
 """
 
 from collections.abc import Callable
@@ -17,15 +17,15 @@ RELAXATION = 1.6
 ANDERSON_MEMORY = 8
 
 
-def certified_gap(path: Array, gradient: Array, convexity: Array, forces: Array, budget: float) -> float:
+def certified_gap(path: Array, gradient: Array, convexity: Array, multipliers: Array, budget: float) -> float:
     """How far below the loss at `path` the best loss can lie, by strong convexity and weak duality.
 
-    Any forces give a valid bound; those that cancel the gradient exactly sometimes give a better one.
+    Any multipliers give a valid bound; those that cancel the gradient exactly sometimes give a better one.
     """
     balanced = np.cumsum(gradient - convexity * gradient.sum(axis=0) / convexity.sum(), axis=0)[:-1]
     return min(
-        float(((gradient + _net(trial)) ** 2 / convexity).sum() / 2 + _slack(path, trial, budget))
-        for trial in (forces, balanced, (forces + balanced) / 2)
+        float(((gradient + _difference_transpose(trial)) ** 2 / convexity).sum() / 2 + _slack(path, trial, budget))
+        for trial in (multipliers, balanced, (multipliers + balanced) / 2)
     )
 
 
@@ -36,51 +36,59 @@ class PathModel:
         self._centre, self._gradient, self._convexity = centre, gradient, convexity
         self._values, self._vectors = values, vectors
         roots = (vectors * np.sqrt(values)[..., None]).reshape(-1, centre.shape[1])
-        self._shift_bends = roots.T @ roots + convexity.sum() * np.eye(centre.shape[1])
+        self._shift_hessian = roots.T @ roots + convexity.sum() * np.eye(centre.shape[1])
         # The geometric mean of the extreme curvatures, as splitting methods like it.
-        self._stiffness = float(np.sqrt(convexity.mean() * (convexity.mean() + values.sum(axis=1).mean())))
+        self._penalty = float(np.sqrt(convexity.mean() * (convexity.mean() + values.sum(axis=1).mean())))
 
-    def minimise(self, budget: float, forces: Array, allowed_gap: float) -> tuple[Array, Array]:
-        """A path within the budget, and its forces. Far from the optimum, a rough answer does."""
+    def minimise(
+        self, budget: float, multipliers: Array, allowed_gap: float, check_stop: Callable[[], None]
+    ) -> tuple[Array, Array]:
+        """A path within the budget, and its multipliers. Far from the optimum, a rough answer does."""
         path = self._centre
         for _ in range(MOST_CHECKS):
-            jumps, forces = self._split(path, forces, budget)
+            check_stop()
+            jumps, multipliers = self._split(path, multipliers, budget)
             path = self._best_path_with(jumps)
             gradient = self._gradient_at(path)
             gain = -((self._gradient + gradient) * (path - self._centre)).sum() / 2
-            unbalanced = gradient + _net(forces)
-            left = (unbalanced * self._solve(unbalanced, 0)).sum() / 2 + _slack(path, forces, budget)
+            unbalanced = gradient + _difference_transpose(multipliers)
+            left = (unbalanced * self._solve(unbalanced, 0)).sum() / 2 + _slack(path, multipliers, budget)
             if gain > allowed_gap and left < 0.05 * gain:
                 break
-            if certified_gap(path, gradient, self._convexity, forces, budget) < 0.3 * allowed_gap:
+            if certified_gap(path, gradient, self._convexity, multipliers, budget) < 0.3 * allowed_gap:
                 break
-        return path, forces
+        return path, multipliers
 
-    def _split(self, path: Array, forces: Array, budget: float) -> tuple[Array, Array]:
-        """Some steps of the splitting. Returns jumps within the budget, and their forces."""
-        rounds, stiffness, jumps = len(path), self._stiffness, np.diff(path, axis=0)
+    def _split(self, path: Array, multipliers: Array, budget: float) -> tuple[Array, Array]:
+        """Some steps of the splitting. Returns jumps within the budget, and their multipliers."""
+        rounds, penalty, jumps = len(path), self._penalty, np.diff(path, axis=0)
         sizes = _norms(jumps)
         usual_size = budget / (np.count_nonzero(sizes) or np.sqrt(rounds))
-        # Stiff ties where the path stands still carry a change along the whole stretch in one step.
-        ties = (0.5 * _norms(forces).max() / (sizes + 0.2 * usual_size) + 0.1 * stiffness)[:, None]
-        chain = lapack.dpttrf(stiffness + np.append(ties, 0) + np.append(0, ties), -ties[:, 0])[:2]
-        pull = -self._gradient_at(np.zeros_like(path))
+        # Large penalties where the path stands still carry a change along the whole stretch in one step.
+        jump_penalties = (0.5 * _norms(multipliers).max() / (sizes + 0.2 * usual_size) + 0.1 * penalty)[:, None]
+        tridiagonal = lapack.dpttrf(
+            penalty + np.append(jump_penalties, 0) + np.append(0, jump_penalties), -jump_penalties[:, 0]
+        )[:2]
+        linear = -self._gradient_at(np.zeros_like(path))
 
         def advance(state: Array) -> Array:
-            nonlocal jumps, forces
-            models = self._solve(pull + stiffness * state[:rounds], stiffness)
-            jumps = _within_budget(state[rounds:], ties[:, 0], budget)
-            forces = ties * (state[rounds:] - jumps)
-            tied = lapack.dpttrs(*chain, stiffness * (2 * models - state[:rounds]) + _net(ties * jumps - forces))[0]
-            return RELAXATION * np.vstack([tied - models, np.diff(tied, axis=0) - jumps])
+            nonlocal jumps, multipliers
+            models = self._solve(linear + penalty * state[:rounds], penalty)
+            jumps = _within_budget(state[rounds:], jump_penalties[:, 0], budget)
+            multipliers = jump_penalties * (state[rounds:] - jumps)
+            consistent = lapack.dpttrs(
+                *tridiagonal,
+                penalty * (2 * models - state[:rounds]) + _difference_transpose(jump_penalties * jumps - multipliers),
+            )[0]
+            return RELAXATION * np.vstack([consistent - models, np.diff(consistent, axis=0) - jumps])
 
-        start = np.vstack([path - _net(forces) / stiffness, jumps + forces / ties])
-        _iterate(advance, start, np.sqrt(np.vstack([np.full((rounds, 1), stiffness), ties])))
-        return jumps, forces
+        start = np.vstack([path - _difference_transpose(multipliers) / penalty, jumps + multipliers / jump_penalties])
+        _iterate(advance, start, np.sqrt(np.vstack([np.full((rounds, 1), penalty), jump_penalties])))
+        return jumps, multipliers
 
     def _best_path_with(self, jumps: Array) -> Array:
         path = np.vstack([np.zeros(jumps.shape[1]), np.cumsum(jumps, axis=0)])
-        return path - np.linalg.solve(self._shift_bends, self._gradient_at(path).sum(axis=0))
+        return path - np.linalg.solve(self._shift_hessian, self._gradient_at(path).sum(axis=0))
 
     def _gradient_at(self, path: Array) -> Array:
         moves = path - self._centre
@@ -125,15 +133,15 @@ def _within_budget(jumps: Array, weights: Array, budget: float) -> Array:
     return jumps * (shrunk / np.maximum(sizes, 1e-300))[:, None]
 
 
-def _slack(path: Array, forces: Array, budget: float) -> float:
-    return float(budget * _norms(forces).max() - (forces * np.diff(path, axis=0)).sum())
+def _slack(path: Array, multipliers: Array, budget: float) -> float:
+    return float(budget * _norms(multipliers).max() - (multipliers * np.diff(path, axis=0)).sum())
 
 
-def _net(forces: Array) -> Array:
-    """What the forces on both sides add up to at each model: the transpose of taking differences."""
-    net = np.zeros((len(forces) + 1, forces.shape[1]))
-    net[1:] = forces
-    net[:-1] -= forces
+def _difference_transpose(multipliers: Array) -> Array:
+    """The transpose of taking the differences of successive models."""
+    net = np.zeros((len(multipliers) + 1, multipliers.shape[1]))
+    net[1:] = multipliers
+    net[:-1] -= multipliers
     return net
 
 

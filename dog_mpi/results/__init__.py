@@ -22,7 +22,24 @@ STOPPED = "stopped.json"  # The summary so far, of a run that can be resumed.
 ROUNDS, NODES, RANKS, TRAFFIC, EDGES = "rounds.csv", "nodes.csv", "ranks.csv", "traffic.csv", "edges.csv"
 PREPARATION, SCALING = "preparation.json", "scaling.npz"
 MODELS, HISTORY = "models", "history"
-FILES = (SUMMARY, CONFIG, STOPPED, ROUNDS, NODES, RANKS, TRAFFIC, EDGES, PREPARATION, SCALING, MODELS, HISTORY)
+IDENTITY = "identity.json"  # What a resume must find unchanged.
+STRETCHES = "privacy.json"  # The rounds that each job of a private run has sent.
+FILES = (
+    SUMMARY,
+    CONFIG,
+    IDENTITY,
+    STRETCHES,
+    STOPPED,
+    ROUNDS,
+    NODES,
+    RANKS,
+    TRAFFIC,
+    EDGES,
+    PREPARATION,
+    SCALING,
+    MODELS,
+    HISTORY,
+)
 
 
 def _write_arrays(path: Path, **arrays: Any) -> None:
@@ -31,8 +48,9 @@ def _write_arrays(path: Path, **arrays: Any) -> None:
         np.savez(file, **arrays)
 
 
-def write_models(folder: Path, rank: int, nodes: Array, models: Array) -> None:
-    _write_arrays(folder / MODELS / f"rank-{rank}.npz", nodes=nodes, models=models)
+def write_models(folder: Path, rank: int, nodes: Array, models: Array, state: dict[str, Array]) -> None:
+    """With the rest of the algorithm's state, for a run that starts from this one."""
+    _write_arrays(folder / MODELS / f"rank-{rank}.npz", nodes=nodes, models=models, **state)
 
 
 def write_history(folder: Path, rank: int, nodes: Array, kept: dict[int, Array]) -> None:

@@ -1,5 +1,6 @@
 """These tests run on every rank of one job, under pytest-mpi."""
 
+import time
 from itertools import count
 from pathlib import Path
 
@@ -53,9 +54,9 @@ def run_on():
 
 
 def meet():
-    from dog_mpi.comm.team import wait_patiently
-
-    wait_patiently(WORLD.Ibarrier())
+    barrier = WORLD.Ibarrier()
+    while not barrier.Test():
+        time.sleep(0.001)
 
 
 @pytest.fixture

@@ -4,10 +4,11 @@ import networkx as nx
 import numpy as np
 import oracle
 import pytest
-from cases import ALGORITHMS_AND_CODECS, GRAPHS
+from cases import GRAPHS, codecs, named
 from mpi4py import MPI
 
 import dog_mpi
+from dog_mpi.learning.algorithms import ALGORITHMS
 from launch import ROOT
 
 pytestmark = pytest.mark.mpi(min_size=6)
@@ -41,9 +42,13 @@ def test_rings_of_few_and_uneven_nodes(run_on, nodes):
     np.testing.assert_allclose(results[1].models, expected, atol=1e-12)
 
 
-@pytest.mark.parametrize(("algorithm", "codec"), ALGORITHMS_AND_CODECS)
+@pytest.mark.parametrize(
+    ("algorithm", "codec"),
+    [(name, codec) for name in ALGORITHMS for codec in (codecs(name) if name in ("choco", "cog") else ["none"])]
+    + [("dog", "float16"), ("event", "float32")],
+)
 def test_every_algorithm_and_codec_also_when_resumed(run_on, algorithm, codec):
-    words = *SHORT, "topology=random-regular", f"algorithm={algorithm}", f"gossip.codec={codec}"
+    words = *SHORT, "topology=random-regular", *named(algorithm), f"gossip.codec={codec}"
     whole = [run_on(ranks, *words) for ranks in (1, 3, N)]
     assert_same(whole, exact=algorithm != "cog")
     for ranks in (3, 4):
@@ -62,6 +67,14 @@ def test_every_algorithm_and_codec_also_when_resumed(run_on, algorithm, codec):
     "words",
     [
         ["gossip.persistent=false", "topology=star"],
+        ["gossip.steps=3", "topology=one-peer-exponential"],
+        ["gossip.delay=9", "topology=random-regular"],
+        ["gossip={delay: 2, steps: 2, codec: float16, persistent: false}", "topology=one-peer-exponential"],
+        ["gossip.delay=3", *named("event")],
+        ["faults.message_loss=0.3", "nodes=11", "topology=complete"],
+        ["faults={link_failure: 0.5, outage_rounds: 4}", "algorithm=tracking", "nodes=14", "topology=random-regular"],
+        ["faults.node_downtime=0.3", "gossip.delay=2", "topology=star"],
+        ["domain=simplex", "algorithm=mirror-descent", "regret.global_loss=true"],
         ["gossip.every=3", "topology=one-peer-exponential", "gossip.codec=float16"],
         ["algorithm=choco", "gossip={codec: quantize, every: 2}"],
         ["algorithm=push-sum", f"topology={{name: file, directed: true, path: {ROOT}/configs/directed.edges}}"],
@@ -77,6 +90,10 @@ def test_other_ways_to_run_resumed_on_changing_ranks(run_on, words):
         if result.summary["status"] == "stopped":
             result = run_on(ranks, resume=result.folder)
     assert_same([whole, result])
+    assert result.summary["communication"]["lost_messages"] == whole.summary["communication"]["lost_messages"]
+    assert list(result.rounds) == list(whole.rounds) and list(result.nodes) == list(whole.nodes)
+    for name in whole.nodes.keys() - {"rank"}:
+        np.testing.assert_allclose(result.nodes[name], whole.nodes[name], rtol=1e-9)
     assert result.history.keys() == whole.history.keys()
     assert all(np.array_equal(models, whole.history[round]) for round, models in result.history.items())
 

@@ -134,6 +134,7 @@ class Output(Section):
     measure_links: Annotated[
         bool, "fit latency and bandwidth on the job's links, for `project`", Trait.MEASURE | Trait.FREE
     ] = False
+    auc: Annotated[bool | None, "whether to measure each node's AUC; by default, up to 2,000 nodes"] = None
     predictions: Annotated[str | None, "a CSV file for each node's predictions, such as out/site-{node}.csv"] = None
 
 

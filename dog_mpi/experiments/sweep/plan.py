@@ -57,7 +57,7 @@ class PointPlan:
             return any(_algorithm_accepts(self._config_with({name: value})) for value in values)
         if name in (STEP, "algorithm.consensus"):
             first_values = {key: own[0] for key, own in self.point.space.items() if self._is_option(key, own)}
-            kind, options = find_algorithm(self._config_with(first_values).algorithm)
+            kind, options, _ = find_algorithm(self._config_with(first_values))
             if not (getattr(kind, "uses_step", True) if name == STEP else "consensus" in options):
                 return False
         condition = KEYS[name].only_with if name in KEYS else None
@@ -74,7 +74,7 @@ class PointPlan:
             if changes.keys() != {STEP}:
                 config = self._config_with(first_values | changes)
                 make_loss(config.loss)
-                find_algorithm(config.algorithm)
+                find_algorithm(config)
         if self.space and not self.config.privacy.report_losses:
             raise InputError("tuning compares losses, which privacy.report_losses=false keeps back")
         if self.config.output.predictions and (self.space or len(self.sweep.points) * len(self.sweep.seeds) > 1):
@@ -145,7 +145,7 @@ class PointPlan:
 
 def _algorithm_accepts(config: Config) -> bool:
     try:
-        find_algorithm(config.algorithm)
+        find_algorithm(config)
     except InputError:
         return False
     return True

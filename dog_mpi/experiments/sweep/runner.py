@@ -22,7 +22,8 @@ from dog_mpi.engine.watchdog import Position, forget_inquiries, watching
 from dog_mpi.errors import InputError, JobError
 from dog_mpi.experiments.sweep.group import RankGroup
 from dog_mpi.experiments.sweep.store import SET_ASIDE, Store, Task
-from dog_mpi.files import exclusively, writing
+from dog_mpi.files import writing
+from dog_mpi.locks import exclusively
 from dog_mpi.progress import Progress
 
 if TYPE_CHECKING:
@@ -190,7 +191,8 @@ class SweepJob:
         self._is_in_group = False
 
     def _position(self) -> Position:
-        return Position(time.monotonic_ns() if self._is_in_group else self.team.operations, None, [])
+        operations = time.monotonic_ns() if self._is_in_group else self.team.operations
+        return Position(operations, None, [], "everyone" if self.team.is_waiting else "")
 
     def _work_through(self, comm: Comm, tasks: list[Task], shared: bool, progress: Progress, before: int) -> None:
         remaining, last_count = iter(tasks), -math.inf

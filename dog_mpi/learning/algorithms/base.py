@@ -1,23 +1,54 @@
-from typing import TYPE_CHECKING
+"""The interface that every algorithm has. docs/algorithms.md explains it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from dog_mpi.arrays import Array
+from dog_mpi.comm.gossip import Gossip
+from dog_mpi.config.options import Option
+from dog_mpi.kernels import FactoredGradient
+from dog_mpi.learning.soundness import EVERYTHING, Feature
 
 if TYPE_CHECKING:
-    from dog_mpi.comm.gossip import Gossip
+    from dog_mpi.learning.context import Context
+
+Method = TypeVar("Method", bound=Callable[..., None])
+Gradient = Array | FactoredGradient
+Consensus = Annotated[
+    float,
+    Option("the share of the way to its neighbours that a node moves", above=0, at_most=1, key="algorithm.consensus"),
+]
+
+
+def takes_factored_gradient(learn: Method) -> Method:
+    """Marks a `learn` that may be given a FactoredGradient instead of an array, which is faster.
+
+    It must hand the gradient to one `descend` or `mix` that steps `self.models`, before it changes them otherwise.
+    In a round in which `gossip.talks` is false, the algorithm must not use the models for anything else.
+    """
+    learn.takes_factored_gradient = True  # type: ignore[attr-defined]
+    return learn
 
 
 class Algorithm:
     """Each round, the loop calls `share`, scores `models` on the round's samples, then calls `learn`.
 
-    Every array has one row for each hosted node, and is updated in place. List the attributes that carry over between
-    rounds in `state`, and checkpoints cover them.
+    Every array has one row for each hosted node. `models` is updated in place, and the loop then projects it on the
+    domain, if there is one. The further parameters of `__init__` are the algorithm's options.
     """
 
-    state: tuple[str, ...] = ("models",)
-    talks_to = "neighbours"  # Or "everyone", through `gossip.mean`, or "nobody".
-    extra_columns = 0  # Sent beside the model's own.
+    state: tuple[str, ...] = ("models",)  # The arrays and numbers that carry over between rounds.
+    talks_to: Literal["neighbours", "everyone", "nobody"] = "neighbours"  # Everyone is through `gossip.mean`.
+    sends: Literal["models", "gradient sums", "gradients"] = "models"
+    sound_with: frozenset[Feature] = EVERYTHING
+    uses_step = True
+    # A row of `gossip.send` holds this many vectors as long as a model, and then this many more numbers.
+    vectors_sent = 1
+    extra_columns = 0
 
-    def __init__(self, models: Array, gossip: "Gossip") -> None:
+    context: "Context"  # It is there before `__init__` runs.
+
+    def __init__(self, models: Array, gossip: Gossip) -> None:
         self.models, self.gossip = models, gossip
 
     def share(self) -> None:
@@ -26,3 +57,7 @@ class Algorithm:
     def learn(self, gradient: Array, step: float) -> None:
         """Update `models`, given the gradient at them."""
         raise NotImplementedError
+
+    def node_columns(self) -> dict[str, Array]:
+        """Further columns for nodes.csv, each with one number for each hosted node."""
+        return {}

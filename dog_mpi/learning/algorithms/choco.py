@@ -1,12 +1,9 @@
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.learning.algorithms.base import Algorithm
-
-if TYPE_CHECKING:
-    from dog_mpi.comm.gossip import Gossip
+from dog_mpi.comm.gossip import Gossip
+from dog_mpi.kernels import combine, descend
+from dog_mpi.learning.algorithms.base import Algorithm, Consensus, Gradient, takes_factored_gradient
 
 
 class Choco(Algorithm):
@@ -20,20 +17,21 @@ class Choco(Algorithm):
     """
 
     state = ("models", "public", "pull")
+    sound_with = frozenset({"harsh codec", "skipped rounds", "delay", "domain", "privacy"})
 
-    def __init__(self, models: Array, gossip: "Gossip", consensus: float) -> None:
+    def __init__(self, models: Array, gossip: Gossip, consensus: Consensus) -> None:
         super().__init__(models, gossip)
         self.consensus = consensus
-        self.public = np.zeros_like(models)
-        self.pull = np.zeros_like(models)  # (W - I) p, so that no neighbour's copy need be kept.
-        self._mixed = np.empty_like(models)
+        # `pull` is (W - I) p, so that no neighbour's copy need be kept.
+        self.public, self.pull, self.change, self.mixed = np.zeros((4, *models.shape))
 
-    def learn(self, gradient: Array, step: float) -> None:
-        self.models -= step * gradient
-        talks, change = self.gossip.talks, self.models - self.public
-        compressed = self.gossip.send(change)
-        self.gossip.mix(self._mixed)
-        if talks:
-            self.public += compressed
-            self.pull += self._mixed - change
-            self.models += self.consensus * self.pull
+    @takes_factored_gradient
+    def learn(self, gradient: Gradient, step: float) -> None:
+        x, change, gossip = self.models, self.change, self.gossip
+        descend(x, gradient, step)
+        if gossip.talks:
+            combine(change, 1, x, -1, self.public)
+            combine(self.public, 1, self.public, 1, gossip.send(change))
+            gossip.mix(self.mixed)
+            combine(self.pull, 1, self.mixed, -1, change, 1, self.pull)
+            combine(x, 1, x, self.consensus, self.pull)

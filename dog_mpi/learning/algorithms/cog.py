@@ -11,6 +11,8 @@ class Cog(Algorithm):
     """
 
     talks_to = "everyone"
+    sends = "gradients"
+    sound_with = frozenset({"domain", "privacy"})
 
     def learn(self, gradient: Array, step: float) -> None:
         self.models -= step * self.gossip.mean(gradient)

@@ -1,5 +1,7 @@
 from dog_mpi.arrays import Array
-from dog_mpi.learning.algorithms.base import Algorithm
+from dog_mpi.comm.gossip import Gossip
+from dog_mpi.learning.algorithms.base import Algorithm, Gradient, takes_factored_gradient
+from dog_mpi.learning.soundness import EVERYTHING
 
 
 class Dog(Algorithm):
@@ -10,8 +12,15 @@ class Dog(Algorithm):
     Try: python -m dog_mpi nodes=64 algorithm.name=dog
     """
 
+    sound_with = EVERYTHING - {"directed graph", "harsh codec"}
+    has_regret_bound = True  # The paper's theorem is about this update.
+
+    def __init__(self, models: Array, gossip: Gossip) -> None:
+        super().__init__(gossip.adopt(models), gossip)
+
     def share(self) -> None:
         self.gossip.send(self.models)
 
-    def learn(self, gradient: Array, step: float) -> None:
+    @takes_factored_gradient
+    def learn(self, gradient: Gradient, step: float) -> None:
         self.gossip.mix(self.models, gradient, step)

@@ -1,5 +1,6 @@
-from dog_mpi.arrays import Array
-from dog_mpi.learning.algorithms.base import Algorithm
+from dog_mpi.kernels import descend
+from dog_mpi.learning.algorithms.base import Algorithm, Gradient, takes_factored_gradient
+from dog_mpi.learning.soundness import EVERYTHING
 
 
 class DogAtc(Algorithm):
@@ -10,7 +11,10 @@ class DogAtc(Algorithm):
     Try: python -m dog_mpi nodes=64 algorithm.name=dog-atc
     """
 
-    def learn(self, gradient: Array, step: float) -> None:
-        self.models -= step * gradient
+    sound_with = EVERYTHING - {"directed graph", "harsh codec"}
+
+    @takes_factored_gradient
+    def learn(self, gradient: Gradient, step: float) -> None:
+        descend(self.models, gradient, step)
         self.gossip.send(self.models)
         self.gossip.mix(self.models)

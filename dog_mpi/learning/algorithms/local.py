@@ -1,5 +1,6 @@
-from dog_mpi.arrays import Array
-from dog_mpi.learning.algorithms.base import Algorithm
+from dog_mpi.kernels import descend
+from dog_mpi.learning.algorithms.base import Algorithm, Gradient, takes_factored_gradient
+from dog_mpi.learning.soundness import EVERYTHING
 
 
 class Local(Algorithm):
@@ -11,6 +12,8 @@ class Local(Algorithm):
     """
 
     talks_to = "nobody"
+    sound_with = EVERYTHING - {"harsh codec"}
 
-    def learn(self, gradient: Array, step: float) -> None:
-        self.models -= step * gradient
+    @takes_factored_gradient
+    def learn(self, gradient: Gradient, step: float) -> None:
+        descend(self.models, gradient, step)

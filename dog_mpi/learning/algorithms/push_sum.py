@@ -1,12 +1,10 @@
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.comm.gossip import Gossip
+from dog_mpi.kernels import descend
 from dog_mpi.learning.algorithms.base import Algorithm
-
-if TYPE_CHECKING:
-    from dog_mpi.comm.gossip import Gossip
+from dog_mpi.learning.soundness import EVERYTHING
 
 
 class PushSum(Algorithm):
@@ -21,14 +19,15 @@ class PushSum(Algorithm):
 
     state = ("models", "mass")
     extra_columns = 1
+    sound_with = EVERYTHING - {"harsh codec", "one-way loss", "domain"}
 
-    def __init__(self, models: Array, gossip: "Gossip") -> None:
+    def __init__(self, models: Array, gossip: Gossip) -> None:
         super().__init__(models, gossip)
         self.mass = np.column_stack([models, np.ones(len(models))])  # z and w, which travel together.
+        self.sums, self.weights = self.mass[:, :-1], self.mass[:, -1:]
 
     def learn(self, gradient: Array, step: float) -> None:
-        sums, weights = self.mass[:, :-1], self.mass[:, -1:]
-        sums -= step * gradient
+        descend(self.sums, gradient, step)
         self.gossip.send(self.mass)
         self.gossip.mix(self.mass)
-        np.divide(sums, weights, out=self.models)
+        np.divide(self.sums, self.weights, self.models)

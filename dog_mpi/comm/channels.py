@@ -1,0 +1,188 @@
+"""All the channels of one rank's algorithm: opening them, holding them to their rules, and reading their counters."""
+
+from functools import partial
+from typing import NamedTuple, NoReturn, get_args
+
+import numpy as np
+from msgspec.structs import replace
+
+from dog_mpi.arrays import Array, under
+from dog_mpi.comm.codecs import make_codec
+from dog_mpi.comm.exchange import Neighbourhood
+from dog_mpi.comm.faults import Faults
+from dog_mpi.comm.ledger import Sent
+from dog_mpi.comm.lockstep import Lockstep
+from dog_mpi.comm.mean import Mean
+from dog_mpi.comm.queued import QueuedRoutes
+from dog_mpi.comm.routes import DirectRoutes, Routes
+from dog_mpi.comm.team import Team
+from dog_mpi.config import Config
+from dog_mpi.config.schema import CodecName
+from dog_mpi.errors import ContractError, InputError, on_every_rank
+from dog_mpi.kernels import Channel, Meter
+from dog_mpi.memory import require_memory
+from dog_mpi.network.links import Links
+
+MAX_CHANNELS = 255  # A channel's number keys its random rounding, in 8 bits.
+RULES = {
+    "unmixed": "every send must be followed by a mix on its channel, in the same round and before the next send",
+    "unsent": "every mix must follow a send on its channel",
+    "outside": "it may send only in share and learn",
+    "partial": "send takes `where` only on a channel from gossip.open(width, partial=True)",
+    "adopted": "a channel that has adopted an array may send no other",
+    "late": "channels must be opened in __init__",
+    "mean": "only an algorithm with talks_to = 'everyone' can take a mean over all nodes",
+    "lockstep": "all ranks must use each channel in the same rounds, and equally often; "
+    "to let only some nodes send, use a partial channel",
+}
+
+
+class OpenChannel(NamedTuple):
+    channel: Channel
+    routes: Routes
+    meter: Meter
+    row_bytes: int
+
+
+class Counts(NamedTuple):
+    """One rank's counters, since its job began."""
+
+    by_channel: list[tuple[int, int]]  # Messages and bytes.
+    lost_messages: int
+    sent: list[Sent]
+
+
+class Channels:
+    def __init__(
+        self, team: Team, config: Config, nodes: Array, graphs: list[Links], owner: str, talks_to: str
+    ) -> None:
+        """`owner` is the algorithm's class, for messages. All ranks make this, and later `connect`, together."""
+        assert config.nodes is not None
+        self._team, self._config, self._nodes, self._owner, self.talks_to = team, config, nodes, owner, talks_to
+        self._graphs = graphs if talks_to == "neighbours" else []
+        self.faults = Faults(config.faults, config.seed) if config.faults.any else None
+        self.opened: list[OpenChannel] = []
+        self._mean: Mean | None = None
+        self._lockstep: Lockstep | None = None
+        self._is_connected = False
+        if talks_to == "everyone":
+            codec_for = partial(make_codec, config.gossip, seed=config.seed, nodes=nodes)
+            self._mean = Mean(team, config.nodes, len(nodes), None if config.gossip.codec == "none" else codec_for)
+
+    def open(self, width: int, is_partial: bool = False, codec_name: CodecName | None = None) -> Channel:
+        config, clock, number = self._config, self._team.clock, len(self.opened)
+        keys = replace(config.gossip, codec=codec_name or config.gossip.codec)
+        if self._is_connected:
+            self.refuse("late")
+        if not (isinstance(width, int | np.integer) and width > 0 and number < MAX_CHANNELS):
+            self.refuse(f"it may open up to {MAX_CHANNELS} channels, each with a whole, positive width, not {width!r}")
+        if keys.codec not in get_args(CodecName):
+            self.refuse(f"a channel's codec must be one of {', '.join(get_args(CodecName))}, not {keys.codec!r}")
+        if is_partial and self._graphs and (self.faults or keys.steps > 1):
+            raise InputError(
+                f"{self._owner} has a partial channel, which is not sound with faults or gossip.steps: its neighbours "
+                "keep a copy of what a node last sent, so they must get every send, and get it once"
+            )
+        codec, meter, width = make_codec(keys, int(width), config.seed, self._nodes), Meter(clock), int(width)
+        rows = sum(len(self._nodes) + sum(links.received_counts) for links in self._graphs)
+        require_memory(8 * width * rows * (1 + 2 * keys.delay), f"a channel of {width:,} numbers on one rank")
+        routes = Routes()
+        if self._graphs and (is_partial or keys.delay or self.faults):
+            routes = QueuedRoutes(self._graphs, width, meter, codec, clock, keys.delay, self.faults, is_partial)
+        elif self._graphs:
+            routes = DirectRoutes(self._graphs, width, meter, None if keys.codec == "none" else codec)
+        shape = len(self._nodes), width
+        refuse = partial(self._refuse_on_channel, shape)
+        channel = Channel(
+            routes.in_turn, clock, shape, refuse, every=keys.every, steps=keys.steps, number=number, partial=is_partial
+        )
+        self.opened.append(OpenChannel(channel, routes, meter, codec.row_bytes))
+        return channel
+
+    def connect(self) -> None:
+        team = self._team
+        if team.differs(
+            hash(tuple((one.channel.width, one.row_bytes, type(one.routes) is DirectRoutes) for one in self.opened))
+        ):
+            raise on_every_rank(self._error("all ranks must open the same channels"))
+        self._is_connected = True
+        if team.size > 1:
+            neighbourhoods = [Neighbourhood(team, links, self._config.gossip.persistent) for links in self._graphs]
+            for one in self.opened:
+                one.routes.connect(neighbourhoods)
+            peers = {rank for links in self._graphs for rank in links.destinations}
+            self._lockstep = Lockstep(team, peers, self._position, partial(self.refuse, "lockstep"))
+
+    def mean(self, values: Array) -> Array:
+        if self._mean is None:
+            self.refuse("mean")
+        if not self._team.clock.is_in_round:
+            self.refuse("outside")
+        if np.ndim(values) != 2 or len(values) != len(self._nodes):
+            self.refuse(f"mean takes one row for each of the {len(self._nodes)} hosted nodes, not {np.shape(values)}")
+        return self._mean(values)
+
+    # The rules
+
+    def _error(self, rule: str) -> ContractError:
+        round = f" in round {self._team.clock.round}" if self._team.clock.is_in_round else ""
+        return ContractError(f"{self._owner} breaks a rule{round}: {RULES.get(rule, rule)}")
+
+    def refuse(self, rule: str) -> NoReturn:
+        raise self._error(rule)
+
+    def _refuse_on_channel(self, shape: tuple[int, int], rule: str, method: str = "", array: object = None) -> NoReturn:
+        if rule == "shape":
+            given = array.shape if isinstance(array, np.ndarray) else type(array).__name__
+            wanted = shape[:1] if method == "where" else shape
+            rule = f"{method} takes arrays of the shape {wanted} here, with one row for each hosted node, not {given}"
+        self.refuse(rule)
+
+    def check_mixed(self) -> None:
+        for one in self.opened:
+            if one.channel.is_pending:
+                self.refuse("unmixed")
+
+    def _users(self) -> list[Channel | Mean]:
+        return [*(one.channel for one in self.opened), *([self._mean] if self._mean else [])]
+
+    def _position(self) -> list[int]:
+        clock = self._team.clock
+        return [2 * clock.round + (not clock.is_in_round), *(user.exchanges for user in self._users())]
+
+    def signature(self) -> int:
+        """Between rounds, it is the same on all ranks that have made the same exchanges."""
+        return hash(tuple((user.exchanges, user.round_sum) for user in self._users())) >> 2
+
+    # Counters and checkpoints
+
+    @property
+    def meters(self) -> list[Meter]:
+        return [*(one.meter for one in self.opened), *([self._mean.meter] if self._mean else [])]
+
+    def counts(self) -> Counts:
+        senders: list[Routes | Mean] = [*(one.routes for one in self.opened), *([self._mean] if self._mean else [])]
+        return Counts(
+            [(meter.messages, meter.bytes) for meter in self.meters],
+            sum(int(one.routes.lost_messages) for one in self.opened),
+            [sent for sender in senders for sent in sender.sent() if sent.messages],
+        )
+
+    def save(self) -> dict[str, Array]:
+        return {
+            f"{number}.{name}": array
+            for number, one in enumerate(self.opened)
+            for name, array in ({"exchanges": np.array(one.channel.exchanges)} | one.routes.save()).items()
+        }
+
+    def restore(self, saved: dict[str, Array]) -> None:
+        for number, one in enumerate(self.opened):
+            if own := under(f"{number}.", saved):
+                one.channel.exchanges = int(own.pop("exchanges"))
+                one.routes.restore(own, one.channel.exchanges)
+
+    def close(self) -> None:
+        if self._lockstep:
+            self._lockstep.close([np.iinfo(np.int64).max, *self._position()[1:]])
+        for one in self.opened:
+            one.routes.close()

@@ -1,0 +1,64 @@
+"""The mean over all nodes, for the centralized baseline. Its terms are not masked."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import numpy as np
+from mpi4py import MPI
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.ledger import Sent
+from dog_mpi.comm.team import Team
+from dog_mpi.kernels import Meter
+from dog_mpi.kernels.definitions.codecs import Codec
+
+
+class Mean:
+    """Counted as the least that any all-reduce sends: a vector up and a vector down each edge of a spanning tree.
+
+    MPI cannot add encoded numbers. So with a codec, rank 0 gathers every node's row and sends back their encoded mean.
+    """
+
+    def __init__(self, team: Team, nodes: int, hosted: int, codec_for: Callable[[int], Codec] | None) -> None:
+        self._team, self._nodes, self._codec_for = team, nodes, codec_for and cache(codec_for)
+        self._comm = team.duplicate()  # A rank that takes one mean too many must not meet the others' reports.
+        self._hosted = np.array(team.gather(hosted))
+        self._bytes_to_each = self._calls = 0
+        self.meter = Meter(team.clock)
+        self.exchanges = self.round_sum = 0
+
+    def __call__(self, values: Array) -> Array:
+        team = self._team
+        self._calls, self.exchanges = self._calls + 1, self.exchanges + 1
+        self.round_sum += team.clock.round
+        codec = self._codec_for and self._codec_for(values.shape[1])
+        row_bytes = codec.row_bytes if codec else 8 * values.shape[1]
+        size = row_bytes * (len(values) if codec and not team.is_root else 1)
+        messages = 2 * (self._nodes - 1) * team.is_root
+        self._bytes_to_each += size
+        self.meter.charge(messages, messages * row_bytes, size * (team.size - 1 if team.is_root else 1))
+        return self._coded(np.ascontiguousarray(values, dtype=float), codec) if codec else self._exact(values)
+
+    def _exact(self, values: Array) -> Array:
+        total = np.einsum("nj->j", values).astype(float, copy=False)
+        if self._team.size > 1:
+            self._team.clock.wait_until(self._comm.Iallreduce(MPI.IN_PLACE, total, MPI.SUM).Test)
+        return total / self._nodes
+
+    def _coded(self, values: Array, codec: Codec) -> Array:
+        clock, is_root, width = self._team.clock, self._team.is_root, values.shape[1]
+        own, every = (
+            np.empty((rows, codec.row_bytes), dtype=np.uint8) for rows in (len(values), self._nodes * is_root)
+        )
+        codec.encode(values, own, clock.round, 0)
+        clock.wait_until(self._comm.Igatherv(own, [every, self._hosted * codec.row_bytes] if is_root else None).Test)
+        if is_root:
+            codec.decode(every, decoded := np.empty((self._nodes, width)))
+            codec.encode(decoded.mean(axis=0, keepdims=True), own[:1], clock.round, 1)
+        clock.wait_until(self._comm.Ibcast(own[:1]).Test)
+        codec.decode(own[:1], mean := np.empty((1, width)))
+        return mean[0]
+
+    def sent(self) -> Iterator[Sent]:
+        ranks = range(1, self._team.size) if self._team.is_root else [0]
+        return (Sent("models", rank, self._bytes_to_each, self._calls) for rank in ranks)

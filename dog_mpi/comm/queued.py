@@ -1,0 +1,210 @@
+"""The route for exchanges that are delayed, that meet faults, or in which only some nodes send.
+
+With q what the neighbours know of each node, and `lag` newer exchanges in flight, mixing gives
+
+    values[i] + sum over what arrived of W[i,j] (q[j] - q[i]) / (1 + 2 lag)
+
+The divisor keeps old values from making the nodes oscillate, on any graph.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.exchange import Exchange, Neighbourhood
+from dog_mpi.comm.faults import Faults
+from dog_mpi.comm.ledger import Purpose, Sent
+from dog_mpi.comm.routes import Routes
+from dog_mpi.kernels import (
+    Clock,
+    FactoredGradient,
+    Meter,
+    add_differences,
+    count_flags,
+    descend,
+    pack_rows,
+    unpack_rows,
+)
+from dog_mpi.kernels.definitions.codecs import Codec
+from dog_mpi.network.links import Links
+
+
+class Flight:
+    """The buffers of one exchange, from its send to its mix. They are then used again."""
+
+    def __init__(self, side: "Side", row_bytes: int) -> None:
+        self.side, self.round, self.weights = side, 0, side.links.weights
+        self.encoded = np.zeros((len(side.own), row_bytes), dtype=np.uint8)
+        self.outbox = np.zeros((len(side.links.sent), row_bytes), dtype=np.uint8)
+        self.inbox = np.zeros((len(side.received), row_bytes), dtype=np.uint8)
+        self.decoded = np.zeros_like(side.own)
+        self.present = np.ones(len(side.table), dtype=bool)  # For each row of the table, whether it is in the flight.
+        self.senders, self.arriving = self.present[: len(side.own)], self.present[len(side.own) :]
+        self.exchange: Exchange | None = None
+        if side.neighbourhood:
+            self.exchange = Exchange(side.neighbourhood, self.outbox, self.inbox, whole=side.is_whole)
+
+
+class Side:
+    """This rank's side of one graph. The table holds what has arrived, and keeps it for the nodes that do not send."""
+
+    def __init__(self, links: Links, width: int, is_whole: bool) -> None:
+        hosted = len(links.starts) - 1
+        self.links, self.is_whole = links, is_whole
+        self.table = np.zeros((hosted + sum(links.received_counts), width))
+        self.own, self.received = self.table[:hosted], self.table[hosted:]
+        self.known = np.zeros((hosted, width))  # What each hosted node last sent, though it may still be in flight.
+        self.unpacked = np.zeros_like(self.received)
+        self.is_edge = links.slots != np.repeat(np.arange(hosted), np.diff(links.starts))  # Not a node's own weight.
+        self.readers = np.bincount(links.slots[self.is_edge], minlength=len(self.table))
+        self.leaving = np.ones(len(links.sent), dtype=bool)  # For each row of a full outbox, whether it is sent now.
+        self.announced = np.ones(len(self.received), dtype=bool)  # The same from the other ranks: the header.
+        self.sent_ends = np.cumsum(links.sent_counts, dtype=np.int64)
+        self.received_ends = np.cumsum(links.received_counts, dtype=np.int64)
+        self.neighbourhood: Neighbourhood | None = None
+        self.header: Exchange | None = None
+        self.idle: list[Flight] = []
+
+
+class QueuedRoutes(Routes):
+    def __init__(
+        self,
+        graphs: list[Links],
+        width: int,
+        meter: Meter,
+        codec: Codec,
+        clock: Clock,
+        delay: int,
+        faults: Faults | None,
+        partial: bool,
+    ) -> None:
+        is_whole = not partial and not (faults and faults.silences_links)
+        self._sides = [Side(links, width, is_whole) for links in graphs]
+        self._meter, self._codec, self._clock = meter, codec, clock
+        self._delay, self._faults, self._is_partial = delay, faults, partial
+        self._flights: deque[Flight] = deque()
+        self._sent: dict[tuple[Purpose, int], list[int]] = {}  # Bytes and messages for each purpose and rank.
+        self.in_turn = [self]
+
+    def connect(self, neighbourhoods: list[Neighbourhood]) -> None:
+        for side, neighbourhood in zip(self._sides, neighbourhoods, strict=True):
+            side.neighbourhood = neighbourhood
+            if self._is_partial:
+                side.header = Exchange(neighbourhood, side.leaving[:, None], side.announced[:, None])
+
+    def send(self, values: Array, where: Array | None, number: int, draw: int) -> Array:
+        flight = self._new_flight(number, self._clock.round)
+        self._codec.encode(values, flight.encoded, flight.round, draw)
+        if self._is_partial:
+            flight.senders[:] = True if where is None else where
+        messages, lost, mpi_rows = self._launch(flight, "models", "headers")
+        self._meter.charge(messages, messages * self._codec.row_bytes, mpi_rows * self._codec.row_bytes)
+        self.lost_messages += lost
+        self._values = values
+        return flight.side.known
+
+    def mix(self, out: Array, gradient: Array | FactoredGradient | None, step: float) -> None:
+        # The step is not taken in `out`, which the gradient may still read.
+        stepped = self._values if gradient is None or out is self._values else self._values.copy()
+        if gradient is not None:
+            descend(stepped, gradient, step)
+        if stepped is not out:
+            out[:] = stepped
+        if self._flights[0].round > self._clock.round - self._delay:
+            return
+        flight = self._flights.popleft()
+        side, links = flight.side, flight.side.links
+        unpack_rows(side.own, flight.decoded, flight.senders, packed=False)
+        if flight.exchange:
+            flight.exchange.wait()
+            self._codec.decode(flight.inbox, side.unpacked)
+            unpack_rows(side.received, side.unpacked, flight.arriving, packed=True)
+        add_differences(out, side.table, links.starts, links.slots, flight.weights, 1 / (1 + 2 * len(self._flights)))
+        side.idle.append(flight)
+
+    def _new_flight(self, number: int, round: int) -> Flight:
+        side = self._sides[number % len(self._sides)]
+        flight = side.idle.pop() if side.idle else Flight(side, self._codec.row_bytes)
+        flight.round = round
+        self._flights.append(flight)
+        return flight
+
+    def _launch(self, flight: Flight, purpose: Purpose, header_purpose: Purpose) -> tuple[int, int, int]:
+        """Returns the messages to hosted nodes, how many of them are lost, and the rows that were handed to MPI."""
+        side, links = flight.side, flight.side.links
+        messages, lost = self._strike(flight, self._faults) if self._faults else (links.messages, 0)
+        if side.header:
+            flight.senders.take(links.sent, out=side.leaving)
+            self._clock.wait_for(side.header.start)
+            self._count(side, header_purpose, links.sent_counts, 1)
+        self._codec.decode(flight.encoded, flight.decoded)
+        unpack_rows(side.known, flight.decoded, flight.senders, packed=False)
+        pack_rows(flight.outbox, flight.encoded, links.sent, side.leaving)
+        counts = count_flags(side.leaving, side.sent_ends)
+        if side.header:
+            side.header.wait()
+            flight.arriving[:] = side.announced
+        if self._is_partial:
+            messages = side.readers.dot(flight.present)
+        if exchange := flight.exchange:
+            self.is_persistent = exchange.is_persistent
+            if side.is_whole:
+                self._clock.wait_for(exchange.start)
+            else:
+                exchange.start_some(counts, count_flags(flight.arriving, side.received_ends))
+            self._count(side, purpose, counts, self._codec.row_bytes)
+        return messages, lost, sum(counts)
+
+    def _strike(self, flight: Flight, faults: Faults) -> tuple[int, int]:
+        """Leave out the weights of what will not arrive, and the rows that no working link needs."""
+        side, ends = flight.side, flight.side.links.ends
+        assert ends is not None
+        is_sent = side.is_edge & ~faults.is_silent(ends.senders, ends.receivers, flight.round)
+        is_lost = is_sent & faults.is_lost(ends.senders, ends.receivers, flight.round)
+        flight.weights = side.links.weights * (is_sent & ~is_lost)
+        if not side.is_whole:
+            flight.arriving[:], side.leaving[:] = False, False
+            flight.present[side.links.slots[is_sent]] = True
+            side.leaving[ends.outbox_rows[~faults.is_silent(ends.own_senders, ends.far_receivers, flight.round)]] = True
+        return int(np.count_nonzero(is_sent)), int(np.count_nonzero(is_lost))
+
+    def _count(self, side: Side, purpose: Purpose, counts: list[int], row_bytes: int) -> None:
+        for rank, rows in zip(side.links.destinations, counts, strict=True):
+            if rows:
+                totals = self._sent.setdefault((purpose, rank), [0, 0])
+                totals[0] += rows * row_bytes
+                totals[1] += 1
+
+    def sent(self) -> Iterator[Sent]:
+        return (Sent(*key, *totals) for key, totals in self._sent.items())
+
+    def save(self) -> dict[str, Array]:
+        saved = {f"table.{graph}": side.own for graph, side in enumerate(self._sides) if self._is_partial}
+        for place, flight in enumerate(self._flights):
+            if flight.exchange:
+                flight.exchange.wait()  # Some libraries advance an exchange only while it is asked about.
+            saved |= {f"{place}.round": np.array(flight.round), f"{place}.encoded": flight.encoded}
+            saved[f"{place}.senders"] = flight.senders
+        return saved
+
+    def restore(self, saved: dict[str, Array], exchanges: int) -> None:
+        """Each node's own rows were saved, and are sent again, as set-up, to whichever ranks now need them."""
+        for graph, side in enumerate(self._sides if self._is_partial else []):
+            side.own[:] = side.known[:] = saved[f"table.{graph}"]
+            if side.neighbourhood:
+                exchange = Exchange(side.neighbourhood, side.own[side.links.sent], side.received)
+                exchange.start()
+                exchange.close()
+                self._count(side, "setup", side.links.sent_counts, side.own[0].nbytes)
+        in_flight = sum(name.endswith(".round") for name in saved)
+        for place in range(in_flight):
+            flight = self._new_flight(exchanges - in_flight + place, int(saved[f"{place}.round"]))
+            flight.encoded[:], flight.senders[:] = saved[f"{place}.encoded"], saved[f"{place}.senders"]
+            self._launch(flight, "setup", "setup")
+
+    def close(self) -> None:
+        flights = [*self._flights, *(flight for side in self._sides for flight in side.idle)]
+        for exchange in filter(None, [*(one.exchange for one in flights), *(side.header for side in self._sides)]):
+            exchange.close()

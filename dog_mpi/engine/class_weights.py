@@ -1,0 +1,48 @@
+"""From loss.class_weights to a weighted loss."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.config.schema import LossKeys
+from dog_mpi.data.labels import Labels
+from dog_mpi.data.spelling import canonical
+from dog_mpi.data.stream import Stream
+from dog_mpi.errors import InputError, listing
+from dog_mpi.learning.losses import Loss, Weighted
+
+
+def weighted(loss: Loss, keys: LossKeys, labels: Labels, counts: Array | None = None) -> Loss:
+    """`counts` are all nodes' samples of each class, where they can be known beforehand."""
+    if keys.class_weights is None:
+        return loss
+    if labels.kind == "numbers":
+        raise InputError("loss.class_weights needs classes, and this loss takes numbers")
+    if keys.class_weights == "balanced":
+        if counts is None:
+            raise InputError(
+                "loss.class_weights=balanced needs files, whose labels can be counted; give each class's weight"
+            )
+        return Weighted(loss, counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1)))
+    targets = labels.class_targets()
+    places = dict(zip(map(canonical, labels.classes), _places(targets, labels).tolist(), strict=True))
+    places = places | {"0": 0} if labels.classes == ["-1", "1"] else places  # A stream may say 0 for -1.
+    weights = np.ones(max(labels.outputs, 2))
+    for name, weight in keys.class_weights.items():
+        if canonical(name) not in places:
+            raise InputError(f"loss.class_weights names {name!r}, but the classes are {listing(labels.classes)}")
+        weights[places[canonical(name)]] = weight
+    return Weighted(loss, weights)
+
+
+def count_classes(stream: Stream, rounds: int, labels: Labels, total: Callable[[Array], Array]) -> Array:
+    counts = np.zeros(max(labels.outputs, 2))
+    for tiles in stream.groups(rounds, 1):
+        for _, tile in tiles:
+            counts += np.bincount(_places(tile.labels[tile.real], labels), minlength=len(counts))
+    return total(counts[None])
+
+
+def _places(targets: Array, labels: Labels) -> Array:
+    return (targets > 0 if labels.kind == "binary" else targets).astype(int)

@@ -1,0 +1,89 @@
+"""`start_from`: the models and the algorithm's state that an earlier run ended with."""
+
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+
+from dog_mpi import results
+from dog_mpi.arrays import Array, under
+from dog_mpi.comm.team import Team
+from dog_mpi.config import Config
+from dog_mpi.config.keys import Trait, significant
+from dog_mpi.engine.checkpoint import Checkpoints, read_rows
+from dog_mpi.engine.layout import Layout
+from dog_mpi.engine.loop import RoundLoop
+from dog_mpi.errors import InputError
+from dog_mpi.files import digest, read_versioned
+from dog_mpi.learning.algorithms import algorithm_class
+
+
+class Plan(NamedTuple):
+    """Rank 0's finding."""
+
+    owners: Array  # The rank that wrote each node's file.
+    rounds: int  # Of all earlier runs together.
+    keeps_state: bool  # Otherwise only the models are taken.
+    keeps_channels: bool
+    every: int
+    fingerprint: str
+
+
+class EarlierRun:
+    """All ranks make it together."""
+
+    def __init__(self, team: Team, config: Config, nodes: Array, parameters: int, layout: Layout | None) -> None:
+        assert config.start_from is not None
+        self._team, self._folder, self._nodes = team, Path(config.start_from), nodes
+        self.notes: list[str] = []
+        self.plan = team.from_root(lambda: self._plan(config, parameters, layout))
+        self._saved = team.on_all(self._read)
+        self.models = self._saved["models"]
+
+    def _plan(self, config: Config, parameters: int, layout: Layout | None) -> Plan:
+        from dog_mpi.results.reading import Result
+
+        assert layout is not None
+        earlier = Result(self._folder)
+        for noun, now in (("nodes", config.nodes), ("parameters", parameters)):
+            if earlier.summary[noun] != now:
+                raise InputError(
+                    f"start_from: {self._folder} has {earlier.summary[noun]:,} {noun}, and this run has {now:,}"
+                )
+        before, graph = earlier.config, read_versioned(self._folder / results.IDENTITY, results.FORMAT_VERSION)["graph"]
+        keeps_state = before.algorithm.name == config.algorithm.name
+        wires = [significant(keys.gossip, Trait.METHOD) | {"persistent": None} for keys in (before, config)]
+        keeps_channels = keeps_state and graph == digest(layout.fingerprint) and wires[0] == wires[1]
+        if not keeps_state:
+            self.notes.append(f"{self._folder} ran {before.algorithm.name}, so only its models were taken")
+        elif not keeps_channels and "changing graph" not in algorithm_class(config.algorithm.name).sound_with:
+            self.notes.append(f"{self._folder} had another graph or other gossip keys, so only its models were taken")
+            keeps_state = False
+        marks = digest(
+            [earlier.summary[key] for key in ("rounds", "total_loss")] + [earlier.summary["provenance"]["began"]]
+        )
+        rounds = results.rounds_before(config.start_from)
+        return Plan(earlier.nodes["rank"], rounds, keeps_state, keeps_channels, before.gossip.every, marks)
+
+    def _read(self) -> dict[str, Array]:
+        try:
+            return read_rows(self._folder / results.MODELS, self.plan.owners[self._nodes], self._nodes)
+        except (OSError, ValueError, KeyError, BadZipFile) as error:
+            raise InputError(f"start_from: cannot read the models of {self._folder}: {error}") from error
+
+    def hand_over(self, loop: RoundLoop) -> None:
+        """To a loop that was made with `models`."""
+        saved, plan = self._saved, self.plan
+        loop.seek(plan.rounds)
+        if "channel.0.exchanges" not in saved:  # Format 1 kept further state only in the checkpoints of a stopped run.
+            stopped = Checkpoints(self._team, self._folder, self._nodes).restore()
+            saved = saved | (stopped.nodes if stopped.round == plan.rounds else {})
+            saved["channel.0.exchanges"] = np.array(plan.rounds // plan.every)
+        state = under("algorithm.", saved) | {"models": self.models}
+        missing = [name for name in loop.state.names if name not in state]
+        if plan.keeps_state and missing:
+            self.notes.append(f"{self._folder} did not store {', '.join(missing)}, so only its models were taken")
+        elif plan.keeps_state:
+            loop.state.restore(state)
+            loop.channels.restore(under("channel.", saved) if plan.keeps_channels else {})

@@ -1,0 +1,86 @@
+"""Checkpoints of format 1, which counted no traffic, brought up to the present format."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.team import Team
+from dog_mpi.config import Config
+from dog_mpi.engine.checkpoint import FORMAT_VERSION, Snapshot
+from dog_mpi.engine.layout import Layout, times_used
+from dog_mpi.engine.loop import RoundLoop
+from dog_mpi.plugins import is_plugin
+
+
+def upgraded(snapshot: Snapshot, team: Team, config: Config, loop: RoundLoop, layout: Layout | None) -> Snapshot:
+    if snapshot.version == FORMAT_VERSION:
+        return snapshot
+    exchanges = team.from_root(lambda: _add_traffic(snapshot, config, loop, layout))
+    snapshot.nodes["channel.0.exchanges"] = np.array(exchanges)
+    return snapshot
+
+
+def _add_traffic(snapshot: Snapshot, config: Config, loop: RoundLoop, layout: Layout | None) -> int:
+    """Returns the exchanges so far."""
+    assert layout is not None
+    root, row_bytes = snapshot.root, loop.channels.opened[0].row_bytes
+    rounds = np.append(root["curve.rows"][:, 0], snapshot.round).astype(np.int64)
+    charged = rounds // config.gossip.every
+    exchanges = _rehearsed(loop, config.gossip.every, rounds) if is_plugin(config.algorithm.name) else charged
+    messages = sum(map(np.multiply, times_used(exchanges, len(layout.messages)), layout.messages))
+    # The ledger charged one exchange to every round that talks.
+    share = exchanges[-1] / max(charged[-1], 1)
+    root["ledger"] = [
+        [*entry[:4], *(round(share * amount) for amount in entry[4:])] if entry[0] == "models" else entry
+        for entry in root["ledger"]
+    ]
+    rows = np.column_stack([rounds, messages, messages * row_bytes, np.full(len(rounds), math.nan)])
+    rows[rounds == snapshot.round, 3] = sum(entry[4] for entry in root["ledger"] if entry[0] == "models")
+    totals = rows[-1, 1:3].astype(np.int64).tolist()
+    root |= {"traffic.rows": rows[:-1], "traffic.latest": rows[-1], "traffic.stride": root["curve.stride"]}
+    root |= {"channels": [[0, 0], totals] if loop.channels.talks_to == "everyone" else [totals], "lost_messages": 0}
+    return int(exchanges[-1])
+
+
+class _CountingGossip:
+    """Stands in for the gossip of one node with no neighbours, and counts the exchanges as format 1 made them."""
+
+    def __init__(self, every: int) -> None:
+        self._every, self._mixes, self.exchanges = every, 0, 0
+
+    @property
+    def talks(self) -> bool:
+        return (self._mixes + 1) % self._every == 0
+
+    def send(self, values: Array) -> Array:
+        self._values = values
+        return values
+
+    adopt = send
+
+    def mix(self, out: Array, gradient: Array | None = None, step: float = 0.0) -> None:
+        out[:] = self._values
+        self.exchanges, self._mixes = self.exchanges + self.talks, self._mixes + 1
+
+    def mean(self, values: Array) -> Array:
+        self.exchanges += 1
+        return values[0]
+
+
+def _rehearsed(loop: RoundLoop, every: int, rounds: Array) -> Array:
+    """A user's algorithm may exchange on any schedule, but on the same one at every node and for any data."""
+    (kind, options, _), zeros = loop.chosen, np.zeros((2, 1, loop.models.shape[1]))
+    gossip: Any = _CountingGossip(every)
+    algorithm, done, counts = kind.__new__(kind), 0, []
+    algorithm.context = loop.algorithm.context
+    kind.__init__(algorithm, zeros[0], gossip, **options)
+    with np.errstate(all="ignore"):
+        for until in rounds.tolist():
+            for _ in range(done, until):
+                algorithm.share()
+                algorithm.learn(zeros[1], 1.0)
+            done = until
+            counts.append(gossip.exchanges)
+    return np.array(counts)

@@ -1,0 +1,127 @@
+"""The losses that the nodes suffer: in each round, and at each node."""
+
+import math
+import time
+from functools import partial
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.masked import MaskedSum, Tally
+from dog_mpi.comm.team import Team
+from dog_mpi.config import Config
+from dog_mpi.data.stream import round_bounds
+from dog_mpi.engine.blocks import NEVER, Reducer
+from dog_mpi.engine.checkpoint import Snapshot
+from dog_mpi.engine.recorders.base import Chunk, Columns, Recorder, Section
+from dog_mpi.engine.recorders.curve import Curve, row_stride
+
+LARGEST_LOSS = 1e280  # Sums of larger ones could overflow unseen.
+COLUMNS = ("total_loss", "samples", "loss", "seconds", "report_bytes", "evaluation_bytes")
+
+
+class Losses(Recorder):
+    def __init__(self, team: Team, masked: MaskedSum, config: Config, hosted: int, quality_name: str) -> None:
+        self._team, self._batch, self._quality_name = team, config.data.batch, quality_name
+        self._is_reported = config.privacy.report_losses
+        # A plain sum passes through other ranks on its way, and those may be a node's neighbours.
+        self._masked = masked if config.privacy.epsilon is not None else None
+        self.curve = Curve("curve", COLUMNS, row_stride(config.rounds))
+        self._node_totals = np.zeros((3, hosted))  # Each node's loss, quality and samples.
+        self._last_post: float | None = None
+
+    def begin_block(self, done: int, rounds: int) -> None:
+        self._done, self._report = done, np.empty((2, rounds))  # This rank's loss and samples in each round.
+        self._last_post = self._last_post or time.perf_counter()
+
+    def after(self, chunk: Chunk) -> None:
+        report, block = self._report[:, chunk.done - self._done : chunk.end - self._done], chunk.block
+        report[0] = chunk.losses.sum(axis=1)  # Not the quality: at a model of 0, it would spell out the label.
+        if block.bounds is None and block.counts.min() == chunk.rounds * self._batch:
+            report[1] = len(block.counts) * self._batch
+        else:
+            report[1] = np.diff(round_bounds(block, chunk.rounds, self._batch).sum(axis=0))
+        for totals, values in zip(self._node_totals, (chunk.losses, chunk.qualities), strict=False):
+            totals += values.sum(axis=0) if chunk.rounds > 1 else values[0]
+        self._node_totals[2] += block.counts
+
+    def first_diverged_round(self) -> int:
+        """Of the block. Under privacy the losses have no say, since all ranks are told."""
+        fine = np.abs(self._report[0]) < LARGEST_LOSS
+        return NEVER if fine.all() or self._masked else self._done + 1 + int(fine.argmin())
+
+    def end_block(self, reducer: Reducer) -> None:
+        now = time.perf_counter()
+        receive, self._last_post = partial(self._extend, now - (self._last_post or now)), now
+        if not self._is_reported:
+            self._report[0] = math.nan
+        if not (self._masked and self._is_reported):
+            reducer.post_sum(self._report, receive)
+            return
+        with self._team.counting("reports"):
+            total = self._masked.on_root(Tally(self._report.size).add(self._report[None]))
+        if self._team.is_root:
+            receive(total.reshape(2, -1))
+
+    def _extend(self, seconds: float, report: Array) -> None:
+        """Within a block, time is spread evenly over the rounds."""
+        curve, ledger, count = self.curve, self._team.ledger, report.shape[1]
+        curve.extend(
+            count,
+            total_loss=curve["total_loss"] + report[0].cumsum(),
+            samples=curve["samples"] + report[1].cumsum(),
+            loss=report[0] / np.where(report[1] > 0, report[1], math.nan),
+            seconds=curve["seconds"] + seconds * np.arange(1, count + 1) / count,
+            report_bytes=ledger.bytes_for("reports"),
+            evaluation_bytes=ledger.bytes_for("evaluation"),
+        )
+
+    @property
+    def average(self) -> float:
+        """On rank 0."""
+        return self.curve["total_loss"] / (self.curve["samples"] or math.nan)
+
+    def save(self, snapshot: Snapshot) -> None:
+        snapshot.nodes["node_totals"] = self._totals().T
+        self.curve.save(snapshot)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._node_totals.T[:] = snapshot.nodes.get("node_totals", 0)
+        self.curve.restore(snapshot)
+
+    def _totals(self) -> Array:
+        return self._node_totals if self._is_reported else self._node_totals * [[math.nan], [math.nan], [1]]
+
+    def node_values(self) -> Columns:
+        return dict(zip(("total_loss", "total_quality", "samples"), self._totals(), strict=True))
+
+    def section(self, values: Columns) -> Section:
+        table, samples, name = self.curve.table(), values["samples"], self._quality_name
+        divisor, idle = np.where(samples > 0, samples, math.nan), int((samples == 0).sum())
+        return Section(
+            facts={
+                "samples": int(samples.sum()),
+                "total_loss": self.curve["total_loss"],
+                "average_loss": self.average,
+                "accuracy": None,
+                name: math.fsum(values["total_quality"]) / (self.curve["samples"] or math.nan),
+            },
+            rounds={
+                "round": table["round"].astype(np.int64),
+                "loss": table["loss"],
+                "average_loss": table["total_loss"] / np.where(table["samples"] > 0, table["samples"], math.nan),
+                "samples": table["samples"].astype(np.int64),
+            },
+            nodes={
+                "samples": samples.astype(np.int64),
+                "average_loss": values["total_loss"] / divisor,
+                name: values["total_quality"] / divisor,
+            },
+            notes=[f"{idle} nodes had no sample"] if idle else [],
+        )
+
+    def costs(self) -> Section:
+        """The last columns of rounds.csv."""
+        table = self.curve.table()
+        sizes = {name: table[name].astype(np.int64) for name in ("report_bytes", "evaluation_bytes")}
+        return Section(rounds=sizes | {"seconds": table["seconds"]})

@@ -1,0 +1,87 @@
+"""Each node's predictions, in a file that only its own rank opens."""
+
+import csv
+import io
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.config.paths import node_path
+from dog_mpi.data.labels import Labels
+from dog_mpi.data.stream import sample_rounds
+from dog_mpi.engine.blocks import Reducer
+from dog_mpi.engine.checkpoint import Snapshot
+from dog_mpi.engine.recorders.base import Chunk, Recorder
+from dog_mpi.errors import InputError
+from dog_mpi.files import csv_cell, writing
+from dog_mpi.learning.losses import Loss
+
+
+class Predictions(Recorder):
+    """A checkpoint holds each file's length, and a resume cuts the file back to that."""
+
+    def __init__(self, pattern: str, nodes: Array, labels: Labels, loss: Loss, batch: int, resume: bool) -> None:
+        self._paths = [Path(node_path(pattern, node)) for node in nodes.tolist()]
+        self._labels, self._loss, self._batch = labels, loss, batch
+        self._has_two_classes = labels.kind == "binary" or labels.outputs == 2
+        self._lengths = np.zeros(len(nodes), dtype=np.int64)
+        self._unwritten = [io.StringIO() for _ in self._paths]
+        for text in self._unwritten:
+            text.write("round,label,prediction" + ",probability" * self._has_two_classes + "\n")
+        for path in self._paths:
+            if os.path.lexists(path) and not resume:
+                raise InputError(f"output.predictions: {path} exists, and would be overwritten")
+            if (
+                not os.access(folder := next(parent for parent in path.parents if parent.exists()), os.W_OK)
+                or not folder.is_dir()
+            ):
+                raise InputError(f"output.predictions: cannot write in {folder}")
+
+    def after(self, chunk: Chunk) -> None:
+        scores, labels = chunk.scores, self._labels
+        is_numbers = labels.kind == "numbers"
+        columns = [
+            chunk.done + 1 + sample_rounds(chunk.block, self._batch),
+            labels.restore(chunk.block.labels if is_numbers else chunk.block.labels.astype(int)),
+            labels.restore(self._loss.predict(scores)),
+        ]
+        if self._has_two_classes:
+            columns.append(self._loss.probabilities(scores)[..., 1 if labels.kind == "binary" else labels.positive])
+        for row, count in enumerate(chunk.block.counts.tolist()):
+            cells = (map(csv_cell, column[row, :count].tolist()) for column in columns)
+            csv.writer(self._unwritten[row], lineterminator="\n").writerows(zip(*cells, strict=True))
+
+    def end_block(self, reducer: Reducer) -> None:
+        for row, path in enumerate(self._paths):
+            if text := self._unwritten[row].getvalue():
+                with writing(f"the predictions in {path.parent}"):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    with path.open("ab") as file:
+                        self._lengths[row] += file.write(text.encode())
+                self._unwritten[row] = io.StringIO()
+
+    def save(self, snapshot: Snapshot) -> None:
+        snapshot.nodes["predictions.lengths"] = self._lengths
+        for path in self._paths:
+            with writing(f"the predictions in {path.parent}"), path.open("ab") as file:
+                os.fsync(file.fileno())
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._lengths[:] = snapshot.nodes.get("predictions.lengths", 0)
+        for path, length in zip(self._paths, self._lengths.tolist(), strict=True):
+            if (path.stat().st_size if path.exists() else 0) < length:
+                raise InputError(f"cannot resume: {path} is missing, or shorter than it was at the checkpoint")
+        for row, (path, length) in enumerate(zip(self._paths, self._lengths.tolist(), strict=True)):
+            with suppress(FileNotFoundError):
+                os.truncate(path, length)
+            if length:
+                self._unwritten[row] = io.StringIO()
+
+    def discard(self) -> None:
+        """For a new run that fails before it has anything to keep."""
+        for path, length in zip(self._paths, self._lengths.tolist(), strict=True):
+            if length:
+                path.unlink(missing_ok=True)

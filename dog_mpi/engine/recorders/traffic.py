@@ -1,0 +1,102 @@
+"""What the algorithm's channels have sent, as their counters say."""
+
+import math
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.channels import Channels, Counts
+from dog_mpi.comm.ledger import PURPOSES, Entry
+from dog_mpi.comm.team import Team
+from dog_mpi.engine.blocks import Reducer
+from dog_mpi.engine.checkpoint import Snapshot
+from dog_mpi.engine.recorders.base import Chunk, Columns, Recorder, Section
+from dog_mpi.engine.recorders.curve import Curve, row_stride
+
+COLUMNS = ("model_messages", "model_bytes", "mpi_model_bytes")  # In the order of a Meter's log.
+
+
+class Traffic(Recorder):
+    def __init__(self, team: Team, channels: Channels, rounds: int | None) -> None:
+        self._team, self._channels = team, channels
+        self._curve = Curve("traffic", COLUMNS, row_stride(rounds))
+        self._counts: list[Counts] = []  # Each rank's, on rank 0.
+        self._earlier = np.zeros((len(channels.meters), 2), dtype=np.int64)  # From before a checkpoint.
+        self._lost_earlier = 0
+
+    def begin_block(self, done: int, rounds: int) -> None:
+        self._done, self._log = done, np.zeros((rounds, len(COLUMNS)), dtype=np.int64)
+
+    def before(self, chunk: Chunk) -> bool:
+        for meter in self._channels.meters:
+            meter.load(self._log[chunk.done - self._done :])
+        return False
+
+    def end_block(self, reducer: Reducer) -> None:
+        reducer.post_sum(self._log, self._extend)
+
+    def _extend(self, log: Array) -> None:
+        columns = zip(COLUMNS, log.T, strict=True)
+        self._curve.extend(len(log), **{name: self._curve[name] + counts.cumsum() for name, counts in columns})
+
+    def flush(self) -> None:
+        with self._team.counting("reports"):
+            self._counts = self._team.gather(self._channels.counts())
+
+    def ledger(self) -> list[Entry]:
+        return self._team.ledger.entries(self._team.hosts, (own.sent for own in self._counts))
+
+    def _by_channel(self) -> list[list[int]]:
+        return (self._earlier + np.sum([own.by_channel for own in self._counts], axis=0)).tolist()
+
+    def _lost(self) -> int:
+        return self._lost_earlier + sum(own.lost_messages for own in self._counts)
+
+    def save(self, snapshot: Snapshot) -> None:
+        if self._team.is_root:
+            snapshot.root.update(ledger=self.ledger(), channels=self._by_channel(), lost_messages=self._lost())
+            self._curve.save(snapshot)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._curve.restore(snapshot)
+        if snapshot.root:
+            self._team.ledger.earlier = [Entry(*entry) for entry in snapshot.root["ledger"]]
+            kept = snapshot.root["channels"][: len(self._earlier)]
+            self._earlier[: len(kept)], self._lost_earlier = kept, snapshot.root["lost_messages"]
+
+    def section(self, values: Columns) -> Section:
+        ledger, table, opened = self.ledger(), self._curve.table(), self._channels.opened
+        names = [f"channel {number}" for number in range(len(opened))] + ["mean"]
+        channels = [
+            {"name": name, "messages": messages, "bytes": size}
+            for name, (messages, size) in zip(names, self._by_channel(), strict=False)
+        ]
+        messages, size = int(self._curve["model_messages"]), int(self._curve["model_bytes"])
+        facts = {
+            "model_bytes": size,
+            "model_messages": messages,
+            "mpi_model_bytes": _total(ledger, "models"),
+            "header_bytes": _total(ledger, "headers"),
+            "lost_messages": self._lost(),
+            "bytes_per_message": round(size / messages) if messages else opened[0].row_bytes,
+            "channels": channels,
+            "mpi": {
+                purpose: {
+                    "bytes": _total(ledger, purpose),
+                    "messages": sum(entry.messages for entry in ledger if entry.purpose == purpose),
+                    "bytes_within_hosts": _total([entry for entry in ledger if entry.within_host], purpose),
+                    "bytes_between_hosts": _total([entry for entry in ledger if not entry.within_host], purpose),
+                }
+                for purpose in PURPOSES
+            },
+        }
+        columns = {
+            name: np.array([value if math.isnan(value) else int(value) for value in table[name].tolist()], dtype=object)
+            for name in ("model_bytes", "model_messages", "mpi_model_bytes")
+        }
+        is_persistent = any(one.routes.is_persistent for one in opened)
+        return Section({"communication": facts, "provenance": {"persistent_collectives": is_persistent}}, columns)
+
+
+def _total(ledger: list[Entry], purpose: str) -> int:
+    return sum(entry.bytes for entry in ledger if entry.purpose == purpose)

@@ -1,0 +1,134 @@
+"""What some settings add to a round, for any algorithm. Each wraps the round's calls, so a plain round pays nothing."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.faults import Faults
+from dog_mpi.config.schema import PrivacyKeys
+from dog_mpi.data.stream import Block, SparseBlock, round_bounds
+from dog_mpi.engine.state import AlgorithmState
+from dog_mpi.kernels import Clock, Scorer
+from dog_mpi.learning.domains import Domain
+from dog_mpi.learning.noise import gaussian_deviation, secret_normal
+
+if TYPE_CHECKING:
+    from dog_mpi.engine.loop import Outcomes
+
+NOISE_VALUES = 1 << 14  # Drawn at a time.
+
+
+class Round(NamedTuple):
+    share: Callable[[], None]
+    score: Callable[[int], None]
+    learn: Callable[[Any, float], None]
+
+    def preceded(self, action: Callable[[], None]) -> "Round":
+        inner = self.share
+
+        def share() -> None:
+            action()
+            inner()
+
+        return self._replace(share=share)
+
+    def followed(self, action: Callable[[], None]) -> "Round":
+        inner = self.learn
+
+        def learn(gradient: Array, step: float) -> None:
+            inner(gradient, step)
+            action()
+
+        return self._replace(learn=learn)
+
+
+class Stage:
+    def around(self, round: Round) -> Round:
+        raise NotImplementedError
+
+    def load(self, block: Block | SparseBlock, outcomes: "Outcomes") -> None:
+        pass
+
+
+class Noise(Stage):
+    """Adds noise to each node's sum of clipped gradients. Replacing one sample moves that sum by at most 2 clip."""
+
+    def __init__(self, gradient: Array, keys: PrivacyKeys, batch: int) -> None:
+        assert keys.epsilon is not None
+        self._gradient, self._batch = gradient, batch
+        self._deviation = 2 * keys.clip * gaussian_deviation(keys.epsilon, keys.delta)
+        self._unused: list[Array] = []
+
+    def load(self, block: Block | SparseBlock, outcomes: "Outcomes") -> None:
+        self._block, self._rounds = block, len(outcomes.losses)
+
+    def around(self, round: Round) -> Round:
+        def score(index: int) -> None:
+            round.score(index)
+            if not index:  # Not in `load`, since a Learner refills its one block.
+                samples = np.diff(round_bounds(self._block, self._rounds, self._batch)).T[..., None]
+                self._factors = self._deviation * (samples > 0) / np.maximum(samples, 1)
+            if not self._unused:
+                self._unused = list(secret_normal((-(-NOISE_VALUES // self._gradient.size), *self._gradient.shape)))
+            self._gradient += self._factors[index] * self._unused.pop()
+
+        return round._replace(score=score)
+
+
+class Projection(Stage):
+    def __init__(self, models: Array, domain: Domain) -> None:
+        self._models, self._domain = models, domain
+
+    def around(self, round: Round) -> Round:
+        return round.followed(lambda: self._domain.project(self._models))
+
+
+class Downtime(Stage):
+    """A node that is down is still scored, but whatever the round did to its state is undone."""
+
+    def __init__(self, state: AlgorithmState, faults: Faults, nodes: Array, clock: Clock) -> None:
+        self._state, self._faults, self._nodes, self._clock = state, faults, nodes, clock
+
+    def around(self, round: Round) -> Round:
+        return round.preceded(self._remember).followed(self._undo)
+
+    def _remember(self) -> None:
+        self._down = np.flatnonzero(self._faults.is_down(self._nodes, self._clock.round))
+        arrays = self._state.arrays() if len(self._down) else {}
+        self._before = {name: array[self._down] for name, array in arrays.items() if array.ndim}
+
+    def _undo(self) -> None:
+        arrays = self._state.arrays() if self._before else {}
+        for name, rows in self._before.items():
+            arrays[name][self._down] = rows
+
+
+class Rescoring(Stage):
+    """Scores each sample again after learning from it, in the place of its first score."""
+
+    def __init__(self, scorer: Scorer, clock: Clock) -> None:
+        self._scorer, self._clock = scorer, clock
+
+    def load(self, block: Block | SparseBlock, outcomes: "Outcomes") -> None:
+        self._scorer.load(block, *outcomes)
+
+    def around(self, round: Round) -> Round:
+        return round.followed(lambda: self._scorer.score(self._clock.index))
+
+
+class PlayedModels(Stage):
+    """Keeps the models of every round of the block, in `played`: (rounds, nodes, parameters)."""
+
+    def __init__(self, models: Array, clock: Clock) -> None:
+        self._models, self._clock = models, clock
+
+    def load(self, block: Block | SparseBlock, outcomes: "Outcomes") -> None:
+        self.played = np.empty((len(outcomes.losses), *self._models.shape))
+
+    def around(self, round: Round) -> Round:
+        return round.preceded(self._keep)
+
+    def _keep(self) -> None:
+        self.played[self._clock.index] = self._models

@@ -1,0 +1,92 @@
+@cython.final
+cdef class Channel:
+    cdef readonly Py_ssize_t width
+    cdef readonly int64_t round_sum
+    cdef readonly bint is_pending
+    cdef public int64_t exchanges
+    cdef list routes
+    cdef Clock clock
+    cdef Py_ssize_t nodes
+    cdef int64_t every, steps, number, sent_in, uses
+    cdef bint is_partial
+    cdef object refuse, route, unsent, repeated, adopted
+
+    def __init__(self, list routes, Clock clock not None, shape, refuse, *, every=1, steps=1, number=0, partial=False):
+        self.routes, self.clock, (self.nodes, self.width), self.refuse = routes, clock, shape, refuse
+        self.every, self.steps, self.number, self.is_partial = every, steps, number, partial
+        self.repeated = np.empty(shape) if steps > 1 else None
+
+    @property
+    def talks(self):
+        return self.talks_now()
+
+    cdef inline bint talks_now(self) noexcept:
+        return len(self.routes) > 0 and (self.every == 1 or self.clock.round % self.every == 0)
+
+    def adopt(self, values):
+        if self.nodes > 1 or self.steps > 1 or len(self.routes) != 1 or type(self.routes[0]) is not Mixer:
+            return values
+        cdef Mixer mixer = self.routes[0]
+        if mixer.codec is not None or not has_shape(values, self.nodes, self.width):
+            return values
+        mixer.own[:], self.adopted = values, mixer.own
+        return self.adopted
+
+    cdef inline packed(self, array, str name):
+        if not has_shape(array, self.nodes, self.width):
+            self.refuse("shape", name, array)
+        return array if is_packed(array, cnp.NPY_FLOAT64) else np.ascontiguousarray(array, dtype=float)
+
+    def send(self, values, where=None):
+        if self.is_pending:
+            self.refuse("unmixed")
+        if not self.clock.is_in_round:
+            self.refuse("outside")
+        if where is not None and not self.is_partial:
+            self.refuse("partial")
+        if where is not None and (length(where, 0) != self.nodes or length(where, 1) >= 0):
+            self.refuse("shape", "where", where)
+        if self.adopted is not None and values is not self.adopted:
+            self.refuse("adopted")
+        values = self.packed(values, "send")
+        if self.sent_in != self.clock.round:
+            self.sent_in, self.uses = self.clock.round, 0
+        self.is_pending = True
+        if self.talks_now():
+            return self.start(values, where)
+        self.route, self.unsent = None, values
+        return values
+
+    cdef start(self, values, where):
+        cdef int64_t exchange = self.exchanges, draw = self.number + ((self.uses & 0xFFFF) << 8)
+        self.route = self.routes[exchange % len(self.routes) if len(self.routes) > 1 else 0]
+        self.exchanges, self.uses, self.round_sum = exchange + 1, self.uses + 1, self.round_sum + self.sent_in
+        if type(self.route) is Mixer:
+            return (<Mixer>self.route).send(values, where, exchange, draw)
+        return self.route.send(values, where, exchange, draw)
+
+    def mix(self, out, gradient=None, double step=0):
+        cdef int64_t repeat
+        if not self.is_pending:
+            self.refuse("unsent")
+        if self.sent_in != self.clock.round:
+            self.refuse("unmixed")
+        result = self.packed(out, "mix")
+        if gradient is not None and type(gradient) is not FactoredGradient:
+            gradient = self.packed(gradient, "mix")
+        self.is_pending = False
+        if self.route is None:
+            # The step is not taken in `out`, which the gradient may still read.
+            result = self.unsent if gradient is None or result is self.unsent else self.unsent.copy()
+            if gradient is not None:
+                descend(result, gradient, step)
+        else:
+            for repeat in range(self.steps - 1):
+                self.route.mix(self.repeated, None, 0.0)
+                self.start(self.repeated, None)
+            if type(self.route) is Mixer:
+                (<Mixer>self.route).mix(result, gradient, step)
+            else:
+                self.route.mix(result, gradient, step)
+        if result is not out:
+            out[:] = result

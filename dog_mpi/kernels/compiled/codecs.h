@@ -1,0 +1,112 @@
+/* Rows of numbers to bytes and back. */
+#pragma once
+#include "drawing.h"
+
+INLINE uint16_t to_half(double value) {
+    const double size = fabs(value);
+    const uint64_t bits = bits_of(size), rounded = (bits + (1ull << 41) - 1 + (bits >> 42 & 1)) >> 42;
+    const uint64_t normal = size < 65520 ? rounded - (1008 << 10) : size == size ? 0x7C00 : 0x7E00;
+    const uint64_t subnormal = bits_of(size + 0x1p28) - bits_of(0x1p28);
+    return (bits_of(value) >> 48 & 0x8000) | (size < 0x1p-14 ? subnormal : normal);
+}
+
+INLINE double from_half(uint64_t half) {
+    const uint64_t size = half & 0x7FFF, normal = (size + (size < 0x7C00 ? 1008 << 10 : 2016 << 10)) << 42;
+    return from_bits((half & 0x8000) << 48 | (size < 0x400 ? bits_of(to_double(size) * 0x1p-24) : normal));
+}
+
+DISPATCHED void encode_floats(void *out, const double *values, ptrdiff_t count, int bytes) {
+    if (bytes == 8) memcpy(out, values, 8 * count);
+    for (ptrdiff_t j = 0; bytes == 4 && j < count; j++) ((float *)out)[j] = values[j];
+    for (ptrdiff_t j = 0; bytes == 2 && j < count; j++) ((uint16_t *)out)[j] = to_half(values[j]);
+}
+
+DISPATCHED void decode_floats(double *out, const void *encoded, ptrdiff_t count, int bytes) {
+    if (bytes == 8) memcpy(out, encoded, 8 * count);
+    for (ptrdiff_t j = 0; bytes == 4 && j < count; j++) out[j] = ((const float *)encoded)[j];
+    for (ptrdiff_t j = 0; bytes == 2 && j < count; j++) out[j] = from_half(((const uint16_t *)encoded)[j]);
+}
+
+/* Puts `size` in the place of the smallest of a heap of sizes, which compare as their bits do. */
+INLINE void replace_smallest(uint64_t *heap, ptrdiff_t count, uint64_t size) {
+    ptrdiff_t at = 0;
+    for (ptrdiff_t child = 1; child < count; at = child, child = 2 * child + 1) {
+        child += child + 1 < count && heap[child + 1] < heap[child];
+        if (heap[child] >= size) break;
+        heap[at] = heap[child];
+    }
+    heap[at] = size;
+}
+
+/* Positions are written least significant byte first. `heap` has room for `keep` sizes. */
+static void encode_largest(uint8_t *out, const double *x, ptrdiff_t rows, ptrdiff_t width, ptrdiff_t keep,
+                           int position_bytes, uint64_t *heap) {
+    for (ptrdiff_t row = 0; row < rows; row++, x += width) {
+        ptrdiff_t ties = 0;
+        memset(heap, 0, keep * sizeof *heap);
+        for (ptrdiff_t j = 0; j < width; j++)
+            if (bits_of(fabs(x[j])) > heap[0]) replace_smallest(heap, keep, bits_of(fabs(x[j])));
+        for (ptrdiff_t k = 0; k < keep; k++) ties += heap[k] == heap[0];
+        for (ptrdiff_t j = 0; j < width; j++) {
+            const uint64_t size = bits_of(fabs(x[j]));
+            if (size < heap[0] || (size == heap[0] && ties-- <= 0)) continue;
+            const float value = x[j];
+            for (int byte = 0; byte < position_bytes; byte++) *out++ = j >> 8 * byte;
+            memcpy(out, &value, 4);
+            out += 4;
+        }
+    }
+}
+
+static void decode_largest(double *out, const uint8_t *in, ptrdiff_t rows, ptrdiff_t width, ptrdiff_t keep,
+                           int position_bytes) {
+    memset(out, 0, rows * width * sizeof *out);
+    for (ptrdiff_t row = 0; row < rows; row++, out += width)
+        for (ptrdiff_t k = 0; k < keep; k++, in += 4) {
+            ptrdiff_t position = 0;
+            float value;
+            for (int byte = 0; byte < position_bytes; byte++) position |= (ptrdiff_t)*in++ << 8 * byte;
+            memcpy(&value, in, 4);
+            if (position < width) out[position] = value;
+        }
+}
+
+/* `noise` holds a uniform number for each value, in rows of `noise_width`, and is overwritten. */
+DISPATCHED void encode_levels(uint8_t *out, const double *x, double *noise, ptrdiff_t rows, ptrdiff_t width,
+                              ptrdiff_t noise_width, int bits) {
+    const double top = (1 << bits) - 1;
+    for (ptrdiff_t row = 0; row < rows; row++, x += width, noise += noise_width) {
+        uint64_t largest = 0;
+        for (ptrdiff_t j = 0; j < width; j++) largest = bits_of(fabs(x[j])) > largest ? bits_of(fabs(x[j])) : largest;
+        const float scale = from_bits(largest);
+        const double divisor = scale > 0 ? scale : 1;
+        memcpy(out, &scale, 4);
+        out += 4;
+        for (ptrdiff_t j = 0; j < width; j++) {
+            const double level = (x[j] / divisor + 1) * (top / 2) + noise[j];
+            noise[j] = level > top ? top : level > 0 ? level : 0;
+        }
+        uint32_t pending = 0;
+        int filled = 0;
+        for (ptrdiff_t j = 0; j < width; j++) {
+            pending |= (uint32_t)noise[j] << filled;
+            if ((filled += bits) >= 8) *out++ = pending, pending >>= 8, filled -= 8;
+        }
+        if (filled) *out++ = pending;
+    }
+}
+
+/* `levels` holds each level's value for a scale of 1. */
+static void decode_levels(double *out, const uint8_t *in, const double *levels, ptrdiff_t rows, ptrdiff_t width,
+                          int bits) {
+    for (ptrdiff_t row = 0; row < rows; row++) {
+        float scale;
+        uint32_t pending = 0;
+        memcpy(&scale, in, 4);
+        in += 4;
+        for (ptrdiff_t j = 0, filled = 0; j < width; j++, pending >>= bits, filled -= bits) {
+            if (filled < bits) pending |= *in++ << filled, filled += 8;
+            *out++ = scale * levels[pending & ((1 << bits) - 1)];
+        }
+    }
+}

@@ -1,0 +1,61 @@
+/* Fixed-point sums, and the counts behind each node's metrics. */
+#pragma once
+#include "loops.h"
+
+DISPATCHED int add_in_digits(int64_t *totals, const double *terms, ptrdiff_t rows, ptrdiff_t width,
+                             const double *units, ptrdiff_t digits, double limit) {
+    int64_t outside = 0;
+    for (ptrdiff_t i = 0; i < rows * width; i++) outside += !(fabs(terms[i]) < limit);
+    if (outside) return 0;
+    for (ptrdiff_t first = 0; first < width; first += 4 * TILE) {
+        const ptrdiff_t count = smaller(4 * TILE, width - first);
+        for (ptrdiff_t row = 0; row < rows; row++) {
+            double rest[4 * TILE];
+            memcpy(rest, terms + row * width + first, count * sizeof(double));
+            for (ptrdiff_t digit = 0; digit < digits; digit++) {
+                const double unit = units[digit], inverse = 1 / unit;
+                int64_t *restrict total = totals + digit * width + first;
+                for (ptrdiff_t j = 0; j < count; j++) {
+                    double shifted = rest[j] * inverse + ROUNDER;
+                    total[j] += (int64_t)(bits_of(shifted) - bits_of(ROUNDER));
+                    rest[j] -= (shifted - ROUNDER) * unit;
+                }
+            }
+        }
+    }
+    return 1;
+}
+
+DISPATCHED void add_class_counts(int64_t *table, ptrdiff_t classes, const double *labels, const double *scores,
+                                 const int64_t *counts, ptrdiff_t nodes, ptrdiff_t samples, ptrdiff_t outputs) {
+    for (ptrdiff_t node = 0; node < nodes; node++, table += 3 * classes)
+        for (ptrdiff_t at = node * samples, end = at + counts[node]; at < end; at++) {
+            const double *own = scores + at * outputs;
+            ptrdiff_t label = outputs == 1 ? labels[at] > 0 : (ptrdiff_t)labels[at], guess = outputs == 1 && own[0] > 0;
+            for (ptrdiff_t k = 1; k < outputs; k++) guess = own[k] > own[guess] ? k : guess;
+            table[label]++;
+            table[classes + guess]++;
+            table[2 * classes + label] += guess == label;
+        }
+}
+
+INLINE int64_t clamped(int64_t value, int64_t low, int64_t high) { return value < low ? low : value > high ? high : value; }
+
+/* How many steps of 2^shift a size's bits lie above those of `low`, up to `high`. */
+INLINE int64_t steps_above(double size, double low, double high, int shift) {
+    return (clamped(bits_of(size), bits_of(low), bits_of(high)) - (int64_t)bits_of(low)) >> shift;
+}
+
+static void add_score_bins(uint32_t *bins, ptrdiff_t bin_count, double *earliest, ptrdiff_t room, int64_t *seen,
+                           const double *labels, const double *scores, const int64_t *counts, ptrdiff_t nodes,
+                           ptrdiff_t samples) {
+    for (ptrdiff_t node = 0; node < nodes; node++)
+        for (ptrdiff_t at = node * samples, end = at + counts[node]; at < end; at++) {
+            const ptrdiff_t row = 2 * node + (labels[at] > 0);
+            const double score = scores[at] > 37 ? 37 : scores[at] < -745 ? -745 : scores[at], size = fabs(score);
+            const int64_t away = steps_above(size, 0x1p-44, 0x1p10, 48) + steps_above(size, 0x1p-4, 0x1p6, 45);
+            bins[row * bin_count + bin_count / 2 + (score > 0 ? away : -away)]++;
+            if (seen[row] < room) earliest[row * room + seen[row]] = score;
+            seen[row]++;
+        }
+}

@@ -1,0 +1,87 @@
+/* Weighted sums over neighbours, with the step. */
+#pragma once
+#include "scoring.h"
+
+#define STRIP 32 /* Columns whose sums stay in registers. */
+
+typedef struct {
+    const double *table, *weights;
+    const int64_t *starts;
+    const int32_t *slots;
+    ptrdiff_t nodes, width;
+    int prefetch; /* Whether the table outgrows the cache. */
+} Mixing;
+
+#define LOOKAHEAD 48 /* Edges between a prefetch and its use. */
+#define OUTER_CACHE 1 /* Many more loads can be under way to the outer caches than to the first. */
+
+#define STEP_AND_STORE(AS, sum, at) \
+    do { \
+        if (g.model) sum -= step * (g.slope * AS(g.row + (at)) + g.l2 * AS(g.model + (at))); \
+        else if (g.row) sum -= step * AS(g.row + (at)); \
+        AS(out + (at)) = sum; \
+    } while (0)
+
+INLINE void mix_strip(const Mixing *m, ptrdiff_t node, ptrdiff_t column, double *out, Gradient g, double step,
+                      const int strip) {
+    const int quads = strip / 4, has_duo = strip & 2, has_single = strip & 1;
+    const ptrdiff_t width = m->width, edges = m->starts[m->nodes];
+    quad fours[STRIP / 4] = {{0}};
+    duo two = {0};
+    double one = 0;
+    for (int64_t edge = m->starts[node], end = m->starts[node + 1]; edge < end; edge++) {
+        const double weight = m->weights[edge], *row = m->table + m->slots[edge] * width + column;
+        if (m->prefetch && edge + LOOKAHEAD < edges) {
+            const double *later = m->table + m->slots[edge + LOOKAHEAD] * width + column;
+            UNROLLED for (int line = 0; line < strip; line += 16) __builtin_prefetch(later + line, 0, OUTER_CACHE);
+            __builtin_prefetch(later + strip - 1, 0, OUTER_CACHE);
+        }
+        UNROLLED for (int q = 0; q < quads; q++) fours[q] += weight * QUAD(row + 4 * q);
+        if (has_duo) two += weight * DUO(row + 4 * quads);
+        if (has_single) one += weight * row[strip - 1];
+    }
+    UNROLLED for (int q = 0; q < quads; q++) STEP_AND_STORE(QUAD, fours[q], column + 4 * q);
+    if (has_duo) STEP_AND_STORE(DUO, two, column + 4 * quads);
+    if (has_single) STEP_AND_STORE(*, one, column + strip - 1);
+}
+
+/* The gradient is an array, or the factors that `scored` holds, or neither. */
+DISPATCHED void mix_rows(const Mixing *shared, double *out, const double *gradient, const Scoring *scored, double step) {
+    const Mixing m = *shared; /* Copies, which stores to `out` cannot alias. */
+    const Scoring s = scored ? *scored : (Scoring){0};
+    for (ptrdiff_t node = 0; node < m.nodes; node++, out += m.width) {
+        const Gradient g = scored ? factors_of(&s, node) : (Gradient){gradient ? gradient + node * m.width : NULL};
+        ptrdiff_t column = 0;
+#define MIX(strip) mix_strip(&m, node, column, out, g, step, strip)
+        for (; m.width - column >= STRIP; column += STRIP) MIX(STRIP);
+        if (m.width - column > STRIP / 2) MIX(STRIP / 2), column += STRIP / 2;
+        switch (m.width - column) { SHORT_CASES(MIX) }
+    }
+}
+
+DISPATCHED void add_weighted_differences(const Mixing *m, double *out, double factor) {
+#define ADD(width) \
+    for (ptrdiff_t node = 0; node < m->nodes; node++) \
+        for (int64_t edge = m->starts[node]; edge < m->starts[node + 1]; edge++) { \
+            const double weight = factor * m->weights[edge], *restrict own = m->table + node * (width); \
+            const double *restrict theirs = m->table + m->slots[edge] * (ptrdiff_t)(width); \
+            double *restrict sums = out + node * (width); \
+            if (weight != 0) \
+                for (ptrdiff_t j = 0; j < (width); j++) sums[j] += weight * (theirs[j] - own[j]); \
+        }
+    switch (m->width) {
+        SHORT_CASES(ADD)
+        default: ADD(m->width);
+    }
+}
+
+DISPATCHED void gather_rows(void *out, const void *rows, const int32_t *chosen, ptrdiff_t count, ptrdiff_t bytes) {
+#define GATHER(bytes) \
+    for (ptrdiff_t i = 0; i < count; i++) \
+    memcpy((char *)out + i * (bytes), (const char *)rows + chosen[i] * (ptrdiff_t)(bytes), bytes)
+#define GATHER_NUMBERS(width) GATHER(8 * width)
+    switch (bytes % 8 ? 0 : bytes / 8) {
+        SHORT_CASES(GATHER_NUMBERS)
+        default: GATHER(bytes);
+    }
+}

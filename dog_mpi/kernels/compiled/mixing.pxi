@@ -1,0 +1,166 @@
+cdef extern from "mixing.h" nogil:
+    ctypedef struct Mixing:
+        const double *table
+        const double *weights
+        const int64_t *starts
+        const int32_t *slots
+        Py_ssize_t nodes, width
+        int prefetch
+
+    void mix_rows(const Mixing *, double *, const double *, const Scoring *, double)
+    void add_weighted_differences(const Mixing *, double *, double)
+    void gather_rows(void *, const void *, const int32_t *, Py_ssize_t, Py_ssize_t)
+
+cdef Py_ssize_t CACHE_BYTES = 1 << 22
+
+
+cdef Mixing mixing_of(table, starts, slots, weights) except *:
+    cdef Py_ssize_t nodes = length(starts, 0) - 1, rows = length(table, 0), width = length(table, 1)
+    cdef const int64_t *first_edges = integers(starts, nodes + 1)
+    require(0 < nodes <= rows)
+    return Mixing(floats(table, rows * width), floats(weights, first_edges[nodes]), first_edges,
+                  <int32_t *>address(slots, cnp.NPY_INT32, first_edges[nodes]), nodes, width,
+                  nodes > 1 and rows * width * 8 > CACHE_BYTES)
+
+
+def add_differences(out, table, starts, slots, weights, double factor):
+    cdef Mixing mixing = mixing_of(table, starts, slots, weights)
+    add_weighted_differences(&mixing, floats(out, mixing.nodes * mixing.width), factor)
+
+
+def count_flags(flags, ends):
+    cdef Py_ssize_t size = length(flags, 0), stretches = length(ends, 0), at = 0, count, stretch
+    cdef const uint8_t *is_set = <uint8_t *>address(flags, cnp.NPY_BOOL, size)
+    cdef const int64_t *stops = integers(ends, stretches)
+    counts = []
+    for stretch in range(stretches):
+        require(stops[stretch] <= size)
+        count = 0
+        while at < stops[stretch]:
+            count, at = count + is_set[at], at + 1
+        counts.append(count)
+    return counts
+
+
+def pack_rows(out, rows, chosen, flags):
+    cdef Py_ssize_t count = length(flags, 0), row_bytes = length(rows, 1), available = length(rows, 0), at
+    cdef uint8_t *target = octets(out, count * row_bytes)
+    cdef const uint8_t *source = octets(rows, available * row_bytes)
+    cdef const uint8_t *is_set = <uint8_t *>address(flags, cnp.NPY_BOOL, count)
+    cdef const int32_t *places = <int32_t *>address(chosen, cnp.NPY_INT32, count)
+    for at in range(count):
+        if is_set[at]:
+            require(0 <= places[at] < available)
+            memcpy(target, source + places[at] * row_bytes, row_bytes)
+            target += row_bytes
+
+
+def unpack_rows(out, rows, flags, bint packed):
+    cdef Py_ssize_t count = length(flags, 0), width = length(out, 1), at, taken = 0
+    cdef double *target = floats(out, count * width)
+    cdef const double *source = floats(rows, count * width)
+    cdef const uint8_t *is_set = <uint8_t *>address(flags, cnp.NPY_BOOL, count)
+    for at in range(count):
+        if is_set[at]:
+            memcpy(target + at * width, source + (taken if packed else at) * width, width * sizeof(double))
+            taken += 1
+
+
+@cython.final
+cdef class Meter:
+    cdef public int64_t messages, bytes
+    cdef Clock clock
+    cdef object log
+    cdef int64_t *rounds
+    cdef Py_ssize_t logged
+
+    def __init__(self, Clock clock not None):
+        self.clock = clock
+
+    def load(self, log):
+        self.rounds = integers(log, 3 * length(log, 0))
+        self.log, self.logged = log, length(log, 0)
+
+    cpdef charge(self, int64_t messages, int64_t bytes, int64_t mpi_bytes):
+        cdef int64_t *entry
+        self.messages += messages
+        self.bytes += bytes
+        if self.clock.index < self.logged:
+            entry = self.rounds + 3 * self.clock.index
+            entry[0] += messages
+            entry[1] += bytes
+            entry[2] += mpi_bytes
+
+
+@cython.final
+cdef class Mixer:
+    cdef readonly object own, outbox, inbox
+    cdef readonly int64_t exchanges
+    cdef Mixing mixing
+    cdef Meter meter
+    cdef Clock clock
+    cdef object links, received, codec, encoded, rounding, start, test
+    cdef double *own_rows
+    cdef void *outbox_rows
+    cdef const int32_t *sent
+    cdef Py_ssize_t gathered, row_bytes, messages, mpi_rows
+
+    def __init__(self, links, Py_ssize_t width, Meter meter not None, codec=None):
+        cdef Py_ssize_t nodes = len(links.starts) - 1
+        table = np.zeros((nodes + sum(links.received_counts), width))
+        self.links, self.meter, self.clock, self.codec = links, meter, meter.clock, codec
+        self.mixing = mixing_of(table, links.starts, links.slots, links.weights)
+        self.own, self.received, self.own_rows = table[:nodes], table[nodes:], <double *>self.mixing.table
+        self.row_bytes = 8 * width if codec is None else codec.row_bytes
+        self.messages, self.mpi_rows = links.messages, len(links.sent)
+        self.sent = <int32_t *>address(links.sent, cnp.NPY_INT32, self.mpi_rows)
+        if codec is None:
+            self.encoded, self.inbox = self.own.view(np.uint8), self.received.view(np.uint8)
+        else:
+            self.encoded, self.rounding = np.zeros((nodes, self.row_bytes), dtype=np.uint8), np.zeros((nodes, width))
+            self.inbox = np.zeros((len(self.received), self.row_bytes), dtype=np.uint8)
+        self.gathered = self.mpi_rows if nodes > 1 else 0
+        self.outbox = np.zeros((self.gathered, self.row_bytes), dtype=np.uint8) if nodes > 1 else self.encoded
+        self.outbox_rows = cnp.PyArray_DATA(self.outbox)
+
+    def connect(self, start, test):
+        self.start, self.test = start, test
+
+    cpdef send(self, values, where, int64_t number, int64_t draw):
+        cdef Py_ssize_t nodes = self.mixing.nodes, width = self.mixing.width
+        cdef double *rows = floats(values, nodes * width)
+        cdef const void *encoded = rows
+        if self.codec is not None:
+            self.codec.encode(values, self.encoded, self.clock.round, draw)
+            encoded = cnp.PyArray_DATA(self.encoded)
+        elif rows != self.own_rows:
+            memcpy(self.own_rows, rows, nodes * width * sizeof(double))
+        if self.gathered:
+            gather_rows(self.outbox_rows, encoded, self.sent, self.gathered, self.row_bytes)
+        if self.start is not None:
+            self.clock.wait_for(self.start)
+        self.exchanges += 1
+        self.meter.charge(self.messages, self.messages * self.row_bytes, self.mpi_rows * self.row_bytes)
+        if self.codec is None:
+            return values
+        self.codec.decode(self.encoded, self.own)
+        add_multiple(rows_of(self.rounding, nodes, width), Rows(rows, width), -1, Rows(self.own_rows, width), nodes, width)
+        return self.own
+
+    cpdef mix(self, out, gradient, double step):
+        cdef Py_ssize_t nodes = self.mixing.nodes, width = self.mixing.width
+        cdef double *rows = floats(out, nodes * width)
+        cdef const Scoring *scored
+        if self.test is not None:
+            self.clock.wait_until(self.test)
+            if self.codec is not None:
+                self.codec.decode(self.inbox, self.received)
+        if type(gradient) is FactoredGradient:
+            scored = &(<FactoredGradient>gradient).scoring
+            require(scored.nodes == nodes and scored.width == width and scored.index < scored.rounds)
+            require(not scored.row_starts)
+            mix_rows(&self.mixing, rows, NULL, scored, step)
+        else:
+            mix_rows(&self.mixing, rows, NULL if gradient is None else floats(gradient, nodes * width), NULL, step)
+        if self.codec is not None:
+            add_multiple(Rows(rows, width), Rows(rows, width), 1, rows_of(self.rounding, nodes, width), nodes, width)

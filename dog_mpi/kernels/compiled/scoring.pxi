@@ -1,0 +1,117 @@
+cdef extern from "scoring.h" nogil:
+    enum:
+        LOGISTIC, SQUARED, SOFTMAX, MAX_OUTPUTS
+
+    ctypedef struct Scoring:
+        int loss
+        Py_ssize_t nodes, outputs, width, batch
+        double l2, clip
+        const double *class_weights
+        double *models
+        double *scales
+        double *squares
+        Py_ssize_t samples, rounds, index
+        const double *features
+        const double *labels
+        const int64_t *counts
+        const int64_t *bounds
+        const int64_t *row_starts
+        const void *columns
+        bint has_long_columns, has_intercept
+        double *gradient
+        double *slopes
+        double *losses
+        double *qualities
+        double *scores
+
+    void score_single_samples(const Scoring *)
+    void score_batches(const Scoring *)
+    void score_points(const Scoring *, const double *, Py_ssize_t, double *, double *)
+
+cdef extern from "stepping.h" nogil:
+    void apply_scale(const Scoring *, Py_ssize_t)
+
+
+@cython.final
+cdef class FactoredGradient:
+    cdef Scoring scoring
+    cdef object held, loaded  # The arrays that `scoring` points into.
+
+
+@cython.final
+cdef class Scorer:
+    cdef Scoring *s
+    cdef readonly FactoredGradient factored
+    cdef readonly object gradient, scales, squares
+    cdef readonly bint can_factor
+    cdef public int64_t scored
+    cdef double *gradient_rows
+    cdef object node_slopes
+    cdef bint has_single_samples
+
+    def __init__(self, models, loss, double l2, Py_ssize_t outputs, Py_ssize_t batch, clip, kernel, weights):
+        cdef Py_ssize_t nodes = length(models, 0), parameters = length(models, 1)
+        require(0 < outputs <= MAX_OUTPUTS and parameters % outputs == 0)
+        self.factored = FactoredGradient()
+        cdef Scoring *s = &self.factored.scoring
+        self.s, self.gradient, self.node_slopes = s, np.zeros((nodes, parameters)), np.zeros(nodes)
+        self.scales, self.squares = np.ones(nodes), np.zeros(nodes)
+        self.factored.held = models, self.scales, self.squares, self.node_slopes, weights
+        s.loss = {"logistic": LOGISTIC, "squared": SQUARED, "softmax": SOFTMAX}[kernel]
+        s.nodes, s.outputs, s.width, s.batch = nodes, outputs, parameters // outputs, batch
+        s.l2, s.clip, s.class_weights = l2, clip or 0, NULL if weights is None else floats(weights, max(outputs, 2))
+        s.models, self.gradient_rows = floats(models, nodes * parameters), floats(self.gradient, nodes * parameters)
+        s.scales, s.squares = floats(self.scales, nodes), floats(self.squares, nodes)
+
+    def load(self, block, losses, qualities, scores):
+        cdef Scoring *s = self.s
+        cdef Py_ssize_t samples = length(block.labels, 1), rounds = length(losses, 0), size = s.nodes * samples
+        cdef Py_ssize_t entries
+        features, labels, counts, bounds, slopes = block.features, block.labels, block.counts, block.bounds, None
+        s.rounds = 0  # Nothing can be scored if a check fails.
+        s.samples, s.labels, s.counts = samples, floats(labels, size), integers(counts, s.nodes)
+        s.bounds = NULL if bounds is None else integers(bounds, s.nodes * (rounds + 1))
+        s.losses, s.qualities = floats(losses, rounds * s.nodes), floats(qualities, rounds * s.nodes)
+        s.scores = floats(scores, size * s.outputs)
+        if cnp.PyArray_Check(features):
+            s.features, s.row_starts, s.slopes = floats(features, size * s.width), NULL, floats(self.node_slopes, s.nodes)
+            self.can_factor = self.has_single_samples = (
+                s.batch == s.outputs == 1 and samples >= rounds and not (s.bounds or s.class_weights or s.clip)
+            )
+        else:
+            entries, slopes = len(features.values), np.zeros_like(scores)
+            s.features, s.row_starts = floats(features.values, entries), integers(features.starts, size + s.nodes)
+            s.has_long_columns, s.has_intercept = is_packed(features.columns, cnp.NPY_INT64), features.intercept
+            s.columns = address(features.columns, cnp.NPY_INT64 if s.has_long_columns else cnp.NPY_INT32, entries)
+            s.slopes = floats(slopes, size * s.outputs)
+            self.can_factor, self.has_single_samples = True, False
+        self.factored.loaded = features, labels, counts, bounds, losses, qualities, scores, slopes
+        s.rounds = rounds
+
+    cdef int run(self, Py_ssize_t index, double *gradient) except -1:
+        require(0 <= index < self.s.rounds)
+        self.s.index, self.s.gradient, self.scored = index, gradient, self.scored + 1
+        if self.has_single_samples:
+            score_single_samples(self.s)
+        else:
+            score_batches(self.s)
+        return 0
+
+    def score(self, Py_ssize_t index):
+        self.run(index, self.gradient_rows)
+
+    def score_factored(self, Py_ssize_t index):
+        require(self.can_factor)
+        self.run(index, NULL)
+
+    def evaluate(self, Py_ssize_t index, points, losses, gradient):
+        cdef Py_ssize_t parameters = self.s.outputs * self.s.width, copies = length(points, 1) if length(points, 2) > 0 else 1
+        cdef Py_ssize_t rows = copies * self.s.nodes
+        require(0 <= index < self.s.rounds and length(points, 0) == self.s.nodes and points is not gradient)
+        self.s.index = index
+        score_points(self.s, floats(points, rows * parameters), copies, floats(losses, rows),
+                     floats(gradient, rows * parameters))
+
+    def apply_scales(self):
+        for node in range(self.s.nodes):
+            apply_scale(self.s, node)

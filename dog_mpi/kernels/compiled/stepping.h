@@ -1,0 +1,116 @@
+/* Gradient steps, linear combinations and projections. */
+#pragma once
+#include "scoring.h"
+
+#define ELEMENTWISE _Pragma("GCC ivdep") /* The output may be one of the inputs, but never a shifted one. */
+#define MAX_TERMS 6
+#define SMALLEST_SCALE 1e-6 /* Below it, the stored model's norm would lose too many digits. */
+
+typedef struct {
+    double *data;
+    ptrdiff_t stride; /* From one row to the next, in numbers. */
+} Rows;
+
+DISPATCHED void combine_rows(Rows out, const double *factors, const Rows *terms, int count, ptrdiff_t rows,
+                             ptrdiff_t width) {
+    int are_packed = out.stride == width;
+    for (int k = 0; k < count; k++) are_packed &= terms[k].stride == width;
+    if (are_packed) width *= rows, rows = 1;
+#define COMBINE(count) \
+    for (ptrdiff_t row = 0; row < rows; row++) { \
+        const double *x[count]; \
+        double a[count], *sums = out.data + row * out.stride; \
+        UNROLLED for (int k = 0; k < count; k++) a[k] = factors[k], x[k] = terms[k].data + row * terms[k].stride; \
+        ELEMENTWISE for (ptrdiff_t j = 0; j < width; j++) { \
+            double sum = a[0] * x[0][j]; \
+            UNROLLED for (int k = 1; k < count; k++) sum += a[k] * x[k][j]; \
+            sums[j] = sum; \
+        } \
+    }
+    switch (count) { CASE(COMBINE, 1) CASE(COMBINE, 2) CASE(COMBINE, 3) CASE(COMBINE, 4) CASE(COMBINE, 5) CASE(COMBINE, 6) }
+}
+
+DISPATCHED void descend_by_factors(const Scoring *shared, Rows values, double step) {
+    const Scoring s = *shared;
+#define DESCEND(width) \
+    for (ptrdiff_t node = 0; node < s.nodes; node++) { \
+        const Gradient g = factors_of(&s, node); \
+        double *x = values.data + node * values.stride; \
+        if (g.row) ELEMENTWISE for (ptrdiff_t j = 0; j < (width); j++) x[j] -= step * (g.slope * g.row[j] + g.l2 * g.model[j]); \
+    }
+    switch (s.width) {
+        SHORT_CASES(DESCEND)
+        default: DESCEND(s.width);
+    }
+}
+
+DISPATCHED void apply_scale(const Scoring *s, ptrdiff_t node) {
+    const ptrdiff_t parameters = s->outputs * s->width;
+    double *x = s->models + node * parameters, scale = s->scales[node];
+    for (ptrdiff_t j = 0; scale != 1 && j < parameters; j++) x[j] *= scale;
+    s->scales[node] = 1;
+    s->squares[node] = dot(x, x, parameters);
+}
+
+/* The penalty shrinks the whole model, which only its scale records; the sample moves a few entries. */
+static void descend_sparsely(const Scoring *s, double step) {
+    for (ptrdiff_t node = 0, first, end; node < s->nodes; node++) {
+        round_span(s, node, &first, &end);
+        if (first == end) continue;
+        s->scales[node] *= 1 - step * s->l2;
+        if (!(fabs(s->scales[node]) >= SMALLEST_SCALE && fabs(s->scales[node]) <= 1)) apply_scale(s, node);
+        double growth = 0;
+        for (ptrdiff_t at = first; at < end; at++)
+            for (ptrdiff_t k = 0; k < s->outputs; k++) {
+                const double move = -step * s->slopes[at * s->outputs + k] / (end - first) / s->scales[node];
+                double *x = s->models + (node * s->outputs + k) * s->width;
+                FOR_EACH_ENTRY(s, node, at, growth += move * value * (2 * x[column] + move * value);
+                               x[column] += move * value);
+            }
+        s->squares[node] += growth;
+    }
+}
+
+DISPATCHED void project_rows_on_ball(double *x, ptrdiff_t rows, ptrdiff_t width, double radius) {
+    for (ptrdiff_t row = 0; row < rows; row++, x += width) {
+        const double norm = sqrt(dot(x, x, width));
+        for (ptrdiff_t j = 0; norm > radius && j < width; j++) x[j] *= radius / norm;
+    }
+}
+
+/* Michelot's method: raise a threshold until the entries above it exceed it by 1 in all. */
+static void project_rows_on_simplex(double *x, ptrdiff_t rows, ptrdiff_t width) {
+    for (ptrdiff_t row = 0; row < rows; row++, x += width) {
+        double least = INFINITY, most = -INFINITY, sum = 0, threshold = -1;
+        for (ptrdiff_t j = 0; j < width; j++) {
+            least = x[j] < least ? x[j] : least;
+            most = x[j] > most ? x[j] : most;
+            sum += x[j];
+        }
+        if (!(fabs(sum) < INFINITY) || (least >= 0 && fabs(sum - 1) <= 1e-12)) continue;
+        for (ptrdiff_t j = 0; j < width; j++) x[j] -= most; /* So that huge entries cannot swallow the 1. */
+        for (ptrdiff_t before = width + 1, above;; before = above) {
+            sum = above = 0;
+            for (ptrdiff_t j = 0; j < width; j++)
+                if (x[j] > threshold) sum += x[j], above++;
+            if (above >= before) break;
+            threshold = (sum - 1) / above;
+        }
+        for (ptrdiff_t j = 0; j < width; j++) x[j] = x[j] > threshold ? x[j] - threshold : 0;
+    }
+}
+
+DISPATCHED void square_rows(double *out, const double *x, ptrdiff_t rows, ptrdiff_t width) {
+    for (ptrdiff_t row = 0; row < rows; row++, x += width) out[row] = dot(x, x, width);
+}
+
+DISPATCHED void reweight_rows(double *restrict x, const double *restrict losses, ptrdiff_t rows, ptrdiff_t width,
+                              double rate) {
+    for (ptrdiff_t row = 0; row < rows; row++, x += width, losses += width) {
+        double top = -INFINITY, sum = 0;
+        for (ptrdiff_t j = 0; j < width; j++) top = x[j] > 0 && -rate * losses[j] > top ? -rate * losses[j] : top;
+        for (ptrdiff_t j = 0; j < width; j++) x[j] = x[j] > 0 ? x[j] * exp_of_negative(-rate * losses[j] - top) : 0;
+        for (ptrdiff_t j = 0; j < width; j++) sum += x[j];
+        for (ptrdiff_t j = 0; j < width; j++) x[j] /= sum;
+    }
+}

@@ -1,0 +1,45 @@
+"""What each compiled kernel computes, in NumPy: the tests' oracle, and the fallback without a compiler."""
+
+from dog_mpi.kernels.definitions.channel import Channel
+from dog_mpi.kernels.definitions.codecs import Floats, Quantize, TopK
+from dog_mpi.kernels.definitions.counting import add_digits, count_classes, count_scores
+from dog_mpi.kernels.definitions.drawing import draw_pairs, draw_synthetic, draw_uniform
+from dog_mpi.kernels.definitions.mixing import Meter, Mixer, add_differences, count_flags, pack_rows, unpack_rows
+from dog_mpi.kernels.definitions.scoring import FactoredGradient, Scorer
+from dog_mpi.kernels.definitions.stepping import (
+    combine,
+    descend,
+    project_on_ball,
+    project_on_simplex,
+    reweight,
+    squared_norms,
+)
+from dog_mpi.kernels.definitions.timing import Clock
+
+__all__ = [
+    "Channel",
+    "Clock",
+    "FactoredGradient",
+    "Floats",
+    "Meter",
+    "Mixer",
+    "Quantize",
+    "Scorer",
+    "TopK",
+    "add_differences",
+    "add_digits",
+    "combine",
+    "count_classes",
+    "count_flags",
+    "count_scores",
+    "descend",
+    "draw_pairs",
+    "draw_synthetic",
+    "draw_uniform",
+    "pack_rows",
+    "project_on_ball",
+    "project_on_simplex",
+    "reweight",
+    "squared_norms",
+    "unpack_rows",
+]

@@ -1,0 +1,107 @@
+"""What an algorithm sends and mixes through."""
+
+from collections.abc import Callable
+from typing import NoReturn, Protocol
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.kernels.definitions.scoring import FactoredGradient, written_out
+from dog_mpi.kernels.definitions.timing import Clock
+
+
+class Route(Protocol):
+    """A way to the neighbours, which charges what it carries."""
+
+    def send(self, values: Array, where: Array | None, number: int, draw: int) -> Array:
+        """Start the channel's exchange of this `number`. `draw` is for the codec."""
+
+    def mix(self, out: Array, gradient: Array | FactoredGradient | None, step: float) -> None: ...
+
+
+class Channel:
+    """`send` values, do other work while they travel, then `mix`. Arrays have one row for each hosted node.
+
+    The channel talks in every `every`-th round, and then mixes `steps` times over. Successive exchanges take the
+    `routes` in turn. In other rounds, and with no route, W is the identity. `refuse` is told of a broken rule.
+    """
+
+    def __init__(
+        self,
+        routes: list[Route],
+        clock: Clock,
+        shape: tuple[int, int],
+        refuse: Callable[..., NoReturn],
+        *,
+        every: int = 1,
+        steps: int = 1,
+        number: int = 0,
+        partial: bool = False,
+    ) -> None:
+        self._routes, self._clock, self._shape, self._refuse = routes, clock, shape, refuse
+        self._every, self._steps, self._number, self._is_partial = every, steps, number, partial
+        self.width, self.is_pending = shape[1], False
+        self.exchanges = 0
+        self.round_sum = 0  # Of the rounds of its exchanges. It differs on ranks that exchange in different rounds.
+        self._sent_in = self._uses = 0
+        self._route: Route | None = None
+
+    @property
+    def talks(self) -> bool:
+        """Whether anything travels in this round."""
+        return bool(self._routes) and self._clock.round % self._every == 0
+
+    def adopt(self, values: Array) -> Array:
+        """An array to use in the place of `values`, which may be one that `send` need not copy.
+
+        The channel must then send nothing else.
+        """
+        return values
+
+    def send(self, values: Array, where: Array | None = None) -> Array:
+        """Start an exchange. Returns the values as the neighbours will know them. Leave both unchanged until `mix`.
+
+        On a partial channel, only the nodes for which `where` is true send; the others keep their last value.
+        """
+        if self.is_pending:
+            self._refuse("unmixed")
+        if not self._clock.is_in_round:
+            self._refuse("outside")
+        if where is not None and not self._is_partial:
+            self._refuse("partial")
+        if where is not None and getattr(where, "shape", None) != self._shape[:1]:
+            self._refuse("shape", "where", where)
+        values = self._packed(values, "send")
+        if self._sent_in != self._clock.round:
+            self._sent_in, self._uses = self._clock.round, 0
+        self.is_pending, self._route, self._unsent = True, None, values
+        return self._start(values, where) if self.talks else values
+
+    def mix(self, out: Array, gradient: Array | FactoredGradient | None = None, step: float = 0.0) -> None:
+        """Set `out` to W @ values - step * gradient. It may be the array that was sent."""
+        if not self.is_pending:
+            self._refuse("unsent")
+        if self._sent_in != self._clock.round:
+            self._refuse("unmixed")
+        result = self._packed(out, "mix")
+        gradient = None if gradient is None else self._packed(written_out(gradient), "mix")
+        self.is_pending = False
+        if self._route is None:
+            result[:] = self._unsent if gradient is None else self._unsent - step * gradient
+        else:
+            for _ in range(self._steps - 1):
+                self._route.mix(repeated := np.empty(self._shape), None, 0.0)
+                self._start(repeated, None)
+            self._route.mix(result, gradient, step)
+        out[:] = result
+
+    def _packed(self, array: Array, method: str) -> Array:
+        if not isinstance(array, np.ndarray) or array.shape != self._shape:
+            self._refuse("shape", method, array)
+        return np.ascontiguousarray(array, dtype=float)
+
+    def _start(self, values: Array, where: Array | None) -> Array:
+        number, draw = self.exchanges, self._number + ((self._uses & 0xFFFF) << 8)
+        self._route = self._routes[number % len(self._routes)]
+        self.exchanges, self._uses, self.round_sum = number + 1, self._uses + 1, self.round_sum + self._sent_in
+        return self._route.send(values, where, number, draw)

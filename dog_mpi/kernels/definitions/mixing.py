@@ -1,0 +1,124 @@
+"""Weighted sums over a table whose first rows are the hosted nodes' and whose other rows were received."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.kernels.definitions.codecs import Codec
+from dog_mpi.kernels.definitions.scoring import FactoredGradient, written_out
+from dog_mpi.kernels.definitions.timing import Clock
+
+
+class MixingRows(Protocol):
+    """The `Links` of network/links.py."""
+
+    @property
+    def starts(self) -> Array: ...
+    @property
+    def slots(self) -> Array: ...
+    @property
+    def weights(self) -> Array: ...
+    @property
+    def sent(self) -> Array: ...
+    @property
+    def received_counts(self) -> list[int]: ...
+    @property
+    def messages(self) -> int: ...
+
+
+def add_differences(out: Array, table: Array, starts: Array, slots: Array, weights: Array, factor: float) -> None:
+    """out[i] += factor * sum_j weights[i, j] (table[j] - table[i]), for weights in CSR form."""
+    used = weights != 0
+    rows = np.repeat(np.arange(len(out)), np.diff(starts))[used]
+    np.add.at(out, rows, (factor * weights[used])[:, None] * (table[slots[used]] - table[rows]))
+
+
+def count_flags(flags: Array, ends: Array) -> list[int]:
+    """How many flags are set in each of the stretches that stop at `ends`."""
+    return np.diff(np.append(0, flags.cumsum())[ends], prepend=0).tolist()
+
+
+def pack_rows(out: Array, rows: Array, chosen: Array, flags: Array) -> None:
+    """Put `rows[chosen[flags]]`, which are bytes, at the start of `out`."""
+    out[: flags.sum()] = rows[chosen[flags]]
+
+
+def unpack_rows(out: Array, rows: Array, flags: Array, packed: bool) -> None:
+    """Set the flagged rows of `out`: to the first of `rows` if those are `packed`, else to its own flagged ones."""
+    out[flags] = rows[: flags.sum()] if packed else rows[flags]
+
+
+class Meter:
+    """Counts one channel's traffic where it is sent. Over the ranks, every message is charged once."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.messages = self.bytes = 0
+        self._clock, self._log = clock, np.empty((0, 3), dtype=np.int64)
+
+    def load(self, log: Array) -> None:
+        """Also add each of the coming rounds' charges to its row of `log`."""
+        self._log = log
+
+    def charge(self, messages: int, bytes: int, mpi_bytes: int) -> None:
+        """`messages` and `bytes` go between nodes; `mpi_bytes` is what this rank hands to MPI."""
+        self.messages, self.bytes = self.messages + int(messages), self.bytes + int(bytes)
+        if self._clock.index < len(self._log):
+            self._log[self._clock.index] += messages, bytes, mpi_bytes
+
+
+class Mixer:
+    """The route for exchanges over one graph in which every node sends, and everything arrives at once.
+
+    With a codec, and q the decoded values, `mix` gives values + (W - I) q. Rounding then changes neither the nodes'
+    mean nor a node's own precision. The codec applies between nodes on one rank too.
+    """
+
+    def __init__(self, links: MixingRows, width: int, meter: Meter, codec: Codec | None = None) -> None:
+        from scipy.sparse import csr_array
+
+        nodes, self._links, self._meter, self._clock, self._codec = (
+            len(links.starts) - 1,
+            links,
+            meter,
+            meter._clock,
+            codec,
+        )
+        self._table = np.zeros((nodes + sum(links.received_counts), width))
+        self._matrix = csr_array((links.weights, links.slots, links.starts), shape=(nodes, len(self._table)))
+        self.own, self._received = self._table[:nodes], self._table[nodes:]
+        coded = np.zeros((len(self._table), codec.row_bytes), dtype=np.uint8) if codec else self._table.view(np.uint8)
+        self._encoded, self.inbox = coded[:nodes], coded[nodes:]
+        # A rank's only row goes to every destination from where it is.
+        self.outbox = self._encoded[links.sent] if nodes > 1 else self._encoded
+        self.exchanges = 0
+        self.connect(lambda: None, lambda: True)
+
+    def connect(self, start: Callable[[], object], test: Callable[[], object]) -> None:
+        """`start` sends the outbox, and `test` says whether the inbox is full."""
+        self._start, self._test = start, test
+
+    def send(self, values: Array, where: Array | None, number: int, draw: int) -> Array:
+        links, row_bytes = self._links, self._encoded.shape[1]
+        if self._codec:
+            self._codec.encode(values, self._encoded, self._clock.round, draw)
+            self._codec.decode(self._encoded, self.own)
+            self._rounding = values - self.own
+        else:
+            self.own[:] = values
+        if len(self.own) > 1:
+            self.outbox[:] = self._encoded[links.sent]
+        self._clock.wait_for(self._start)
+        self.exchanges += 1
+        self._meter.charge(links.messages, links.messages * row_bytes, len(links.sent) * row_bytes)
+        return self.own if self._codec else values
+
+    def mix(self, out: Array, gradient: Array | FactoredGradient | None, step: float) -> None:
+        self._clock.wait_until(self._test)
+        if self._codec:
+            self._codec.decode(self.inbox, self._received)
+        mixed = self._matrix @ self._table
+        out[:] = mixed if gradient is None else mixed - step * written_out(gradient)
+        if self._codec:
+            out += self._rounding

@@ -1,0 +1,139 @@
+"""Losses and gradients on a round's samples. For a loss of the user's own, this is also what runs."""
+
+from typing import Protocol
+
+import numpy as np
+
+from dog_mpi.arrays import Array, SparseRows
+
+
+class Samples(Protocol):
+    """A `Block` of data/stream.py."""
+
+    @property
+    def features(self) -> Array | SparseRows: ...
+
+    labels: Array
+    counts: Array
+    bounds: Array | None
+
+
+class LossFunction(Protocol):
+    """A `Loss` of learning/losses.py."""
+
+    def value(self, scores: Array, labels: Array) -> Array: ...
+    def slope(self, scores: Array, labels: Array) -> Array: ...
+    def quality(self, scores: Array, labels: Array) -> Array: ...
+
+
+class FactoredGradient:
+    """A round's gradient that has not been written out. Only `descend` and a channel's `mix` can use it.
+
+    The gradient of a linear model is slope * sample + l2 * model. Kept as these factors, it saves a pass over the
+    model, and on sparse samples a step costs only their non-zeros.
+    """
+
+    def __init__(self, gradient: Array) -> None:
+        self._gradient = gradient
+
+
+def written_out(gradient: Array | FactoredGradient) -> Array:
+    return gradient._gradient if isinstance(gradient, FactoredGradient) else gradient
+
+
+class Scorer:
+    """Scores the hosted nodes' models on a round's samples, and leaves the gradient in `gradient`.
+
+    A node's loss in a round is the sum over its samples, each with the penalty; its gradient is their mean. With a
+    `clip`, each sample's gradient is first cut to that norm, without the penalty.
+
+    On sparse samples, `descend` may leave the penalty's decay in `scales`: a model is then its scale times its row of
+    `models`, and `squares` holds each row's squared norm.
+    """
+
+    can_factor = False  # Whether `score_factored` may be called on the loaded block.
+    scored = 0  # Rounds so far.
+
+    def __init__(
+        self,
+        models: Array,
+        loss: LossFunction,
+        l2: float,
+        outputs: int,
+        batch: int,
+        clip: float | None,
+        kernel: str | None = None,
+        class_weights: Array | None = None,
+    ) -> None:
+        """The compiled scorer cannot call `loss`, and goes by the name of its `kernel` and its `class_weights`."""
+        self._models, self._loss, self._l2, self._outputs, self._batch, self._clip = (
+            models,
+            loss,
+            l2,
+            outputs,
+            batch,
+            clip,
+        )
+        self.gradient = np.zeros_like(models)
+        self.factored = FactoredGradient(self.gradient)
+        self.scales, self.squares = np.ones(len(models)), np.zeros(len(models))
+
+    def load(self, block: Samples, losses: Array, qualities: Array, scores: Array) -> None:
+        """Take a block, and the arrays to fill: (rounds, nodes) twice, and (nodes, samples, outputs)."""
+        self._block, self._losses, self._qualities, self._scores = block, losses, qualities, scores
+
+    def score(self, index: int) -> None:
+        """Score the block's round `index`."""
+        self.scored += 1
+        places, real = self._samples_of(index)
+        scores, losses, gradient = self._at(self._models[:, None], places, real)
+        self._losses[index], self.gradient[:] = losses[:, 0], gradient[:, 0]
+        qualities = self._loss.quality(scores[:, 0], np.take_along_axis(self._block.labels, places, axis=1))
+        self._qualities[index] = np.where(real, qualities, 0).sum(axis=1)
+        self._scores[np.nonzero(real)[0], places[real]] = scores[:, 0][real]
+
+    def score_factored(self, index: int) -> None:
+        """Like `score`, but only `factored` is sure to hold the gradient."""
+        self.score(index)
+
+    def evaluate(self, index: int, points: Array, losses: Array, gradient: Array) -> None:
+        """The mean loss and its gradient at other points: (nodes, parameters) or (nodes, points, parameters)."""
+        places, real = self._samples_of(index)
+        _, sums, found = self._at(points.reshape(len(points), -1, self._models.shape[1]), places, real)
+        losses[:] = (sums / np.maximum(real.sum(axis=1), 1)[:, None]).reshape(losses.shape)
+        gradient[:] = found.reshape(gradient.shape)
+
+    def apply_scales(self) -> None:
+        """Make `models` the models themselves, and measure their norms afresh."""
+        self._models *= self.scales[:, None]
+        self.scales[:], self.squares[:] = 1, np.einsum("nj,nj->n", self._models, self._models)
+
+    def _samples_of(self, index: int) -> tuple[Array, Array]:
+        """Each node's samples in the round, as places in the block, and which of those are real."""
+        block = self._block
+        first, end = (
+            np.minimum(at * self._batch, block.counts) if block.bounds is None else block.bounds[:, at]
+            for at in (index, index + 1)
+        )
+        places = first[:, None] + np.arange(max(1, (end - first).max()))
+        return np.minimum(places, block.labels.shape[1] - 1), places < end[:, None]
+
+    def _at(self, points: Array, places: Array, real: Array) -> tuple[Array, Array, Array]:
+        """The scores, summed losses and gradients at (nodes, points, parameters).
+
+        Unlike a matrix product, einsum adds in an order that padding does not change.
+        """
+        rows, features = np.arange(len(points))[:, None], self._block.features
+        a = features.dense(rows, places) if isinstance(features, SparseRows) else features[rows, places]
+        samples, real = real.sum(axis=1)[:, None], real[:, None]
+        scores = np.einsum("nsj,npkj->npsk", a, points.reshape(*points.shape[:2], self._outputs, -1))
+        y = np.broadcast_to(self._block.labels[rows, places][:, None], scores.shape[:3])
+        flat = scores.reshape(-1, *scores.shape[2:]), y.reshape(-1, y.shape[2])
+        values, slopes = self._loss.value(*flat).reshape(y.shape), self._loss.slope(*flat).reshape(scores.shape)
+        if self._clip:
+            norms = (np.linalg.norm(slopes, axis=3) * np.linalg.norm(a, axis=2)[:, None])[..., None]
+            slopes = np.where(norms < np.inf, slopes * (self._clip / np.maximum(norms, self._clip)), 0)
+        slopes = np.where(real[..., None], slopes, 0) / np.maximum(samples, 1)[..., None, None]
+        losses = np.where(real, values, 0).cumsum(axis=2)[..., -1] + samples * (self._l2 / 2 * (points**2).sum(axis=2))
+        gradient = np.einsum("npsk,nsj->npkj", slopes, a).reshape(points.shape)
+        return scores, losses, gradient + self._l2 * (samples > 0)[..., None] * points

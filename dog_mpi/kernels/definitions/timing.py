@@ -1,0 +1,47 @@
+"""The clock that the loop and the channels share."""
+
+import os
+from collections.abc import Callable, Iterator
+from time import perf_counter
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Clock:
+    """Knows the round in play, and times some rounds. Compiled, because Python would add as much to a short one."""
+
+    def __init__(self) -> None:
+        self.round = 0  # The one in play or, between rounds, the last one. Rounds count from 1.
+        self.index = 0  # Its place among the steps that `rounds` was given.
+        self.is_in_round = self.is_waiting = False
+        self.yields = False  # Whether a waiting rank gives its core to others.
+        self.on_waiting: Callable[[float], None] | None = None  # Is told now and then how long a wait has lasted.
+        self._untimed, self._waited = 0, 0.0
+
+    def rounds(self, steps: list[float], record: Callable[[float, float], int]) -> Iterator[float]:
+        """Yields the steps. `record` gets a round's seconds and those spent waiting, and says how many to pass over."""
+        for index, step in enumerate(steps):
+            self.index, self.round, self.is_in_round = index, self.round + 1, True
+            self._waited, began = 0.0, perf_counter()
+            yield step
+            self._untimed = self._untimed - 1 if self._untimed else record(perf_counter() - began, self._waited)
+        self.is_in_round = False
+
+    def wait_for(self, call: Callable[[], T]) -> T:
+        """Call something whose time counts as waiting."""
+        self.is_waiting, began = True, perf_counter()
+        result = call()
+        self.is_waiting, self._waited = False, self._waited + perf_counter() - began
+        return result
+
+    def wait_until(self, test: Callable[[], object]) -> None:
+        def poll() -> None:
+            began = perf_counter()
+            while not test():
+                if self.yields:
+                    os.sched_yield()
+                if self.on_waiting:
+                    self.on_waiting(perf_counter() - began)
+
+        self.wait_for(poll)

@@ -1,0 +1,41 @@
+from typing import Annotated
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.gossip import Gossip
+from dog_mpi.config.options import Option
+from dog_mpi.kernels import combine, descend, squared_norms
+from dog_mpi.learning.algorithms.base import Algorithm, Consensus, Gradient, takes_factored_gradient
+
+Threshold = Annotated[float, Option("how far a model moves before it is sent again", at_least=0)]
+
+
+class Event(Algorithm):
+    """Event-triggered gossip, after SPARQ-SGD (Singh et al.): a node sends only when its model has moved far enough.
+
+        x[i] <- x[i] - eta grad f[i](x[i])
+        if |x[i] - p[i]| > threshold, node i sends x[i], and p[i] <- x[i]
+        x[i] <- x[i] + consensus sum_j W[i,j] (p[j] - p[i])
+
+    Try: python -m dog_mpi nodes=64 algorithm.name=event algorithm.options.threshold=0.3
+    """
+
+    state = ("models", "public")
+    sound_with = frozenset({"skipped rounds", "delay", "domain", "privacy"})
+
+    def __init__(self, models: Array, gossip: Gossip, consensus: Consensus, threshold: Threshold = 0.5) -> None:
+        super().__init__(models, gossip)
+        self.consensus, self.squared_threshold = consensus, np.array(threshold**2)
+        self.channel = gossip.open(models.shape[1], partial=True)
+        self.public, self.moved, self.mixed = np.zeros((3, *models.shape))
+
+    @takes_factored_gradient
+    def learn(self, gradient: Gradient, step: float) -> None:
+        x, channel = self.models, self.channel
+        descend(x, gradient, step)
+        if channel.talks:
+            combine(self.moved, 1, x, -1, self.public)
+            self.public[:] = channel.send(x, squared_norms(self.moved) > self.squared_threshold)
+            channel.mix(self.mixed)  # x + (W - I) p
+            combine(x, 1 - self.consensus, x, self.consensus, self.mixed)

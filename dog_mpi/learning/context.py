@@ -1,0 +1,60 @@
+"""What an algorithm may know and ask, beside its models and their gradient."""
+
+from typing import Protocol
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.config import Config
+from dog_mpi.errors import ContractError
+from dog_mpi.kernels import Clock, draw_uniform
+from dog_mpi.kernels.threefry import Purpose
+
+
+class Evaluator(Protocol):
+    def __call__(self, points: Array, losses: Array, gradient: Array, /) -> None: ...
+
+
+class Context:
+    """An algorithm's `self.context`. Nothing in it depends on the ranks, or shows a sample."""
+
+    def __init__(
+        self, config: Config, nodes: Array, rho: float | None, features: int, clock: Clock, evaluate: Evaluator
+    ) -> None:
+        assert config.nodes is not None
+        self.nodes = nodes.copy()  # The hosted nodes' numbers, one for each row.
+        self.node_count: int = config.nodes
+        self.rho = rho  # Of one exchange over the graph. None if it is not known.
+        self.features = features
+        self.l2 = config.loss.l2
+        self.domain = config.domain.name
+        self._seed, self._nodes, self._clock, self._evaluate = config.seed, nodes, clock, evaluate
+
+    @property
+    def round(self) -> int:
+        """The round in play, counted from 1, and on from the run that this one started from."""
+        return self._clock.round
+
+    def uniform(self, count: int, draw: int = 0) -> Array:
+        """(nodes, count) numbers uniform on (0, 1), keyed by seed, node and round. Another `draw` gives others."""
+        if not 0 <= draw < 1 << 24:
+            raise ContractError(f"context.uniform and context.normal take a draw from 0 to {(1 << 24) - 1:,}")
+        numbers = np.empty((len(self._nodes), -(-count // 4) * 4))
+        draw_uniform(numbers, self._nodes, self._clock.round, self._seed, Purpose.ALGORITHM + (draw << 8))
+        return numbers[:, :count]
+
+    def normal(self, count: int, draw: int = 0) -> Array:
+        """Like `uniform`, but standard normal."""
+        pairs = self.uniform(2 * count, draw)
+        return np.sqrt(-2 * np.log(pairs[:, ::2])) * np.cos(2 * np.pi * pairs[:, 1::2])
+
+    def evaluate(self, points: Array, out: tuple[Array, Array] | None = None) -> tuple[Array, Array]:
+        """The round's mean loss, with the penalty, and its gradient, at other points than the played models.
+
+        `points` is (nodes, parameters) or, for several at each node, (nodes, points, parameters). Both results are 0
+        at a node without a sample. Only `learn` may ask.
+        """
+        points = np.ascontiguousarray(points, dtype=float)
+        losses, gradient = out or (np.empty(points.shape[:-1]), np.empty(points.shape))
+        self._evaluate(points, losses, gradient)
+        return losses, gradient

@@ -1,0 +1,161 @@
+"""Each method's update on dense matrices, straight from its equations, with none of the package's learning code."""
+
+from collections import deque
+
+import numpy as np
+from scipy.optimize import brentq
+
+from dog_mpi.kernels.threefry import Purpose, uniforms
+
+L2 = 0.001
+CONSENSUS = 0.3
+
+
+def compress(codec, values, round, seed=0, keep=1, bits=4):
+    if codec in ("none", "float32", "float16"):
+        return values.astype("float64" if codec == "none" else codec).astype(float)
+    result = np.zeros_like(values)
+    for node, row in enumerate(values):
+        if codec == "top-k":
+            for place in sorted(range(len(row)), key=lambda place: -abs(row[place]))[:keep]:
+                result[node, place] = np.float32(row[place])
+        elif scale := float(np.float32(abs(row).max())):
+            noise = uniforms(seed, Purpose.ROUNDING, node, round, np.arange(len(row))).T.ravel()[: len(row)]
+            spacing = 2 * scale / (2**bits - 1)
+            result[node] = np.clip(np.floor((row + scale) / spacing + noise), 0, 2**bits - 1) * spacing - scale
+    return result
+
+
+def project(domain, x):
+    """`domain` is None, "simplex" or a ball's radius."""
+    if domain == "simplex":
+        shifts = [brentq(lambda s, r=r: np.maximum(r - s, 0).sum() - 1, r.min() - 2, r.max(), xtol=1e-16) for r in x]
+        return np.maximum(x - np.array(shifts)[:, None], 0)
+    return x if domain is None else np.array([r * min(1, domain / (np.linalg.norm(r) or 1)) for r in x])
+
+
+class Wire:
+    """Mixing, with its schedule, codec, delay and faults, and the count of its messages. Rounds count from 0."""
+
+    def __init__(self, matrices, every=1, steps=1, codec="none", delay=0, faults=None):
+        self.matrices, self.every, self.steps, self.codec, self.delay = matrices, every, steps, codec, delay
+        self.faults, self.nodes = faults or {}, np.arange(len(matrices[0]))
+        self.round = self.exchanges = self.messages = self.lost = 0
+        self.queue = deque()
+
+    @property
+    def talks(self):
+        return (self.round + 1) % self.every == 0
+
+    def strikes(self, kind, purpose, first, second):
+        period = self.round // self.faults.get("outage", 1)
+        return uniforms(0, purpose, first, period, second)[0] < self.faults.get(kind, 0)
+
+    @property
+    def down(self):
+        return self.strikes("down", Purpose.NODE_DOWNTIME, self.nodes, self.nodes)
+
+    def spread(self, known, senders=True):
+        """What one exchange adds to each node, given what the neighbours are to know of it."""
+        matrix = self.matrices[self.exchanges % len(self.matrices)]
+        weights = matrix * (1 - np.eye(len(known)))
+        if self.faults:
+            i, j = np.meshgrid(self.nodes, self.nodes, indexing="ij")
+            failed = self.strikes("link", Purpose.LINK_FAILURE, np.minimum(i, j), np.maximum(i, j))
+            weights = weights * ~(failed | self.down[i] | self.down[j])
+            self.lost += np.count_nonzero(weights * (lost := self.strikes("loss", Purpose.MESSAGE_LOSS, j, i)))
+        self.messages += np.count_nonzero(weights * senders)
+        self.exchanges += 1
+        weights = weights * ~lost if self.faults else weights
+        own = weights.sum(axis=1) if self.faults else 1 - matrix.diagonal()
+        self.queue.append((self.round, weights @ known - own[:, None] * known))
+        if self.queue[0][0] > self.round - self.delay:
+            return 0 * known
+        return self.queue.popleft()[1] / (1 + 2 * len(self.queue))
+
+    def __call__(self, values):
+        for _ in range(self.steps * self.talks):
+            values = values + self.spread(compress(self.codec, values, self.round))
+        return values
+
+
+# Each takes the state s, the gradient g, the step, and W, and updates s. s["x"] is then projected.
+
+
+def dog(s, g, eta, W):
+    s["x"] = W(s["x"]) - eta * g
+
+
+def dog_atc(s, g, eta, W):
+    s["x"] = W(s["x"] - eta * g)
+
+
+def local(s, g, eta, W):
+    s["x"] = s["x"] - eta * g
+
+
+def cog(s, g, eta, W):
+    s["x"] = s["x"] - eta * compress(W.codec, compress(W.codec, g, 0).mean(axis=0, keepdims=True), 0)
+    W.messages += 2 * (len(g) - 1)
+
+
+def push_sum(s, g, eta, W):
+    mass = W(np.column_stack([s["z"] - eta * g, s["w"]]))
+    s.update(z=mass[:, :-1], w=mass[:, -1], x=mass[:, :-1] / mass[:, -1:])
+
+
+def choco(s, g, eta, W):
+    s["x"] = s["x"] - eta * g
+    if W.talks:
+        s["p"] = s["p"] + compress(W.codec, s["x"] - s["p"], W.round)
+        s["x"] = s["x"] + CONSENSUS * W.spread(s["p"])
+
+
+def event(s, g, eta, W, threshold=0.2):
+    s["x"] = s["x"] - eta * g
+    if W.talks:
+        far = np.linalg.norm(s["x"] - s["p"], axis=1) > threshold
+        s["p"] = np.where(far[:, None], compress(W.codec, s["x"], W.round), s["p"])
+        s["x"] = s["x"] + CONSENSUS * W.spread(s["p"], far)
+
+
+def tracking(s, g, eta, W):
+    x, y = np.hsplit(W(np.hstack([s["x"], s["y"]])), 2)
+    y = y + g - s["old"]
+    s.update(x=x - eta * y, y=y, old=g)
+
+
+def exact_diffusion(s, g, eta, W):
+    stepped = s["x"] - eta * g
+    corrected = stepped + s["x"] - s["old"]
+    s.update(x=(corrected + W(corrected)) / 2, old=stepped)
+
+
+def admm(s, g, eta, W, penalty=1):
+    r = penalty * (s["x"] - W(s["x"]))
+    s.update(y=s["y"] + r, x=s["x"] - eta * (g + r + s["y"] + r))
+
+
+def dual_averaging(s, g, eta, W):
+    s["z"] = W(s["z"]) + g
+    s["x"] = -eta * s["z"]
+
+
+def mirror_descent(s, g, eta, W):
+    if W.domain != "simplex":
+        return dog(s, g, eta, W)
+    x = np.maximum(W(s["x"]), 0) * np.exp(-eta * g)
+    s["x"] = x / x.sum(axis=1, keepdims=True)
+
+
+def ad_ftgl(s, g, eta, W, length=4):
+    block, place = divmod(W.round, length)
+    rho = np.sort(np.abs(np.linalg.eigvalsh(W.matrices[0])))[-2]
+    theta = 1 / (1 + np.sqrt(1 - ((1 + rho) / 2) ** 2))
+    if block and not place:
+        s.update(z=s["z"] + s["y"], old=s["old"] + s["y"], y=0 * g)
+    if block:
+        s.update(z=(1 + theta) * (s["z"] + W(s["z"])) / 2 - theta * s["old"], old=s["z"])
+    s["y"] = s["y"] + g - L2 * s["x"]
+    if place == length - 1:
+        s["x"] = -s["z"] / (block * length * L2 + 1 / eta)
