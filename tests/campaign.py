@@ -43,7 +43,7 @@ def undisturbed():
 def running(out, *words, struck=None, **options):
     """The job's ranks, once it has begun. It cannot finish before the block, must then end, and leave no process."""
     release = out.with_name("release")
-    command = *STRUCK, *(struck or (0, 1, "/history", release)), *WORK, NEAR_THE_END, OFTEN, *words, "--out", out
+    command = *STRUCK, *(struck or (0, 1, "run/history", release)), *WORK, NEAR_THE_END, OFTEN, *words, "--out", out
     with started(RANKS, *command, **options) as process:
         wait_until(lambda: (out / "identity.json").exists())
         family, ending = descendants(process.pid), []

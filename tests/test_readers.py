@@ -191,7 +191,7 @@ def test_missing_values_and_constant_columns(run, write, policy):
     scaled = np.nan_to_num((rest - np.nanmean(rest, axis=0)) / np.nanstd(rest, axis=0, ddof=1))
     streams = oracle.dealt(np.column_stack([np.zeros(len(rest)), scaled]), labels[kept], 4, standardize=False)
     np.testing.assert_allclose(
-        run(*words, "algorithm=local").models, oracle.learn(streams, [0], "local")[1][-1], atol=1e-12
+        run(*words, "algorithm=local").models, oracle.learn(streams, [np.eye(len(streams))], "local")[1][-1], atol=1e-12
     )
 
 
