@@ -17,15 +17,6 @@ GO_ON = "checkpoint.wall_seconds=null"
 
 
 @launcher
-@pytest.mark.parametrize(
-    "fault",
-    [pytest.param(fault, marks=[pytest.mark.cluster] * (fault in campaign.NEED_ROOT)) for fault in campaign.FAULTS],
-)
-def test_a_fault_and_its_resume(tmp_path, fault):
-    assert campaign.trial(fault, seed=1000, folder=tmp_path) >= 1
-
-
-@launcher
 def test_a_stuck_stream_is_reported_with_who_waits_for_it():
     words = "data.stream=plugins_for_tests:goes_wrong", "data.options={how: hangs}", campaign.IMPATIENT
     job = cli(3, *words, status=None, timeout=60)

@@ -1,0 +1,75 @@
+"""Sites on a common clock and with their own test files: the same on any ranks, and nothing of a row on the wire."""
+
+import struct
+import sys
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pandas as pd
+import pytest
+from mpi4py import MPI
+from test_privacy import Tap
+
+import dog_mpi
+
+pytestmark = pytest.mark.mpi(min_size=3)
+WORLD = MPI.COMM_WORLD
+NODES = 3
+KEYS = {"nodes": NODES, "data": {"path": "site-{node}.csv", "test": "test-{node}.csv", "time": "when", "tick": "1h"}}
+
+
+def frames(seed, day):
+    """Each site begins and ends at hours of its own."""
+    random = np.random.default_rng(seed)
+    for node in range(NODES):
+        features, labels = oracle.table(rows=12 - 3 * node, seed=seed + node)
+        hours = 2 * node + np.sort(random.uniform(0, 19 - 5 * node, len(labels)))
+        when = (pd.Timestamp(f"2024-03-{day}") + pd.to_timedelta(hours, "h")).floor("s")
+        yield pd.DataFrame(features / 100, columns=list("abc")).assign(when=when, label=labels)
+
+
+@pytest.fixture
+def sites(write):
+    tables = {"site": list(frames(0, 11)), "test": list(frames(10, 20)), "next": list(frames(20, 12))}
+    for name, parts in tables.items():
+        for node, frame in enumerate(parts):
+            write(f"{name}-{node}.csv", frame.to_csv(index=False))
+    return tables
+
+
+def test_one_rank_and_three_agree_and_each_node_is_scored_on_its_own_test_file(run_on, sites):
+    alone, spread = run_on(1, **KEYS), run_on(3, **KEYS)
+    assert np.array_equal(alone.models, spread.models) and alone.summary["rounds"] == spread.summary["rounds"]
+    training = pd.concat(sites["site"])[list("abc")]
+    for node, (frame, model) in enumerate(zip(sites["test"], spread.models, strict=True)):
+        scores = ((frame[list("abc")] - training.mean()) / training.std()) @ model[:3] + model[3]
+        loss = np.logaddexp(0, -frame.label * scores).mean() + oracle.L2 / 2 * model @ model
+        assert [alone.nodes["test_loss"][node], spread.nodes["test_loss"][node]] == pytest.approx([loss, loss])
+
+
+def test_no_row_time_stamp_or_test_row_reaches_mpi(sites):
+    log, opened = [], set()
+    sys.addaudithook(lambda event, details: event == "open" and opened.add(Path(str(details[0])).name))
+    first = dog_mpi.run(KEYS, "output.models_every=1", comm=Tap(WORLD, log), out="one", progress=False)
+    dog_mpi.run(KEYS, "data.path=next-{node}.csv", "start_from=one", comm=Tap(WORLD, log), out="two", progress=False)
+    assert {name for name in opened if name.startswith(("site-", "test-", "next-"))} == {
+        f"{name}-{WORLD.rank}.csv" for name in sites
+    }
+    wire, rows = b"".join(log), pd.concat(frame for parts in sites.values() for frame in parts)
+    assert first.history[3][WORLD.rank].tobytes() in wire  # The tap does see the models.
+    training = pd.concat(sites["site"])[list("abc")]
+    for value in np.ravel([rows[list("abc")], (rows[list("abc")] - training.mean()) / training.std()]).tolist():
+        assert struct.pack("d", value)[2:] not in wire and repr(value)[:10].encode() not in wire
+    for time in rows.when:
+        second = int(time.timestamp())
+        assert str(time).encode() not in wire
+        for number in (second, second * 10**6, second // 3600, -(second // 3600)):
+            assert not any(struct.pack(form, number) in wire for form in ("<q", "<d", ">d"))
+
+
+def test_sites_with_and_without_a_zone_are_refused(write):
+    for node in range(NODES):
+        write(f"site-{node}.csv", f"when,x,label\n2024-03-01 10:00{'Z' * (node == 2)},1,{node % 2}\n")
+    with pytest.raises(dog_mpi.InputError, match="cannot share a clock"):
+        dog_mpi.run(KEYS, "data.test=null", comm=WORLD, out="run")
