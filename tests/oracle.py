@@ -61,6 +61,7 @@ def learn(streams, matrices, algorithm="dog", step=0.3, loss=logistic, outputs=1
     )
     zeros, wire.domain = np.zeros((nodes, outputs * width)), domain
     state = dict.fromkeys(["y", "z", "p", "old"], zeros) | {"x": project(domain, zeros), "w": np.ones(nodes)}
+    state |= oracle_methods.auto_start(*zeros.shape)
     losses, played = np.zeros((max(map(len, by_round)), nodes)), [state["x"]]
     for wire.round in range(len(losses)):
         t, before = wire.round, dict(state)

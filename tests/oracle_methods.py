@@ -4,6 +4,7 @@ from collections import deque
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import logsumexp, softmax
 
 from dog_mpi.kernels.threefry import Purpose, uniforms
 
@@ -159,3 +160,29 @@ def ad_ftgl(s, g, eta, W, length=4):
     s["y"] = s["y"] + g - L2 * s["x"]
     if place == length - 1:
         s["x"] = -s["z"] / (block * length * L2 + 1 / eta)
+
+
+def auto(s, g, eta, W):
+    scales, first = [2, 0, 0, 1 / 16, 1 / 4, 1, 4], np.array([0.4, 0.4, 0.04, 0.04, 0.04, 0.04, 0.04])
+    found = [W.evaluate(s["learners"][:, k]) for k in range(7)]
+    losses = np.column_stack([sums / np.maximum(counts, 1) for sums, _, counts in found])
+    norms = np.column_stack([np.linalg.norm(gradient, axis=1) for _, gradient, _ in found])
+    s.update(squares=s["squares"] + norms**2, zero=s["zero"] + np.column_stack([losses[:, 2], norms[:, 2]]))
+    unit = s["zero"][:, 0] / np.maximum(s["zero"][:, 1], 1e-300) * np.sqrt(W.features)
+    rates = unit[:, None] * scales / np.sqrt(s["squares"] + 1e-300)
+    learners = s["learners"] - rates[..., None] * np.stack([gradient for _, gradient, _ in found], axis=1)
+    learners[:, 0] = W(learners[:, 0])
+    learners[:, 1] = 0.4 * learners[:, 0]
+    weights, gaps = s["weights"].copy(), s["gaps"].copy()
+    for node, excess in enumerate(losses - losses.min(axis=1, keepdims=True)):
+        mix_loss = -gaps[node] * logsumexp(-excess / gaps[node], b=weights[node]) if gaps[node] else 0
+        gaps[node] = 0.99 * gaps[node] + max(weights[node] @ excess - mix_loss, 0)
+        weights[node] = softmax(np.log(weights[node]) - excess / (gaps[node] or 1))
+    weights += 0.1 / (W.round + 2) * (first - weights)
+    s.update(learners=learners, weights=weights, gaps=gaps, x=(weights[..., None] * learners).sum(axis=1))
+
+
+def auto_start(nodes, parameters):
+    shapes = {"learners": (7, parameters), "squares": (7,), "zero": (2,), "gaps": ()}
+    first = {"weights": np.tile([0.4, 0.4, 0.04, 0.04, 0.04, 0.04, 0.04], (nodes, 1))}
+    return first | {name: np.zeros((nodes, *shape)) for name, shape in shapes.items()}

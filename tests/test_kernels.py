@@ -202,6 +202,21 @@ def test_projections_and_combinations(seed, nodes, width, scale):
 
 
 @compiled_only
+@given(SEEDS, st.integers(1, 9), st.integers(1, 12), WIDTHS)
+def test_adaptive_steps_and_weights_match_their_definitions(seed, nodes, count, width):
+    found = []
+    for module in (kernels, definitions):
+        random = np.random.default_rng(seed)
+        (points, gradients), losses = random.normal(size=(2, nodes, count, width)), random.random((nodes, count))
+        weights, gaps = random.dirichlet(np.ones(count), nodes), random.random(nodes) * (random.random(nodes) < 0.7)
+        module.adagrad_step(points, gradients, squares := losses.copy(), gaps, random.random(count).round(1))
+        module.adahedge(weights, gaps, losses, 0.9, np.full(count, 1 / count), 0.1)
+        module.weighted_mean(mean := np.empty((nodes, width)), weights, points)
+        found.append(np.column_stack([squares, weights, gaps, mean]))
+    np.testing.assert_allclose(*found, atol=1e-12)
+
+
+@compiled_only
 @given(SEEDS, st.integers(1, 9), st.integers(1, 60))
 def test_counting_and_packing_match_their_definitions(seed, nodes, count):
     random, found = np.random.default_rng(seed), []

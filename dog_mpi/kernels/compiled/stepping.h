@@ -100,8 +100,8 @@ static void project_rows_on_simplex(double *x, ptrdiff_t rows, ptrdiff_t width) 
     }
 }
 
-DISPATCHED void square_rows(double *out, const double *x, ptrdiff_t rows, ptrdiff_t width) {
-    for (ptrdiff_t row = 0; row < rows; row++, x += width) out[row] = dot(x, x, width);
+DISPATCHED void square_rows(double *out, Rows x, ptrdiff_t rows, ptrdiff_t width) {
+    for (ptrdiff_t row = 0; row < rows; row++, x.data += x.stride) out[row] = dot(x.data, x.data, width);
 }
 
 DISPATCHED void reweight_rows(double *restrict x, const double *restrict losses, ptrdiff_t rows, ptrdiff_t width,
@@ -113,4 +113,43 @@ DISPATCHED void reweight_rows(double *restrict x, const double *restrict losses,
         for (ptrdiff_t j = 0; j < width; j++) sum += x[j];
         for (ptrdiff_t j = 0; j < width; j++) x[j] /= sum;
     }
+}
+
+DISPATCHED void step_adaptively(double *restrict x, const double *restrict g, double *restrict squares,
+                                const double *units, const double *scales, ptrdiff_t nodes, ptrdiff_t copies,
+                                ptrdiff_t width) {
+    for (ptrdiff_t node = 0; node < nodes; node++)
+        for (ptrdiff_t k = 0; k < copies; k++, x += width, g += width, squares++) {
+            *squares += dot(g, g, width);
+            if (!(*squares > 0 && scales[k] > 0)) continue;
+            const double rate = units[node] * scales[k] / sqrt(*squares);
+            for (ptrdiff_t j = 0; j < width; j++) x[j] -= rate * g[j];
+        }
+}
+
+/* `work` has room for two rows. */
+DISPATCHED void hedge_rows(double *restrict w, double *restrict gaps, const double *restrict losses, double memory,
+                           const double *first, double share, ptrdiff_t nodes, ptrdiff_t count, double *restrict work) {
+    double *restrict excess = work, *restrict terms = work + count;
+    for (ptrdiff_t node = 0; node < nodes; node++, w += count, losses += count) {
+        double least = losses[0], mean = 0, sum = 0, divisor = gaps[node] > 1e-300 ? gaps[node] : 1e-300;
+        for (ptrdiff_t k = 1; k < count; k++) least = losses[k] < least ? losses[k] : least;
+        for (ptrdiff_t k = 0; k < count; k++) excess[k] = losses[k] - least;
+        for (ptrdiff_t k = 0; k < count; k++) terms[k] = w[k] * exp_of_negative(-excess[k] / divisor);
+        for (ptrdiff_t k = 0; k < count; k++) mean += w[k] * excess[k], sum += terms[k];
+        const double gap = mean + gaps[node] * log_of_positive(sum);
+        gaps[node] = memory * gaps[node] + (gap > 0 ? gap : 0);
+        divisor = gaps[node] > 1e-300 ? gaps[node] : 1e-300, sum = 0;
+        for (ptrdiff_t k = 0; k < count; k++) terms[k] = w[k] * exp_of_negative(-excess[k] / divisor);
+        for (ptrdiff_t k = 0; k < count; k++) sum += terms[k];
+        for (ptrdiff_t k = 0; k < count; k++) w[k] = (1 - share) * terms[k] / sum + share * first[k];
+    }
+}
+
+DISPATCHED void average_points(double *restrict out, const double *weights, const double *restrict x, ptrdiff_t nodes,
+                               ptrdiff_t copies, ptrdiff_t width) {
+    memset(out, 0, nodes * width * sizeof *out);
+    for (ptrdiff_t node = 0; node < nodes; node++, out += width)
+        for (ptrdiff_t k = 0; k < copies; k++, x += width, weights++)
+            for (ptrdiff_t j = 0; j < width; j++) out[j] += *weights * x[j];
 }

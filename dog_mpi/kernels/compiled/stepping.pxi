@@ -9,7 +9,11 @@ cdef extern from "stepping.h" nogil:
     void combine_rows(Rows, const double *, const Rows *, int, Py_ssize_t, Py_ssize_t)
     void descend_by_factors(const Scoring *, Rows, double)
     void descend_sparsely(const Scoring *, double)
-    void square_rows(double *, const double *, Py_ssize_t, Py_ssize_t)
+    void square_rows(double *, Rows, Py_ssize_t, Py_ssize_t)
+    void step_adaptively(double *, const double *, double *, const double *, const double *, Py_ssize_t, Py_ssize_t,
+                         Py_ssize_t)
+    void hedge_rows(double *, double *, const double *, double, const double *, double, Py_ssize_t, Py_ssize_t, double *)
+    void average_points(double *, const double *, const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t)
     void reweight_rows(double *, const double *, Py_ssize_t, Py_ssize_t, double)
     void project_rows_on_ball(double *, Py_ssize_t, Py_ssize_t, double)
     void project_rows_on_simplex(double *, Py_ssize_t, Py_ssize_t)
@@ -70,7 +74,7 @@ def project_on_simplex(values):
 
 def squared_norms(values):
     cdef cnp.npy_intp rows = length(values, 0), width = length(values, 1)
-    cdef const double *x = floats(values, rows * width)
+    cdef Rows x = rows_of(values, rows, width)
     out = cnp.PyArray_EMPTY(1, &rows, cnp.NPY_FLOAT64, 0)
     square_rows(floats(out, rows), x, rows, width)
     return out
@@ -80,3 +84,23 @@ def reweight(shares, losses, double rate):
     cdef Py_ssize_t rows = length(shares, 0), width = length(shares, 1)
     require(shares is not losses)
     reweight_rows(floats(shares, rows * width), floats(losses, rows * width), rows, width, rate)
+
+
+def adagrad_step(points, gradients, squares, units, scales):
+    cdef Py_ssize_t nodes = length(points, 0), copies = length(points, 1), width = length(points, 2)
+    step_adaptively(floats(points, nodes * copies * width), floats(gradients, nodes * copies * width),
+                    floats(squares, nodes * copies), floats(units, nodes), floats(scales, copies), nodes, copies, width)
+
+
+def adahedge(weights, gaps, losses, double memory, first, double share):
+    cdef cnp.npy_intp nodes = length(weights, 0), count = length(weights, 1), room = 2 * count
+    require(count > 0)
+    work = cnp.PyArray_EMPTY(1, &room, cnp.NPY_FLOAT64, 0)
+    hedge_rows(floats(weights, nodes * count), floats(gaps, nodes), floats(losses, nodes * count), memory,
+               floats(first, count), share, nodes, count, floats(work, room))
+
+
+def weighted_mean(out, weights, points):
+    cdef Py_ssize_t nodes = length(points, 0), copies = length(points, 1), width = length(points, 2)
+    average_points(floats(out, nodes * width), floats(weights, nodes * copies), floats(points, nodes * copies * width),
+                   nodes, copies, width)

@@ -7,12 +7,15 @@ from dog_mpi.kernels.definitions.drawing import draw_pairs, draw_synthetic, draw
 from dog_mpi.kernels.definitions.mixing import Meter, Mixer, add_differences, count_flags, pack_rows, unpack_rows
 from dog_mpi.kernels.definitions.scoring import FactoredGradient, Scorer
 from dog_mpi.kernels.definitions.stepping import (
+    adagrad_step,
+    adahedge,
     combine,
     descend,
     project_on_ball,
     project_on_simplex,
     reweight,
     squared_norms,
+    weighted_mean,
 )
 from dog_mpi.kernels.definitions.timing import Clock
 
@@ -26,6 +29,8 @@ __all__ = [
     "Quantize",
     "Scorer",
     "TopK",
+    "adagrad_step",
+    "adahedge",
     "add_differences",
     "add_digits",
     "combine",
@@ -42,4 +47,5 @@ __all__ = [
     "reweight",
     "squared_norms",
     "unpack_rows",
+    "weighted_mean",
 ]

@@ -43,3 +43,32 @@ def reweight(shares: Array, losses: Array, rate: float) -> None:
     exponents = np.where(shares > 0, -rate * losses, -np.inf)
     shares[:] = np.maximum(shares, 0) * np.exp(exponents - exponents.max(axis=1, keepdims=True))
     shares /= shares.sum(axis=1, keepdims=True)
+
+
+def adagrad_step(points: Array, gradients: Array, squares: Array, units: Array, scales: Array) -> None:
+    """For (nodes, k, width) points: add each gradient's squared norm to `squares`, and step by
+
+    units[node] * scales[k] * gradient / sqrt(squares)
+    """
+    squares += np.einsum("nkj,nkj->nk", gradients, gradients)
+    with np.errstate(all="ignore"):
+        rates = np.where((squares > 0) & (scales > 0), units[:, None] * scales / np.sqrt(squares), 0)
+    points -= rates[..., None] * gradients
+
+
+def adahedge(weights: Array, gaps: Array, losses: Array, memory: float, first: Array, share: float) -> None:
+    """Exponential weights at the rate 1 / gaps, after which each row moves a `share` of the way back to `first`.
+
+    `gaps` sums by how much the weighted loss exceeds the mix loss, and forgets by the factor `memory` in each round.
+    """
+    excess = losses - losses.min(axis=1, keepdims=True)
+    with np.errstate(over="ignore"):
+        mix = -gaps * np.log((weights * np.exp(-excess / np.maximum(gaps, 1e-300)[:, None])).sum(axis=1))
+        gaps[:] = memory * gaps + np.maximum((weights * excess).sum(axis=1) - mix, 0)
+        weights *= np.exp(-excess / np.maximum(gaps, 1e-300)[:, None])
+    weights[:] = (1 - share) * weights / weights.sum(axis=1, keepdims=True) + share * first
+
+
+def weighted_mean(out: Array, weights: Array, points: Array) -> None:
+    """Of each node's points, (nodes, k, width), with weights (nodes, k) that sum to 1."""
+    out[:] = np.einsum("nk,nkj->nj", weights, points)

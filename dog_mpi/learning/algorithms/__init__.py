@@ -16,6 +16,7 @@ ALGORITHMS = {
     "dog": "dog:Dog",
     "local": "local:Local",
     "cog": "cog:Cog",
+    "auto": "auto:Auto",
     "dog-atc": "dog_atc:DogAtc",
     "choco": "choco:Choco",
     "push-sum": "push_sum:PushSum",
