@@ -135,12 +135,21 @@ def test_frames_and_plots(run):
         result.plot("dynamic-regret", ax=axes)
 
 
-def test_a_sweep_of_objects_is_not_run_twice():
-    mine = runpy.run_path(f"{ROOT}/examples/algorithm.py")["Momentum"]
-    content = {"base": {"data": FRAME, "topology": nx.cycle_graph(4)}, "grid": {"algorithm": [mine, "dog"]}}
+def test_a_sweep_reuses_runs_on_tables_but_not_those_of_code_in_memory():
+    scale = [1.0]
+
+    class Scaled(dog_mpi.Algorithm):
+        def share(self):
+            self.gossip.send(self.models)
+
+        def learn(self, gradient, step):
+            self.gossip.mix(self.models, gradient, scale[0] * step)
+
+    content = {"base": {"data": FRAME, "topology": nx.cycle_graph(4)}, "grid": {"algorithm": [Scaled, "dog"]}}
     first = dog_mpi.sweep(content | {"tune": {"steps": np.array([0.3]), "seeds": 1}}, out="out", progress=False)
-    losses, _ = oracle.learn(oracle.dealt(X, Y, nodes=4), RING)
-    assert first.frame().average_loss[1] == pytest.approx(losses.mean())
-    folders = [run.folder for run in dog_mpi.load_sweep("out").runs()]
-    assert [run.folder for run in dog_mpi.sweep(content, out="out", progress=False).runs()] == folders
-    assert len(list(Path("out/runs").iterdir())) == 4 and not files_holding(X[5, 1])
+    losses = [oracle.learn(oracle.dealt(X, Y, nodes=4), RING, step=step)[0].mean() for step in (0.3, 0.15)]
+    assert first.frame().average_loss.tolist() == pytest.approx([losses[0]] * 2)
+    dog, scale[0] = dog_mpi.load_sweep("out").runs()[1], 0.5
+    second = dog_mpi.sweep(content, out="out", progress=False)
+    assert second.frame().average_loss.tolist() == pytest.approx(losses[::-1])
+    assert second.runs()[1].folder == dog.folder and not files_holding(X[5, 1])

@@ -19,6 +19,7 @@ from dog_mpi.experiments.report.reading import read_studies
 from dog_mpi.experiments.report.statistics import fit_lines, loss_saved
 from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.experiments.report.style import Panels
+from dog_mpi.experiments.report.theorem import theorem_tables
 from dog_mpi.experiments.report_options import read_report_options
 from launch import ROOT, STRUCK, cli, mpirun
 
@@ -273,3 +274,28 @@ def test_the_theorems_fit_recovers_a_known_line():
     nodes = np.array([1.0, 2, 4, 8])
     a, b, explained = fit_lines(1 / nodes, np.array([2 + slope / nodes for slope in (2.0, 3.0, 4.0)]))
     assert (a.mean, b.mean, b.margin, explained) == pytest.approx((2, 3, stats.t.ppf(0.975, 2) / 3**0.5, 1))
+
+
+def test_the_page_says_what_is_sent_and_what_is_guaranteed(run):
+    words = "nodes=3", "rounds=12", "regret.static=false"
+    private = run(*words, "privacy.epsilon=4", "privacy.report_losses=false")
+    page = dog_mpi.report(
+        run(*words, "algorithm=tracking"), private, run(*words, "algorithm=local"), out="out", x="rounds"
+    )
+    text = page.read_text()
+    assert "These methods send gradient sums, not models: tracking." in text
+    assert "epsilon = 4 and delta = 1e-05 holds for: dog, epsilon = 4." in text
+    results = pd.read_csv("out/tables/results.csv")
+    assert results["average loss"].isna().tolist() == [True, False, False] and not re.search(
+        r"\bnan\b(?![/+])", text.partition("<figure")[0]
+    )
+
+
+def test_the_exponent_of_regret_in_the_path_length():
+    lengths = [0, 3, 15]
+    content = {"base": {"nodes": 2, "rounds": 200, "data.source": "drift", "regret.static": False}, "seeds": 2}
+    sweep = dog_mpi.sweep(content | {"grid": {"data.path_length": lengths}}, out="out", progress=False)
+    regrets = sweep.results["true_path_regret"].reshape(3, 2)
+    slopes = [stats.linregress(np.log1p(lengths), np.log(own)).slope for own in regrets.T]
+    (table,) = theorem_tables(read_studies([sweep.folder])[0])
+    assert table.rows[0]["exponent"].mean == pytest.approx(np.mean(slopes))

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from dog_mpi.errors import listing
 from dog_mpi.experiments.report.samples import is_content_unknown
 from dog_mpi.experiments.report.statistics import Comparison, against_best, final_estimate, model_bytes
 from dog_mpi.experiments.report.study import Group, Setting, Study
@@ -101,6 +100,7 @@ def disclosures(study: Study) -> list[str]:
     """What the methods give away, where that is not plain models."""
     senders: dict[str, dict[str, None]] = {}
     budgets: dict[tuple[float, float], dict[str, None]] = {}
+    terms: dict[str, None] = {}
     for _, group in study.groups:
         for run in group.runs:
             sent = run.summary.get("sends", "gradients" if group.role == "centralized" else "models")
@@ -108,18 +108,15 @@ def disclosures(study: Study) -> list[str]:
                 senders.setdefault(sent, {})[group.method] = None
             if guarantee := run.summary.get("privacy"):
                 budgets.setdefault((guarantee["epsilon"], guarantee["delta"]), {})[group.method] = None
-    found = [f"These methods send {sent}, not models: {listing(own, 20)}." for sent, own in senders.items()]
+                scope = f"The guarantee is for {guarantee['unit']}. It holds against {guarantee['against']}."
+                terms[f"{scope} It leaves out {'; '.join(guarantee['leaves_out'])}."] = None
+    found = [f"These methods send {sent}, not models: {'; '.join(own)}." for sent, own in senders.items()]
     found += [
-        f"Each run of {listing(own, 20)} with epsilon = {epsilon:g} has ({epsilon:g}, {delta:g}) local differential "
-        "privacy for each sample, against all who hear its messages."
+        f"Local differential privacy with epsilon = {epsilon:g} and delta = {delta:g} holds for: {'; '.join(own)}."
         for (epsilon, delta), own in sorted(budgets.items())
     ]
-    if budgets:
-        found.append(
-            "The guarantee leaves out the losses and metrics on this page, which have no noise, and the rounding of "
-            "the noise. Several runs on the same samples, also for tuning, together disclose more than one."
-        )
-    return found
+    several = "It is for one run. Several runs on the same samples, also for tuning, together disclose more."
+    return [*found, *terms, *[several] * bool(terms)]
 
 
 def warnings(study: Study) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dog_mpi.config.keys import KEYS, Trait, value_of
-from dog_mpi.errors import InputError, listing
+from dog_mpi.errors import InputError
 from dog_mpi.experiments.report.samples import contents, loss_of, may_vary_with_seed, setting_of
 from dog_mpi.experiments.report.study import Labels, Study, name_of
 from dog_mpi.experiments.report_options import ReportOptions
@@ -80,7 +80,7 @@ def _tuning_sentences(index: Index) -> list[str]:
             texts = (f"{value:g}" if isinstance(value, float) else str(value) for value in values)
             lists.setdefault(f"{key} is the best of {', '.join(texts)}", []).append(method)
     sentences = [
-        f"For {listing(methods, 20)}, {text}." if any(methods) else f"{text}." for text, methods in lists.items()
+        f"For {'; '.join(methods)}, {text}." if any(methods) else f"{text}." for text, methods in lists.items()
     ]
     if index.budget and lists:
         sentences.append(f"Each method had the same budget of {index.budget} candidates.")
@@ -105,7 +105,7 @@ def _study_of_runs(title: str, runs: list[Result]) -> Study:
         [setting_of(run) | {"data": name} for run, name in zip(runs, _data_names(runs), strict=True)]
     )
     methods = [
-        name_of({"algorithm.name": run.config.algorithm.name} | _own_keys(run, own))
+        name_of(_own_keys(run, {"algorithm.name": run.config.algorithm.name, **own}))
         for run, own in zip(runs, _differences(list(map(_method_keys, runs))), strict=True)
     ]
     by_place: dict[str, list[Result]] = {}
@@ -125,9 +125,13 @@ def _method_keys(run: Result) -> Labels:
 
 
 def _own_keys(run: Result, keys: Labels) -> dict[str, object]:
-    """Those that are set, and that its algorithm uses."""
+    """Those that are set, and that its algorithm uses. A path is cut to its last part."""
     unused = ["step.size"] if run.summary["step_size"] is None else []
-    return {name: value for name, value in keys.items() if value is not None and name not in unused}
+    used = {name: value for name, value in keys.items() if value is not None and name not in unused}
+    return {
+        name: Path(value).name if isinstance(value, str) and value.startswith("/") else value
+        for name, value in used.items()
+    }
 
 
 def _data_names(runs: list[Result]) -> list[str]:

@@ -6,8 +6,6 @@ from dog_mpi.config.schema.data import Data
 from dog_mpi.files import read_versioned
 from dog_mpi.results.reading import Result
 
-IDENTITY = "identity.json"
-
 
 def setting_of(run: Result) -> dict[str, object]:
     """The keys that, with the seed and the data's content, decide a run's samples and how they are scored."""
@@ -21,7 +19,7 @@ def loss_of(run: Result) -> dict[str, object]:
 
 def identity_of(run: Result) -> dict[str, object]:
     """The digests that a resume checks."""
-    path = run.folder / IDENTITY
+    path = run.folder / results.IDENTITY
     return read_versioned(path, results.FORMAT_VERSION) if path.exists() else {}
 
 

@@ -105,7 +105,7 @@ def _rows(sites: SiteResults) -> Iterator[Row]:
         if (
             saved
             and all(name in run.nodes for run in sites.runs_alone)
-            and not name.startswith(("baseline", "talking"))
+            and not name.startswith(("baseline", "zero_model", "talking"))
         ):
             columns[f"{title} alone"] = _stacked(sites.runs_alone, name).mean(axis=0).tolist()
         if saved and name == "average_loss":

@@ -33,8 +33,8 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         """The margin has two digits, and the mean ends at the same place."""
         if self.margin is None:
-            return number_text(self.mean)
-        if not 1e-8 < self.margin < 1e12:
+            return f"{self.mean:#.4g}" if abs(self.mean) < 999.95 else f"{self.mean:,.0f}"
+        if not 1e-6 < self.margin < 1e12:
             return f"{self.mean:.4g} ± {self.margin:.2g}"
         decimals = max(0, 1 - math.floor(math.log10(self.margin)))
         return f"{self.mean:,.{decimals}f} ± {self.margin:,.{decimals}f}"

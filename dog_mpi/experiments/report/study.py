@@ -7,6 +7,7 @@ from typing import Literal
 
 from dog_mpi.config.keys import KEYS, entry_key
 from dog_mpi.experiments.report_options import ReportOptions
+from dog_mpi.plugins import IN_MEMORY
 from dog_mpi.results.reading import Result
 
 Labels = Mapping[str, object]  # For each axis, a value.
@@ -130,9 +131,15 @@ class Study:
 def name_of(labels: Labels) -> str:
     """A name stands alone; any other value stands with its key."""
     return ", ".join(
-        value if isinstance(value, str) and _holds_names(key) else f"{short(key)} = {value}"
+        value.removeprefix(f"{IN_MEMORY}:")
+        if isinstance(value, str) and _holds_names(key)
+        else f"{short(key)} = {_brief(value)}"
         for key, value in labels.items()
     )
+
+
+def _brief(value: object) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _holds_names(axis: str) -> bool:

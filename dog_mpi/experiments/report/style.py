@@ -1,4 +1,4 @@
-"""How figures look. Each of twelve methods has its own marker, so that none depends on its colour."""
+"""How figures look. Each of sixteen methods has its own marker, so that none depends on its colour."""
 
 import math
 from typing import Any, NamedTuple
@@ -11,13 +11,13 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from dog_mpi.experiments.report.lettering import MATHEMATICS, Lettering
 from dog_mpi.experiments.report.study import Study
 
-# Okabe and Ito's colours, then five of Paul Tol's.
+# Okabe and Ito's colours, then nine of Paul Tol's.
 COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
-    *("#882255", "#999933", "#332288", "#777777", "#117733"),
+    *("#882255", "#999933", "#332288", "#888888", "#117733", "#AA4499", "#44AA99", "#CC6677", "#661100"),
 )
 DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1, 1.2)), (0, (8, 2)))
-MARKERS = "os^DvX*<>Pph"
+MARKERS = "os^DvX*<>Pphd+x1"
 MATPLOTLIB_SETTINGS: Any = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -71,7 +71,7 @@ class Panels:
             axes.set_ylabel(self.lettering.for_figure(y_title, down) if place % columns == 0 else "")
 
     def style(self, method: str) -> dict[str, Any]:
-        """Past twelve methods the markers repeat, but with other dashes."""
+        """Past sixteen methods the markers repeat, but with other dashes."""
         place = self._methods.index(method)
         colour = COLOURS[place % len(COLOURS)]
         return {
@@ -114,7 +114,7 @@ class Panels:
             else:
                 axes.set_xscale("symlog", linthresh=min(positive), linscale=0.4)
             axes.minorticks_off()
-        ticks = values[:: 1 + len(values) // 9]
+        ticks = values[:: 1 + len(values) // 10]
         axes.set_xticks(ticks, [f"{value:,g}" for value in ticks])
 
 

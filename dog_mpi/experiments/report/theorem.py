@@ -10,16 +10,11 @@ from dog_mpi.experiments.report.statistics import final_values, fit_lines, margi
 from dog_mpi.experiments.report.study import Study, short
 from dog_mpi.experiments.report.style import MOST_PANELS, Panels, ReportFigure, set_log_y
 from dog_mpi.experiments.report.table import Row, Table
-from dog_mpi.results.curves import MEASURES
+from dog_mpi.results.curves import MEASURES, Measure
 
 PATH_LENGTH = "data.path_length"
 FEWEST_POINTS = 3
-# For a sweep's axis, the name of the figure and table, and the regret that they show.
-FITS = {
-    "nodes": ("theorem", MEASURES["static-regret"]),
-    "rounds": ("growth", MEASURES["static-regret"]),
-    PATH_LENGTH: ("drift", MEASURES["true-path-regret"]),
-}
+FILE_NAMES = {"nodes": "theorem", "rounds": "growth", PATH_LENGTH: "drift"}  # For the axes that get a fit.
 
 
 class RegretLine(NamedTuple):
@@ -36,13 +31,19 @@ class RegretLine(NamedTuple):
         return {"setting": self.setting or None, "method": self.method}
 
 
+def _regret(study: Study, axis: str) -> Measure:
+    """The first regret that the user chose, if any."""
+    chosen = [name for name in study.options.measure if MEASURES[name].kind == "total"]
+    return MEASURES[chosen[0] if chosen else "true-path-regret" if axis == PATH_LENGTH else "static-regret"]
+
+
 def regret_lines(study: Study, axis: str) -> Iterator[RegretLine]:
     if axis not in study.numeric_axes():
         return
     for name, settings in study.lines_along(axis).items():
         for method in study.methods:
             found = {one.position(axis): group for one in settings for group in one.groups if group.method == method}
-            values = [final_values(group, FITS[axis][1]) or [] for group in found.values()]
+            values = [final_values(group, _regret(study, axis)) or [] for group in found.values()]
             if len(found) >= FEWEST_POINTS and len({len(own) for own in values}) == 1 and values[0]:
                 samples = np.array([group.runs[0].summary["samples"] for group in found.values()], dtype=float)
                 yield RegretLine(name, method, np.array(list(found), dtype=float), samples, np.array(values).T)
@@ -52,17 +53,17 @@ def theorem_tables(study: Study) -> list[Table]:
     tables = [
         Table(
             "theorem",
-            "The fit of (static regret / nT)^2 = a + b / n, made for each seed.",
+            f"The fit of ({_regret(study, 'nodes').title} / nT)^2 = a + b / n, made for each seed.",
             list(map(_shape, regret_lines(study, "nodes"))),
         ),
         Table(
             "growth",
-            "The exponent p in static regret ~ T^p, fitted for each seed.",
+            f"The exponent p in {_regret(study, 'rounds').title} ~ T^p, fitted for each seed.",
             [_exponent(line, line.x) for line in regret_lines(study, "rounds")],
         ),
         Table(
             "drift",
-            "The exponent p in true-path regret ~ (M + 1)^p, fitted for each seed.",
+            f"The exponent p in {_regret(study, PATH_LENGTH).title} ~ (M + 1)^p, fitted for each seed.",
             [_exponent(line, line.x + 1) for line in regret_lines(study, PATH_LENGTH)],
         ),
     ]
@@ -83,11 +84,11 @@ def _exponent(line: RegretLine, x: Array) -> Row:
 
 
 def theorem_figures(study: Study) -> Iterator[ReportFigure]:
-    for axis, (name, measure) in FITS.items():
+    for axis, name in FILE_NAMES.items():
         if not (lines := list(regret_lines(study, axis))):
             continue
         titles = list(dict.fromkeys(line.setting for line in lines))[:MOST_PANELS]
-        y_title = measure.title + " for each sample" * (axis == "nodes")
+        y_title = _regret(study, axis).title + " for each sample" * (axis == "nodes")
         panels, data = Panels(study, titles, short(axis), y_title), list[dict[str, object]]()
         for axes, title in zip(panels.axes, titles, strict=True):
             means = []

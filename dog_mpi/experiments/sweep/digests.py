@@ -2,8 +2,9 @@
 
 import importlib
 import inspect
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from dog_mpi import results
@@ -26,27 +27,27 @@ LONGEST_DESCRIPTION = 150  # In bytes, of the 255 that a name may have.
 class InputChecksums:
     """The checksums of the files and the code that a config names."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, of_node_files: list[float]) -> None:
         data = config.data
         paths = [str(Path(data.paths[0]) / MANIFEST)] if data.source == "shards" else data.paths
         paths = [path for path in [*paths, *as_list(data.test)] if "{node" not in path]
         self._plugins = list(filter(is_plugin, [data.stream or "", config.loss.name, config.algorithm.name]))
         self._files = list(map(file_checksum, [*paths, *as_list(config.topology.path)]))
-        self._others = [*map(code_checksum, self._plugins), *map(file_checksum, as_list(config.regret.comparator))]
+        self._others = [*map(_code_version, self._plugins), *map(file_checksum, as_list(config.regret.comparator))]
         if config.start_from:
             summaries = [Path(config.start_from) / name for name in (results.SUMMARY, results.STOPPED)]
             self._others += [file_checksum(str(path)) for path in summaries if path.exists()]
-        self.of_node_files: list[float] = []  # Masked sums, which the ranks add once they have opened their files.
+        self._of_node_files = of_node_files
 
     def digest_of(self, config: Config) -> str:
         """Equal for configs that give the same result on the same seed."""
         keys = significant(config, Trait.RESULT)
         keys = {name: value for name, value in keys.items() if name not in (*KNOWN_BY_CONTENT, "seed")}
         counts = [len(config.data.paths), len(as_list(config.data.test))]
-        return digest([keys, counts, self._files, self._others, self.of_node_files, KERNELS, __version__])
+        return digest([keys, counts, self._files, self._others, self._of_node_files, KERNELS, __version__])
 
-    def first_format_digest(self, config: Config, ranks: int, repeat: int, timed: bool) -> str | None:
-        """The run's name in a sweep of format 1; None if such a sweep could not have made it."""
+    def first_format_digests(self, config: Config, ranks: int, timed: bool) -> Callable[[int, int], str] | None:
+        """For a seed and a repeat, the run's name in a sweep of format 1. None if it could have none."""
         uses_later_keys = any(not KEYS[name].is_first for name in significant(config, Trait.RESULT))
         if uses_later_keys or any(name.startswith(IN_MEMORY) for name in self._plugins):
             return None
@@ -56,8 +57,15 @@ class InputChecksums:
             section, _, word = name.rpartition(".")
             if key.is_first and section != "checkpoint":
                 (sections.setdefault(section, {}) if section else keys)[word] = key.value_in(config)
-        inputs = [*self._files, *(file_checksum(_source_file(name)) for name in self._plugins), *self.of_node_files]
-        return digest([keys | sections, inputs, ranks, repeat, timed, KERNELS, FIRST_FORMAT_RELEASE])
+        inputs = [*self._files, *(file_checksum(_source_file(name)) for name in self._plugins), *self._of_node_files]
+        return lambda seed, repeat: digest(
+            [keys | sections | {"seed": seed}, inputs, ranks, repeat, timed, KERNELS, FIRST_FORMAT_RELEASE]
+        )
+
+
+def _code_version(plugin: str) -> str:
+    """Code in memory may use any variable of its notebook, so no checksum shows that it still does the same."""
+    return os.urandom(8).hex() if plugin.startswith(IN_MEMORY) else code_checksum(plugin)
 
 
 def _source_file(plugin: str) -> str:

@@ -44,7 +44,9 @@ class PointPlan:
         self.ranks = point.ranks or (min(world_size, self.config.nodes or 1) if needs_all else 1)
         self.space = {name: values for name, values in point.space.items() if self._has_effect(name, values)}
         self._check()
-        self.checksums = InputChecksums(self.config)
+        self.node_file_checksums: list[float] = []  # Masked sums, added once the ranks have opened their files.
+        self._checksums_by_text: dict[str, InputChecksums] = {}
+        self._checksums(self.config, {})  # So that a missing file is refused before any run.
         self._tuning_tasks: dict[Candidate, list[Task]] = {}
         self._losses: dict[Candidate, float] = {}
 
@@ -57,8 +59,8 @@ class PointPlan:
             return any(_algorithm_accepts(self._config_with({name: value})) for value in values)
         if name in (STEP, "algorithm.consensus"):
             first_values = {key: own[0] for key, own in self.point.space.items() if self._is_option(key, own)}
-            kind, options, _ = find_algorithm(self._config_with(first_values))
-            if not (getattr(kind, "uses_step", True) if name == STEP else "consensus" in options):
+            chosen = find_algorithm(self._config_with(first_values))
+            if not (chosen.kind.uses_step if name == STEP else name in chosen.keys):
                 return False
         condition = KEYS[name].only_with if name in KEYS else None
         if condition is None or condition.switch in self.point.space:
@@ -80,15 +82,21 @@ class PointPlan:
         if self.config.output.predictions and (self.space or len(self.sweep.points) * len(self.sweep.seeds) > 1):
             raise InputError("all runs would write the same output.predictions; set it to null in a sweep")
 
+    def _checksums(self, config: Config, tuned: Settings) -> InputChecksums:
+        """A tuned value that is text may name a file or code."""
+        key = repr([value for value in tuned.values() if isinstance(value, str | list)])
+        if key not in self._checksums_by_text:
+            self._checksums_by_text[key] = InputChecksums(config, self.node_file_checksums)
+        return self._checksums_by_text[key]
+
     def _tasks(self, tuned: Settings, changes: Settings, seeds: list[int], is_reported: bool) -> list[Task]:
         config, sweep = self._config_with(tuned | changes), self.sweep
-        checksums = self.checksums
-        if any(name not in (STEP, "algorithm.consensus") and ".options." not in name for name in tuned):
-            checksums = InputChecksums(config)  # A tuned key may name a file.
-            checksums.of_node_files = self.checksums.of_node_files
+        checksums = self._checksums(config, tuned)
         words = describe_point((self.point.labels or {"algorithm": config.algorithm.name}) | tuned)
         content, timed, tasks = checksums.digest_of(config), is_reported and sweep.exclusive, []
-        has_first_format = self._store.has_first_format
+        first_format = (
+            checksums.first_format_digests(config, self.ranks, timed) if self._store.has_first_format else None
+        )
         for seed in seeds:
             seeded = replace(config, seed=seed)
             for repeat in range(sweep.repeats if is_reported else 1):
@@ -96,7 +104,7 @@ class PointPlan:
                 description = (
                     f"{'' if is_reported else 'tuning_'}{words}_seed-{seed}{f'_repeat-{repeat}' * bool(repeat)}"
                 )
-                earlier = checksums.first_format_digest(seeded, self.ranks, repeat, timed) if has_first_format else None
+                earlier = first_format(seed, repeat) if first_format else None
                 warmup = sweep.warmup if timed and not repeat else 0
                 tasks.append(Task(name, description, seeded, self.ranks, timed, warmup, earlier))
         return tasks

@@ -136,7 +136,7 @@ class SweepJob:
             own = team.on_all(partial(summed_marks, options, hosted))
             total = MaskedSum(team)(np.array([[own]], dtype=float), "checksums")[0]
             if team.is_root:
-                patterns[number][0].checksums.of_node_files.append(total)
+                patterns[number][0].node_file_checksums.append(total)
 
     def _own_plans(self) -> "list[PointPlan]":
         return self._plans[self.part[0] :: self.part[1]]

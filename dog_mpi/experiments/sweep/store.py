@@ -57,6 +57,7 @@ class Store:
         self._kept: dict[str, str] = {}  # For a digest, the name in runs/.
         self._failed: set[str] = set()
         self._begun: set[str] = set()
+        self.has_first_format = False  # Whether format 1, which named a run by its digest alone, left runs here.
 
     def prepare(self) -> None:
         """Forget an earlier job's claims and failures, but keep its unfinished runs to resume them.
@@ -71,16 +72,12 @@ class Store:
         for folder in (self.root / RUNS, self._work, self._claims, self._failures, self._aborts):
             folder.mkdir(parents=True, exist_ok=True)
         self._begun = set(_names_in(self._work))
+        self.has_first_format = any("_" not in name for name in [*self._begun, *_names_in(self.root / RUNS)])
 
     def refresh(self) -> None:
         """See what other ranks and jobs have done."""
         self._kept = {name.rpartition("_")[2]: name for name in sorted(_names_in(self.root / RUNS))}
         self._failed = set(_names_in(self._failures))
-
-    @property
-    def has_first_format(self) -> bool:
-        """Whether format 1, which named a run by its digest alone, may have left runs here."""
-        return bool(self._begun) or any(digest == name for digest, name in self._kept.items())
 
     def folder(self, task: Task) -> Path:
         name = self._kept.get(task.digest) or self._kept.get(task.first_format_digest or "") or task.name
@@ -103,13 +100,13 @@ class Store:
 
     def work_folder(self, task: Task) -> Path:
         """Where the run lives until it has ended."""
-        return self._work / task.digest
+        return self._work / f"run_{task.digest}"
 
     def adopt(self, task: Task) -> None:
         """Take over the run if a sweep of format 1 had begun it."""
-        if task.first_format_digest in self._begun and task.digest not in self._begun:
+        if task.first_format_digest in self._begun and self.work_folder(task).name not in self._begun:
             (self._work / str(task.first_format_digest)).rename(self.work_folder(task))
-            self._begun.add(task.digest)
+            self._begun.add(self.work_folder(task).name)
 
     def claim(self, task: Task) -> bool:
         """Whether this group of ranks gets the task. Making a folder succeeds for exactly one, also over NFS."""

@@ -1,0 +1,85 @@
+"""The tutorials' commands as they stand in the pages, the notebook, and the shipped sweeps' quick forms."""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss
+
+import dog_mpi
+from launch import ROOT, cli, mpirun
+
+pytestmark = pytest.mark.slow
+
+
+def follow(page):
+    """Runs the page's commands, and returns its text. The files that it shows must be those in examples/."""
+    Path("examples").symlink_to(ROOT / "examples")
+    text = (ROOT / "docs" / page).read_text()
+    examples = [path.read_text() for path in Path("examples").iterdir() if path.is_file()]
+    for language, block in re.findall(r"```(\w*)\n(.*?)```", text, re.DOTALL):
+        if language == "sh":
+            mpirun(None, "bash", "-euc", block)
+        elif language in ("python", "yaml"):
+            assert any(block in example for example in examples), block
+    return text
+
+
+def cells_of_tables(text):
+    rows = [line.strip("|").split("|") for line in text.splitlines() if line.startswith("| ")]
+    return [[cell.strip(" *") for cell in row] for row in rows]
+
+
+def test_from_three_files_to_which_sites_gained_and_on_to_the_next_day():
+    text = follow("tutorial-sites.md")
+    sites = pd.read_csv("runs/monday/report/tables/sites.csv")
+    shown = np.array([row[:6] for row in cells_of_tables(text) if row[0].isdecimal()], dtype=float)
+    columns = ["site", "samples", "average loss", "average loss alone", "auc", "auc alone"]
+    np.testing.assert_allclose(shown, sites[columns], atol=0.005)
+    assert "3 of 3 sites had a lower loss than alone" in Path("runs/monday/report/report.html").read_text()
+    monday, tuesday = dog_mpi.load("runs/monday"), dog_mpi.load("runs/tuesday")
+    assert tuesday.rounds["average_loss"][11] < 0.7 * monday.rounds["average_loss"][11]
+    predictions = pd.read_csv("predictions/site-2.csv")
+    assert predictions.label.tolist() == pd.read_csv("tuesday/site-2.csv").occupied.tolist()
+    assert log_loss(predictions.label, predictions.probability) == pytest.approx(
+        tuesday.nodes["average_loss"][2], abs=0.01
+    )
+    assert len(pd.read_csv("runs/tuesday/report/tables/sites.csv").gained.dropna()) == 3
+
+
+def test_from_a_new_algorithm_to_a_figure_and_a_table():
+    text = follow("tutorial-method.md")
+    losses = dog_mpi.load_sweep("runs/mine").frame().groupby(["method", "set"]).average_loss.mean()
+    shown = [row for row in cells_of_tables(text) if row[0] in losses.index.levels[0]]
+    assert len(shown) == 4
+    for method, *cells in shown:
+        means = [float(cell.split()[0]) for cell in cells]
+        assert means == pytest.approx([losses[method, "like nodes"], losses[method, "drift"]], abs=1e-3)
+    assert r"Adaptive DOG ($\eta / \sqrt{v}$) &" in Path("runs/mine/report/tables/loss.tex").read_text()
+    assert set(pd.read_csv("runs/mine/by-bytes/figures/bytes.csv").method) == {"mine", "DOG", "tracking", "local"}
+
+
+def test_the_notebook(write):
+    script = """
+import sys, nbclient, nbformat
+notebook = nbformat.read(sys.argv[1], 4)
+assert not any(cell.get("outputs") for cell in notebook.cells), "the notebook is stored without outputs"
+nbclient.execute(notebook, timeout=100)
+print(*(kind for cell in notebook.cells for output in cell.get("outputs", []) for kind in output.get("data", {})))
+"""
+    job = mpirun(None, sys.executable, "-c", script, ROOT / "examples/notebook.ipynb", env={"IPYTHONDIR": "ipython"})
+    assert "image/png" in job.stdout and Path("runs/momentum/report/report.html").exists()
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["compare.yaml", "bytes.yaml", "auto", "imperfect", "paper/5c-theorem-drift.yaml", "paper/5d-theorem-parts.yaml"],
+)
+def test_a_shipped_sweeps_quick_form(path):
+    Path("configs").symlink_to(ROOT / "configs")
+    cli(None, "sweep", f"configs/{path}", "--quick", "--out", "out", timeout=180)
+    tables = [pd.read_csv(table) for table in Path("out").rglob("results.csv")]
+    assert tables and all((table.status == "done").all() for table in tables)
