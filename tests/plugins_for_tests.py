@@ -1,11 +1,14 @@
 """Streams and algorithms that the tests name in configs."""
 
+import itertools
 import os
 import time
+from typing import Annotated
 
+import numpy as np
 import oracle
 
-from dog_mpi import Algorithm, Loss
+from dog_mpi import Algorithm, Loss, Option
 from dog_mpi.learning.algorithms.dog import Dog
 
 
@@ -47,8 +50,98 @@ class Broadcasts(Loss):
     slope = value
 
 
-class Centralized(Algorithm):
-    talks_to = "everyone"
+class Breaks(Algorithm):
+    """Breaks the rule that its option names."""
+
+    def __init__(self, models, gossip, rule):
+        super().__init__(models, gossip)
+        self.rule, self.shared, self.words, self.first_node = rule, np.zeros(99), "words", int(self.context.nodes[0])
+        self.state = {"absent": ("nothing",), "shared": ("shared",), "text": ("words",), "comma": "models"}.get(rule, ())
+        self.state = ("first_node",) if rule == "scalar" else self.state
+
+    def share(self):
+        if self.rule == "peeks":
+            self.context.evaluate(self.models)
 
     def learn(self, gradient, step):
-        self.models -= step * self.gossip.mean(gradient)
+        gossip, round, is_first = self.gossip, self.context.round, self.first_node == 0
+        if self.rule == "late":
+            gossip.open(3)
+        if self.rule == "mean":
+            gossip.mean(gradient)
+        if self.rule == "evaluates":
+            self.context.evaluate(self.models)
+        times = {"more often": 1 + is_first, "alone": is_first, "other rounds": round % 2 == is_first}.get(self.rule, 1)
+        for _ in range(times):
+            gossip.send(self.models[:, 1:] if self.rule == "shape" else self.models, *[gradient[:, 0] > 0] * (self.rule == "where"))
+            gossip.mix(self.models)
+
+
+class TwoChannels(Algorithm):
+    """A random half of the nodes send their models, and all send their loss at the zero model, in float32."""
+
+    state = ("seen",)
+
+    def __init__(self, models, gossip, share: Annotated[float, Option("of the nodes", above=0, at_most=1)] = 0.5):
+        super().__init__(models, gossip)
+        self.some, self.losses = gossip.open(models.shape[1], partial=True), gossip.open(1, codec="float32")
+        self.sending, self.seen = share, np.zeros((len(models), 1))
+
+    def learn(self, gradient, step):
+        self.models -= step * (gradient + 0.01 * self.context.normal(gradient.shape[1], draw=1))
+        self.some.send(self.models, self.context.uniform(1)[:, 0] < self.sending)
+        self.losses.send(self.seen + self.context.evaluate(0 * self.models)[0][:, None])
+        self.some.mix(self.models)
+        self.losses.mix(self.seen)
+
+    def node_columns(self):
+        return {"seen": self.seen[:, 0]}
+
+
+class Forgetful(Algorithm):
+    velocity = 0
+
+    def learn(self, gradient, step):
+        self.velocity = self.velocity / 2 + gradient
+        self.models -= step * self.velocity
+
+
+class Steps(Algorithm):
+    """Its models are the last gradient."""
+
+    talks_to = "nobody"
+
+    def learn(self, gradient, step):
+        self.models[:] = gradient
+
+
+class ScaledLogistic(Loss):
+    def __init__(self, factor: Annotated[float, Option("on the loss", above=0)]):
+        self.factor = factor
+
+    def value(self, scores, labels):
+        return self.factor * np.logaddexp(0, -labels * scores[..., 0])
+
+    def slope(self, scores, labels):
+        return self.factor * -labels[..., None] / (1 + np.exp(labels[..., None] * scores))
+
+
+def with_gaps(node, nodes, rounds=40):
+    """Node i sits out every (i + 2)-th round."""
+    for number, sample in enumerate(paper_stream(node, nodes, rounds)):
+        yield sample if number % (node + 2) else None
+
+
+CALLS = itertools.count()
+
+
+def changes_later(node):
+    shift = next(CALLS)
+    for number in range(80):
+        yield [number % 3 + shift * (number >= 50), 1.0], number % 2
+
+
+def seeded_by_start(node, start):
+    random = np.random.default_rng([node, start])
+    while True:
+        yield random.normal(size=2), random.integers(2)

@@ -220,6 +220,6 @@ def test_quantising_is_unbiased_and_as_small_as_stated(width, bits):
 
 
 def test_a_users_algorithm_may_take_a_quantised_mean(run):
-    words = "nodes=4", "rounds=50", "algorithm.name=plugins_for_tests:Centralized"
+    words = "nodes=4", "rounds=50", "algorithm.name=released_plugins:Centralized"
     coded = run(*words, "gossip={codec: quantize, bits: 8}")
     assert coded.average_loss == pytest.approx(run(*words).average_loss, rel=0.02)

@@ -15,7 +15,7 @@ RANKS = 6
 
 
 def monitored(name, *words):
-    """Bytes for each pair of ranks: by the monitor, and the ledger's for models."""
+    """Bytes for each pair of ranks: by the monitor, and the ledger's for models and for headers."""
     settings = {"enable": 2, "enable_output": 3, "filename": Path.cwd() / name}
     flags = [word for key, value in settings.items() for word in ("--mca", f"pml_monitoring_{key}", value)]
     cli(RANKS, *words, "regret.static=false", "--out", name, flags=flags)
@@ -25,8 +25,8 @@ def monitored(name, *words):
             if kind in ("E", "I"):  # The program's messages, and those inside collectives.
                 seen[int(fields[0]), int(fields[1])] += int(fields[2])
     table = dog_mpi.load(name).traffic
-    rows = zip(*(table[column].tolist() for column in ("purpose", "sender", "receiver", "bytes")), strict=True)
-    return seen, {(sender, receiver): size for purpose, sender, receiver, size in rows if purpose == "models"}
+    rows = list(zip(*(table[column].tolist() for column in ("purpose", "sender", "receiver", "bytes")), strict=True))
+    return seen, {(sender, receiver): size for purpose, sender, receiver, size in rows if purpose == "models"}, Counter({(sender, receiver): size for purpose, sender, receiver, size in rows if purpose == "headers"})
 
 
 @pytest.mark.parametrize(
@@ -38,12 +38,21 @@ def monitored(name, *words):
         (["nodes=6", "algorithm=choco", "gossip={codec: top-k, keep: 2}"], 12),
         (["nodes=6", "algorithm=choco", "gossip.codec=quantize"], 12),
         (["nodes=6", "topology=one-peer-exponential"], 18),
+        (["nodes=6", "algorithm=tracking"], 12),
+        (["nodes=6", "gossip.steps=3"], 12),
+        (["nodes=6", "algorithm=released_plugins:EveryTenth"], 12),
+        (["nodes=14", "algorithm=event", "data.features=1000", "step.size=0.003", "algorithm.options.threshold=0.02"], 12),
+        (["nodes=14", "gossip.delay=3", "faults={link_failure: 0.3, message_loss: 0.1}"], 12),
     ],
-    ids=["dense", "hosting", "float16", "top-k", "quantize", "one-peer"],
+    ids=["dense", "hosting", "float16", "top-k", "quantize", "one-peer", "tracking", "steps", "tenth", "event", "faults"],
 )
 def test_the_monitor_confirms_the_model_bytes(words, pairs):
     # Two runs that differ only in how often they talk have the same set-up and reports, so their difference is models.
-    talking, claimed = monitored("talks", "rounds=100", "gossip.every=1", *words)
-    silent, none = monitored("quiet", "rounds=100", *words, "gossip.every=101")
+    talking, claimed, headers = monitored("talks", "rounds=100", "gossip.every=1", *words)
+    silent, none, _ = monitored("quiet", "rounds=100", *words, "gossip.every=101")
     assert not none and len(claimed) == (pairs or len(claimed)) < RANKS * (RANKS - 1)
-    assert {pair: talking[pair] - silent[pair] for pair in talking | silent if talking[pair] != silent[pair]} == claimed
+    seen = {pair: talking[pair] - silent[pair] for pair in talking | silent}
+    # The counters themselves go to rank 0 at the end, and a rank that has sent something has more of them.
+    surplus = {pair: size - claimed.get(pair, 0) - headers[pair] for pair, size in seen.items()}
+    assert all(0 <= size < 200 * (receiver == 0) + 1 for (_, receiver), size in surplus.items()), surplus
+    assert sum(headers.values()) == 100 * 12 * ("algorithm=event" in words)

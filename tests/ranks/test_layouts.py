@@ -71,6 +71,10 @@ def test_every_algorithm_and_codec_also_when_resumed(run_on, algorithm, codec):
         ["gossip.delay=9", "topology=random-regular"],
         ["gossip={delay: 2, steps: 2, codec: float16, persistent: false}", "topology=one-peer-exponential"],
         ["gossip.delay=3", *named("event")],
+        ["algorithm=released_plugins:Twice", "topology=one-peer-exponential"],
+        ["algorithm=released_plugins:EveryTenth", "topology=one-peer-exponential"],
+        ["algorithm=plugins_for_tests:TwoChannels", "topology=one-peer-exponential", "nodes=9"],
+        ["data={stream: 'plugins_for_tests:with_gaps', replayable: true}", "algorithm=auto"],
         ["faults.message_loss=0.3", "nodes=11", "topology=complete"],
         ["faults={link_failure: 0.5, outage_rounds: 4}", "algorithm=tracking", "nodes=14", "topology=random-regular"],
         ["faults.node_downtime=0.3", "gossip.delay=2", "topology=star"],
@@ -142,3 +146,59 @@ def test_a_learner_is_the_engines_node(run_on):
         np.testing.assert_allclose(
             learner.model, oracle.metropolis(nx.star_graph(comm.size - 1))[comm.rank] @ result.models
         )
+
+
+@pytest.mark.parametrize("words", [["algorithm=auto"], ["gossip.delay=3", *named("event")], ["step.schedule=inverse-sqrt", "gossip.every=4"]])
+def test_a_run_starts_from_another_on_any_ranks(run_on, words):
+    first = run_on(4, *SHORT, *words, "rounds=19")
+    second = run_on(3, *SHORT[1:], *words, "rounds=26", f"start_from={first.folder}")
+    assert np.array_equal(second.models, run_on(1, *SHORT, *words).models) and second.summary["earlier_rounds"] == 19
+
+
+def test_failed_links_carry_nothing(run_on):
+    failed, alone = run_on(3, *SHORT, "faults.link_failure=1"), run_on(1, *SHORT, "algorithm=local")
+    traffic = failed.summary["communication"]
+    assert np.array_equal(failed.models, alone.models) and traffic["model_bytes"] == traffic["mpi_model_bytes"] == 0
+
+
+def test_buffers_too_large_for_a_c_int_go_by_rows_and_in_pieces(run_on, monkeypatch):
+    words = "nodes=40", "rounds=9", "topology=complete"
+    usual = run_on(3, *words)
+    monkeypatch.setattr(dog_mpi.comm.team, "LARGEST_COUNT", 300)
+    assert_same([usual, run_on(3, *words)])
+
+
+def test_learners_must_agree_and_a_refused_one_frees_its_communicator():
+    comm = MPI.COMM_WORLD
+    for features, size, name in ((3 + (comm.rank == 2), 0.1, "features"), (3, 0.1 + (comm.rank == 2), "step.size")):
+        with pytest.raises(dog_mpi.InputError, match=f"same (data.)?{name}" if comm.rank == 2 else "rank 2"):
+            dog_mpi.Learner(comm, features, step={"size": size})
+
+
+def test_a_learner_is_saved_and_loaded_with_what_is_in_flight():
+    comm, keys = MPI.COMM_WORLD, {"algorithm": "auto", "gossip": {"delay": 2}}
+    samples = list(zip(*oracle.synthetic(comm.size, 20)[comm.rank], strict=True))
+    with dog_mpi.Learner(comm, 10, **keys) as first:
+        for number, sample in enumerate(samples):
+            if number == 9:
+                first.save("node-{node}.npz")
+            first.learn_one(*sample)
+    with dog_mpi.Learner(comm, 10, **keys).load("node-{node}.npz") as second:
+        for sample in samples[9:]:
+            second.learn_one(*sample)
+    assert np.array_equal(second.model, first.model) and (second.rounds, second.total_loss) == (20, first.total_loss)
+
+
+@pytest.mark.parametrize("words", [["gossip.every=7"], ["algorithm=local", "loss=softmax", "data.batch=2"], ["algorithm=event", "gossip.every=4", "loss=squared"]])
+def test_sparse_rows_give_the_dense_models_on_any_ranks_and_through_a_resume(run_on, write, words):
+    random = np.random.default_rng(0)
+    values, labels = random.normal(size=(200, 150)) * (random.random((200, 150)) < 0.05), random.integers(2, size=200)
+    lines = [f"{label} " + " ".join(f"{at + 1}:{row[at]}" for at in np.flatnonzero(row)) for label, row in zip(labels, values, strict=True)]
+    words = *words, "nodes=6", "step.size=0.1", "data.standardize=false", "loss.l2=0.1", "output.block_rounds=5", "regret.static=false"
+    thin = *words, f"data.path={write('a.svm', chr(10).join(lines))}", "data.features=150"
+    whole, stopped = run_on(1, *thin), run_on(3, *thin, "checkpoint.wall_seconds=1e-9")
+    assert np.array_equal(run_on(N, "checkpoint.wall_seconds=null", resume=stopped.folder).models, whole.models)
+    full = run_on(1, *words, f"data.path={write('a.csv', oracle.csv_text(values, labels))}")
+    np.testing.assert_allclose(whole.models, full.models, atol=1e-13)
+    np.testing.assert_allclose(whole.rounds["average_loss"], full.rounds["average_loss"], rtol=1e-12)
+    assert np.isfinite(whole.rounds["disagreement"]).sum() == 1 < np.isfinite(full.rounds["disagreement"]).sum()

@@ -164,3 +164,27 @@ def test_a_single_files_targets_and_a_first_rounds_labels_are_not_sent(write):
         next(sent for sent in log if len(sent) == 64 and sent.endswith(np.ones(4).tobytes())) for log in logs
     ]
     assert first_reports[0] == first_reports[1]  # Losses and counts cannot tell the labels from their opposites.
+
+
+def test_no_prediction_or_test_row_reaches_mpi(write):
+    features, labels = oracle.table(rows=10 * WORLD.size)
+    deal(write, features / 100, labels, WORLD.size)
+    log, keys = [], {"data.path": "site-{node}.csv", "output.predictions": "out/{node}.csv"}
+    opened = set()
+    sys.addaudithook(lambda event, details: event == "open" and "/out/" in str(details[0]) and opened.add(Path(details[0]).name))
+    dog_mpi.run(keys | {"data.test": "site-{node}.csv"}, comm=Tap(WORLD, log), out="run", progress=False)
+    probabilities, wire = np.loadtxt(f"out/{WORLD.rank}.csv", delimiter=",", skiprows=2)[:, 3], b"".join(log)
+    assert len(probabilities) == 9 and opened == {f"{WORLD.rank}.csv"}
+    for value in [*probabilities, *np.log(probabilities / (1 - probabilities)), *(features / 100).ravel()]:
+        assert struct.pack("d", value)[2:] not in wire and repr(float(value))[:10].encode() not in wire
+
+
+@pytest.mark.parametrize("report", [True, False])
+def test_under_privacy_no_loss_leaves_its_rank_in_the_clear(write, report):
+    deal(write, *oracle.table(rows=4 * WORLD.size), WORLD.size)
+    log, privacy = [], {"epsilon": 4, "report_losses": report}
+    keys = {"data": {"path": "site-{node}.csv", "standardize": False}, "privacy": privacy, "loss.l2": 0}
+    result = dog_mpi.run(keys, comm=Tap(WORLD, log), out="run", progress=False)
+    assert struct.pack("d", np.log(2))[1:] not in b"".join(sent for sent in log if len(sent) == 64)
+    assert result.summary["regret"]["static"] is None and (result.average_loss is None) == (not report)
+    assert np.isnan(result.nodes["average_loss"]).all() == (not report) and ("auc" in result.nodes) == report

@@ -45,3 +45,19 @@ def test_the_published_curves(run_on, shared):
     for (nodes, topology), points in curves.items():
         losses = run_on(5, *protocol, nodes=nodes, topology=topology, data=data).rounds["average_loss"]
         assert [losses[round - 1] for round in points] == pytest.approx(list(points.values()), rel=1e-8)
+
+
+def test_the_further_methods(run_on, shared):
+    reference = json.loads((shared / "reference/methods.json").read_text())
+    words = f"data.path={shared}/data/usenet/usenet2.arff", "nodes=10", "data.intercept=false", "step.size=0.05"
+    for case in reference["cases"]:
+        summary = run_on(3, *words, *case["keys"].split()).summary
+        assert summary["average_loss"] == pytest.approx(case["average_loss"], rel=1e-9), case["keys"]
+        assert summary["communication"]["model_bytes"] == case["model_bytes"], case["keys"]
+        for name, best in reference["static_comparator_loss"].items():
+            if f"domain.name={name.split()[0]}" in case["keys"]:
+                assert summary["regret"]["static_comparator_loss"] == pytest.approx(best, rel=1e-7)
+                assert summary["regret"]["static_converged"] and summary["regret"]["static_gap"] < 1e-7 * best
+    regret = run_on(3, *words, "regret.global_loss=true").summary["regret"]
+    for name, expected in reference["global_regret_of_dog"].items():
+        assert regret[name] == pytest.approx(expected, rel=1e-6)

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from river import datasets, evaluate, metrics
+
+import dog_mpi
+from dog_mpi.comm.startup import world
+
+
+def test_rivers_evaluation_works_on_a_learner():
+    with dog_mpi.Learner(world(), 9, algorithm="auto") as learner:
+        found = evaluate.progressive_val_score(datasets.Phishing(), learner, metrics.Accuracy() + metrics.LogLoss())
+    accuracy, log_loss = (metric.get() for metric in found)
+    assert accuracy > 0.8 and learner.rounds == 1250 and 0 < learner.average_loss - log_loss < 0.05  # The penalty.
+
+
+def test_dictionaries_are_read_by_name():
+    with dog_mpi.Learner(world(), ["b", "a", "c"]) as named, dog_mpi.Learner(world(), 3) as plain:
+        for features in ({"a": 1, "b": 2.0, "c": -1}, {"c": 3, "a": True}):
+            assert named.learn_one(features, True) == plain.learn_one([features.get(name, 0) for name in "bac"], 1)
+        probability = 1 / (1 + np.exp(-named.model[1]))
+        assert named.predict_proba_one({"a": 1}) == pytest.approx({-1: 1 - probability, 1: probability})
+        for wrong, message in [({"d": 1}, "'d' is not one of"), ({"a": np.nan, "b": 1, "c": 1}, "not finite"), ([1, 2], "row of 3")]:
+            with pytest.raises(ValueError, match=message):
+                named.learn_one(wrong, 1)
+        assert named.rounds == 2
+
+
+def test_labels_that_a_float_cannot_tell_apart_are_two_classes():
+    labels = [2**53, 2**53 + 1]
+    with dog_mpi.Learner(world(), 1, data={"classes": labels}) as learner:
+        for _ in range(5):
+            learner.learn_one([-1.0], labels[0]), learner.learn_one([1.0], labels[1])
+        assert [learner.predict_one([-1.0]), learner.predict_one([1.0])] == labels
+
+
+def test_a_learner_closes_twice_and_refusals_use_up_no_communicators():
+    learner = dog_mpi.Learner(world(), 2)
+    learner.close(), learner.close()
+    with pytest.raises(dog_mpi.InputError, match="closed"):
+        learner.skip()
+    for _ in range(2100):  # MPICH has about 2,000.
+        with pytest.raises(dog_mpi.InputError, match="no use for nodes"):
+            dog_mpi.Learner(world(), 2, nodes=3)
+
+
+def test_a_saved_learner_holds_no_pickle_and_refuses_other_settings(write):
+    with dog_mpi.Learner(world(), 2, loss="softmax", data={"classes": ["x", "y", "z"]}) as learner:
+        learner.learn_one({"u": 1, "v": 2}, "y")
+        learner.save("state.npz")
+        assert max((found := learner.predict_proba_one({"u": 1})), key=found.get) == "y"
+    assert all(array.dtype != object for array in np.load("state.npz").values())
+    for path, message in [("state.npz", "saved with another data.classes"), (write("b.npz", "text"), "cannot load")]:
+        with dog_mpi.Learner(world(), 2) as other, pytest.raises(dog_mpi.InputError, match=message):
+            other.load(path)
