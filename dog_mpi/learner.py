@@ -1,7 +1,9 @@
 """Decentralized learning inside the user's own MPI program."""
 
 import math
+import sys
 from collections.abc import Hashable, Sequence
+from functools import cache
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -51,6 +53,13 @@ class Learner:
         self.rounds = self.samples = 0
         self.total_loss = 0.0
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """River's metrics ask by `isinstance` whether a model is a classifier or a regressor."""
+        if "river.base" not in sys.modules or not hasattr(self, "_labels"):
+            return type(self)
+        return _known_to_river(type(self), "Regressor" if self._labels.kind == "numbers" else "Classifier")
+
     def _set_up(self, features: int | Sequence[Hashable], settings: dict[str, Any]) -> None:
         team = self._team
         self._row = row = team.on_all(lambda: FeatureRow(features))
@@ -72,8 +81,10 @@ class Learner:
         self._weights = self._loop.models.reshape(labels.outputs, -1)
         self._targets: dict[Hashable, float] = {}
         self._step = self._steps.between(0, 1)
-        self._by_sign = labels.restore(np.array([-1.0, 1.0])).tolist() if kernel_name(plain) == "logistic" else None
-        self._is_private = config.privacy.epsilon is not None
+        self._is_logistic = kernel_name(plain) == "logistic"
+        targets = np.array([-1.0, 1.0]) if labels.kind == "binary" else np.arange(labels.outputs)
+        self._class_names = labels.restore(targets).tolist()
+        self._speaks_river = labels.kind == "binary" and config.data.classes is None
 
     def _check_agreement(self, first: dict[str, str]) -> None:
         def check() -> None:
@@ -99,18 +110,23 @@ class Learner:
     def predict_one(self, features: Any) -> Any:
         """This node's prediction; nothing is sent."""
         scores = self._weights.dot(self._row.read(features))
-        if self._by_sign:
-            return self._by_sign[scores.item() > 0]
-        return self._labels.restore(self._loss.predict(scores[None]))[0].item()
+        if self._is_logistic:
+            return self._classes(features)[scores.item() > 0]
+        prediction = self._loss.predict(scores[None]).item()
+        if self._labels.kind == "numbers":
+            return prediction
+        return self._classes(features)[prediction > 0 if self._labels.kind == "binary" else int(prediction)]
+
+    def _classes(self, features: Any) -> Sequence[Any]:
+        """Undeclared classes are -1 and 1. For dictionaries they are River's False and True, until a label is -1."""
+        return (False, True) if self._speaks_river and isinstance(features, dict) else self._class_names
 
     def predict_proba_one(self, features: Any) -> dict[Any, float]:
         """Each class's probability, by its label."""
-        labels = self._labels
-        if labels.kind == "numbers":
+        if self._labels.kind == "numbers":
             raise InputError("predict_proba_one needs classes, and this loss takes numbers")
-        targets = np.array([-1.0, 1.0]) if labels.kind == "binary" else np.arange(labels.outputs)
         probabilities = self._loss.probabilities(self._weights.dot(self._row.read(features)))
-        return dict(zip(self._by_sign or labels.restore(targets).tolist(), probabilities.tolist(), strict=True))
+        return dict(zip(self._classes(features), probabilities.tolist(), strict=True))
 
     def learn_one(self, features: Any, label: Any) -> float:
         """Play a round. Returns the loss suffered before learning."""
@@ -123,6 +139,7 @@ class Learner:
 
     def _new_target(self, label: Any) -> float:
         target = self._reader.target(label)
+        self._speaks_river = self._speaks_river and label != -1
         if self._labels.kind != "numbers" and isinstance(label, Hashable) and len(self._targets) < REMEMBERED_LABELS:
             self._targets[label] = target
         return target
@@ -151,7 +168,7 @@ class Learner:
     def save(self, path: str | Path) -> None:
         """Write this node's state to an .npz file. All ranks call it, each with its own path or with `{node}` in it."""
         counts = {"format_version": FORMAT_VERSION, "node": self._team.rank, "nodes": self._team.size}
-        counts |= {"rounds": self.rounds, "samples": self.samples}
+        counts |= {"rounds": self.rounds, "samples": self.samples, "speaks_river": self._speaks_river}
         record: dict[str, Any] = counts | {"total_loss": self.total_loss, "settings": list(self._settings.items())}
         record |= {"names": [repr(name) for name in self._row.names]} | self._loop.save()
         own = self._own_path(path)
@@ -170,6 +187,7 @@ class Learner:
         self.rounds, self.samples, self.total_loss = (
             saved[name].item() for name in ("rounds", "samples", "total_loss")
         )
+        self._speaks_river = saved["speaks_river"].item()
         self._loop.seek(self.rounds)
         self._row.expect(saved["names"].tolist())
         return self
@@ -222,6 +240,11 @@ class Learner:
                 self._team.__exit__(InputError, disagreement, None)
                 raise
         self._team.__exit__(kind, error, trace)
+
+
+@cache
+def _known_to_river(kind: type, role: str) -> type:
+    return getattr(sys.modules["river.base"], role).register(type(kind.__name__, (kind,), {}))
 
 
 def _never_again(seconds: float, waiting: float) -> int:

@@ -56,7 +56,9 @@ class Breaks(Algorithm):
     def __init__(self, models, gossip, rule):
         super().__init__(models, gossip)
         self.rule, self.shared, self.words, self.first_node = rule, np.zeros(99), "words", int(self.context.nodes[0])
-        self.state = {"absent": ("nothing",), "shared": ("shared",), "text": ("words",), "comma": "models"}.get(rule, ())
+        self.state = {"absent": ("nothing",), "shared": ("shared",), "text": ("words",), "comma": "models"}.get(
+            rule, ()
+        )
         self.state = ("first_node",) if rule == "scalar" else self.state
 
     def share(self):
@@ -73,7 +75,10 @@ class Breaks(Algorithm):
             self.context.evaluate(self.models)
         times = {"more often": 1 + is_first, "alone": is_first, "other rounds": round % 2 == is_first}.get(self.rule, 1)
         for _ in range(times):
-            gossip.send(self.models[:, 1:] if self.rule == "shape" else self.models, *[gradient[:, 0] > 0] * (self.rule == "where"))
+            gossip.send(
+                self.models[:, 1:] if self.rule == "shape" else self.models,
+                *[gradient[:, 0] > 0] * (self.rule == "where"),
+            )
             gossip.mix(self.models)
 
 

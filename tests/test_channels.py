@@ -20,7 +20,14 @@ BREAKS = "algorithm=plugins_for_tests:Breaks"
 
 @pytest.mark.parametrize(
     ("name", "size"),
-    [("Silent", 0), ("Twice", 512_000), ("EveryTenth", 25_600), ("ForgetsModels", 256_000), ("Weighs", 281_600), ("Centralized", 224_000)],
+    [
+        ("Silent", 0),
+        ("Twice", 512_000),
+        ("EveryTenth", 25_600),
+        ("ForgetsModels", 256_000),
+        ("Weighs", 281_600),
+        ("Centralized", 224_000),
+    ],
 )
 def test_a_released_plugin_is_charged_what_it_sends_and_resumes_exactly(run, name, size):
     words = "nodes=8", "rounds=200", f"algorithm=released_plugins:{name}", "regret.static=false"
@@ -33,7 +40,9 @@ def test_a_released_plugin_is_charged_what_it_sends_and_resumes_exactly(run, nam
 
 
 def test_two_channels_have_their_own_counts_and_keyed_random_numbers(run):
-    result = run("nodes=5", "rounds=30", "seed=3", "algorithm=plugins_for_tests:TwoChannels", "algorithm.options.share=0.3")
+    result = run(
+        "nodes=5", "rounds=30", "seed=3", "algorithm=plugins_for_tests:TwoChannels", "algorithm.options.share=0.3"
+    )
     senders = (uniforms(3, Purpose.ALGORITHM, np.arange(5), np.arange(1, 31)[:, None], 0)[0] < 0.3).sum(axis=1)
     counts = [(one["messages"], one["bytes"]) for one in result.summary["communication"]["channels"]]
     assert counts == [(0, 0), (2 * senders.sum(), 160 * senders.sum()), (300, 1200)]
@@ -46,7 +55,10 @@ def test_two_channels_have_their_own_counts_and_keyed_random_numbers(run):
     ("words", "message"),
     [
         (["algorithm=released_plugins:NeverMixes", "rounds=1"], "NeverMixes breaks a rule.*followed by a mix"),
-        (["algorithm=released_plugins:NeverSends"], "NeverSends breaks a rule in round 1: every mix must follow a send"),
+        (
+            ["algorithm=released_plugins:NeverSends"],
+            "NeverSends breaks a rule in round 1: every mix must follow a send",
+        ),
         (["algorithm=released_plugins:NeverSends", "gossip.every=5"], "in round 1: every mix must follow"),
         ([BREAKS, "algorithm.options.rule=shape"], r"Breaks .* shape \(4, 10\) .* not \(4, 9\)"),
         ([BREAKS, "algorithm.options.rule=where"], "partial=True"),
@@ -63,8 +75,14 @@ def test_two_channels_have_their_own_counts_and_keyed_random_numbers(run):
         (["algorithm=event", "algorithm.options.treshold=1"], "did you mean 'threshold'"),
         (["algorithm=ad-ftgl", "algorithm.options.block=2.5"], "must be a whole number from 1"),
         (["algorithm=ad-ftgl", "topology=disconnected"], "rho is known and below 1"),
-        (["loss=plugins_for_tests:ScaledLogistic", "loss.options.factor=0"], "loss.options.factor must be a number above 0"),
-        (["algorithm=tracking", "faults.link_failure=0.1", "topology=one-peer-exponential"], "one-way links: it conserves"),
+        (
+            ["loss=plugins_for_tests:ScaledLogistic", "loss.options.factor=0"],
+            "loss.options.factor must be a number above 0",
+        ),
+        (
+            ["algorithm=tracking", "faults.link_failure=0.1", "topology=one-peer-exponential"],
+            "one-way links: it conserves",
+        ),
     ],
 )
 def test_a_broken_rule_is_named(run, words, message):
@@ -90,7 +108,8 @@ def test_a_broken_rule_ends_a_job_with_one_message(words, message):
 def test_learners_that_play_unequal_rounds_do_not_hang():
     program = (
         "import dog_mpi, dog_mpi.comm.lockstep\nfrom mpi4py import MPI\ndog_mpi.comm.lockstep.PATIENCE_SECONDS = 0.2\n"
-        "with dog_mpi.Learner(MPI.COMM_WORLD, 1) as learner:\n    for _ in range(3 + MPI.COMM_WORLD.rank): learner.skip()"
+        "with dog_mpi.Learner(MPI.COMM_WORLD, 1) as learner:\n"
+        "    for _ in range(3 + MPI.COMM_WORLD.rank): learner.skip()"
     )
     job = mpirun(2, sys.executable, "-c", program, status=None, timeout=60)
     assert job.returncode and "equally often" in job.stderr
@@ -104,9 +123,15 @@ def test_users_get_the_checks_of_the_built_in_algorithms():
 
 
 def test_the_theory_takes_account_of_repeated_gossip_and_says_where_it_does_not_apply(run):
-    words, rho = ("nodes=5", "rounds=40", "step={schedule: theory, G: 2, sigma: 3, R: 4}"), (1 + 2 * np.cos(0.4 * np.pi)) / 3
+    words, rho = (
+        ("nodes=5", "rounds=40", "step={schedule: theory, G: 2, sigma: 3, R: 4}"),
+        (1 + 2 * np.cos(0.4 * np.pi)) / 3,
+    )
     summary = run(*words, "gossip.steps=3").summary
-    eta, (G, sigma, R, L) = summary["step_size"], (summary["regret"]["bound"][name] for name in ("G", "sigma", "R", "L"))
+    eta, (G, sigma, R, L) = (
+        summary["step_size"],
+        (summary["regret"]["bound"][name] for name in ("G", "sigma", "R", "L")),
+    )
     assert eta == pytest.approx(np.sqrt((1 - rho**3) * 20 / (5 * 40 * 4 + 40 * 9)))
     C = (L + 6 * eta * L**2) / (1 - rho**3) ** 2 + 2 * L
     expected = 4000 * eta * G**2 + 40 * eta * sigma**2 + C * 200 * eta**2 * G**2 + 5 * R / (2 * eta)
@@ -118,7 +143,8 @@ def test_the_theory_takes_account_of_repeated_gossip_and_says_where_it_does_not_
 def test_faults_come_at_the_rates_that_were_asked(run):
     words, full = ("nodes=40", "rounds=600", "regret.static=false"), 80 * 600
     lossy, failing, down = (
-        run(*words, f"faults.{key}=0.3").summary["communication"] for key in ("message_loss", "link_failure", "node_downtime")
+        run(*words, f"faults.{key}=0.3").summary["communication"]
+        for key in ("message_loss", "link_failure", "node_downtime")
     )
     assert (lossy["model_messages"], lossy["lost_messages"] / full) == (full, pytest.approx(0.3, abs=0.01))
     assert (failing["model_messages"] / full, failing["lost_messages"]) == (pytest.approx(0.7, abs=0.01), 0)
@@ -128,11 +154,19 @@ def test_faults_come_at_the_rates_that_were_asked(run):
 
 
 def test_auto_does_not_depend_on_the_losss_scale_and_finds_out_whether_to_talk(run, write):
-    words = "nodes=4", "rounds=60", "algorithm=auto", "loss={name: 'plugins_for_tests:ScaledLogistic', l2: 0}", "regret.static=false"
+    words = (
+        "nodes=4",
+        "rounds=60",
+        "algorithm=auto",
+        "loss={name: 'plugins_for_tests:ScaledLogistic', l2: 0}",
+        "regret.static=false",
+    )
     small, large = (run(*words, f"loss.options.factor={factor}") for factor in (1e-4, 1e4))
     np.testing.assert_allclose(small.models, large.models, rtol=1e-7)
     features, labels = oracle.table(rows=2000)
     for signs, talks in ((1, True), (np.resize([1, -1], 2000), False)):
-        result = run("nodes=4", "algorithm=auto", f"data.path={write('a.csv', oracle.csv_text(features, signs * labels))}")
+        result = run(
+            "nodes=4", "algorithm=auto", f"data.path={write('a.csv', oracle.csv_text(features, signs * labels))}"
+        )
         assert (result.nodes["talking_weight"].mean() > 0.3) == talks
     assert result.summary["communication"]["model_bytes"] == 500 * 8 * 32 and result.summary["step_size"] is None

@@ -11,6 +11,9 @@ def test_rivers_evaluation_works_on_a_learner():
         found = evaluate.progressive_val_score(datasets.Phishing(), learner, metrics.Accuracy() + metrics.LogLoss())
     accuracy, log_loss = (metric.get() for metric in found)
     assert accuracy > 0.8 and learner.rounds == 1250 and 0 < learner.average_loss - log_loss < 0.05  # The penalty.
+    rows = [({"x": np.sin(number), "one": 1}, 3 * np.sin(number) + 1) for number in range(500)]
+    with dog_mpi.Learner(world(), 2, loss="squared") as learner:
+        assert evaluate.progressive_val_score(rows, learner, metrics.R2()).get() > 0.95
 
 
 def test_dictionaries_are_read_by_name():
@@ -18,8 +21,12 @@ def test_dictionaries_are_read_by_name():
         for features in ({"a": 1, "b": 2.0, "c": -1}, {"c": 3, "a": True}):
             assert named.learn_one(features, True) == plain.learn_one([features.get(name, 0) for name in "bac"], 1)
         probability = 1 / (1 + np.exp(-named.model[1]))
-        assert named.predict_proba_one({"a": 1}) == pytest.approx({-1: 1 - probability, 1: probability})
-        for wrong, message in [({"d": 1}, "'d' is not one of"), ({"a": np.nan, "b": 1, "c": 1}, "not finite"), ([1, 2], "row of 3")]:
+        assert named.predict_proba_one({"a": 1}) == pytest.approx({False: 1 - probability, True: probability})
+        for wrong, message in [
+            ({"d": 1}, "'d' is not one of"),
+            ({"a": np.nan, "b": 1, "c": 1}, "not finite"),
+            ([1, 2], "row of 3"),
+        ]:
             with pytest.raises(ValueError, match=message):
                 named.learn_one(wrong, 1)
         assert named.rounds == 2
@@ -47,7 +54,8 @@ def test_a_saved_learner_holds_no_pickle_and_refuses_other_settings(write):
     with dog_mpi.Learner(world(), 2, loss="softmax", data={"classes": ["x", "y", "z"]}) as learner:
         learner.learn_one({"u": 1, "v": 2}, "y")
         learner.save("state.npz")
-        assert max((found := learner.predict_proba_one({"u": 1})), key=found.get) == "y"
+        found = learner.predict_proba_one({"u": 1})
+        assert max(found, key=found.get) == "y" == learner.predict_one({"u": 1})
     assert all(array.dtype != object for array in np.load("state.npz").values())
     for path, message in [("state.npz", "saved with another data.classes"), (write("b.npz", "text"), "cannot load")]:
         with dog_mpi.Learner(world(), 2) as other, pytest.raises(dog_mpi.InputError, match=message):

@@ -26,7 +26,11 @@ def monitored(name, *words):
                 seen[int(fields[0]), int(fields[1])] += int(fields[2])
     table = dog_mpi.load(name).traffic
     rows = list(zip(*(table[column].tolist() for column in ("purpose", "sender", "receiver", "bytes")), strict=True))
-    return seen, {(sender, receiver): size for purpose, sender, receiver, size in rows if purpose == "models"}, Counter({(sender, receiver): size for purpose, sender, receiver, size in rows if purpose == "headers"})
+    return (
+        seen,
+        {(sender, receiver): size for purpose, sender, receiver, size in rows if purpose == "models"},
+        Counter({(sender, receiver): size for purpose, sender, receiver, size in rows if purpose == "headers"}),
+    )
 
 
 @pytest.mark.parametrize(
@@ -41,10 +45,31 @@ def monitored(name, *words):
         (["nodes=6", "algorithm=tracking"], 12),
         (["nodes=6", "gossip.steps=3"], 12),
         (["nodes=6", "algorithm=released_plugins:EveryTenth"], 12),
-        (["nodes=14", "algorithm=event", "data.features=1000", "step.size=0.003", "algorithm.options.threshold=0.02"], 12),
+        (
+            [
+                "nodes=14",
+                "algorithm=event",
+                "data.features=1000",
+                "step.size=0.003",
+                "algorithm.options.threshold=0.02",
+            ],
+            12,
+        ),
         (["nodes=14", "gossip.delay=3", "faults={link_failure: 0.3, message_loss: 0.1}"], 12),
     ],
-    ids=["dense", "hosting", "float16", "top-k", "quantize", "one-peer", "tracking", "steps", "tenth", "event", "faults"],
+    ids=[
+        "dense",
+        "hosting",
+        "float16",
+        "top-k",
+        "quantize",
+        "one-peer",
+        "tracking",
+        "steps",
+        "tenth",
+        "event",
+        "faults",
+    ],
 )
 def test_the_monitor_confirms_the_model_bytes(words, pairs):
     # Two runs that differ only in how often they talk have the same set-up and reports, so their difference is models.

@@ -28,7 +28,9 @@ def test_the_noise_meets_the_reference(shared):
 def test_the_noise_is_just_enough(epsilon, delta):
     s = gaussian_deviation(epsilon, delta)
     start = 0.5 + epsilon * s * s  # Beyond it, one density exceeds e^epsilon times the other.
-    excess = integrate.quad(lambda x: stats.norm.pdf(x, 1, s) - np.exp(epsilon) * stats.norm.pdf(x, 0, s), start, start + 9 * s, epsabs=0)
+    excess = integrate.quad(
+        lambda x: stats.norm.pdf(x, 1, s) - np.exp(epsilon) * stats.norm.pdf(x, 0, s), start, start + 9 * s, epsabs=0
+    )
     assert excess[0] == pytest.approx(delta, rel=1e-6) and gaussian_epsilon(s, delta) == pytest.approx(epsilon)
 
 
@@ -54,7 +56,9 @@ def test_a_curious_neighbour_recovers_a_sample_unless_there_is_noise():
 def test_a_resume_that_repeats_rounds_is_refused_or_accounted(run):
     words = "nodes=3", "rounds=60", "privacy.epsilon=4", *STOP_SOON
     clean = dog_mpi.resume(run(*words).folder, "checkpoint.wall_seconds=null").summary
-    assert (clean["privacy"]["epsilon"], clean["privacy"]["repeatable"]) == (4, False) and "bit for bit" in clean["notes"][-1]
+    assert (clean["privacy"]["epsilon"], clean["privacy"]["repeatable"]) == (4, False) and "bit for bit" in clean[
+        "notes"
+    ][-1]
     folder = dog_mpi.resume(run(*words).folder).folder
     (max((folder / "checkpoints").iterdir()) / "manifest.json").write_text("")
     with pytest.raises(InputError, match="another noisy look"):

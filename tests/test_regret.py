@@ -149,7 +149,9 @@ def test_dynamic_regret_is_refused_up_front(run, words, message):
 def test_comparators_on_a_domain_agree_with_cvxpy(run, domain, features, l2):
     import cvxpy as cp
 
-    result = run("nodes=3", "rounds=30", f"data={{features: {features}, beta: 0.7}}", f"domain={domain}", f"loss.l2={l2}")
+    result = run(
+        "nodes=3", "rounds=30", f"data={{features: {features}, beta: 0.7}}", f"domain={domain}", f"loss.l2={l2}"
+    )
     a, y = map(np.concatenate, zip(*oracle.synthetic(3, 30, features, beta=0.7), strict=True))
     x, radius = cp.Variable(features), result.config.domain.radius
     within = [x >= 0, cp.sum(x) == 1] if domain == "simplex" else [cp.norm(x) <= radius]
@@ -160,8 +162,14 @@ def test_comparators_on_a_domain_agree_with_cvxpy(run, domain, features, l2):
 
 
 def test_global_regret_scores_every_model_on_every_sample(run):
-    result, streams = run("nodes=4", "rounds=30", "data.batch=2", "regret.global_loss=true"), oracle.synthetic(4, 30, batch=2)
-    played, (best_loss, _) = oracle.learn(streams, [oracle.metropolis(nx.cycle_graph(4))], batch=2)[1], oracle.static_comparator(streams)
+    result, streams = (
+        run("nodes=4", "rounds=30", "data.batch=2", "regret.global_loss=true"),
+        oracle.synthetic(4, 30, batch=2),
+    )
+    played, (best_loss, _) = (
+        oracle.learn(streams, [oracle.metropolis(nx.cycle_graph(4))], batch=2)[1],
+        oracle.static_comparator(streams),
+    )
     a, y = (np.array(part).reshape(4, 30, 2, -1) for part in zip(*streams, strict=True))
     losses = np.logaddexp(0, -y * np.einsum("jtsd,tid->jtsi", a, played[:-1])).sum(axis=(0, 2))
     running = (losses + 4 * oracle.L2 * (played[:-1] ** 2).sum(axis=2)).cumsum(axis=0)
@@ -178,16 +186,22 @@ def test_regret_against_the_true_path_and_against_a_given_one(run):
     first = run(*words)
     stream = DriftStream(first.config, np.arange(3), False, 0)
     path, block = stream.true_path(0, 50), stream.read_rounds(0, 50)
-    theirs = np.logaddexp(0, -block.labels * (block.features * path).sum(axis=2)) + oracle.L2 / 2 * (path**2).sum(axis=1)
+    theirs = np.logaddexp(0, -block.labels * (block.features * path).sum(axis=2)) + oracle.L2 / 2 * (path**2).sum(
+        axis=1
+    )
     expected = np.cumsum(3 * first.rounds["loss"] - theirs.sum(axis=0))
     np.testing.assert_allclose(first.rounds["true_path_regret"], expected, atol=1e-10)
     played = np.array([0 * first.models, *first.history.values()])[:-1]
-    np.testing.assert_allclose(first.rounds["tracking_error"], np.linalg.norm(played - path[:, None], axis=2).mean(axis=1))
+    np.testing.assert_allclose(
+        first.rounds["tracking_error"], np.linalg.norm(played - path[:, None], axis=2).mean(axis=1)
+    )
     np.savetxt("path.csv", path, delimiter=",")
     regret = run(*words, "regret.comparator=path.csv").summary["regret"]
     assert (regret["given"], regret["given_path_length"]) == pytest.approx((expected[-1], 4))
     np.save("zero.npy", 0 * path[0])
-    assert run(*words, "regret.comparator=zero.npy").summary["regret"]["given_comparator_loss"] == pytest.approx(150 * np.log(2))
+    assert run(*words, "regret.comparator=zero.npy").summary["regret"]["given_comparator_loss"] == pytest.approx(
+        150 * np.log(2)
+    )
     with pytest.raises(InputError, match="a row for each of the 49 rounds"):
         run(*words, "regret.comparator=path.csv", "rounds=49")
 
@@ -208,6 +222,10 @@ def test_a_regret_that_cannot_be_measured_is_refused_up_front(run, words, messag
 def test_a_warm_start_from_a_subsample_finds_the_same_comparator(run):
     regret = run("nodes=500", "rounds=400").summary["regret"]
     a, y = map(np.concatenate, zip(*oracle.synthetic(500, 400), strict=True))
-    x = LogisticRegression(C=1 / (oracle.L2 * len(y)), fit_intercept=False, solver="newton-cholesky", tol=1e-12).fit(a, y).coef_[0]
+    x = (
+        LogisticRegression(C=1 / (oracle.L2 * len(y)), fit_intercept=False, solver="newton-cholesky", tol=1e-12)
+        .fit(a, y)
+        .coef_[0]
+    )
     best = np.logaddexp(0, -y * (a @ x)).sum() + len(y) * oracle.L2 / 2 * x @ x
     assert regret["static_comparator_loss"] == pytest.approx(best, rel=1e-10) and regret["static_passes"] <= 4

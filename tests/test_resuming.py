@@ -4,7 +4,6 @@ import json
 import shutil
 import signal
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +22,10 @@ def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize(("example", "key"), [("algorithm.py:Momentum", "algorithm"), ("loss.py:SquaredHinge", "loss"), ("stream.py:drifting", "data.stream")])
+@pytest.mark.parametrize(
+    ("example", "key"),
+    [("algorithm.py:Momentum", "algorithm"), ("loss.py:SquaredHinge", "loss"), ("stream.py:drifting", "data.stream")],
+)
 def test_changed_code_is_refused_unless_allowed_and_then_recorded(run, example, key):
     path = Path(shutil.copy(ROOT / "examples" / example.partition(":")[0], "."))
     folder = run("rounds=60", "step.size=0.03", f"{key}={example}", *STOP_SOON).folder
@@ -36,7 +38,11 @@ def test_changed_code_is_refused_unless_allowed_and_then_recorded(run, example, 
 
 def test_a_change_in_a_file_that_the_plugin_imports_is_noticed(write):
     write("rates.py", "def rate(): return 1\n")
-    write("own.py", "import dog_mpi\nfrom rates import rate\nclass Own(dog_mpi.Algorithm):\n  def learn(s, g, step): s.models -= rate() * g\n")
+    write(
+        "own.py",
+        "import dog_mpi\nfrom rates import rate\nclass Own(dog_mpi.Algorithm):\n"
+        "  def learn(s, g, step): s.models -= rate() * g\n",
+    )
     cli(None, "algorithm=own.py:Own", *STOP_SOON, "--out", "run", status=75)
     write("rates.py", "def rate(): return 20\n")
     assert "code has changed" in only_message(cli(None, "resume", "run", status=2))
@@ -97,14 +103,20 @@ def test_what_cannot_fit_is_refused_and_a_huge_batch_on_a_short_file_costs_nothi
         run("nodes=1000", "data.batch=1e6", "data.features=1000")
     path = write("a.csv", "x,label\n" + "1,0\n2,1\n" * 500)
     assert run("nodes=1000", "data.batch=1e6", f"data.path={path}").summary["samples"] == 1000
-    for folder, name, limit in [("job/step", "memory.max", "max"), ("job", "memory.max", 700), ("memory/old", "memory.limit_in_bytes", 900)]:
+    for folder, name, limit in [
+        ("job/step", "memory.max", "max"),
+        ("job", "memory.max", 700),
+        ("memory/old", "memory.limit_in_bytes", 900),
+    ]:
         (tmp_path / folder).mkdir(parents=True, exist_ok=True)
         write(f"{folder}/{name}", f"{limit}\n")
     assert sorted(cgroup_limits(write("cgroup", "4:memory:/old\n2:cpu:/other\n0::/job/step\n"), tmp_path)) == [700, 900]
 
 
 def test_ctrl_c_during_set_up_does_not_wait_for_it_and_leaves_nothing(write):
-    write("slow.py", "import pathlib, time\ndef samples(node):\n  pathlib.Path('begun').touch(); time.sleep(600); yield\n")
+    write(
+        "slow.py", "import pathlib, time\ndef samples(node):\n  pathlib.Path('begun').touch(); time.sleep(600); yield\n"
+    )
     with started(None, *DOG_MPI, "data.stream=slow.py:samples", "--out", "run") as process:
         wait_until(Path("begun").exists)
         process.send_signal(signal.SIGINT)
@@ -130,7 +142,17 @@ def test_yaml_that_contains_itself_is_refused(write):
 def test_kernels_that_a_compiler_has_reordered_are_refused(write, tmp_path):
     write("cc", '#!/bin/sh\nexec gcc "$@" -ffast-math -O1\n').chmod(0o755)
     flags = "-q", "--no-deps", "--no-cache-dir", "--target", "installed"
-    mpirun(None, sys.executable, "-m", "pip", "install", *flags, f"git+file://{ROOT}", env={"CC": f"{tmp_path}/cc"}, timeout=200)
+    mpirun(
+        None,
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        *flags,
+        f"git+file://{ROOT}",
+        env={"CC": f"{tmp_path}/cc"},
+        timeout=200,
+    )
     environment = {"PYTHONPATH": str(tmp_path / "installed")}
     assert "wrong numbers" in only_message(cli(None, env=environment, status=1))
     assert "FAIL kernels" in cli(None, "doctor", env=environment, status=1).stdout

@@ -19,18 +19,33 @@ RING = [oracle.metropolis(nx.cycle_graph(3))]
 
 def site_files(result):
     for node in range(result.summary["nodes"]):
-        yield pd.read_csv(f"out/site-{node}.csv", float_precision="round_trip"), {name: own[node] for name, own in result.nodes.items()}
+        yield (
+            pd.read_csv(f"out/site-{node}.csv"),
+            {name: own[node] for name, own in result.nodes.items()},
+        )
 
 
 @pytest.mark.parametrize(
     ("rows", "threshold", "words"),
-    [(60, 0, []), (9000, 0, ["step.size=1e-7"]), (9000, 4, ["step.size=0.01"]), (9000, 0, ["step.size=90"]), (4000, 1, ["loss=softmax", "data.batch=3"])],
+    [
+        (60, 0, []),
+        (9000, 0, ["step.size=1e-7"]),
+        (9000, 4, ["step.size=0.01"]),
+        (9000, 0, ["step.size=90"]),
+        (4000, 1, ["loss=softmax", "data.batch=3"]),
+    ],
 )
 def test_two_classes_agree_with_scikit_learn(run, write, rows, threshold, words):
     random = np.random.default_rng(0)
     features = random.normal(size=(rows, 3))
     labels = np.where(features[:, 0] + 2 * random.normal(size=rows) > threshold, "yes", "no")
-    result = run("nodes=3", f"data.path={write('a.csv', oracle.csv_text(features, labels))}", WRITE, "regret.static=false", *words)
+    result = run(
+        "nodes=3",
+        f"data.path={write('a.csv', oracle.csv_text(features, labels))}",
+        WRITE,
+        "regret.static=false",
+        *words,
+    )
     for site, row in site_files(result):
         assert site.label.tolist() == labels[row["node"] :: 3].tolist()
         assert row["auc"] == pytest.approx(metrics.roc_auc_score(site.label == "yes", site.probability), abs=1e-3)
@@ -47,11 +62,17 @@ def test_more_classes_and_numbers_agree_with_scikit_learn(run, write):
         assert list(site) == ["round", "label", "prediction"]
     Path("out").rename("classes")
     path = write("b.csv", oracle.csv_text(features, 1e6 + features[:, 1] + signs))
-    for site, row in site_files(run("nodes=3", f"data.path={path}", "loss=squared", "step.size=0.1", "output.block_rounds=9", WRITE)):
-        assert row["mean_absolute_error"] == pytest.approx(metrics.mean_absolute_error(site.label, site.prediction), rel=1e-9)
+    for site, row in site_files(
+        run("nodes=3", f"data.path={path}", "loss=squared", "step.size=0.1", "output.block_rounds=9", WRITE)
+    ):
+        assert row["mean_absolute_error"] == pytest.approx(
+            metrics.mean_absolute_error(site.label, site.prediction), rel=1e-9
+        )
         assert row["r2"] == pytest.approx(metrics.r2_score(site.label, site.prediction), rel=1e-9)
         assert row["baseline_mean_squared_error"] == pytest.approx(site.label.var(ddof=0), rel=1e-9)
-        assert row["baseline_mean_absolute_error"] == pytest.approx((site.label - site.label.mean()).abs().mean(), rel=1e-9)
+        assert row["baseline_mean_absolute_error"] == pytest.approx(
+            (site.label - site.label.mean()).abs().mean(), rel=1e-9
+        )
 
 
 def test_predictions_are_neither_lost_repeated_nor_overwritten(run):
@@ -67,7 +88,7 @@ def test_predictions_are_neither_lost_repeated_nor_overwritten(run):
     Path("out/site-1.csv").write_text(text + "15,1,1,0.5\n16,")  # As a job that was killed later leaves it.
     dog_mpi.resume(stopped.folder, "checkpoint.wall_seconds=null")
     assert all(Path(f"out/site-{node}.csv").read_text() == Path(f"whole/{node}.csv").read_text() for node in (0, 1))
-    with pytest.raises(InputError, match="needs {node}"):
+    with pytest.raises(InputError, match=r"needs \{node\}"):
         run("output.predictions=all.csv")
 
 
@@ -77,13 +98,18 @@ def test_class_weights(run, write, weights):
     signs[:45] = -1
     factors = {1: 5, -1: 1} if "up" in weights else {sign: 45 / (signs == sign).sum() for sign in (1, -1)}
     path = write("a.csv", oracle.csv_text(features, np.where(signs > 0, "up", "down")))
-    result, streams = run("nodes=3", f"data.path={path}", f"loss.class_weights={weights}"), oracle.dealt(features, signs, 3)
+    result, streams = (
+        run("nodes=3", f"data.path={path}", f"loss.class_weights={weights}"),
+        oracle.dealt(features, signs, 3),
+    )
 
     def weighted(x, a, y):
         return tuple(factors[y] * part for part in oracle.logistic(x, a, y))
 
     np.testing.assert_allclose(result.models, oracle.learn(streams, RING, loss=weighted)[1][-1], atol=1e-12)
-    assert result.summary["regret"]["static_comparator_loss"] == pytest.approx(oracle.static_comparator(streams, weighted)[0])
+    assert result.summary["regret"]["static_comparator_loss"] == pytest.approx(
+        oracle.static_comparator(streams, weighted)[0]
+    )
     with pytest.raises(InputError, match="names 'sideways'"):
         run("nodes=3", f"data.path={path}", "loss.class_weights.sideways=2")
 
@@ -94,10 +120,15 @@ def test_a_run_that_is_worse_than_not_learning_says_so(run):
     assert not run("nodes=4", "data.beta=0.9", "step.size=0.003").summary["notes"]
 
 
-@pytest.mark.parametrize("words", [["algorithm=auto"], ["algorithm=choco", "gossip.codec=quantize"], ["step.schedule=inverse-sqrt"]])
+@pytest.mark.parametrize(
+    "words", [["algorithm=auto"], ["algorithm=choco", "gossip.codec=quantize"], ["step.schedule=inverse-sqrt"]]
+)
 def test_two_days_in_turn_are_one_run_over_both(run, write, words):
     features, labels = oracle.table(rows=120)
-    days = [write(f"{day}.csv", oracle.csv_text(features[rows], labels[rows])) for day, rows in enumerate([slice(45), slice(45, None)])]
+    days = [
+        write(f"{day}.csv", oracle.csv_text(features[rows], labels[rows]))
+        for day, rows in enumerate([slice(45), slice(45, None)])
+    ]
     words = *words, "data.standardize=false", "step.size=0.001"
     first = run("nodes=3", f"data.path={days[0]}", *words)
     second = run(f"data.path={days[1]}", f"start_from={first.folder}", *words)
@@ -117,16 +148,30 @@ def test_the_second_day_keeps_the_first_days_scaling_and_names_a_mismatch(run, w
 
 
 def test_a_stream_sits_a_round_out(run):
-    result = run("nodes=3", "data={stream: 'plugins_for_tests:with_gaps', replayable: true}", "regret={global_loss: true, allow_disclosure: true}")
+    result = run(
+        "nodes=3",
+        "data={stream: 'plugins_for_tests:with_gaps', replayable: true}",
+        "regret={global_loss: true, allow_disclosure: true}",
+    )
     streams = [
         [(a[t : t + 1], y[t : t + 1]) if t % (node + 2) else ([], []) for t in range(40)]
         for node, (a, y) in enumerate(oracle.synthetic(3, 40))
     ]
     losses, played = oracle.learn(streams, RING)
     np.testing.assert_allclose(result.models, played[-1], atol=1e-12)
-    kept = [tuple(np.concatenate([part for part in parts if len(part)]) for parts in zip(*own, strict=True)) for own in streams]
+    kept = [
+        tuple(np.concatenate([part for part in parts if len(part)]) for parts in zip(*own, strict=True))
+        for own in streams
+    ]
     best_loss, best = oracle.static_comparator(kept)
     assert result.summary["regret"]["static"] == pytest.approx(losses.sum() - best_loss)
     assert result.nodes["samples"].tolist() == [20, 26, 30] and np.isnan(result.rounds["loss"][0])
-    theirs = [sum(oracle.logistic(best, a, y)[0] + oracle.L2 / 2 * best @ best for own in streams for a, y in zip(*own[t], strict=True)) for t in range(40)]
+    theirs = [
+        sum(
+            oracle.logistic(best, a, y)[0] + oracle.L2 / 2 * best @ best
+            for own in streams
+            for a, y in zip(*own[t], strict=True)
+        )
+        for t in range(40)
+    ]
     np.testing.assert_allclose(result.rounds["static_regret"], np.cumsum(losses.sum(axis=1) - theirs), atol=1e-4)

@@ -148,7 +148,9 @@ def test_a_learner_is_the_engines_node(run_on):
         )
 
 
-@pytest.mark.parametrize("words", [["algorithm=auto"], ["gossip.delay=3", *named("event")], ["step.schedule=inverse-sqrt", "gossip.every=4"]])
+@pytest.mark.parametrize(
+    "words", [["algorithm=auto"], ["gossip.delay=3", *named("event")], ["step.schedule=inverse-sqrt", "gossip.every=4"]]
+)
 def test_a_run_starts_from_another_on_any_ranks(run_on, words):
     first = run_on(4, *SHORT, *words, "rounds=19")
     second = run_on(3, *SHORT[1:], *words, "rounds=26", f"start_from={first.folder}")
@@ -189,12 +191,30 @@ def test_a_learner_is_saved_and_loaded_with_what_is_in_flight():
     assert np.array_equal(second.model, first.model) and (second.rounds, second.total_loss) == (20, first.total_loss)
 
 
-@pytest.mark.parametrize("words", [["gossip.every=7"], ["algorithm=local", "loss=softmax", "data.batch=2"], ["algorithm=event", "gossip.every=4", "loss=squared"]])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["gossip.every=7"],
+        ["algorithm=local", "loss=softmax", "data.batch=2"],
+        ["algorithm=event", "gossip.every=4", "loss=squared"],
+    ],
+)
 def test_sparse_rows_give_the_dense_models_on_any_ranks_and_through_a_resume(run_on, write, words):
     random = np.random.default_rng(0)
     values, labels = random.normal(size=(200, 150)) * (random.random((200, 150)) < 0.05), random.integers(2, size=200)
-    lines = [f"{label} " + " ".join(f"{at + 1}:{row[at]}" for at in np.flatnonzero(row)) for label, row in zip(labels, values, strict=True)]
-    words = *words, "nodes=6", "step.size=0.1", "data.standardize=false", "loss.l2=0.1", "output.block_rounds=5", "regret.static=false"
+    lines = [
+        f"{label} " + " ".join(f"{at + 1}:{row[at]}" for at in np.flatnonzero(row))
+        for label, row in zip(labels, values, strict=True)
+    ]
+    words = (
+        *words,
+        "nodes=6",
+        "step.size=0.1",
+        "data.standardize=false",
+        "loss.l2=0.1",
+        "output.block_rounds=5",
+        "regret.static=false",
+    )
     thin = *words, f"data.path={write('a.svm', chr(10).join(lines))}", "data.features=150"
     whole, stopped = run_on(1, *thin), run_on(3, *thin, "checkpoint.wall_seconds=1e-9")
     assert np.array_equal(run_on(N, "checkpoint.wall_seconds=null", resume=stopped.folder).models, whole.models)

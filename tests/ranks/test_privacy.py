@@ -171,7 +171,9 @@ def test_no_prediction_or_test_row_reaches_mpi(write):
     deal(write, features / 100, labels, WORLD.size)
     log, keys = [], {"data.path": "site-{node}.csv", "output.predictions": "out/{node}.csv"}
     opened = set()
-    sys.addaudithook(lambda event, details: event == "open" and "/out/" in str(details[0]) and opened.add(Path(details[0]).name))
+    sys.addaudithook(
+        lambda event, details: event == "open" and "/out/" in str(details[0]) and opened.add(Path(details[0]).name)
+    )
     dog_mpi.run(keys | {"data.test": "site-{node}.csv"}, comm=Tap(WORLD, log), out="run", progress=False)
     probabilities, wire = np.loadtxt(f"out/{WORLD.rank}.csv", delimiter=",", skiprows=2)[:, 3], b"".join(log)
     assert len(probabilities) == 9 and opened == {f"{WORLD.rank}.csv"}
