@@ -1,8 +1,8 @@
-"""dog_mpi beside C, plain scripts and DISROPT, on the same work.
+"""dog_mpi beside C, plain scripts and other programs, on the same work.
 
     python benchmarks/compare.py [CASE ...] [--repeats N]
 
-Uses the MPI library of this Python's environment. `pip install disropt` adds that row.
+Uses the MPI library of this Python's environment. `pip install disropt river vowpalwabbit` adds their rows.
 """
 
 import argparse
@@ -13,7 +13,18 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from harness import baseline, dog_mpi, execute, interleaved, require_same_loss, show
+from harness import (
+    LOOP_ONLY,
+    RANDOM_GRAPH,
+    baseline,
+    dog_mpi,
+    execute,
+    interleaved,
+    microseconds,
+    require_same_loss,
+    show,
+)
+from paths import delay, learner, many_paths, paths, regret, released, sparse_rows
 from scipy import sparse
 
 from dog_mpi.config.schema import Data, Topology
@@ -22,8 +33,6 @@ from dog_mpi.network.build import build_network
 
 BASELINES = Path(__file__).parent / "baselines"
 PLAIN = sys.executable, BASELINES / "plain.py"
-RANDOM_GRAPH = "topology.name=random-regular", "topology.degree=15"
-LOOP_ONLY = "regret.static=false"  # Regret comes after the loop, so this only shortens the wait.
 OTHER_DRAWS = 0.1  # How closely the loss on NumPy's own random numbers must agree.
 
 
@@ -38,10 +47,6 @@ def samples(scratch: Path, nodes: int, rounds: int) -> Path:
     block = SyntheticStream(Data(features=10), np.arange(nodes), seed=0).read(0, rounds)
     np.savez(scratch / "samples.npz", features=block.features, labels=block.labels)
     return scratch / "samples.npz"
-
-
-def microseconds(results: dict, count: float) -> dict:
-    return {name: [1e6 * one.loop / count for one in own] for name, own in results.items()}
 
 
 def narrow(scratch: Path, repeats: int) -> None:
@@ -70,9 +75,9 @@ def measuring(scratch: Path, repeats: int) -> None:
     """Where rounds are shortest, and where a rank that measures also holds up its neighbour."""
     unmeasured = (
         "-c",
-        "import sys; from dog_mpi import cli; from dog_mpi.engine import probes, timing; "
-        "timing.Clock.record = lambda *_: 2**62; "
-        "probes.Probes.next_after = lambda *_: 2**62; sys.exit(cli.main())",
+        "import sys; from dog_mpi import cli; from dog_mpi.engine.recorders import probes, timing; "
+        "timing.Timing.record = lambda *_: 2**62; "
+        "probes.Probes._next_after = lambda *_: 2**62; sys.exit(cli.main())",
     )
     for ranks, rounds in ((1, 2_000_000), (2, 300_000)):
         measured = partial(dog_mpi, ranks, f"rounds={rounds}", LOOP_ONLY)
@@ -161,6 +166,7 @@ def longer(scratch: Path, repeats: int) -> None:
 
 
 CASES = {case.__name__: case for case in (narrow, measuring, wide, many, default, million, longer)}
+CASES |= {case.__name__: case for case in (paths, many_paths, regret, sparse_rows, learner, delay, released)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

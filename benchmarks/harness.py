@@ -21,6 +21,8 @@ ENVIRONMENT = os.environ | {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
 TIME_LIMIT_SECONDS = 1800
+LOOP_ONLY = "regret.static=false"  # Regret comes after the loop, so this only shortens the wait.
+RANDOM_GRAPH = "topology.name=random-regular", "topology.degree=15"
 
 
 class Measurement(NamedTuple):
@@ -98,3 +100,7 @@ def require_same_loss(*measurements: Measurement, tolerance: float = 1e-9) -> No
     losses = [measurement.loss for measurement in measurements]
     if max(losses) - min(losses) > tolerance * max(losses):
         raise SystemExit(f"the programs computed different losses: {losses}")
+
+
+def microseconds(results: dict, count: float) -> dict:
+    return {name: [1e6 * one.loop / count for one in own] for name, own in results.items()}

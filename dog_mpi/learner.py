@@ -58,7 +58,8 @@ class Learner:
         """River's metrics ask by `isinstance` whether a model is a classifier or a regressor."""
         if "river.base" not in sys.modules or not hasattr(self, "_labels"):
             return type(self)
-        return _known_to_river(type(self), "Regressor" if self._labels.kind == "numbers" else "Classifier")
+        kind: Any = type(self)
+        return _known_to_river(kind, "Regressor" if self._labels.kind == "numbers" else "Classifier")
 
     def _set_up(self, features: int | Sequence[Hashable], settings: dict[str, Any]) -> None:
         team = self._team

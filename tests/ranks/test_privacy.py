@@ -188,5 +188,5 @@ def test_under_privacy_no_loss_leaves_its_rank_in_the_clear(write, report):
     keys = {"data": {"path": "site-{node}.csv", "standardize": False}, "privacy": privacy, "loss.l2": 0}
     result = dog_mpi.run(keys, comm=Tap(WORLD, log), out="run", progress=False)
     assert struct.pack("d", np.log(2))[1:] not in b"".join(sent for sent in log if len(sent) == 64)
-    assert result.summary["regret"]["static"] is None and (result.average_loss is None) == (not report)
+    assert result.summary["regret"]["static"] is None and (result.summary["average_loss"] is None) == (not report)
     assert np.isnan(result.nodes["average_loss"]).all() == (not report) and ("auc" in result.nodes) == report

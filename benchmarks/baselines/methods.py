@@ -1,0 +1,128 @@
+"""Every built-in method on many nodes in one process, vectorised with NumPy and SciPy.
+
+    python methods.py METHOD ROUNDS WEIGHTS.npz SAMPLES.npz RHO
+
+The samples are in memory beforehand. Prints the loop's seconds and the loss.
+"""
+
+import sys
+import time
+
+import numpy as np
+from scipy import sparse, special
+
+STEP, L2, CONSENSUS = 0.03, 0.001, 0.3
+
+method, rounds, W = sys.argv[1], int(sys.argv[2]), sparse.load_npz(sys.argv[3])
+with np.load(sys.argv[4]) as saved:
+    features, labels = saved["features"], saved["labels"]  # (rounds, nodes, batch, ...)
+nodes, batch, width = features.shape[1:]
+outputs = 3 if method == "softmax" else 1
+x, y, z, old = np.zeros((4, nodes, outputs * width))
+weight, random = np.ones((nodes, 1)), np.random.default_rng(0)
+SCALES, FIRST = np.array([2, 0, 0, 1 / 16, 1 / 4, 1, 4]), np.array([0.4, 0.4] + [0.04] * 5)
+learners, shares, squares = np.zeros((nodes, 7, width)), np.tile(FIRST, (nodes, 1)), np.zeros((nodes, 7))
+gaps, zero_losses, zero_norms = np.zeros((3, nodes, 1))
+theta = 1 / (1 + np.sqrt(1 - ((1 + float(sys.argv[5])) / 2) ** 2))
+
+
+def scored(x, a, labels):
+    """The summed loss, and the gradient."""
+    scores = np.einsum("nsj,nkj->nsk", a, x.reshape(nodes, outputs, width))
+    if method == "softmax":
+        shifted, hot = np.exp(scores - scores.max(axis=2, keepdims=True)), labels[..., None] == np.arange(3)
+        probabilities = shifted / shifted.sum(axis=2, keepdims=True)
+        loss, slopes = -np.log(probabilities[hot]).sum(), probabilities - hot
+    elif method == "squared":
+        slopes = scores - labels[..., None]
+        loss = np.vdot(slopes, slopes) / 2
+    else:
+        margins = labels[..., None] * scores
+        loss = np.log1p(np.exp(-np.abs(margins))).sum() + np.maximum(-margins, 0).sum()
+        slopes = -labels[..., None] * special.expit(-margins)
+    gradient = np.einsum("nsk,nsj->nkj", slopes / batch, a).reshape(x.shape)
+    return loss + batch * L2 / 2 * np.vdot(x, x), gradient + L2 * x
+
+
+def compressed(values):
+    if method == "choco, top-k":
+        kept = np.abs(values).argmax(axis=1)[:, None] == np.arange(width)
+        return values.astype(np.float32) * kept
+    scale = np.abs(values).max(axis=1, keepdims=True) + 1e-300
+    return scale * (np.floor((values / scale + 1) * 7.5 + random.random(values.shape)) / 7.5 - 1)
+
+
+total, began = 0.0, time.perf_counter()
+for t in range(rounds):
+    loss, g = scored(x, features[t], labels[t])
+    total += loss
+    if method == "local":
+        x -= STEP * g
+    elif method == "dog-atc":
+        x = W @ (x - STEP * g)
+    elif method == "float16":
+        rounded = x.astype(np.float16).astype(float)
+        x += W @ rounded - rounded - STEP * g
+    elif method == "gossip.steps=3":
+        x = W @ (W @ (W @ x)) - STEP * g
+    elif method == "push-sum":
+        z, weight = W @ (z - STEP * g), W @ weight
+        x = z / weight
+    elif method.startswith(("choco", "event")):
+        x -= STEP * g
+        if method == "event":
+            far = np.einsum("nj,nj->n", x - y, x - y) > 0.25
+            y[far] = x[far]
+        else:
+            y += compressed(x - y)
+        x += CONSENSUS * (W @ y - y)
+    elif method == "tracking":
+        y, old = W @ y + g - old, g
+        x = W @ x - STEP * y
+    elif method == "exact-diffusion":
+        corrected, old = 2 * x - STEP * g - old, x - STEP * g
+        x = (corrected + W @ corrected) / 2
+    elif method == "admm":
+        residual = x - W @ x
+        y += residual
+        x -= STEP * (g + residual + y)
+    elif method == "dual-averaging":
+        z = W @ z + g
+        x = -STEP * z
+    elif method == "mirror-descent":
+        if not t:
+            x += 1 / width
+            total, g = scored(x, features[0], labels[0])
+        x = (W @ x) * np.exp(-STEP * g)
+        x /= x.sum(axis=1, keepdims=True)
+    elif method == "ad-ftgl":
+        if t >= 10:
+            z, old = (1 + theta) * (z + W @ z) / 2 - theta * old, z
+        y += g - L2 * x
+        if t % 10 == 9:
+            x = -z / ((t - 9) * L2 + 1 / STEP)
+            z, old, y = z + y, old + y, 0 * y
+    elif method == "auto":
+        a, signs = features[t, :, 0], labels[t]
+        margins = signs * np.einsum("nkj,nj->nk", learners, a)
+        losses = np.logaddexp(0, -margins) + L2 / 2 * np.einsum("nkj,nkj->nk", learners, learners)
+        gradients = (-signs * special.expit(-margins))[..., None] * a[:, None] + L2 * learners
+        norms = np.einsum("nkj,nkj->nk", gradients, gradients)
+        squares, zero_losses, zero_norms = (
+            squares + norms,
+            zero_losses + losses[:, 2:3],
+            zero_norms + norms[:, 2:3] ** 0.5,
+        )
+        learners -= (zero_losses / zero_norms * width**0.5 * SCALES / np.sqrt(squares))[..., None] * gradients
+        learners[:, 0] = W @ learners[:, 0]
+        learners[:, 1] = 0.4 * learners[:, 0]
+        excess = losses - losses.min(axis=1, keepdims=True)
+        mix = -gaps * np.log((shares * np.exp(-excess / (gaps + 1e-300))).sum(axis=1, keepdims=True))
+        gaps = 0.99 * gaps + np.maximum((shares * excess).sum(axis=1, keepdims=True) - mix, 0)
+        shares *= np.exp(-excess / (gaps + 1e-300))
+        shares /= shares.sum(axis=1, keepdims=True)
+        shares += 0.1 / (t + 2) * (FIRST - shares)
+        x = np.einsum("nk,nkj->nj", shares, learners)
+    else:
+        x = W @ x - STEP * g
+print(time.perf_counter() - began, total / rounds / nodes / batch)
