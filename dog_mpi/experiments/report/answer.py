@@ -11,13 +11,13 @@ from dog_mpi.units import counted, in_bytes
 MOST_SENTENCES = 8
 
 
-class Finding(NamedTuple):
+class MethodComparison(NamedTuple):
     setting: Setting
     group: Group
     comparison: Comparison
 
 
-def findings(study: Study) -> list[Finding]:
+def findings(study: Study) -> list[MethodComparison]:
     """Each method against its setting's best baseline.
 
     Unless the user chose the baseline, the question is whether talking to neighbours helped. The centralized method
@@ -28,7 +28,7 @@ def findings(study: Study) -> list[Finding]:
         talking = setting.with_role("talks") or setting.with_role("centralized")
         for group in setting.groups if study.options.baseline else talking:
             if comparison := against_best(group, study.baselines(setting)):
-                found.append(Finding(setting, group, comparison))
+                found.append(MethodComparison(setting, group, comparison))
     return found
 
 
@@ -73,7 +73,7 @@ def _lone_sentence(setting: Setting, group: Group) -> str:
     return f"{opening(setting, group)} {outcome}, and sent {in_bytes(model_bytes(group))}."
 
 
-def _sentence(finding: Finding) -> str:
+def _sentence(finding: MethodComparison) -> str:
     setting, group, comparison = finding
     baseline, before, saved = comparison
     percent = comparison.percent_saved
