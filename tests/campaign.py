@@ -263,6 +263,8 @@ def undisturbed_split():
 
 
 def killed_split(chance, folder):
+    # A shell starts background jobs with SIGINT ignored, and the split would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     words, action = split_words(folder), chance.choice(["SIGKILL", "SIGTERM", "SIGINT"])
     struck = 0, chance.randint(1, 5), ".partial-shards.", action
     assert mpirun(None, *STRUCK, *struck, *words, folder / "shards", status=None).returncode
