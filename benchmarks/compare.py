@@ -106,7 +106,7 @@ def wide(scratch: Path, repeats: int) -> None:
 def many(scratch: Path, repeats: int) -> None:
     nodes, rounds, few = 10_000, 1000, 20
     sparse.save_npz(
-        scratch / "weights.npz", build_network(Topology(name="random-regular", degree=15), nodes, 0).turns[0]
+        scratch / "weights.npz", build_network(Topology(name="random-regular", degree=15), nodes, 0).matrices[0]
     )
     ours, script = (f"nodes={nodes}", *RANDOM_GRAPH, LOOP_ONLY), (sys.executable, BASELINES / "vectorised.py")
     given = baseline(None, *script, few, scratch / "weights.npz", samples(scratch, nodes, few))

@@ -91,7 +91,7 @@ def many_paths(scratch: Path, repeats: int) -> None:
     """Both programs are given their samples: ours as shards, and NumPy's in memory."""
     nodes, rounds = 10_000, 100
     network = build_network(Topology(name="random-regular", degree=15), nodes, 0)
-    sparse.save_npz(scratch / "weights.npz", network.turns[0])
+    sparse.save_npz(scratch / "weights.npz", network.matrices[0])
     for name, keys in PATHS.items():
         data, given = stored_samples(scratch, nodes, rounds, name)
         script = sys.executable, BASELINES / "methods.py", name, rounds, scratch / "weights.npz", given, network.rho

@@ -150,3 +150,14 @@ def seeded_by_start(node, start):
     random = np.random.default_rng([node, start])
     while True:
         yield random.normal(size=2), random.integers(2)
+
+
+class SendsTwoThings(Algorithm):
+    """In every tenth round, huge numbers follow the models on the same channel."""
+
+    def learn(self, gradient, step):
+        self.gossip.send(self.models)
+        self.gossip.mix(self.models, gradient, step)
+        if self.context.round % 10 == 0:
+            self.gossip.send(huge := 1e6 * self.models)
+            self.gossip.mix(huge)

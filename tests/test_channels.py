@@ -39,6 +39,17 @@ def test_a_released_plugin_is_charged_what_it_sends_and_resumes_exactly(run, nam
         assert whole.rounds["model_bytes"].tolist() == [1280 * (round // 10) for round in range(1, 201)]
 
 
+def test_under_delay_an_occasional_second_send_is_not_taken_for_the_first(run):
+    words = "nodes=6", "rounds=60", "gossip.delay=2", "algorithm=plugins_for_tests:SendsTwoThings"
+    whole, resumed = run(*words), dog_mpi.resume(run(*words, *STOP_SOON).folder, "checkpoint.wall_seconds=null")
+    assert np.abs(whole.models).max() < 10 and np.array_equal(whole.models, resumed.models)
+
+
+def test_a_run_whose_sends_are_all_skipped_says_so(run):
+    notes = run("nodes=4", "rounds=20", "gossip.every=30").summary["notes"]
+    assert any(note.startswith("nothing travelled") for note in notes)
+
+
 def test_two_channels_have_their_own_counts_and_keyed_random_numbers(run):
     result = run(
         "nodes=5", "rounds=30", "seed=3", "algorithm=plugins_for_tests:TwoChannels", "algorithm.options.share=0.3"

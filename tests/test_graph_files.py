@@ -31,7 +31,7 @@ def network_of(path, nodes=None, **keys):
 
 
 def matrix_of(network):
-    (weights,) = network.turns
+    (weights,) = network.matrices
     return weights.toarray()
 
 

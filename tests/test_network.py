@@ -14,7 +14,7 @@ from dog_mpi.network.placement import hosted_nodes, place, rank_traffic, split_l
 
 
 def weights_of(nodes, **keys):
-    return build_network(Topology(**keys), nodes, seed=5).turns[0].toarray()
+    return build_network(Topology(**keys), nodes, seed=5).matrices[0].toarray()
 
 
 def dense_rho(weights):
@@ -46,8 +46,8 @@ def test_graphs_are_networkxs_with_metropolis_weights(keys, graph):
 @pytest.mark.parametrize("name", GRAPHS)
 def test_rho_is_the_second_eigenvalue(name, nodes):
     network = build_network(Topology(name=name), nodes, seed=1)
-    product = np.linalg.multi_dot([np.eye(nodes), *(turn.toarray() for turn in network.turns)])
-    assert network.rho ** len(network.turns) == pytest.approx(dense_rho(product), abs=1e-9)
+    product = np.linalg.multi_dot([np.eye(nodes), *(matrix.toarray() for matrix in network.matrices)])
+    assert network.rho ** len(network.matrices) == pytest.approx(dense_rho(product), abs=1e-9)
 
 
 def test_rho_of_a_long_path_whose_eigenvalues_crowd(write):
@@ -65,9 +65,9 @@ def test_large_regular_graphs_are_simple_and_regular():
 @given(st.integers(0, 1000), st.integers(2, 30), st.integers(1, 30), st.booleans())
 def test_the_ranks_links_add_up_to_the_matrix(seed, nodes, ranks, follow_graph):
     network = build_network(Topology(name="erdos-renyi", probability=0.2), nodes, seed)
-    weights, values = network.turns[0].toarray(), np.random.default_rng(seed).normal(size=nodes)
+    weights, values = network.matrices[0].toarray(), np.random.default_rng(seed).normal(size=nodes)
     owners = place(network, min(ranks, nodes), follow_graph)
-    hosted, links = hosted_nodes(owners), split_links(network.turns[0], owners)
+    hosted, links = hosted_nodes(owners), split_links(network.matrices[0], owners)
     assert np.ptp(np.bincount(owners)) <= 1
     for rank, own in enumerate(links):
         table = list(hosted[rank])
@@ -83,7 +83,7 @@ def test_the_ranks_links_add_up_to_the_matrix(seed, nodes, ranks, follow_graph):
 
 
 def crossing(network, ranks, follow_graph):
-    return rank_traffic(split_links(network.turns[0], place(network, ranks, follow_graph)))[:, 2].sum()
+    return rank_traffic(split_links(network.matrices[0], place(network, ranks, follow_graph)))[:, 2].sum()
 
 
 def test_placement_follows_the_graph(write):
@@ -163,4 +163,4 @@ def test_push_sums_weight_neither_vanishes_nor_grows_on_any_directed_graph(write
 
 def test_graphs_that_take_turns_share_one_numbering(write):
     paths = [str(write("a.txt", "1 2\n3 4\n")), str(write("b.txt", "2 3\n"))]
-    assert build_network(Topology(name="file", path=paths), 4, 0).turns[1].diagonal().tolist() == [1, 0.5, 0.5, 1]
+    assert build_network(Topology(name="file", path=paths), 4, 0).matrices[1].diagonal().tolist() == [1, 0.5, 0.5, 1]

@@ -85,6 +85,9 @@ def test_predictions_are_neither_lost_repeated_nor_overwritten(run):
     Path("out/site-1.csv").write_text(text[:-5])
     with pytest.raises(InputError, match="shorter than it was"):
         dog_mpi.resume(stopped.folder)
+    Path("out/site-1.csv").write_text(Path("whole/0.csv").read_text())
+    with pytest.raises(InputError, match="holds other predictions"):
+        dog_mpi.resume(stopped.folder)
     Path("out/site-1.csv").write_text(text + "15,1,1,0.5\n16,")  # As a job that was killed later leaves it.
     dog_mpi.resume(stopped.folder, "checkpoint.wall_seconds=null")
     assert all(Path(f"out/site-{node}.csv").read_text() == Path(f"whole/{node}.csv").read_text() for node in (0, 1))
@@ -145,6 +148,30 @@ def test_the_second_day_keeps_the_first_days_scaling_and_names_a_mismatch(run, w
     assert "only its models were taken" in run(*words, "algorithm=auto").summary["notes"][0]
     with pytest.raises(InputError, match="3 nodes"):
         run(*words, "nodes=4")
+
+
+def test_a_second_day_with_delay_resumes_exactly(run):
+    words = "nodes=6", "rounds=40", "gossip.delay=3"
+    words = *words, f"start_from={run(*words).folder}"
+    resumed = dog_mpi.resume(run(*words, *STOP_SOON).folder, "checkpoint.wall_seconds=null")
+    assert np.array_equal(resumed.models, run(*words).models)
+
+
+def test_one_shared_model_starts_from_the_mean_of_the_earlier_ones(run):
+    alone = run("nodes=6", "rounds=40", "algorithm=local")
+    shared = run("nodes=6", "rounds=1", "algorithm=cog", "step.size=1e-12", f"start_from={alone.folder}")
+    np.testing.assert_allclose(shared.models, np.tile(alone.models.mean(axis=0), (6, 1)), atol=1e-10)
+
+
+def test_a_private_second_day_takes_no_means_and_does_not_vouch_for_the_first(run, write):
+    keys = "nodes=2", "data.standardize=false"
+    write("one.csv", "a,label\n" + 4 * "1,1\n2,0\n")
+    write("two.csv", "a,label\n" + 4 * ",1\n2,0\n")
+    first = run(*keys, "data.path=one.csv")
+    keys = *keys, "privacy.epsilon=1", f"start_from={first.folder}"
+    assert any("does not cover its samples" in note for note in run(*keys, "data.path=one.csv").summary["notes"])
+    with pytest.raises(InputError, match="forbids taking them"):
+        run(*keys, "data.missing=mean", "data.path=two.csv")
 
 
 def test_a_stream_sits_a_round_out(run):

@@ -157,6 +157,13 @@ class Channels:
     # Counters and checkpoints
 
     @property
+    def skipped_all_sends(self) -> bool:
+        """Whether `gossip.every` is why nothing has been exchanged."""
+        return (
+            bool(self._graphs) and self._config.gossip.every > 1 and not any(user.exchanges for user in self._users())
+        )
+
+    @property
     def meters(self) -> list[Meter]:
         return [*(one.meter for one in self.opened), *([self._mean.meter] if self._mean else [])]
 
@@ -179,7 +186,7 @@ class Channels:
         for number, one in enumerate(self.opened):
             if own := under(f"{number}.", saved):
                 one.channel.exchanges = int(own.pop("exchanges"))
-                one.routes.restore(own, one.channel.exchanges)
+                one.routes.restore(own)
 
     def close(self) -> None:
         if self._lockstep:

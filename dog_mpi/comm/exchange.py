@@ -1,7 +1,8 @@
 """One neighbourhood collective over fixed buffers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import accumulate
 
 from mpi4py import MPI
@@ -10,6 +11,8 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm import team as limits
 from dog_mpi.comm.team import Team
 from dog_mpi.network.links import Links
+
+RECENT_COUNTS = 16  # With few nodes on a rank the same counts recur, and describing them takes as long as a send.
 
 
 class Neighbourhood:
@@ -37,7 +40,8 @@ class Exchange:
         is_large = max(outbox.nbytes, inbox.nbytes) > limits.LARGEST_COUNT
         self._unit = MPI.BYTE.Create_contiguous(row_bytes).Commit() if is_large else MPI.BYTE
         self._per_row = 1 if is_large else row_bytes
-        self._buffers = self._buffer(outbox, links.sent_counts), self._buffer(inbox, links.received_counts)
+        self._buffers = self._both_buffers(links.sent_counts, links.received_counts)
+        self._some_buffers = lru_cache(RECENT_COUNTS)(self._both_buffers)
         self._request = MPI.Request()
         self.is_persistent = False
         self.start, self.test = self._start_anew, self._test
@@ -46,7 +50,10 @@ class Exchange:
                 self._request = request = self._comm.Neighbor_alltoallv_init(*self._buffers)
                 self.start, self.test, self.is_persistent = request.Start, request.Test, True
 
-    def _buffer(self, rows: Array, counts: list[int]) -> list[object]:
+    def _both_buffers(self, sent_counts: Sequence[int], received_counts: Sequence[int]) -> list[list[object]]:
+        return [self._buffer(self._outbox, sent_counts), self._buffer(self._inbox, received_counts)]
+
+    def _buffer(self, rows: Array, counts: Sequence[int]) -> list[object]:
         sizes = [count * self._per_row for count in counts]
         offsets = [0] * len(sizes) if len(rows) == 1 else [*accumulate(sizes, initial=0)][:-1]
         return [rows, (sizes, offsets), self._unit]
@@ -56,8 +63,8 @@ class Exchange:
 
     def start_some(self, sent_counts: list[int], received_counts: list[int]) -> None:
         """Exchange fewer rows, which stand at the start of both buffers."""
-        buffers = self._buffer(self._outbox, sent_counts), self._buffer(self._inbox, received_counts)
-        self._request = self._comm.Ineighbor_alltoallv(*buffers)
+        self._request = self._comm.Ineighbor_alltoallv(*self._some_buffers(tuple(sent_counts), tuple(received_counts)))
+        self.test = self._request.Test
 
     def _test(self) -> bool:
         return self._request.Test()

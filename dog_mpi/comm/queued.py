@@ -36,6 +36,7 @@ class Flight:
 
     def __init__(self, side: "Side", row_bytes: int) -> None:
         self.side, self.round, self.weights = side, 0, side.links.weights
+        self.use = 0  # How many exchanges its channel had already made in that round.
         self.encoded = np.zeros((len(side.own), row_bytes), dtype=np.uint8)
         self.outbox = np.zeros((len(side.links.sent), row_bytes), dtype=np.uint8)
         self.inbox = np.zeros((len(side.received), row_bytes), dtype=np.uint8)
@@ -65,6 +66,7 @@ class Side:
         self.received_ends = np.cumsum(links.received_counts, dtype=np.int64)
         self.neighbourhood: Neighbourhood | None = None
         self.header: Exchange | None = None
+        self.headers: dict[Purpose, int] = {"headers": 0, "setup": 0}  # How many were sent.
         self.idle: list[Flight] = []
 
 
@@ -95,7 +97,7 @@ class QueuedRoutes(Routes):
                 side.header = Exchange(neighbourhood, side.leaving[:, None], side.announced[:, None])
 
     def send(self, values: Array, where: Array | None, number: int, draw: int) -> Array:
-        flight = self._new_flight(number, self._clock.round)
+        flight = self._new_flight(number % len(self._sides), self._clock.round, use=draw >> 8)
         self._codec.encode(values, flight.encoded, flight.round, draw)
         if self._is_partial:
             flight.senders[:] = True if where is None else where
@@ -112,9 +114,13 @@ class QueuedRoutes(Routes):
             descend(stepped, gradient, step)
         if stepped is not out:
             out[:] = stepped
-        if self._flights[0].round > self._clock.round - self._delay:
+        # A round's second send may carry something else than its first, so each meets an earlier one of its own place.
+        flight, use = self._flights[0], self._flights[-1].use
+        if flight.use != use:
+            flight = next(one for one in self._flights if one.use == use)
+        if flight.round > self._clock.round - self._delay:
             return
-        flight = self._flights.popleft()
+        self._flights.remove(flight)
         side, links = flight.side, flight.side.links
         unpack_rows(side.own, flight.decoded, flight.senders, packed=False)
         if flight.exchange:
@@ -124,10 +130,10 @@ class QueuedRoutes(Routes):
         add_differences(out, side.table, links.starts, links.slots, flight.weights, 1 / (1 + 2 * len(self._flights)))
         side.idle.append(flight)
 
-    def _new_flight(self, number: int, round: int) -> Flight:
-        side = self._sides[number % len(self._sides)]
+    def _new_flight(self, graph: int, round: int, use: int) -> Flight:
+        side = self._sides[graph]
         flight = side.idle.pop() if side.idle else Flight(side, self._codec.row_bytes)
-        flight.round = round
+        flight.round, flight.use = round, use
         self._flights.append(flight)
         return flight
 
@@ -136,9 +142,9 @@ class QueuedRoutes(Routes):
         side, links = flight.side, flight.side.links
         messages, lost = self._strike(flight, self._faults) if self._faults else (links.messages, 0)
         if side.header:
-            flight.senders.take(links.sent, out=side.leaving)
+            flight.senders.take(links.sent, None, side.leaving, "clip")  # This mode spares a copy.
             self._clock.wait_for(side.header.start)
-            self._count(side, header_purpose, links.sent_counts, 1)
+            side.headers[header_purpose] += 1
         self._codec.decode(flight.encoded, flight.decoded)
         unpack_rows(side.known, flight.decoded, flight.senders, packed=False)
         pack_rows(flight.outbox, flight.encoded, links.sent, side.leaving)
@@ -154,7 +160,8 @@ class QueuedRoutes(Routes):
                 self._clock.wait_for(exchange.start)
             else:
                 exchange.start_some(counts, count_flags(flight.arriving, side.received_ends))
-            self._count(side, purpose, counts, self._codec.row_bytes)
+            if any(counts):
+                self._count(side, purpose, counts, self._codec.row_bytes)
         return messages, lost, sum(counts)
 
     def _strike(self, flight: Flight, faults: Faults) -> tuple[int, int]:
@@ -178,19 +185,28 @@ class QueuedRoutes(Routes):
                 totals[1] += 1
 
     def sent(self) -> Iterator[Sent]:
-        return (Sent(*key, *totals) for key, totals in self._sent.items())
+        yield from (Sent(*key, *totals) for key, totals in self._sent.items())
+        for side in self._sides:
+            for rank, rows in zip(side.links.destinations, side.links.sent_counts, strict=True):
+                yield from (Sent(purpose, rank, count * rows, count) for purpose, count in side.headers.items())
 
     def save(self) -> dict[str, Array]:
         saved = {f"table.{graph}": side.own for graph, side in enumerate(self._sides) if self._is_partial}
         for place, flight in enumerate(self._flights):
             if flight.exchange:
                 flight.exchange.wait()  # Some libraries advance an exchange only while it is asked about.
-            saved |= {f"{place}.round": np.array(flight.round), f"{place}.encoded": flight.encoded}
-            saved[f"{place}.senders"] = flight.senders
+            numbers = {"graph": self._sides.index(flight.side), "round": flight.round, "use": flight.use}
+            saved |= {f"{place}.{name}": np.array(number) for name, number in numbers.items()}
+            saved |= {f"{place}.encoded": flight.encoded, f"{place}.senders": flight.senders}
         return saved
 
-    def restore(self, saved: dict[str, Array], exchanges: int) -> None:
+    def restore(self, saved: dict[str, Array]) -> None:
         """Each node's own rows were saved, and are sent again, as set-up, to whichever ranks now need them."""
+        while self._flights:  # Those of `start_from`, which a checkpoint supersedes.
+            flight = self._flights.popleft()
+            if flight.exchange:
+                flight.exchange.wait()
+            flight.side.idle.append(flight)
         for graph, side in enumerate(self._sides if self._is_partial else []):
             side.own[:] = side.known[:] = saved[f"table.{graph}"]
             if side.neighbourhood:
@@ -198,9 +214,8 @@ class QueuedRoutes(Routes):
                 exchange.start()
                 exchange.close()
                 self._count(side, "setup", side.links.sent_counts, side.own[0].nbytes)
-        in_flight = sum(name.endswith(".round") for name in saved)
-        for place in range(in_flight):
-            flight = self._new_flight(exchanges - in_flight + place, int(saved[f"{place}.round"]))
+        for place in range(sum(name.endswith(".round") for name in saved)):
+            flight = self._new_flight(*(int(saved[f"{place}.{name}"]) for name in ("graph", "round", "use")))
             flight.encoded[:], flight.senders[:] = saved[f"{place}.encoded"], saved[f"{place}.senders"]
             self._launch(flight, "setup", "setup")
 

@@ -31,7 +31,7 @@ class Routes:
         """What the routes hold between rounds, with one row for each hosted node."""
         return {}
 
-    def restore(self, saved: dict[str, Array], exchanges: int) -> None:
+    def restore(self, saved: dict[str, Array]) -> None:
         """All ranks call it together."""
 
     def close(self) -> None:

@@ -11,7 +11,8 @@ from dog_mpi.plugins import is_plugin
 
 
 def absolute(paths: Any) -> Any:
-    found = [os.path.normpath(Path(path).expanduser().absolute()) for path in as_list(paths)]
+    # Unlike Path.expanduser, this leaves a name such as ~backup.csv as it is.
+    found = [os.path.normpath(Path(os.path.expanduser(path)).absolute()) for path in as_list(paths)]  # noqa: PTH111
     return found if isinstance(paths, list) else found[0] if found else None
 
 

@@ -72,7 +72,7 @@ def ticks_of(times: Array, length: float) -> Array:
     return np.floor(quotients + 4 * np.spacing(np.abs(quotients))).astype(np.int64)
 
 
-class Clock(Struct):
+class Timeline(Struct):
     kind: TimeKind
     tick: float  # In the unit in which times are stored.
     first: int  # The tick that is the run's first round.

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from dog_mpi.data.clock import Clock
+from dog_mpi.data.clock import Timeline
 from dog_mpi.data.spelling import canonical, natural_order
 
 MAX_LEVELS = 1000  # Of a category whose values were not declared.
@@ -38,7 +38,7 @@ class Schema(Struct):
     indices: tuple[int, int] | None = None  # LIBSVM has no names: the first index in use, and the one after the last.
     missing_values: list[str] = []  # The user's own words for them.
     groups: list[str] | None = None  # The values of data.split_column, in the order in which they go to nodes.
-    clock: Clock | None = None  # Of a run with data.tick.
+    clock: Timeline | None = None  # Of a run with data.tick.
 
     @property
     def width(self) -> int:

@@ -10,7 +10,7 @@ from dog_mpi.arrays import Array, Matrix, Sparse
 from dog_mpi.config.schema import MAX_NODES, Data
 from dog_mpi.data.clock import TimeKind
 from dog_mpi.data.readers import open_table
-from dog_mpi.data.readers.table import Chunk, ColumnEncoder, TableFile
+from dog_mpi.data.readers.table import ColumnEncoder, ParsedRows, TableFile
 from dog_mpi.data.readers.times import TimeEncoder
 from dog_mpi.data.schema import Column, Schema
 from dog_mpi.data.scratch import ArrayFile
@@ -84,7 +84,7 @@ class Spool:
             name = table.names[columns.find(options.time, "data.time")]
             self._clock = TimeEncoder(name, options.time_format, missing_words(self.schema.missing_values))
 
-    def _blank_missing_numbers(self, chunk: Chunk) -> Chunk:
+    def _blank_missing_numbers(self, chunk: ParsedRows) -> ParsedRows:
         """With NaN for the numbers in data.missing_values."""
         if not (codes := missing_numbers(self.schema.missing_values)):
             return chunk
@@ -96,9 +96,9 @@ class Spool:
         if self.schema.label.levels is None:
             labels = words[:, len(self.schema.categories)]
             labels[np.isin(labels, codes)] = np.nan
-        return Chunk(numbers, words)
+        return ParsedRows(numbers, words)
 
-    def _complete(self, chunk: Chunk, table: TableFile, rows_before: int) -> Chunk:
+    def _complete(self, chunk: ParsedRows, table: TableFile, rows_before: int) -> ParsedRows:
         """The chunk after `data.missing` is applied. Infinite values are always refused."""
         numbers, words = self._blank_missing_numbers(chunk)
         policy, names = self._options.missing, self.schema.numbers
@@ -130,9 +130,9 @@ class Spool:
         elif policy == "mean":
             self.has_missing |= bool(len(rows) or np.isnan(words[kept]).any())
         self.dropped_rows += int((~kept).sum())
-        return Chunk(numbers, words) if kept.all() else Chunk(numbers[kept], words[kept])
+        return ParsedRows(numbers, words) if kept.all() else ParsedRows(numbers[kept], words[kept])
 
-    def _append(self, chunk: Chunk) -> None:
+    def _append(self, chunk: ParsedRows) -> None:
         numbers, words = chunk
         if self.is_sparse:
             self._sparse_chunks.append(sparse.csr_array(numbers))

@@ -5,12 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.masked import MaskedSum
+from dog_mpi.comm.masked import MaskedSum, Tally
 
 
 def masked_counts(masked: MaskedSum, own: Sequence[float] | Array) -> list[int]:
     """The sums over the ranks of whole numbers, which need no rounding node by node."""
     return [int(total) for total in masked(np.array([own], dtype=float), "counts")]
+
+
+def checksum_on_root(masked: MaskedSum, own: int) -> int | None:
+    """The sum of the ranks' checksums. Only rank 0 gets it, since it would let a neighbour test a guess at a sample."""
+    total = masked.on_root(Tally(1).add(np.array([[own]], dtype=float)))
+    return int(total[0]) if len(total) else None
 
 
 def masked_maxima(masked: MaskedSum, own: list[int], low: int, high: int) -> list[int]:

@@ -8,7 +8,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
-from dog_mpi.data.clock import LAST_TICK, Clock, TimeKind, parse_tick
+from dog_mpi.data.clock import LAST_TICK, TimeKind, Timeline, parse_tick
 from dog_mpi.data.preparation import Preparation
 from dog_mpi.data.shards import Shards
 from dog_mpi.data.timed import RowTicks
@@ -21,7 +21,7 @@ MOST_ROUNDS_PER_ROW = 100
 
 
 class AgreedClock(NamedTuple):
-    clock: Clock
+    clock: Timeline
     rows: RowTicks
     rounds: int
     usual_batch: int
@@ -44,7 +44,7 @@ def agree_on_clock(
     rows = team.on_all(own_ticks)
     own = [-int(rows.ticks.min(initial=LAST_TICK)), int(rows.ticks.max(initial=-LAST_TICK))]
     minus_first, last = masked_maxima(masked, own, -LAST_TICK, LAST_TICK)
-    clock = Clock(kind, tick.stored_length(kind), -minus_first)
+    clock = Timeline(kind, tick.stored_length(kind), -minus_first)
     notes: list[str] = []
     if kind == "numbers" and tick.in_seconds:
         notes.append("the numbers in data.time were taken for seconds")
@@ -78,7 +78,7 @@ def _common_kind(masked: MaskedSum, shards: Shards) -> TimeKind:
     return found[0]
 
 
-def _continued(own: Clock, before: Clock, earlier: Preparation, notes: list[str]) -> Clock:
+def _continued(own: Timeline, before: Timeline, earlier: Preparation, notes: list[str]) -> Timeline:
     """The clock that goes on where the earlier run's stopped."""
     if own.kind != before.kind:
         raise _refusal(f"start_from: data.time has {own.kind}, but {earlier.folder} had {before.kind}")
@@ -92,4 +92,4 @@ def _continued(own: Clock, before: Clock, earlier: Preparation, notes: list[str]
         )
     if own.first < first:
         notes.append(f"rows from the last tick of {earlier.folder} were played in round 1")
-    return Clock(own.kind, own.tick, first)
+    return Timeline(own.kind, own.tick, first)

@@ -8,14 +8,14 @@ from dog_mpi import results
 from dog_mpi.comm.link_fit import measure_links
 from dog_mpi.comm.masked import Tally
 from dog_mpi.engine.evaluation import Regrets, bound_facts
-from dog_mpi.engine.recorders.base import Columns, Section
+from dog_mpi.engine.recorders.base import Columns, Findings
 from dog_mpi.engine.rounds import Rounds
 from dog_mpi.engine.run import Run
 from dog_mpi.files import digest, writing
 
 
 def conclude(
-    run: Run, rounds: Rounds, finished: bool, regrets: Regrets | None, sections: list[Section], began: float
+    run: Run, rounds: Rounds, finished: bool, regrets: Regrets | None, sections: list[Findings], began: float
 ) -> dict[str, Any] | None:
     """Each rank writes its models and reports its nodes; rank 0 writes the rest, and returns the summary."""
     team, loop, state = run.team, run.loop, rounds.loop_state()
@@ -43,7 +43,7 @@ def conclude(
         losses, *measures = (recorder.section(values) for recorder in run.recorders)
         facts = {"regret": {"bound": bound}, "communication": {"links": links}, "data": {"fingerprint": fingerprint}}
         first = opening(run, rounds, finished, began)
-        last = Section(facts, nodes=columns)
+        last = Findings(facts, nodes=columns)
         summary = write_results(run, [first, losses, regrets.section, *measures, run.losses.costs(), *sections, last])
         if finished:
             rounds.checkpoints.discard()

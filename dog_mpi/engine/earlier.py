@@ -8,6 +8,7 @@ import numpy as np
 
 from dog_mpi import results
 from dog_mpi.arrays import Array, under
+from dog_mpi.comm.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.config.keys import Trait, significant
@@ -33,13 +34,19 @@ class Plan(NamedTuple):
 class EarlierRun:
     """All ranks make it together."""
 
-    def __init__(self, team: Team, config: Config, nodes: Array, parameters: int, layout: Layout | None) -> None:
+    def __init__(
+        self, team: Team, masked: MaskedSum, config: Config, nodes: Array, parameters: int, layout: Layout | None
+    ) -> None:
         assert config.start_from is not None
         self._team, self._folder, self._nodes = team, Path(config.start_from), nodes
         self.notes: list[str] = []
         self.plan = team.from_root(lambda: self._plan(config, parameters, layout))
         self._saved = team.on_all(self._read)
         self.models = self._saved["models"]
+        if not self.plan.keeps_state and algorithm_class(config.algorithm.name).talks_to == "everyone":
+            assert config.nodes is not None
+            self.models[:] = masked(self.models, "the sums of the earlier models") / config.nodes
+            self.notes.append(f"all nodes share one model, which began as the mean of the models of {self._folder}")
 
     def _plan(self, config: Config, parameters: int, layout: Layout | None) -> Plan:
         from dog_mpi.results.reading import Result
@@ -60,6 +67,11 @@ class EarlierRun:
         elif not keeps_channels and "changing graph" not in algorithm_class(config.algorithm.name).sound_with:
             self.notes.append(f"{self._folder} had another graph or other gossip keys, so only its models were taken")
             keeps_state = False
+        if config.privacy.epsilon is not None and before.privacy.epsilon is None:
+            self.notes.append(
+                f"{self._folder} ran without privacy.epsilon, so the guarantee does not cover its samples, "
+                "which its models, state and scaling may disclose"
+            )
         marks = digest(
             [earlier.summary[key] for key in ("rounds", "total_loss")] + [earlier.summary["provenance"]["began"]]
         )

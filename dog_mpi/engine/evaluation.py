@@ -10,7 +10,7 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.engine.layout import Layout
 from dog_mpi.engine.loop import RoundLoop
-from dog_mpi.engine.recorders.base import Section
+from dog_mpi.engine.recorders.base import Findings
 from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.recorders.global_loss import GlobalLoss, check_global_loss
 from dog_mpi.engine.recorders.probes import Probe
@@ -26,12 +26,12 @@ NOT_REPLAYABLE = "a comparator needs a second look at the samples, and data.repl
 
 
 class Regrets(NamedTuple):
-    section: Section
+    section: Findings
     comparator_norm: float = 0.0
 
 
 def no_regret(reason: str | None, notes: list[str] | None = None) -> Regrets:
-    return Regrets(Section({"regret": NO_REGRET | {"why_none": reason}}, notes=notes or []))
+    return Regrets(Findings({"regret": NO_REGRET | {"why_none": reason}}, notes=notes or []))
 
 
 def check_regret(config: Config, problem: Problem, team: Team) -> None:
@@ -124,7 +124,7 @@ def _fitted(
         names[f"dynamic_regret_{budget:g}" if place else "dynamic_regret"] = budget
     rounds = table["round"].astype(int)
     theirs = {name: comparators.cumulative_losses(objective, fits[budget], rounds) for name, budget in names.items()}
-    section = Section({"regret": facts}, {name: table["total_loss"] - losses for name, losses in theirs.items()})
+    section = Findings({"regret": facts}, {name: table["total_loss"] - losses for name, losses in theirs.items()})
     if global_loss:
         section.nodes["global_regret"] = regrets = global_loss.totals - fits[0.0].loss
         facts |= {"global_worst": float(regrets.max()), "global_mean": float(regrets.mean())}
@@ -141,7 +141,7 @@ def _fitted(
     return Regrets(section, max(float(np.linalg.norm(fit.models, axis=-1).max()) for fit in fits.values()))
 
 
-def _add_known_paths(section: Section, objective: Objective, config: Config, curve: Curve) -> None:
+def _add_known_paths(section: Findings, objective: Objective, config: Config, curve: Curve) -> None:
     """Regret against the source's true path, and against the user's own comparator."""
     problem, table, facts = objective.problem, curve.table(), section.facts["regret"]
     rounds, losses = table["round"].astype(int), {}

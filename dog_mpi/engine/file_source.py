@@ -20,7 +20,7 @@ from dog_mpi.data.scaling import Scaling, fit_scaling, require_room_to_scale
 from dog_mpi.data.schema import Schema
 from dog_mpi.data.shards import Shards, read_manifest
 from dog_mpi.data.stored import StoredStream
-from dog_mpi.engine.agreement import masked_counts, masked_maxima
+from dog_mpi.engine.agreement import checksum_on_root, masked_counts, masked_maxima
 from dog_mpi.engine.source import HeldOut, Source
 from dog_mpi.errors import InputError, on_every_rank
 
@@ -115,9 +115,10 @@ class FileSourceBuilder:
             schema.indices = team.on_all(lambda: index_range(bool(uses_zero), largest, bool(spread), options))
         shards = team.on_all(files.to_shards)
         own = shards.manifest
-        has_missing, dropped, late, unknown, marks = masked_counts(
-            masked, [own.has_missing, own.dropped_rows, own.late_rows, own.unknown_values, files.marks]
+        has_missing, dropped, late, unknown = masked_counts(
+            masked, [own.has_missing, own.dropped_rows, own.late_rows, own.unknown_values]
         )
+        marks = checksum_on_root(masked, files.marks)
         places, longest = np.arange(len(self._nodes)), team.largest(own.longest)
         return StagedRows(shards, places, longest, bool(has_missing), dropped, late, unknown, marks)
 
@@ -145,6 +146,9 @@ class FileSourceBuilder:
         scaling = self._earlier.scaling
         if may_miss and scaling.fill is None:
             means = scaling.centre  # Or else the earlier run took no means, and these rows' own must do.
+            if means is None and self._config.privacy.epsilon is not None:
+                message = f"{self._earlier.folder} took no means, and privacy.epsilon forbids taking them of these rows"
+                raise on_every_rank(InputError(f"data.missing=mean: {message}"))
             fill = self._fit_scaling(rows, labels, options, True).fill if means is None else means
             return scaling._replace(fill=fill)
         return scaling

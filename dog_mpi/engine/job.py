@@ -17,7 +17,7 @@ from dog_mpi.config import Config
 from dog_mpi.engine.conclusion import conclude
 from dog_mpi.engine.evaluation import Regrets, measure_regret, no_regret
 from dog_mpi.engine.privacy import PrivacyAccount
-from dog_mpi.engine.recorders.base import Section
+from dog_mpi.engine.recorders.base import Findings
 from dog_mpi.engine.rounds import Rounds
 from dog_mpi.engine.run import Run
 from dog_mpi.engine.stopping import Signals, Timetable
@@ -113,7 +113,7 @@ class Job:
 
     def _carry_out(self, run: Run, rounds: Rounds) -> Ending:
         team, shown, folder = self.team, self.show_progress and self.team.is_root, self._folder
-        sections = [Section(notes=team.on_root(lambda: folder.record(run) if folder else []) or [])]
+        sections = [Findings(notes=team.on_root(lambda: folder.record(run) if folder else []) or [])]
         if self.resume:
             rounds.restore(rounds.load())
         account = None
@@ -138,7 +138,7 @@ class Job:
             finished, regrets = False, no_regret("all rounds are done, and only the comparators are left to fit")
             rounds.save()
         seconds = {"startup": ready - self.began, "loop": run.losses.curve["seconds"], "regret": time.time() - played}
-        sections.append(Section({"seconds": seconds}))
+        sections.append(Findings({"seconds": seconds}))
         return Ending(run.folder, finished, conclude(run, rounds, finished, regrets, sections, self.began))
 
     def _regret(self, run: Run, rounds: Rounds, timetable: Timetable, shown: bool) -> Regrets | None:

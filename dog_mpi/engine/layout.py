@@ -54,12 +54,12 @@ def plan_layout(config: Config, ranks: int, known_rho: float | None = None) -> t
     kind = find_algorithm(config).kind
     topology = config.topology if kind.talks_to == "neighbours" else Topology(name="disconnected")
     network = build_network(topology, config.nodes, config.seed)
-    is_symmetric = not config.faults.any or not any((matrix != matrix.T).nnz for matrix in network.turns)
+    is_symmetric = not config.faults.any or not any((matrix != matrix.T).nnz for matrix in network.matrices)
     check_soundness(config, GraphKind(network.kind, is_symmetric), kind.sound_with, kind.talks_to)
     owners = placement.place(network, ranks, follow_graph=topology.placement == "graph")
-    graphs = [placement.split_links(matrix, owners) for matrix in network.turns]
+    graphs = [placement.split_links(matrix, owners) for matrix in network.matrices]
     if config.faults.any:
-        graphs = [placement.with_edge_ends(*pair, owners) for pair in zip(graphs, network.turns, strict=True)]
+        graphs = [placement.with_edge_ends(*pair, owners) for pair in zip(graphs, network.matrices, strict=True)]
     rho = network.rho if known_rho is None else known_rho
     traffic = [placement.rank_traffic(links) for links in graphs]
     layout = Layout(
@@ -93,7 +93,7 @@ def _as_all_reduce(layout: Layout, coded: bool) -> Layout:
 
 
 def _edges(network: "Network") -> list[tuple[int, int]] | None:
-    if sum(network.links) + network.turns[0].shape[0] > 2 * DRAWN_EDGES:
+    if sum(network.links) + network.matrices[0].shape[0] > 2 * DRAWN_EDGES:
         return None
     receivers, senders = network.union.nonzero()
     return [pair for pair in zip(senders.tolist(), receivers.tolist(), strict=True) if pair[0] != pair[1]]

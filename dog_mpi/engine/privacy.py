@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dog_mpi import results
 from dog_mpi.config.schema import PrivacyKeys
-from dog_mpi.engine.recorders.base import Section
+from dog_mpi.engine.recorders.base import Findings
 from dog_mpi.errors import InputError
 from dog_mpi.files import read_versioned, write_json, writing
 from dog_mpi.learning.noise import gaussian_deviation, gaussian_epsilon
@@ -63,7 +63,7 @@ class PrivacyAccount:
             keys.epsilon if self.looks <= 1 else gaussian_epsilon(self._deviation / math.sqrt(self.looks), keys.delta)
         )
 
-    def section(self) -> Section:
+    def section(self) -> Findings:
         keys = self._keys
         reported = ["the losses, metrics and regret that reach rank 0 or the run's folder"] * keys.report_losses
         facts = {
@@ -76,6 +76,8 @@ class PrivacyAccount:
             "against": "anyone who sees all that the nodes send each other in this run, and all their models",
             "leaves_out": [
                 *reported,
+                "the checksum of all nodes' data, which reaches rank 0 and the run's folder",
+                "the samples of a run that this one starts from, which have only that run's guarantee",
                 "how many samples a node has in each round",
                 "which labels and feature indices occur at all, unless data.classes and data.features state them",
                 "the gaps in noise that is sampled in floating point",
@@ -85,4 +87,4 @@ class PrivacyAccount:
         notes = ["the privacy noise comes from the operating system, so this run cannot be repeated bit for bit"]
         if self.looks > 1:
             notes.append(f"some rounds were sent {self.looks} times, which raised epsilon to {self.epsilon:.4g}")
-        return Section({"privacy": facts}, notes=notes)
+        return Findings({"privacy": facts}, notes=notes)

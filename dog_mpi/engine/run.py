@@ -50,7 +50,9 @@ class Run:
         problem = self.problem(config.rounds or 1)
         team.on_all(lambda: check_regret(config, problem, team))
         self.steps = team.on_all(lambda: make_steps(config, problem.nodes, config.rounds, self.hosting.rho))
-        self.earlier = EarlierRun(team, config, nodes, problem.parameters, self.layout) if config.start_from else None
+        self.earlier = None
+        if config.start_from:
+            self.earlier = EarlierRun(team, self.masked, config, nodes, problem.parameters, self.layout)
         shape = problem.outputs, self.source.stream.width
         self.loop = loop = RoundLoop(
             team, config, self.hosting, self.loss, shape, self.earlier.models if self.earlier else None

@@ -22,7 +22,7 @@ class Source:
     stream: Stream
     labels: Labels
     rounds: int | None = None  # That the data lasts for, where that is known and finite.
-    fingerprint: object = None  # Changes when the data does; JSON can hold it.
+    fingerprint: object = None  # Changes when the data does; JSON can hold it. Only rank 0 may rely on it.
     schema: Schema | None = None
     scaling: Scaling = field(default_factory=Scaling)
     dropped_rows: int = 0

@@ -1,6 +1,5 @@
 """Opens a run's data on every rank, and has the ranks agree on its shape without sending a sample."""
 
-import numpy as np
 from msgspec.structs import replace
 
 from dog_mpi import results
@@ -10,8 +9,8 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.data.labels import LabelReader, Labels
 from dog_mpi.data.preparation import Preparation
-from dog_mpi.engine.source import HeldOut as HeldOut
-from dog_mpi.engine.source import Source as Source
+from dog_mpi.engine.agreement import checksum_on_root
+from dog_mpi.engine.source import Source
 from dog_mpi.errors import InputError
 from dog_mpi.learning.losses import Loss
 from dog_mpi.results.preparation import read_preparation
@@ -65,10 +64,6 @@ class SourceBuilder:
         stream = DriftStream(self._config, self._nodes, is_regression, first_round)
         return Source(stream, Labels(self._kind) if is_regression else signs)
 
-    def _count(self, values: list[int]) -> Array:
-        """A masked sum of whole numbers, which need no rounding node by node."""
-        return self._masked(np.array([values], dtype=float), "counts")
-
     def _python(self) -> Source:
         from zlib import crc32
 
@@ -90,4 +85,4 @@ class SourceBuilder:
             team.on_all(stream.check_replay)
         stream.width = width
         marks = sum(crc32(features.tobytes()) for features, _ in stream.first_samples) if stream.replayable else 0
-        return Source(stream, reader.labels, fingerprint=[width, int(self._count([marks])[0])])
+        return Source(stream, reader.labels, fingerprint=[width, checksum_on_root(self._masked, marks)])

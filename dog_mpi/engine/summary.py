@@ -14,7 +14,7 @@ from dog_mpi.comm.ledger import Entry
 from dog_mpi.comm.startup import library_name
 from dog_mpi.config.keys import KEYS
 from dog_mpi.config.resolve import unused_keys
-from dog_mpi.engine.recorders.base import Columns, Section
+from dog_mpi.engine.recorders.base import Columns, Findings
 from dog_mpi.engine.recorders.timing import PARTS
 from dog_mpi.engine.rounds import Rounds
 from dog_mpi.engine.run import Run
@@ -31,7 +31,7 @@ SPARSE_ADVICE = (
 )
 
 
-def write_results(run: Run, sections: list[Section]) -> dict[str, Any]:
+def write_results(run: Run, sections: list[Findings]) -> dict[str, Any]:
     assert run.layout is not None
     folder, summary, nodes = run.folder, dict[str, Any](), Columns()
     for section in sections:
@@ -67,7 +67,7 @@ def _write_table(path: Path, columns: Columns) -> None:
     write_csv(path, list(columns), (row for piece in pieces for row in zip(*piece, strict=True)))
 
 
-def opening(run: Run, rounds: Rounds, finished: bool, began: float) -> Section:
+def opening(run: Run, rounds: Rounds, finished: bool, began: float) -> Findings:
     """What was run, and on what."""
     assert run.layout is not None
     layout, (kind, options, _), problem = run.layout, run.loop.chosen, run.problem(rounds.done)
@@ -101,7 +101,7 @@ def opening(run: Run, rounds: Rounds, finished: bool, began: float) -> Section:
     ids = {"id": np.array(layout.node_names, dtype=object)} if layout.node_names else {}
     nodes = {"node": np.arange(problem.nodes), "rank": layout.owners} | ids
     inherited = [*run.source.notes, *layout.notes, *(run.earlier.notes if run.earlier else [])]
-    return Section(facts, nodes=nodes, notes=[*inherited, *rounds.checkpoints.notes, *rounds.notes, *_notes(run)])
+    return Findings(facts, nodes=nodes, notes=[*inherited, *rounds.checkpoints.notes, *rounds.notes, *_notes(run)])
 
 
 def _data_facts(run: Run) -> dict[str, Any]:

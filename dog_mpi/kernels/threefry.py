@@ -36,9 +36,9 @@ def threefry(counter: Array, key: tuple[int, int, int, int]) -> Array:
             words += np.array(added, dtype=np.uint32)[:, None]
         if round < 20:
             sums, mixed = words[::2], words[3::-2] if round % 2 else words[1::2]
-            turns = np.array(ROTATIONS[round % 8], dtype=np.uint32)[:, None]
+            shifts = np.array(ROTATIONS[round % 8], dtype=np.uint32)[:, None]
             sums += mixed
-            mixed[:] = (mixed << turns | mixed >> (32 - turns)) ^ sums
+            mixed[:] = (mixed << shifts | mixed >> (32 - shifts)) ^ sums
     return words.reshape(np.shape(counter))
 
 

@@ -143,6 +143,10 @@ class Weighted(Loss):
         return self.plain.quality(scores, labels)
 
     @property
+    def quality_name(self) -> str:
+        return self.plain.quality_name
+
+    @property
     def has_curvature(self) -> bool:
         return self.plain.has_curvature
 

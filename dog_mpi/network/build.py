@@ -16,13 +16,13 @@ from dog_mpi.network.graph_files import read_graphs
 from dog_mpi.network.graphs import build_graph
 from dog_mpi.network.spectrum import find_rho
 
-MAX_TURNS = 256  # Each has a communicator, and MPICH has about 2,000.
+MAX_turns = 256  # Each has a communicator, and MPICH has about 2,000.
 
 
 @dataclass
 class Network:
     name: str
-    turns: list[Sparse]  # One mixing matrix, or several that take turns.
+    matrices: list[Sparse]  # One mixing matrix, or several that take turns.
     directed: bool = False  # Not doubly stochastic, so only push-sum averages correctly.
     lattice: tuple[int, ...] | None = None
     node_names: list[str] | None = None  # The file's id of each node, unless those are the node numbers.
@@ -30,36 +30,36 @@ class Network:
 
     @property
     def kind(self) -> str:
-        return "directed" if self.directed else "changing" if len(self.turns) > 1 else "static"
+        return "directed" if self.directed else "changing" if len(self.matrices) > 1 else "static"
 
     @property
     def links(self) -> list[int]:
         """Messages in one exchange of each turn."""
-        return [int(turn.nnz - np.count_nonzero(turn.diagonal())) for turn in self.turns]
+        return [int(matrix.nnz - np.count_nonzero(matrix.diagonal())) for matrix in self.matrices]
 
     @cached_property
     def union(self) -> Sparse:
         """Nonzero wherever any turn is."""
-        return sum(self.turns[1:], self.turns[0])
+        return sum(self.matrices[1:], self.matrices[0])
 
     @cached_property
     def rho(self) -> float | None:
-        return find_rho(self.turns, self.kind == "static", self.lattice)
+        return find_rho(self.matrices, self.kind == "static", self.lattice)
 
     def facts(self) -> dict[str, Any]:
-        degrees = np.concatenate([np.diff(turn.indptr) - (turn.diagonal() != 0) for turn in self.turns])
+        degrees = np.concatenate([np.diff(matrix.indptr) - (matrix.diagonal() != 0) for matrix in self.matrices])
         return {
             "name": self.name,
             "kind": self.kind,
-            "turns": len(self.turns),
+            "turns": len(self.matrices),
             "degree": {"min": int(degrees.min()), "mean": float(degrees.mean()), "max": int(degrees.max())},
             "components": int(connected_components(self.union, connection="weak", return_labels=False)),
         }
 
     def fingerprint(self) -> str:
         sums = hashlib.sha256()
-        for turn in self.turns:
-            for part in (turn.indptr.astype("<i8"), turn.indices.astype("<i4"), turn.data):
+        for matrix in self.matrices:
+            for part in (matrix.indptr.astype("<i8"), matrix.indices.astype("<i4"), matrix.data):
                 sums.update(part)
         return sums.hexdigest()
 
@@ -75,25 +75,25 @@ def build_network(topology: Topology, nodes: int, seed: int) -> Network:
 
 def _from_files(topology: Topology, nodes: int) -> Network:
     paths = as_list(topology.path)
-    if len(paths) > MAX_TURNS:
-        raise InputError(f"topology.path lists {len(paths)} graphs; the limit is {MAX_TURNS}")
+    if len(paths) > MAX_turns:
+        raise InputError(f"topology.path lists {len(paths)} graphs; the limit is {MAX_turns}")
     graphs, node_names, notes = read_graphs(topology, nodes)
     names = node_names or range(nodes)
     components = weights.strong_components([graph.adjacency for graph in graphs])
-    turns = []
+    matrices = []
     for graph, path in zip(graphs, paths, strict=True):
         if graph.weighted:
-            turns.append(weights.users_weights(graph, path, names, notes))
+            matrices.append(weights.users_weights(graph, path, names, notes))
         elif graph.directed:
-            turns.append(weights.push_weights(graph.adjacency, components))
+            matrices.append(weights.push_weights(graph.adjacency, components))
         else:
-            turns.append(weights.metropolis(graph.adjacency))
-    components = weights.strong_components(turns)
-    for graph, turn, path in zip(graphs, turns, paths, strict=True):
-        receivers, senders = turn.nonzero()
+            matrices.append(weights.metropolis(graph.adjacency))
+    components = weights.strong_components(matrices)
+    for graph, matrix, path in zip(graphs, matrices, paths, strict=True):
+        receivers, senders = matrix.nonzero()
         if graph.weighted and len(drained := senders[components[receivers] != components[senders]]):
             raise InputError(
                 f"{path}: weight that node {names[drained[0]]} sends never comes back, so push-sum would divide by "
                 "zero; set topology.weights=metropolis for weights that allow this"
             )
-    return Network("file", turns, any(graph.directed for graph in graphs), node_names=node_names, notes=notes)
+    return Network("file", matrices, any(graph.directed for graph in graphs), node_names=node_names, notes=notes)

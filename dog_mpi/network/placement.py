@@ -10,7 +10,7 @@ from dog_mpi.network.links import EdgeEnds, Links
 
 def place(network: Network, ranks: int, follow_graph: bool) -> Array:
     """Each node's rank: the best of a few equal-sized cuts, by the number of models that cross between ranks."""
-    nodes = network.turns[0].shape[0]
+    nodes = network.matrices[0].shape[0]
     blocks = np.repeat(np.arange(ranks, dtype=np.int32), nodes // ranks + (np.arange(ranks) < nodes % ranks))
     if not follow_graph or ranks in (1, nodes):
         return blocks

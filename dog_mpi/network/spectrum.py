@@ -15,32 +15,32 @@ RESTARTS = 60
 SLOW_DENSE_NODES = 2000  # Up to here, a dense solver takes over where the sparse ones fail.
 
 
-def find_rho(turns: list[Sparse], symmetric: bool, lattice: tuple[int, ...] | None) -> float | None:
+def find_rho(matrices: list[Sparse], symmetric: bool, lattice: tuple[int, ...] | None) -> float | None:
     """The second largest modulus among the eigenvalues; for a cycle of graphs, its product's, per exchange."""
-    nodes = turns[0].shape[0]
+    nodes = matrices[0].shape[0]
     if nodes == 1:
         return 0.0
-    if connected_components(sum(turns), connection="weak", return_labels=False) > 1:
+    if connected_components(sum(matrices), connection="weak", return_labels=False) > 1:
         return 1.0
     if lattice is not None:
         impulse = np.eye(1, nodes).ravel()
-        second = np.abs(np.fft.fftn(_cycle(turns, impulse).reshape(lattice))).ravel()[1:].max()
+        second = np.abs(np.fft.fftn(_cycle(matrices, impulse).reshape(lattice))).ravel()[1:].max()
     elif nodes <= DENSE_NODES:
-        product = _cycle(turns, np.eye(nodes))
+        product = _cycle(matrices, np.eye(nodes))
         second = np.sort(np.abs(np.linalg.eigvalsh(product) if symmetric else np.linalg.eigvals(product)))[-2]
     elif nodes <= MAX_NODES:
-        second = _lanczos(turns[0]) if symmetric else _unsymmetric(turns)
+        second = _lanczos(matrices[0]) if symmetric else _unsymmetric(matrices)
     else:
         second = None
     if second is None:
         return None
     if second < 1e-13 or second > 1 - 1e-14:  # Rounding, which the root below would magnify.
         return float(round(second))
-    return float(second ** (1 / len(turns)))
+    return float(second ** (1 / len(matrices)))
 
 
-def _cycle(turns: list[Sparse], values: Array) -> Array:
-    for weights in turns:
+def _cycle(matrices: list[Sparse], values: Array) -> Array:
+    for weights in matrices:
         values = weights @ values
     return values
 
@@ -64,23 +64,23 @@ def _lanczos(weights: Sparse) -> float:
         return max(second, -eigsh(matrix, k=1, sigma=lowest_possible - 1e-12, **options)[0])
 
 
-def _unsymmetric(turns: list[Sparse]) -> float | None:
-    count, components = connected_components(sum(turns), connection="strong")
+def _unsymmetric(matrices: list[Sparse]) -> float | None:
+    count, components = connected_components(sum(matrices), connection="strong")
     if count > 1:
         # Edges between strong components change no eigenvalue, but long chains of them mislead the solvers.
-        turns = [_within(weights, components) for weights in turns]
-        product = reduce(lambda so_far, weights: weights @ so_far, turns)
+        matrices = [_within(weights, components) for weights in matrices]
+        product = reduce(lambda so_far, weights: weights @ so_far, matrices)
         is_closed = np.ones(count, dtype=bool)
         is_closed[components[np.abs(product.sum(axis=0) - 1) > 1e-9]] = False
         if is_closed.sum() > 1:  # Each has the eigenvalue 1, whose repeats Arnoldi's method can miss.
             return 1.0
         if count == len(components):
             return np.sort(product.diagonal())[-2]
-    second = _arnoldi(turns)
+    second = _arnoldi(matrices)
     if second is None:
-        second = _shift_invert(reduce(lambda so_far, weights: weights @ so_far, turns))
+        second = _shift_invert(reduce(lambda so_far, weights: weights @ so_far, matrices))
     if second is None and len(components) <= SLOW_DENSE_NODES:
-        second = np.sort(np.abs(np.linalg.eigvals(_cycle(turns, np.eye(len(components))))))[-2]
+        second = np.sort(np.abs(np.linalg.eigvals(_cycle(matrices, np.eye(len(components))))))[-2]
     return second
 
 
@@ -110,8 +110,8 @@ def _shift_invert(weights: Sparse) -> float | None:
     return None
 
 
-def _arnoldi(turns: list[Sparse]) -> float | None:
-    product = LinearOperator(turns[0].shape, lambda x: _cycle(turns, x), dtype=float)
+def _arnoldi(matrices: list[Sparse]) -> float | None:
+    product = LinearOperator(matrices[0].shape, lambda x: _cycle(matrices, x), dtype=float)
     start = _start(product.shape[0])
     try:
         values = eigs(product, k=6, ncv=60, tol=1e-8, v0=start, maxiter=RESTARTS, return_eigenvectors=False)

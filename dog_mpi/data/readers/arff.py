@@ -13,7 +13,7 @@ from scipy import sparse
 from dog_mpi.arrays import Array, Matrix, Sparse
 from dog_mpi.compressed import open_compressed
 from dog_mpi.config.schema import Data
-from dog_mpi.data.readers.table import CHUNK_VALUES, CellError, Chunk, ColumnEncoder, ColumnKind, TableFile
+from dog_mpi.data.readers.table import CHUNK_VALUES, CellError, ColumnEncoder, ColumnKind, ParsedRows, TableFile
 from dog_mpi.data.schema import Column
 from dog_mpi.data.spelling import missing_words
 from dog_mpi.errors import InputError
@@ -100,7 +100,7 @@ class ArffTable(TableFile):
     def levels(self, place: int) -> list[str] | None:
         return self._types[place] if isinstance(self._types[place], list) else None
 
-    def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[Chunk]:
+    def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[ParsedRows]:
         size = SPARSE_CHUNK_ROWS if self.is_sparse else max(1, CHUNK_VALUES // len(self.names))
         recoded = {index: place for index, place in enumerate(numbers) if not self._is_plain(place)}
         done = 0
@@ -111,7 +111,7 @@ class ArffTable(TableFile):
                     as_numbers = ColumnEncoder(Column(self.names[place]), self._missing_words)
                     matrix[:, [index]] = self._stored(rows, place, as_numbers, done)[:, None]
                 stored = np.column_stack([self._stored(rows, place, encoder, done) for place, encoder in words])
-                yield Chunk(matrix.tocsr() if self.is_sparse else matrix, stored)
+                yield ParsedRows(matrix.tocsr() if self.is_sparse else matrix, stored)
                 done += len(rows)
 
     @staticmethod

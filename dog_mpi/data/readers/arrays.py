@@ -11,9 +11,9 @@ from dog_mpi.config.schema import Data
 from dog_mpi.data.readers.table import (
     CHUNK_VALUES,
     CellError,
-    Chunk,
     ColumnEncoder,
     ColumnKind,
+    ParsedRows,
     TableFile,
 )
 from dog_mpi.data.spelling import are_long_ids
@@ -71,12 +71,12 @@ class NumpyTable(TableFile):
             self._matrix[rows, place] if self._labels is None or place < self._matrix.shape[1] else self._labels[rows]
         )
 
-    def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[Chunk]:
+    def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[ParsedRows]:
         size = max(1, CHUNK_VALUES // len(self.names))
         for first in range(0, len(self._matrix), size):
             rows = slice(first, first + size)
             columns = [self._stored(rows, place, encoder) for place, encoder in words]
-            yield Chunk(self._matrix[rows].take(numbers, axis=1).astype(float), np.column_stack(columns))
+            yield ParsedRows(self._matrix[rows].take(numbers, axis=1).astype(float), np.column_stack(columns))
 
     def _stored(self, rows: slice, place: int, encoder: ColumnEncoder) -> Array:
         values = self._column(rows, place)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dog_mpi.arrays import Array
-from dog_mpi.data.readers.table import CellError, Chunk, ColumnEncoder, ColumnKind, TableFile, not_a_number
+from dog_mpi.data.readers.table import CellError, ColumnEncoder, ColumnKind, ParsedRows, TableFile, not_a_number
 from dog_mpi.data.readers.times import TimeEncoder
 from dog_mpi.data.spelling import TRUTH_VALUES, are_long_ids, folded
 
@@ -148,7 +148,7 @@ class ArrowTable(TableFile):
         is_padded = any(re.fullmatch(r"0\d+", text) for text in texts) and len(set(map(len, texts))) == 1
         return "1".zfill(len(texts[0])) if is_padded else None
 
-    def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[Chunk]:
+    def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[ParsedRows]:
         done = 0
         columns: list[tuple[int, ColumnEncoder | None]] = [*((place, None) for place in numbers), *words]
         for batch in self.batches(sorted({place for place, _ in columns})):
@@ -158,7 +158,7 @@ class ArrowTable(TableFile):
                     values[:, index] = self._stored(batch[place], encoder)
                 except CellError as error:
                     raise self.error(done + error.row, self.names[place], error.problem) from None
-            yield Chunk(values[:, : len(numbers)], values[:, len(numbers) :])
+            yield ParsedRows(values[:, : len(numbers)], values[:, len(numbers) :])
             done += len(values)
 
     def _stored(self, cells: pa.Array, encoder: ColumnEncoder | None) -> Array:

@@ -13,7 +13,7 @@ from dog_mpi.arrays import Array, Sparse
 from dog_mpi.compressed import open_compressed
 from dog_mpi.config.schema import Data
 from dog_mpi.config.schema.data import MAX_FEATURES
-from dog_mpi.data.readers.table import CellError, Chunk, ColumnEncoder, ColumnKind, TableFile
+from dog_mpi.data.readers.table import CellError, ColumnEncoder, ColumnKind, ParsedRows, TableFile
 from dog_mpi.data.spelling import are_long_ids
 from dog_mpi.errors import InputError
 
@@ -31,7 +31,7 @@ class LibsvmTable(TableFile):
         with open_compressed(self.path, self._encoding) as file:
             return ColumnKind.CATEGORY if are_long_ids(_label_texts(islice(file, 500))) else ColumnKind.NUMBER
 
-    def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[Chunk]:
+    def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[ParsedRows]:
         lines_done = rows_done = 0
         with open_compressed(self.path, self._encoding) as file:
             while lines := file.readlines(CHUNK_CHARACTERS):
@@ -42,7 +42,7 @@ class LibsvmTable(TableFile):
                     raise self.error(rows_done + error.row, "label", error.problem) from None
                 except ValueError:
                     raise self._first_fault(lines, lines_done) from None
-                yield Chunk(matrix, np.column_stack(columns))
+                yield ParsedRows(matrix, np.column_stack(columns))
                 lines_done, rows_done = lines_done + len(lines), rows_done + len(labels)
 
     def _first_fault(self, lines: list[str], lines_done: int) -> InputError:

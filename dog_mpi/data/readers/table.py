@@ -24,7 +24,7 @@ class ColumnKind(Enum):
     NESTED = "nested text"
 
 
-class Chunk(NamedTuple):
+class ParsedRows(NamedTuple):
     """Some rows, with NaN where a value is missing."""
 
     numbers: Matrix
@@ -58,7 +58,7 @@ class TableFile:
         """How a column of whole numbers spells them, as in `Column.style`."""
         return None
 
-    def chunks(self, numbers: list[int], words: list[tuple[int, "ColumnEncoder"]]) -> Iterator[Chunk]:
+    def chunks(self, numbers: list[int], words: list[tuple[int, "ColumnEncoder"]]) -> Iterator[ParsedRows]:
         raise NotImplementedError
 
     def error(self, row: int, column: str, problem: str) -> InputError:

@@ -28,7 +28,7 @@ class Chunk(NamedTuple):
 
 
 @dataclass
-class Section:
+class Findings:
     """One part's share of the results, on rank 0."""
 
     facts: dict[str, Any] = field(default_factory=dict)  # For summary.json, where nested keys are merged.
@@ -73,6 +73,6 @@ class Recorder:
         """One value for each hosted node, for rank 0."""
         return {}
 
-    def section(self, values: Columns) -> Section:
+    def section(self, values: Columns) -> Findings:
         """On rank 0, given all recorders' values for all nodes."""
-        return Section()
+        return Findings()

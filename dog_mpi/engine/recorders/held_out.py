@@ -9,8 +9,8 @@ from dog_mpi.comm.masked import MaskedSum, Tally
 from dog_mpi.comm.team import Team
 from dog_mpi.data.stream import TILE_VALUES
 from dog_mpi.engine.loop import RoundLoop
-from dog_mpi.engine.recorders.base import Columns, Recorder, Section
-from dog_mpi.engine.sources import HeldOut
+from dog_mpi.engine.recorders.base import Columns, Findings, Recorder
+from dog_mpi.engine.source import HeldOut
 from dog_mpi.regret.objective import Problem
 
 TILE_ROWS = 1 << 12
@@ -55,7 +55,7 @@ class HeldOutScores(Recorder):
         sums[:, 0] += sums[:, 2] * problem.l2 / 2 * (models * models).sum(axis=1)
         return sums
 
-    def section(self, values: Columns) -> Section:
+    def section(self, values: Columns) -> Findings:
         *totals, rows = self._of_mean.tolist()
         columns = {f"test_{name}": values[f"test_{name}"] for name in self._names}
         facts = {
@@ -63,4 +63,4 @@ class HeldOutScores(Recorder):
             "mean_model": {name: total / rows for name, total in zip(self._names, totals, strict=True)},
             "mean_of_nodes": {name: float(values[f"test_{name}"].mean()) for name in self._names},
         }
-        return Section({"test": facts}, nodes=columns)
+        return Findings({"test": facts}, nodes=columns)

@@ -13,7 +13,7 @@ from dog_mpi.config import Config
 from dog_mpi.data.stream import round_bounds
 from dog_mpi.engine.blocks import NEVER, Reducer
 from dog_mpi.engine.checkpoint import Snapshot
-from dog_mpi.engine.recorders.base import Chunk, Columns, Recorder, Section
+from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride
 
 LARGEST_LOSS = 1e280  # Sums of larger ones could overflow unseen.
@@ -95,10 +95,10 @@ class Losses(Recorder):
     def node_values(self) -> Columns:
         return dict(zip(("total_loss", "total_quality", "samples"), self._totals(), strict=True))
 
-    def section(self, values: Columns) -> Section:
+    def section(self, values: Columns) -> Findings:
         table, samples, name = self.curve.table(), values["samples"], self._quality_name
         divisor, idle = np.where(samples > 0, samples, math.nan), int((samples == 0).sum())
-        return Section(
+        return Findings(
             facts={
                 "samples": int(samples.sum()),
                 "total_loss": self.curve["total_loss"],
@@ -120,8 +120,8 @@ class Losses(Recorder):
             notes=[f"{idle} nodes had no sample"] if idle else [],
         )
 
-    def costs(self) -> Section:
+    def costs(self) -> Findings:
         """The last columns of rounds.csv."""
         table = self.curve.table()
         sizes = {name: table[name].astype(np.int64) for name in ("report_bytes", "evaluation_bytes")}
-        return Section(rounds=sizes | {"seconds": table["seconds"]})
+        return Findings(rounds=sizes | {"seconds": table["seconds"]})

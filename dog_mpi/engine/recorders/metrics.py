@@ -8,7 +8,7 @@ from dog_mpi.arrays import Array, prefixed, under
 from dog_mpi.data.labels import Labels
 from dog_mpi.data.stream import Stream
 from dog_mpi.engine.checkpoint import Snapshot
-from dog_mpi.engine.recorders.base import Chunk, Columns, Recorder, Section
+from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
 from dog_mpi.kernels import count_classes, count_scores
 from dog_mpi.kernels.definitions.counting import SCORE_BINS
 from dog_mpi.learning.losses import Loss, kernel_name
@@ -46,7 +46,7 @@ class Metrics(Recorder):
         self._names = list(columns)
         return columns if self._is_whole else {name: column * math.nan for name, column in columns.items()}
 
-    def section(self, values: Columns) -> Section:
+    def section(self, values: Columns) -> Findings:
         columns = {name: values[name] for name in self._names}
         means = {name: float(np.nanmean(own)) if np.isfinite(own).any() else None for name, own in columns.items()}
         zero_model = float(np.nansum(values[ZERO_MODEL] * values["samples"]))
@@ -58,7 +58,7 @@ class Metrics(Recorder):
                 f"the average loss, {total / samples:.4g}, is worse than the {zero_model / samples:.4g} of the zero "
                 f"model, which never learns; {self._advice}"
             )
-        return Section({"mean_of_nodes": means}, nodes=columns, notes=notes)
+        return Findings({"mean_of_nodes": means}, nodes=columns, notes=notes)
 
 
 class ClassMetrics(Metrics):

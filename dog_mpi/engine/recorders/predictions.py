@@ -5,6 +5,7 @@ import io
 import os
 from contextlib import suppress
 from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 
@@ -21,13 +22,13 @@ from dog_mpi.learning.losses import Loss
 
 
 class Predictions(Recorder):
-    """A checkpoint holds each file's length, and a resume cuts the file back to that."""
+    """A checkpoint holds each file's length and checksum, and a resume cuts the file back to that length."""
 
     def __init__(self, pattern: str, nodes: Array, labels: Labels, loss: Loss, batch: int, resume: bool) -> None:
         self._paths = [Path(node_path(pattern, node)) for node in nodes.tolist()]
         self._labels, self._loss, self._batch = labels, loss, batch
         self._has_two_classes = labels.kind == "binary" or labels.outputs == 2
-        self._lengths = np.zeros(len(nodes), dtype=np.int64)
+        self._lengths, self._checksums = np.zeros((2, len(nodes)), dtype=np.int64)
         self._unwritten = [io.StringIO() for _ in self._paths]
         for text in self._unwritten:
             text.write("round,label,prediction" + ",probability" * self._has_two_classes + "\n")
@@ -56,24 +57,28 @@ class Predictions(Recorder):
 
     def end_block(self, reducer: Reducer) -> None:
         for row, path in enumerate(self._paths):
-            if text := self._unwritten[row].getvalue():
+            if text := self._unwritten[row].getvalue().encode():
                 with writing(f"the predictions in {path.parent}"):
                     path.parent.mkdir(parents=True, exist_ok=True)
                     with path.open("ab") as file:
-                        self._lengths[row] += file.write(text.encode())
+                        self._lengths[row] += file.write(text)
+                self._checksums[row] = crc32(text, self._checksums[row])
                 self._unwritten[row] = io.StringIO()
 
     def save(self, snapshot: Snapshot) -> None:
-        snapshot.nodes["predictions.lengths"] = self._lengths
+        snapshot.nodes |= {"predictions.lengths": self._lengths, "predictions.checksums": self._checksums}
         for path in self._paths:
             with writing(f"the predictions in {path.parent}"), path.open("ab") as file:
                 os.fsync(file.fileno())
 
     def restore(self, snapshot: Snapshot) -> None:
         self._lengths[:] = snapshot.nodes.get("predictions.lengths", 0)
-        for path, length in zip(self._paths, self._lengths.tolist(), strict=True):
+        self._checksums[:] = snapshot.nodes.get("predictions.checksums", 0)
+        for path, length, checksum in zip(self._paths, self._lengths.tolist(), self._checksums, strict=True):
             if (path.stat().st_size if path.exists() else 0) < length:
                 raise InputError(f"cannot resume: {path} is missing, or shorter than it was at the checkpoint")
+            if length and crc32(np.memmap(path, mode="r", shape=length).data) != checksum:
+                raise InputError(f"cannot resume: {path} holds other predictions than this run wrote")
         for row, (path, length) in enumerate(zip(self._paths, self._lengths.tolist(), strict=True)):
             with suppress(FileNotFoundError):
                 os.truncate(path, length)

@@ -14,7 +14,7 @@ from dog_mpi.data.stream import SparseBlock
 from dog_mpi.engine.blocks import NEVER, Reducer
 from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.loop import RoundLoop
-from dog_mpi.engine.recorders.base import Chunk, Columns, Recorder, Section
+from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
 from dog_mpi.engine.recorders.curve import row_stride
 from dog_mpi.kernels import squared_norms
 
@@ -112,8 +112,8 @@ class Probes(Recorder):
         self._last_gradient[:] = snapshot.nodes.get("probed_gradient", 0)
         self.records = [Probe(*record) for record in snapshot.root.get("probes", [])]
 
-    def section(self, values: Columns) -> Section:
+    def section(self, values: Columns) -> Findings:
         found = {probe.round: probe.disagreement for probe in self.records}
-        return Section(
+        return Findings(
             rounds={"disagreement": np.array([found.get(round, math.nan) for round in self._rows().tolist()])}
         )

@@ -8,7 +8,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
 from dog_mpi.engine.checkpoint import Snapshot
-from dog_mpi.engine.recorders.base import Columns, Recorder, Section
+from dog_mpi.engine.recorders.base import Columns, Findings, Recorder
 
 SAMPLE_EVERY_SECONDS = 1e-3
 SHORTEST_SECONDS = 1e-7
@@ -51,7 +51,7 @@ class Timing(Recorder):
     def restore(self, snapshot: Snapshot) -> None:
         self._from_round = snapshot.round + 1
 
-    def section(self, values: Columns) -> Section:
+    def section(self, values: Columns) -> Findings:
         facts = {
             "oversubscribed": self._team.oversubscribed,
             "from_round": self._from_round,
@@ -59,7 +59,7 @@ class Timing(Recorder):
             "slowest_rank": int(self.by_rank[:, :2].sum(axis=1).argmax()),
             "round_seconds": percentiles(self._all_latencies),
         }
-        return Section({"timing": facts})
+        return Findings({"timing": facts})
 
 
 def percentiles(latencies: Array) -> dict[str, float] | None:

@@ -6,7 +6,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.data.stream import Stream
 from dog_mpi.engine.blocks import Reducer
 from dog_mpi.engine.checkpoint import Snapshot
-from dog_mpi.engine.recorders.base import Chunk, Columns, Recorder, Section
+from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride
 
 
@@ -36,6 +36,6 @@ class TrackingError(Recorder):
     def restore(self, snapshot: Snapshot) -> None:
         self._curve.restore(snapshot)
 
-    def section(self, values: Columns) -> Section:
+    def section(self, values: Columns) -> Findings:
         mean = self._curve["total"] / self._curve["round"]
-        return Section({"regret": {"tracking_error": mean}}, {"tracking_error": self._curve.table()["error"]})
+        return Findings({"regret": {"tracking_error": mean}}, {"tracking_error": self._curve.table()["error"]})

@@ -10,7 +10,7 @@ from dog_mpi.comm.ledger import PURPOSES, Entry
 from dog_mpi.comm.team import Team
 from dog_mpi.engine.blocks import Reducer
 from dog_mpi.engine.checkpoint import Snapshot
-from dog_mpi.engine.recorders.base import Chunk, Columns, Recorder, Section
+from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride
 
 COLUMNS = ("model_messages", "model_bytes", "mpi_model_bytes")  # In the order of a Meter's log.
@@ -64,7 +64,7 @@ class Traffic(Recorder):
             kept = snapshot.root["channels"][: len(self._earlier)]
             self._earlier[: len(kept)], self._lost_earlier = kept, snapshot.root["lost_messages"]
 
-    def section(self, values: Columns) -> Section:
+    def section(self, values: Columns) -> Findings:
         ledger, table, opened = self.ledger(), self._curve.table(), self._channels.opened
         names = [f"channel {number}" for number in range(len(opened))] + ["mean"]
         channels = [
@@ -95,7 +95,10 @@ class Traffic(Recorder):
             for name in ("model_bytes", "model_messages", "mpi_model_bytes")
         }
         is_persistent = any(one.routes.is_persistent for one in opened)
-        return Section({"communication": facts, "provenance": {"persistent_collectives": is_persistent}}, columns)
+        provenance = {"persistent_collectives": is_persistent}
+        silence = "nothing travelled: gossip.every skipped every round in which the algorithm sent"
+        notes = [silence] if self._channels.skipped_all_sends else []
+        return Findings({"communication": facts, "provenance": provenance}, columns, notes=notes)
 
 
 def _total(ledger: list[Entry], purpose: str) -> int:

@@ -17,6 +17,7 @@ from dog_mpi.comm.masked import MaskedSum
 from dog_mpi.comm.startup import Comm
 from dog_mpi.comm.team import Team
 from dog_mpi.config.schema import CheckpointKeys
+from dog_mpi.engine.agreement import checksum_on_root
 from dog_mpi.engine.stopping import STOP_FILE, Signals, Timetable
 from dog_mpi.engine.watchdog import Position, forget_inquiries, watching
 from dog_mpi.errors import InputError, JobError
@@ -134,9 +135,9 @@ class SweepJob:
 
             hosted = np.array_split(np.arange(nodes), ranks)[team.rank].tolist() if team.rank < ranks else []
             own = team.on_all(partial(summed_marks, options, hosted))
-            total = MaskedSum(team)(np.array([[own]], dtype=float), "checksums")[0]
-            if team.is_root:
-                patterns[number][0].node_file_checksums.append(total)
+            total = checksum_on_root(MaskedSum(team), own)
+            if total is not None:
+                patterns[number][0].node_file_checksums.append(np.float64(total))
 
     def _own_plans(self) -> "list[PointPlan]":
         return self._plans[self.part[0] :: self.part[1]]

@@ -26,12 +26,29 @@ DISPATCHED int add_in_digits(int64_t *totals, const double *terms, ptrdiff_t row
     return 1;
 }
 
+/* For each label and guess, a whole row to add: that is one vector addition instead of three scattered ones. */
+static const int64_t BINARY_COUNTS[2][2][6] = {{{1, 0, 1, 0, 1, 0}, {1, 0, 0, 1, 0, 0}},
+                                               {{0, 1, 1, 0, 0, 0}, {0, 1, 0, 1, 0, 1}}};
+
+INLINE void add_binary_counts(int64_t *restrict table, const double *labels, const double *scores,
+                              const int64_t *counts, ptrdiff_t nodes, ptrdiff_t samples) {
+    for (ptrdiff_t node = 0; node < nodes; node++, table += 6)
+        for (ptrdiff_t at = node * samples, end = at + counts[node]; at < end; at++) {
+            const int64_t *row = BINARY_COUNTS[labels[at] > 0][scores[at] > 0];
+            for (int k = 0; k < 6; k++) table[k] += row[k];
+        }
+}
+
 DISPATCHED void add_class_counts(int64_t *table, ptrdiff_t classes, const double *labels, const double *scores,
                                  const int64_t *counts, ptrdiff_t nodes, ptrdiff_t samples, ptrdiff_t outputs) {
+    if (outputs == 1) {
+        add_binary_counts(table, labels, scores, counts, nodes, samples);
+        return;
+    }
     for (ptrdiff_t node = 0; node < nodes; node++, table += 3 * classes)
         for (ptrdiff_t at = node * samples, end = at + counts[node]; at < end; at++) {
             const double *own = scores + at * outputs;
-            ptrdiff_t label = outputs == 1 ? labels[at] > 0 : (ptrdiff_t)labels[at], guess = outputs == 1 && own[0] > 0;
+            ptrdiff_t label = (ptrdiff_t)labels[at], guess = 0;
             for (ptrdiff_t k = 1; k < outputs; k++) guess = own[k] > own[guess] ? k : guess;
             table[label]++;
             table[classes + guess]++;

@@ -37,13 +37,16 @@ class Auto(Algorithm):
         self.weights, self.gaps = np.tile(FIRST_WEIGHTS, (len(models), 1)), np.zeros(len(models))
         self.squares, self.losses = np.zeros((2, *self.weights.shape))
         self.gradients, self.scales = np.zeros_like(self.learners), SCALES * self.context.features**0.5
-        self.zero_losses, self.zero_norms = np.zeros(len(models)), np.full(len(models), np.finfo(float).tiny)
+        self.zero_sums, self.zero_terms = np.zeros((2, 2, len(models)))
+        (self.zero_losses, self.zero_norms), (self.loss_term, self.norm_term) = self.zero_sums, self.zero_terms
+        self.zero_norms += np.finfo(float).tiny
         self.zero_loss, self.zero_gradient = self.losses[:, ZERO], self.gradients[:, ZERO]
 
     def learn(self, gradient: Array, step: float) -> None:
         self.context.evaluate(self.learners, (self.losses, self.gradients))
-        self.zero_losses += abs(self.zero_loss)
-        self.zero_norms += np.sqrt(squared_norms(self.zero_gradient))
+        np.abs(self.zero_loss, self.loss_term)
+        np.sqrt(squared_norms(self.zero_gradient), self.norm_term)
+        combine(self.zero_sums, 1, self.zero_sums, 1, self.zero_terms)
         adagrad_step(self.learners, self.gradients, self.squares, self.zero_losses / self.zero_norms, self.scales)
         self.gossip.send(self.talking)
         adahedge(self.weights, self.gaps, self.losses, MEMORY, FIRST_WEIGHTS, RETURN / (self.context.round + 1))
