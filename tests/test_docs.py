@@ -14,7 +14,8 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").g
 
 def test_every_link_leads_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text()):
+        prose = re.sub(r"(?sm)```.*?```|`[^`]*`|^    [^\n]*", "", page.read_text())
+        for target in re.findall(r"\]\((?!http)([^)]+)\)", prose):
             name, _, anchor = target.partition("#")
             path = page.parent / name if name else page
             assert path.exists(), f"{page.name}: {target}"

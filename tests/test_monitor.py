@@ -1,24 +1,34 @@
 """Open MPI's own count of the bytes between ranks, against the ledger."""
 
+import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import dog_mpi
-from launch import cli, is_open_mpi, launcher_version
+from launch import is_open_mpi, launcher_version, mpirun
 
 HAS_MONITOR = is_open_mpi() and ") 4." not in launcher_version()
-REASON = "needs Open MPI 5: the monitor of 4.1 crashes in Ineighbor_alltoallv, and MPICH has none"
+REASON = "needs the monitor of Open MPI 5"
 pytestmark = [pytest.mark.launcher, pytest.mark.skipif(not HAS_MONITOR, reason=REASON)]
 RANKS = 6
+# Open MPI's monitor of collectives crashes in Ineighbor_alltoallv, so it is left out. The monitor of single messages
+# sees those inside collectives too, but it needs a table that the other would have made.
+PROGRAM = """
+import ctypes, runpy
+from mpi4py import MPI
+ctypes.CDLL(MPI.__file__).mca_common_monitoring_coll_new(ctypes.c_void_p(MPI.COMM_WORLD.handle))
+runpy.run_module("dog_mpi", run_name="__main__")
+"""
 
 
 def monitored(name, *words):
     """Bytes for each pair of ranks: by the monitor, and the ledger's for models and for headers."""
     settings = {"enable": 2, "enable_output": 3, "filename": Path.cwd() / name}
     flags = [word for key, value in settings.items() for word in ("--mca", f"pml_monitoring_{key}", value)]
-    cli(RANKS, *words, "regret.static=false", "--out", name, flags=flags)
+    flags += "--mca", "coll", "^monitoring"
+    mpirun(RANKS, sys.executable, "-c", PROGRAM, *words, "regret.static=false", "--out", name, flags=flags)
     seen = Counter()
     for path in Path().glob(f"{name}.*.prof"):
         for kind, *fields in (line.split() for line in path.read_text().splitlines() if line.strip()):

@@ -7,7 +7,16 @@ from launch import TESTS, mpirun
 pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
 
 
-@pytest.mark.parametrize(("name", "ranks"), [("layouts", 6), ("privacy", 3), ("sites", 3), ("reference", 5)])
+@pytest.mark.parametrize(
+    ("name", "ranks"),
+    [
+        ("layouts", 6),
+        ("privacy", 3),
+        ("sites", 3),
+        ("reference", 5),
+        pytest.param("resumes", 6, marks=pytest.mark.slow),
+    ],
+)
 def test_on_ranks(name, ranks, request, tmp_path):
     environment = {"DOG_MPI_ON_RANKS": "1"}
     if name == "reference":

@@ -12,7 +12,11 @@ from launch import ROOT, mpirun
 STREAM = "nodes=4", "data.stream=plugins_for_tests:paper_stream"
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+# The tutorials run the others.
+EXAMPLES = [path for path in sorted((ROOT / "examples").glob("*.py")) if "docs/tutorial-" not in path.read_text()]
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_each_example_runs_as_its_first_line_says(path):
     text = path.read_text()
     words = shlex.split(text.splitlines()[0].partition(": ")[2].rstrip('"').replace("examples/", f"{ROOT}/examples/"))

@@ -50,3 +50,23 @@ def test_a_sweep():
         losses, _ = oracle.learn(oracle.synthetic(4, 20), RING, algorithm=group.method)
         assert group.runs[0].average_loss == pytest.approx(losses.mean())
     assert study.methods == ["dog", "local"]
+
+
+def test_messages_in_flight(run):
+    if not Path("delayed").exists():
+        pytest.skip("this version had no delay")
+    resumed = dog_mpi.resume("delayed", "data.path=shards", "checkpoint.wall_seconds=null", progress=False)
+    whole = run("data.path=shards", "algorithm=event", "gossip.delay=2")
+    np.testing.assert_allclose(resumed.models, whole.models, atol=1e-12)
+    assert np.array_equal(resumed.rounds["model_bytes"], whole.rounds["model_bytes"])
+
+
+def test_a_saved_learner():
+    if not Path("learner.npz").exists():
+        pytest.skip("this version could not save a Learner")
+    from mpi4py import MPI
+
+    features, labels = STREAMS[0]
+    learner = dog_mpi.Learner(MPI.COMM_SELF, 4).load("learner.npz")
+    assert learner.rounds == len(labels)
+    np.testing.assert_allclose(learner.model, oracle.learn([(features, labels)], [np.eye(1)])[1][-1, 0], atol=1e-12)

@@ -35,6 +35,8 @@ class Labels(Struct):
     def targets(self, stored: Array) -> Array:
         if not self.classes:
             return np.array(stored)
+        if len(self.stored) == 2:  # A search among unpredictable labels is several times slower.
+            return self.class_targets().take(stored == self.stored[1])
         order = np.argsort(self.stored)
         return self.class_targets()[order][np.searchsorted(self.stored, stored, sorter=order)]
 

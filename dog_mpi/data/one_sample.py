@@ -1,7 +1,5 @@
 """One sample's features, as a program hands them to a Learner."""
 
-import math
-import struct
 from collections.abc import Hashable, Iterable, Mapping
 from operator import itemgetter
 from typing import Any
@@ -12,6 +10,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.config.schema.data import MAX_FEATURES
 from dog_mpi.data.live import checked_features
 from dog_mpi.errors import InputError, listing
+from dog_mpi.kernels import copy_if_finite
 
 
 class FeatureRow:
@@ -31,7 +30,6 @@ class FeatureRow:
         ):
             raise InputError(f"features must be a whole number from 1 to {MAX_FEATURES:,}, or a list of distinct names")
         self.width, self.values = int(width), np.zeros(int(width))
-        self._pack, self._memory = struct.Struct(f"{self.width}d").pack_into, self.values.data
         self._expected: list[str] = []
         self._name(names)
 
@@ -49,10 +47,9 @@ class FeatureRow:
                 numbers = self._pick(features)
             else:
                 numbers = features.tolist() if type(features) is np.ndarray and self.width < 64 else features
-            if type(numbers) in (list, tuple) and math.isfinite(sum(numbers)):
-                self._pack(self._memory, 0, *numbers)
+            if type(numbers) in (list, tuple) and copy_if_finite(self.values, numbers):
                 return self.values
-        except (KeyError, TypeError, struct.error):
+        except (KeyError, TypeError):
             pass
         self.values[:] = checked_features(
             self._in_order(features) if isinstance(features, Mapping) else features, self.width

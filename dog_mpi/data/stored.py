@@ -41,7 +41,8 @@ class StoredStream(Stream):
         starts, counts, bounds = self.spans(first, count, rows)
         places = np.arange(count * self.largest_round if bounds is None else max(1, counts.max()))
         real = places < counts[:, None]
-        return counts, bounds, real, (starts[:, None] + places)[real]
+        found = starts[:, None] + places
+        return counts, bounds, real, found.ravel() if real.all() else found[real]
 
     def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Block:
         counts, bounds, real, found = self._locate(first, count, rows)
@@ -50,8 +51,8 @@ class StoredStream(Stream):
         elif len(counts) == 1 and counts[0]:
             values = self._shards.features[found[0] : found[-1] + 1]  # No copy.
         else:
-            values = self._shards.features[found]
-        labels = self._labels.targets(self._shards.labels[found])
+            values = self._shards.features.take(found, axis=0)  # Much faster than an index, for short rows.
+        labels = self._labels.targets(self._shards.labels.take(found))
         return Block(_padded(self._scaling.apply(values), real), _padded(labels, real), counts, bounds)
 
     def tile(self, first: int, count: int, rows: slice) -> Tile:

@@ -36,7 +36,7 @@ def weighted(loss: Loss, keys: LossKeys, labels: Labels, counts: Array | None = 
     return Weighted(loss, weights)
 
 
-def count_classes(stream: Stream, rounds: int, labels: Labels, total: Callable[[Array], Array]) -> Array:
+def class_frequencies(stream: Stream, rounds: int, labels: Labels, total: Callable[[Array], Array]) -> Array:
     counts = np.zeros(max(labels.outputs, 2))
     for tiles in stream.groups(rounds, 1):
         for _, tile in tiles:

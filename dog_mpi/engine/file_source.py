@@ -216,6 +216,10 @@ class FileSourceBuilder:
             )
         if rows.shards.manifest.time_kind and options.tick is None:
             notes.append("the shards have times, but without data.tick each round takes each node's next rows")
+        elif earlier and earlier.schema and earlier.schema.clock and options.tick is None:
+            notes.append(
+                f"{earlier.folder} ran on a clock, but without data.tick each round takes each node's next rows"
+            )
         is_centred, has_intercept = (
             (earlier.scaling.centre is not None, earlier.scaling.intercept) if earlier else (0, 0)
         )

@@ -9,7 +9,7 @@ from dog_mpi.comm.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.engine.chunks import Feeder, stays_sparse
-from dog_mpi.engine.class_weights import count_classes, weighted
+from dog_mpi.engine.class_weights import class_frequencies, weighted
 from dog_mpi.engine.earlier import EarlierRun
 from dog_mpi.engine.evaluation import check_regret
 from dog_mpi.engine.layout import distribute
@@ -91,7 +91,7 @@ class Run:
     def _with_class_weights(self, loss: Loss) -> Loss:
         keys, source, counts = self.config.loss, self.source, None
         if keys.class_weights == "balanced" and source.schema and source.rounds and source.labels.kind != "numbers":
-            counts = count_classes(source.stream, source.rounds, source.labels, partial(self.masked, what="counts"))
+            counts = class_frequencies(source.stream, source.rounds, source.labels, partial(self.masked, what="counts"))
         return self.team.on_all(lambda: weighted(loss, keys, source.labels, counts))
 
     def _predictions(self, resume: bool) -> Predictions | None:

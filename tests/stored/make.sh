@@ -14,4 +14,13 @@ dog-mpi split data.path=table.csv nodes=4 --out shards
 mpirun -n 2 dog-mpi data.path=shards output.models_every=5 --out finished
 mpirun -n 2 dog-mpi data.path=shards output.block_rounds=3 checkpoint.wall_seconds=1e-9 --out stopped || [[ $? = 75 ]]
 dog-mpi sweep sweep.yaml --out sweep
-python -m zipfile --create "$1" shards finished stopped sweep
+mpirun -n 2 dog-mpi data.path=shards algorithm.name=event gossip.delay=2 output.block_rounds=3 \
+    checkpoint.wall_seconds=1e-9 --out delayed || [[ $? = 75 ]]
+PYTHONPATH=$tests python -c "
+import dog_mpi, oracle
+from mpi4py import MPI
+learner = dog_mpi.Learner(MPI.COMM_SELF, 4)
+for features, label in zip(*oracle.dealt(*oracle.table(), nodes=4)[0]):
+    learner.learn_one(features, label)
+learner.save('learner.npz')"
+python -m zipfile --create "$1" shards finished stopped sweep delayed learner.npz

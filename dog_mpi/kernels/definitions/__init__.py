@@ -2,7 +2,7 @@
 
 from dog_mpi.kernels.definitions.channel import Channel
 from dog_mpi.kernels.definitions.codecs import Floats, Quantize, TopK
-from dog_mpi.kernels.definitions.counting import add_digits, count_classes, count_scores
+from dog_mpi.kernels.definitions.counting import add_digits, copy_if_finite, count_classes, count_scores
 from dog_mpi.kernels.definitions.drawing import draw_pairs, draw_synthetic, draw_uniform
 from dog_mpi.kernels.definitions.mixing import Meter, Mixer, add_differences, count_flags, pack_rows, unpack_rows
 from dog_mpi.kernels.definitions.scoring import FactoredGradient, Scorer
@@ -34,6 +34,7 @@ __all__ = [
     "add_differences",
     "add_digits",
     "combine",
+    "copy_if_finite",
     "count_classes",
     "count_flags",
     "count_scores",

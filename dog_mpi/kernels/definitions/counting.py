@@ -1,5 +1,8 @@
 """Fixed-point sums, and the counts behind each node's metrics."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from dog_mpi.arrays import Array
@@ -56,3 +59,10 @@ def count_scores(bins: Array, earliest: Array, seen: Array, labels: Array, score
         kept = chosen & (numbers < earliest.shape[2])
         earliest[np.nonzero(kept)[0], label, numbers[kept]] = clipped[kept]
         seen[:, label] += chosen.sum(axis=1)
+
+
+def copy_if_finite(out: Array, numbers: Sequence[float]) -> bool:
+    """Whether `out` now holds the numbers. If they are too few or too many, or their sum is not finite, it may not."""
+    if is_sound := len(numbers) == len(out) and math.isfinite(sum(numbers)):
+        out[:] = numbers
+    return is_sound

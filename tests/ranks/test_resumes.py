@@ -1,0 +1,71 @@
+"""A resume must not matter, whatever the algorithm and the ranks before and after it."""
+
+import numpy as np
+import pytest
+from cases import codecs, named
+from comparing import SHORT, N, assert_same
+
+from dog_mpi.learning.algorithms import ALGORITHMS
+from launch import ROOT
+
+pytestmark = pytest.mark.mpi(min_size=6)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "codec"),
+    [(name, codec) for name in ALGORITHMS for codec in (codecs(name) if name in ("choco", "cog") else ["none"])]
+    + [("dog", "float16"), ("event", "float32")],
+)
+def test_every_algorithm_and_codec_also_when_resumed(run_on, algorithm, codec):
+    words = *SHORT, "topology=random-regular", *named(algorithm), f"gossip.codec={codec}"
+    whole = [run_on(ranks, *words) for ranks in (1, 3, N)]
+    assert_same(whole, exact=algorithm != "cog")
+    for ranks in (3, 4):
+        stopped = run_on(3, *words, "checkpoint.wall_seconds=1e-9")
+        assert stopped.summary["status"] == "stopped" and 0 < stopped.summary["rounds"] < 45
+        resumed = run_on(ranks, "checkpoint.wall_seconds=null", resume=stopped.folder)
+        assert_same([whole[1], resumed], exact=algorithm != "cog" or ranks == 3)
+        if ranks == 3:
+            assert np.array_equal(resumed.rounds["average_loss"], whole[1].rounds["average_loss"])
+            assert (
+                resumed.summary["communication"]["mpi"]["models"] == whole[1].summary["communication"]["mpi"]["models"]
+            )
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["gossip.persistent=false", "topology=star"],
+        ["gossip.steps=3", "topology=one-peer-exponential"],
+        ["gossip.delay=9", "topology=random-regular"],
+        ["gossip={delay: 2, steps: 2, codec: float16, persistent: false}", "topology=one-peer-exponential"],
+        ["gossip.delay=3", *named("event")],
+        ["algorithm=released_plugins:Twice", "topology=one-peer-exponential"],
+        ["algorithm=released_plugins:EveryTenth", "topology=one-peer-exponential"],
+        ["algorithm=plugins_for_tests:TwoChannels", "topology=one-peer-exponential", "nodes=9"],
+        ["data={stream: 'plugins_for_tests:with_gaps', replayable: true}", "algorithm=auto"],
+        ["faults.message_loss=0.3", "nodes=11", "topology=complete"],
+        ["faults={link_failure: 0.5, outage_rounds: 4}", "algorithm=tracking", "nodes=14", "topology=random-regular"],
+        ["faults.node_downtime=0.3", "gossip.delay=2", "topology=star"],
+        ["domain=simplex", "algorithm=mirror-descent", "regret.global_loss=true"],
+        ["gossip.every=3", "topology=one-peer-exponential", "gossip.codec=float16"],
+        ["algorithm=choco", "gossip={codec: quantize, every: 2}"],
+        ["algorithm=push-sum", f"topology={{name: file, directed: true, path: {ROOT}/configs/directed.edges}}"],
+        [f"algorithm={ROOT}/examples/algorithm.py:Momentum", "output.models_every=4"],
+        ["loss=squared", "data.batch=3", "step={schedule: inverse-sqrt, size: 0.05}", "scoring=after-update"],
+        ["data={stream: 'plugins_for_tests:paper_stream', replayable: true, options: {shorter_by: 3}}"],
+    ],
+    ids=lambda words: words[0][:24],
+)
+def test_other_ways_to_run_resumed_on_changing_ranks(run_on, words):
+    whole, result = run_on(1, *SHORT, *words), run_on(N, *SHORT, *words, "checkpoint.wall_seconds=1e-9")
+    for ranks in (2, N, 1, 3, 4, 5, 2):
+        if result.summary["status"] == "stopped":
+            result = run_on(ranks, resume=result.folder)
+    assert_same([whole, result])
+    assert result.summary["communication"]["lost_messages"] == whole.summary["communication"]["lost_messages"]
+    assert list(result.rounds) == list(whole.rounds) and list(result.nodes) == list(whole.nodes)
+    for name in whole.nodes.keys() - {"rank"}:
+        np.testing.assert_allclose(result.nodes[name], whole.nodes[name], rtol=1e-9)
+    assert result.history.keys() == whole.history.keys()
+    assert all(np.array_equal(models, whole.history[round]) for round, models in result.history.items())
