@@ -10,7 +10,7 @@ from dog_mpi.data.labels import Labels
 from dog_mpi.data.spelling import canonical
 from dog_mpi.data.stream import Stream
 from dog_mpi.errors import InputError, listing
-from dog_mpi.learning.losses import Loss, Weighted
+from dog_mpi.learning.losses import Loss, Weighted, class_indices
 
 
 def weighted(loss: Loss, keys: LossKeys, labels: Labels, counts: Array | None = None) -> Loss:
@@ -26,7 +26,7 @@ def weighted(loss: Loss, keys: LossKeys, labels: Labels, counts: Array | None = 
             )
         return Weighted(loss, counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1)))
     targets = labels.class_targets()
-    places = dict(zip(map(canonical, labels.classes), _places(targets, labels).tolist(), strict=True))
+    places = dict(zip(map(canonical, labels.classes), class_indices(targets, labels.kind).tolist(), strict=True))
     places = places | {"0": 0} if labels.classes == ["-1", "1"] else places  # A stream may say 0 for -1.
     weights = np.ones(max(labels.outputs, 2))
     for name, weight in keys.class_weights.items():
@@ -40,9 +40,5 @@ def class_frequencies(stream: Stream, rounds: int, labels: Labels, total: Callab
     counts = np.zeros(max(labels.outputs, 2))
     for tiles in stream.groups(rounds, 1):
         for _, tile in tiles:
-            counts += np.bincount(_places(tile.labels[tile.real], labels), minlength=len(counts))
+            counts += np.bincount(class_indices(tile.labels[tile.real], labels.kind), minlength=len(counts))
     return total(counts[None])
-
-
-def _places(targets: Array, labels: Labels) -> Array:
-    return (targets > 0 if labels.kind == "binary" else targets).astype(int)

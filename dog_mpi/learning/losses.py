@@ -114,6 +114,11 @@ def _log_shares(scores: Array) -> Array:
 LOSSES = {"logistic": Logistic, "squared": Squared, "softmax": Softmax}
 
 
+def class_indices(targets: Array, kind: str) -> Array:
+    """Each target's class, counted from 0. Binary targets are -1 and +1."""
+    return (targets > 0 if kind == "binary" else targets).astype(int)
+
+
 class Weighted(Loss):
     """A loss times the weight of each sample's class. For two classes, the negative one's weight comes first."""
 
@@ -122,7 +127,7 @@ class Weighted(Loss):
         self.max_curvature = plain.max_curvature and plain.max_curvature * float(weights.max())
 
     def _of(self, labels: Array) -> Array:
-        return self.weights[(labels > 0 if self.labels == "binary" else labels).astype(int)]
+        return self.weights[class_indices(labels, self.labels)]
 
     def value(self, scores: Array, labels: Array) -> Array:
         return self._of(labels) * self.plain.value(scores, labels)
