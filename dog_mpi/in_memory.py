@@ -16,8 +16,8 @@ from threadpoolctl import threadpool_limits
 from dog_mpi.comm import startup
 from dog_mpi.config.keys import SECTIONS
 from dog_mpi.errors import InputError
-from dog_mpi.files import replacing, writing
-from dog_mpi.plugins import register
+from dog_mpi.support.files import replacing, writing
+from dog_mpi.support.plugins import register
 
 if TYPE_CHECKING:
     from dog_mpi.comm.team import Team

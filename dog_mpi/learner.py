@@ -25,9 +25,9 @@ from dog_mpi.engine.class_weights import weighted
 from dog_mpi.engine.layout import distribute
 from dog_mpi.engine.loop import RoundLoop
 from dog_mpi.errors import DivergedError, InputError
-from dog_mpi.files import replacing, writing
 from dog_mpi.learning.losses import kernel_name, make_loss
 from dog_mpi.learning.steps import make_steps
+from dog_mpi.support.files import replacing, writing
 
 FORMAT_VERSION = 1
 REMEMBERED_LABELS = 4096
@@ -256,7 +256,7 @@ def _never_again(seconds: float, waiting: float) -> int:
 def _configure(settings: dict[str, Any], features: int, ranks: int) -> Config:
     from dog_mpi.config.load import config_of, settings_of
     from dog_mpi.config.resolve import resolve
-    from dog_mpi.plugins import register
+    from dog_mpi.support.plugins import register
 
     chosen = settings_of(
         {key: register(value) if isinstance(value, type) else value for key, value in settings.items()}

@@ -11,7 +11,7 @@ import pytest
 
 import dog_mpi
 from dog_mpi import InputError
-from dog_mpi.memory import cgroup_limits
+from dog_mpi.support.memory import cgroup_limits
 from launch import DOG_MPI, ROOT, cli, finished, mpirun, only_message, started, wait_until
 
 STOP_SOON = "checkpoint.wall_seconds=1e-9", "output.block_rounds=7"

@@ -10,13 +10,13 @@ from dog_mpi.config.load import load_config
 from dog_mpi.config.paths import absolute
 from dog_mpi.config.resolve import resolve
 from dog_mpi.errors import InputError, listing
-from dog_mpi.units import counted
+from dog_mpi.support.units import counted
 
 
 def split(arguments: Namespace) -> None:
     from dog_mpi.data.staging import make_shards
-    from dog_mpi.files import writing
     from dog_mpi.results.preparation import read_preparation
+    from dog_mpi.support.files import writing
 
     config, out = resolve(load_config(one_path(arguments), arguments.overrides)), Path(absolute(arguments.out))
     if config.data.source != "file" or config.data.has_node_files or config.nodes is None:

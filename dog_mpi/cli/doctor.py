@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from dog_mpi.cli.run import joined_team
 from dog_mpi.comm import startup
 from dog_mpi.errors import InputError, listing
-from dog_mpi.units import counted, in_seconds
+from dog_mpi.support.units import counted, in_seconds
 from dog_mpi.version import __version__
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from dog_mpi.config.load import config_of, load_config, read_overrides, read_set
 from dog_mpi.config.resolve import resolve
 from dog_mpi.config.schema.data import SYNTHETIC_FEATURES
 from dog_mpi.errors import InputError
-from dog_mpi.units import counted, in_bytes, in_seconds
+from dog_mpi.support.units import counted, in_bytes, in_seconds
 
 EXAMPLE_NODES = 64
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dog_mpi.errors import listing
-from dog_mpi.units import counted, in_bytes, in_seconds
+from dog_mpi.support.units import counted, in_bytes, in_seconds
 
 
 def describe_run(summary: dict[str, Any], folder: Path) -> str:

@@ -13,7 +13,7 @@ from dog_mpi.cli import end_job
 from dog_mpi.cli.run import joined_team
 from dog_mpi.engine.stopping import Signals
 from dog_mpi.errors import EXIT_STOPPED, InputError, JobError, listing
-from dog_mpi.units import counted
+from dog_mpi.support.units import counted
 
 if TYPE_CHECKING:
     from dog_mpi.experiments.sweep.grid import Sweep

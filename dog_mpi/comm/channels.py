@@ -20,8 +20,8 @@ from dog_mpi.config import Config
 from dog_mpi.config.schema import CodecName
 from dog_mpi.errors import ContractError, InputError, on_every_rank
 from dog_mpi.kernels import Channel, Meter
-from dog_mpi.memory import require_memory
 from dog_mpi.network.links import Links
+from dog_mpi.support.memory import require_memory
 
 MAX_CHANNELS = 255  # A channel's number keys its random rounding, in 8 bits.
 RULES = {

@@ -7,7 +7,7 @@ from typing import Any
 
 from dog_mpi.config.schema import as_list
 from dog_mpi.errors import InputError
-from dog_mpi.plugins import is_plugin
+from dog_mpi.support.plugins import is_plugin
 
 
 def absolute(paths: Any) -> Any:

@@ -22,8 +22,8 @@ from dog_mpi.data.schema import Schema
 from dog_mpi.data.scratch import is_abandoned, own_name, partial_name
 from dog_mpi.data.shards import FORMAT_VERSION, MANIFEST
 from dog_mpi.errors import InputError, JobError
-from dog_mpi.files import digest
-from dog_mpi.locks import exclusively
+from dog_mpi.support.files import digest
+from dog_mpi.support.locks import exclusively
 from dog_mpi.version import __version__
 
 EVICTION_LOCK = "eviction.lock"

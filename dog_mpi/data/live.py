@@ -17,7 +17,7 @@ from dog_mpi.config.schema import Data
 from dog_mpi.data.labels import LabelReader
 from dog_mpi.data.stream import Block, Stream
 from dog_mpi.errors import InputError
-from dog_mpi.plugins import load_plugin
+from dog_mpi.support.plugins import load_plugin
 
 Sample = tuple[Array, float]
 LONGEST_FIRST_SILENCE = 1000  # How far to look for a first sample, which shows the number of features.

@@ -19,7 +19,7 @@ from dog_mpi.data.shards import Shards
 from dog_mpi.data.spool import FIRST_FILE, TRAINING_DATA, Spool
 from dog_mpi.data.staging import unnamed_shards
 from dog_mpi.errors import InputError
-from dog_mpi.files import digest
+from dog_mpi.support.files import digest
 
 WHOLE_LABELS = np.arange(-1.0, MAX_CLASSES)  # Those that need no declaring.
 

@@ -7,7 +7,7 @@ from dog_mpi.config.keys import significant
 from dog_mpi.config.schema import Data
 from dog_mpi.config.schema.base import Trait
 from dog_mpi.errors import InputError
-from dog_mpi.files import checksum
+from dog_mpi.support.files import checksum
 
 
 def file_checksum(path: str) -> str:

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.files import writing
-from dog_mpi.locks import is_running, process_tag
+from dog_mpi.support.files import writing
+from dog_mpi.support.locks import is_running, process_tag
 
 ABANDONED_AFTER_SECONDS = 14 * 86_400  # For what a job on another host left, since nothing shows whether it runs.
 

@@ -16,7 +16,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.data.clock import TimeKind
 from dog_mpi.data.schema import Schema
 from dog_mpi.errors import InputError
-from dog_mpi.files import read_versioned
+from dog_mpi.support.files import read_versioned
 
 FORMAT_VERSION = 2
 MANIFEST = "shards.json"

@@ -18,8 +18,8 @@ from dog_mpi.data.shards import MANIFEST, Manifest, Shards
 from dog_mpi.data.splits import deal
 from dog_mpi.data.spool import FIRST_FILE, TRAINING_DATA, Spool
 from dog_mpi.errors import InputError
-from dog_mpi.files import write_json, writing
-from dog_mpi.progress import Progress
+from dog_mpi.support.files import write_json, writing
+from dog_mpi.support.progress import Progress
 
 # A few indices that are ten times all others, and make the model this wide, are taken for a mistake.
 STRAY_WIDTH = 1_000_000

@@ -18,7 +18,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
 from dog_mpi.errors import InputError, listing, on_every_rank
-from dog_mpi.files import checksum, digest, read_versioned, replacing, write_json, writing
+from dog_mpi.support.files import checksum, digest, read_versioned, replacing, write_json, writing
 
 FORMAT_VERSION = 2
 KEPT = 2  # The older one serves if the newer is damaged later.

@@ -11,7 +11,7 @@ from dog_mpi.engine.evaluation import Regrets, bound_facts
 from dog_mpi.engine.recorders.base import Columns, Findings
 from dog_mpi.engine.rounds import Rounds
 from dog_mpi.engine.run import Run
-from dog_mpi.files import digest, writing
+from dog_mpi.support.files import digest, writing
 
 
 def conclude(

@@ -16,8 +16,8 @@ from dog_mpi.engine.checkpoint import Checkpoints, read_rows
 from dog_mpi.engine.layout import Layout
 from dog_mpi.engine.loop import RoundLoop
 from dog_mpi.errors import InputError
-from dog_mpi.files import digest, read_versioned
 from dog_mpi.learning.algorithms import algorithm_class
+from dog_mpi.support.files import digest, read_versioned
 
 
 class Plan(NamedTuple):

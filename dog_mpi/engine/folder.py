@@ -17,10 +17,10 @@ from dog_mpi.engine.checkpoint import FOLDER as CHECKPOINTS
 from dog_mpi.engine.stopping import STOP_FILE
 from dog_mpi.engine.watchdog import forget_inquiries
 from dog_mpi.errors import InputError
-from dog_mpi.files import digest, read_versioned, replacing, write_json, writing
 from dog_mpi.learning.steps import make_steps
-from dog_mpi.locks import exclusively
-from dog_mpi.plugins import code_checksum, is_plugin
+from dog_mpi.support.files import digest, read_versioned, replacing, write_json, writing
+from dog_mpi.support.locks import exclusively
+from dog_mpi.support.plugins import code_checksum, is_plugin
 
 if TYPE_CHECKING:
     from dog_mpi.engine.run import Run

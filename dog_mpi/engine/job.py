@@ -23,8 +23,8 @@ from dog_mpi.engine.run import Run
 from dog_mpi.engine.stopping import Signals, Timetable
 from dog_mpi.engine.watchdog import Position, watching
 from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
-from dog_mpi.progress import Progress
 from dog_mpi.regret.objective import Supervisor
+from dog_mpi.support.progress import Progress
 
 if TYPE_CHECKING:
     from dog_mpi.engine.folder import RunFolder

@@ -20,7 +20,7 @@ from dog_mpi.learning.algorithms import find_algorithm, row_width
 from dog_mpi.learning.context import Context
 from dog_mpi.learning.domains import make_domain
 from dog_mpi.learning.losses import Loss, make_scorer
-from dog_mpi.memory import require_memory
+from dog_mpi.support.memory import require_memory
 
 MODEL_COPIES = 8  # The models, their gradient, a sample, the mixing table, and four to measure their disagreement.
 Timer = Callable[[float, float], int]  # See Clock.rounds.

@@ -11,7 +11,7 @@ from dog_mpi.config import Config
 from dog_mpi.engine.checkpoint import FORMAT_VERSION, Snapshot
 from dog_mpi.engine.layout import Layout, times_used
 from dog_mpi.engine.loop import RoundLoop
-from dog_mpi.plugins import is_plugin
+from dog_mpi.support.plugins import is_plugin
 
 
 def upgraded(snapshot: Snapshot, team: Team, config: Config, loop: RoundLoop, layout: Layout | None) -> Snapshot:

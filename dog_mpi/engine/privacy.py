@@ -7,8 +7,8 @@ from dog_mpi import results
 from dog_mpi.config.schema import PrivacyKeys
 from dog_mpi.engine.recorders.base import Findings
 from dog_mpi.errors import InputError
-from dog_mpi.files import read_versioned, write_json, writing
 from dog_mpi.learning.noise import gaussian_deviation, gaussian_epsilon
+from dog_mpi.support.files import read_versioned, write_json, writing
 
 
 class PrivacyAccount:

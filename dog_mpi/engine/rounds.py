@@ -14,8 +14,8 @@ from dog_mpi.engine.migration import upgraded
 from dog_mpi.engine.run import Run
 from dog_mpi.engine.stopping import Timetable
 from dog_mpi.errors import ContractError, DivergedError, on_every_rank
-from dog_mpi.plugins import is_plugin
-from dog_mpi.progress import Progress
+from dog_mpi.support.plugins import is_plugin
+from dog_mpi.support.progress import Progress
 
 BLOCK_VALUES = 1 << 24  # A block is at most about this much work for a rank, so that a stop comes soon.
 SHORT_BLOCK_ROUNDS = 256  # The most for the user's own code, whose rounds may be slow.

@@ -30,8 +30,8 @@ from dog_mpi.errors import InputError
 from dog_mpi.learning.domains import make_domain
 from dog_mpi.learning.losses import Loss, make_loss
 from dog_mpi.learning.steps import make_steps
-from dog_mpi.memory import require_memory
 from dog_mpi.regret.objective import Problem
+from dog_mpi.support.memory import require_memory
 
 SAMPLE_COPIES = 3  # A round's samples, their scores, and the work of making them.
 

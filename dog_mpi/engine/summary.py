@@ -18,9 +18,9 @@ from dog_mpi.engine.recorders.base import Columns, Findings
 from dog_mpi.engine.recorders.timing import PARTS
 from dog_mpi.engine.rounds import Rounds
 from dog_mpi.engine.run import Run
-from dog_mpi.files import write_csv, write_json
 from dog_mpi.kernels import KERNELS
 from dog_mpi.learning.steps import departure_from_theory
+from dog_mpi.support.files import write_csv, write_json
 from dog_mpi.version import __version__
 
 NAMED_COLUMNS = 1000  # The summary names this many; the rest are in the preparation file.

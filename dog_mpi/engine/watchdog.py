@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dog_mpi.errors import listing
-from dog_mpi.files import replacing
+from dog_mpi.support.files import replacing
 
 INQUIRY = ".inquiry"
 MOST_LINES = 12

@@ -18,8 +18,8 @@ from dog_mpi.experiments.report_options import read_report_options
 from dog_mpi.experiments.sweep.grid import Sweep, read_sweep, sweep_of
 from dog_mpi.experiments.sweep.index import RESULTS, TUNING, check_outcomes, read_index, sweep_folders
 from dog_mpi.in_memory import ObjectFiles, files_for_objects, joined
-from dog_mpi.plugins import register
 from dog_mpi.results.reading import Result, unguarded
+from dog_mpi.support.plugins import register
 
 if TYPE_CHECKING:
     from pandas import DataFrame

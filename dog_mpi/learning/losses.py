@@ -10,7 +10,7 @@ from dog_mpi.config.options import checked_options
 from dog_mpi.config.schema import LossKeys
 from dog_mpi.errors import InputError, suggestion
 from dog_mpi.kernels import Scorer, definitions
-from dog_mpi.plugins import is_plugin, load_plugin
+from dog_mpi.support.plugins import is_plugin, load_plugin
 
 
 class Loss:

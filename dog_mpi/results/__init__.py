@@ -12,7 +12,7 @@ from dog_mpi.data.labels import Labels
 from dog_mpi.data.scaling import Scaling
 from dog_mpi.data.schema import Schema
 from dog_mpi.errors import InputError
-from dog_mpi.files import read_versioned, replacing, write_json
+from dog_mpi.support.files import read_versioned, replacing, write_json
 
 FORMAT_VERSION = 1
 

@@ -12,7 +12,7 @@ from dog_mpi.data.preparation import Preparation
 from dog_mpi.data.scaling import Scaling
 from dog_mpi.data.schema import Schema
 from dog_mpi.errors import InputError
-from dog_mpi.files import read_versioned
+from dog_mpi.support.files import read_versioned
 
 
 def read_preparation(start_from: str | None) -> Preparation | None:

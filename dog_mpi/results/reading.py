@@ -17,9 +17,9 @@ from dog_mpi.data.prediction_input import as_features
 from dog_mpi.data.scaling import Scaling
 from dog_mpi.data.schema import Schema
 from dog_mpi.errors import InputError
-from dog_mpi.files import read_versioned
 from dog_mpi.learning.losses import make_loss
 from dog_mpi.results.curves import MEASURES, X_AXES, chosen, curve
+from dog_mpi.support.files import read_versioned
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from dog_mpi.compressed import READ_ERRORS
 from dog_mpi.config.schema import Data
 from dog_mpi.data.readers.formats import format_of
 from dog_mpi.data.readers.table import TableFile
 from dog_mpi.errors import InputError
+from dog_mpi.support.compressed import READ_ERRORS
 
 
 @contextmanager

@@ -11,12 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from dog_mpi.arrays import Array, Matrix, Sparse
-from dog_mpi.compressed import open_compressed
 from dog_mpi.config.schema import Data
 from dog_mpi.data.readers.table import CHUNK_VALUES, CellError, ColumnEncoder, ColumnKind, ParsedRows, TableFile
 from dog_mpi.data.schema import Column
 from dog_mpi.data.spelling import missing_words
 from dog_mpi.errors import InputError
+from dog_mpi.support.compressed import open_compressed
 
 DATE_ATTRIBUTE = re.compile(r"""(@attribute\s+(?:'[^']*'|"[^"]*"|\S+))\s+date\b.*""", re.IGNORECASE)
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.compressed import is_compressed, open_compressed
 from dog_mpi.config.schema import Data
 from dog_mpi.data.readers.table import (
     CHUNK_VALUES,
@@ -18,6 +17,7 @@ from dog_mpi.data.readers.table import (
 )
 from dog_mpi.data.spelling import are_long_ids
 from dog_mpi.errors import InputError, listing
+from dog_mpi.support.compressed import is_compressed, open_compressed
 
 FEATURE_NAMES = ("x", "features", "data")
 LABEL_NAMES = ("y", "label", "labels", "target")

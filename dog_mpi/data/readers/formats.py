@@ -4,8 +4,8 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from dog_mpi.compressed import open_compressed, uncompressed_name
 from dog_mpi.errors import InputError
+from dog_mpi.support.compressed import open_compressed, uncompressed_name
 
 SUFFIXES = {
     "csv": ".csv .tsv .tab",

@@ -13,8 +13,8 @@ from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride
 from dog_mpi.errors import InputError
-from dog_mpi.memory import require_memory
 from dog_mpi.regret.objective import Problem
+from dog_mpi.support.memory import require_memory
 
 BLOCK_VALUES = 1 << 21  # Every rank holds all nodes' models for a block of rounds.
 SCORE_VALUES = 1 << 16  # Scores at a time.

@@ -7,7 +7,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.engine.blocks import Reducer
 from dog_mpi.engine.loop import RoundLoop
 from dog_mpi.engine.recorders.base import Chunk, Recorder
-from dog_mpi.files import writing
+from dog_mpi.support.files import writing
 
 
 class History(Recorder):

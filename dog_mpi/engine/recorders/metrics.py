@@ -12,7 +12,7 @@ from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
 from dog_mpi.kernels import count_classes, count_scores
 from dog_mpi.kernels.definitions.counting import SCORE_BINS
 from dog_mpi.learning.losses import Loss, kernel_name
-from dog_mpi.memory import require_memory
+from dog_mpi.support.memory import require_memory
 
 AUC_NODES = 2000  # With more, the AUC is measured only on request: it takes 43 kB for each node.
 EXACT_SCORES = 512  # Up to this many samples of each class, the AUC is exact.

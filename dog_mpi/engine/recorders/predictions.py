@@ -17,8 +17,8 @@ from dog_mpi.engine.blocks import Reducer
 from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.errors import InputError
-from dog_mpi.files import csv_cell, writing
 from dog_mpi.learning.losses import Loss
+from dog_mpi.support.files import csv_cell, writing
 
 
 class Predictions(Recorder):

@@ -6,7 +6,7 @@ from dog_mpi.experiments.report.samples import is_content_unknown
 from dog_mpi.experiments.report.statistics import Comparison, against_best, final_estimate, model_bytes
 from dog_mpi.experiments.report.study import Group, Setting, Study
 from dog_mpi.results.curves import MEASURES
-from dog_mpi.units import counted, in_bytes
+from dog_mpi.support.units import counted, in_bytes
 
 MOST_SENTENCES = 8
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dog_mpi.errors import InputError
-from dog_mpi.files import checksum, replacing, writing
+from dog_mpi.support.files import checksum, replacing, writing
 
 PAGE = "report.html"
 MANIFEST = ".dog_mpi-report"  # A line for each file that is ours: its checksum and its name.

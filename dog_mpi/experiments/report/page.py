@@ -24,8 +24,8 @@ from dog_mpi.experiments.report.style import MATPLOTLIB_SETTINGS, ReportFigure
 from dog_mpi.experiments.report.table import Table
 from dog_mpi.experiments.report.theorem import theorem_figures, theorem_tables
 from dog_mpi.experiments.report_options import ReportOptions
-from dog_mpi.progress import Progress
 from dog_mpi.results.curves import MEASURES, X_AXES
+from dog_mpi.support.progress import Progress
 from dog_mpi.version import __version__
 
 DOTS_PER_INCH = 220

@@ -3,8 +3,8 @@
 from dog_mpi import results
 from dog_mpi.config.keys import Trait, significant
 from dog_mpi.config.schema.data import Data
-from dog_mpi.files import read_versioned
 from dog_mpi.results.reading import Result
+from dog_mpi.support.files import read_versioned
 
 
 def setting_of(run: Result) -> dict[str, object]:

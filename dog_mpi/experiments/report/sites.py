@@ -14,7 +14,7 @@ from dog_mpi.experiments.report.study import Group, Setting, Study
 from dog_mpi.experiments.report.style import COLOURS, Panels, ReportFigure
 from dog_mpi.experiments.report.table import Row, Table
 from dog_mpi.results.reading import Result
-from dog_mpi.units import counted
+from dog_mpi.support.units import counted
 
 MOST_DOTS = 200
 MOST_ROWS = 20_000

@@ -7,8 +7,8 @@ from typing import Literal
 
 from dog_mpi.config.keys import KEYS, entry_key
 from dog_mpi.experiments.report_options import ReportOptions
-from dog_mpi.plugins import IN_MEMORY
 from dog_mpi.results.reading import Result
+from dog_mpi.support.plugins import IN_MEMORY
 
 Labels = Mapping[str, object]  # For each axis, a value.
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dog_mpi.experiments.report.lettering import Lettering, escape_latex
 from dog_mpi.experiments.report.statistics import Estimate, number_text
-from dog_mpi.files import write_csv
+from dog_mpi.support.files import write_csv
 
 Row = Mapping[str, object]
 

@@ -13,9 +13,9 @@ from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.schema import as_list
 from dog_mpi.data.origin import file_checksum
 from dog_mpi.data.shards import MANIFEST
-from dog_mpi.files import digest
 from dog_mpi.kernels import KERNELS
-from dog_mpi.plugins import IN_MEMORY, code_checksum, is_plugin
+from dog_mpi.support.files import digest
+from dog_mpi.support.plugins import IN_MEMORY, code_checksum, is_plugin
 from dog_mpi.version import __version__
 
 FIRST_FORMAT_RELEASE = "0.1.0"  # Its runs have the results that this release would give them.

@@ -16,7 +16,7 @@ from dog_mpi.engine.job import Job
 from dog_mpi.engine.stopping import Signals
 from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
 from dog_mpi.experiments.sweep.store import FAILURE, Status, Store, Task
-from dog_mpi.files import writing
+from dog_mpi.support.files import writing
 
 WITHHELD = "the reason may quote a private row, so it is not stored; run this config alone to see it"
 AGREEMENT_SECONDS = 5.0

@@ -9,8 +9,8 @@ from msgspec import Struct, field
 from dog_mpi.errors import InputError, JobError
 from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.experiments.sweep.store import FORMAT_VERSION, INDEX, Label, Status
-from dog_mpi.files import read_versioned
-from dog_mpi.units import counted
+from dog_mpi.support.files import read_versioned
+from dog_mpi.support.units import counted
 
 RESULTS, TUNING = "results.csv", "tuning.csv"
 

@@ -17,9 +17,9 @@ from dog_mpi.experiments.sweep.digests import InputChecksums, describe_point
 from dog_mpi.experiments.sweep.grid import Point, Sweep
 from dog_mpi.experiments.sweep.store import RunState, Store, Task
 from dog_mpi.experiments.sweep.tuning import STEP, Candidate, Search, search, settings_at
-from dog_mpi.files import digest
 from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.losses import make_loss
+from dog_mpi.support.files import digest
 
 # Tuning looks only at the loss.
 WHILE_TUNING = {

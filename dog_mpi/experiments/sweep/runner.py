@@ -23,9 +23,9 @@ from dog_mpi.engine.watchdog import Position, forget_inquiries, watching
 from dog_mpi.errors import InputError, JobError
 from dog_mpi.experiments.sweep.group import RankGroup
 from dog_mpi.experiments.sweep.store import SET_ASIDE, Store, Task
-from dog_mpi.files import writing
-from dog_mpi.locks import exclusively
-from dog_mpi.progress import Progress
+from dog_mpi.support.files import writing
+from dog_mpi.support.locks import exclusively
+from dog_mpi.support.progress import Progress
 
 if TYPE_CHECKING:
     from dog_mpi.experiments.sweep.grid import Sweep

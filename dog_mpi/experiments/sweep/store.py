@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from dog_mpi import results
 from dog_mpi.config import Config
-from dog_mpi.files import read_versioned, write_json
+from dog_mpi.support.files import read_versioned, write_json
 
 FORMAT_VERSION = 2
 INDEX = "sweep.json"

@@ -13,8 +13,8 @@ from dog_mpi.experiments.sweep.index import RESULTS, TUNING, Index, IndexRow, re
 from dog_mpi.experiments.sweep.plan import PointPlan
 from dog_mpi.experiments.sweep.store import FORMAT_VERSION, INDEX, RUNS, Store
 from dog_mpi.experiments.sweep.tuning import STEP, Search, keys_at_edge, settings_at
-from dog_mpi.files import write_csv, write_json
 from dog_mpi.results.reading import summary_value
+from dog_mpi.support.files import write_csv, write_json
 
 Row = dict[str, object]
 

@@ -9,7 +9,7 @@ from dog_mpi.config.options import checked_options, declared_options
 from dog_mpi.errors import InputError, suggestion
 from dog_mpi.learning.algorithms.base import Algorithm
 from dog_mpi.learning.soundness import EVERYTHING
-from dog_mpi.plugins import is_plugin, load_plugin
+from dog_mpi.support.plugins import is_plugin, load_plugin
 
 # Each name, with the module in this folder and the class.
 ALGORITHMS = {

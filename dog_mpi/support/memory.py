@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dog_mpi.errors import InputError
-from dog_mpi.units import in_bytes
+from dog_mpi.support.units import in_bytes
 
 CGROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")

@@ -72,7 +72,7 @@ def code_checksum(name: str) -> str:
 
 def _own_files(names: dict[str, Any], found: set[Path]) -> set[Path]:
     """Adds the files that the names come from, except those of Python, of installed packages and of this one."""
-    foreign = [Path(__file__).parent, *map(Path, map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))]
+    foreign = [Path(__file__).parents[1], *map(Path, map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))]
     for value in list(names.values()):
         module = value if inspect.ismodule(value) else sys.modules.get(getattr(value, "__module__", None) or "")
         path = Path(getattr(module, "__file__", None) or "").resolve()
