@@ -8,22 +8,22 @@ from dog_mpi.version import __version__
 
 # Imported on first use: the command line must limit BLAS threads before NumPy loads, and `load` needs no MPI.
 _HOMES = {
-    "run": "api",
-    "resume": "api",
+    "run": "api.runs",
+    "resume": "api.runs",
     "load": "results.reading",
     "Result": "results.reading",
-    "sweep": "experiments.api",
-    "load_sweep": "experiments.api",
-    "report": "experiments.api",
-    "SweepResult": "experiments.api",
-    "Learner": "learner",
+    "sweep": "api.sweeps",
+    "load_sweep": "api.sweeps",
+    "report": "api.sweeps",
+    "SweepResult": "api.sweeps",
+    "Learner": "api.learner",
     "Algorithm": "learning.algorithms.base",
     "Loss": "learning.losses",
     "Option": "config.options",
     "Consensus": "learning.algorithms.base",
     "EVERYTHING": "learning.soundness",
     "takes_factored_gradient": "learning.algorithms.base",
-    "check_algorithm": "checks",
+    "check_algorithm": "api.checks",
 }
 
 __all__ = ["DivergedError", "InputError", "__version__"]

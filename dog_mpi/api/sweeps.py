@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dog_mpi.api.in_memory import ObjectFiles, files_for_objects, joined
 from dog_mpi.arrays import Array
 from dog_mpi.comm import startup
 from dog_mpi.config.keys import KEYS, SECTIONS
@@ -17,7 +18,6 @@ from dog_mpi.errors import InputError, listing
 from dog_mpi.experiments.report_options import read_report_options
 from dog_mpi.experiments.sweep.grid import Sweep, read_sweep, sweep_of
 from dog_mpi.experiments.sweep.index import RESULTS, TUNING, check_outcomes, read_index, sweep_folders
-from dog_mpi.in_memory import ObjectFiles, files_for_objects, joined
 from dog_mpi.results.reading import Result, unguarded
 from dog_mpi.support.plugins import register
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from dog_mpi.api.in_memory import files_for_objects, joined
 from dog_mpi.comm import startup
 from dog_mpi.config import Config
 from dog_mpi.config.load import ConfigSource, config_of, read_overrides, read_settings
-from dog_mpi.in_memory import files_for_objects, joined
 from dog_mpi.results.reading import Result
 
 

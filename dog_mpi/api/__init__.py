@@ -1,0 +1,1 @@
+"""What a Python program calls. `dog_mpi/__init__.py` exports it."""
