@@ -22,7 +22,7 @@ from scipy import sparse
 
 from dog_mpi.config.schema import Data, Topology
 from dog_mpi.data.synthetic import SyntheticStream
-from dog_mpi.network.build import build_network
+from dog_mpi.graphs.mixing_graph import build_network
 
 BASELINES = Path(__file__).parent / "baselines"
 PATHS = {

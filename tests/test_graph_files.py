@@ -18,8 +18,8 @@ from scipy.io import mmwrite
 
 from dog_mpi import InputError
 from dog_mpi.config.schema import Topology
-from dog_mpi.network.build import build_network
-from dog_mpi.network.graph_files import count_nodes
+from dog_mpi.graphs.from_files import count_nodes
+from dog_mpi.graphs.mixing_graph import build_network
 
 CASES = Path(__file__).parent / "inputs" / "graphs"
 KITE = nx.krackhardt_kite_graph()

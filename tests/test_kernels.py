@@ -12,11 +12,11 @@ from scipy import sparse, stats
 from dog_mpi import kernels
 from dog_mpi.arrays import SparseRows
 from dog_mpi.data.stream import Block, SparseBlock
+from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import check, definitions
 from dog_mpi.kernels.definitions.counting import SCORE_BINS
 from dog_mpi.kernels.threefry import threefry
 from dog_mpi.learning.losses import LOSSES, Weighted
-from dog_mpi.network.links import Links
 
 SEEDS, NODES, WIDTHS = st.integers(0, 2**63 - 1), st.integers(1, 150), st.integers(1, 90)
 compiled_only = pytest.mark.skipif(kernels.KERNELS != "compiled", reason="the kernels were not compiled")

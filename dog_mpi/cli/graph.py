@@ -38,7 +38,7 @@ def graph(arguments: Namespace) -> None:
 
 
 def _nodes_of_graph(config: Config) -> int:
-    from dog_mpi.network.graph_files import count_nodes
+    from dog_mpi.graphs.from_files import count_nodes
 
     return count_nodes(config.topology) or EXAMPLE_NODES
 

@@ -19,8 +19,8 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.config.schema import CodecName
 from dog_mpi.errors import ContractError, InputError, on_every_rank
+from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Channel, Meter
-from dog_mpi.network.links import Links
 from dog_mpi.support.memory import require_memory
 
 MAX_CHANNELS = 255  # A channel's number keys its random rounding, in 8 bits.

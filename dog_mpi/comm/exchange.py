@@ -10,7 +10,7 @@ from mpi4py import MPI
 from dog_mpi.arrays import Array
 from dog_mpi.comm import team as limits
 from dog_mpi.comm.team import Team
-from dog_mpi.network.links import Links
+from dog_mpi.graphs.links import Links
 
 RECENT_COUNTS = 16  # With few nodes on a rank the same counts recur, and describing them takes as long as a send.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.team import Team
-from dog_mpi.network.links import Links
+from dog_mpi.graphs.links import Links
 
 SIZES = [8 * 8**power for power in range(7)]  # 8 bytes to 2 MB.
 SECONDS_PER_SIZE = 0.25

@@ -17,6 +17,7 @@ from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.ledger import Purpose, Sent
 from dog_mpi.comm.routes import Routes
+from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import (
     Clock,
     FactoredGradient,
@@ -28,7 +29,6 @@ from dog_mpi.kernels import (
     unpack_rows,
 )
 from dog_mpi.kernels.definitions.codecs import Codec
-from dog_mpi.network.links import Links
 
 
 class Flight:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dog_mpi.arrays import Array
 from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.ledger import Sent
+from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Meter, Mixer
 from dog_mpi.kernels.definitions.channel import Route
 from dog_mpi.kernels.definitions.codecs import Codec
-from dog_mpi.network.links import Links
 
 
 class Routes:

@@ -7,13 +7,13 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.config import Config
 from dog_mpi.config.schema import Topology
+from dog_mpi.graphs.links import Links
 from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.soundness import GraphKind, check_soundness
-from dog_mpi.network.links import Links
 
 if TYPE_CHECKING:
     from dog_mpi.comm.team import Team
-    from dog_mpi.network.build import Network
+    from dog_mpi.graphs.mixing_graph import Network
 
 DRAWN_EDGES = 5000  # Larger graphs are not kept for the report's picture.
 
@@ -47,8 +47,8 @@ def distribute(team: "Team", config: Config, known_rho: float | None = None) -> 
 
 
 def plan_layout(config: Config, ranks: int, known_rho: float | None = None) -> tuple[Layout, list[Hosting]]:
-    from dog_mpi.network import placement  # Workers are spared SciPy.
-    from dog_mpi.network.build import build_network
+    from dog_mpi.graphs import placement  # Workers are spared SciPy.
+    from dog_mpi.graphs.mixing_graph import build_network
 
     assert config.nodes is not None
     kind = find_algorithm(config).kind

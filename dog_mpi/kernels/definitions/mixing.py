@@ -12,7 +12,7 @@ from dog_mpi.kernels.definitions.timing import Clock
 
 
 class MixingRows(Protocol):
-    """The `Links` of network/links.py."""
+    """The `Links` of graphs/links.py."""
 
     @property
     def starts(self) -> Array: ...

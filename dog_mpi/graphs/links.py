@@ -1,4 +1,4 @@
-"""One rank's share of a mixing matrix. Workers import this, and nothing else of `network`."""
+"""One rank's share of a mixing matrix. Workers import this, and nothing else of `graphs`."""
 
 from typing import NamedTuple
 

@@ -9,10 +9,10 @@ from scipy import sparse
 from dog_mpi.arrays import Array, Matrix
 from dog_mpi.config.schema import MAX_NODES, Topology
 from dog_mpi.errors import InputError
-from dog_mpi.network.graphs import MAX_LINKS
-from dog_mpi.network.readers.graph_file import USE_METROPOLIS, GraphFile
-from dog_mpi.network.readers.lines import Lines, is_number
-from dog_mpi.network.weights import MOST_ROUNDING
+from dog_mpi.graphs.built_in import MAX_LINKS
+from dog_mpi.graphs.readers.base import USE_METROPOLIS, GraphFile
+from dog_mpi.graphs.readers.lines import Lines, is_number
+from dog_mpi.graphs.weights import MOST_ROUNDING
 
 
 def read_matrix_market(path: str, content: bytes, topology: Topology) -> GraphFile:

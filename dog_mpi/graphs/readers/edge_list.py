@@ -11,8 +11,8 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError, listing
-from dog_mpi.network.readers.graph_file import GraphFile
-from dog_mpi.network.readers.lines import Lines, is_number
+from dog_mpi.graphs.readers.base import GraphFile
+from dog_mpi.graphs.readers.lines import Lines, is_number
 
 END_TITLES = (("source", "target"), ("from", "to"), ("src", "dst"), ("node1", "node2"), ("sender", "receiver"))
 WEIGHT_TITLE = re.compile(r"w|wt|w_?ij|.*weights?")

@@ -6,11 +6,11 @@ from pathlib import Path, PurePosixPath
 
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError, listing
-from dog_mpi.network.readers.edge_list import read_edge_list
-from dog_mpi.network.readers.graph_file import GraphFile
-from dog_mpi.network.readers.lines import split_lines
-from dog_mpi.network.readers.matrices import is_matrix, read_matrix_market, read_numpy_matrix, read_text_matrix
-from dog_mpi.network.readers.networkx_formats import read_with_networkx
+from dog_mpi.graphs.readers.base import GraphFile
+from dog_mpi.graphs.readers.edge_list import read_edge_list
+from dog_mpi.graphs.readers.lines import split_lines
+from dog_mpi.graphs.readers.matrices import is_matrix, read_matrix_market, read_numpy_matrix, read_text_matrix
+from dog_mpi.graphs.readers.networkx_formats import read_with_networkx
 from dog_mpi.support.compressed import READ_ERRORS, open_compressed, uncompressed_name
 
 SUFFIXES = {

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from dog_mpi.arrays import Array, Sparse
-from dog_mpi.network.build import Network
-from dog_mpi.network.links import EdgeEnds, Links
+from dog_mpi.graphs.links import EdgeEnds, Links
+from dog_mpi.graphs.mixing_graph import Network
 
 
 def place(network: Network, ranks: int, follow_graph: bool) -> Array:

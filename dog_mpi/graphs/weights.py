@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from dog_mpi.arrays import Array, Sparse
 from dog_mpi.errors import InputError
-from dog_mpi.network.graphs import Graph, powers_of_two
+from dog_mpi.graphs.built_in import Graph, powers_of_two
 
 TOLERANCE = 1e-9
 MOST_ROUNDING = 0.05  # A sum of weights that is further from 1 is never put down to rounding.

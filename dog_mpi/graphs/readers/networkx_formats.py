@@ -9,7 +9,7 @@ import numpy as np
 
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError
-from dog_mpi.network.readers.graph_file import GraphFile
+from dog_mpi.graphs.readers.base import GraphFile
 
 if TYPE_CHECKING:
     import networkx

@@ -9,9 +9,9 @@ from scipy import sparse
 
 from dog_mpi.config.schema import MAX_NODES, Topology, as_list
 from dog_mpi.errors import InputError, listing
-from dog_mpi.network.graphs import Graph, undirected
-from dog_mpi.network.readers import read_graph_file
-from dog_mpi.network.readers.graph_file import GraphFile
+from dog_mpi.graphs.built_in import Graph, undirected
+from dog_mpi.graphs.readers import read_graph_file
+from dog_mpi.graphs.readers.base import GraphFile
 
 
 class NumberedGraphs(NamedTuple):

@@ -11,10 +11,10 @@ from scipy.sparse.csgraph import connected_components
 from dog_mpi.arrays import Sparse
 from dog_mpi.config.schema import Topology, as_list
 from dog_mpi.errors import InputError
-from dog_mpi.network import weights
-from dog_mpi.network.graph_files import read_graphs
-from dog_mpi.network.graphs import build_graph
-from dog_mpi.network.spectrum import find_rho
+from dog_mpi.graphs import weights
+from dog_mpi.graphs.built_in import build_graph
+from dog_mpi.graphs.from_files import read_graphs
+from dog_mpi.graphs.spectrum import find_rho
 
 MAX_turns = 256  # Each has a communicator, and MPICH has about 2,000.
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from dog_mpi import InputError
 from dog_mpi.config.schema import Topology
-from dog_mpi.network.build import build_network
-from dog_mpi.network.graphs import pair_stubs
-from dog_mpi.network.placement import hosted_nodes, place, rank_traffic, split_links
+from dog_mpi.graphs.built_in import pair_stubs
+from dog_mpi.graphs.mixing_graph import build_network
+from dog_mpi.graphs.placement import hosted_nodes, place, rank_traffic, split_links
 
 
 def weights_of(nodes, **keys):
