@@ -21,7 +21,7 @@ from harness import (
 from scipy import sparse
 
 from dog_mpi.config.schema import Data, Topology
-from dog_mpi.data.synthetic import SyntheticStream
+from dog_mpi.data.streams.synthetic import SyntheticStream
 from dog_mpi.graphs.mixing_graph import build_network
 
 BASELINES = Path(__file__).parent / "baselines"

@@ -6,7 +6,7 @@ from oracle_methods import L2, Wire, project
 from scipy.special import expit, logsumexp, softmax
 
 from dog_mpi.config.schema import Data
-from dog_mpi.data.synthetic import SyntheticStream
+from dog_mpi.data.streams.synthetic import SyntheticStream
 
 
 def synthetic(nodes, rounds, features=10, seed=0, batch=1, **options):

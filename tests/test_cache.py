@@ -18,8 +18,8 @@ import pytest
 import dog_mpi
 from dog_mpi import InputError
 from dog_mpi.config.load import load_config
-from dog_mpi.data.cache import cached_shards
-from dog_mpi.data.scratch import ABANDONED_AFTER_SECONDS
+from dog_mpi.data.shards.cache import cached_shards
+from dog_mpi.data.shards.scratch import ABANDONED_AFTER_SECONDS
 from dog_mpi.support.locks import exclusively
 from launch import STRUCK, cli, finished, has, mpirun, only_message, started, wait_until
 

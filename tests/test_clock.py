@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import dog_mpi
 from dog_mpi import InputError
-from dog_mpi.data.clock import ticks_of
+from dog_mpi.data.columns.timeline import ticks_of
 from launch import TESTS, cli
 
 MIDNIGHT = pd.Timestamp("2024-03-01")

@@ -18,8 +18,8 @@ from sklearn.datasets import dump_svmlight_file
 import dog_mpi
 from dog_mpi import InputError
 from dog_mpi.config.load import load_config
-from dog_mpi.data.shards import Shards
-from dog_mpi.data.staging import make_shards
+from dog_mpi.data.shards.format import Shards
+from dog_mpi.data.shards.staging import make_shards
 from launch import ROOT, STRUCK, cli, finished, only_message, started, wait_until
 
 

@@ -10,7 +10,7 @@ from scipy.special import expit
 from dog_mpi import InputError
 from dog_mpi.config.load import load_config
 from dog_mpi.config.resolve import resolve
-from dog_mpi.data.drift import DriftStream
+from dog_mpi.data.streams.drift import DriftStream
 
 
 def stream_of(*words, nodes=5, hosted=None, regression=False, first_round=0):

@@ -11,7 +11,7 @@ from scipy import sparse, stats
 
 from dog_mpi import kernels
 from dog_mpi.arrays import SparseRows
-from dog_mpi.data.stream import Block, SparseBlock
+from dog_mpi.data.streams.base import Block, SparseBlock
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import check, definitions
 from dog_mpi.kernels.definitions.counting import SCORE_BINS

@@ -19,8 +19,8 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from dog_mpi import InputError
 from dog_mpi.config.load import load_config
 from dog_mpi.data.readers import delimited
-from dog_mpi.data.shards import Shards
-from dog_mpi.data.staging import make_shards
+from dog_mpi.data.shards.format import Shards
+from dog_mpi.data.shards.staging import make_shards
 
 CLEAN = "size,weight,colour,label\n1.5,20,red,1\n-2.25,0.5,blue,0\n3,1e3,red,1\n"
 FEATURES = [[1.5, 20, 0, 1], [-2.25, 0.5, 1, 0], [3, 1000, 0, 1]]

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 from dog_mpi import InputError
 from dog_mpi.config.schema import Data
-from dog_mpi.data.synthetic import SyntheticStream
+from dog_mpi.data.streams.synthetic import SyntheticStream
 from dog_mpi.kernels.threefry import Purpose
 
 
@@ -180,7 +180,7 @@ def test_global_regret_scores_every_model_on_every_sample(run):
 
 
 def test_regret_against_the_true_path_and_against_a_given_one(run):
-    from dog_mpi.data.drift import DriftStream
+    from dog_mpi.data.streams.drift import DriftStream
 
     words = "nodes=3", "rounds=50", "data={source: drift, path_length: 4}", "output.models_every=1"
     first = run(*words)

@@ -15,7 +15,7 @@ from test_readers import CLEAN, FEATURES, read
 
 from dog_mpi import InputError
 from dog_mpi.config.load import load_config
-from dog_mpi.data.labels import LabelReader
+from dog_mpi.data.columns.labels import LabelReader
 from dog_mpi.data.readers import delimited
 
 CASES = Path(__file__).parent / "inputs" / "tables"

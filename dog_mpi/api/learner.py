@@ -18,9 +18,9 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.paths import node_path
-from dog_mpi.data.labels import LabelReader
-from dog_mpi.data.one_sample import FeatureRow
-from dog_mpi.data.stream import Block
+from dog_mpi.data.columns.labels import LabelReader
+from dog_mpi.data.learner_input import FeatureRow
+from dog_mpi.data.streams.base import Block
 from dog_mpi.engine.class_weights import weighted
 from dog_mpi.engine.layout import distribute
 from dog_mpi.engine.loop import RoundLoop

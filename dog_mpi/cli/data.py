@@ -14,7 +14,7 @@ from dog_mpi.support.units import counted
 
 
 def split(arguments: Namespace) -> None:
-    from dog_mpi.data.staging import make_shards
+    from dog_mpi.data.shards.staging import make_shards
     from dog_mpi.results.preparation import read_preparation
     from dog_mpi.support.files import writing
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dog_mpi.arrays import Array
-from dog_mpi.data.schema import Schema
-from dog_mpi.data.spelling import canonical, folded, missing_numbers, missing_words
+from dog_mpi.data.columns.schema import Schema
+from dog_mpi.data.columns.spelling import canonical, folded, missing_numbers, missing_words
 from dog_mpi.errors import InputError
 
 

@@ -5,7 +5,7 @@ from time import perf_counter
 import numpy as np
 
 from dog_mpi.config import Config
-from dog_mpi.data.stream import Stream
+from dog_mpi.data.streams.base import Stream
 from dog_mpi.engine.loop import RoundLoop
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.timing import Timing

@@ -6,9 +6,9 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import LossKeys
-from dog_mpi.data.labels import Labels
-from dog_mpi.data.spelling import canonical
-from dog_mpi.data.stream import Stream
+from dog_mpi.data.columns.labels import Labels
+from dog_mpi.data.columns.spelling import canonical
+from dog_mpi.data.streams.base import Stream
 from dog_mpi.errors import InputError, listing
 from dog_mpi.learning.losses import Loss, Weighted, class_indices
 

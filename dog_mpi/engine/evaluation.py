@@ -94,7 +94,7 @@ def _obstacle(config: Config, problem: Problem) -> str | None:
 
 
 def independent_problem(config: Config, problem: Problem) -> Problem:
-    from dog_mpi.data.synthetic import SyntheticStream
+    from dog_mpi.data.streams.synthetic import SyntheticStream
     from dog_mpi.kernels.threefry import Purpose
     from dog_mpi.results import rounds_before
 

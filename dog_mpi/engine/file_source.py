@@ -13,19 +13,19 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.config.schema import Data
 from dog_mpi.config.schema.data import MAX_FEATURES
-from dog_mpi.data.clock import parse_tick
-from dog_mpi.data.labels import MAX_CLASSES, Labels, choose_labels
-from dog_mpi.data.preparation import Preparation, check_labels_known, closed_schema
-from dog_mpi.data.scaling import Scaling, fit_scaling, require_room_to_scale
-from dog_mpi.data.schema import Schema
-from dog_mpi.data.shards import Shards, read_manifest
-from dog_mpi.data.stored import StoredStream
+from dog_mpi.data.columns.labels import MAX_CLASSES, Labels, choose_labels
+from dog_mpi.data.columns.preparation import Preparation, check_labels_known, closed_schema
+from dog_mpi.data.columns.scaling import Scaling, fit_scaling, require_room_to_scale
+from dog_mpi.data.columns.schema import Schema
+from dog_mpi.data.columns.timeline import parse_tick
+from dog_mpi.data.shards.format import Shards, read_manifest
+from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.engine.agreement import checksum_on_root, masked_counts, masked_maxima
 from dog_mpi.engine.source import HeldOut, Source
 from dog_mpi.errors import InputError, on_every_rank
 
 if TYPE_CHECKING:
-    from dog_mpi.data.cache import CacheEntry
+    from dog_mpi.data.shards.cache import CacheEntry
 
 WIDE_FEATURES = 1 << 16
 
@@ -89,7 +89,7 @@ class FileSourceBuilder:
         def stage() -> "Path | CacheEntry":
             if options.source == "shards":
                 return Path(options.paths[0])
-            from dog_mpi.data.cache import cached_shards
+            from dog_mpi.data.shards.cache import cached_shards
 
             return cached_shards(options, nodes, self._config.seed, schema)
 
@@ -101,8 +101,8 @@ class FileSourceBuilder:
         return StagedRows(shards, self._nodes, facts.longest, facts.has_missing, *counts, facts.origin)
 
     def _node_files(self, options: Data, trained: Schema | None) -> StagedRows:
-        from dog_mpi.data.node_files import NodeFiles, first_schema
-        from dog_mpi.data.staging import index_range, is_spread
+        from dog_mpi.data.shards.node_files import NodeFiles, first_schema
+        from dog_mpi.data.shards.staging import index_range, is_spread
 
         team, masked = self._team, self._masked
         schema = trained or team.broadcast(team.on_all(lambda: first_schema(options) if team.is_root else None))
@@ -129,7 +129,7 @@ class FileSourceBuilder:
         if earlier:
             return self._team.on_all(lambda: earlier.labels_for(schema, seen))
         if self._options.has_node_files and schema.label.levels is None and self._kind != "numbers":
-            from dog_mpi.data.node_files import WHOLE_LABELS, whole_labels_seen
+            from dog_mpi.data.shards.node_files import WHOLE_LABELS, whole_labels_seen
 
             *found, others = masked_counts(self._masked, whole_labels_seen(rows.shards))
             if others:
@@ -179,7 +179,7 @@ class FileSourceBuilder:
         if self._options.tick is None:
             rounds = -(-rows.longest // batch)
             return Source(StoredStream(*parts, batch), labels, rounds, None, shards.manifest.schema, scaling)
-        from dog_mpi.data.timed import TimedStream
+        from dog_mpi.data.streams.timed import TimedStream
         from dog_mpi.engine.common_clock import agree_on_clock
 
         agreed = agree_on_clock(self._team, self._masked, self._config, shards, rows.places, self._earlier)
@@ -188,7 +188,7 @@ class FileSourceBuilder:
         return Source(stream, labels, agreed.rounds, None, schema, scaling, notes=agreed.notes)
 
     def _held_out(self, trained: Schema, labels: Labels, scaling: Scaling) -> HeldOut:
-        from dog_mpi.data.cache import cached_shards
+        from dog_mpi.data.shards.cache import cached_shards
 
         options = replace(self._options, path=self._options.test, split="round-robin", time=None)
         schema, per_node = closed_schema(trained), options.has_node_files
@@ -226,7 +226,7 @@ class FileSourceBuilder:
         if earlier and ((is_centred and not options.standardize) or (has_intercept and not options.intercept)):
             notes.append(f"the scaling and intercept are those of {earlier.folder}, whatever this run's keys say")
         if options.has_node_files and self._team.is_root:
-            from dog_mpi.data.node_files import node_paths
+            from dog_mpi.data.shards.node_files import node_paths
 
             if Path(unused := node_paths(options, self._node_count)[0]).exists():
                 notes.append(f"{unused} exists, but was not used; raise nodes to use it")

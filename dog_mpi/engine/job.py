@@ -156,7 +156,7 @@ class Job:
 def settle_nodes(config: Config, ranks: int) -> Config:
     """The resolved config, with its number of nodes."""
     from dog_mpi.config.resolve import resolve
-    from dog_mpi.data.shards import read_manifest
+    from dog_mpi.data.shards.format import read_manifest
 
     config = resolve(config)
     if config.nodes is None and config.data.source == "shards":

@@ -10,7 +10,7 @@ from dog_mpi.comm.channels import Channels
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
-from dog_mpi.data.stream import Block, SparseBlock
+from dog_mpi.data.streams.base import Block, SparseBlock
 from dog_mpi.engine.layout import Hosting
 from dog_mpi.engine.stages import Downtime, Noise, Projection, Rescoring, Round, Stage
 from dog_mpi.engine.state import AlgorithmState

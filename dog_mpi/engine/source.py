@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dog_mpi import results
-from dog_mpi.data.labels import Labels
-from dog_mpi.data.scaling import Scaling
-from dog_mpi.data.schema import Schema
-from dog_mpi.data.stream import Stream
+from dog_mpi.data.columns.labels import Labels
+from dog_mpi.data.columns.scaling import Scaling
+from dog_mpi.data.columns.schema import Schema
+from dog_mpi.data.streams.base import Stream
 
 
 class HeldOut(NamedTuple):

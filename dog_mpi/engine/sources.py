@@ -7,8 +7,8 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
-from dog_mpi.data.labels import LabelReader, Labels
-from dog_mpi.data.preparation import Preparation
+from dog_mpi.data.columns.labels import LabelReader, Labels
+from dog_mpi.data.columns.preparation import Preparation
 from dog_mpi.engine.agreement import checksum_on_root
 from dog_mpi.engine.source import Source
 from dog_mpi.errors import InputError
@@ -51,8 +51,8 @@ class SourceBuilder:
         return earlier
 
     def _generated(self) -> Source:
-        from dog_mpi.data.drift import DriftStream
-        from dog_mpi.data.synthetic import SyntheticStream
+        from dog_mpi.data.streams.drift import DriftStream
+        from dog_mpi.data.streams.synthetic import SyntheticStream
 
         if self._kind == "classes":
             raise InputError("synthetic labels are -1 and +1; use loss.name=logistic or squared")
@@ -67,7 +67,7 @@ class SourceBuilder:
     def _python(self) -> Source:
         from zlib import crc32
 
-        from dog_mpi.data.live import LiveStream
+        from dog_mpi.data.streams.live import LiveStream
 
         team, context = self._team, {"nodes": self._node_count, "seed": self._seed}
         reader = team.on_all(lambda: LabelReader(self._kind, self._options))

@@ -8,7 +8,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.faults import Faults
 from dog_mpi.config.schema import PrivacyKeys
-from dog_mpi.data.stream import Block, SparseBlock, round_bounds
+from dog_mpi.data.streams.base import Block, SparseBlock, round_bounds
 from dog_mpi.engine.state import AlgorithmState
 from dog_mpi.kernels import Clock, Scorer
 from dog_mpi.learning.domains import Domain

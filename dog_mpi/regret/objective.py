@@ -13,7 +13,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.masked import COMPACT, MaskedSum, Tally
 from dog_mpi.comm.team import Team
-from dog_mpi.data.stream import Block, Stream, Tile, round_bounds
+from dog_mpi.data.streams.base import Block, Stream, Tile, round_bounds
 from dog_mpi.errors import InputError, JobError, StoppedError, on_every_rank
 from dog_mpi.learning.domains import Domain
 from dog_mpi.learning.losses import Loss

@@ -8,7 +8,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.masked import WIDE, in_range
-from dog_mpi.data.stream import NARROW
+from dog_mpi.data.streams.base import NARROW
 from dog_mpi.regret.objective import Curvature, Objective, Problem, Sums
 
 TOLERANCE = 1e-9  # Relative, on the comparator's loss.

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.data.labels import Labels
-from dog_mpi.data.scaling import Scaling
-from dog_mpi.data.schema import Schema
+from dog_mpi.data.columns.labels import Labels
+from dog_mpi.data.columns.scaling import Scaling
+from dog_mpi.data.columns.schema import Schema
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import read_versioned, replacing, write_json
 

@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from dog_mpi import results
-from dog_mpi.data.labels import Labels
-from dog_mpi.data.preparation import Preparation
-from dog_mpi.data.scaling import Scaling
-from dog_mpi.data.schema import Schema
+from dog_mpi.data.columns.labels import Labels
+from dog_mpi.data.columns.preparation import Preparation
+from dog_mpi.data.columns.scaling import Scaling
+from dog_mpi.data.columns.schema import Schema
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import read_versioned
 

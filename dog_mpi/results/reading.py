@@ -12,10 +12,10 @@ import numpy as np
 from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.config import Config
-from dog_mpi.data.labels import Labels
+from dog_mpi.data.columns.labels import Labels
+from dog_mpi.data.columns.scaling import Scaling
+from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.prediction_input import as_features
-from dog_mpi.data.scaling import Scaling
-from dog_mpi.data.schema import Schema
 from dog_mpi.errors import InputError
 from dog_mpi.learning.losses import make_loss
 from dog_mpi.results.curves import MEASURES, X_AXES, chosen, curve

@@ -12,9 +12,9 @@ from scipy import sparse
 
 from dog_mpi.arrays import Array, Matrix, Sparse
 from dog_mpi.config.schema import Data
+from dog_mpi.data.columns.schema import Column
+from dog_mpi.data.columns.spelling import missing_words
 from dog_mpi.data.readers.table import CHUNK_VALUES, CellError, ColumnEncoder, ColumnKind, ParsedRows, TableFile
-from dog_mpi.data.schema import Column
-from dog_mpi.data.spelling import missing_words
 from dog_mpi.errors import InputError
 from dog_mpi.support.compressed import open_compressed
 

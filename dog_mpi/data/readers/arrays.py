@@ -7,6 +7,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
+from dog_mpi.data.columns.spelling import are_long_ids
 from dog_mpi.data.readers.table import (
     CHUNK_VALUES,
     CellError,
@@ -15,7 +16,6 @@ from dog_mpi.data.readers.table import (
     ParsedRows,
     TableFile,
 )
-from dog_mpi.data.spelling import are_long_ids
 from dog_mpi.errors import InputError, listing
 from dog_mpi.support.compressed import is_compressed, open_compressed
 

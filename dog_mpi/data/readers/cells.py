@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dog_mpi.arrays import Array
+from dog_mpi.data.columns.spelling import TRUTH_VALUES, are_long_ids, folded
 from dog_mpi.data.readers.table import CellError, ColumnEncoder, ColumnKind, ParsedRows, TableFile, not_a_number
 from dog_mpi.data.readers.times import TimeEncoder
-from dog_mpi.data.spelling import TRUTH_VALUES, are_long_ids, folded
 
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?"
 # What is meant as a number, such as 1,5 or $12 or 3 kg, must be read as one or refused, never made a category.

@@ -11,10 +11,10 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from dog_mpi.config.schema import Data
+from dog_mpi.data.columns.spelling import missing_words
 from dog_mpi.data.readers.cells import LOOKS_LIKE_TIME, LOOKS_NUMERIC, NUMBER, ArrowTable, tidy
 from dog_mpi.data.readers.quotes import find_open_quote
 from dog_mpi.data.readers.table import ColumnKind
-from dog_mpi.data.spelling import missing_words
 from dog_mpi.errors import InputError
 from dog_mpi.support.compressed import open_compressed
 

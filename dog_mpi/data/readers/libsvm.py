@@ -12,8 +12,8 @@ from sklearn.datasets import load_svmlight_file
 from dog_mpi.arrays import Array, Sparse
 from dog_mpi.config.schema import Data
 from dog_mpi.config.schema.data import MAX_FEATURES
+from dog_mpi.data.columns.spelling import are_long_ids
 from dog_mpi.data.readers.table import CellError, ColumnEncoder, ColumnKind, ParsedRows, TableFile
-from dog_mpi.data.spelling import are_long_ids
 from dog_mpi.errors import InputError
 from dog_mpi.support.compressed import open_compressed
 

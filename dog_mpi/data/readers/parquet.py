@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from dog_mpi.config.schema import Data
+from dog_mpi.data.columns.spelling import missing_words
 from dog_mpi.data.readers.cells import ArrowTable
 from dog_mpi.data.readers.table import CHUNK_VALUES, ColumnKind
-from dog_mpi.data.spelling import missing_words
 from dog_mpi.errors import InputError
 from dog_mpi.support.compressed import open_compressed
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dog_mpi.arrays import Array, Matrix
-from dog_mpi.data.schema import Column
-from dog_mpi.data.spelling import EXACT_WHOLE_NUMBERS, canonical
+from dog_mpi.data.columns.schema import Column
+from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical
 from dog_mpi.errors import InputError, listing
 
 CHUNK_VALUES = 1 << 19

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.data.clock import TimeKind
+from dog_mpi.data.columns.schema import Column
+from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.data.readers.table import CellError, ColumnEncoder
-from dog_mpi.data.schema import Column
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

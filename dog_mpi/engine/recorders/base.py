@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dog_mpi.arrays import Array
-from dog_mpi.data.stream import Block, SparseBlock
+from dog_mpi.data.streams.base import Block, SparseBlock
 from dog_mpi.engine.blocks import NEVER, Reducer
 from dog_mpi.engine.checkpoint import Snapshot
 

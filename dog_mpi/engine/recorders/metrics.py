@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from dog_mpi.arrays import Array, prefixed, under
-from dog_mpi.data.labels import Labels
-from dog_mpi.data.stream import Stream
+from dog_mpi.data.columns.labels import Labels
+from dog_mpi.data.streams.base import Stream
 from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
 from dog_mpi.kernels import count_classes, count_scores

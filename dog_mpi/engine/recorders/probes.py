@@ -10,7 +10,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.masked import COMPACT, MaskedSum, Tally
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
-from dog_mpi.data.stream import SparseBlock
+from dog_mpi.data.streams.base import SparseBlock
 from dog_mpi.engine.blocks import NEVER, Reducer
 from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.loop import RoundLoop

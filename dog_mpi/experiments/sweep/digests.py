@@ -11,8 +11,8 @@ from dog_mpi import results
 from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.schema import as_list
-from dog_mpi.data.origin import file_checksum
-from dog_mpi.data.shards import MANIFEST
+from dog_mpi.data.shards.format import MANIFEST
+from dog_mpi.data.shards.origin import file_checksum
 from dog_mpi.kernels import KERNELS
 from dog_mpi.support.files import digest
 from dog_mpi.support.plugins import IN_MEMORY, code_checksum, is_plugin

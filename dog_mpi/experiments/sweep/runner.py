@@ -131,7 +131,7 @@ class SweepJob:
         ]
         wanted = team.broadcast([(options, plan.config.nodes, plan.ranks) for plan, options in patterns])
         for number, (options, nodes, ranks) in enumerate(wanted):
-            from dog_mpi.data.node_files import summed_marks
+            from dog_mpi.data.shards.node_files import summed_marks
 
             hosted = np.array_split(np.arange(nodes), ranks)[team.rank].tolist() if team.rank < ranks else []
             own = team.on_all(partial(summed_marks, options, hosted))

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from dog_mpi.data.clock import Timeline
-from dog_mpi.data.spelling import canonical, natural_order
+from dog_mpi.data.columns.spelling import canonical, natural_order
+from dog_mpi.data.columns.timeline import Timeline
 
 MAX_LEVELS = 1000  # Of a category whose values were not declared.
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.data.clock import ticks_of
-from dog_mpi.data.labels import Labels
-from dog_mpi.data.scaling import Scaling
-from dog_mpi.data.shards import Shards
-from dog_mpi.data.stored import StoredStream
+from dog_mpi.data.columns.labels import Labels
+from dog_mpi.data.columns.scaling import Scaling
+from dog_mpi.data.columns.timeline import ticks_of
+from dog_mpi.data.shards.format import Shards
+from dog_mpi.data.streams.stored import StoredStream
 
 
 class RowTicks:

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
-from dog_mpi.data.schema import Column
-from dog_mpi.data.spelling import EXACT_WHOLE_NUMBERS, canonical
+from dog_mpi.data.columns.schema import Column
+from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical
 from dog_mpi.errors import InputError, listing
 
 MAX_CLASSES = 1000

@@ -10,14 +10,14 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
-from dog_mpi.data.labels import MAX_CLASSES
-from dog_mpi.data.origin import file_checksum
+from dog_mpi.data.columns.labels import MAX_CLASSES
+from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.readers import open_table
-from dog_mpi.data.schema import Schema
-from dog_mpi.data.selection import choose_schema
-from dog_mpi.data.shards import Shards
-from dog_mpi.data.spool import FIRST_FILE, TRAINING_DATA, Spool
-from dog_mpi.data.staging import unnamed_shards
+from dog_mpi.data.readers.selection import choose_schema
+from dog_mpi.data.shards.format import Shards
+from dog_mpi.data.shards.origin import file_checksum
+from dog_mpi.data.shards.spool import FIRST_FILE, TRAINING_DATA, Spool
+from dog_mpi.data.shards.staging import unnamed_shards
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import digest
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
-from dog_mpi.data.stream import Stream, Tile
+from dog_mpi.data.streams.base import Stream, Tile
 from dog_mpi.support.memory import require_memory
 
 BYTES_PER_FEATURE = 400  # For three exact sums, their masks and their terms.

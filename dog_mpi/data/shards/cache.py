@@ -17,10 +17,10 @@ from pathlib import Path
 import msgspec
 
 from dog_mpi.config.schema import Data
-from dog_mpi.data.origin import origin_of
-from dog_mpi.data.schema import Schema
-from dog_mpi.data.scratch import is_abandoned, own_name, partial_name
-from dog_mpi.data.shards import FORMAT_VERSION, MANIFEST
+from dog_mpi.data.columns.schema import Schema
+from dog_mpi.data.shards.format import FORMAT_VERSION, MANIFEST
+from dog_mpi.data.shards.origin import origin_of
+from dog_mpi.data.shards.scratch import is_abandoned, own_name, partial_name
 from dog_mpi.errors import InputError, JobError
 from dog_mpi.support.files import digest
 from dog_mpi.support.locks import exclusively
@@ -63,7 +63,7 @@ def cached_shards(options: Data, nodes: int, seed: int, schema: Schema | None = 
 
 
 def _make(folder: Path, options: Data, nodes: int, seed: int, schema: Schema | None) -> None:
-    from dog_mpi.data.staging import make_shards  # A hit needs none of the readers.
+    from dog_mpi.data.shards.staging import make_shards  # A hit needs none of the readers.
 
     with exclusively(folder.with_suffix(".lock"), wait=True, optional=True):
         try:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from dog_mpi.config.schema import Data
-from dog_mpi.data.labels import Labels
-from dog_mpi.data.scaling import Scaling
-from dog_mpi.data.schema import Schema
-from dog_mpi.data.spelling import canonical, folded
+from dog_mpi.data.columns.labels import Labels
+from dog_mpi.data.columns.scaling import Scaling
+from dog_mpi.data.columns.schema import Schema
+from dog_mpi.data.columns.spelling import canonical, folded
 from dog_mpi.errors import InputError, listing
 
 

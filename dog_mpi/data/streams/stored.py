@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dog_mpi.arrays import Array, Sparse, SparseRows
-from dog_mpi.data.labels import Labels
-from dog_mpi.data.scaling import Scaling
-from dog_mpi.data.shards import Shards
-from dog_mpi.data.stream import NARROW, Block, SparseBlock, Stream, Tile
+from dog_mpi.data.columns.labels import Labels
+from dog_mpi.data.columns.scaling import Scaling
+from dog_mpi.data.shards.format import Shards
+from dog_mpi.data.streams.base import NARROW, Block, SparseBlock, Stream, Tile
 
 
 class StoredStream(Stream):

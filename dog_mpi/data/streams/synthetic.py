@@ -6,7 +6,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
-from dog_mpi.data.stream import Block, Stream
+from dog_mpi.data.streams.base import Block, Stream
 from dog_mpi.kernels import draw_synthetic
 from dog_mpi.kernels.threefry import Purpose
 

@@ -8,14 +8,14 @@ from scipy import sparse
 
 from dog_mpi.arrays import Array, Matrix, Sparse
 from dog_mpi.config.schema import MAX_NODES, Data
-from dog_mpi.data.clock import TimeKind
+from dog_mpi.data.columns.schema import Column, Schema
+from dog_mpi.data.columns.spelling import missing_numbers, missing_words
+from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.data.readers import open_table
+from dog_mpi.data.readers.selection import ColumnFinder, choose_schema, match_columns
 from dog_mpi.data.readers.table import ColumnEncoder, ParsedRows, TableFile
 from dog_mpi.data.readers.times import TimeEncoder
-from dog_mpi.data.schema import Column, Schema
-from dog_mpi.data.scratch import ArrayFile
-from dog_mpi.data.selection import ColumnFinder, choose_schema, match_columns
-from dog_mpi.data.spelling import missing_numbers, missing_words
+from dog_mpi.data.shards.scratch import ArrayFile
 from dog_mpi.errors import InputError
 
 MOST_KEPT_GROUPS = 100_000

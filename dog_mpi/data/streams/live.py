@@ -14,8 +14,8 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.config.options import checked_options
 from dog_mpi.config.schema import Data
-from dog_mpi.data.labels import LabelReader
-from dog_mpi.data.stream import Block, Stream
+from dog_mpi.data.columns.labels import LabelReader
+from dog_mpi.data.streams.base import Block, Stream
 from dog_mpi.errors import InputError
 from dog_mpi.support.plugins import load_plugin
 

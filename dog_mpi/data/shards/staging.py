@@ -10,13 +10,13 @@ from scipy.sparse import vstack
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
-from dog_mpi.data.labels import MAX_CLASSES
-from dog_mpi.data.origin import origin_of
-from dog_mpi.data.schema import Schema
-from dog_mpi.data.scratch import ArrayFile, appearing_whole
-from dog_mpi.data.shards import MANIFEST, Manifest, Shards
-from dog_mpi.data.splits import deal
-from dog_mpi.data.spool import FIRST_FILE, TRAINING_DATA, Spool
+from dog_mpi.data.columns.labels import MAX_CLASSES
+from dog_mpi.data.columns.schema import Schema
+from dog_mpi.data.shards.format import MANIFEST, Manifest, Shards
+from dog_mpi.data.shards.origin import origin_of
+from dog_mpi.data.shards.scratch import ArrayFile, appearing_whole
+from dog_mpi.data.shards.splits import deal
+from dog_mpi.data.shards.spool import FIRST_FILE, TRAINING_DATA, Spool
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import write_json, writing
 from dog_mpi.support.progress import Progress

@@ -13,8 +13,8 @@ import msgspec
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.data.clock import TimeKind
-from dog_mpi.data.schema import Schema
+from dog_mpi.data.columns.schema import Schema
+from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import read_versioned
 

@@ -7,8 +7,8 @@ from scipy import sparse
 
 from dog_mpi.arrays import Array, Matrix
 from dog_mpi.config.schema import Data
-from dog_mpi.data.labels import MAX_CLASSES
-from dog_mpi.data.spool import Spool
+from dog_mpi.data.columns.labels import MAX_CLASSES
+from dog_mpi.data.shards.spool import Spool
 from dog_mpi.errors import InputError
 
 CLUSTER_SAMPLE_VALUES = 2_000_000  # k-means is fitted on a sample of this size, or of 20 rows to a cluster.

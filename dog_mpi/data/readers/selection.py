@@ -3,9 +3,9 @@
 from collections import Counter
 
 from dog_mpi.config.schema import Data
+from dog_mpi.data.columns.schema import Column, Schema
+from dog_mpi.data.columns.spelling import canonical, folded
 from dog_mpi.data.readers.table import ColumnKind, TableFile
-from dog_mpi.data.schema import Column, Schema
-from dog_mpi.data.spelling import canonical, folded
 from dog_mpi.errors import InputError, listing, suggestion
 
 LABEL_NAMES = ("label", "class", "target", "y")

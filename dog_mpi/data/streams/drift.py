@@ -10,7 +10,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.config import Config
-from dog_mpi.data.stream import Block, Stream
+from dog_mpi.data.streams.base import Block, Stream
 from dog_mpi.errors import InputError
 from dog_mpi.kernels import draw_synthetic
 from dog_mpi.kernels.threefry import Purpose, uniforms

@@ -8,7 +8,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema.data import MAX_FEATURES
-from dog_mpi.data.live import checked_features
+from dog_mpi.data.streams.live import checked_features
 from dog_mpi.errors import InputError, listing
 from dog_mpi.kernels import copy_if_finite
 
