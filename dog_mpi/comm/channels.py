@@ -12,9 +12,9 @@ from dog_mpi.comm.exchange import Neighbourhood
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.lockstep import Lockstep
-from dog_mpi.comm.mean import Mean
-from dog_mpi.comm.queued import QueuedRoutes
-from dog_mpi.comm.routes import DirectRoutes, Routes
+from dog_mpi.comm.routes.direct import DirectRoutes, Routes
+from dog_mpi.comm.routes.mean import Mean
+from dog_mpi.comm.routes.queued import QueuedRoutes
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.config.schema import CodecName

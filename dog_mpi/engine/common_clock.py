@@ -5,14 +5,14 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.masked import MaskedSum
+from dog_mpi.comm.sums.agreement import masked_counts, masked_maxima
+from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.data.columns.preparation import Preparation
 from dog_mpi.data.columns.timeline import LAST_TICK, TimeKind, Timeline, parse_tick
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.timed import RowTicks
-from dog_mpi.engine.agreement import masked_counts, masked_maxima
 from dog_mpi.errors import InputError, on_every_rank
 
 # More rounds than both of these come from a mistyped year, or a wrong tick.

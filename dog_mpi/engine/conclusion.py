@@ -6,7 +6,7 @@ import numpy as np
 
 from dog_mpi import results
 from dog_mpi.comm.link_fit import measure_links
-from dog_mpi.comm.masked import Tally
+from dog_mpi.comm.sums.masked import Tally
 from dog_mpi.engine.evaluation import Regrets, bound_facts
 from dog_mpi.engine.recorders.base import Columns, Findings
 from dog_mpi.engine.rounds import Rounds

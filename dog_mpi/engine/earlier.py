@@ -8,7 +8,7 @@ import numpy as np
 
 from dog_mpi import results
 from dog_mpi.arrays import Array, under
-from dog_mpi.comm.masked import MaskedSum
+from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.config.keys import Trait, significant

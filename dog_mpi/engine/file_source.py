@@ -8,7 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.masked import MaskedSum, Tally
+from dog_mpi.comm.sums.agreement import checksum_on_root, masked_counts, masked_maxima
+from dog_mpi.comm.sums.masked import MaskedSum, Tally
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.config.schema import Data
@@ -20,7 +21,6 @@ from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.columns.timeline import parse_tick
 from dog_mpi.data.shards.format import Shards, read_manifest
 from dog_mpi.data.streams.stored import StoredStream
-from dog_mpi.engine.agreement import checksum_on_root, masked_counts, masked_maxima
 from dog_mpi.engine.source import HeldOut, Source
 from dog_mpi.errors import InputError, on_every_rank
 

@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 
 from dog_mpi import results
-from dog_mpi.engine.blocks import NEVER, Decision, Reducer
+from dog_mpi.comm.sums.reducer import NEVER, Decision, Reducer
 from dog_mpi.engine.checkpoint import Checkpoints, Snapshot
 from dog_mpi.engine.migration import upgraded
 from dog_mpi.engine.run import Run

@@ -4,12 +4,12 @@ from msgspec.structs import replace
 
 from dog_mpi import results
 from dog_mpi.arrays import Array
-from dog_mpi.comm.masked import MaskedSum
+from dog_mpi.comm.sums.agreement import checksum_on_root
+from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.data.columns.labels import LabelReader, Labels
 from dog_mpi.data.columns.preparation import Preparation
-from dog_mpi.engine.agreement import checksum_on_root
 from dog_mpi.engine.source import Source
 from dog_mpi.errors import InputError
 from dog_mpi.learning.losses import Loss

@@ -7,7 +7,7 @@ within the budget on its own (path_model.py).
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.masked import COMPACT, in_range
+from dog_mpi.comm.sums.masked import COMPACT, in_range
 from dog_mpi.config.schema import Regret
 from dog_mpi.regret.objective import Objective, Sums
 from dog_mpi.regret.path_model import PathModel, certified_gap

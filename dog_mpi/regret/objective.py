@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.masked import COMPACT, MaskedSum, Tally
+from dog_mpi.comm.sums.masked import COMPACT, MaskedSum, Tally
 from dog_mpi.comm.team import Team
 from dog_mpi.data.streams.base import Block, Stream, Tile, round_bounds
 from dog_mpi.errors import InputError, JobError, StoppedError, on_every_rank

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.masked import WIDE, in_range
+from dog_mpi.comm.sums.masked import WIDE, in_range
 from dog_mpi.data.streams.base import NARROW
 from dog_mpi.regret.objective import Curvature, Objective, Problem, Sums
 

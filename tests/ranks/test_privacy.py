@@ -13,7 +13,7 @@ from mpi4py import MPI
 from sklearn.datasets import dump_svmlight_file
 
 import dog_mpi
-from dog_mpi.comm.masked import COMPACT, DIGIT_BITS, WIDE, MaskedSum, Tally
+from dog_mpi.comm.sums.masked import COMPACT, DIGIT_BITS, WIDE, MaskedSum, Tally
 from dog_mpi.comm.team import Team
 
 pytestmark = pytest.mark.mpi(min_size=3)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dog_mpi.arrays import Array
+from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.data.streams.base import Block, SparseBlock
-from dog_mpi.engine.blocks import NEVER, Reducer
 from dog_mpi.engine.checkpoint import Snapshot
 
 Columns = dict[str, Array]

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.masked import COMPACT, MaskedSum, Tally
+from dog_mpi.comm.sums.masked import COMPACT, MaskedSum, Tally
+from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.comm.team import Team
 from dog_mpi.data.streams.base import Block, round_bounds
-from dog_mpi.engine.blocks import Reducer
 from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride

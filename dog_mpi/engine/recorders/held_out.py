@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.masked import MaskedSum, Tally
+from dog_mpi.comm.sums.masked import MaskedSum, Tally
 from dog_mpi.comm.team import Team
 from dog_mpi.data.streams.base import TILE_VALUES
 from dog_mpi.engine.loop import RoundLoop

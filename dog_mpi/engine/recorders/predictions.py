@@ -10,10 +10,10 @@ from zlib import crc32
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.config.paths import node_path
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.streams.base import sample_rounds
-from dog_mpi.engine.blocks import Reducer
 from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.errors import InputError

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.masked import COMPACT, MaskedSum, Tally
+from dog_mpi.comm.sums.masked import COMPACT, MaskedSum, Tally
+from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.data.streams.base import SparseBlock
-from dog_mpi.engine.blocks import NEVER, Reducer
 from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.loop import RoundLoop
 from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder

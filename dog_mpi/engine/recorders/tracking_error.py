@@ -3,8 +3,8 @@
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.data.streams.base import Stream
-from dog_mpi.engine.blocks import Reducer
 from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride

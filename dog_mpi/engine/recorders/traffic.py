@@ -7,8 +7,8 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.channels import Channels, Counts
 from dog_mpi.comm.ledger import PURPOSES, Entry
+from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.comm.team import Team
-from dog_mpi.engine.blocks import Reducer
 from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride

@@ -13,11 +13,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from dog_mpi import results
-from dog_mpi.comm.masked import MaskedSum
 from dog_mpi.comm.startup import Comm
+from dog_mpi.comm.sums.agreement import checksum_on_root
+from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config.schema import CheckpointKeys
-from dog_mpi.engine.agreement import checksum_on_root
 from dog_mpi.engine.stopping import STOP_FILE, Signals, Timetable
 from dog_mpi.engine.watchdog import Position, forget_inquiries, watching
 from dog_mpi.errors import InputError, JobError

@@ -16,7 +16,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.ledger import Purpose, Sent
-from dog_mpi.comm.routes import Routes
+from dog_mpi.comm.routes.direct import Routes
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import (
     Clock,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.masked import MaskedSum, Tally
+from dog_mpi.comm.sums.masked import MaskedSum, Tally
 
 
 def masked_counts(masked: MaskedSum, own: Sequence[float] | Array) -> list[int]:

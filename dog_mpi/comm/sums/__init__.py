@@ -1,0 +1,1 @@
+"""Sums over the ranks, for everything but the algorithm's own exchanges."""
