@@ -8,7 +8,7 @@ import oracle
 import pytest
 
 import dog_mpi
-from dog_mpi.engine.watchdog import INQUIRY, Position, Status, diagnosis, watching
+from dog_mpi.engine.supervision.watchdog import INQUIRY, Position, Status, diagnosis, watching
 from launch import DOG_MPI, cli, finished, only_message, started, wait_until
 
 launcher = pytest.mark.launcher

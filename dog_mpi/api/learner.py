@@ -21,9 +21,9 @@ from dog_mpi.config.paths import node_path
 from dog_mpi.data.columns.labels import LabelReader
 from dog_mpi.data.learner_input import FeatureRow
 from dog_mpi.data.streams.base import Block
-from dog_mpi.engine.class_weights import weighted
-from dog_mpi.engine.layout import distribute
-from dog_mpi.engine.loop import RoundLoop
+from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.engine.setup.class_weights import weighted
+from dog_mpi.engine.setup.distribution import distribute
 from dog_mpi.errors import DivergedError, InputError
 from dog_mpi.learning.losses import kernel_name, make_loss
 from dog_mpi.learning.steps import make_steps

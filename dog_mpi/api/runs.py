@@ -52,7 +52,7 @@ def _execute(
         (first, implied), (second, also_implied) = team.on_all(lambda: list(map(files.replace_objects, (given, keys))))
 
         def configure() -> Config:
-            from dog_mpi.engine.folder import saved_config
+            from dog_mpi.engine.storage.run_folder import saved_config
 
             base = saved_config(out, ()) if resume and out else first if isinstance(config, Mapping) else config
             settings = [read_settings(one) for one in (implied | also_implied, base, second)]

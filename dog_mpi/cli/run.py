@@ -12,7 +12,7 @@ from dog_mpi.cli import IMPORTED_AT, end_job
 from dog_mpi.cli.arguments import one_path
 from dog_mpi.comm import startup
 from dog_mpi.config import Config
-from dog_mpi.engine.stopping import Signals
+from dog_mpi.engine.supervision.stopping import Signals
 from dog_mpi.errors import EXIT_STOPPED
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def resume(arguments: Namespace) -> int:
     folder = one_path(arguments, required="the run's folder")
 
     def configure() -> Config:
-        from dog_mpi.engine.folder import saved_config
+        from dog_mpi.engine.storage.run_folder import saved_config
 
         assert folder is not None
         return saved_config(folder, arguments.overrides)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from dog_mpi.cli import end_job
 from dog_mpi.cli.run import joined_team
-from dog_mpi.engine.stopping import Signals
+from dog_mpi.engine.supervision.stopping import Signals
 from dog_mpi.errors import EXIT_STOPPED, InputError, JobError, listing
 from dog_mpi.support.units import counted
 

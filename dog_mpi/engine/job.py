@@ -14,20 +14,20 @@ from msgspec.structs import replace
 from dog_mpi import results
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
-from dog_mpi.engine.conclusion import conclude
-from dog_mpi.engine.evaluation import Regrets, measure_regret, no_regret
-from dog_mpi.engine.privacy import PrivacyAccount
+from dog_mpi.engine.finish.conclusion import conclude
+from dog_mpi.engine.outer_loops.block_loop import Rounds
 from dog_mpi.engine.recorders.base import Findings
-from dog_mpi.engine.rounds import Rounds
-from dog_mpi.engine.run import Run
-from dog_mpi.engine.stopping import Signals, Timetable
-from dog_mpi.engine.watchdog import Position, watching
+from dog_mpi.engine.recorders.regret import Regrets, measure_regret, no_regret
+from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.storage.privacy_account import PrivacyAccount
+from dog_mpi.engine.supervision.stopping import Signals, Timetable
+from dog_mpi.engine.supervision.watchdog import Position, watching
 from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
 from dog_mpi.regret.objective import Supervisor
 from dog_mpi.support.progress import Progress
 
 if TYPE_CHECKING:
-    from dog_mpi.engine.folder import RunFolder
+    from dog_mpi.engine.storage.run_folder import RunFolder
 
 # The end of the loop is saved this early in a checkpoint period, since fitting the comparators may take long.
 FINAL_CHECKPOINT_SHARE = 0.1
@@ -84,7 +84,7 @@ class Job:
                 self._folder.abandon()
 
     def _claim(self) -> tuple[Config, Path]:
-        from dog_mpi.engine.folder import RunFolder
+        from dog_mpi.engine.storage.run_folder import RunFolder
 
         config, folder = settle_nodes(self.configure(), self.team.size), RunFolder(self.out, self.resume)
         folder.claim(config)

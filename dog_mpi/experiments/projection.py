@@ -11,7 +11,7 @@ import numpy as np
 
 from dog_mpi.comm.codecs import make_codec
 from dog_mpi.config import Config
-from dog_mpi.engine.layout import Layout, plan_layout, times_used
+from dog_mpi.engine.setup.distribution import Layout, plan_layout, times_used
 from dog_mpi.errors import InputError
 from dog_mpi.learning.algorithms import find_algorithm, row_width
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.data.streams.base import Block, SparseBlock
-from dog_mpi.engine.checkpoint import Snapshot
+from dog_mpi.engine.storage.checkpoints import Snapshot
 
 Columns = dict[str, Array]
 

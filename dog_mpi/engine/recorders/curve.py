@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.engine.checkpoint import Snapshot
+from dog_mpi.engine.storage.checkpoints import Snapshot
 
 MAX_ROWS = 10_000
 

@@ -9,9 +9,9 @@ from dog_mpi.comm.sums.masked import COMPACT, MaskedSum, Tally
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.comm.team import Team
 from dog_mpi.data.streams.base import Block, round_bounds
-from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride
+from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.errors import InputError
 from dog_mpi.regret.objective import Problem
 from dog_mpi.support.memory import require_memory

@@ -7,10 +7,10 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.masked import MaskedSum, Tally
 from dog_mpi.comm.team import Team
+from dog_mpi.data.dataset import HeldOut
 from dog_mpi.data.streams.base import TILE_VALUES
-from dog_mpi.engine.loop import RoundLoop
 from dog_mpi.engine.recorders.base import Columns, Findings, Recorder
-from dog_mpi.engine.source import HeldOut
+from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.regret.objective import Problem
 
 TILE_ROWS = 1 << 12

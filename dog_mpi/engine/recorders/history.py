@@ -5,8 +5,8 @@ from pathlib import Path
 from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import Reducer
-from dog_mpi.engine.loop import RoundLoop
 from dog_mpi.engine.recorders.base import Chunk, Recorder
+from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.support.files import writing
 
 

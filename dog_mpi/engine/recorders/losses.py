@@ -12,9 +12,9 @@ from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.data.streams.base import round_bounds
-from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride
+from dog_mpi.engine.storage.checkpoints import Snapshot
 
 LARGEST_LOSS = 1e280  # Sums of larger ones could overflow unseen.
 COLUMNS = ("total_loss", "samples", "loss", "seconds", "report_bytes", "evaluation_bytes")

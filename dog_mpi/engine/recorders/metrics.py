@@ -7,8 +7,8 @@ import numpy as np
 from dog_mpi.arrays import Array, prefixed, under
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.streams.base import Stream
-from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
+from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.kernels import count_classes, count_scores
 from dog_mpi.kernels.definitions.counting import SCORE_BINS
 from dog_mpi.learning.losses import Loss, kernel_name

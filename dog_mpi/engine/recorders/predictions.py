@@ -14,8 +14,8 @@ from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.config.paths import node_path
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.streams.base import sample_rounds
-from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Chunk, Recorder
+from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.errors import InputError
 from dog_mpi.learning.losses import Loss
 from dog_mpi.support.files import csv_cell, writing

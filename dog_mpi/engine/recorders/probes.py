@@ -12,10 +12,10 @@ from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.data.streams.base import SparseBlock
-from dog_mpi.engine.checkpoint import Snapshot
-from dog_mpi.engine.loop import RoundLoop
 from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
 from dog_mpi.engine.recorders.curve import row_stride
+from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.kernels import squared_norms
 
 FIRST_GAP = 8  # The mean models of rounds close together would give away the samples between them.

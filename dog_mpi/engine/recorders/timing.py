@@ -7,8 +7,8 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
-from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Columns, Findings, Recorder
+from dog_mpi.engine.storage.checkpoints import Snapshot
 
 SAMPLE_EVERY_SECONDS = 1e-3
 SHORTEST_SECONDS = 1e-7

@@ -5,9 +5,9 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.data.streams.base import Stream
-from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride
+from dog_mpi.engine.storage.checkpoints import Snapshot
 
 
 class TrackingError(Recorder):

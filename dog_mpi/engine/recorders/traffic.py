@@ -9,9 +9,9 @@ from dog_mpi.comm.channels import Channels, Counts
 from dog_mpi.comm.ledger import PURPOSES, Entry
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.comm.team import Team
-from dog_mpi.engine.checkpoint import Snapshot
 from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride
+from dog_mpi.engine.storage.checkpoints import Snapshot
 
 COLUMNS = ("model_messages", "model_bytes", "mpi_model_bytes")  # In the order of a Meter's log.
 

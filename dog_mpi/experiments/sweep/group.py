@@ -13,7 +13,7 @@ from dog_mpi import results
 from dog_mpi.comm.startup import Comm
 from dog_mpi.comm.team import Team
 from dog_mpi.engine.job import Job
-from dog_mpi.engine.stopping import Signals
+from dog_mpi.engine.supervision.stopping import Signals
 from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
 from dog_mpi.experiments.sweep.store import FAILURE, Status, Store, Task
 from dog_mpi.support.files import writing

@@ -18,8 +18,8 @@ from dog_mpi.comm.sums.agreement import checksum_on_root
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config.schema import CheckpointKeys
-from dog_mpi.engine.stopping import STOP_FILE, Signals, Timetable
-from dog_mpi.engine.watchdog import Position, forget_inquiries, watching
+from dog_mpi.engine.supervision.stopping import STOP_FILE, Signals, Timetable
+from dog_mpi.engine.supervision.watchdog import Position, forget_inquiries, watching
 from dog_mpi.errors import InputError, JobError
 from dog_mpi.experiments.sweep.group import RankGroup
 from dog_mpi.experiments.sweep.store import SET_ASIDE, Store, Task

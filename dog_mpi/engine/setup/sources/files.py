@@ -19,9 +19,9 @@ from dog_mpi.data.columns.preparation import Preparation, check_labels_known, cl
 from dog_mpi.data.columns.scaling import Scaling, fit_scaling, require_room_to_scale
 from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.columns.timeline import parse_tick
+from dog_mpi.data.dataset import HeldOut, Source
 from dog_mpi.data.shards.format import Shards, read_manifest
 from dog_mpi.data.streams.stored import StoredStream
-from dog_mpi.engine.source import HeldOut, Source
 from dog_mpi.errors import InputError, on_every_rank
 
 if TYPE_CHECKING:
@@ -180,7 +180,7 @@ class FileSourceBuilder:
             rounds = -(-rows.longest // batch)
             return Source(StoredStream(*parts, batch), labels, rounds, None, shards.manifest.schema, scaling)
         from dog_mpi.data.streams.timed import TimedStream
-        from dog_mpi.engine.common_clock import agree_on_clock
+        from dog_mpi.engine.setup.sources.common_timeline import agree_on_clock
 
         agreed = agree_on_clock(self._team, self._masked, self._config, shards, rows.places, self._earlier)
         stream = TimedStream(*parts, agreed.usual_batch, agreed.rows, agreed.clock.first)

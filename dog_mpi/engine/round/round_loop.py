@@ -11,9 +11,9 @@ from dog_mpi.comm.gossip import Gossip
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.data.streams.base import Block, SparseBlock
-from dog_mpi.engine.layout import Hosting
-from dog_mpi.engine.stages import Downtime, Noise, Projection, Rescoring, Round, Stage
-from dog_mpi.engine.state import AlgorithmState
+from dog_mpi.engine.round.algorithm_state import AlgorithmState
+from dog_mpi.engine.round.stages import Downtime, Noise, Projection, Rescoring, Round, Stage
+from dog_mpi.engine.setup.distribution import Hosting
 from dog_mpi.errors import ContractError
 from dog_mpi.kernels.check import check_kernels
 from dog_mpi.learning.algorithms import find_algorithm, row_width

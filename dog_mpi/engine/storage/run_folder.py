@@ -13,9 +13,9 @@ from dog_mpi import results
 from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.load import load_config, to_yaml
-from dog_mpi.engine.checkpoint import FOLDER as CHECKPOINTS
-from dog_mpi.engine.stopping import STOP_FILE
-from dog_mpi.engine.watchdog import forget_inquiries
+from dog_mpi.engine.storage.checkpoints import FOLDER as CHECKPOINTS
+from dog_mpi.engine.supervision.stopping import STOP_FILE
+from dog_mpi.engine.supervision.watchdog import forget_inquiries
 from dog_mpi.errors import InputError
 from dog_mpi.learning.steps import make_steps
 from dog_mpi.support.files import digest, read_versioned, replacing, write_json, writing
@@ -23,7 +23,7 @@ from dog_mpi.support.locks import exclusively
 from dog_mpi.support.plugins import code_checksum, is_plugin
 
 if TYPE_CHECKING:
-    from dog_mpi.engine.run import Run
+    from dog_mpi.engine.setup.assembly import Run
 
 LOCK = ".lock"
 MARK = ".dog_mpi-run"  # Only a folder with this is ours to resume, and to delete from.

@@ -14,10 +14,10 @@ from dog_mpi.comm.ledger import Entry
 from dog_mpi.comm.startup import library_name
 from dog_mpi.config.keys import KEYS
 from dog_mpi.config.resolve import unused_keys
+from dog_mpi.engine.outer_loops.block_loop import Rounds
 from dog_mpi.engine.recorders.base import Columns, Findings
 from dog_mpi.engine.recorders.timing import PARTS
-from dog_mpi.engine.rounds import Rounds
-from dog_mpi.engine.run import Run
+from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.kernels import KERNELS
 from dog_mpi.learning.steps import departure_from_theory
 from dog_mpi.support.files import write_csv, write_json

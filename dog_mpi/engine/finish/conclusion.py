@@ -7,10 +7,10 @@ import numpy as np
 from dog_mpi import results
 from dog_mpi.comm.link_fit import measure_links
 from dog_mpi.comm.sums.masked import Tally
-from dog_mpi.engine.evaluation import Regrets, bound_facts
+from dog_mpi.engine.outer_loops.block_loop import Rounds
 from dog_mpi.engine.recorders.base import Columns, Findings
-from dog_mpi.engine.rounds import Rounds
-from dog_mpi.engine.run import Run
+from dog_mpi.engine.recorders.regret import Regrets, bound_facts
+from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.support.files import digest, writing
 
 
@@ -34,7 +34,7 @@ def conclude(
 
     @writing(f"the results in {run.folder}")
     def write() -> dict[str, Any]:
-        from dog_mpi.engine.summary import opening, write_results
+        from dog_mpi.engine.finish.summary import opening, write_results
 
         assert regrets is not None
         bound = bound_facts(

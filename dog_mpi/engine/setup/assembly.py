@@ -8,12 +8,7 @@ from msgspec.structs import replace
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
-from dog_mpi.engine.chunks import Feeder, stays_sparse
-from dog_mpi.engine.class_weights import class_frequencies, weighted
-from dog_mpi.engine.earlier import EarlierRun
-from dog_mpi.engine.evaluation import check_regret
-from dog_mpi.engine.layout import distribute
-from dog_mpi.engine.loop import RoundLoop
+from dog_mpi.engine.outer_loops.chunk_loop import Feeder, stays_sparse
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.recorders.global_loss import GlobalLoss
 from dog_mpi.engine.recorders.held_out import HeldOutScores
@@ -22,10 +17,15 @@ from dog_mpi.engine.recorders.losses import Losses
 from dog_mpi.engine.recorders.metrics import AUC_NODES, ClassMetrics, Metrics, NumberMetrics
 from dog_mpi.engine.recorders.predictions import Predictions
 from dog_mpi.engine.recorders.probes import Probes
+from dog_mpi.engine.recorders.regret import check_regret
 from dog_mpi.engine.recorders.timing import Timing
 from dog_mpi.engine.recorders.tracking_error import TrackingError
 from dog_mpi.engine.recorders.traffic import Traffic
-from dog_mpi.engine.sources import open_source
+from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.engine.setup.class_weights import class_frequencies, weighted
+from dog_mpi.engine.setup.distribution import distribute
+from dog_mpi.engine.setup.earlier_run import EarlierRun
+from dog_mpi.engine.setup.sources import open_source
 from dog_mpi.errors import InputError
 from dog_mpi.learning.domains import make_domain
 from dog_mpi.learning.losses import Loss, make_loss

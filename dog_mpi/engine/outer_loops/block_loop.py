@@ -9,10 +9,10 @@ import numpy as np
 
 from dog_mpi import results
 from dog_mpi.comm.sums.reducer import NEVER, Decision, Reducer
-from dog_mpi.engine.checkpoint import Checkpoints, Snapshot
-from dog_mpi.engine.migration import upgraded
-from dog_mpi.engine.run import Run
-from dog_mpi.engine.stopping import Timetable
+from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.storage.checkpoints import Checkpoints, Snapshot
+from dog_mpi.engine.storage.migration import upgraded
+from dog_mpi.engine.supervision.stopping import Timetable
 from dog_mpi.errors import ContractError, DivergedError, on_every_rank
 from dog_mpi.support.plugins import is_plugin
 from dog_mpi.support.progress import Progress

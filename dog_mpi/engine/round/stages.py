@@ -9,13 +9,13 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.faults import Faults
 from dog_mpi.config.schema import PrivacyKeys
 from dog_mpi.data.streams.base import Block, SparseBlock, round_bounds
-from dog_mpi.engine.state import AlgorithmState
+from dog_mpi.engine.round.algorithm_state import AlgorithmState
 from dog_mpi.kernels import Clock, Scorer
 from dog_mpi.learning.domains import Domain
 from dog_mpi.learning.noise import gaussian_deviation, secret_normal
 
 if TYPE_CHECKING:
-    from dog_mpi.engine.loop import Outcomes
+    from dog_mpi.engine.round.round_loop import Outcomes
 
 NOISE_VALUES = 1 << 14  # Drawn at a time.
 

@@ -8,9 +8,9 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
-from dog_mpi.engine.checkpoint import FORMAT_VERSION, Snapshot
-from dog_mpi.engine.layout import Layout, times_used
-from dog_mpi.engine.loop import RoundLoop
+from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.engine.setup.distribution import Layout, times_used
+from dog_mpi.engine.storage.checkpoints import FORMAT_VERSION, Snapshot
 from dog_mpi.support.plugins import is_plugin
 
 

@@ -10,7 +10,7 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.data.columns.labels import LabelReader, Labels
 from dog_mpi.data.columns.preparation import Preparation
-from dog_mpi.engine.source import Source
+from dog_mpi.data.dataset import Source
 from dog_mpi.errors import InputError
 from dog_mpi.learning.losses import Loss
 from dog_mpi.results.preparation import read_preparation
@@ -41,7 +41,7 @@ class SourceBuilder:
                 positive = labels.classes[labels.positive] if labels.kind == "binary" else None
                 self._options = replace(self._options, classes=labels.classes, positive=positive)
             return self._python()
-        from dog_mpi.engine.file_source import FileSourceBuilder
+        from dog_mpi.engine.setup.sources.files import FileSourceBuilder
 
         return FileSourceBuilder(self._team, self._masked, self._config, self._kind, self._nodes, earlier).open()
 

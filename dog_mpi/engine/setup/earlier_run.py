@@ -12,9 +12,9 @@ from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.config.keys import Trait, significant
-from dog_mpi.engine.checkpoint import Checkpoints, read_rows
-from dog_mpi.engine.layout import Layout
-from dog_mpi.engine.loop import RoundLoop
+from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.engine.setup.distribution import Layout
+from dog_mpi.engine.storage.checkpoints import Checkpoints, read_rows
 from dog_mpi.errors import InputError
 from dog_mpi.learning.algorithms import algorithm_class
 from dog_mpi.support.files import digest, read_versioned

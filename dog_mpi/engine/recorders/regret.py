@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
-from dog_mpi.engine.layout import Layout
-from dog_mpi.engine.loop import RoundLoop
 from dog_mpi.engine.recorders.base import Findings
 from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.recorders.global_loss import GlobalLoss, check_global_loss
 from dog_mpi.engine.recorders.probes import Probe
+from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.engine.setup.distribution import Layout
 from dog_mpi.errors import InputError
 from dog_mpi.learning.steps import departure_from_theory, rho_of_a_round
 from dog_mpi.regret import comparators

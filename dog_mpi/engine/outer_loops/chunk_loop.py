@@ -6,10 +6,10 @@ import numpy as np
 
 from dog_mpi.config import Config
 from dog_mpi.data.streams.base import Stream
-from dog_mpi.engine.loop import RoundLoop
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.timing import Timing
-from dog_mpi.engine.stages import PlayedModels
+from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.engine.round.stages import PlayedModels
 from dog_mpi.kernels import KERNELS
 from dog_mpi.learning.losses import Loss, kernel_name
 from dog_mpi.learning.steps import Steps

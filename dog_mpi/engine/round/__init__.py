@@ -1,0 +1,1 @@
+"""What happens in one round, for runs and for `Learner`."""

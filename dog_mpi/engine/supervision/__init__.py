@@ -1,0 +1,1 @@
+"""When a job must checkpoint, stop or be ended."""
