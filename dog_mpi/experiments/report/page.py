@@ -11,16 +11,16 @@ import matplotlib
 
 from dog_mpi import results
 from dog_mpi.errors import InputError, listing, suggestion
-from dog_mpi.experiments.report import answer, sites, tables
-from dog_mpi.experiments.report.curve_figures import curve_figures
+from dog_mpi.experiments.report import answer, method_tables, sites
+from dog_mpi.experiments.report.figures.curves import curve_figures
+from dog_mpi.experiments.report.figures.one_run import featured, run_figures
+from dog_mpi.experiments.report.figures.overview import overview_figures
+from dog_mpi.experiments.report.figures.style import MATPLOTLIB_SETTINGS, ReportFigure
 from dog_mpi.experiments.report.folder import PAGE, report_folder
 from dog_mpi.experiments.report.lettering import SEPARATORS, Lettering
-from dog_mpi.experiments.report.overview_figures import overview_figures
 from dog_mpi.experiments.report.reading import read_studies
-from dog_mpi.experiments.report.run_figures import featured, run_figures
 from dog_mpi.experiments.report.statistics import final_values
 from dog_mpi.experiments.report.study import Study, short
-from dog_mpi.experiments.report.style import MATPLOTLIB_SETTINGS, ReportFigure
 from dog_mpi.experiments.report.table import Table
 from dog_mpi.experiments.report.theorem import theorem_figures, theorem_tables
 from dog_mpi.experiments.report_options import ReportOptions
@@ -95,7 +95,7 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
         sites.site_figures(study, by_site),
         run_figures(study),
     )
-    summed_up = [*tables.measure_tables(study), *tables.ratio_tables(study)]
+    summed_up = [*method_tables.measure_tables(study), *method_tables.ratio_tables(study)]
     return {
         "title": study.title,
         "headline": answer.headline(study),
@@ -106,11 +106,11 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
         "figures": [_saved(figure, out / "figures", prefix) for figure in figures],
         "one_rank": run.summary["ranks"] == 1,
         "graph_too_large": not (run.folder / results.EDGES).exists() and run.summary["graph"]["name"] != "all-reduce",
-        "tables": written(*summed_up, tables.results_table(study), *theorem_tables(study)),
+        "tables": written(*summed_up, method_tables.results_table(study), *theorem_tables(study)),
         "has_several_settings": len(study.settings) > 1,
         "site_sentences": sites.site_sentences(by_site),
         "site_tables": written(*sites.site_tables(by_site)),
-        "provenance": written(tables.provenance_table(study))[0],
+        "provenance": written(method_tables.provenance_table(study))[0],
         "config": (run.folder / results.CONFIG).read_text(encoding="utf-8"),
     }
 

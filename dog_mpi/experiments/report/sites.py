@@ -9,9 +9,9 @@ from matplotlib.ticker import MaxNLocator
 from dog_mpi.arrays import Array
 from dog_mpi.errors import listing
 from dog_mpi.experiments.report.answer import MOST_SENTENCES, opening
+from dog_mpi.experiments.report.figures.style import COLOURS, Panels, ReportFigure
 from dog_mpi.experiments.report.statistics import Estimate, against_best, margins, paired_runs
 from dog_mpi.experiments.report.study import Group, Setting, Study
-from dog_mpi.experiments.report.style import COLOURS, Panels, ReportFigure
 from dog_mpi.experiments.report.table import Row, Table
 from dog_mpi.results.reading import Result
 from dog_mpi.support.units import counted

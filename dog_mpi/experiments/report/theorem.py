@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.experiments.report.figures.style import MOST_PANELS, Panels, ReportFigure, set_log_y
 from dog_mpi.experiments.report.statistics import final_values, fit_lines, margins
 from dog_mpi.experiments.report.study import Study, short
-from dog_mpi.experiments.report.style import MOST_PANELS, Panels, ReportFigure, set_log_y
 from dog_mpi.experiments.report.table import Row, Table
 from dog_mpi.results.curves import MEASURES, Measure
 

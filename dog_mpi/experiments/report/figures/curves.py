@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter
 
 from dog_mpi.arrays import Array
+from dog_mpi.experiments.report.figures.style import MOST_PANELS, Panels, ReportFigure, panels_note, set_log_y
 from dog_mpi.experiments.report.statistics import margins
 from dog_mpi.experiments.report.study import Group, Study
-from dog_mpi.experiments.report.style import MOST_PANELS, Panels, ReportFigure, panels_note, set_log_y
 from dog_mpi.results.curves import MEASURES, X_AXES, Measure, XAxis, curve
 
 MOST_POINTS = 400

@@ -10,8 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from dog_mpi import results
 from dog_mpi.arrays import Array
+from dog_mpi.experiments.report.figures.style import COLOURS, Panels, ReportFigure
 from dog_mpi.experiments.report.study import Group, Setting, Study
-from dog_mpi.experiments.report.style import COLOURS, Panels, ReportFigure
 from dog_mpi.results.reading import Result
 
 MOST_CELLS = 256  # Along a side of the traffic matrix, and bars of time.

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from dog_mpi.experiments.report.figures.style import MOST_PANELS, Panels, ReportFigure, panels_note, set_log_y
 from dog_mpi.experiments.report.statistics import Estimate, against_best, estimate, final_estimate
 from dog_mpi.experiments.report.study import Group, Setting, Study, short
-from dog_mpi.experiments.report.style import MOST_PANELS, Panels, ReportFigure, panels_note, set_log_y
 from dog_mpi.results.curves import MEASURES, Measure
 
 Estimator = Callable[[Setting, Group], Estimate | None]
