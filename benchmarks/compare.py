@@ -29,7 +29,7 @@ from scipy import sparse
 
 from dog_mpi.config.schema import Data, Topology
 from dog_mpi.data.streams.synthetic import SyntheticStream
-from dog_mpi.graphs.mixing_graph import build_network
+from dog_mpi.graphs.mixing_graph import build_mixing_graph
 
 BASELINES = Path(__file__).parent / "baselines"
 PLAIN = sys.executable, BASELINES / "plain.py"
@@ -106,7 +106,7 @@ def wide(scratch: Path, repeats: int) -> None:
 def many(scratch: Path, repeats: int) -> None:
     nodes, rounds, few = 10_000, 1000, 20
     sparse.save_npz(
-        scratch / "weights.npz", build_network(Topology(name="random-regular", degree=15), nodes, 0).matrices[0]
+        scratch / "weights.npz", build_mixing_graph(Topology(name="random-regular", degree=15), nodes, 0).matrices[0]
     )
     ours, script = (f"nodes={nodes}", *RANDOM_GRAPH, LOOP_ONLY), (sys.executable, BASELINES / "vectorised.py")
     given = baseline(None, *script, few, scratch / "weights.npz", samples(scratch, nodes, few))

@@ -22,7 +22,7 @@ from scipy import sparse
 
 from dog_mpi.config.schema import Data, Topology
 from dog_mpi.data.streams.synthetic import SyntheticStream
-from dog_mpi.graphs.mixing_graph import build_network
+from dog_mpi.graphs.mixing_graph import build_mixing_graph
 
 BASELINES = Path(__file__).parent / "baselines"
 PATHS = {
@@ -90,11 +90,11 @@ def paths(scratch: Path, repeats: int) -> None:
 def many_paths(scratch: Path, repeats: int) -> None:
     """Both programs are given their samples: ours as shards, and NumPy's in memory."""
     nodes, rounds = 10_000, 100
-    network = build_network(Topology(name="random-regular", degree=15), nodes, 0)
-    sparse.save_npz(scratch / "weights.npz", network.matrices[0])
+    mixing = build_mixing_graph(Topology(name="random-regular", degree=15), nodes, 0)
+    sparse.save_npz(scratch / "weights.npz", mixing.matrices[0])
     for name, keys in PATHS.items():
         data, given = stored_samples(scratch, nodes, rounds, name)
-        script = sys.executable, BASELINES / "methods.py", name, rounds, scratch / "weights.npz", given, network.rho
+        script = sys.executable, BASELINES / "methods.py", name, rounds, scratch / "weights.npz", given, mixing.rho
         ours = partial(dog_mpi, None, *keys, *data, *RANDOM_GRAPH, "step.size=0.03", LOOP_ONLY)
         results = interleaved(repeats, {"NumPy and SciPy": partial(baseline, None, *script), "dog_mpi": ours})
         # Random rounding draws other numbers there.

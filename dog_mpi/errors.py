@@ -43,6 +43,11 @@ def on_every_rank(error: JobError, speaker: int = 0) -> JobError:
     return error
 
 
+def speaker_of(error: BaseException) -> int | None:
+    """The rank that explains an error which all ranks raise together. None for any other error."""
+    return error.speaker if isinstance(error, JobError) else None
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The end of a message that offers the nearest valid word."""
     from difflib import get_close_matches

@@ -19,7 +19,7 @@ from scipy.io import mmwrite
 from dog_mpi import InputError
 from dog_mpi.config.schema import Topology
 from dog_mpi.graphs.from_files import count_nodes
-from dog_mpi.graphs.mixing_graph import build_network
+from dog_mpi.graphs.mixing_graph import build_mixing_graph
 
 CASES = Path(__file__).parent / "inputs" / "graphs"
 KITE = nx.krackhardt_kite_graph()
@@ -27,11 +27,11 @@ KITE = nx.krackhardt_kite_graph()
 
 def network_of(path, nodes=None, **keys):
     topology = Topology(name="file", path=str(path), **keys)
-    return build_network(topology, nodes or count_nodes(topology), 0)
+    return build_mixing_graph(topology, nodes or count_nodes(topology), 0)
 
 
-def matrix_of(network):
-    (weights,) = network.matrices
+def matrix_of(mixing):
+    (weights,) = mixing.matrices
     return weights.toarray()
 
 
@@ -56,9 +56,9 @@ def edge_lines(form, graph=KITE):
     ],
 )
 def test_small_files_that_are_easy_to_misread(name, stated, nodes, rho, note):
-    network = network_of(CASES / name, stated)
-    assert (len(matrix_of(network)), network.rho) == (nodes, pytest.approx(rho, abs=1e-8))
-    assert [bool(re.search(note or "", text)) for text in network.notes] == [True] * bool(note)
+    mixing = network_of(CASES / name, stated)
+    assert (len(matrix_of(mixing)), mixing.rho) == (nodes, pytest.approx(rho, abs=1e-8))
+    assert [bool(re.search(note or "", text)) for text in mixing.notes] == [True] * bool(note)
 
 
 def written(writer, graph=KITE, **options):
@@ -96,7 +96,7 @@ COUNTED = nx.Graph([(a, b, {"weight": 1 + (a + b) % 4}) for a, b in KITE.edges])
 SNAP = "# Undirected graph: kite.txt\n# FromNodeId\tToNodeId\n" + edge_lines("{0}07\t{1}07\n{1}07\t{0}07\n{0}07\t{0}07")
 KONECT = "% sym positive\n% 18 10 10\n" + edge_lines("{}\t{} 1  1082008561 ", FROM_ONE)
 ZOO = (
-    'graph [\n  Network "Kite"\n'
+    'graph [\n  MixingGraph "Kite"\n'
     + "".join(f'  node [\n    id {node}\n    label "None"\n  ]\n' for node in KITE)
     + edge_lines('  edge [\n    source {}\n    target {}\n    LinkLabel "10 Gb/s"\n  ]') * 2
     + "]\n"

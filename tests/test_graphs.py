@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from dog_mpi import InputError
 from dog_mpi.config.schema import Topology
 from dog_mpi.graphs.built_in import pair_stubs
-from dog_mpi.graphs.mixing_graph import build_network
+from dog_mpi.graphs.mixing_graph import build_mixing_graph
 from dog_mpi.graphs.placement import hosted_nodes, place, rank_traffic, split_links
 
 
 def weights_of(nodes, **keys):
-    return build_network(Topology(**keys), nodes, seed=5).matrices[0].toarray()
+    return build_mixing_graph(Topology(**keys), nodes, seed=5).matrices[0].toarray()
 
 
 def dense_rho(weights):
@@ -45,14 +45,14 @@ def test_graphs_are_networkxs_with_metropolis_weights(keys, graph):
 @pytest.mark.parametrize("nodes", [20, 450])
 @pytest.mark.parametrize("name", GRAPHS)
 def test_rho_is_the_second_eigenvalue(name, nodes):
-    network = build_network(Topology(name=name), nodes, seed=1)
-    product = np.linalg.multi_dot([np.eye(nodes), *(matrix.toarray() for matrix in network.matrices)])
-    assert network.rho ** len(network.matrices) == pytest.approx(dense_rho(product), abs=1e-9)
+    mixing = build_mixing_graph(Topology(name=name), nodes, seed=1)
+    product = np.linalg.multi_dot([np.eye(nodes), *(matrix.toarray() for matrix in mixing.matrices)])
+    assert mixing.rho ** len(mixing.matrices) == pytest.approx(dense_rho(product), abs=1e-9)
 
 
 def test_rho_of_a_long_path_whose_eigenvalues_crowd(write):
     path = write("path.txt", "".join(f"{node} {node + 1}\n" for node in range(4999)))
-    rho = build_network(Topology(name="file", path=str(path)), 5000, 0).rho
+    rho = build_mixing_graph(Topology(name="file", path=str(path)), 5000, 0).rho
     assert 1 - rho == pytest.approx(2 / 3 * (1 - np.cos(np.pi / 5000)), rel=1e-6)
 
 
@@ -64,10 +64,10 @@ def test_large_regular_graphs_are_simple_and_regular():
 
 @given(st.integers(0, 1000), st.integers(2, 30), st.integers(1, 30), st.booleans())
 def test_the_ranks_links_add_up_to_the_matrix(seed, nodes, ranks, follow_graph):
-    network = build_network(Topology(name="erdos-renyi", probability=0.2), nodes, seed)
-    weights, values = network.matrices[0].toarray(), np.random.default_rng(seed).normal(size=nodes)
-    owners = place(network, min(ranks, nodes), follow_graph)
-    hosted, links = hosted_nodes(owners), split_links(network.matrices[0], owners)
+    mixing = build_mixing_graph(Topology(name="erdos-renyi", probability=0.2), nodes, seed)
+    weights, values = mixing.matrices[0].toarray(), np.random.default_rng(seed).normal(size=nodes)
+    owners = place(mixing, min(ranks, nodes), follow_graph)
+    hosted, links = hosted_nodes(owners), split_links(mixing.matrices[0], owners)
     assert np.ptp(np.bincount(owners)) <= 1
     for rank, own in enumerate(links):
         table = list(hosted[rank])
@@ -82,16 +82,16 @@ def test_the_ranks_links_add_up_to_the_matrix(seed, nodes, ranks, follow_graph):
             assert own.weights[entries] @ values[neighbours] == pytest.approx(weights[node] @ values)
 
 
-def crossing(network, ranks, follow_graph):
-    return rank_traffic(split_links(network.matrices[0], place(network, ranks, follow_graph)))[:, 2].sum()
+def crossing(mixing, ranks, follow_graph):
+    return rank_traffic(split_links(mixing.matrices[0], place(mixing, ranks, follow_graph)))[:, 2].sum()
 
 
 def test_placement_follows_the_graph(write):
     order = np.random.default_rng(0).permutation(400)
     path = write("ring.txt", "".join(f"{a} {b}\n" for a, b in zip(order, np.roll(order, 1), strict=True)))
-    shuffled = build_network(Topology(name="file", path=str(path)), 400, 0)
+    shuffled = build_mixing_graph(Topology(name="file", path=str(path)), 400, 0)
     assert crossing(shuffled, 8, True) <= 32 < 400 < crossing(shuffled, 8, False)
-    torus = build_network(Topology(name="torus"), 1024, 0)
+    torus = build_mixing_graph(Topology(name="torus"), 1024, 0)
     assert crossing(torus, 16, True) == crossing(torus, 16, False) / 2
 
 
@@ -147,7 +147,7 @@ def test_a_wrong_graph_file_is_refused(write, text, message):
 )
 def test_an_impossible_graph_is_refused(nodes, keys, message):
     with pytest.raises(InputError, match=message):
-        build_network(Topology(**keys), nodes, 0)
+        build_mixing_graph(Topology(**keys), nodes, 0)
 
 
 @given(st.integers(0, 1000))
@@ -163,4 +163,9 @@ def test_push_sums_weight_neither_vanishes_nor_grows_on_any_directed_graph(write
 
 def test_graphs_that_take_turns_share_one_numbering(write):
     paths = [str(write("a.txt", "1 2\n3 4\n")), str(write("b.txt", "2 3\n"))]
-    assert build_network(Topology(name="file", path=paths), 4, 0).matrices[1].diagonal().tolist() == [1, 0.5, 0.5, 1]
+    assert build_mixing_graph(Topology(name="file", path=paths), 4, 0).matrices[1].diagonal().tolist() == [
+        1,
+        0.5,
+        0.5,
+        1,
+    ]

@@ -11,7 +11,7 @@ from scipy import sparse, stats
 
 from dog_mpi import kernels
 from dog_mpi.arrays import SparseRows
-from dog_mpi.data.streams.base import Block, SparseBlock
+from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import check, definitions
 from dog_mpi.kernels.definitions.counting import SCORE_BINS
@@ -43,7 +43,9 @@ def samples(random, nodes, width, name, batch, uneven):
     bounds = np.sort(random.integers(2 * batch + 1, size=(nodes, 3)) * [0, 1, 1]) if uneven else None
     counts = bounds[:, -1].copy() if uneven else random.integers(2 * batch + 1, size=nodes)
     features = random.normal(size=(nodes, 2 * batch, width)) * (random.random((nodes, 2 * batch, width)) < 0.7)
-    return Block(features, labels.get(name, random.integers(3, size=(nodes, 2 * batch)) * 1.0), counts, bounds), outputs
+    return Samples(
+        features, labels.get(name, random.integers(3, size=(nodes, 2 * batch)) * 1.0), counts, bounds
+    ), outputs
 
 
 def scorer_of(module, models, block, name, outputs=1, batch=1, clip=None, weights=None):
@@ -79,7 +81,7 @@ def test_scoring_matches_its_definition_in_any_row(name, seed, nodes, width, sca
         together, scored(definitions, models, block, *arguments), rtol=1e-10, atol=1e-12 * (1 + scale)
     )
     for row in (slice(at, at + 1) for at in {0, nodes // 2, nodes - 1}):
-        own = Block(
+        own = Samples(
             block.features[row],
             block.labels[row],
             block.counts[row],
@@ -99,7 +101,7 @@ def test_lazy_steps_on_sparse_rows_are_the_dense_steps(name, seed, nodes, width,
     starts = matrix.indptr[np.arange(nodes)[:, None] * 2 * batch + np.arange(2 * batch + 1)].astype(np.int64)
     rows = SparseRows(starts, matrix.indices, matrix.data, width + intercept, intercept)
     first, found = random.normal(size=(nodes, outputs * (width + intercept))), []
-    thin = SparseBlock(rows, block.labels, block.counts, block.bounds)
+    thin = SparseSamples(rows, block.labels, block.counts, block.bounds)
     for module, own in ((kernels, thin), (definitions, thin), (definitions, block)):
         scorer, results, _ = scorer_of(module, models := first.copy(), own, name, outputs, batch)
         scorer.apply_scales()
@@ -288,7 +290,7 @@ def test_the_synthetic_stream_has_the_papers_distribution():
 
 @compiled_only
 def test_a_kernel_refuses_arrays_of_another_shape():
-    block = Block(np.zeros((2, 2, 4)), np.zeros((2, 2)), np.ones(2, dtype=np.int64))
+    block = Samples(np.zeros((2, 2, 4)), np.zeros((2, 2)), np.ones(2, dtype=np.int64))
     with pytest.raises(ValueError, match="expected a C-ordered array of 12 values"):
         scorer_of(kernels, np.zeros((2, 3)), block, "logistic")
     with pytest.raises(ValueError, match="shapes"):

@@ -15,7 +15,7 @@ import numpy as np
 from dog_mpi.config.load import config_of, read_overrides, read_settings, to_yaml
 from dog_mpi.config.resolve import resolve
 from dog_mpi.errors import EXIT_STOPPED, InputError
-from dog_mpi.learning.algorithms import Algorithm, algorithm_class
+from dog_mpi.learning.algorithms import Algorithm, algorithm_class, audience_of
 from dog_mpi.results.reading import Result
 
 SETTINGS = {"nodes": 6, "rounds": 45, "step.size": 0.1, "topology.name": "random-regular", "regret.static": False}
@@ -47,9 +47,9 @@ def check_algorithm(
     chosen = resolve(config_of(SETTINGS | read_settings(config) | read_overrides(overrides) | {"algorithm.name": name}))
     if chosen.privacy.epsilon is not None:
         raise InputError("runs with privacy.epsilon are never the same twice, so they cannot be checked")
-    nodes = chosen.nodes or 1
+    nodes = chosen.nodes
     # An all-reduce adds in an order that depends on the ranks.
-    tolerance = 1e-9 if algorithm_class(chosen.algorithm.name).talks_to == "everyone" else 0.0
+    tolerance = 1e-9 if audience_of(algorithm_class(chosen.algorithm.name)).takes_mean else 0.0
     with TemporaryDirectory(prefix="dog_mpi-check-", dir=Path.cwd()) as scratch:
         folder = Path(scratch)
         (folder / "config.yaml").write_text(to_yaml(chosen), encoding="utf-8")

@@ -15,17 +15,18 @@ from msgspec.structs import replace
 from dog_mpi.arrays import Array
 from dog_mpi.comm.startup import Comm
 from dog_mpi.comm.team import Team
-from dog_mpi.config import Config
+from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.paths import node_path
 from dog_mpi.data.columns.labels import LabelReader
 from dog_mpi.data.learner_input import FeatureRow
-from dog_mpi.data.streams.base import Block
+from dog_mpi.data.samples import Samples
 from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.setup.class_weights import weighted
 from dog_mpi.engine.setup.distribution import distribute
 from dog_mpi.errors import DivergedError, InputError
 from dog_mpi.learning.losses import kernel_name, make_loss
+from dog_mpi.learning.models import make_family
 from dog_mpi.learning.steps import make_steps
 from dog_mpi.support.files import replacing, writing
 
@@ -50,8 +51,7 @@ class Learner:
         except BaseException as error:
             self._team.__exit__(type(error), error, None)
             raise
-        self.rounds = self.samples = 0
-        self.total_loss = 0.0
+        self.samples, self.total_loss = 0, 0.0
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -74,12 +74,13 @@ class Learner:
         self._labels = labels = self._reader.labels
         self._loss = team.on_all(lambda: weighted(plain, config.loss, labels))
         self._steps = team.on_all(lambda: make_steps(config, team.size, config.rounds, hosting.rho))
-        self._loop = RoundLoop(team, config, hosting, self._loss, (labels.outputs, row.width))
-        block = Block(row.values[None, None], np.ones((1, 1)), np.zeros(1, dtype=np.int64))
+        family = team.on_all(lambda: make_family(config, row.width, labels.outputs))
+        self._loop = RoundLoop(team, config, hosting, family, self._loss)
+        sample = Samples(row.values[None, None], np.ones((1, 1)), np.zeros(1, dtype=np.int64))
         # Memory views read and write single numbers several times faster than arrays do.
-        self._target, self._count = block.labels[0].data, block.counts.data
-        self._suffered = self._loop.load(block, 1).losses[0].data
-        self._weights = self._loop.models.reshape(labels.outputs, -1)
+        self._target, self._count = sample.labels[0].data, sample.counts.data
+        self._suffered = self._loop.load(sample, 1).losses[0].data
+        self._scores = family.row_scorer(self._loop.models.rows[0])
         self._targets: dict[Hashable, float] = {}
         self._step = self._steps.between(0, 1)
         self._is_logistic = kernel_name(plain) == "logistic"
@@ -100,8 +101,16 @@ class Learner:
         self._team.on_all(check)
 
     @property
+    def rounds(self) -> int:
+        return self._team.clock.round
+
+    @rounds.setter
+    def rounds(self, rounds: int) -> None:
+        self._team.clock.round = rounds
+
+    @property
     def model(self) -> Array:
-        return self._loop.models[0].copy()
+        return self._loop.models.rows[0].copy()
 
     @property
     def average_loss(self) -> float:
@@ -110,7 +119,7 @@ class Learner:
 
     def predict_one(self, features: Any) -> Any:
         """This node's prediction; nothing is sent."""
-        scores = self._weights.dot(self._row.read(features))
+        scores = self._scores(self._row.read(features))
         if self._is_logistic:
             return self._classes(features)[scores.item() > 0]
         prediction = self._loss.predict(scores[None]).item()
@@ -126,7 +135,7 @@ class Learner:
         """Each class's probability, by its label."""
         if self._labels.kind == "numbers":
             raise InputError("predict_proba_one needs classes, and this loss takes numbers")
-        probabilities = self._loss.probabilities(self._weights.dot(self._row.read(features)))
+        probabilities = self._loss.probabilities(self._scores(self._row.read(features)))
         return dict(zip(self._classes(features), probabilities.tolist(), strict=True))
 
     def learn_one(self, features: Any, label: Any) -> float:
@@ -157,7 +166,6 @@ class Learner:
         self._count[0] = samples
         self._loop.play(self._step, _never_again)
         loss = self._suffered[0]
-        self.rounds += 1
         self.samples += samples
         self.total_loss += loss
         if not math.isfinite(loss):
@@ -189,7 +197,6 @@ class Learner:
             saved[name].item() for name in ("rounds", "samples", "total_loss")
         )
         self._speaks_river = saved["speaks_river"].item()
-        self._loop.seek(self.rounds)
         self._row.expect(saved["names"].tolist())
         return self
 
@@ -234,7 +241,7 @@ class Learner:
         if self._is_closed:
             return
         self._is_closed = True
-        if error is None or getattr(error, "speaker", None) is not None:
+        if error is None or self._team.all_raised(error):
             try:
                 self._loop.channels.close()
             except InputError as disagreement:
@@ -253,7 +260,7 @@ def _never_again(seconds: float, waiting: float) -> int:
     return 1 << 62
 
 
-def _configure(settings: dict[str, Any], features: int, ranks: int) -> Config:
+def _configure(settings: dict[str, Any], features: int, ranks: int) -> ResolvedConfig:
     from dog_mpi.config.load import config_of, settings_of
     from dog_mpi.config.resolve import resolve
     from dog_mpi.support.plugins import register
@@ -265,4 +272,4 @@ def _configure(settings: dict[str, Any], features: int, ranks: int) -> Config:
         if Trait.LEARNER not in KEYS[".".join(name.split(".")[:2])].traits:
             raise InputError(f"a Learner has no use for {name}")
     config = config_of(chosen | settings_of({"data.features": features}))
-    return replace(resolve(config), nodes=ranks, rounds=config.rounds)
+    return replace(resolve(config, lambda config: ranks), rounds=config.rounds)

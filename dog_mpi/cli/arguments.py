@@ -122,13 +122,17 @@ def _exists(word: str) -> bool:
     return os.path.exists(as_path(word))  # noqa: PTH110 - Path.exists raises for a word that is too long to be a name
 
 
-def one_path(arguments: argparse.Namespace, required: str | None = None) -> Path | None:
+def one_path(arguments: argparse.Namespace) -> Path | None:
     """The one word that is no override."""
     if len(arguments.paths) > 1:
         raise InputError(f"expected key.path=value, not {str(arguments.paths[1])!r}")
-    if required and not arguments.paths:
-        raise InputError(f"{arguments.command} needs {required}")
     return arguments.paths[0] if arguments.paths else None
+
+
+def required_path(arguments: argparse.Namespace, what: str) -> Path:
+    if (path := one_path(arguments)) is None:
+        raise InputError(f"{arguments.command} needs {what}")
+    return path
 
 
 def _help(parser: argparse.ArgumentParser, is_named: bool, with_keys: bool) -> str:

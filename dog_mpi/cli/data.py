@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from dog_mpi.cli.arguments import one_path
+from dog_mpi.cli.arguments import one_path, required_path
 from dog_mpi.cli.printout import shown_path, tabulate
 from dog_mpi.config.load import load_config
 from dog_mpi.config.paths import absolute
@@ -18,8 +18,9 @@ def split(arguments: Namespace) -> None:
     from dog_mpi.results.preparation import read_preparation
     from dog_mpi.support.files import writing
 
-    config, out = resolve(load_config(one_path(arguments), arguments.overrides)), Path(absolute(arguments.out))
-    if config.data.source != "file" or config.data.has_node_files or config.nodes is None:
+    given = load_config(one_path(arguments), arguments.overrides)
+    config, out = resolve(given), Path(absolute(arguments.out))
+    if config.data.source != "file" or config.data.has_node_files or given.nodes is None:
         raise InputError("split needs data.path, the file to deal, and nodes")
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} is not empty; choose another --out")
@@ -49,7 +50,7 @@ def split(arguments: Namespace) -> None:
 def fetch(arguments: Namespace) -> None:
     from dog_mpi.data import fetch
 
-    name = str(one_path(arguments, required="a data set's name")).lower()
+    name = str(required_path(arguments, "a data set's name")).lower()
     out = Path(os.path.expanduser(arguments.out))  # noqa: PTH111 - Path.expanduser raises for an unknown user
     if name in fetch.BY_HAND:
         target = out / fetch.BY_HAND[name]

@@ -2,14 +2,11 @@
 
 from argparse import Namespace
 
-from msgspec.structs import replace
-
-from dog_mpi.cli.arguments import one_path
+from dog_mpi.cli.arguments import one_path, required_path
 from dog_mpi.cli.printout import describe_graph, tabulate
 from dog_mpi.config import Config
 from dog_mpi.config.load import config_of, load_config, read_overrides, read_settings
 from dog_mpi.config.resolve import resolve
-from dog_mpi.config.schema.data import SYNTHETIC_FEATURES
 from dog_mpi.errors import InputError
 from dog_mpi.support.units import counted, in_bytes, in_seconds
 
@@ -19,9 +16,8 @@ EXAMPLE_NODES = 64
 def graph(arguments: Namespace) -> None:
     from dog_mpi.experiments.projection import ASSUMPTION, forecast
 
-    config = resolve(load_config(one_path(arguments), arguments.overrides))
-    config = replace(config, nodes=config.nodes or _nodes_of_graph(config))
-    features = config.data.features or SYNTHETIC_FEATURES
+    config = resolve(load_config(one_path(arguments), arguments.overrides), _nodes_of_graph)
+    features = config.data.generated_features
     plan = forecast(config, arguments.ranks or 1, features)
     layout, row_bytes, period = plan.layout, plan.row_bytes, plan.every * len(plan.layout.messages)
     messages = plan.messages(period) / period
@@ -47,7 +43,7 @@ def project(arguments: Namespace) -> None:
     from dog_mpi.experiments.projection import ASSUMPTION, forecast, projected_seconds
     from dog_mpi.results.reading import load
 
-    result = load(one_path(arguments, required="a run's folder") or "")
+    result = load(required_path(arguments, "a run's folder"))
     overrides = read_overrides(arguments.overrides)
     config = resolve(config_of(read_settings(result.config) | overrides))
     fitted = result.summary["communication"]["links"] or {}
@@ -62,7 +58,7 @@ def project(arguments: Namespace) -> None:
     parameters = result.summary["parameters"]
     if "data.features" in overrides:
         parameters = parameters // result.summary["features"] * overrides["data.features"]
-    ranks, rounds = arguments.ranks or config.nodes or 1, config.rounds or result.summary["rounds"]
+    ranks, rounds = arguments.ranks or config.nodes, config.rounds or result.summary["rounds"]
     plan = forecast(config, ranks, parameters)
     seconds = projected_seconds(plan, config, ranks, rounds, latency, bandwidth)
     crowded = " (measured on shared cores)" if fitted and result.summary["timing"]["oversubscribed"] else ""
@@ -74,5 +70,5 @@ def project(arguments: Namespace) -> None:
         ("assumes", ASSUMPTION),
         ("assumes", "the busiest rank sets the pace, links do not contend, and nothing overlaps"),
     ]
-    sizes = f"{counted(config.nodes or 0, 'node')} on {counted(ranks, 'rank')}, {counted(rounds, 'round')}"
+    sizes = f"{counted(config.nodes, 'node')} on {counted(ranks, 'rank')}, {counted(rounds, 'round')}"
     print(tabulate(f"A projection, not a measurement: {sizes}", lines))

@@ -5,8 +5,8 @@ import textwrap
 
 from dog_mpi.config.keys import KEYS, Key, describe
 from dog_mpi.config.options import declared_options
-from dog_mpi.learning.algorithms import ALGORITHMS, algorithm_class
-from dog_mpi.learning.soundness import EVERYTHING
+from dog_mpi.learning.algorithms import ALGORITHMS, algorithm_class, audience_of
+from dog_mpi.learning.soundness import SETTINGS
 
 
 def describe_keys() -> str:
@@ -16,9 +16,9 @@ def describe_keys() -> str:
 
 def _algorithm(name: str) -> list[str]:
     kind = algorithm_class(name)
-    sends = "nothing" if kind.talks_to == "nobody" else kind.sends
+    sends = audience_of(kind).receives(kind.sends)
     text = f"{(kind.__doc__ or '').splitlines()[0]} It sends {sends}."
-    if refused := sorted(EVERYTHING - kind.sound_with):
+    if refused := sorted(SETTINGS - kind.sound_with):
         text += f" It is not sound with: {', '.join(refused)}."
     options = [
         key._replace(name=f"  {key.name}")

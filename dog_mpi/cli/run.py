@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dog_mpi.cli import IMPORTED_AT, end_job
-from dog_mpi.cli.arguments import one_path
+from dog_mpi.cli.arguments import one_path, required_path
 from dog_mpi.comm import startup
 from dog_mpi.config import Config
 from dog_mpi.engine.supervision.stopping import Signals
@@ -25,12 +25,11 @@ def run(arguments: Namespace) -> int:
 
 
 def resume(arguments: Namespace) -> int:
-    folder = one_path(arguments, required="the run's folder")
+    folder = required_path(arguments, "the run's folder")
 
     def configure() -> Config:
         from dog_mpi.engine.storage.run_folder import saved_config
 
-        assert folder is not None
         return saved_config(folder, arguments.overrides)
 
     return _execute(configure, folder, resume=True)

@@ -12,11 +12,12 @@ from dog_mpi.comm.exchange import Neighbourhood
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.lockstep import Lockstep
-from dog_mpi.comm.routes.direct import DirectRoutes, Routes
+from dog_mpi.comm.routes.base import Routes
+from dog_mpi.comm.routes.direct import DirectRoutes
 from dog_mpi.comm.routes.mean import Mean
 from dog_mpi.comm.routes.queued import QueuedRoutes
 from dog_mpi.comm.team import Team
-from dog_mpi.config import Config
+from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import CodecName
 from dog_mpi.errors import ContractError, InputError, on_every_rank
 from dog_mpi.graphs.links import Links
@@ -29,7 +30,6 @@ RULES = {
     "unsent": "every mix must follow a send on its channel",
     "outside": "it may send only in share and learn",
     "partial": "send takes `where` only on a channel from gossip.open(width, partial=True)",
-    "adopted": "a channel that has adopted an array may send no other",
     "late": "channels must be opened in __init__",
     "mean": "only an algorithm with talks_to = 'everyone' can take a mean over all nodes",
     "lockstep": "all ranks must use each channel in the same rounds, and equally often; "
@@ -54,18 +54,20 @@ class Counts(NamedTuple):
 
 class Channels:
     def __init__(
-        self, team: Team, config: Config, nodes: Array, graphs: list[Links], owner: str, talks_to: str
+        self, team: Team, config: ResolvedConfig, nodes: Array, graphs: list[Links], owner: str, takes_mean: bool
     ) -> None:
-        """`owner` is the algorithm's class, for messages. All ranks make this, and later `connect`, together."""
-        assert config.nodes is not None
-        self._team, self._config, self._nodes, self._owner, self.talks_to = team, config, nodes, owner, talks_to
-        self._graphs = graphs if talks_to == "neighbours" else []
+        """All ranks make this, and later `connect`, together.
+
+        With no `graphs`, nothing travels on a channel. `owner` is the algorithm's class, for messages.
+        """
+        self._team, self._config, self._nodes, self._graphs = team, config, nodes, graphs
+        self._owner, self.takes_mean = owner, takes_mean
         self.faults = Faults(config.faults, config.seed) if config.faults.any else None
         self.opened: list[OpenChannel] = []
         self._mean: Mean | None = None
         self._lockstep: Lockstep | None = None
         self._is_connected = False
-        if talks_to == "everyone":
+        if takes_mean:
             codec_for = partial(make_codec, config.gossip, seed=config.seed, nodes=nodes)
             self._mean = Mean(team, config.nodes, len(nodes), None if config.gossip.codec == "none" else codec_for)
 
@@ -112,6 +114,11 @@ class Channels:
                 one.routes.connect(neighbourhoods)
             peers = {rank for links in self._graphs for rank in links.destinations}
             self._lockstep = Lockstep(team, peers, self._position, partial(self.refuse, "lockstep"))
+
+    @property
+    def talks_every(self) -> int | None:
+        """The k for which something may travel in every k-th round. None if nothing ever does."""
+        return self._config.gossip.every if self._graphs or self.takes_mean else None
 
     def mean(self, values: Array) -> Array:
         if self._mean is None:

@@ -21,7 +21,7 @@ class Gossip:
     @property
     def talks(self) -> bool:
         """Whether anything travels in this round."""
-        return self._first.talks or self._channels.talks_to == "everyone"
+        return self._first.talks or self._channels.takes_mean
 
     def open(self, width: int, *, partial: bool = False, codec: CodecName | None = None) -> Channel:
         """A further channel, for rows of `width` numbers. Open it in the algorithm's `__init__`.

@@ -16,12 +16,16 @@ from mpi4py import MPI
 from dog_mpi.arrays import Array
 from dog_mpi.comm.ledger import Ledger, Purpose
 from dog_mpi.comm.startup import Comm, abort_at_exit
-from dog_mpi.errors import InputError, JobError, on_every_rank
+from dog_mpi.errors import InputError, JobError, on_every_rank, speaker_of
 from dog_mpi.kernels import Clock
 
 T = TypeVar("T")
+Held = TypeVar("Held")
 
 AWAKE_SECONDS = 0.005
+# A nap is this share of the wait so far. A collective passes through a dozen napping ranks in turn, so with a share
+# of a tenth, each collective leaves the ranks further apart than it found them.
+NAP_SHARE = 0.02
 LONGEST_NAP_SECONDS = 0.03
 LARGEST_COUNT = 2**31 - 1  # Counts and offsets are C ints before MPI 4.0.
 PIECES_TAG = 101
@@ -59,7 +63,7 @@ class Team:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: object) -> None:
-        if error is None or self.size == 1 or getattr(error, "speaker", None) is not None:
+        if error is None or self.all_raised(error):
             for comm in (*self._derived, self.comm):
                 comm.Free()
         else:
@@ -92,6 +96,10 @@ class Team:
 
     # Work that may fail on the user's input
 
+    def all_raised(self, error: BaseException) -> bool:
+        """Whether all ranks are known to have raised it together. If not, the others may be waiting in MPI."""
+        return self.size == 1 or speaker_of(error) is not None
+
     def on_root(self, work: Callable[[], T]) -> T | None:
         """Run on rank 0 while the others sleep, and keep the result there. All ranks raise its JobError."""
         result, failure = None, None
@@ -104,6 +112,10 @@ class Team:
         if failure is not None:
             raise on_every_rank(failure)
         return result
+
+    def on_root_with(self, held: Held | None, work: Callable[[Held], T]) -> T | None:
+        """Like `on_root`, for work on something that is None on all other ranks."""
+        return self.on_root(lambda: None if held is None else work(held))
 
     def from_root(self, work: Callable[[], T]) -> T:
         return self.broadcast(self.on_root(work))
@@ -237,7 +249,7 @@ class Team:
         while not test():
             waited = time.monotonic() - began
             if patiently and waited > AWAKE_SECONDS:
-                time.sleep(min(waited / 10, LONGEST_NAP_SECONDS))
+                time.sleep(min(NAP_SHARE * waited, LONGEST_NAP_SECONDS))
             else:
                 os.sched_yield()
             if self.on_waiting:

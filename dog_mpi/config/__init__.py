@@ -1,5 +1,5 @@
 """What the user says. `schema` is light enough for workers; only rank 0 imports `load`."""
 
-from dog_mpi.config.schema import Config
+from dog_mpi.config.schema import Config, ResolvedConfig
 
-__all__ = ["Config"]
+__all__ = ["Config", "ResolvedConfig"]

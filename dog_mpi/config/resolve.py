@@ -1,16 +1,21 @@
 """Fills in the defaults that depend on other keys, and refuses keys that contradict each other."""
 
-from msgspec.structs import replace
+from collections.abc import Callable
+
+from msgspec.structs import asdict, replace
 
 from dog_mpi.config.keys import KEYS
 from dog_mpi.config.paths import absolute, code_name
 from dog_mpi.config.resolve_inputs import resolve_inputs
-from dog_mpi.config.schema import Config
+from dog_mpi.config.schema import Config, ResolvedConfig
 from dog_mpi.errors import InputError
 
 
-def resolve(config: Config) -> Config:
-    """The config with its source named and its paths absolute, so that it repeats the run from any folder."""
+def resolve(config: Config, default_nodes: Callable[[Config], int] = lambda config: 1) -> ResolvedConfig:
+    """The config with its source named and its paths absolute, so that it repeats the run from any folder.
+
+    Unless the config gives `nodes`, `default_nodes` is asked for them, once all other keys are resolved.
+    """
     config = replace(
         resolve_inputs(config),
         start_from=absolute(config.start_from),
@@ -21,7 +26,7 @@ def resolve(config: Config) -> Config:
     )
     _check_regret(config)
     _check_privacy(config)
-    return config
+    return ResolvedConfig(**asdict(replace(config, nodes=config.nodes or default_nodes(config))))
 
 
 def unused_keys(config: Config) -> list[str]:

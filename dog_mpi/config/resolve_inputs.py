@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from dog_mpi.config.paths import absolute, code_name
 from dog_mpi.config.schema import Config, as_list
-from dog_mpi.config.schema.data import SYNTHETIC_FEATURES, SYNTHETIC_ROUNDS, Data, SourceName
+from dog_mpi.config.schema.data import Data, SourceName
 from dog_mpi.errors import InputError
 
 
@@ -24,7 +24,7 @@ def resolve_inputs(config: Config) -> Config:
         raise InputError("topology.directed and topology.weights=file need topology.name=file")
     if data.is_private or data.has_node_test_files:
         topology = replace(topology, placement="blocks")  # Users must know which host opens which node's data.
-    rounds = config.rounds or (SYNTHETIC_ROUNDS if data.is_generated else None)
+    rounds = config.generated_rounds if data.is_generated else config.rounds
     return replace(config, rounds=rounds, data=data, topology=topology)
 
 
@@ -57,7 +57,7 @@ def _resolve_data(data: Data) -> Data:
     return replace(
         data,
         source=source,
-        features=data.features or (SYNTHETIC_FEATURES if source == generator else None),
+        features=data.generated_features if source == generator else data.features,
         path=absolute(data.path),
         test=absolute(data.test),
         cache=absolute(data.cache),

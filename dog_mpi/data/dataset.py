@@ -1,10 +1,8 @@
 """A run's data, once it is open on every rank."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
-from dog_mpi import results
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.schema import Schema
@@ -18,7 +16,7 @@ class HeldOut(NamedTuple):
 
 
 @dataclass
-class Source:
+class Dataset:
     stream: Stream
     labels: Labels
     rounds: int | None = None  # That the data lasts for, where that is known and finite.
@@ -28,6 +26,3 @@ class Source:
     dropped_rows: int = 0
     notes: list[str] = field(default_factory=list)
     held_out: HeldOut | None = None
-
-    def write_preparation(self, folder: Path) -> None:
-        results.write_preparation(folder, self.schema, self.labels, self.scaling)

@@ -1,1 +1,1 @@
-"""One run: set-up, the round loop, checkpoints and results. It takes a communicator and never exits."""
+"""Carries out a run. Begin with `job`, which calls on `setup`, then `outer_loops`, and then `finish`."""

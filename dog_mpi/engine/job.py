@@ -9,21 +9,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from msgspec.structs import replace
-
 from dog_mpi import results
 from dog_mpi.comm.team import Team
-from dog_mpi.config import Config
+from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.engine.finish.conclusion import conclude
-from dog_mpi.engine.outer_loops.block_loop import Rounds
-from dog_mpi.engine.recorders.base import Findings
-from dog_mpi.engine.recorders.regret import Regrets, measure_regret, no_regret
+from dog_mpi.engine.outer_loops.block_loop import BlockLoop
+from dog_mpi.engine.outer_loops.snapshots import Snapshots
+from dog_mpi.engine.recorders import make_recorders, root_values
+from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.privacy_account import PrivacyAccount
 from dog_mpi.engine.supervision.stopping import Signals, Timetable
 from dog_mpi.engine.supervision.watchdog import Position, watching
 from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
+from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.regret.objective import Supervisor
+from dog_mpi.results.findings import Findings
 from dog_mpi.support.progress import Progress
 
 if TYPE_CHECKING:
@@ -51,9 +52,12 @@ class Job:
     on_stall: Callable[[str], None] | None = None
     signals: Signals = field(default_factory=Signals)
     began: float = field(default_factory=time.time)
+    # As far as the set-up has come:
+    _folder: "RunFolder | None" = None  # On rank 0.
     _run: Run | None = None
-    _rounds: Rounds | None = None
-    _folder: "RunFolder | None" = None
+    _recorders: list[Recorder] = field(default_factory=list)
+    _blocks: BlockLoop | None = None
+    _snapshots: Snapshots | None = None
 
     def execute(self) -> Ending:
         with ExitStack() as cleanup:
@@ -63,9 +67,10 @@ class Job:
                     config, path = self.team.from_root(self._claim)
                     limit, team = config.checkpoint.stall_seconds, self.team
                     cleanup.enter_context(watching(path, team.rank, team.size, limit, self._position, self.on_stall))
-                    self._run = run = self._set_up(config, path)
-                self._rounds = rounds = Rounds(run)
-                ending = self._carry_out(run, rounds)
+                    self._run = run = self._assemble(config, path)
+                    self._recorders = team.on_all(lambda: make_recorders(run))
+                self._blocks, self._snapshots = BlockLoop(run, self._recorders), Snapshots(run, self._recorders)
+                ending = self._carry_out(run, self._blocks, self._snapshots)
             except (JobError, KeyboardInterrupt) as error:
                 self._clear_up_after(error)
                 raise
@@ -73,25 +78,25 @@ class Job:
             return ending
 
     def _clear_up_after(self, error: BaseException) -> None:
-        # Unless all ranks raise it together, an exchange may be under way, and the job will abort.
-        if self._run and (getattr(error, "speaker", None) is not None or self.team.size == 1):
+        if self._run and self.team.all_raised(error):  # Otherwise an exchange may be under way.
             self._run.loop.channels.close()
-        has_nothing_to_keep = not self.resume and not (self._rounds and self._rounds.has_checkpoint)
-        if has_nothing_to_keep and (isinstance(error, InputError | DivergedError) or self._run is None):
-            if self._run and self._run.predictions:
-                self._run.predictions.discard()
+        has_nothing_to_keep = not self.resume and not (self._snapshots and self._snapshots.saved_at)
+        if has_nothing_to_keep and (isinstance(error, InputError | DivergedError) or self._blocks is None):
+            for recorder in self._recorders:
+                recorder.discard()
             if self._folder:
                 self._folder.abandon()
 
-    def _claim(self) -> tuple[Config, Path]:
+    def _claim(self) -> tuple[ResolvedConfig, Path]:
+        from dog_mpi.engine.setup.job_config import resolve_for_job
         from dog_mpi.engine.storage.run_folder import RunFolder
 
-        config, folder = settle_nodes(self.configure(), self.team.size), RunFolder(self.out, self.resume)
+        config, folder = resolve_for_job(self.configure(), self.team.size), RunFolder(self.out, self.resume)
         folder.claim(config)
         self._folder = folder
         return config, folder.path
 
-    def _set_up(self, config: Config, path: Path) -> Run:
+    def _assemble(self, config: ResolvedConfig, path: Path) -> Run:
         def check_shared() -> None:
             if not (path / results.CONFIG).exists():
                 raise InputError(
@@ -99,72 +104,57 @@ class Job:
                 )
 
         self.team.on_all(check_shared)
-        known_rho = self.team.on_root(lambda: self._folder.known_rho() if self._folder else None)
+        known_rho = self.team.on_root_with(self._folder, lambda folder: folder.known_rho())
         return Run(self.team, config, path, self.resume, known_rho)
 
     def _position(self) -> Position:
-        team, run, rounds = self.team, self._run, self._rounds
+        team, run = self.team, self._run
         waits = "neighbours" if team.clock.is_waiting else "everyone" if team.is_waiting else ""
-        if run is None or rounds is None or not rounds.is_looping:
+        if not (run and self._blocks and self._blocks.is_playing):
             return Position(team.operations, None, [], waits)
         neighbours = sorted({rank for links in run.hosting.graphs for rank in links.sources})
-        round = team.clock.round + (not team.clock.is_in_round) - rounds.earlier_rounds
-        return Position(team.operations, round, neighbours, waits)
+        return Position(team.operations, run.done + (not team.clock.is_in_round), neighbours, waits)
 
-    def _carry_out(self, run: Run, rounds: Rounds) -> Ending:
-        team, shown, folder = self.team, self.show_progress and self.team.is_root, self._folder
-        sections = [Findings(notes=team.on_root(lambda: folder.record(run) if folder else []) or [])]
+    def _carry_out(self, run: Run, blocks: BlockLoop, snapshots: Snapshots) -> Ending:
+        team, shown = self.team, self.show_progress and self.team.is_root
+        findings = [Findings(notes=team.on_root(lambda: self._record_identity(run)) or [])]
         if self.resume:
-            rounds.restore(rounds.load())
-        account = None
-        if run.config.privacy.epsilon is not None:
-            account = PrivacyAccount(run.folder, run.config.privacy)
-            team.on_root(lambda: account.begin(rounds.done, run.config.rounds))
+            snapshots.restore()
+        resumed_at, mechanism = run.done, make_mechanism(run.config.privacy)
+        if account := mechanism and PrivacyAccount(run.folder, run.config.privacy, mechanism):
+            team.on_root(lambda: account.begin(run.done, run.config.rounds))
         timetable = Timetable(run.config.checkpoint, self.began, self.signals, run.folder, team.is_root)
         team.line_up()
-        ready = time.time()
-        finished = rounds.play(timetable, shown)
+        run.stopwatch.startup_seconds = time.time() - self.began
+        finished = blocks.play(snapshots, timetable, shown)
         played = time.time()
         if account:
-            team.on_root(lambda: account.end(rounds.done))
-            sections.append(account.section())
-        if rounds.done == rounds.resumed_at:
-            timetable.deadline = math.inf  # Only the comparators are left; stopping again would gain nothing.
-        regrets: Regrets | None = no_regret("the run has not ended")
-        try:
-            if finished:
-                regrets = self._regret(run, rounds, timetable, shown)
-        except StoppedError:
-            finished, regrets = False, no_regret("all rounds are done, and only the comparators are left to fit")
-            rounds.save()
-        seconds = {"startup": ready - self.began, "loop": run.losses.curve["seconds"], "regret": time.time() - played}
-        sections.append(Findings({"seconds": seconds}))
-        return Ending(run.folder, finished, conclude(run, rounds, finished, regrets, sections, self.began))
+            team.on_root(lambda: account.end(run.done))
+            findings.append(account.findings())
+        if run.done == resumed_at:
+            timetable.deadline = math.inf  # Only the evaluation is left; stopping again would gain nothing.
+        finished = finished and self._evaluate(snapshots, timetable, shown)
+        run.stopwatch.evaluation_seconds = time.time() - played
+        summary = conclude(run, self._recorders, snapshots.checkpoints, finished, findings, self.began)
+        return Ending(run.folder, finished, summary)
 
-    def _regret(self, run: Run, rounds: Rounds, timetable: Timetable, shown: bool) -> Regrets | None:
+    def _record_identity(self, run: Run) -> list[str]:
+        if not (self._folder and run.layout):
+            return []
+        earlier = run.earlier.plan.fingerprint if run.earlier else None
+        return self._folder.record(run.config, run.steps, run.dataset.fingerprint, earlier, run.layout)
+
+    def _evaluate(self, snapshots: Snapshots, timetable: Timetable, shown: bool) -> bool:
+        """The recorders' work after the last round. Returns False if it was stopped, with a checkpoint."""
         if self.team.largest(timetable.wants_checkpoint(FINAL_CHECKPOINT_SHARE)):
-            rounds.save()
-        passes = itertools.count()
-        with self.team.counting("evaluation"), Progress("fitting comparators", None, "passes", shown=shown) as progress:
-            supervisor = Supervisor(timetable.wants_stop, lambda: progress.update(next(passes)))
-            problem = run.problem(rounds.done)
-            return measure_regret(
-                self.team, run.masked, run.config, problem, run.losses.curve, run.global_loss, supervisor
-            )
-
-
-def settle_nodes(config: Config, ranks: int) -> Config:
-    """The resolved config, with its number of nodes."""
-    from dog_mpi.config.resolve import resolve
-    from dog_mpi.data.shards.format import read_manifest
-
-    config = resolve(config)
-    if config.nodes is None and config.data.source == "shards":
-        config = replace(config, nodes=read_manifest(Path(config.data.paths[0])).nodes)
-    elif config.nodes is None:
-        config = replace(
-            config, nodes=results.read_summary(Path(config.start_from))["nodes"] if config.start_from else ranks
-        )
-    if config.nodes is not None and config.nodes < ranks:
-        raise InputError(f"nodes={config.nodes} is fewer than the {ranks} ranks; every rank must host a node")
-    return config
+            snapshots.save()
+        passes, values = itertools.count(), root_values(self._recorders)
+        try:
+            with self.team.counting("evaluation"), Progress("fitting comparators", None, "passes", shown=shown) as bar:
+                supervisor = Supervisor(timetable.wants_stop, lambda: bar.update(next(passes)))
+                for recorder in self._recorders:
+                    recorder.evaluate(values, supervisor)
+        except StoppedError:
+            snapshots.save()
+            return False
+        return True

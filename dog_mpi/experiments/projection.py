@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dog_mpi.comm.codecs import make_codec
-from dog_mpi.config import Config
-from dog_mpi.engine.setup.distribution import Layout, plan_layout, times_used
+from dog_mpi.config import Config, ResolvedConfig
+from dog_mpi.engine.setup.distribution import plan_layout
 from dog_mpi.errors import InputError
-from dog_mpi.learning.algorithms import find_algorithm, row_width
+from dog_mpi.graphs.layout import Layout, times_used
+from dog_mpi.learning.algorithms import find_algorithm
 
 ASSUMPTION = "every node sends one message to each neighbour in each exchange"
 
@@ -36,10 +37,10 @@ class Forecast(NamedTuple):
         return sum(count * sent for count, sent in zip(self.exchanges(rounds), rows, strict=True)) * self.row_bytes
 
 
-def forecast(config: Config, ranks: int, parameters: int) -> Forecast:
-    if not 1 <= ranks <= (config.nodes or 0):
+def forecast(config: ResolvedConfig, ranks: int, parameters: int) -> Forecast:
+    if not 1 <= ranks <= config.nodes:
         raise InputError(f"--ranks must be from 1 to the {config.nodes} nodes, not {ranks}")
-    codec = make_codec(config.gossip, row_width(find_algorithm(config).kind, parameters), config.seed, np.arange(0))
+    codec = make_codec(config.gossip, find_algorithm(config).row_width(parameters), config.seed, np.arange(0))
     return Forecast(plan_layout(config, ranks)[0], codec.row_bytes, config.gossip.every, config.gossip.steps)
 
 

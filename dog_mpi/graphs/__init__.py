@@ -1,1 +1,1 @@
-"""Graphs, weights and the placement of nodes on ranks: pure functions, run on rank 0."""
+"""Who talks to whom: graphs, their mixing weights, rho, and which rank hosts which node."""

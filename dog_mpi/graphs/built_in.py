@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import networkx
 
 MAX_LINKS = 200_000_000  # Edges, each direction counted.
+USUAL_DEGREES = {"random-regular": 3, "watts-strogatz": 4}
 NETWORKX_REGULAR_NODES = 50_000  # Beyond this, its sets of edges cost minutes and gigabytes.
 
 
@@ -78,16 +79,14 @@ def _torus_shape(nodes: int, rows: int | None) -> tuple[int, int]:
 def _random_graph(topology: Topology, nodes: int, seed: int) -> Sparse:
     import networkx
 
-    name, degree = topology.name, topology.degree
-    if degree is None:
-        degree = {"random-regular": 3, "watts-strogatz": 4}.get(name)
-    if degree is not None and degree >= nodes:
+    name = topology.name
+    degree = USUAL_DEGREES.get(name, 0) if topology.degree is None else topology.degree
+    if degree >= nodes:
         raise InputError(f"a {name} graph of degree {degree} needs more than {nodes} nodes; lower topology.degree")
     if name == "erdos-renyi":
         probability = _edge_probability(topology, nodes)
         _check_size(nodes, probability * nodes)
         return _from_networkx(networkx.fast_gnp_random_graph(nodes, probability, seed=seed))
-    assert degree is not None
     _check_size(nodes, degree)
     if name == "watts-strogatz":
         if degree % 2:

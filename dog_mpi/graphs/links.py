@@ -1,4 +1,4 @@
-"""One rank's share of a mixing matrix. Workers import this, and nothing else of `graphs`."""
+"""One rank's share of a mixing matrix. Workers import only this and `layout`, which need no SciPy."""
 
 from typing import NamedTuple
 

@@ -16,11 +16,13 @@ from dog_mpi.graphs.built_in import build_graph
 from dog_mpi.graphs.from_files import read_graphs
 from dog_mpi.graphs.spectrum import find_rho
 
-MAX_turns = 256  # Each has a communicator, and MPICH has about 2,000.
+MAX_TURNS = 256  # Each has a communicator, and MPICH has about 2,000.
 
 
 @dataclass
-class Network:
+class MixingGraph:
+    """A graph with its mixing weights."""
+
     name: str
     matrices: list[Sparse]  # One mixing matrix, or several that take turns.
     directed: bool = False  # Not doubly stochastic, so only push-sum averages correctly.
@@ -64,19 +66,19 @@ class Network:
         return sums.hexdigest()
 
 
-def build_network(topology: Topology, nodes: int, seed: int) -> Network:
+def build_mixing_graph(topology: Topology, nodes: int, seed: int) -> MixingGraph:
     if topology.name == "one-peer-exponential":
-        return Network(topology.name, weights.one_peer_exponential(nodes), lattice=(nodes,))
+        return MixingGraph(topology.name, weights.one_peer_exponential(nodes), lattice=(nodes,))
     if topology.name == "file":
         return _from_files(topology, nodes)
     graph = build_graph(topology, nodes, seed if topology.seed is None else topology.seed)
-    return Network(topology.name, [weights.metropolis(graph.adjacency)], lattice=graph.lattice)
+    return MixingGraph(topology.name, [weights.metropolis(graph.adjacency)], lattice=graph.lattice)
 
 
-def _from_files(topology: Topology, nodes: int) -> Network:
+def _from_files(topology: Topology, nodes: int) -> MixingGraph:
     paths = as_list(topology.path)
-    if len(paths) > MAX_turns:
-        raise InputError(f"topology.path lists {len(paths)} graphs; the limit is {MAX_turns}")
+    if len(paths) > MAX_TURNS:
+        raise InputError(f"topology.path lists {len(paths)} graphs; the limit is {MAX_TURNS}")
     graphs, node_names, notes = read_graphs(topology, nodes)
     names = node_names or range(nodes)
     components = weights.strong_components([graph.adjacency for graph in graphs])
@@ -96,4 +98,4 @@ def _from_files(topology: Topology, nodes: int) -> Network:
                 f"{path}: weight that node {names[drained[0]]} sends never comes back, so push-sum would divide by "
                 "zero; set topology.weights=metropolis for weights that allow this"
             )
-    return Network("file", matrices, any(graph.directed for graph in graphs), node_names=node_names, notes=notes)
+    return MixingGraph("file", matrices, any(graph.directed for graph in graphs), node_names=node_names, notes=notes)

@@ -5,19 +5,19 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from dog_mpi.arrays import Array, Sparse
 from dog_mpi.graphs.links import EdgeEnds, Links
-from dog_mpi.graphs.mixing_graph import Network
+from dog_mpi.graphs.mixing_graph import MixingGraph
 
 
-def place(network: Network, ranks: int, follow_graph: bool) -> Array:
+def place(mixing: MixingGraph, ranks: int, follow_graph: bool) -> Array:
     """Each node's rank: the best of a few equal-sized cuts, by the number of models that cross between ranks."""
-    nodes = network.matrices[0].shape[0]
+    nodes = mixing.matrices[0].shape[0]
     blocks = np.repeat(np.arange(ranks, dtype=np.int32), nodes // ranks + (np.arange(ranks) < nodes % ranks))
     if not follow_graph or ranks in (1, nodes):
         return blocks
-    union = network.union
-    orders = [reverse_cuthill_mckee(union, symmetric_mode=network.kind == "static")]
-    if network.lattice and len(network.lattice) == 2:
-        orders.append(_z_order(network.lattice))
+    union = mixing.union
+    orders = [reverse_cuthill_mckee(union, symmetric_mode=mixing.kind == "static")]
+    if mixing.lattice and len(mixing.lattice) == 2:
+        orders.append(_z_order(mixing.lattice))
     candidates = [blocks, *(blocks[np.argsort(order)] for order in orders)]
     return min(candidates, key=lambda owners: len(_needs(union, owners, np.arange(nodes))))
 

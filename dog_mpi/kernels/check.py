@@ -35,12 +35,12 @@ def _results(module: ModuleType) -> dict[str, Array]:
     ids, values = np.arange(nodes), 3 * np.sin(np.arange(2.0 * nodes * width)).reshape(2, nodes, width)
     features, labels = np.empty((nodes, 1, width)), np.empty((nodes, 1))
     module.draw_synthetic(features, labels, ids, np.sin(ids), np.zeros(1), 0, 1, 0, 0.1, 1.0)
-    block = SimpleNamespace(features=values[1][:, None], labels=labels, counts=np.ones_like(ids), bounds=None)
+    samples = SimpleNamespace(features=values[1][:, None], labels=labels, counts=np.ones_like(ids), bounds=None)
     scorer, outcomes = (
         module.Scorer(values[0] / 9, LOGISTIC, 0.01, 1, 1, None, "logistic", None),
         np.empty((2, 1, nodes)),
     )
-    scorer.load(block, *outcomes, np.empty((nodes, 1, 1)))
+    scorer.load(samples, *outcomes, np.empty((nodes, 1, 1)))
     scorer.score(0)
     digits, halves = np.zeros((2, width), dtype=np.int64), np.empty((nodes, 2 * width), dtype=np.uint8)
     module.add_digits(digits, values[0], np.array([1.0, 2.0**-20]), 1e3)

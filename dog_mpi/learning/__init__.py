@@ -1,1 +1,1 @@
-"""Losses, step sizes and algorithms."""
+"""The mathematics of learning: models, losses, steps, domains, privacy noise and algorithms."""

@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config import Config
+from dog_mpi.config import ResolvedConfig
 from dog_mpi.errors import ContractError
 from dog_mpi.kernels import Clock, draw_uniform
 from dog_mpi.kernels.threefry import Purpose
@@ -19,11 +19,10 @@ class Context:
     """An algorithm's `self.context`. Nothing in it depends on the ranks, or shows a sample."""
 
     def __init__(
-        self, config: Config, nodes: Array, rho: float | None, features: int, clock: Clock, evaluate: Evaluator
+        self, config: ResolvedConfig, nodes: Array, rho: float | None, features: int, clock: Clock, evaluate: Evaluator
     ) -> None:
-        assert config.nodes is not None
         self.nodes = nodes.copy()  # The hosted nodes' numbers, one for each row.
-        self.node_count: int = config.nodes
+        self.node_count = config.nodes
         self.rho = rho  # Of one exchange over the graph. None if it is not known.
         self.features = features
         self.l2 = config.loss.l2

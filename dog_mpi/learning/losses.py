@@ -1,4 +1,4 @@
-"""Losses of a linear model. The L2 penalty is added by whoever uses them.
+"""Losses, as functions of a model's scores. The L2 penalty is added by whoever uses them.
 
 `scores` has the shape (..., outputs) and `labels` the shape (...).
 """
@@ -9,7 +9,6 @@ from dog_mpi.arrays import Array
 from dog_mpi.config.options import checked_options
 from dog_mpi.config.schema import LossKeys
 from dog_mpi.errors import InputError, suggestion
-from dog_mpi.kernels import Scorer, definitions
 from dog_mpi.support.plugins import is_plugin, load_plugin
 
 
@@ -154,15 +153,6 @@ class Weighted(Loss):
     @property
     def has_curvature(self) -> bool:
         return self.plain.has_curvature
-
-
-def make_scorer(models: Array, loss: Loss, l2: float, outputs: int, batch: int, clip: float | None = None) -> Scorer:
-    """The compiled one for a built-in loss, and the NumPy one, which takes any loss, for the user's own."""
-    if name := kernel_name(loss):
-        return Scorer(
-            models, loss, l2, outputs, batch, clip, name, loss.weights if isinstance(loss, Weighted) else None
-        )
-    return definitions.Scorer(models, loss, l2, outputs, batch, clip)
 
 
 def kernel_name(loss: Loss) -> str | None:

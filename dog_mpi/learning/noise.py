@@ -3,10 +3,33 @@
 import math
 import os
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.config.schema import PrivacyKeys
+
+
+class GaussianMechanism(NamedTuple):
+    epsilon: float
+    delta: float
+    clip: float  # The largest norm of one sample's gradient.
+
+    @property
+    def deviation(self) -> float:
+        """Of the noise on a sum of clipped gradients. Replacing one sample moves that sum by at most 2 clip."""
+        return 2 * self.clip * gaussian_deviation(self.epsilon, self.delta)
+
+    def epsilon_after(self, looks: int) -> float:
+        """k looks with Gaussian noise are one look with a deviation sqrt(k) times smaller."""
+        if looks <= 1:
+            return self.epsilon
+        return gaussian_epsilon(gaussian_deviation(self.epsilon, self.delta) / math.sqrt(looks), self.delta)
+
+
+def make_mechanism(keys: PrivacyKeys) -> GaussianMechanism | None:
+    return None if keys.epsilon is None else GaussianMechanism(keys.epsilon, keys.delta, keys.clip)
 
 
 def gaussian_deviation(epsilon: float, delta: float) -> float:

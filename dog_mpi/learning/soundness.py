@@ -1,11 +1,12 @@
 """The settings that not every algorithm is sound with. Each algorithm lists those that it allows in `sound_with`."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple, get_args
 
 from dog_mpi.config import Config
 from dog_mpi.errors import InputError
 
-Feature = Literal[
+Setting = Literal[
     "changing graph",
     "directed graph",
     "harsh codec",
@@ -17,8 +18,23 @@ Feature = Literal[
     "domain",
     "privacy",
 ]
-EVERYTHING: frozenset[Feature] = frozenset(get_args(Feature))
-REASONS: dict[Feature, str] = {
+SETTINGS: frozenset[Setting] = frozenset(get_args(Setting))
+# Users' classes declare or inherit this. It never grows, so that they refuse a setting that came after them.
+EVERYTHING: frozenset[Setting] = frozenset(
+    {
+        "changing graph",
+        "directed graph",
+        "harsh codec",
+        "skipped rounds",
+        "repeated gossip",
+        "delay",
+        "link failure",
+        "one-way loss",
+        "domain",
+        "privacy",
+    }
+)
+REASONS: dict[Setting, str] = {
     "changing graph": "what it keeps of its neighbours holds only while the neighbours stay the same",
     "directed graph": "one-way links bias a plain average; use algorithm.name=push-sum",
     "harsh codec": "it sends whole vectors, which such a codec would ruin; use algorithm.name=choco",
@@ -37,8 +53,8 @@ class GraphKind(NamedTuple):
     is_symmetric: bool = True
 
 
-def features_asked(config: Config, graph: GraphKind) -> dict[Feature, str]:
-    """Each with the setting that asks for it."""
+def settings_asked(config: Config, graph: GraphKind) -> dict[Setting, str]:
+    """Each with the keys that ask for it, in words."""
     gossip, faults = config.gossip, config.faults
     failure = next((f"faults.{key}" for key in ("link_failure", "node_downtime") if getattr(faults, key)), "")
     one_way = {
@@ -46,7 +62,7 @@ def features_asked(config: Config, graph: GraphKind) -> dict[Feature, str]:
         f"{failure} on one-way links": failure and not graph.is_symmetric,
         "faults.node_downtime and gossip.delay": faults.node_downtime and gossip.delay,
     }
-    asked: dict[Feature, str | bool] = {
+    asked: dict[Setting, str | bool] = {
         "changing graph": graph.name == "changing" and "a changing graph",
         "directed graph": graph.name == "directed" and "a directed graph",
         "harsh codec": gossip.codec in ("top-k", "quantize") and f"gossip.codec={gossip.codec}",
@@ -54,20 +70,18 @@ def features_asked(config: Config, graph: GraphKind) -> dict[Feature, str]:
         "repeated gossip": gossip.steps > 1 and f"gossip.steps={gossip.steps}",
         "delay": gossip.delay > 0 and f"gossip.delay={gossip.delay}",
         "link failure": failure or (faults.message_loss > 0 and "faults.message_loss"),
-        "one-way loss": next((setting for setting, applies in one_way.items() if applies), ""),
+        "one-way loss": next((keys for keys, applies in one_way.items() if applies), ""),
         "domain": config.domain.name != "none" and f"domain.name={config.domain.name}",
         "privacy": config.privacy.epsilon is not None and "privacy.epsilon",
     }
-    return {feature: str(setting) for feature, setting in asked.items() if setting}
+    return {setting: str(keys) for setting, keys in asked.items() if keys}
 
 
-def check_soundness(config: Config, graph: GraphKind, sound_with: frozenset[Feature], talks_to: str) -> None:
-    asked = features_asked(config, graph)
-    for feature, setting in asked.items():
-        reason = None if feature in sound_with else "it sends nothing" if talks_to == "nobody" else REASONS[feature]
-        if talks_to == "everyone" and feature in ("repeated gossip", "delay", "link failure"):
-            reason = "it takes a mean over all nodes, and has no links"
-        if graph.name == "directed" and feature in ("delay", "link failure"):
+def check_soundness(config: Config, graph: GraphKind, objection: Callable[[Setting], str | None]) -> None:
+    """`objection` says why the algorithm is not sound with a setting, if it is not."""
+    for setting, keys in settings_asked(config, graph).items():
+        reason = objection(setting)
+        if graph.name == "directed" and setting in ("delay", "link failure"):
             reason = "on a directed graph, the weight that a node divides by could fall to 0"
         if reason:
-            raise InputError(f"algorithm.name={config.algorithm.name} is not sound with {setting}: {reason}")
+            raise InputError(f"algorithm.name={config.algorithm.name} is not sound with {keys}: {reason}")

@@ -3,6 +3,9 @@
 import math
 from typing import NamedTuple
 
+from dog_mpi.config import Config
+from dog_mpi.learning.steps import departure_from_theory
+
 ASSUMPTIONS = (
     "plain DOG with a constant step on a fixed, doubly stochastic W with rho < 1; convex, L-smooth losses; gradients "
     "bounded by G with noise bounded by sigma; a domain of squared diameter R; comparators that minimise expected "
@@ -15,6 +18,22 @@ class Constants(NamedTuple):
     sigma: float
     R: float
     L: float
+
+
+def uncovered_setting(config: Config, has_proof: bool, is_static: bool, rho: float | None, batch: int) -> str | None:
+    """The first thing about a run that the theorem does not cover. `has_proof` is what its algorithm declares."""
+    departure = departure_from_theory(config)
+    settings = {
+        "another algorithm than dog": not has_proof,
+        "a decaying step": config.step.schedule == "inverse-sqrt",
+        str(departure): departure,
+        "a changing graph or a codec": not is_static or config.gossip.codec != "none",
+        "mini-batches or after-update scoring": batch > 1 or config.scoring != "before-update",
+        "clipped and noisy gradients": config.privacy.epsilon is not None,
+        "nodes that start from different models": config.start_from,
+        "rho = 1, or an unknown rho": rho is None or rho >= 1,
+    }
+    return next((name for name, applies in settings.items() if applies), None)
 
 
 def regret_bound(constants: Constants, nodes: int, rounds: int, step: float, rho: float, budget: float) -> float:

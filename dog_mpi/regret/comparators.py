@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config.schema import Regret
+from dog_mpi.config.schema import RegretKeys
 from dog_mpi.errors import InputError
 from dog_mpi.regret.objective import Objective, Problem
 from dog_mpi.regret.static import Comparator, fit_static
@@ -19,7 +19,7 @@ Fits = dict[float, Comparator]  # By path budget; 0 is the static comparator.
 
 
 def sketch_rank(problem: Problem) -> int:
-    return min(problem.parameters, problem.nodes * problem.stream.batch * problem.outputs + SKETCH_SPARE)
+    return min(problem.parameters, problem.nodes * problem.stream.batch * problem.family.outputs + SKETCH_SPARE)
 
 
 def check_dynamic(problem: Problem) -> None:
@@ -34,7 +34,7 @@ def check_dynamic(problem: Problem) -> None:
         )
 
 
-def fit_all(objective: Objective, settings: Regret) -> Fits:
+def fit_all(objective: Objective, settings: RegretKeys) -> Fits:
     """On rank 0, within `objective.lead`. Each budget starts from the next smaller one's path."""
     fits = {0.0: fit_static(objective)}
     latest = fits[0.0]
@@ -61,7 +61,7 @@ def loss_on(objective: Objective, fit: Comparator) -> float:
 
 
 def regret_facts(
-    fits: Fits, settings: Regret, total_loss: float, loss_of: Callable[[Comparator], float]
+    fits: Fits, settings: RegretKeys, total_loss: float, loss_of: Callable[[Comparator], float]
 ) -> dict[str, Any]:
     """The summary's keys. With several budgets, the plain `dynamic` keys are the first one's."""
 

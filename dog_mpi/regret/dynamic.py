@@ -8,13 +8,15 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.masked import COMPACT, in_range
-from dog_mpi.config.schema import Regret
+from dog_mpi.config.schema import RegretKeys
 from dog_mpi.regret.objective import Objective, Sums
 from dog_mpi.regret.path_model import PathModel, certified_gap
 from dog_mpi.regret.static import Comparator
 
 
-def fit_dynamic(objective: Objective, start: Array, budget: float, settings: Regret, sketch_rank: int) -> Comparator:
+def fit_dynamic(
+    objective: Objective, start: Array, budget: float, settings: RegretKeys, sketch_rank: int
+) -> Comparator:
     """`start` is a model or a path within the budget."""
     problem, before = objective.problem, objective.passes
     sketch = None

@@ -13,10 +13,12 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.masked import COMPACT, MaskedSum, Tally
 from dog_mpi.comm.team import Team
-from dog_mpi.data.streams.base import Block, Stream, Tile, round_bounds
+from dog_mpi.data.samples import Samples, Tile, round_bounds
+from dog_mpi.data.streams.base import Stream
 from dog_mpi.errors import InputError, JobError, StoppedError, on_every_rank
 from dog_mpi.learning.domains import Domain
 from dog_mpi.learning.losses import Loss
+from dog_mpi.learning.models.linear import Linear
 
 T = TypeVar("T")
 Curvature = Literal["hessian", "squares"] | None
@@ -29,14 +31,14 @@ class Problem(NamedTuple):
     stream: Stream
     loss: Loss
     l2: float
-    outputs: int
+    family: Linear
     nodes: int
     rounds: int
     domain: Domain | None = None
 
     @property
     def parameters(self) -> int:
-        return self.outputs * self.stream.width
+        return self.family.parameters
 
 
 class Supervisor(NamedTuple):
@@ -137,18 +139,17 @@ class Objective:
         return self._with_penalty(total, model) if self._team.is_root else _ONLY_ON_ROOT
 
     def _node_sums(self, tile: Tile, model: Array, curvature: Curvature) -> Array:
-        loss, real = self.problem.loss, tile.real
-        scores = tile.scores(model.reshape(self.problem.outputs, -1))
+        loss, family, real = self.problem.loss, self.problem.family, tile.real
+        scores = family.scores(model, tile.features)
         slopes = np.where(real[..., None], loss.slope(scores, tile.labels), 0)
         parts = [
             np.where(real, loss.value(scores, tile.labels), 0).sum(axis=1),
             tile.counts,
-            tile.weighted_sums(slopes),
+            family.pullback(tile.features, slopes),
         ]
         if curvature == "hessian":
-            assert isinstance(tile, Block)
             parts.append(
-                _hessians(tile.features, np.where(real[..., None, None], loss.curvature(scores, tile.labels), 0))
+                family.hessian(tile.features, np.where(real[..., None, None], loss.curvature(scores, tile.labels), 0))
             )
         elif curvature == "squares":
             parts.append(tile.squares())
@@ -166,7 +167,7 @@ class Objective:
         """Each round's loss for its own model. With no path, those of the source's true one."""
 
         def losses(samples: RoundSamples, models: Array) -> Array:
-            values = self.problem.loss.value(self._scores(samples, models), samples.labels)
+            values = self.problem.loss.value(self.problem.family.scores(models, samples.features), samples.labels)
             penalties = self.problem.l2 / 2 * (models * models).sum(axis=1)[:, None]
             return np.where(samples.real, values + penalties, 0).sum(axis=2)
 
@@ -180,30 +181,26 @@ class Objective:
         for first in range(0, p.rounds, span):
             count = min(span, p.rounds - first)
             models = stream.true_path(first, count) if path is None else path[first : first + count]
-            assert models is not None
             tally, group = Tally(count * size, COMPACT), max(1, TERM_VALUES // (count * values))
             for start in self._until_stopped(range(0, len(stream.nodes), group)):
-                block = stream.read_rounds(first, count, slice(start, start + group))
-                tally.add(terms(_with_rounds_axis(block, count, stream.batch), models))
+                samples = stream.read_rounds(first, count, slice(start, start + group))
+                tally.add(terms(_with_rounds_axis(samples, count, stream.batch), models))
             totals[first : first + count] = self._masked.on_root(tally).reshape(-1, size)
         return totals
 
-    def _scores(self, samples: RoundSamples, models: Array) -> Array:
-        return samples.features @ models.reshape(len(models), self.problem.outputs, -1).mT
-
     def _round_sums(self, samples: RoundSamples, models: Array, sketch: Array | None) -> Array:
-        p, (features, labels, real), scores = self.problem, samples, self._scores(samples, models)
+        p, (features, labels, real) = self.problem, samples
+        scores = p.family.scores(models, features)
         slopes = np.where(real[..., None], p.loss.slope(scores, labels), 0)
         curvatures = np.where(real[..., None, None], p.loss.curvature(scores, labels), 0)
         if sketch is None:
-            hessians = _hessians(features, curvatures)
+            hessians = p.family.hessian(features, curvatures)
         else:
-            sketched = np.stack([features @ part for part in np.split(sketch, p.outputs)], axis=-2)
-            hessians = features.mT[:, :, None] @ (curvatures @ sketched).swapaxes(2, 3)
+            hessians = p.family.hessian_times(features, curvatures, sketch)
         parts = [
             np.where(real, p.loss.value(scores, labels), 0).sum(axis=2),
             real.sum(axis=2),
-            slopes.mT @ features,
+            p.family.pullback(features, slopes),
             hessians,
         ]
         return np.concatenate([part.reshape(*real.shape[:2], -1) for part in parts], axis=2)
@@ -216,7 +213,7 @@ class Objective:
         for tiles in self._until_stopped(p.stream.groups(p.rounds, len(rounds))):
             terms = None
             for span, tile in self._until_stopped(tiles):
-                values = p.loss.value(tile.scores(model.reshape(p.outputs, -1)), tile.labels) + penalty
+                values = p.loss.value(p.family.scores(model, tile.features), tile.labels) + penalty
                 running = np.zeros((len(values), values.shape[1] + 1))
                 np.cumsum(values, axis=1, out=running[:, 1:])
                 first, last = np.searchsorted(rounds, [span.start + 1, span.stop])
@@ -235,15 +232,8 @@ class Objective:
         return Sums(loss, samples, totals[..., 2:end] + weights[..., None] * models, totals[..., end:])
 
 
-def _with_rounds_axis(block: Block, rounds: int, batch: int) -> RoundSamples:
-    bounds, nodes = round_bounds(block, rounds, batch), np.arange(len(block.counts))[:, None, None]
+def _with_rounds_axis(samples: Samples, rounds: int, batch: int) -> RoundSamples:
+    bounds, nodes = round_bounds(samples, rounds, batch), np.arange(len(samples.counts))[:, None, None]
     places = bounds[:, :-1, None] + np.arange(max(1, np.diff(bounds).max()))
-    real, places = places < bounds[:, 1:, None], np.minimum(places, block.labels.shape[1] - 1)
-    return RoundSamples(block.features[nodes, places], block.labels[nodes, places], real)
-
-
-def _hessians(features: Array, curvatures: Array) -> Array:
-    """Summed over the samples: (..., samples, width) and (..., samples, k, k) give (..., k width k, width)."""
-    *lead, samples, outputs, _ = curvatures.shape
-    weighted = curvatures[..., None, :] * features[..., None, :, None]
-    return weighted.reshape(*lead, samples, outputs**2 * features.shape[-1]).mT @ features
+    real, places = places < bounds[:, 1:, None], np.minimum(places, samples.labels.shape[1] - 1)
+    return RoundSamples(samples.features[nodes, places], samples.labels[nodes, places], real)

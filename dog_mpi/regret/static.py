@@ -116,7 +116,7 @@ def _lbfgs(objective: Objective, model: Array) -> Solution:
 
     problem, sums = objective.problem, _first_pass(objective, model, "squares")
     # In these units the loss has about the same curvature along every feature.
-    curvatures = np.tile(sums.curvature, problem.outputs) / 4 + problem.l2 * sums.samples
+    curvatures = problem.family.for_each_parameter(sums.curvature) / 4 + problem.l2 * sums.samples
     scales = 1 / np.sqrt(np.where(curvatures > 0, curvatures, 1))
 
     def evaluate(point: Array) -> tuple[float, Array]:

@@ -18,6 +18,7 @@ from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.prediction_input import as_features
 from dog_mpi.errors import InputError
 from dog_mpi.learning.losses import make_loss
+from dog_mpi.learning.models import make_family
 from dog_mpi.results.curves import MEASURES, X_AXES, chosen, curve
 from dog_mpi.support.files import read_versioned
 
@@ -46,11 +47,7 @@ class Result:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        found = [folder / name for name in (results.SUMMARY, results.STOPPED) if (folder / name).exists()]
-        if not found:
-            advice = "; `dog-mpi resume` finishes it" if (folder / results.CONFIG).exists() else ""
-            raise InputError(f"{folder} holds no finished run{advice}")
-        self.summary = read_versioned(found[0], results.FORMAT_VERSION)
+        self.summary = results.read_summary(folder)
         self.average_loss: float = math.nan if self.summary["average_loss"] is None else self.summary["average_loss"]
 
     def __repr__(self) -> str:
@@ -172,7 +169,7 @@ class Result:
         if not np.isfinite(features).all():
             raise InputError(f"row {np.argwhere(~np.isfinite(features))[0, 0]} has a missing or infinite value")
         model = self.models.mean(axis=0) if node is None else self.models[int(node)]
-        return features @ model.reshape(labels.outputs, -1).T
+        return make_family(self.config, self.summary["features"], labels.outputs).scores(model, features)
 
     def predict(self, samples: Any, node: int | None = None) -> Array:
         """Labels as the data spells them, or numbers for regression. See `scores`."""

@@ -16,8 +16,8 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.ledger import Purpose, Sent
-from dog_mpi.comm.routes.direct import Routes
-from dog_mpi.graphs.links import Links
+from dog_mpi.comm.routes.base import Routes
+from dog_mpi.graphs.links import EdgeEnds, Links
 from dog_mpi.kernels import (
     Clock,
     FactoredGradient,
@@ -140,7 +140,9 @@ class QueuedRoutes(Routes):
     def _launch(self, flight: Flight, purpose: Purpose, header_purpose: Purpose) -> tuple[int, int, int]:
         """Returns the messages to hosted nodes, how many of them are lost, and the rows that were handed to MPI."""
         side, links = flight.side, flight.side.links
-        messages, lost = self._strike(flight, self._faults) if self._faults else (links.messages, 0)
+        messages, lost = links.messages, 0
+        if self._faults and links.ends:
+            messages, lost = self._strike(flight, self._faults, links.ends)
         if side.header:
             flight.senders.take(links.sent, None, side.leaving, "clip")  # This mode spares a copy.
             self._clock.wait_for(side.header.start)
@@ -164,10 +166,9 @@ class QueuedRoutes(Routes):
                 self._count(side, purpose, counts, self._codec.row_bytes)
         return messages, lost, sum(counts)
 
-    def _strike(self, flight: Flight, faults: Faults) -> tuple[int, int]:
+    def _strike(self, flight: Flight, faults: Faults, ends: EdgeEnds) -> tuple[int, int]:
         """Leave out the weights of what will not arrive, and the rows that no working link needs."""
-        side, ends = flight.side, flight.side.links.ends
-        assert ends is not None
+        side = flight.side
         is_sent = side.is_edge & ~faults.is_silent(ends.senders, ends.receivers, flight.round)
         is_lost = is_sent & faults.is_lost(ends.senders, ends.receivers, flight.round)
         flight.weights = side.links.weights * (is_sent & ~is_lost)

@@ -1,4 +1,4 @@
-"""The one way in which anything derived from samples, other than losses, is summed over ranks.
+"""Sums over the ranks that show no rank's own term. docs/privacy.md says which sums are masked.
 
 Each node's term is rounded to fixed point, so the total is exact and the same on any layout. A rank's subtotal leaves
 it only under masks that its partners subtract, and is then a uniformly random number.
@@ -7,7 +7,6 @@ it only under masks that its partners subtract, and is then a uniformly random n
 import hashlib
 import math
 import os
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ MAX_TERMS = 1 << 18
 RANK_BITS = 19  # Room above a rank's subtotal for the total over 2^19 ranks.
 PARTNER_OFFSETS = (1, 2)  # Each rank shares masks with the ranks this far on either side.
 SEED_BYTES = 32
-SLAB_VALUES = 1 << 22
+PIECE_VALUES = 1 << 16  # A sum takes about a dozen times the memory of its values, so long rows go in pieces.
 
 
 class Format(NamedTuple):
@@ -68,22 +67,10 @@ class Tally:
             self._uncarried += len(rows)
         return self
 
-    @staticmethod
-    def supply(size: int, format: Format) -> Iterator["Tally"]:
-        """Empty tallies without end. Allocated several at a time, long ones get large pages, and few page faults."""
-        together = min(8, SLAB_VALUES // (format.digits * size) or 1)
-        while True:
-            for digits in np.zeros((together, format.digits, size), dtype=np.int64):
-                tally = Tally(0, format)
-                tally.digits = digits
-                yield tally
-
-    @staticmethod
-    def joined(tallies: list["Tally"]) -> "Tally":
-        """Several in one message. Groups of terms that were out of range stay left out."""
-        whole = Tally(0, tallies[0].format)
-        whole.digits = np.hstack([tally.digits for tally in tallies])
-        return whole
+    def as_terms(self) -> Array:
+        """A row for each digit. These rows add up to exactly the same subtotal."""
+        self.carry()
+        return self.digits * self.format.units[:, None]
 
     def carry(self) -> None:
         _carry(self.digits)
@@ -127,6 +114,11 @@ class MaskedSum:
             return np.empty(0)
         total = _to_floats(message, tally.format)
         return np.full(len(total) - 1, math.nan) if total[-1] else total[:-1]
+
+    def rows_on_root(self, terms: Array, format: Format = WIDE) -> Array:
+        """Like `on_root`, for one row of terms for each hosted node, however long."""
+        pieces = np.hsplit(terms, range(PIECE_VALUES, terms.shape[1], PIECE_VALUES))
+        return np.concatenate([self.on_root(Tally(piece.shape[1], format).add(piece)) for piece in pieces])
 
     def __call__(self, terms: Array, what: str) -> Array:
         """The sum of all nodes' terms, given as one row for each hosted node, on every rank."""

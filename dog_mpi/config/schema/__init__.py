@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from dog_mpi.config.schema.base import Count, NonNegative, OnlyWith, Positive, Section, Share, Trait, Whole, as_list
-from dog_mpi.config.schema.data import Data
+from dog_mpi.config.schema.data import SYNTHETIC_ROUNDS, Data
 from dog_mpi.config.schema.topology import Topology
 
 MAX_NODES = 10_000_000
@@ -43,7 +43,7 @@ class DomainKeys(Section):
     radius: Annotated[Positive, "ball: its radius", OnlyWith("domain.name", "ball")] = 1.0
 
 
-class Step(Section):
+class StepKeys(Section):
     traits = LEARNING
 
     size: Annotated[Positive, "the step eta", OnlyWith("step.schedule", "constant", "inverse-sqrt")] = 0.3
@@ -54,7 +54,7 @@ class Step(Section):
     M: Annotated[NonNegative | None, "theory: path budget; regret.path_budget or 0 by default"] = None
 
 
-class Regret(Section):
+class RegretKeys(Section):
     traits = Trait.MEASURE | Trait.FREE
 
     static: Annotated[bool, "regret against the best fixed model"] = True
@@ -124,7 +124,7 @@ class CheckpointKeys(Section):
     allow_changed_code: Annotated[bool, "resume although your algorithm, loss or stream has been edited"] = False
 
 
-class Output(Section):
+class OutputKeys(Section):
     traits = Trait.MEASURE
 
     models_every: Annotated[Count | None, "also keep the models after every k-th round"] = None
@@ -157,13 +157,24 @@ class Config(Section):
     topology: Topology = field(default_factory=Topology)
     algorithm: AlgorithmKeys = field(default_factory=AlgorithmKeys)
     domain: DomainKeys = field(default_factory=DomainKeys)
-    step: Step = field(default_factory=Step)
+    step: StepKeys = field(default_factory=StepKeys)
     scoring: Annotated[
         Literal["before-update", "after-update"], "after-update only reproduces the published curves"
     ] = "before-update"
-    regret: Regret = field(default_factory=Regret)
+    regret: RegretKeys = field(default_factory=RegretKeys)
     gossip: GossipKeys = field(default_factory=GossipKeys)
     faults: FaultKeys = field(default_factory=FaultKeys)
     privacy: PrivacyKeys = field(default_factory=PrivacyKeys)
     checkpoint: CheckpointKeys = field(default_factory=CheckpointKeys)
-    output: Output = field(default_factory=Output)
+    output: OutputKeys = field(default_factory=OutputKeys)
+
+    @property
+    def generated_rounds(self) -> int:
+        """The length of a run on samples that are drawn from the seed."""
+        return self.rounds or SYNTHETIC_ROUNDS
+
+
+class ResolvedConfig(Config):
+    """What `resolve` makes of a Config, and what the engine takes. Its number of nodes is known."""
+
+    nodes: int = 1

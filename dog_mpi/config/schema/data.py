@@ -122,6 +122,10 @@ class Data(Section):
         return self.source in ("synthetic", "drift")
 
     @property
+    def generated_features(self) -> int:
+        return self.features or SYNTHETIC_FEATURES
+
+    @property
     def is_private(self) -> bool:
         return self.has_node_files or self.source == "python"
 

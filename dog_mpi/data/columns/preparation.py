@@ -33,11 +33,14 @@ class Preparation(NamedTuple):
         if options.positive is not None and canonical(options.positive) != canonical(positive):
             raise self._mismatch("data.positive", f"the positive class {positive!r}")
         if options.source in ("file", "shards"):
-            if self.schema is None:
-                raise InputError(f"start_from: {self.folder} did not read files, so it has no columns to match")
-            self._check_columns(options, self.schema)
+            self._check_columns(options, self._file_schema())
         elif not self.scaling.changes_nothing:
             raise InputError(f"start_from: {self.folder} scaled its features, which only files can follow")
+
+    def _file_schema(self) -> Schema:
+        if self.schema is None:
+            raise InputError(f"start_from: {self.folder} did not read files, so it has no columns to match")
+        return self.schema
 
     def _check_columns(self, options: Data, schema: Schema) -> None:
         def names(given: list[str]) -> set[str]:
@@ -61,24 +64,23 @@ class Preparation(NamedTuple):
 
     def schema_for(self, options: Data) -> Schema:
         """For reading the new files."""
-        assert self.schema is not None
-        schema = closed_schema(self.schema)
+        schema = closed_schema(self._file_schema())
         schema.left_out = schema.left_out | dict.fromkeys(options.drop, "in data.drop")
         schema.missing_values = options.missing_values or schema.missing_values
         return schema
 
     def labels_for(self, schema: Schema, seen: list[float] | None) -> Labels:
         """The earlier classes, with what stands for each in shards that have this schema and these labels."""
-        assert self.schema is not None
-        if schema.indices != self.schema.indices or _folded_features(schema) != _folded_features(self.schema):
-            differing = set(_folded_features(schema)) ^ set(_folded_features(self.schema))
+        earlier = self._file_schema()
+        if schema.indices != earlier.indices or _folded_features(schema) != _folded_features(earlier):
+            differing = set(_folded_features(schema)) ^ set(_folded_features(earlier))
             raise InputError(
                 f"start_from: the shards and {self.folder} differ in {listing(sorted(differing)) or 'their columns'}; "
                 "give start_from to `split` too"
             )
         labels, levels = self.labels, schema.label.levels
-        if levels != self.schema.label.levels:
-            if levels is None or self.schema.label.levels is None:
+        if levels != earlier.label.levels:
+            if levels is None or earlier.label.levels is None:
                 raise InputError(f"start_from: only one of the shards and {self.folder} has words for labels")
             codes = {canonical(level): float(code) for code, level in enumerate(levels)}
             stored = [codes.get(canonical(name), -1.0 - place) for place, name in enumerate(labels.classes)]

@@ -1,6 +1,5 @@
 """Each node's own files, opened only by the rank that hosts it."""
 
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.config.paths import node_path
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.labels import MAX_CLASSES
 from dog_mpi.data.columns.schema import Schema
@@ -25,12 +25,7 @@ WHOLE_LABELS = np.arange(-1.0, MAX_CLASSES)  # Those that need no declaring.
 
 
 def node_paths(options: Data, node: int) -> list[str]:
-    """Fills in {node}, or a padded {node:03d}."""
-    paths = [re.sub(r"\{node(?::(0\d+)d?)?\}", lambda m: f"{node:{m[1] or ''}d}", path) for path in options.paths]
-    for pattern, path in zip(options.paths, paths, strict=True):
-        if path == pattern:
-            raise InputError(f"the path {pattern} needs {{node}} or, for leading zeros, the form {{node:03d}}")
-    return paths
+    return [node_path(pattern, node) for pattern in options.paths]
 
 
 @contextmanager

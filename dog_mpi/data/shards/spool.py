@@ -40,7 +40,8 @@ class Spool:
 
     @property
     def schema(self) -> Schema:
-        assert self._schema is not None
+        if self._schema is None:
+            raise RuntimeError("a Spool has no schema until it is given one, or a file")
         return self._schema
 
     @property

@@ -9,8 +9,9 @@ import math
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config import Config
-from dog_mpi.data.streams.base import Block, Stream
+from dog_mpi.config import ResolvedConfig
+from dog_mpi.data.samples import Samples
+from dog_mpi.data.streams.base import Stream
 from dog_mpi.errors import InputError
 from dog_mpi.kernels import draw_synthetic
 from dog_mpi.kernels.threefry import Purpose, uniforms
@@ -20,20 +21,21 @@ LONGEST_LABEL_MODEL = 8.0  # Up to here, the quadrature below is exact to about 
 
 
 class DriftStream(Stream):
-    def __init__(self, config: Config, nodes: Array, is_regression: bool, first_round: int = 0) -> None:
+    has_true_path = True
+
+    def __init__(self, config: ResolvedConfig, nodes: Array, is_regression: bool, first_round: int = 0) -> None:
         """`first_round` rounds were drawn by the runs that this one goes on from."""
-        options = config.data
-        assert options.features is not None and config.rounds is not None and config.nodes is not None
-        self.nodes, self.width, self.batch = nodes, options.features, options.batch
-        self._seed, self._first_round, self._rounds = config.seed, first_round, config.rounds
+        options, rounds = config.data, config.generated_rounds
+        self.nodes, self.width, self.batch = nodes, options.generated_features, options.batch
+        self._seed, self._first_round, self._rounds = config.seed, first_round, rounds
         self._noise = math.sqrt(options.variance) if is_regression else None
         lean = options.heterogeneity if config.nodes > 1 else 0.0
         if self.width < (least := 4 if lean else 2):
             raise InputError(f"data.source=drift needs data.features of at least {least}")
 
-        self._moves = options.jumps or config.rounds - 1
-        if self._moves >= config.rounds:
-            raise InputError(f"data.jumps={options.jumps} needs more than {config.rounds} rounds")
+        self._moves = options.jumps or rounds - 1
+        if self._moves >= rounds:
+            raise InputError(f"data.jumps={options.jumps} needs more than {rounds} rounds")
         if options.path_length > LONGEST_MOVE * self._moves:
             raise InputError(
                 f"data.path_length={options.path_length:g} needs at least "
@@ -54,7 +56,7 @@ class DriftStream(Stream):
         moves_made = rounds if self._moves + 1 == self._rounds else rounds * (self._moves + 1) // self._rounds
         return _on_circle(self._start + self._turn * moves_made, self._basis[:2])
 
-    def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Block:
+    def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
         nodes, samples = self.nodes[rows], count * self.batch
         normals = self._normals(nodes, (self._first_round + first) * self.batch, samples)
         features, spare = np.ascontiguousarray(normals[..., :-2]), normals[..., -2:]
@@ -65,7 +67,7 @@ class DriftStream(Stream):
         else:
             uniform = np.exp(-(spare[..., 0] ** 2 + spare[..., 1] ** 2) / 2)  # Box and Muller's transform, undone.
             labels = np.where(uniform * (1 + np.exp(-scores)) < 1, 1.0, -1.0)
-        return Block(features, labels, np.full(len(nodes), samples))
+        return Samples(features, labels, np.full(len(nodes), samples))
 
     def _normals(self, nodes: Array, first: int, count: int) -> Array:
         """For each sample's features, and two more for its label. The paper's kernel draws them around its signs."""

@@ -15,7 +15,8 @@ from dog_mpi.arrays import Array
 from dog_mpi.config.options import checked_options
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.labels import LabelReader
-from dog_mpi.data.streams.base import Block, Stream
+from dog_mpi.data.samples import Samples
+from dog_mpi.data.streams.base import Stream
 from dog_mpi.errors import InputError
 from dog_mpi.support.plugins import load_plugin
 
@@ -58,17 +59,18 @@ class _Cursor:
 
 class LiveStream(Stream):
     can_skip = False
+    is_open_ended = True
+    usual_block_rounds = 32
 
-    def __init__(self, options: Data, nodes: Array, labels: LabelReader, context: dict[str, int]) -> None:
-        """`context` holds the arguments that the function gets only if it names them."""
-        assert options.stream is not None
+    def __init__(self, name: str, options: Data, nodes: Array, labels: LabelReader, context: dict[str, int]) -> None:
+        """`name` is the function's. `context` holds the arguments that it gets only if it names them."""
         self.nodes, self.width, self.replayable = nodes, options.features or 0, options.replayable
-        self.batch, self._function, self._labels = options.batch, load_plugin(options.stream, "data.stream"), labels
+        self.batch, self._function, self._labels = options.batch, load_plugin(name, "data.stream"), labels
         if not callable(self._function):
-            raise InputError(f"data.stream must be a function of the node's number, and {options.stream} is none")
+            raise InputError(f"data.stream must be a function of the node's number, and {name} is none")
         parameters = inspect.signature(self._function).parameters
         given = {name: value for name, value in (context | {"start": 0}).items() if name in parameters}
-        self._arguments = checked_options(self._function, options.stream, "data", given | options.options, 1)
+        self._arguments = checked_options(self._function, name, "data", given | options.options, 1)
         self._takes_start = "start" in parameters
         self._played: list[tuple[int, int]] = []  # In a replay: each node's position and checksum at the end of play.
         self._cursors = [_Cursor(self._samples(node, 0)) for node in nodes.tolist()]
@@ -134,21 +136,21 @@ class LiveStream(Stream):
     def available(self, first: int, count: int) -> int:
         return -(-max(cursor.fill(count * self.batch) for cursor in self._cursors) // self.batch)
 
-    def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Block:
+    def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
         taken = [self._take(row, first, count * self.batch) for row in range(len(self.nodes))[rows]]
         samples = [[sample for sample in own if sample] for own in taken]
         counts = np.array(list(map(len, samples)))
         shape = len(taken), max(count, counts.max())
-        block = Block(np.zeros((*shape, self.width)), np.ones(shape), counts)
+        padded = Samples(np.zeros((*shape, self.width)), np.ones(shape), counts)
         for place, own in enumerate(samples):
             if own:
-                block.features[place, : len(own)], block.labels[place, : len(own)] = zip(*own, strict=True)
+                padded.features[place, : len(own)], padded.labels[place, : len(own)] = zip(*own, strict=True)
         if counts.sum() < sum(map(len, taken)):
             so_far = [np.cumsum([0, *(sample is not None for sample in own)]) for own in taken]
-            block.bounds = np.array(
+            padded.bounds = np.array(
                 [own[np.minimum(np.arange(count + 1) * self.batch, len(own) - 1)] for own in so_far]
             )
-        return block
+        return padded
 
     def _take(self, row: int, first: int, count: int) -> list[Sample | None]:
         """Rounds are read in order. In a replay, each pass begins anew, and ends with a look at the checksum."""

@@ -7,8 +7,9 @@ import numpy as np
 from dog_mpi.arrays import Array, Sparse, SparseRows
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
+from dog_mpi.data.samples import Samples, SparseSamples, Tile
 from dog_mpi.data.shards.format import Shards
-from dog_mpi.data.streams.base import NARROW, Block, SparseBlock, Stream, Tile
+from dog_mpi.data.streams.base import NARROW, Stream
 
 
 class StoredStream(Stream):
@@ -19,12 +20,12 @@ class StoredStream(Stream):
         self._shards, self._labels, self._scaling = shards, labels, scaling
         self.nodes, self.width, self.batch = nodes, shards.manifest.schema.width + scaling.intercept, batch
         self.has_sparse_tiles = shards.manifest.sparse and self.width > NARROW
-        self.has_sparse_blocks = self.has_sparse_tiles and scaling.centre is None and scaling.fill is None
+        self.has_sparse_samples = self.has_sparse_tiles and scaling.centre is None and scaling.fill is None
         self.starts = shards.offsets[places]  # Each node's first row in the shards,
         self.lengths = shards.offsets[places + 1] - self.starts  # and its number of rows.
 
     def spans(self, first: int, count: int, rows: slice) -> tuple[Array, Array, Array | None]:
-        """For these rounds: each node's first row in the shards, its number of rows, and the Block's `bounds`."""
+        """For these rounds: each node's first row in the shards, its number of rows, and their `bounds`."""
         skipped = first * self.batch
         return self.starts[rows] + skipped, np.clip(self.lengths[rows] - skipped, 0, count * self.batch), None
 
@@ -37,14 +38,14 @@ class StoredStream(Stream):
         return super().cheap_rounds(64 * values if is_view else values)  # A view takes room only once it is padded.
 
     def _locate(self, first: int, count: int, rows: slice) -> tuple[Array, Array | None, Array, Array]:
-        """The Block's counts and bounds, which of its samples are real, and their rows in the shards."""
+        """The samples' counts and bounds, which of them are real, and their rows in the shards."""
         starts, counts, bounds = self.spans(first, count, rows)
         places = np.arange(count * self.largest_round if bounds is None else max(1, counts.max()))
         real = places < counts[:, None]
         found = starts[:, None] + places
         return counts, bounds, real, found.ravel() if real.all() else found[real]
 
-    def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Block:
+    def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
         counts, bounds, real, found = self._locate(first, count, rows)
         if self._shards.manifest.sparse:
             values = self._sparse_rows(found).toarray()
@@ -53,7 +54,7 @@ class StoredStream(Stream):
         else:
             values = self._shards.features.take(found, axis=0)  # Much faster than an index, for short rows.
         labels = self._labels.targets(self._shards.labels.take(found))
-        return Block(_padded(self._scaling.apply(values), real), _padded(labels, real), counts, bounds)
+        return Samples(_padded(self._scaling.apply(values), real), _padded(labels, real), counts, bounds)
 
     def tile(self, first: int, count: int, rows: slice) -> Tile:
         if not self.has_sparse_tiles:
@@ -62,13 +63,13 @@ class StoredStream(Stream):
         labels = self._labels.targets(self._shards.labels[found])
         return SparseTile(self._sparse_rows(found), self._scaling, labels[None], counts, bounds)
 
-    def read_sparse(self, first: int, count: int) -> SparseBlock:
+    def read_sparse(self, first: int, count: int) -> SparseSamples:
         starts, counts, _ = self.spans(first, count, slice(None))
         _, bounds, real, found = self._locate(first, count, slice(None))
         values, columns, row_starts = self._shards.csr
         rows = (starts * (counts > 0))[:, None] + np.minimum(np.arange(real.shape[1] + 1), counts[:, None])
         features = SparseRows(row_starts[rows].astype(np.int64), columns, values, self.width, self._scaling.intercept)
-        return SparseBlock(features, _padded(self._labels.targets(self._shards.labels[found]), real), counts, bounds)
+        return SparseSamples(features, _padded(self._labels.targets(self._shards.labels[found]), real), counts, bounds)
 
     def _sparse_rows(self, found: Array) -> Sparse:
         from scipy.sparse import csr_array
@@ -91,8 +92,31 @@ def _padded(values: Array, real: Array) -> Array:
 
 
 @dataclass
+class ScaledRows:
+    """Multiplies as the scaled rows, (1, samples, width), would. Centring them would fill the matrix."""
+
+    matrix: Sparse
+    centre: Array | float
+    scale: Array | float
+    intercept: bool
+
+    __array_ufunc__ = None  # So that NumPy leaves `array @ rows` to this class.
+
+    def __matmul__(self, columns: Array) -> Array:
+        weights = columns.T[:, : self.matrix.shape[1]] / self.scale
+        bias = columns[-1] * self.intercept - (weights * self.centre).sum(axis=1)
+        return (self.matrix @ weights.T + bias)[None]
+
+    def __rmatmul__(self, rows: Array) -> Array:
+        weights = rows[0].T
+        totals = weights.sum(axis=0)[:, None]
+        sums = ((self.matrix.T @ weights).T - totals * self.centre) / self.scale
+        return (np.hstack([sums, totals]) if self.intercept else sums)[None]
+
+
+@dataclass
 class SparseTile:
-    """One node's real samples. The scaling is applied to the model instead, since centring would fill the matrix."""
+    """One node's real samples."""
 
     matrix: Sparse
     scaling: Scaling
@@ -110,15 +134,9 @@ class SparseTile:
     def real(self) -> Array:
         return np.ones(self.labels.shape, dtype=bool)
 
-    def scores(self, model: Array) -> Array:
-        weights = model[:, : self.matrix.shape[1]] / self._scale
-        bias = model[:, -1] * self.scaling.intercept - (weights * self._centre).sum(axis=1)
-        return (self.matrix @ weights.T + bias)[None]
-
-    def weighted_sums(self, weights: Array) -> Array:
-        totals = weights[0].sum(axis=0)[:, None]
-        sums = ((self.matrix.T @ weights[0]).T - totals * self._centre) / self._scale
-        return (np.hstack([sums, totals]) if self.scaling.intercept else sums)[None]
+    @property
+    def features(self) -> "ScaledRows":
+        return ScaledRows(self.matrix, self._centre, self._scale, self.scaling.intercept)
 
     def squares(self) -> Array:
         squares = self.moments(self._centre + np.zeros(self.matrix.shape[1]))[0, 2] / self._scale**2

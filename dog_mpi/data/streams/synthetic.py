@@ -6,7 +6,8 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
-from dog_mpi.data.streams.base import Block, Stream
+from dog_mpi.data.samples import Samples
+from dog_mpi.data.streams.base import Stream
 from dog_mpi.kernels import draw_synthetic
 from dog_mpi.kernels.threefry import Purpose
 
@@ -16,20 +17,19 @@ class SyntheticStream(Stream):
         self, options: Data, nodes: Array, seed: int, purpose: Purpose = Purpose.SAMPLES, first_round: int = 0
     ) -> None:
         """`first_round` rounds were drawn by the runs that this one goes on from."""
-        assert options.features is not None
-        self.nodes, self.width, self.batch = nodes, options.features, options.batch
+        self.nodes, self.width, self.batch = nodes, options.generated_features, options.batch
         self._centres, self._first_round = np.sin(nodes + 1.0), first_round
         self._parameters = seed, purpose, options.beta, math.sqrt(options.variance)
 
-    def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Block:
+    def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
         return self.read((self._first_round + first) * self.batch, count * self.batch, rows)
 
-    def read(self, first: int, count: int, rows: slice = slice(None)) -> Block:
+    def read(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
         """By the samples' numbers."""
         nodes = self.nodes[rows]
-        block = Block(
+        samples = Samples(
             np.empty((len(nodes), count, self.width)), np.empty((len(nodes), count)), np.full(len(nodes), count)
         )
         drifts = 0.5 * np.sin(np.arange(first, first + count) // self.batch + 1.0)
-        draw_synthetic(block.features, block.labels, nodes, self._centres[rows], drifts, first, *self._parameters)
-        return block
+        draw_synthetic(samples.features, samples.labels, nodes, self._centres[rows], drifts, first, *self._parameters)
+        return samples

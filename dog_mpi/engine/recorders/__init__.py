@@ -1,1 +1,41 @@
-"""What a run measures. Each recorder has its own state in a checkpoint, and its own section of the results."""
+"""What a run measures. A new measure is a file here, with a subclass of `base.Recorder`, and a row in RECORDERS."""
+
+from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.engine.recorders.global_loss import GlobalLoss
+from dog_mpi.engine.recorders.held_out import HeldOutScores
+from dog_mpi.engine.recorders.history import History
+from dog_mpi.engine.recorders.losses import Losses
+from dog_mpi.engine.recorders.metrics import ClassMetrics, NumberMetrics
+from dog_mpi.engine.recorders.predictions import Predictions
+from dog_mpi.engine.recorders.probes import Probes
+from dog_mpi.engine.recorders.regret import Regret
+from dog_mpi.engine.recorders.timing import Timing
+from dog_mpi.engine.recorders.tracking_error import TrackingError
+from dog_mpi.engine.recorders.traffic import Traffic
+from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.results.findings import Columns
+
+# The order decides only that of the columns and notes in the results.
+RECORDERS: list[type[Recorder]] = [
+    Losses,
+    Regret,
+    HeldOutScores,
+    ClassMetrics,
+    NumberMetrics,
+    Probes,
+    TrackingError,
+    Traffic,
+    GlobalLoss,
+    History,
+    Predictions,
+    Timing,
+]
+
+
+def make_recorders(run: Run) -> list[Recorder]:
+    allowed = [kind for kind in RECORDERS if run.config.privacy.report_losses or not kind.needs_reported_losses]
+    return [recorder for kind in allowed if (recorder := kind.for_run(run))]
+
+
+def root_values(recorders: list[Recorder]) -> Columns:
+    return {name: values for recorder in recorders for name, values in recorder.root_values().items()}

@@ -1,14 +1,14 @@
 """What every recorder has."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
-from dog_mpi.data.streams.base import Block, SparseBlock
+from dog_mpi.data.samples import Samples, SparseSamples
+from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
-
-Columns = dict[str, Array]
+from dog_mpi.regret.objective import Supervisor
+from dog_mpi.results.findings import Columns, Findings
 
 
 class Chunk(NamedTuple):
@@ -16,32 +16,40 @@ class Chunk(NamedTuple):
 
     done: int  # Rounds before it.
     rounds: int
-    block: Block | SparseBlock
+    samples: Samples | SparseSamples
     losses: Array  # (rounds, nodes)
     qualities: Array  # (rounds, nodes)
     scores: Array  # (nodes, samples, outputs)
-    played: Array | None  # (rounds, nodes, parameters), if a recorder needs them.
+    played: Array  # (rounds, nodes, parameters) if a recorder `needs_played_models`, and otherwise empty.
 
     @property
     def end(self) -> int:
         return self.done + self.rounds
 
 
-@dataclass
-class Findings:
-    """One part's share of the results, on rank 0."""
-
-    facts: dict[str, Any] = field(default_factory=dict)  # For summary.json, where nested keys are merged.
-    rounds: Columns = field(default_factory=dict)  # For rounds.csv.
-    nodes: Columns = field(default_factory=dict)  # For nodes.csv.
-    notes: list[str] = field(default_factory=list)
-
-
 class Recorder:
-    """A block of rounds is the same on all ranks, and is played in chunks. Every method may be left out."""
+    """One measure, with its own state, its part of a checkpoint and its part of the results.
 
-    needs_played_models = False
+    Every method may be left out. They stand in the order in which they are called, and only those that say so may
+    talk to other ranks. No recorder knows another: it reads what others have measured from `values`, by name.
+    """
+
+    needs_reported_losses = True  # Whether it shows rank 0 something that privacy.report_losses=false keeps back.
+    needs_played_models = False  # Whether it reads a chunk's `played`. The chunk's samples are then never sparse.
     longest_block = NEVER
+
+    @classmethod
+    def for_run(cls, run: Run) -> Self | None:
+        """None if this run does not take the measure. Refuse here what could not be measured later."""
+        return cls(run)
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """When a run is resumed. If it must begin again, the snapshot is empty."""
+
+    # For each block of rounds. Blocks are the same on all ranks.
 
     def begin_block(self, done: int, rounds: int) -> None:
         pass
@@ -51,28 +59,50 @@ class Recorder:
         return NEVER
 
     def before(self, chunk: Chunk) -> bool:
-        """Returns whether the chunk's gradient must be written out."""
+        """Returns whether the chunk's last gradient must be left in `run.loop.scorer.gradient`."""
         return False
 
     def after(self, chunk: Chunk) -> None:
         pass
 
+    def diverged_in(self) -> int:
+        """The block's first round in which it saw the run diverge."""
+        return NEVER
+
     def end_block(self, reducer: Reducer) -> None:
         """All ranks call it together."""
 
+    def progress(self) -> str:
+        """On rank 0: a remark for the progress bar."""
+        return ""
+
+    # For a checkpoint.
+
     def flush(self) -> None:
-        """Bring to rank 0 what it needs for `save` and `section`. All ranks call it together."""
+        """Bring to rank 0 what it needs for `save`, or for `findings`. All ranks call it together."""
 
     def save(self, snapshot: Snapshot) -> None:
         pass
 
-    def restore(self, snapshot: Snapshot) -> None:
-        """It is also called, with an empty snapshot, when a resumed run must begin again."""
+    # At the end. Between `node_values` and `findings` there is a last `flush`.
 
-    def node_values(self) -> Columns:
-        """One value for each hosted node, for rank 0."""
+    def root_values(self) -> Columns:
+        """What rank 0 holds so far that other recorders may want."""
         return {}
 
-    def section(self, values: Columns) -> Findings:
-        """On rank 0, given all recorders' values for all nodes."""
+    def evaluate(self, values: Columns, supervisor: Supervisor) -> None:
+        """Long work after the last round, given all `root_values`. All ranks call it together.
+
+        It is left out if the run stopped early, and may itself raise StoppedError on all ranks.
+        """
+
+    def node_values(self) -> Columns:
+        """One value for each hosted node, to be sent to rank 0 unmasked. All ranks call it together."""
+        return {}
+
+    def findings(self, values: Columns) -> Findings:
+        """On rank 0, given all recorders' `root_values`, and their `node_values` for all nodes."""
         return Findings()
+
+    def discard(self) -> None:
+        """Instead of all that, if a new run fails before it has anything to keep: remove the files that it wrote."""

@@ -1,17 +1,16 @@
 """The final models' scores on `data.test`."""
 
 import math
+from typing import Self
 
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.sums.masked import MaskedSum, Tally
-from dog_mpi.comm.team import Team
 from dog_mpi.data.dataset import HeldOut
 from dog_mpi.data.streams.base import TILE_VALUES
-from dog_mpi.engine.recorders.base import Columns, Findings, Recorder
-from dog_mpi.engine.round.round_loop import RoundLoop
-from dog_mpi.regret.objective import Problem
+from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.results.findings import Columns, Findings
 
 TILE_ROWS = 1 << 12
 
@@ -19,18 +18,22 @@ TILE_ROWS = 1 << 12
 class HeldOutScores(Recorder):
     """With a test file for each node, a node's model is scored on its own rows, and the mean model on all."""
 
-    def __init__(self, team: Team, masked: MaskedSum, held_out: HeldOut, loop: RoundLoop, problem: Problem) -> None:
-        self._team, self._masked, self._held_out, self._loop, self._problem = team, masked, held_out, loop, problem
-        self._names = ["loss", problem.loss.quality_name]
+    @classmethod
+    def for_run(cls, run: Run) -> Self | None:
+        return cls(run, run.dataset.held_out) if run.dataset.held_out else None
+
+    def __init__(self, run: Run, held_out: HeldOut) -> None:
+        super().__init__(run)
+        self._held_out, self._names = held_out, ["loss", run.loss.quality_name]
 
     def node_values(self) -> Columns:
-        team, models = self._team, self._loop.current_models()
+        team, masked, models = self.run.team, self.run.masked, self.run.loop.models.current()
         with team.counting("evaluation"), np.errstate(all="ignore"):
-            mean = self._masked.on_root(Tally(models.shape[1]).add(models)) / self._problem.nodes
+            mean = masked.rows_on_root(models) / self.run.config.nodes
             if self._held_out.per_node:
                 mean = team.broadcast(mean)
                 sums = np.stack([self._sums(row, np.vstack([model, mean])) for row, model in enumerate(models)])
-                own, self._of_mean = sums[:, 0], self._masked.on_root(Tally(3).add(sums[:, 1]))
+                own, self._of_mean = sums[:, 0], masked.rows_on_root(sums[:, 1])
             else:
                 sums = self._sums(0, np.vstack([models, mean]) if team.is_root else models)
                 own, self._of_mean = sums[: len(models)], sums[-1]
@@ -38,24 +41,22 @@ class HeldOutScores(Recorder):
 
     def _sums(self, row: int, models: Array) -> Array:
         """For each model, on one node's rows: its loss with the penalty, as in training; its quality; and the rows."""
-        (stream, rows, _), problem, sums = self._held_out, self._problem, np.zeros((len(models), 3))
+        (stream, rows, _), run, sums = self._held_out, self.run, np.zeros((len(models), 3))
         span = TILE_ROWS if stream.has_sparse_tiles else max(1, TILE_VALUES // stream.width)
         for first in range(0, rows, span):
             tile = stream.tile(first, min(span, rows - first), slice(row, row + 1))
             count = int(tile.counts[0])
-            size = max(1, 8 * TILE_VALUES // (span * problem.outputs))
+            size = max(1, 8 * TILE_VALUES // (span * run.family.outputs))
             for chosen in (slice(start, start + size) for start in range(0, len(models) if count else 0, size)):
-                scores = tile.scores(models[chosen].reshape(-1, stream.width))[0, :count].reshape(
-                    count, -1, problem.outputs
-                )
+                scores = run.family.scores_of_each(models[chosen], tile.features)[0, :count]
                 labels = np.broadcast_to(tile.labels[0, :count, None], scores.shape[:2])
-                sums[chosen, 0] += problem.loss.value(scores, labels).sum(axis=0)
-                sums[chosen, 1] += problem.loss.quality(scores, labels).sum(axis=0)
+                sums[chosen, 0] += run.loss.value(scores, labels).sum(axis=0)
+                sums[chosen, 1] += run.loss.quality(scores, labels).sum(axis=0)
             sums[:, 2] += count
-        sums[:, 0] += sums[:, 2] * problem.l2 / 2 * (models * models).sum(axis=1)
+        sums[:, 0] += sums[:, 2] * run.config.loss.l2 / 2 * (models * models).sum(axis=1)
         return sums
 
-    def section(self, values: Columns) -> Findings:
+    def findings(self, values: Columns) -> Findings:
         *totals, rows = self._of_mean.tolist()
         columns = {f"test_{name}": values[f"test_{name}"] for name in self._names}
         facts = {

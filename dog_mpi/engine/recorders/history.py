@@ -1,18 +1,26 @@
 """The models after every k-th round."""
 
-from pathlib import Path
+from typing import Self
 
 from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.engine.recorders.base import Chunk, Recorder
-from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.support.files import writing
 
 
 class History(Recorder):
-    def __init__(self, folder: Path, rank: int, nodes: Array, loop: RoundLoop, every: int) -> None:
-        self._folder, self._rank, self._nodes, self._loop, self._every = folder, rank, nodes, loop, every
+    needs_reported_losses = False
+
+    @classmethod
+    def for_run(cls, run: Run) -> Self | None:
+        every = run.config.output.models_every
+        return cls(run, every) if every else None
+
+    def __init__(self, run: Run, every: int) -> None:
+        super().__init__(run)
+        self._every = every
         self._kept: dict[int, Array] = {}
 
     def chunk_end(self, done: int) -> int:
@@ -20,10 +28,10 @@ class History(Recorder):
 
     def after(self, chunk: Chunk) -> None:
         if chunk.end % self._every == 0:
-            self._kept[chunk.end] = self._loop.current_models().copy()
+            self._kept[chunk.end] = self.run.loop.models.current().copy()
 
     def end_block(self, reducer: Reducer) -> None:
         if self._kept:
-            with writing(f"the kept models in {self._folder}"):
-                results.write_history(self._folder, self._rank, self._nodes, self._kept)
+            with writing(f"the kept models in {self.run.folder}"):
+                results.write_history(self.run.folder, self.run.team.rank, self.run.hosting.nodes, self._kept)
             self._kept = {}

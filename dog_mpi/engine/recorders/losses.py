@@ -7,27 +7,30 @@ from functools import partial
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.sums.masked import MaskedSum, Tally
+from dog_mpi.comm.sums.masked import Tally
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
-from dog_mpi.comm.team import Team
-from dog_mpi.config import Config
-from dog_mpi.data.streams.base import round_bounds
-from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
+from dog_mpi.data.samples import round_bounds
+from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride
+from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.results.findings import Columns, Findings
 
 LARGEST_LOSS = 1e280  # Sums of larger ones could overflow unseen.
 COLUMNS = ("total_loss", "samples", "loss", "seconds", "report_bytes", "evaluation_bytes")
 
 
 class Losses(Recorder):
-    def __init__(self, team: Team, masked: MaskedSum, config: Config, hosted: int, quality_name: str) -> None:
-        self._team, self._batch, self._quality_name = team, config.data.batch, quality_name
-        self._is_reported = config.privacy.report_losses
+    needs_reported_losses = False  # It withholds them itself, and still counts the samples.
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        config = run.config
+        self._team, self._batch, self._is_reported = run.team, config.data.batch, config.privacy.report_losses
         # A plain sum passes through other ranks on its way, and those may be a node's neighbours.
-        self._masked = masked if config.privacy.epsilon is not None else None
-        self.curve = Curve("curve", COLUMNS, row_stride(config.rounds))
-        self._node_totals = np.zeros((3, hosted))  # Each node's loss, quality and samples.
+        self._masked = run.masked if config.privacy.epsilon is not None else None
+        self._curve = Curve("curve", COLUMNS, row_stride(config.rounds))
+        self._node_totals = np.zeros((3, len(run.hosting.nodes)))  # Each node's loss, quality and samples.
         self._last_post: float | None = None
 
     def begin_block(self, done: int, rounds: int) -> None:
@@ -35,18 +38,18 @@ class Losses(Recorder):
         self._last_post = self._last_post or time.perf_counter()
 
     def after(self, chunk: Chunk) -> None:
-        report, block = self._report[:, chunk.done - self._done : chunk.end - self._done], chunk.block
+        report, samples = self._report[:, chunk.done - self._done : chunk.end - self._done], chunk.samples
         report[0] = chunk.losses.sum(axis=1)  # Not the quality: at a model of 0, it would spell out the label.
-        if block.bounds is None and block.counts.min() == chunk.rounds * self._batch:
-            report[1] = len(block.counts) * self._batch
+        if samples.bounds is None and samples.counts.min() == chunk.rounds * self._batch:
+            report[1] = len(samples.counts) * self._batch
         else:
-            report[1] = np.diff(round_bounds(block, chunk.rounds, self._batch).sum(axis=0))
+            report[1] = np.diff(round_bounds(samples, chunk.rounds, self._batch).sum(axis=0))
         for totals, values in zip(self._node_totals, (chunk.losses, chunk.qualities), strict=False):
             totals += values.sum(axis=0) if chunk.rounds > 1 else values[0]
-        self._node_totals[2] += block.counts
+        self._node_totals[2] += samples.counts
 
-    def first_diverged_round(self) -> int:
-        """Of the block. Under privacy the losses have no say, since all ranks are told."""
+    def diverged_in(self) -> int:
+        """Under privacy the losses have no say, since all ranks are told."""
         fine = np.abs(self._report[0]) < LARGEST_LOSS
         return NEVER if fine.all() or self._masked else self._done + 1 + int(fine.argmin())
 
@@ -65,7 +68,7 @@ class Losses(Recorder):
 
     def _extend(self, seconds: float, report: Array) -> None:
         """Within a block, time is spread evenly over the rounds."""
-        curve, ledger, count = self.curve, self._team.ledger, report.shape[1]
+        curve, ledger, count = self._curve, self._team.ledger, report.shape[1]
         curve.extend(
             count,
             total_loss=curve["total_loss"] + report[0].cumsum(),
@@ -76,35 +79,42 @@ class Losses(Recorder):
             evaluation_bytes=ledger.bytes_for("evaluation"),
         )
 
-    @property
-    def average(self) -> float:
-        """On rank 0."""
-        return self.curve["total_loss"] / (self.curve["samples"] or math.nan)
+    def _average(self) -> float:
+        return self._curve["total_loss"] / (self._curve["samples"] or math.nan)
+
+    def progress(self) -> str:
+        return "" if math.isnan(average := self._average()) else f"average loss {average:.4f}"
 
     def save(self, snapshot: Snapshot) -> None:
         snapshot.nodes["node_totals"] = self._totals().T
-        self.curve.save(snapshot)
+        self._curve.save(snapshot)
 
     def restore(self, snapshot: Snapshot) -> None:
         self._node_totals.T[:] = snapshot.nodes.get("node_totals", 0)
-        self.curve.restore(snapshot)
+        self._curve.restore(snapshot)
 
     def _totals(self) -> Array:
         return self._node_totals if self._is_reported else self._node_totals * [[math.nan], [math.nan], [1]]
 
+    def root_values(self) -> Columns:
+        """For each row of rounds.csv: its round, and the totals up to it."""
+        table = self._curve.table()
+        counts = {name: table[name].astype(np.int64) for name in ("round", "report_bytes", "evaluation_bytes")}
+        return counts | {"loss_so_far": table["total_loss"], "seconds": table["seconds"]}
+
     def node_values(self) -> Columns:
         return dict(zip(("total_loss", "total_quality", "samples"), self._totals(), strict=True))
 
-    def section(self, values: Columns) -> Findings:
-        table, samples, name = self.curve.table(), values["samples"], self._quality_name
+    def findings(self, values: Columns) -> Findings:
+        table, samples, name = self._curve.table(), values["samples"], self.run.loss.quality_name
         divisor, idle = np.where(samples > 0, samples, math.nan), int((samples == 0).sum())
         return Findings(
             facts={
                 "samples": int(samples.sum()),
-                "total_loss": self.curve["total_loss"],
-                "average_loss": self.average,
+                "total_loss": self._curve["total_loss"],
+                "average_loss": self._average(),
                 "accuracy": None,
-                name: math.fsum(values["total_quality"]) / (self.curve["samples"] or math.nan),
+                name: math.fsum(values["total_quality"]) / (self._curve["samples"] or math.nan),
             },
             rounds={
                 "round": table["round"].astype(np.int64),
@@ -119,9 +129,3 @@ class Losses(Recorder):
             },
             notes=[f"{idle} nodes had no sample"] if idle else [],
         )
-
-    def costs(self) -> Findings:
-        """The last columns of rounds.csv."""
-        table = self.curve.table()
-        sizes = {name: table[name].astype(np.int64) for name in ("report_bytes", "evaluation_bytes")}
-        return Findings(rounds=sizes | {"seconds": table["seconds"]})

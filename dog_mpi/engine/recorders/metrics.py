@@ -1,17 +1,18 @@
 """How well each node predicted its own samples before learning from them, in memory that does not grow with them."""
 
 import math
+from typing import Self
 
 import numpy as np
 
 from dog_mpi.arrays import Array, prefixed, under
-from dog_mpi.data.columns.labels import Labels
-from dog_mpi.data.streams.base import Stream
-from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
+from dog_mpi.engine.recorders.base import Chunk, Recorder
+from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.kernels import count_classes, count_scores
 from dog_mpi.kernels.definitions.counting import SCORE_BINS
-from dog_mpi.learning.losses import Loss, kernel_name
+from dog_mpi.learning.losses import kernel_name
+from dog_mpi.results.findings import Columns, Findings
 from dog_mpi.support.memory import require_memory
 
 AUC_NODES = 2000  # With more, the AUC is measured only on request: it takes 43 kB for each node.
@@ -22,9 +23,9 @@ ZERO_MODEL = "zero_model_loss"
 class Metrics(Recorder):
     """Subclasses keep their running values in `arrays`, each with a row for each node."""
 
-    def __init__(self, loss: Loss, advice: str, arrays: dict[str, Array]) -> None:
-        """`advice` is what to say if the run does worse than not learning at all."""
-        self.loss, self._advice, self.arrays = loss, advice, arrays
+    def __init__(self, run: Run, arrays: dict[str, Array]) -> None:
+        super().__init__(run)
+        self.loss, self.arrays = run.loss, arrays
         self._names: list[str] = []
         self._is_whole = True
 
@@ -46,7 +47,7 @@ class Metrics(Recorder):
         self._names = list(columns)
         return columns if self._is_whole else {name: column * math.nan for name, column in columns.items()}
 
-    def section(self, values: Columns) -> Findings:
+    def findings(self, values: Columns) -> Findings:
         columns = {name: values[name] for name in self._names}
         means = {name: float(np.nanmean(own)) if np.isfinite(own).any() else None for name, own in columns.items()}
         zero_model = float(np.nansum(values[ZERO_MODEL] * values["samples"]))
@@ -56,13 +57,25 @@ class Metrics(Recorder):
         elif total > zero_model + 1e-9 * abs(zero_model):
             notes.append(
                 f"the average loss, {total / samples:.4g}, is worse than the {zero_model / samples:.4g} of the zero "
-                f"model, which never learns; {self._advice}"
+                f"model, which never learns; {self._advice()}"
             )
         return Findings({"mean_of_nodes": means}, nodes=columns, notes=notes)
 
+    def _advice(self) -> str:
+        """For a run that does worse than not learning at all."""
+        if self.run.loop.chosen.kind.uses_step:
+            return f"lower step.size from {self.run.steps.size:g}, or use algorithm.name=auto, which needs no step"
+        return "see whether the features say anything about the label"
+
 
 class ClassMetrics(Metrics):
-    def __init__(self, loss: Loss, advice: str, labels: Labels, hosted: int, with_auc: bool) -> None:
+    @classmethod
+    def for_run(cls, run: Run) -> Self | None:
+        return None if run.dataset.labels.kind == "numbers" else cls(run)
+
+    def __init__(self, run: Run) -> None:
+        config, labels, hosted = run.config, run.dataset.labels, len(run.hosting.nodes)
+        with_auc = config.nodes <= AUC_NODES if config.output.auc is None else config.output.auc
         self._outputs, self._classes = labels.outputs, max(labels.outputs, 2)
         self._positive = 1 if labels.outputs == 1 else labels.positive
         arrays: dict[str, Array] = {"classes": np.zeros((hosted, 3, self._classes), dtype=np.int64)}
@@ -73,11 +86,11 @@ class ClassMetrics(Metrics):
                 np.zeros((hosted, 2, EXACT_SCORES)),
                 np.zeros((hosted, 2), dtype=np.int64),
             )
-        super().__init__(loss, advice, arrays)
-        self._is_built_in = kernel_name(loss) is not None
+        super().__init__(run, arrays)
+        self._is_built_in = kernel_name(run.loss) is not None
 
     def after(self, chunk: Chunk) -> None:
-        arrays, labels, counts, scores = self.arrays, chunk.block.labels, chunk.block.counts, chunk.scores
+        arrays, labels, counts, scores = self.arrays, chunk.samples.labels, chunk.samples.counts, chunk.scores
         count_classes(arrays["classes"], labels, scores if self._is_built_in else self._votes(scores), counts)
         if "bins" in arrays:
             margins = scores if self._outputs == 1 else scores[..., 1:] - scores[..., :1]
@@ -124,13 +137,15 @@ class ClassMetrics(Metrics):
 
 
 class NumberMetrics(Metrics):
-    def __init__(self, loss: Loss, advice: str, stream: Stream, is_stored: bool) -> None:
-        """The baseline's absolute error needs a second pass, which only a stream that `is_stored` is given."""
-        self._stream, self._is_stored, self._rounds = stream, is_stored, 0
-        super().__init__(loss, advice, {"sums": np.zeros((len(stream.nodes), 6))})
+    @classmethod
+    def for_run(cls, run: Run) -> Self | None:
+        return cls(run) if run.dataset.labels.kind == "numbers" else None
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run, {"sums": np.zeros((len(run.hosting.nodes), 6))})
 
     def after(self, chunk: Chunk) -> None:
-        labels, real, counts = chunk.block.labels, chunk.block.real, chunk.block.counts
+        labels, real, counts = chunk.samples.labels, chunk.samples.real, chunk.samples.counts
         samples, mean, spread, absolute, squared, at_zero = self.arrays["sums"].T
         errors = (self.loss.predict(chunk.scores) - labels) * real
         absolute += np.abs(errors).sum(axis=1)
@@ -142,11 +157,6 @@ class NumberMetrics(Metrics):
         spread += (((labels - own_mean[:, None]) * real) ** 2).sum(axis=1) + (own_mean - mean) ** 2 * samples * share
         mean += (own_mean - mean) * share
         samples += counts
-        self._rounds = chunk.end
-
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        self._rounds = snapshot.round
 
     def columns(self) -> Columns:
         samples, mean, spread, absolute, squared, at_zero = self.arrays["sums"].T
@@ -159,8 +169,11 @@ class NumberMetrics(Metrics):
         }
 
     def _distances_from(self, means: Array) -> Array:
-        totals, first = np.full(len(means), 0.0 if self._is_stored else math.nan), 0
-        for tiles in self._stream.groups(self._rounds, 1) if self._is_stored else ():
+        """This needs a second pass over the samples, which a stream that can only be read in order is spared."""
+        stream, totals, first = self.run.dataset.stream, np.zeros(len(means)), 0
+        if not stream.can_skip:
+            return totals + math.nan
+        for tiles in stream.groups(self.run.done, 1):
             for _, tile in tiles:
                 rows = slice(first, first + len(tile.counts))
                 totals[rows] += (np.abs(tile.labels - means[rows, None]) * tile.real).sum(axis=1)

@@ -5,35 +5,43 @@ import io
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 from zlib import crc32
 
 import numpy as np
 
-from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.config.paths import node_path
-from dog_mpi.data.columns.labels import Labels
-from dog_mpi.data.streams.base import sample_rounds
+from dog_mpi.data.samples import sample_rounds
 from dog_mpi.engine.recorders.base import Chunk, Recorder
+from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.errors import InputError
-from dog_mpi.learning.losses import Loss
 from dog_mpi.support.files import csv_cell, writing
 
 
 class Predictions(Recorder):
     """A checkpoint holds each file's length and checksum, and a resume cuts the file back to that length."""
 
-    def __init__(self, pattern: str, nodes: Array, labels: Labels, loss: Loss, batch: int, resume: bool) -> None:
+    needs_reported_losses = False
+
+    @classmethod
+    def for_run(cls, run: Run) -> Self | None:
+        pattern = run.config.output.predictions
+        return None if pattern is None else cls(run, pattern)
+
+    def __init__(self, run: Run, pattern: str) -> None:
+        super().__init__(run)
+        nodes, labels = run.hosting.nodes, run.dataset.labels
         self._paths = [Path(node_path(pattern, node)) for node in nodes.tolist()]
-        self._labels, self._loss, self._batch = labels, loss, batch
+        self._labels, self._loss, self._batch = labels, run.loss, run.config.data.batch
         self._has_two_classes = labels.kind == "binary" or labels.outputs == 2
         self._lengths, self._checksums = np.zeros((2, len(nodes)), dtype=np.int64)
         self._unwritten = [io.StringIO() for _ in self._paths]
         for text in self._unwritten:
             text.write("round,label,prediction" + ",probability" * self._has_two_classes + "\n")
         for path in self._paths:
-            if os.path.lexists(path) and not resume:
+            if os.path.lexists(path) and not run.is_resumed:
                 raise InputError(f"output.predictions: {path} exists, and would be overwritten")
             if (
                 not os.access(folder := next(parent for parent in path.parents if parent.exists()), os.W_OK)
@@ -45,13 +53,13 @@ class Predictions(Recorder):
         scores, labels = chunk.scores, self._labels
         is_numbers = labels.kind == "numbers"
         columns = [
-            chunk.done + 1 + sample_rounds(chunk.block, self._batch),
-            labels.restore(chunk.block.labels if is_numbers else chunk.block.labels.astype(int)),
+            chunk.done + 1 + sample_rounds(chunk.samples, self._batch),
+            labels.restore(chunk.samples.labels if is_numbers else chunk.samples.labels.astype(int)),
             labels.restore(self._loss.predict(scores)),
         ]
         if self._has_two_classes:
             columns.append(self._loss.probabilities(scores)[..., 1 if labels.kind == "binary" else labels.positive])
-        for row, count in enumerate(chunk.block.counts.tolist()):
+        for row, count in enumerate(chunk.samples.counts.tolist()):
             cells = (map(csv_cell, column[row, :count].tolist()) for column in columns)
             csv.writer(self._unwritten[row], lineterminator="\n").writerows(zip(*cells, strict=True))
 
@@ -86,7 +94,6 @@ class Predictions(Recorder):
                 self._unwritten[row] = io.StringIO()
 
     def discard(self) -> None:
-        """For a new run that fails before it has anything to keep."""
         for path, length in zip(self._paths, self._lengths.tolist(), strict=True):
             if length:
                 path.unlink(missing_ok=True)

@@ -1,27 +1,24 @@
 """The nodes' disagreement and the constants of the paper's bound, measured in a few rounds by masked sums."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from dog_mpi.arrays import Array
-from dog_mpi.comm.sums.masked import COMPACT, MaskedSum, Tally
+from dog_mpi.arrays import Array, SparseRows
+from dog_mpi.comm.sums.masked import COMPACT, PIECE_VALUES, Tally
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
-from dog_mpi.comm.team import Team
-from dog_mpi.config import Config
-from dog_mpi.data.streams.base import SparseBlock
-from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
+from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import row_stride
-from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.kernels import squared_norms
+from dog_mpi.results.findings import Columns, Findings
 
 FIRST_GAP = 8  # The mean models of rounds close together would give away the samples between them.
 # A node's term is 1, whether it had a sample, and the squares behind Probe's last four fields; then its model.
 SCALARS = 6
-PENDING_VALUES = 2_000_000
+PENDING_VALUES = 2_000_000  # Once a rank keeps more than this many, they are summed at the end of the block.
 
 
 class Probe(NamedTuple):
@@ -36,22 +33,19 @@ class Probe(NamedTuple):
 
 
 class Probes(Recorder):
-    def __init__(
-        self, team: Team, masked: MaskedSum, config: Config, loop: RoundLoop, rows: Callable[[], Array]
-    ) -> None:
-        """`rows` gives the rounds that rounds.csv holds."""
-        self._team, self._masked, self._loop, self._rows = team, masked, loop, rows
-        self._nodes, self._rounds, self._stride = config.nodes or 1, config.rounds, row_stride(config.rounds)
-        self._last_gradient = np.zeros(loop.models.shape)
-        self._terms = np.zeros((len(loop.models), SCALARS + loop.models.shape[1]))
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        config, self._loop = run.config, run.loop
+        self._nodes, self._rounds, self._stride = config.nodes, config.rounds, row_stride(config.rounds)
+        self._width = SCALARS + run.family.parameters
+        self._last_gradient = np.zeros(run.loop.models.rows.shape)
         self._upcoming = 0
-        self.records: list[Probe] = []  # On rank 0.
-        self._pending: dict[int, Tally] = {}
-        self._tallies = Tally.supply(self._terms.shape[1], COMPACT)
+        self._pending: dict[int, Array] = {}  # For each probed round, a few rows that add up to this rank's terms.
+        self._records: list[Probe] = []  # On rank 0.
 
     def _next_after(self, done: int) -> int:
         """Round 1, then 8, 16, 24, 32, 48, 64, ... times the stride of rounds.csv, and the last round."""
-        if self._loop.has_scaled_models:  # A probe costs as much as thousands of sparse rounds.
+        if not self._loop.models.are_cheap_to_read:  # A probe then costs as much as thousands of rounds.
             return self._rounds or NEVER
         if done == 0:
             return 1
@@ -67,53 +61,68 @@ class Probes(Recorder):
         return max(self._upcoming - 1, done + 1)
 
     def before(self, chunk: Chunk) -> bool:
-        if chunk.end == self._upcoming:
-            models = self._loop.current_models()
-            self._terms[:, SCALARS:], self._terms[:, 2] = models, squared_norms(models)
-        return chunk.end == self._upcoming
+        if chunk.end != self._upcoming:
+            return False
+        models = self._loop.models.current()
+        self._squares, few = squared_norms(models), _as_few_rows(models)
+        self._pending[chunk.end] = np.hstack([np.empty((len(few), SCALARS)), few])
+        return True
 
     def after(self, chunk: Chunk) -> None:
         if chunk.end != self._upcoming:
             return
-        block, gradient, active = chunk.block, self._loop.scorer.gradient, chunk.block.counts > 0
+        samples, gradient, active = chunk.samples, self._loop.scorer.gradient, chunk.samples.counts > 0
         self._last_gradient -= gradient
         changes = active * squared_norms(self._last_gradient) / 2 * (chunk.end > 1)
         self._last_gradient[:] = gradient
-        nodes = np.arange(len(active))
-        first = block.features.dense(nodes, 0 * nodes) if isinstance(block, SparseBlock) else block.features[:, 0]
-        samples = active * squared_norms(np.ascontiguousarray(first))
-        for column, values in {0: 1, 1: active, 3: squared_norms(gradient), 4: changes, 5: samples}.items():
-            self._terms[:, column] = values
-        self._pending[chunk.end] = next(self._tallies).add(self._terms)
+        nodes, features = np.arange(len(active)), samples.features
+        first = features.dense(nodes, 0 * nodes) if isinstance(features, SparseRows) else features[:, 0]
+        sizes = active * squared_norms(np.ascontiguousarray(first))
+        scalars = np.column_stack([np.ones(len(nodes)), active, self._squares, squared_norms(gradient), changes, sizes])
+        if (scalars < COMPACT.limit).all():
+            self._pending[chunk.end][:, :SCALARS] = _as_few_rows(scalars)
+        else:
+            self._pending[chunk.end][:] = 0  # Rank 0 will miss these nodes, and leave the round out.
 
     def end_block(self, reducer: Reducer) -> None:
-        if len(self._pending) * self._terms.shape[1] > PENDING_VALUES:
+        most_rows = min(COMPACT.digits, math.ceil(self._nodes / self.run.team.size))  # The same on all ranks.
+        if len(self._pending) * most_rows * self._width > PENDING_VALUES:
             self.flush()
 
     def flush(self) -> None:
         """Sum what is pending over the ranks. Deferred, because it is a global step."""
-        if not self._pending:
-            return
-        with self._team.counting("evaluation"):
-            totals = self._masked.on_root(Tally.joined(list(self._pending.values())))
-        for round, row in zip(self._pending, totals.reshape(len(self._pending), -1), strict=True):
-            if len(row) and row[0] == self._nodes:  # Otherwise some node's terms were out of range.
-                mean, square = row[SCALARS:] / self._nodes, row[2] / self._nodes
-                spread = square - mean @ mean
-                spread *= spread > 1e-14 * square + 4 * COMPACT.precision  # Below that, it is rounding.
-                others = np.sqrt(row[3:6] / max(row[1], 1)).tolist()
-                self.records.append(Probe(round, math.sqrt(abs(spread)), math.sqrt(square), *others))
-        self._pending = {}
+        while rounds := list(self._pending)[: max(1, PIECE_VALUES // self._width)]:
+            with self.run.team.counting("evaluation"):
+                totals = self.run.masked.rows_on_root(np.hstack(list(map(self._pending.pop, rounds))), COMPACT)
+            for round, total in zip(rounds, totals.reshape(len(rounds), -1), strict=True):
+                if len(total) and total[0] == self._nodes:
+                    self._records.append(self._probe(round, total))
+
+    def _probe(self, round: int, total: Array) -> Probe:
+        mean, square = total[SCALARS:] / self._nodes, total[2] / self._nodes
+        spread = square - mean @ mean
+        spread *= spread > 1e-14 * square + 4 * COMPACT.precision  # Below that, it is rounding.
+        others = np.sqrt(total[3:6] / max(total[1], 1)).tolist()
+        return Probe(round, math.sqrt(abs(spread)), math.sqrt(square), *others)
 
     def save(self, snapshot: Snapshot) -> None:
-        snapshot.nodes["probed_gradient"], snapshot.root["probes"] = self._last_gradient, self.records
+        snapshot.nodes["probed_gradient"], snapshot.root["probes"] = self._last_gradient, self._records
 
     def restore(self, snapshot: Snapshot) -> None:
         self._last_gradient[:] = snapshot.nodes.get("probed_gradient", 0)
-        self.records = [Probe(*record) for record in snapshot.root.get("probes", [])]
+        self._records = [Probe(*record) for record in snapshot.root.get("probes", [])]
 
-    def section(self, values: Columns) -> Findings:
-        found = {probe.round: probe.disagreement for probe in self.records}
-        return Findings(
-            rounds={"disagreement": np.array([found.get(round, math.nan) for round in self._rows().tolist()])}
-        )
+    def root_values(self) -> Columns:
+        """Each field of Probe, for all probed rounds."""
+        columns = np.reshape(self._records, (-1, len(Probe._fields))).T
+        return {f"probed_{name}": column for name, column in zip(Probe._fields, columns, strict=True)}
+
+    def findings(self, values: Columns) -> Findings:
+        found = {probe.round: probe.disagreement for probe in self._records}
+        disagreements = [found.get(round, math.nan) for round in values["round"].tolist()]
+        return Findings(rounds={"disagreement": np.array(disagreements)})
+
+
+def _as_few_rows(terms: Array) -> Array:
+    """Rows with the same masked sum, of which there are no more than it has digits."""
+    return terms if len(terms) <= COMPACT.digits else Tally(terms.shape[1], COMPACT).add(terms).as_terms()

@@ -1,73 +1,45 @@
-"""Where a rank's time goes. Short rounds are timed only now and then, so that measuring stays cheap."""
-
-import math
-import random
+"""What the ranks' stopwatches say."""
 
 import numpy as np
 
-from dog_mpi.arrays import Array
-from dog_mpi.comm.team import Team
-from dog_mpi.engine.recorders.base import Columns, Findings, Recorder
+from dog_mpi import results
+from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.engine.round.stopwatch import percentiles
+from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.results.findings import Columns, Findings, Table
 
-SAMPLE_EVERY_SECONDS = 1e-3
-SHORTEST_SECONDS = 1e-7
-BINS_PER_DECADE = 50
-DECADES = 11
 PARTS = ("data", "computing", "waiting")
 
 
 class Timing(Recorder):
-    def __init__(self, team: Team) -> None:
-        self._team = team
-        self.data_seconds = self.round_seconds = self.report_seconds = 0.0  # Measured in full.
-        self._stands_for, self._from_round = 1, 1
-        self._latencies = [0] * (BINS_PER_DECADE * DECADES)
-        self._sampled = self._sampled_waiting = 0.0
-        self._typical = SAMPLE_EVERY_SECONDS
-        self._random = random.Random()
+    needs_reported_losses = False
 
-    def record(self, seconds: float, waiting: float) -> int:
-        """Count a timed round, which also stands for the untimed ones before it. Returns how many to pass over next."""
-        weight = self._stands_for
-        place = int(BINS_PER_DECADE * math.log10(max(seconds / SHORTEST_SECONDS, 1)))
-        self._latencies[min(place, len(self._latencies) - 1)] += weight
-        self._sampled += weight * seconds
-        self._sampled_waiting += weight * waiting
-        self._typical += (min(seconds, 2 * self._typical) - self._typical) / 4
-        # Random gaps cannot fall into step with a periodic schedule.
-        untimed = int(2 * self._random.random() * SAMPLE_EVERY_SECONDS / self._typical)
-        self._stands_for = untimed + 1
-        return untimed
-
-    def flush(self) -> None:
-        waiting = self.round_seconds * self._sampled_waiting / self._sampled if self._sampled else 0.0
-        self._all_latencies = np.array(self._latencies, dtype=float)
-        with self._team.counting("reports"):
-            self._team.sum_on_root(self._all_latencies)
-            own = self.data_seconds, self.round_seconds - waiting, waiting + self.report_seconds
-            self.by_rank = np.array(self._team.gather(own))  # On rank 0: each rank's seconds for each of PARTS.
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._from_round = 1
 
     def restore(self, snapshot: Snapshot) -> None:
         self._from_round = snapshot.round + 1
 
-    def section(self, values: Columns) -> Findings:
-        facts = {
-            "oversubscribed": self._team.oversubscribed,
+    def flush(self) -> None:
+        team, watch = self.run.team, self.run.stopwatch
+        self._latencies, waiting = np.array(watch.latencies, dtype=float), watch.waiting_seconds
+        with team.counting("reports"):
+            team.sum_on_root(self._latencies)
+            own = watch.data_seconds, watch.round_seconds - waiting, waiting + watch.report_seconds
+            self._by_rank = np.array(team.gather(own))  # On rank 0: each rank's seconds for each of PARTS.
+
+    def findings(self, values: Columns) -> Findings:
+        team, watch, in_loop = self.run.team, self.run.stopwatch, values["seconds"]
+        timing = {
+            "oversubscribed": team.oversubscribed,
             "from_round": self._from_round,
-            "mean_seconds": dict(zip(PARTS, self.by_rank.mean(axis=0).tolist(), strict=True)),
-            "slowest_rank": int(self.by_rank[:, :2].sum(axis=1).argmax()),
-            "round_seconds": percentiles(self._all_latencies),
+            "mean_seconds": dict(zip(PARTS, self._by_rank.mean(axis=0).tolist(), strict=True)),
+            "slowest_rank": int(self._by_rank[:, :2].sum(axis=1).argmax()),
+            "round_seconds": percentiles(self._latencies),
         }
-        return Findings({"timing": facts})
-
-
-def percentiles(latencies: Array) -> dict[str, float] | None:
-    """Of the rounds' durations in seconds, to within a bin of 5%."""
-    if not latencies.any():
-        return None
-    shares = np.cumsum(latencies) / latencies.sum()
-    return {
-        f"p{percent}": SHORTEST_SECONDS * 10 ** ((int(np.searchsorted(shares, percent / 100)) + 0.5) / BINS_PER_DECADE)
-        for percent in (50, 90, 99)
-    }
+        seconds = {"startup": watch.startup_seconds, "loop": float(in_loop[-1]), "regret": watch.evaluation_seconds}
+        rows = ([rank, team.hosts[rank], *own] for rank, own in enumerate(self._by_rank.tolist()))
+        ranks = Table(["rank", "host", *(f"{part}_seconds" for part in PARTS)], rows)
+        return Findings({"timing": timing, "seconds": seconds}, {"seconds": in_loop}, tables={results.RANKS: ranks})

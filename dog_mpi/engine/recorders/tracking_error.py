@@ -1,30 +1,37 @@
 """How far the played models are from the best model of each round, where the source knows it."""
 
+from typing import Self
+
 import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import Reducer
-from dog_mpi.data.streams.base import Stream
-from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
+from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride
+from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.learning.models.linear import Linear
+from dog_mpi.results.findings import Columns, Findings
 
 
 class TrackingError(Recorder):
     needs_played_models = True
 
-    def __init__(self, stream: Stream, nodes: int, rounds: int | None) -> None:
-        self._stream, self._nodes = stream, nodes
-        self._curve = Curve("tracking", ("error", "total"), row_stride(rounds))
+    @classmethod
+    def for_run(cls, run: Run) -> Self | None:
+        return cls(run) if run.dataset.stream.has_true_path and isinstance(run.family, Linear) else None
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._curve = Curve("tracking", ("error", "total"), row_stride(run.config.rounds))
         self._distances: list[Array] = []
 
     def after(self, chunk: Chunk) -> None:
-        best = self._stream.true_path(chunk.done, chunk.rounds)
-        assert best is not None and chunk.played is not None
+        best = self.run.dataset.stream.true_path(chunk.done, chunk.rounds)
         self._distances.append(np.linalg.norm(chunk.played - best[:, None], axis=2).sum(axis=1))
 
     def end_block(self, reducer: Reducer) -> None:
-        reducer.post_sum(np.concatenate(self._distances) / self._nodes, self._extend)
+        reducer.post_sum(np.concatenate(self._distances) / self.run.config.nodes, self._extend)
         self._distances = []
 
     def _extend(self, errors: Array) -> None:
@@ -36,6 +43,6 @@ class TrackingError(Recorder):
     def restore(self, snapshot: Snapshot) -> None:
         self._curve.restore(snapshot)
 
-    def section(self, values: Columns) -> Findings:
+    def findings(self, values: Columns) -> Findings:
         mean = self._curve["total"] / self._curve["round"]
         return Findings({"regret": {"tracking_error": mean}}, {"tracking_error": self._curve.table()["error"]})

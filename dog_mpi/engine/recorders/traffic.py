@@ -4,24 +4,29 @@ import math
 
 import numpy as np
 
+from dog_mpi import results
 from dog_mpi.arrays import Array
-from dog_mpi.comm.channels import Channels, Counts
+from dog_mpi.comm.channels import Counts
 from dog_mpi.comm.ledger import PURPOSES, Entry
 from dog_mpi.comm.sums.reducer import Reducer
-from dog_mpi.comm.team import Team
-from dog_mpi.engine.recorders.base import Chunk, Columns, Findings, Recorder
+from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride
+from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.results.findings import Columns, Findings, Table
 
 COLUMNS = ("model_messages", "model_bytes", "mpi_model_bytes")  # In the order of a Meter's log.
 
 
 class Traffic(Recorder):
-    def __init__(self, team: Team, channels: Channels, rounds: int | None) -> None:
-        self._team, self._channels = team, channels
-        self._curve = Curve("traffic", COLUMNS, row_stride(rounds))
+    needs_reported_losses = False
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._team, self._channels = run.team, run.loop.channels
+        self._curve = Curve("traffic", COLUMNS, row_stride(run.config.rounds))
         self._counts: list[Counts] = []  # Each rank's, on rank 0.
-        self._earlier = np.zeros((len(channels.meters), 2), dtype=np.int64)  # From before a checkpoint.
+        self._earlier = np.zeros((len(self._channels.meters), 2), dtype=np.int64)  # From before a checkpoint.
         self._lost_earlier = 0
 
     def begin_block(self, done: int, rounds: int) -> None:
@@ -43,7 +48,7 @@ class Traffic(Recorder):
         with self._team.counting("reports"):
             self._counts = self._team.gather(self._channels.counts())
 
-    def ledger(self) -> list[Entry]:
+    def _ledger(self) -> list[Entry]:
         return self._team.ledger.entries(self._team.hosts, (own.sent for own in self._counts))
 
     def _by_channel(self) -> list[list[int]]:
@@ -54,7 +59,7 @@ class Traffic(Recorder):
 
     def save(self, snapshot: Snapshot) -> None:
         if self._team.is_root:
-            snapshot.root.update(ledger=self.ledger(), channels=self._by_channel(), lost_messages=self._lost())
+            snapshot.root.update(ledger=self._ledger(), channels=self._by_channel(), lost_messages=self._lost())
             self._curve.save(snapshot)
 
     def restore(self, snapshot: Snapshot) -> None:
@@ -64,8 +69,8 @@ class Traffic(Recorder):
             kept = snapshot.root["channels"][: len(self._earlier)]
             self._earlier[: len(kept)], self._lost_earlier = kept, snapshot.root["lost_messages"]
 
-    def section(self, values: Columns) -> Findings:
-        ledger, table, opened = self.ledger(), self._curve.table(), self._channels.opened
+    def findings(self, values: Columns) -> Findings:
+        ledger, table, opened = self._ledger(), self._curve.table(), self._channels.opened
         names = [f"channel {number}" for number in range(len(opened))] + ["mean"]
         channels = [
             {"name": name, "messages": messages, "bytes": size}
@@ -94,11 +99,13 @@ class Traffic(Recorder):
             name: np.array([value if math.isnan(value) else int(value) for value in table[name].tolist()], dtype=object)
             for name in ("model_bytes", "model_messages", "mpi_model_bytes")
         }
+        columns |= {name: values[name] for name in ("report_bytes", "evaluation_bytes")}
         is_persistent = any(one.routes.is_persistent for one in opened)
         provenance = {"persistent_collectives": is_persistent}
         silence = "nothing travelled: gossip.every skipped every round in which the algorithm sent"
         notes = [silence] if self._channels.skipped_all_sends else []
-        return Findings({"communication": facts, "provenance": provenance}, columns, notes=notes)
+        tables = {results.TRAFFIC: Table(Entry._fields, ledger)}
+        return Findings({"communication": facts, "provenance": provenance}, columns, notes=notes, tables=tables)
 
 
 def _total(ledger: list[Entry], purpose: str) -> int:

@@ -1,7 +1,6 @@
 """The round loop, for runs and for `Learner`: the loop scores, then the algorithm learns."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,157 +8,144 @@ from dog_mpi.arrays import Array, prefixed, under
 from dog_mpi.comm.channels import Channels
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.comm.team import Team
-from dog_mpi.config import Config
-from dog_mpi.data.streams.base import Block, SparseBlock
+from dog_mpi.config import ResolvedConfig
+from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.engine.round.algorithm_state import AlgorithmState
-from dog_mpi.engine.round.stages import Downtime, Noise, Projection, Rescoring, Round, Stage
-from dog_mpi.engine.setup.distribution import Hosting
+from dog_mpi.engine.round.hosted_models import HostedModels, ScaledModels
+from dog_mpi.engine.round.stages import Downtime, Noise, Outcomes, Projection, Rescoring, RoundCalls, Stage
 from dog_mpi.errors import ContractError
+from dog_mpi.graphs.layout import Hosting
 from dog_mpi.kernels.check import check_kernels
-from dog_mpi.learning.algorithms import find_algorithm, row_width
+from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.context import Context
 from dog_mpi.learning.domains import make_domain
-from dog_mpi.learning.losses import Loss, make_scorer
+from dog_mpi.learning.losses import Loss
+from dog_mpi.learning.models.base import ModelFamily
+from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.support.memory import require_memory
 
 MODEL_COPIES = 8  # The models, their gradient, a sample, the mixing table, and four to measure their disagreement.
 Timer = Callable[[float, float], int]  # See Clock.rounds.
 
 
-class Outcomes(NamedTuple):
-    """What scoring a block fills in."""
-
-    losses: Array  # (rounds, nodes)
-    qualities: Array  # (rounds, nodes)
-    scores: Array  # (nodes, samples, outputs)
-
-
 class RoundLoop:
-    """All ranks make it together. `load` a block of samples, then `play` its rounds."""
+    """All ranks make it together. `load` the samples of some rounds, then `play` those rounds.
+
+    `clock.round` is the only count of the rounds: all else that needs the round reads it there.
+    """
 
     def __init__(
         self,
         team: Team,
-        config: Config,
+        config: ResolvedConfig,
         hosting: Hosting,
+        family: ModelFamily,
         loss: Loss,
-        shape: tuple[int, int],
         first_models: Array | None = None,
     ) -> None:
-        """`shape` is that of one model: its outputs and features."""
-        self._config, self._loss, self._hosting, self._shape, self.clock = config, loss, hosting, shape, team.clock
+        self._family, self._mechanism, self.clock = family, make_mechanism(config.privacy), team.clock
         self.chosen = team.on_all(lambda: find_algorithm(config))
-        kind = self.chosen.kind
-        self.channels = Channels(team, config, hosting.nodes, hosting.graphs, kind.__name__, kind.talks_to)
-        team.on_all(lambda: self._build(first_models))
+        audience, owner = self.chosen.audience, self.chosen.kind.__name__
+        graphs = hosting.graphs if audience.uses_graph else []
+        self.channels = Channels(team, config, hosting.nodes, graphs, owner, audience.takes_mean)
+        team.on_all(lambda: self._build(config, hosting, loss, first_models))
         self.channels.connect()
 
-    def _build(self, first_models: Array | None) -> None:
-        config, nodes, (outputs, features), (kind, options, _) = (
-            self._config,
-            self._hosting.nodes,
-            self._shape,
-            self.chosen,
-        )
-        shape, domain = (len(nodes), outputs * features), make_domain(config.domain)
+    def _build(self, config: ResolvedConfig, hosting: Hosting, loss: Loss, first_models: Array | None) -> None:
+        family, mechanism, domain = self._family, self._mechanism, make_domain(config.domain)
+        hosted, parameters = len(hosting.nodes), family.parameters
         check_kernels()
         require_memory(
-            8 * MODEL_COPIES * shape[0] * shape[1], f"{shape[0]:,} nodes of {shape[1]:,} parameters on one rank"
+            8 * MODEL_COPIES * hosted * parameters, f"{hosted:,} nodes of {parameters:,} parameters on one rank"
         )
-        models = np.zeros(shape) if first_models is None else first_models
+        models = np.tile(family.start(), (hosted, 1)) if first_models is None else first_models
         if domain:
             domain.project(models)
-        self.algorithm = algorithm = kind.__new__(kind)
-        algorithm.context = Context(config, nodes, self._hosting.rho, features, self.clock, self._evaluate)
-        kind.__init__(algorithm, models, Gossip(self.channels, row_width(kind, shape[1])), **options)
-        self.state, self.models = AlgorithmState(algorithm, shape), algorithm.models
-        is_private = config.privacy.epsilon is not None
-        scoring = self.models, self._loss, config.loss.l2, outputs, config.data.batch
-        self.scorer = make_scorer(*scoring, config.privacy.clip if is_private else None)
+        context = Context(config, hosting.nodes, hosting.rho, family.features, self.clock, self._evaluate)
+        gossip = Gossip(self.channels, self.chosen.row_width(parameters))
+        self.algorithm = algorithm = self.chosen.build(models, gossip, context)
+        self.state, self.models = AlgorithmState(algorithm, (hosted, parameters)), HostedModels(algorithm.models)
+        scoring = algorithm.models, loss, config.loss.l2, config.data.batch
+        self.scorer = family.scorer(*scoring, mechanism.clip if mechanism else None)
         self.stages: list[Stage] = []
-        self._round = Round(algorithm.share, self.scorer.score, algorithm.learn)
-        self.has_scaled_models = False
-        if is_private:
-            self.add_stage(Noise(self.scorer.gradient, config.privacy, config.data.batch))
+        self._calls = RoundCalls(algorithm.share, self.scorer.score, algorithm.learn)
+        if mechanism:
+            self.add_stage(Noise(self.scorer.gradient, mechanism.deviation, config.data.batch))
         if domain:
-            self.add_stage(Projection(self.models, domain))
+            self.add_stage(Projection(algorithm.models, domain))
         if self.channels.faults and config.faults.node_downtime:
-            self.add_stage(Downtime(self.state, self.channels.faults, nodes, self.clock))
+            self.add_stage(Downtime(self.state, self.channels.faults, hosting.nodes, self.clock))
         if config.scoring == "after-update":
-            self.add_stage(Rescoring(make_scorer(*scoring), self.clock))
+            self.add_stage(Rescoring(family.scorer(*scoring), self.clock))
 
     def add_stage(self, stage: Stage) -> None:
         self.stages.append(stage)
-        self._round = stage.around(self._round)
+        self._calls = stage.around(self._calls)
+
+    def suit_sparse_samples(self) -> None:
+        """Give the models the form in which silent rounds are cheap, if it can serve. Add no stage afterwards."""
+        every = self.channels.talks_every
+        if every != 1 and self.scorer.steps_sparsely and self._takes_factored_gradient:
+            self.models = ScaledModels(self.models.rows, self.scorer, every)
 
     @property
-    def takes_factored_gradient(self) -> bool:
+    def _takes_factored_gradient(self) -> bool:
         return getattr(self.algorithm.learn, "takes_factored_gradient", False) and not self.stages
 
-    def load(self, block: Block | SparseBlock, rounds: int) -> Outcomes:
-        losses, qualities = np.empty((2, rounds, len(self.models)))
-        outcomes = Outcomes(losses, qualities, np.zeros((*block.labels.shape, self._shape[0])))
-        self.scorer.load(block, *outcomes)
+    def load(self, samples: Samples | SparseSamples, rounds: int) -> Outcomes:
+        losses, qualities = np.empty((2, rounds, len(samples.counts)))
+        outcomes = Outcomes(losses, qualities, np.zeros((*samples.labels.shape, self._family.outputs)))
+        self.scorer.load(samples, *outcomes)
         for stage in self.stages:
-            stage.load(block, outcomes)
-        self._factored = None
-        if self.scorer.can_factor and self.takes_factored_gradient:
-            self._factored = self._round._replace(score=self.scorer.score_factored)
+            stage.load(samples, outcomes)
+        self._factored_calls = None
+        if self.scorer.can_factor and self._takes_factored_gradient:
+            self._factored_calls = self._calls._replace(score=self.scorer.score_factored)
         return outcomes
 
     def play(self, steps: list[float], timer: Timer, factored: bool = True) -> None:
-        """The loaded block's rounds. Unless `factored`, the last gradient is then in `scorer.gradient`."""
-        if factored and self._factored:
-            (share, score, learn), gradient = self._factored, self.scorer.factored
+        """The loaded rounds. Unless `factored`, the last gradient is then in `scorer.gradient`."""
+        scorer = self.scorer
+        if factored and self._factored_calls:
+            (share, score, learn), gradient = self._factored_calls, scorer.factored
         else:
-            (share, score, learn), gradient = self._round, self.scorer.gradient  # type: ignore[assignment]
+            (share, score, learn), gradient = self._calls, scorer.gradient  # type: ignore[assignment]
+        scorer.scored_index = -1
         for index, step in enumerate(self.clock.rounds(steps, timer)):
             share()
             score(index)
             learn(gradient, step)
-        if self.algorithm.models is not self.models:
+        if self.algorithm.models is not self.models.rows:
             self.channels.refuse("it must update self.models in place, as in `self.models[:] = ...`")
         self.channels.check_mixed()
 
     def _evaluate(self, points: Array, losses: Array, gradient: Array) -> None:
-        if not self.clock.is_in_round or self.scorer.scored != self.clock.round:
+        if not self.clock.is_in_round or self.scorer.scored_index != self.clock.index:
             self.channels.refuse("only learn may call context.evaluate, once the round's models have been played")
-        if self._config.privacy.epsilon is not None:
+        if self._mechanism:
             self.channels.refuse("under privacy.epsilon it may not call context.evaluate, whose results have no noise")
-        if points.shape[:: points.ndim - 1 or 1] != self.models.shape or points.ndim > 3:
-            nodes, parameters = self.models.shape
+        nodes, parameters = self.models.rows.shape
+        if points.shape[:: points.ndim - 1 or 1] != (nodes, parameters) or points.ndim > 3:
             self.channels.refuse(
                 f"evaluate takes the shape ({nodes}, {parameters}) or ({nodes}, k, {parameters}), not {points.shape}"
             )
         self.scorer.evaluate(self.clock.index, points, losses, gradient)
 
-    def current_models(self) -> Array:
-        """On sparse data, `models` may still lack the penalty's decay."""
-        return self.models * self.scorer.scales[:, None] if self.has_scaled_models else self.models
-
     def node_columns(self) -> dict[str, Array]:
         columns = {name: np.asarray(column, dtype=float) for name, column in self.algorithm.node_columns().items()}
-        if wrong := [name for name, column in columns.items() if column.shape != (len(self.models),)]:
+        if wrong := [name for name, column in columns.items() if column.shape != (len(self.models.rows),)]:
             raise ContractError(
                 f"{self.chosen.kind.__name__}.node_columns must give {wrong[0]!r} one number for each node"
             )
         return columns
 
-    def seek(self, round: int) -> None:
-        """Go on after this round."""
-        self.clock.round = self.scorer.scored = round
-
     def save(self) -> dict[str, Array]:
         """All that carries over between rounds: arrays with one row for each node, and numbers."""
-        scaled = {"scales": self.scorer.scales, "squares": self.scorer.squares} if self.has_scaled_models else {}
-        return prefixed("algorithm.", self.state.arrays()) | prefixed("channel.", self.channels.save()) | scaled
+        state = prefixed("algorithm.", self.state.arrays()) | prefixed("channel.", self.channels.save())
+        return state | self.models.save()
 
     def restore(self, saved: dict[str, Array]) -> None:
         """All ranks call it together."""
         self.state.restore(under("algorithm.", saved))
-        self.scorer.scales[:] = saved.get("scales", 1)
-        if self.has_scaled_models and "squares" in saved:
-            self.scorer.squares[:] = saved["squares"]
-        else:
-            self.scorer.apply_scales()
+        self.models.restore(saved)
         self.channels.restore(under("channel.", saved))

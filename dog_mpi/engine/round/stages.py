@@ -1,31 +1,37 @@
 """What some settings add to a round, for any algorithm. Each wraps the round's calls, so a plain round pays nothing."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.faults import Faults
-from dog_mpi.config.schema import PrivacyKeys
-from dog_mpi.data.streams.base import Block, SparseBlock, round_bounds
+from dog_mpi.data.samples import Samples, SparseSamples, round_bounds
 from dog_mpi.engine.round.algorithm_state import AlgorithmState
 from dog_mpi.kernels import Clock, Scorer
 from dog_mpi.learning.domains import Domain
-from dog_mpi.learning.noise import gaussian_deviation, secret_normal
-
-if TYPE_CHECKING:
-    from dog_mpi.engine.round.round_loop import Outcomes
+from dog_mpi.learning.noise import secret_normal
 
 NOISE_VALUES = 1 << 14  # Drawn at a time.
 
 
-class Round(NamedTuple):
+class Outcomes(NamedTuple):
+    """What scoring the loaded samples fills in."""
+
+    losses: Array  # (rounds, nodes)
+    qualities: Array  # (rounds, nodes)
+    scores: Array  # (nodes, samples, outputs)
+
+
+class RoundCalls(NamedTuple):
+    """A round is these three calls, in this order."""
+
     share: Callable[[], None]
     score: Callable[[int], None]
     learn: Callable[[Any, float], None]
 
-    def preceded(self, action: Callable[[], None]) -> "Round":
+    def preceded(self, action: Callable[[], None]) -> "RoundCalls":
         inner = self.share
 
         def share() -> None:
@@ -34,7 +40,7 @@ class Round(NamedTuple):
 
         return self._replace(share=share)
 
-    def followed(self, action: Callable[[], None]) -> "Round":
+    def followed(self, action: Callable[[], None]) -> "RoundCalls":
         inner = self.learn
 
         def learn(gradient: Array, step: float) -> None:
@@ -45,44 +51,42 @@ class Round(NamedTuple):
 
 
 class Stage:
-    def around(self, round: Round) -> Round:
+    def around(self, calls: RoundCalls) -> RoundCalls:
         raise NotImplementedError
 
-    def load(self, block: Block | SparseBlock, outcomes: "Outcomes") -> None:
+    def load(self, samples: Samples | SparseSamples, outcomes: Outcomes) -> None:
         pass
 
 
 class Noise(Stage):
-    """Adds noise to each node's sum of clipped gradients. Replacing one sample moves that sum by at most 2 clip."""
+    """Adds noise to each node's sum of clipped gradients."""
 
-    def __init__(self, gradient: Array, keys: PrivacyKeys, batch: int) -> None:
-        assert keys.epsilon is not None
-        self._gradient, self._batch = gradient, batch
-        self._deviation = 2 * keys.clip * gaussian_deviation(keys.epsilon, keys.delta)
+    def __init__(self, gradient: Array, deviation: float, batch: int) -> None:
+        self._gradient, self._deviation, self._batch = gradient, deviation, batch
         self._unused: list[Array] = []
 
-    def load(self, block: Block | SparseBlock, outcomes: "Outcomes") -> None:
-        self._block, self._rounds = block, len(outcomes.losses)
+    def load(self, samples: Samples | SparseSamples, outcomes: Outcomes) -> None:
+        self._samples, self._rounds = samples, len(outcomes.losses)
 
-    def around(self, round: Round) -> Round:
+    def around(self, calls: RoundCalls) -> RoundCalls:
         def score(index: int) -> None:
-            round.score(index)
-            if not index:  # Not in `load`, since a Learner refills its one block.
-                samples = np.diff(round_bounds(self._block, self._rounds, self._batch)).T[..., None]
-                self._factors = self._deviation * (samples > 0) / np.maximum(samples, 1)
+            calls.score(index)
+            if not index:  # Not in `load`, since a Learner refills the samples that it loaded once.
+                counts = np.diff(round_bounds(self._samples, self._rounds, self._batch)).T[..., None]
+                self._factors = self._deviation * (counts > 0) / np.maximum(counts, 1)
             if not self._unused:
                 self._unused = list(secret_normal((-(-NOISE_VALUES // self._gradient.size), *self._gradient.shape)))
             self._gradient += self._factors[index] * self._unused.pop()
 
-        return round._replace(score=score)
+        return calls._replace(score=score)
 
 
 class Projection(Stage):
     def __init__(self, models: Array, domain: Domain) -> None:
         self._models, self._domain = models, domain
 
-    def around(self, round: Round) -> Round:
-        return round.followed(lambda: self._domain.project(self._models))
+    def around(self, calls: RoundCalls) -> RoundCalls:
+        return calls.followed(lambda: self._domain.project(self._models))
 
 
 class Downtime(Stage):
@@ -91,8 +95,8 @@ class Downtime(Stage):
     def __init__(self, state: AlgorithmState, faults: Faults, nodes: Array, clock: Clock) -> None:
         self._state, self._faults, self._nodes, self._clock = state, faults, nodes, clock
 
-    def around(self, round: Round) -> Round:
-        return round.preceded(self._remember).followed(self._undo)
+    def around(self, calls: RoundCalls) -> RoundCalls:
+        return calls.preceded(self._remember).followed(self._undo)
 
     def _remember(self) -> None:
         self._down = np.flatnonzero(self._faults.is_down(self._nodes, self._clock.round))
@@ -111,24 +115,24 @@ class Rescoring(Stage):
     def __init__(self, scorer: Scorer, clock: Clock) -> None:
         self._scorer, self._clock = scorer, clock
 
-    def load(self, block: Block | SparseBlock, outcomes: "Outcomes") -> None:
-        self._scorer.load(block, *outcomes)
+    def load(self, samples: Samples | SparseSamples, outcomes: Outcomes) -> None:
+        self._scorer.load(samples, *outcomes)
 
-    def around(self, round: Round) -> Round:
-        return round.followed(lambda: self._scorer.score(self._clock.index))
+    def around(self, calls: RoundCalls) -> RoundCalls:
+        return calls.followed(lambda: self._scorer.score(self._clock.index))
 
 
 class PlayedModels(Stage):
-    """Keeps the models of every round of the block, in `played`: (rounds, nodes, parameters)."""
+    """Keeps the models of every loaded round, in `played`: (rounds, nodes, parameters)."""
 
     def __init__(self, models: Array, clock: Clock) -> None:
         self._models, self._clock = models, clock
 
-    def load(self, block: Block | SparseBlock, outcomes: "Outcomes") -> None:
+    def load(self, samples: Samples | SparseSamples, outcomes: Outcomes) -> None:
         self.played = np.empty((len(outcomes.losses), *self._models.shape))
 
-    def around(self, round: Round) -> Round:
-        return round.preceded(self._keep)
+    def around(self, calls: RoundCalls) -> RoundCalls:
+        return calls.preceded(self._keep)
 
     def _keep(self) -> None:
         self.played[self._clock.index] = self._models

@@ -1,5 +1,6 @@
 """`start_from`: the models and the algorithm's state that an earlier run ended with."""
 
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
@@ -10,13 +11,13 @@ from dog_mpi import results
 from dog_mpi.arrays import Array, under
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
-from dog_mpi.config import Config
+from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.keys import Trait, significant
 from dog_mpi.engine.round.round_loop import RoundLoop
-from dog_mpi.engine.setup.distribution import Layout
 from dog_mpi.engine.storage.checkpoints import Checkpoints, read_rows
 from dog_mpi.errors import InputError
-from dog_mpi.learning.algorithms import algorithm_class
+from dog_mpi.graphs.layout import Layout
+from dog_mpi.learning.algorithms import algorithm_class, audience_of
 from dog_mpi.support.files import digest, read_versioned
 
 
@@ -35,23 +36,27 @@ class EarlierRun:
     """All ranks make it together."""
 
     def __init__(
-        self, team: Team, masked: MaskedSum, config: Config, nodes: Array, parameters: int, layout: Layout | None
+        self,
+        team: Team,
+        masked: MaskedSum,
+        config: ResolvedConfig,
+        folder: Path,
+        nodes: Array,
+        parameters: int,
+        layout: Layout | None,
     ) -> None:
-        assert config.start_from is not None
-        self._team, self._folder, self._nodes = team, Path(config.start_from), nodes
+        self._team, self._folder, self._nodes = team, folder, nodes
         self.notes: list[str] = []
-        self.plan = team.from_root(lambda: self._plan(config, parameters, layout))
+        self.plan: Plan = team.broadcast(team.on_root_with(layout, partial(self._plan, config, parameters)))
         self._saved = team.on_all(self._read)
         self.models = self._saved["models"]
-        if not self.plan.keeps_state and algorithm_class(config.algorithm.name).talks_to == "everyone":
-            assert config.nodes is not None
+        if not self.plan.keeps_state and audience_of(algorithm_class(config.algorithm.name)).takes_mean:
             self.models[:] = masked(self.models, "the sums of the earlier models") / config.nodes
             self.notes.append(f"all nodes share one model, which began as the mean of the models of {self._folder}")
 
-    def _plan(self, config: Config, parameters: int, layout: Layout | None) -> Plan:
+    def _plan(self, config: ResolvedConfig, parameters: int, layout: Layout) -> Plan:
         from dog_mpi.results.reading import Result
 
-        assert layout is not None
         earlier = Result(self._folder)
         for noun, now in (("nodes", config.nodes), ("parameters", parameters)):
             if earlier.summary[noun] != now:
@@ -87,7 +92,7 @@ class EarlierRun:
     def hand_over(self, loop: RoundLoop) -> None:
         """To a loop that was made with `models`."""
         saved, plan = self._saved, self.plan
-        loop.seek(plan.rounds)
+        loop.clock.round = plan.rounds
         if "channel.0.exchanges" not in saved:  # Format 1 kept further state only in the checkpoints of a stopped run.
             stopped = Checkpoints(self._team, self._folder, self._nodes).restore()
             saved = saved | (stopped.nodes if stopped.round == plan.rounds else {})

@@ -1,6 +1,7 @@
 """Checkpoints of format 1, which counted no traffic, brought up to the present format."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,22 +10,21 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.engine.round.round_loop import RoundLoop
-from dog_mpi.engine.setup.distribution import Layout, times_used
 from dog_mpi.engine.storage.checkpoints import FORMAT_VERSION, Snapshot
+from dog_mpi.graphs.layout import Layout, times_used
 from dog_mpi.support.plugins import is_plugin
 
 
 def upgraded(snapshot: Snapshot, team: Team, config: Config, loop: RoundLoop, layout: Layout | None) -> Snapshot:
     if snapshot.version == FORMAT_VERSION:
         return snapshot
-    exchanges = team.from_root(lambda: _add_traffic(snapshot, config, loop, layout))
+    exchanges = team.broadcast(team.on_root_with(layout, partial(_add_traffic, snapshot, config, loop)))
     snapshot.nodes["channel.0.exchanges"] = np.array(exchanges)
     return snapshot
 
 
-def _add_traffic(snapshot: Snapshot, config: Config, loop: RoundLoop, layout: Layout | None) -> int:
+def _add_traffic(snapshot: Snapshot, config: Config, loop: RoundLoop, layout: Layout) -> int:
     """Returns the exchanges so far."""
-    assert layout is not None
     root, row_bytes = snapshot.root, loop.channels.opened[0].row_bytes
     rounds = np.append(root["curve.rows"][:, 0], snapshot.round).astype(np.int64)
     charged = rounds // config.gossip.every
@@ -40,7 +40,7 @@ def _add_traffic(snapshot: Snapshot, config: Config, loop: RoundLoop, layout: La
     rows[rounds == snapshot.round, 3] = sum(entry[4] for entry in root["ledger"] if entry[0] == "models")
     totals = rows[-1, 1:3].astype(np.int64).tolist()
     root |= {"traffic.rows": rows[:-1], "traffic.latest": rows[-1], "traffic.stride": root["curve.stride"]}
-    root |= {"channels": [[0, 0], totals] if loop.channels.talks_to == "everyone" else [totals], "lost_messages": 0}
+    root |= {"channels": [[0, 0], totals] if loop.channels.takes_mean else [totals], "lost_messages": 0}
     return int(exchanges[-1])
 
 
@@ -71,11 +71,9 @@ class _CountingGossip:
 
 def _rehearsed(loop: RoundLoop, every: int, rounds: Array) -> Array:
     """A user's algorithm may exchange on any schedule, but on the same one at every node and for any data."""
-    (kind, options, _), zeros = loop.chosen, np.zeros((2, 1, loop.models.shape[1]))
+    zeros = np.zeros((2, 1, loop.models.rows.shape[1]))
     gossip: Any = _CountingGossip(every)
-    algorithm, done, counts = kind.__new__(kind), 0, []
-    algorithm.context = loop.algorithm.context
-    kind.__init__(algorithm, zeros[0], gossip, **options)
+    algorithm, done, counts = loop.chosen.build(zeros[0], gossip, loop.algorithm.context), 0, []
     with np.errstate(all="ignore"):
         for until in rounds.tolist():
             for _ in range(done, until):

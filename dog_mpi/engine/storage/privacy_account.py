@@ -5,9 +5,9 @@ from pathlib import Path
 
 from dog_mpi import results
 from dog_mpi.config.schema import PrivacyKeys
-from dog_mpi.engine.recorders.base import Findings
 from dog_mpi.errors import InputError
-from dog_mpi.learning.noise import gaussian_deviation, gaussian_epsilon
+from dog_mpi.learning.noise import GaussianMechanism
+from dog_mpi.results.findings import Findings
 from dog_mpi.support.files import read_versioned, write_json, writing
 
 
@@ -17,10 +17,8 @@ class PrivacyAccount:
     The file lists each job's stretch of rounds. The end is null until that job has stopped in good order.
     """
 
-    def __init__(self, folder: Path, keys: PrivacyKeys) -> None:
-        assert keys.epsilon is not None
-        self._path, self._keys = folder / results.STRETCHES, keys
-        self._deviation = gaussian_deviation(keys.epsilon, keys.delta)
+    def __init__(self, folder: Path, keys: PrivacyKeys, mechanism: GaussianMechanism) -> None:
+        self._path, self._keys, self._mechanism = folder / results.STRETCHES, keys, mechanism
         self._stretches: list[list] = []
 
     def begin(self, done: int, rounds: int | None) -> None:
@@ -56,21 +54,17 @@ class PrivacyAccount:
         return max((sum(first <= round < end for first, end in spans) for round, _ in spans), default=0)
 
     @property
-    def epsilon(self) -> float | None:
-        """k looks with Gaussian noise are one look with a deviation sqrt(k) times smaller."""
-        keys = self._keys
-        return (
-            keys.epsilon if self.looks <= 1 else gaussian_epsilon(self._deviation / math.sqrt(self.looks), keys.delta)
-        )
+    def epsilon(self) -> float:
+        return self._mechanism.epsilon_after(self.looks)
 
-    def section(self) -> Findings:
+    def findings(self) -> Findings:
         keys = self._keys
         reported = ["the losses, metrics and regret that reach rank 0 or the run's folder"] * keys.report_losses
         facts = {
             "epsilon": self.epsilon,
             "delta": keys.delta,
             "clip": keys.clip,
-            "noise_deviation": 2 * keys.clip * self._deviation,
+            "noise_deviation": self._mechanism.deviation,
             "looks": self.looks,
             "unit": "one sample of one node, features and label, replaced by any other",
             "against": "anyone who sees all that the nodes send each other in this run, and all their models",

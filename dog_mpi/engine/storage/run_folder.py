@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -17,13 +17,11 @@ from dog_mpi.engine.storage.checkpoints import FOLDER as CHECKPOINTS
 from dog_mpi.engine.supervision.stopping import STOP_FILE
 from dog_mpi.engine.supervision.watchdog import forget_inquiries
 from dog_mpi.errors import InputError
-from dog_mpi.learning.steps import make_steps
+from dog_mpi.graphs.layout import Layout
+from dog_mpi.learning.steps import Steps, make_steps
 from dog_mpi.support.files import digest, read_versioned, replacing, write_json, writing
 from dog_mpi.support.locks import exclusively
 from dog_mpi.support.plugins import code_checksum, is_plugin
-
-if TYPE_CHECKING:
-    from dog_mpi.engine.setup.assembly import Run
 
 LOCK = ".lock"
 MARK = ".dog_mpi-run"  # Only a folder with this is ours to resume, and to delete from.
@@ -88,10 +86,12 @@ class RunFolder:
         ).get("rho")
 
     @writing("the run's folder")
-    def record(self, run: "Run") -> list[str]:
-        """Note what the run consists of; when resuming, refuse if any of it has changed. Returns notes."""
-        assert run.layout is not None
-        config, before = run.config, self._identity()
+    def record(self, config: Config, steps: Steps, data: object, earlier: str | None, layout: Layout) -> list[str]:
+        """Note what the run consists of; when resuming, refuse if any of it has changed. Returns notes.
+
+        `data` and `earlier` are the fingerprints of its data, and of the run that it starts from.
+        """
+        before = self._identity()
         fixed = {
             name: value
             for name, value in significant(config, Trait.RESULT).items()
@@ -100,28 +100,28 @@ class RunFolder:
         plugins = {"algorithm": config.algorithm.name, "loss": config.loss.name, "stream": config.data.stream or ""}
         now: dict[str, Any] = {
             "format_version": results.FORMAT_VERSION,
-            "data": digest(run.source.fingerprint),
-            "graph": digest(run.layout.fingerprint),
-            "run to start from": run.earlier and run.earlier.plan.fingerprint,
-            "rho": run.layout.rho,
+            "data": digest(data),
+            "graph": digest(layout.fingerprint),
+            "run to start from": earlier,
+            "rho": layout.rho,
             "settings": {name: repr(value) for name, value in fixed.items()},
             "code": {part: code_checksum(name) for part, name in plugins.items() if is_plugin(name)},
             "notes": [],
         }
         if before:
-            self._refuse_changes(before, now, run)
+            self._refuse_changes(before, now, steps)
             now["notes"] = before.get("notes", []) + self._code_notes(before, now, config)
         self.write_config(replace(config, checkpoint=replace(config.checkpoint, allow_changed_code=False)))
         write_json(self.path / results.IDENTITY, now)
         return now["notes"]
 
-    def _refuse_changes(self, before: dict[str, Any], now: dict[str, Any], run: "Run") -> None:
+    def _refuse_changes(self, before: dict[str, Any], now: dict[str, Any], steps: Steps) -> None:
         names = [name for name in KEYS if Trait.FREE not in KEYS[name].traits]
         changed = [f"key {name}" for name in names if before["settings"].get(name) != now["settings"].get(name)]
         changed += [part for part in ("data", "graph", "run to start from") if before.get(part) != now[part]]
         if not changed:  # The theory's step also depends on regret.path_budget, which is otherwise free.
             first = load_config(self.path / results.CONFIG)
-            changed = ["step size"] * (make_steps(first, first.nodes or 1, first.rounds, now["rho"]) != run.steps)
+            changed = ["step size"] * (make_steps(first, first.nodes or 1, first.rounds, now["rho"]) != steps)
         if changed:
             raise InputError(f"cannot resume {self.path}: the {changed[0]} has changed since the run began")
 

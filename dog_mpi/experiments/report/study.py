@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast
 
 from dog_mpi.config.keys import KEYS, entry_key
 from dog_mpi.experiments.report_options import ReportOptions
@@ -70,9 +70,7 @@ class Setting:
 
     def position(self, axis: str) -> float:
         """Its value on a numeric axis."""
-        value = self.labels[axis]
-        assert isinstance(value, int | float)
-        return value
+        return cast(float, self.labels[axis])
 
 
 @dataclass

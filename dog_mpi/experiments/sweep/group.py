@@ -14,7 +14,7 @@ from dog_mpi.comm.startup import Comm
 from dog_mpi.comm.team import Team
 from dog_mpi.engine.job import Job
 from dog_mpi.engine.supervision.stopping import Signals
-from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
+from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError, speaker_of
 from dog_mpi.experiments.sweep.store import FAILURE, Status, Store, Task
 from dog_mpi.support.files import writing
 
@@ -54,7 +54,7 @@ class RankGroup:
             try:
                 return self._run(task, resume=True)
             except InputError as error:  # As for a stream that cannot resume. Asking again would be refused for ever.
-                if not self._is_shared(error):
+                if not self.team.all_raised(error):
                     raise
                 self.team.on_root(writing("the sweep's folder")(lambda: self.store.set_aside(task)))
         return all(self._run(task, resume=False) for _ in range(task.warmup + 1))
@@ -66,20 +66,16 @@ class RankGroup:
         with Team(self.comm, shares_machine=self.shares_machine) as team:
             return Job(team, lambda: task.config, folder, resume, False, self.on_stall, self.signals).execute().finished
 
-    def _is_shared(self, error: Exception) -> bool:
-        """Whether all ranks of the group are known to have raised it together."""
-        return self.team.size == 1 or getattr(error, "speaker", None) is not None
-
     def _record(self, task: Task, error: Exception) -> Status:
         status, message = _explained(error, task.config.data.is_private)
-        if not self._is_shared(error):
+        if not self.team.all_raised(error):
             status = "failed"
             if not self._all_ranks_failed():
                 self.store.record_failure(task, status, message, aborting=True)
                 error.add_note("Run the sweep again: it will pass over this run, and make the others.")
                 raise error
             _unfinished_exchanges.append(error)
-        is_speaker = self.team.rank == (getattr(error, "speaker", None) or 0)
+        is_speaker = self.team.rank == (speaker_of(error) or 0)
         self.team.largest(0)  # Rank 0 may still be clearing the run's folder.
         record = writing("the sweep's folder")(partial(self.store.record_failure, task, status, message))
         self.team.on_all(record if is_speaker else lambda: None)

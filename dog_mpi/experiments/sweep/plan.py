@@ -7,11 +7,11 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from dog_mpi.config import Config
+from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.config.keys import KEYS
 from dog_mpi.config.load import Settings, config_of
 from dog_mpi.config.schema import as_list
-from dog_mpi.engine.job import settle_nodes
+from dog_mpi.engine.setup.job_config import resolve_for_job
 from dog_mpi.errors import InputError
 from dog_mpi.experiments.sweep.digests import InputChecksums, describe_point
 from dog_mpi.experiments.sweep.grid import Point, Sweep
@@ -39,9 +39,9 @@ class PointPlan:
             raise InputError(f"a run on {point.ranks} ranks does not fit this job of {world_size}")
         self.sweep, self.point, self._store = sweep, point, store
         config = config_of(point.settings)
-        self.config = settle_nodes(config, point.ranks or min(world_size, config.nodes or world_size))
+        self.config = resolve_for_job(config, point.ranks or min(world_size, config.nodes or world_size))
         needs_all = sweep.exclusive or self.config.data.is_private
-        self.ranks = point.ranks or (min(world_size, self.config.nodes or 1) if needs_all else 1)
+        self.ranks = point.ranks or (min(world_size, self.config.nodes) if needs_all else 1)
         self.space = {name: values for name, values in point.space.items() if self._has_effect(name, values)}
         self._check()
         self.node_file_checksums: list[float] = []  # Masked sums, added once the ranks have opened their files.
@@ -50,8 +50,8 @@ class PointPlan:
         self._tuning_tasks: dict[Candidate, list[Task]] = {}
         self._losses: dict[Candidate, float] = {}
 
-    def _config_with(self, changes: Settings) -> Config:
-        return settle_nodes(config_of(self.point.settings | {"nodes": self.config.nodes} | changes), self.ranks)
+    def _config_with(self, changes: Settings) -> ResolvedConfig:
+        return resolve_for_job(config_of(self.point.settings | {"nodes": self.config.nodes} | changes), self.ranks)
 
     def _has_effect(self, name: str, values: list[object]) -> bool:
         """A key that cannot change this point's result is not tuned for it."""

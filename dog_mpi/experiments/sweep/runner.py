@@ -156,7 +156,7 @@ class SweepJob:
         for task in distinct.values():
             self._store.adopt(task)
         # Long runs first, so that no group is left alone with one at the end.
-        return sorted(distinct.values(), key=lambda task: -(task.config.nodes or 1) * (task.config.rounds or 1))
+        return sorted(distinct.values(), key=lambda task: -task.config.nodes * (task.config.rounds or 1))
 
     def _make_runs(self, title: str, list_tasks: Callable[[], list[Task]]) -> bool:
         """Returns whether there were any."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from dog_mpi import results
-from dog_mpi.config import Config
+from dog_mpi.config import ResolvedConfig
 from dog_mpi.support.files import read_versioned, write_json
 
 FORMAT_VERSION = 2
@@ -26,7 +26,7 @@ class Task(NamedTuple):
 
     digest: str
     description: str  # For people: it begins the name of the run's folder.
-    config: Config
+    config: ResolvedConfig
     ranks: int
     exclusive: bool = False
     warmup: int = 0  # Throw-away runs before it.

@@ -74,8 +74,7 @@ def _unpack(path: str) -> tuple[str, bytes]:
         if len(graphs := graphs or list(files)) != 1:
             raise InputError(f"{path} holds {listing(graphs) or 'no file'}; unpack it, and name one graph")
         member = archive.extractfile(files[graphs[0]])
-        assert member is not None
-        return graphs[0].name, member.read()
+        return graphs[0].name, member.read() if member else b""
 
 
 def _format_of(path: str, name: str, content: bytes) -> str | None:

@@ -9,7 +9,7 @@ cdef class Channel:
     cdef Py_ssize_t nodes
     cdef int64_t every, steps, number, sent_in, uses
     cdef bint is_partial
-    cdef object refuse, route, unsent, repeated, adopted
+    cdef object refuse, route, unsent, repeated
 
     def __init__(self, list routes, Clock clock not None, shape, refuse, *, every=1, steps=1, number=0, partial=False):
         self.routes, self.clock, (self.nodes, self.width), self.refuse = routes, clock, shape, refuse
@@ -24,18 +24,19 @@ cdef class Channel:
         return len(self.routes) > 0 and (self.every == 1 or self.clock.round % self.every == 0)
 
     def adopt(self, values):
-        if self.nodes > 1 or self.steps > 1 or len(self.routes) != 1 or type(self.routes[0]) is not Mixer:
+        if self.steps > 1 or self.is_pending or len(self.routes) != 1 or type(self.routes[0]) is not Mixer:
             return values
-        cdef Mixer mixer = self.routes[0]
-        if mixer.codec is not None or not has_shape(values, self.nodes, self.width):
-            return values
-        mixer.own[:], self.adopted = values, mixer.own
-        return self.adopted
+        return (<Mixer>self.routes[0]).adopt(values)
 
     cdef inline packed(self, array, str name):
         if not has_shape(array, self.nodes, self.width):
             self.refuse("shape", name, array)
         return array if is_packed(array, cnp.NPY_FLOAT64) else np.ascontiguousarray(array, dtype=float)
+
+    cdef inline bint fits_nodes(self, flags) except -1:
+        if cnp.PyArray_Check(flags):
+            return length(flags, 0) == self.nodes and length(flags, 1) < 0
+        return getattr(flags, "shape", None) == (self.nodes,)
 
     def send(self, values, where=None):
         if self.is_pending:
@@ -44,10 +45,8 @@ cdef class Channel:
             self.refuse("outside")
         if where is not None and not self.is_partial:
             self.refuse("partial")
-        if where is not None and (length(where, 0) != self.nodes or length(where, 1) >= 0):
+        if where is not None and not self.fits_nodes(where):
             self.refuse("shape", "where", where)
-        if self.adopted is not None and values is not self.adopted:
-            self.refuse("adopted")
         values = self.packed(values, "send")
         if self.sent_in != self.clock.round:
             self.sent_in, self.uses = self.clock.round, 0
@@ -74,6 +73,8 @@ cdef class Channel:
         result = self.packed(out, "mix")
         if gradient is not None and type(gradient) is not FactoredGradient:
             gradient = self.packed(gradient, "mix")
+        elif gradient is not None and not (<FactoredGradient>gradient).has_shape(self.nodes, self.width):
+            self.refuse("shape", "mix", gradient)
         self.is_pending = False
         if self.route is None:
             # The step is not taken in `out`, which the gradient may still read.

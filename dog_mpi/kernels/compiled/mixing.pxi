@@ -99,7 +99,8 @@ cdef class Mixer:
     cdef Mixing mixing
     cdef Meter meter
     cdef Clock clock
-    cdef object links, received, codec, encoded, rounding, start, test
+    cdef bint has_adopted
+    cdef object links, table, spare_table, received, codec, encoded, rounding, start, test
     cdef double *own_rows
     cdef void *outbox_rows
     cdef const int32_t *sent
@@ -110,7 +111,8 @@ cdef class Mixer:
         table = np.zeros((nodes + sum(links.received_counts), width))
         self.links, self.meter, self.clock, self.codec = links, meter, meter.clock, codec
         self.mixing = mixing_of(table, links.starts, links.slots, links.weights)
-        self.own, self.received, self.own_rows = table[:nodes], table[nodes:], <double *>self.mixing.table
+        self.table, self.own, self.received = table, table[:nodes], table[nodes:]
+        self.own_rows = <double *>self.mixing.table
         self.row_bytes = 8 * width if codec is None else codec.row_bytes
         self.messages, self.mpi_rows = links.messages, len(links.sent)
         self.sent = <int32_t *>address(links.sent, cnp.NPY_INT32, self.mpi_rows)
@@ -126,19 +128,45 @@ cdef class Mixer:
     def connect(self, start, test):
         self.start, self.test = start, test
 
+    cdef adopt(self, values):
+        """A lone node's row of the table is also its outbox, so an array that is this row is sent without a copy."""
+        fits = has_shape(values, 1, self.mixing.width) and is_packed(values, cnp.NPY_FLOAT64)
+        if self.has_adopted or self.mixing.nodes > 1 or self.codec is not None or not fits:
+            return values
+        self.own[:], self.has_adopted = values, True
+        return self.own
+
+    cdef send_beside_adopted(self, values):
+        """The outbox is borrowed from the adopted array, which must be whole again before anything reads it.
+
+        So the exchange ends here, and `mix` reads a copy of the table.
+        """
+        if self.spare_table is None:
+            self.spare_table = np.empty_like(self.table)
+        adopted, self.own[:] = self.own.copy(), values
+        if self.start is not None:
+            self.clock.wait_for(self.start)
+            self.clock.wait_until(self.test)
+        self.spare_table[:], self.own[:] = self.table, adopted
+        self.mixing.table = <double *>cnp.PyArray_DATA(self.spare_table)
+
     cpdef send(self, values, where, int64_t number, int64_t draw):
         cdef Py_ssize_t nodes = self.mixing.nodes, width = self.mixing.width
         cdef double *rows = floats(values, nodes * width)
         cdef const void *encoded = rows
-        if self.codec is not None:
-            self.codec.encode(values, self.encoded, self.clock.round, draw)
-            encoded = cnp.PyArray_DATA(self.encoded)
-        elif rows != self.own_rows:
-            memcpy(self.own_rows, rows, nodes * width * sizeof(double))
-        if self.gathered:
-            gather_rows(self.outbox_rows, encoded, self.sent, self.gathered, self.row_bytes)
-        if self.start is not None:
-            self.clock.wait_for(self.start)
+        if self.has_adopted and rows != self.own_rows:
+            self.send_beside_adopted(values)
+        else:
+            self.mixing.table = self.own_rows
+            if self.codec is not None:
+                self.codec.encode(values, self.encoded, self.clock.round, draw)
+                encoded = cnp.PyArray_DATA(self.encoded)
+            elif rows != self.own_rows:
+                memcpy(self.own_rows, rows, nodes * width * sizeof(double))
+            if self.gathered:
+                gather_rows(self.outbox_rows, encoded, self.sent, self.gathered, self.row_bytes)
+            if self.start is not None:
+                self.clock.wait_for(self.start)
         self.exchanges += 1
         self.meter.charge(self.messages, self.messages * self.row_bytes, self.mpi_rows * self.row_bytes)
         if self.codec is None:

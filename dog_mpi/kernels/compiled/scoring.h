@@ -13,7 +13,7 @@ typedef struct {
     double *models;
     double *scales, *squares; /* On sparse rows a model is scale * stored, and `squares` holds |stored|^2. */
 
-    /* The loaded block. */
+    /* The loaded samples. */
     ptrdiff_t samples, rounds, index;
     const double *features, *labels;
     const int64_t *counts, *bounds;
@@ -103,7 +103,7 @@ DISPATCHED void score_single_samples(const Scoring *s) {
 
 /* ---- Any loss and batch, on dense or sparse rows ---- */
 
-/* The node's samples in this round, as places in the block's labels. */
+/* The node's samples in this round, as places in the loaded labels. */
 INLINE void round_span(const Scoring *s, ptrdiff_t node, ptrdiff_t *first, ptrdiff_t *end) {
     const int64_t *bounds = s->bounds ? s->bounds + node * (s->rounds + 1) + s->index : NULL;
     *first = node * s->samples + (bounds ? bounds[0] : smaller(s->index * s->batch, s->counts[node]));

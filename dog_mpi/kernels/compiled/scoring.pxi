@@ -37,6 +37,9 @@ cdef class FactoredGradient:
     cdef Scoring scoring
     cdef object held, loaded  # The arrays that `scoring` points into.
 
+    cdef inline bint has_shape(self, Py_ssize_t rows, Py_ssize_t width) noexcept:
+        return rows == self.scoring.nodes and width == self.scoring.outputs * self.scoring.width
+
 
 @cython.final
 cdef class Scorer:
@@ -44,15 +47,17 @@ cdef class Scorer:
     cdef readonly FactoredGradient factored
     cdef readonly object gradient, scales, squares
     cdef readonly bint can_factor
-    cdef public int64_t scored
+    cdef public Py_ssize_t scored_index
     cdef double *gradient_rows
     cdef object node_slopes
     cdef bint has_single_samples
 
+    steps_sparsely = True
+
     def __init__(self, models, loss, double l2, Py_ssize_t outputs, Py_ssize_t batch, clip, kernel, weights):
         cdef Py_ssize_t nodes = length(models, 0), parameters = length(models, 1)
         require(0 < outputs <= MAX_OUTPUTS and parameters % outputs == 0)
-        self.factored = FactoredGradient()
+        self.factored, self.scored_index = FactoredGradient(), -1
         cdef Scoring *s = &self.factored.scoring
         self.s, self.gradient, self.node_slopes = s, np.zeros((nodes, parameters)), np.zeros(nodes)
         self.scales, self.squares = np.ones(nodes), np.zeros(nodes)
@@ -63,11 +68,11 @@ cdef class Scorer:
         s.models, self.gradient_rows = floats(models, nodes * parameters), floats(self.gradient, nodes * parameters)
         s.scales, s.squares = floats(self.scales, nodes), floats(self.squares, nodes)
 
-    def load(self, block, losses, qualities, scores):
+    def load(self, loaded, losses, qualities, scores):
         cdef Scoring *s = self.s
-        cdef Py_ssize_t samples = length(block.labels, 1), rounds = length(losses, 0), size = s.nodes * samples
+        cdef Py_ssize_t samples = length(loaded.labels, 1), rounds = length(losses, 0), size = s.nodes * samples
         cdef Py_ssize_t entries
-        features, labels, counts, bounds, slopes = block.features, block.labels, block.counts, block.bounds, None
+        features, labels, counts, bounds, slopes = loaded.features, loaded.labels, loaded.counts, loaded.bounds, None
         s.rounds = 0  # Nothing can be scored if a check fails.
         s.samples, s.labels, s.counts = samples, floats(labels, size), integers(counts, s.nodes)
         s.bounds = NULL if bounds is None else integers(bounds, s.nodes * (rounds + 1))
@@ -90,7 +95,7 @@ cdef class Scorer:
 
     cdef int run(self, Py_ssize_t index, double *gradient) except -1:
         require(0 <= index < self.s.rounds)
-        self.s.index, self.s.gradient, self.scored = index, gradient, self.scored + 1
+        self.s.index, self.s.gradient, self.scored_index = index, gradient, index
         if self.has_single_samples:
             score_single_samples(self.s)
         else:

@@ -53,7 +53,7 @@ cpdef descend(values, gradient, double step):
         add_multiple(own, own, -step, rows_of(gradient, rows, width), rows, width)
         return
     s = &(<FactoredGradient>gradient).scoring
-    require(rows == s.nodes and width == s.outputs * s.width and s.index < s.rounds)
+    require((<FactoredGradient>gradient).has_shape(rows, width) and s.index < s.rounds)
     if not s.row_starts:
         descend_by_factors(s, own, step)
     elif own.data == s.models:

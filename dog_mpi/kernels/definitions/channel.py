@@ -54,7 +54,7 @@ class Channel:
     def adopt(self, values: Array) -> Array:
         """An array to use in the place of `values`, which may be one that `send` need not copy.
 
-        The channel must then send nothing else.
+        The channel may still send other arrays, with the same results.
         """
         return values
 

@@ -1,4 +1,4 @@
-"""Losses and gradients on a round's samples. For a loss of the user's own, this is also what runs."""
+"""A linear model's losses and gradients on a round's samples. For a loss of the user's own, this is also what runs."""
 
 from typing import Protocol
 
@@ -8,7 +8,7 @@ from dog_mpi.arrays import Array, SparseRows
 
 
 class Samples(Protocol):
-    """A `Block` of data/stream.py."""
+    """The `Samples` or `SparseSamples` of data/samples.py."""
 
     @property
     def features(self) -> Array | SparseRows: ...
@@ -51,8 +51,9 @@ class Scorer:
     `models`, and `squares` holds each row's squared norm.
     """
 
-    can_factor = False  # Whether `score_factored` may be called on the loaded block.
-    scored = 0  # Rounds so far.
+    can_factor = False  # Whether `score_factored` may be called on the loaded samples.
+    steps_sparsely = False  # Whether `descend` along `factored` costs only the non-zeros of sparse samples.
+    scored_index = -1  # What `score` was last given.
 
     def __init__(
         self,
@@ -78,17 +79,17 @@ class Scorer:
         self.factored = FactoredGradient(self.gradient)
         self.scales, self.squares = np.ones(len(models)), np.zeros(len(models))
 
-    def load(self, block: Samples, losses: Array, qualities: Array, scores: Array) -> None:
-        """Take a block, and the arrays to fill: (rounds, nodes) twice, and (nodes, samples, outputs)."""
-        self._block, self._losses, self._qualities, self._scores = block, losses, qualities, scores
+    def load(self, samples: Samples, losses: Array, qualities: Array, scores: Array) -> None:
+        """Take some rounds' samples, and the arrays to fill: (rounds, nodes) twice, and (nodes, samples, outputs)."""
+        self._loaded, self._losses, self._qualities, self._scores = samples, losses, qualities, scores
 
     def score(self, index: int) -> None:
-        """Score the block's round `index`."""
-        self.scored += 1
+        """Score the round that has this place among those loaded."""
+        self.scored_index = index
         places, real = self._samples_of(index)
         scores, losses, gradient = self._at(self._models[:, None], places, real)
         self._losses[index], self.gradient[:] = losses[:, 0], gradient[:, 0]
-        qualities = self._loss.quality(scores[:, 0], np.take_along_axis(self._block.labels, places, axis=1))
+        qualities = self._loss.quality(scores[:, 0], np.take_along_axis(self._loaded.labels, places, axis=1))
         self._qualities[index] = np.where(real, qualities, 0).sum(axis=1)
         self._scores[np.nonzero(real)[0], places[real]] = scores[:, 0][real]
 
@@ -109,25 +110,25 @@ class Scorer:
         self.scales[:], self.squares[:] = 1, np.einsum("nj,nj->n", self._models, self._models)
 
     def _samples_of(self, index: int) -> tuple[Array, Array]:
-        """Each node's samples in the round, as places in the block, and which of those are real."""
-        block = self._block
+        """Each node's samples in the round, as places among those loaded, and which of those are real."""
+        loaded = self._loaded
         first, end = (
-            np.minimum(at * self._batch, block.counts) if block.bounds is None else block.bounds[:, at]
+            np.minimum(at * self._batch, loaded.counts) if loaded.bounds is None else loaded.bounds[:, at]
             for at in (index, index + 1)
         )
         places = first[:, None] + np.arange(max(1, (end - first).max()))
-        return np.minimum(places, block.labels.shape[1] - 1), places < end[:, None]
+        return np.minimum(places, loaded.labels.shape[1] - 1), places < end[:, None]
 
     def _at(self, points: Array, places: Array, real: Array) -> tuple[Array, Array, Array]:
         """The scores, summed losses and gradients at (nodes, points, parameters).
 
         Unlike a matrix product, einsum adds in an order that padding does not change.
         """
-        rows, features = np.arange(len(points))[:, None], self._block.features
+        rows, features = np.arange(len(points))[:, None], self._loaded.features
         a = features.dense(rows, places) if isinstance(features, SparseRows) else features[rows, places]
         samples, real = real.sum(axis=1)[:, None], real[:, None]
         scores = np.einsum("nsj,npkj->npsk", a, points.reshape(*points.shape[:2], self._outputs, -1))
-        y = np.broadcast_to(self._block.labels[rows, places][:, None], scores.shape[:3])
+        y = np.broadcast_to(self._loaded.labels[rows, places][:, None], scores.shape[:3])
         flat = scores.reshape(-1, *scores.shape[2:]), y.reshape(-1, y.shape[2])
         values, slopes = self._loss.value(*flat).reshape(y.shape), self._loss.slope(*flat).reshape(scores.shape)
         if self._clip:

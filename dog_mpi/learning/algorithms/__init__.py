@@ -3,12 +3,16 @@
 import inspect
 from typing import Any, NamedTuple, get_args, get_type_hints
 
+from dog_mpi.arrays import Array
+from dog_mpi.comm.gossip import Gossip
 from dog_mpi.config import Config
 from dog_mpi.config.keys import value_of
 from dog_mpi.config.options import checked_options, declared_options
 from dog_mpi.errors import InputError, suggestion
 from dog_mpi.learning.algorithms.base import Algorithm
-from dog_mpi.learning.soundness import EVERYTHING
+from dog_mpi.learning.audiences import AUDIENCES, Audience
+from dog_mpi.learning.context import Context
+from dog_mpi.learning.soundness import SETTINGS
 from dog_mpi.support.plugins import is_plugin, load_plugin
 
 # Each name, with the module in this folder and the class.
@@ -30,10 +34,27 @@ ALGORITHMS = {
 }
 
 
-class Chosen(NamedTuple):
+class ChosenAlgorithm(NamedTuple):
+    """The class that a config names, with its options."""
+
     kind: type[Algorithm]
     options: dict[str, Any]  # The arguments after the models and the gossip handle.
     keys: list[str]  # The config keys that gave some of them.
+
+    @property
+    def audience(self) -> Audience:
+        return audience_of(self.kind)
+
+    def row_width(self, parameters: int) -> int:
+        """Of the first channel."""
+        return self.kind.vectors_sent * parameters + self.kind.extra_columns
+
+    def build(self, models: Array, gossip: Gossip, context: Context) -> Algorithm:
+        """`__init__` takes no context, yet may use it from its first line. So the object is made in two steps."""
+        algorithm = self.kind.__new__(self.kind)
+        algorithm.context = context
+        self.kind.__init__(algorithm, models, gossip, **self.options)
+        return algorithm
 
 
 def algorithm_class(name: str) -> type[Algorithm]:
@@ -47,14 +68,16 @@ def algorithm_class(name: str) -> type[Algorithm]:
     for declaration in ("talks_to", "sends"):
         if getattr(kind, declaration) not in (choices_here := get_args(allowed[declaration])):
             raise InputError(f"{kind.__name__}.{declaration} must be one of {', '.join(choices_here)}")
-    if unknown := set(kind.sound_with) - EVERYTHING:
-        raise InputError(
-            f"{kind.__name__}.sound_with has {min(unknown)!r}; it may have {', '.join(sorted(EVERYTHING))}"
-        )
+    if unknown := set(kind.sound_with) - SETTINGS:
+        raise InputError(f"{kind.__name__}.sound_with has {min(unknown)!r}; it may have {', '.join(sorted(SETTINGS))}")
     return kind
 
 
-def find_algorithm(config: Config) -> Chosen:
+def audience_of(kind: type[Algorithm]) -> Audience:
+    return AUDIENCES[kind.talks_to]
+
+
+def find_algorithm(config: Config) -> ChosenAlgorithm:
     kind = algorithm_class(config.algorithm.name)
     keys = {
         name: option.key
@@ -63,9 +86,6 @@ def find_algorithm(config: Config) -> Chosen:
         if option.key and name in inspect.signature(kind).parameters
     }
     given = {name: value_of(config, key) for name, key in keys.items()} | config.algorithm.options
-    return Chosen(kind, checked_options(kind, config.algorithm.name, "algorithm", given, 2), list(keys.values()))
-
-
-def row_width(kind: type[Algorithm], parameters: int) -> int:
-    """Of the first channel."""
-    return kind.vectors_sent * parameters + kind.extra_columns
+    return ChosenAlgorithm(
+        kind, checked_options(kind, config.algorithm.name, "algorithm", given, 2), list(keys.values())
+    )

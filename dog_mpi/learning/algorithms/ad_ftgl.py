@@ -10,7 +10,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.kernels import combine
 from dog_mpi.learning.algorithms.base import Algorithm
 
-Block = Annotated[int | None, Option("the rounds for which a model is held; the theory's by default", at_least=1)]
+HeldRounds = Annotated[int | None, Option("the rounds for which a model is held; the theory's by default", at_least=1)]
 
 
 class AdFtgl(Algorithm):
@@ -29,7 +29,7 @@ class AdFtgl(Algorithm):
     sends = "gradient sums"
     sound_with = frozenset({"domain", "privacy"})
 
-    def __init__(self, models: Array, gossip: Gossip, block: Block = None) -> None:
+    def __init__(self, models: Array, gossip: Gossip, block: HeldRounds = None) -> None:
         super().__init__(models, gossip)
         if self.context.rho is None or self.context.rho >= 1:
             raise InputError("ad-ftgl tunes its gossip to rho, so it needs a graph whose rho is known and below 1")

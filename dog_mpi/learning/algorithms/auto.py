@@ -4,7 +4,6 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.kernels import adagrad_step, adahedge, combine, squared_norms, weighted_mean
 from dog_mpi.learning.algorithms.base import Algorithm
-from dog_mpi.learning.soundness import EVERYTHING
 
 # The learners: one that talks, a shrunken copy of it, the zero model, and four silent ones.
 TALKING, SHRUNKEN, ZERO = 0, 1, 2
@@ -26,7 +25,9 @@ class Auto(Algorithm):
     """
 
     state = ("models", "learners", "squares", "weights", "gaps", "zero_losses", "zero_norms")
-    sound_with = EVERYTHING - {"directed graph", "harsh codec", "domain", "privacy"}
+    sound_with = frozenset(
+        {"changing graph", "skipped rounds", "repeated gossip", "delay", "link failure", "one-way loss"}
+    )
     uses_step = False
 
     def __init__(self, models: Array, gossip: Gossip) -> None:

@@ -1,13 +1,13 @@
 """The interface that every algorithm has. docs/algorithms.md explains it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.config.options import Option
 from dog_mpi.kernels import FactoredGradient
-from dog_mpi.learning.soundness import EVERYTHING, Feature
+from dog_mpi.learning.soundness import EVERYTHING, Setting
 
 if TYPE_CHECKING:
     from dog_mpi.learning.context import Context
@@ -40,13 +40,18 @@ class Algorithm:
     state: tuple[str, ...] = ("models",)  # The arrays and numbers that carry over between rounds.
     talks_to: Literal["neighbours", "everyone", "nobody"] = "neighbours"  # Everyone is through `gossip.mean`.
     sends: Literal["models", "gradient sums", "gradients"] = "models"
-    sound_with: frozenset[Feature] = EVERYTHING
+    sound_with: frozenset[Setting] = EVERYTHING
     uses_step = True
+    has_regret_bound = False  # Whether the paper's theorem is about its update.
     # A row of `gossip.send` holds this many vectors as long as a model, and then this many more numbers.
     vectors_sent = 1
     extra_columns = 0
 
     context: "Context"  # It is there before `__init__` runs.
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls.has_regret_bound = vars(cls).get("has_regret_bound", False)  # A subclass does not inherit the proof.
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         self.models, self.gossip = models, gossip

@@ -1,7 +1,6 @@
 from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.learning.algorithms.base import Algorithm, Gradient, takes_factored_gradient
-from dog_mpi.learning.soundness import EVERYTHING
 
 
 class Dog(Algorithm):
@@ -12,8 +11,19 @@ class Dog(Algorithm):
     Try: python -m dog_mpi nodes=64 algorithm.name=dog
     """
 
-    sound_with = EVERYTHING - {"directed graph", "harsh codec"}
-    has_regret_bound = True  # The paper's theorem is about this update.
+    sound_with = frozenset(
+        {
+            "changing graph",
+            "skipped rounds",
+            "repeated gossip",
+            "delay",
+            "link failure",
+            "one-way loss",
+            "domain",
+            "privacy",
+        }
+    )
+    has_regret_bound = True
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         super().__init__(gossip.adopt(models), gossip)

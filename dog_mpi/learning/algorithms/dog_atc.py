@@ -1,6 +1,5 @@
 from dog_mpi.kernels import descend
 from dog_mpi.learning.algorithms.base import Algorithm, Gradient, takes_factored_gradient
-from dog_mpi.learning.soundness import EVERYTHING
 
 
 class DogAtc(Algorithm):
@@ -11,7 +10,18 @@ class DogAtc(Algorithm):
     Try: python -m dog_mpi nodes=64 algorithm.name=dog-atc
     """
 
-    sound_with = EVERYTHING - {"directed graph", "harsh codec"}
+    sound_with = frozenset(
+        {
+            "changing graph",
+            "skipped rounds",
+            "repeated gossip",
+            "delay",
+            "link failure",
+            "one-way loss",
+            "domain",
+            "privacy",
+        }
+    )
 
     @takes_factored_gradient
     def learn(self, gradient: Gradient, step: float) -> None:

@@ -1,6 +1,5 @@
 from dog_mpi.kernels import descend
 from dog_mpi.learning.algorithms.base import Algorithm, Gradient, takes_factored_gradient
-from dog_mpi.learning.soundness import EVERYTHING
 
 
 class Local(Algorithm):
@@ -12,7 +11,19 @@ class Local(Algorithm):
     """
 
     talks_to = "nobody"
-    sound_with = EVERYTHING - {"harsh codec"}
+    sound_with = frozenset(
+        {
+            "changing graph",
+            "directed graph",
+            "skipped rounds",
+            "repeated gossip",
+            "delay",
+            "link failure",
+            "one-way loss",
+            "domain",
+            "privacy",
+        }
+    )
 
     @takes_factored_gradient
     def learn(self, gradient: Gradient, step: float) -> None:

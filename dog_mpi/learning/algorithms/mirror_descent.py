@@ -2,7 +2,6 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.kernels import reweight
 from dog_mpi.learning.algorithms.base import Algorithm
-from dog_mpi.learning.soundness import EVERYTHING
 
 
 class MirrorDescent(Algorithm):
@@ -13,7 +12,18 @@ class MirrorDescent(Algorithm):
     Try: python -m dog_mpi nodes=64 algorithm.name=mirror-descent domain.name=simplex
     """
 
-    sound_with = EVERYTHING - {"directed graph", "harsh codec"}
+    sound_with = frozenset(
+        {
+            "changing graph",
+            "skipped rounds",
+            "repeated gossip",
+            "delay",
+            "link failure",
+            "one-way loss",
+            "domain",
+            "privacy",
+        }
+    )
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         super().__init__(models, gossip)

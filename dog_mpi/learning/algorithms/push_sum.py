@@ -4,7 +4,6 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.kernels import descend
 from dog_mpi.learning.algorithms.base import Algorithm
-from dog_mpi.learning.soundness import EVERYTHING
 
 
 class PushSum(Algorithm):
@@ -19,7 +18,9 @@ class PushSum(Algorithm):
 
     state = ("models", "mass")
     extra_columns = 1
-    sound_with = EVERYTHING - {"harsh codec", "one-way loss", "domain"}
+    sound_with = frozenset(
+        {"changing graph", "directed graph", "skipped rounds", "repeated gossip", "delay", "link failure", "privacy"}
+    )
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         super().__init__(models, gossip)

@@ -4,7 +4,6 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.kernels import combine
 from dog_mpi.learning.algorithms.base import Algorithm
-from dog_mpi.learning.soundness import EVERYTHING
 
 
 class Tracking(Algorithm):
@@ -18,7 +17,9 @@ class Tracking(Algorithm):
 
     state = ("models", "tracker", "old_gradient")
     sends = "gradient sums"
-    sound_with = EVERYTHING - {"directed graph", "harsh codec", "one-way loss"}
+    sound_with = frozenset(
+        {"changing graph", "skipped rounds", "repeated gossip", "delay", "link failure", "domain", "privacy"}
+    )
     vectors_sent = 2
 
     def __init__(self, models: Array, gossip: Gossip) -> None:

@@ -10,7 +10,7 @@ from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.data.columns.preparation import Preparation
-from dog_mpi.data.columns.timeline import LAST_TICK, TimeKind, Timeline, parse_tick
+from dog_mpi.data.columns.timeline import LAST_TICK, Tick, TimeKind, Timeline
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.timed import RowTicks
 from dog_mpi.errors import InputError, on_every_rank
@@ -20,20 +20,25 @@ MOST_ROUNDS = 100_000
 MOST_ROUNDS_PER_ROW = 100
 
 
-class AgreedClock(NamedTuple):
-    clock: Timeline
+class AgreedTimeline(NamedTuple):
+    timeline: Timeline
     rows: RowTicks
     rounds: int
     usual_batch: int
     notes: list[str]
 
 
-def agree_on_clock(
-    team: Team, masked: MaskedSum, config: Config, shards: Shards, places: Array, earlier: Preparation | None
-) -> AgreedClock:
+def agree_on_timeline(
+    team: Team,
+    masked: MaskedSum,
+    config: Config,
+    tick: Tick,
+    shards: Shards,
+    places: Array,
+    earlier: Preparation | None,
+) -> AgreedTimeline:
     """`places` are the hosted nodes' numbers within the shards."""
-    assert config.data.tick is not None
-    tick, kind = parse_tick(config.data.tick), _common_kind(masked, shards)
+    kind = _common_kind(masked, shards)
 
     def own_ticks() -> RowTicks:
         rows = RowTicks(shards, places, tick.stored_length(kind))
@@ -44,15 +49,15 @@ def agree_on_clock(
     rows = team.on_all(own_ticks)
     own = [-int(rows.ticks.min(initial=LAST_TICK)), int(rows.ticks.max(initial=-LAST_TICK))]
     minus_first, last = masked_maxima(masked, own, -LAST_TICK, LAST_TICK)
-    clock = Timeline(kind, tick.stored_length(kind), -minus_first)
+    timeline = Timeline(kind, tick.stored_length(kind), -minus_first)
     notes: list[str] = []
     if kind == "numbers" and tick.in_seconds:
         notes.append("the numbers in data.time were taken for seconds")
     if earlier and earlier.schema and earlier.schema.clock:
-        clock = _continued(clock, earlier.schema.clock, earlier, notes)
-    rounds = max(last - clock.first + 1, 1)
+        timeline = _continued(timeline, earlier.schema.clock, earlier, notes)
+    rounds = max(last - timeline.first + 1, 1)
     total, batches = masked_counts(masked, [len(rows.ticks), len(rows.batch_sizes())])
-    span = f"the clock runs from {clock.start_of(clock.first)} to {clock.start_of(last + 1)}"
+    span = f"the clock runs from {timeline.start_of(timeline.first)} to {timeline.start_of(last + 1)}"
     if config.rounds is None and rounds > max(MOST_ROUNDS, MOST_ROUNDS_PER_ROW * total):
         raise _refusal(
             f"{span}, which is {rounds:,} rounds for {total:,} rows; look for a wrong time stamp, lengthen data.tick, "
@@ -60,7 +65,7 @@ def agree_on_clock(
         )
     if rounds > 2 * batches:
         notes.append(f"{span}; in most of those {rounds:,} rounds no node has a row, and all only gossip")
-    return AgreedClock(clock, rows, rounds, -(-total // batches), notes)
+    return AgreedTimeline(timeline, rows, rounds, -(-total // batches), notes)
 
 
 def _refusal(message: str) -> Exception:

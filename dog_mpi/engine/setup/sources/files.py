@@ -1,4 +1,4 @@
-"""Opens a run's files or shards on every rank, and has the ranks agree on their shape without sending a sample."""
+"""Opens a run's files or shards on every rank."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,15 +11,16 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import checksum_on_root, masked_counts, masked_maxima
 from dog_mpi.comm.sums.masked import MaskedSum, Tally
 from dog_mpi.comm.team import Team
-from dog_mpi.config import Config
+from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import Data
 from dog_mpi.config.schema.data import MAX_FEATURES
 from dog_mpi.data.columns.labels import MAX_CLASSES, Labels, choose_labels
 from dog_mpi.data.columns.preparation import Preparation, check_labels_known, closed_schema
-from dog_mpi.data.columns.scaling import Scaling, fit_scaling, require_room_to_scale
+from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.columns.timeline import parse_tick
-from dog_mpi.data.dataset import HeldOut, Source
+from dog_mpi.data.dataset import Dataset, HeldOut
+from dog_mpi.data.fit_scaling import fit_scaling, require_room_to_scale
 from dog_mpi.data.shards.format import Shards, read_manifest
 from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.errors import InputError, on_every_rank
@@ -43,30 +44,35 @@ class StagedRows(NamedTuple):
     fingerprint: object
 
 
-class FileSourceBuilder:
+class FileOpener:
     def __init__(
-        self, team: Team, masked: MaskedSum, config: Config, kind: str, nodes: Array, earlier: Preparation | None
+        self,
+        team: Team,
+        masked: MaskedSum,
+        config: ResolvedConfig,
+        kind: str,
+        nodes: Array,
+        earlier: Preparation | None,
     ) -> None:
         """`kind` is the loss's kind of label. `earlier` is from the run that this one starts from."""
-        assert config.nodes is not None
         self._team, self._masked, self._config, self._kind, self._nodes = team, masked, config, kind, nodes
         self._options, self._node_count, self._earlier = config.data, config.nodes, earlier
         if earlier and earlier.schema and not self._options.missing_values:
             self._options = replace(self._options, missing_values=earlier.schema.missing_values)
 
-    def open(self) -> Source:
+    def open(self) -> Dataset:
         options, earlier = self._options, self._earlier
         if options.time or options.tick:
             self._team.on_all(self._check_tick)
         schema = earlier and earlier.schema_for(options)
         rows = self._node_files(options, schema) if options.has_node_files else self._shards(schema)
         labels = self._labels(rows)
-        source = self._source(rows, labels, self._scaling(rows, labels))
-        source.fingerprint, source.dropped_rows = rows.fingerprint, rows.dropped_rows
-        source.notes += self._notes(rows)
+        dataset = self._dataset(rows, labels, self._scaling(rows, labels))
+        dataset.fingerprint, dataset.dropped_rows = rows.fingerprint, rows.dropped_rows
+        dataset.notes += self._notes(rows)
         if options.test:
-            source.held_out = self._held_out(rows.shards.manifest.schema, labels, source.scaling)
-        return source
+            dataset.held_out = self._held_out(rows.shards.manifest.schema, labels, dataset.scaling)
+        return dataset
 
     def _check_tick(self) -> None:
         if self._options.tick is None:
@@ -173,19 +179,21 @@ class FileSourceBuilder:
 
     # Streams
 
-    def _source(self, rows: StagedRows, labels: Labels, scaling: Scaling) -> Source:
+    def _dataset(self, rows: StagedRows, labels: Labels, scaling: Scaling) -> Dataset:
         shards, batch = rows.shards, self._options.batch
         parts = shards, self._nodes, rows.places, labels, scaling
         if self._options.tick is None:
             rounds = -(-rows.longest // batch)
-            return Source(StoredStream(*parts, batch), labels, rounds, None, shards.manifest.schema, scaling)
+            return Dataset(StoredStream(*parts, batch), labels, rounds, None, shards.manifest.schema, scaling)
         from dog_mpi.data.streams.timed import TimedStream
-        from dog_mpi.engine.setup.sources.common_timeline import agree_on_clock
+        from dog_mpi.engine.setup.sources.common_timeline import agree_on_timeline
 
-        agreed = agree_on_clock(self._team, self._masked, self._config, shards, rows.places, self._earlier)
-        stream = TimedStream(*parts, agreed.usual_batch, agreed.rows, agreed.clock.first)
-        schema = replace(shards.manifest.schema, clock=agreed.clock)
-        return Source(stream, labels, agreed.rounds, None, schema, scaling, notes=agreed.notes)
+        agreed = agree_on_timeline(
+            self._team, self._masked, self._config, parse_tick(self._options.tick), shards, rows.places, self._earlier
+        )
+        stream = TimedStream(*parts, agreed.usual_batch, agreed.rows, agreed.timeline.first)
+        schema = replace(shards.manifest.schema, clock=agreed.timeline)
+        return Dataset(stream, labels, agreed.rounds, None, schema, scaling, notes=agreed.notes)
 
     def _held_out(self, trained: Schema, labels: Labels, scaling: Scaling) -> HeldOut:
         from dog_mpi.data.shards.cache import cached_shards

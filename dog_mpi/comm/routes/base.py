@@ -1,0 +1,35 @@
+"""What every kind of route provides."""
+
+from collections.abc import Iterator
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.exchange import Neighbourhood
+from dog_mpi.comm.ledger import Sent
+from dog_mpi.kernels.definitions.channel import Route
+
+
+class Routes:
+    """Those of one channel. This base class has none: W is the identity."""
+
+    is_persistent = False
+    lost_messages = 0
+
+    def __init__(self) -> None:
+        self.in_turn: list[Route] = []
+
+    def connect(self, neighbourhoods: list[Neighbourhood]) -> None:
+        """One for each graph. It is not called where all nodes are on one rank."""
+
+    def sent(self) -> Iterator[Sent]:
+        """What this rank has handed to MPI."""
+        return iter(())
+
+    def save(self) -> dict[str, Array]:
+        """What the routes hold between rounds, with one row for each hosted node."""
+        return {}
+
+    def restore(self, saved: dict[str, Array]) -> None:
+        """All ranks call it together."""
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,79 @@
+"""Samples as the rest of the package sees them."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from dog_mpi.arrays import Array, Matrix, SparseRows
+
+
+@dataclass
+class Samples:
+    """The same stretch of several nodes' streams. Each node's first `counts` samples are real; the rest is padding."""
+
+    features: Array  # (nodes, samples, width)
+    labels: Array  # (nodes, samples)
+    counts: Array  # (nodes,)
+    # Where rounds differ in size: (nodes, rounds + 1). In its k-th round, node i has the samples from bounds[i, k] up
+    # to bounds[i, k + 1]. Without bounds, every round has the stream's batch.
+    bounds: Array | None = None
+
+    @property
+    def real(self) -> Array:
+        return np.arange(self.labels.shape[1]) < self.counts[:, None]
+
+    def squares(self) -> Array:
+        """Each node's sum of squares of each feature."""
+        return self.moments(np.zeros(1))[:, 2]
+
+    def moments(self, centre: Array) -> Array:
+        """(nodes, 3, width): for each feature, the values present, and the sums of value - centre and its square."""
+        present = self.real[:, :, None] & ~np.isnan(self.features)
+        deviations = np.where(present, self.features - centre, 0)
+        return np.stack([present.sum(axis=1), deviations.sum(axis=1), (deviations**2).sum(axis=1)], axis=1)
+
+
+@dataclass
+class SparseSamples:
+    """Samples whose rows stay sparse, for the round loop."""
+
+    features: SparseRows
+    labels: Array
+    counts: Array
+    bounds: Array | None = None
+
+    @property
+    def real(self) -> Array:
+        return np.arange(self.labels.shape[1]) < self.counts[:, None]
+
+
+class Tile(Protocol):
+    """What a pass over the data needs of some Samples. Sparse data provides it without becoming dense."""
+
+    labels: Array
+    counts: Array
+    bounds: Array | None
+
+    @property
+    def features(self) -> Matrix:
+        """(nodes, samples, width). It may be no array, but `@` multiplies it by one, on either side."""
+
+    @property
+    def real(self) -> Array: ...
+    def squares(self) -> Array: ...
+    def moments(self, centre: Array) -> Array: ...
+
+
+def round_bounds(tile: Tile | SparseSamples, rounds: int, batch: int) -> Array:
+    """The tile's `bounds`, also where its rounds are even."""
+    return np.minimum(np.arange(rounds + 1) * batch, tile.counts[:, None]) if tile.bounds is None else tile.bounds
+
+
+def sample_rounds(tile: Tile | SparseSamples, batch: int) -> Array:
+    """(nodes, samples): each sample's round, counted from the tile's first. Padding counts as the first round's."""
+    if tile.bounds is None:
+        return np.arange(tile.labels.shape[1]) // batch * tile.real
+    rounds, sizes = np.zeros(tile.labels.shape, dtype=np.int64), np.diff(tile.bounds)
+    rounds[tile.real] = np.repeat(np.tile(np.arange(sizes.shape[1]), len(sizes)), sizes.ravel())
+    return rounds

@@ -1,0 +1,106 @@
+"""What was run, and on what: the part of the results that no recorder measures."""
+
+import platform
+import time
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from dog_mpi import results
+from dog_mpi.comm.startup import library_name
+from dog_mpi.config.keys import KEYS
+from dog_mpi.config.resolve import unused_keys
+from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.graphs.layout import Layout
+from dog_mpi.kernels import KERNELS
+from dog_mpi.learning.steps import departure_from_theory
+from dog_mpi.results.findings import Findings, Table
+from dog_mpi.version import __version__
+
+NAMED_COLUMNS = 1000  # The summary names this many; the rest are in the preparation file.
+SPARSE_ADVICE = (
+    "standardising makes sparse rows dense; with data.standardize=false, "
+    "a round that sends nothing costs only their non-zeros"
+)
+
+
+def description_of(run: Run, layout: Layout, finished: bool, began: float, resume_notes: list[str]) -> Findings:
+    kind, options, _ = chosen = run.loop.chosen
+    facts = {
+        "format_version": results.FORMAT_VERSION,
+        "status": "done" if finished else "stopped",
+        "algorithm": run.config.algorithm.name,
+        "algorithm_options": options,
+        "sends": chosen.audience.receives(kind.sends),
+        "nodes": run.config.nodes,
+        "ranks": run.team.size,
+        "rounds": run.done,
+        "earlier_rounds": run.earlier_rounds,
+        "features": run.dataset.stream.width,
+        "parameters": run.family.parameters,
+        "step_size": run.steps.size if kind.uses_step else None,
+        "rho": layout.rho,
+        "graph": layout.graph,
+        "kernels": KERNELS,
+        "test": None,
+        "privacy": None,
+        "data": _data_facts(run),
+        "provenance": {
+            "began": time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(began)),
+            "versions": {"dog_mpi": __version__, "python": platform.python_version(), "numpy": np.__version__},
+            "mpi_library": library_name(),
+            "machine": platform.machine(),
+            "hosts": dict(Counter(run.team.hosts)),
+        },
+    }
+    ids = {"id": np.array(layout.node_names, dtype=object)} if layout.node_names else {}
+    nodes = {"node": np.arange(run.config.nodes), "rank": layout.owners} | ids
+    inherited = [*run.dataset.notes, *layout.notes, *(run.earlier.notes if run.earlier else [])]
+    edges = {} if layout.edges is None else {results.EDGES: Table(["sender", "receiver"], layout.edges)}
+    return Findings(facts, nodes=nodes, notes=[*inherited, *resume_notes, *_notes(run, layout)], tables=edges)
+
+
+def _data_facts(run: Run) -> dict[str, Any]:
+    schema, labels = run.dataset.schema, run.dataset.labels
+    facts: dict[str, Any] = {"source": run.config.data.source}
+    if labels.kind != "numbers":
+        facts |= {
+            "classes": labels.classes,
+            "positive": labels.classes[labels.positive] if labels.kind == "binary" else None,
+        }
+    if schema is not None:
+        facts |= {
+            "label": schema.label.name,
+            "columns": [f"indices {schema.indices[0]} to {schema.indices[1] - 1}"]
+            if schema.indices
+            else schema.feature_names()[:NAMED_COLUMNS],
+            "intercept": run.dataset.scaling.intercept,
+            "left_out": dict(list(schema.left_out.items())[:NAMED_COLUMNS]),
+            "dropped_rows": run.dataset.dropped_rows,
+        }
+    return facts
+
+
+def _notes(run: Run, layout: Layout) -> list[str]:
+    config, (kind, _, keys), parts = run.config, run.loop.chosen, layout.graph["components"]
+    has_graph = run.loop.chosen.audience.uses_graph and config.topology.name != "disconnected"
+    unused = ["algorithm.consensus"] * ("algorithm.consensus" not in keys) + ["step.size", "step.schedule"] * (
+        not kind.uses_step
+    )
+    departure, stream = departure_from_theory(config), run.dataset.stream
+    notes = {
+        **{
+            f"{key} has no effect with algorithm.name={config.algorithm.name}": KEYS[key].value_in(config)
+            != KEYS[key].default
+            for key in unused
+        },
+        f"step.schedule=theory assumes plain gossip, and does not apply with {departure}": departure
+        and config.step.schedule == "theory",
+        "the NumPy kernels ran, which are slower; install with a C compiler for the compiled ones": KERNELS == "numpy",
+        f"the graph has {parts} separate parts, which never hear from each other": has_graph and parts > 1,
+        f"{run.dataset.dropped_rows:,} rows with missing values were dropped": run.dataset.dropped_rows,
+        "each sample was scored after learning from it, which flatters the loss": config.scoring == "after-update",
+        SPARSE_ADVICE: stream.has_sparse_tiles and run.dataset.scaling.centre is not None,
+    }
+    return [*unused_keys(config), *(note for note, applies in notes.items() if applies)]

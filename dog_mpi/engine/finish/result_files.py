@@ -1,0 +1,53 @@
+"""Rank 0 joins the findings of a run, and writes its tables and, last, its summary."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from dog_mpi import results
+from dog_mpi.data.dataset import Dataset
+from dog_mpi.results.findings import Columns, Findings
+from dog_mpi.support.files import write_csv, write_json
+
+ROWS_AT_ONCE = 1 << 14
+
+
+def write_results(folder: Path, dataset: Dataset, findings: list[Findings]) -> dict[str, Any]:
+    """Columns and notes stand in the order of the findings."""
+    summary, nodes = dict[str, Any](), Columns()
+    for one in findings:
+        _merge(summary, one.facts)
+        nodes |= {f"algorithm_{name}" if name in nodes else name: column for name, column in one.nodes.items()}
+        for name, table in one.tables.items():
+            write_csv(folder / name, *table)
+    _write_table(folder / results.ROUNDS, {name: column for one in findings for name, column in one.rounds.items()})
+    _write_table(folder / results.NODES, nodes)
+    results.write_preparation(folder, dataset.schema, dataset.labels, dataset.scaling)
+    summary = _finite(summary | {"notes": [note for one in findings for note in one.notes]})
+    write_json(folder / (results.SUMMARY if summary["status"] == "done" else results.STOPPED), summary, durable=True)
+    return summary
+
+
+def _merge(facts: dict[str, Any], more: dict[str, Any]) -> None:
+    for key, value in more.items():
+        if isinstance(value, dict) and isinstance(facts.get(key), dict):
+            _merge(facts[key], value)
+        else:
+            facts[key] = value
+
+
+def _write_table(path: Path, columns: Columns) -> None:
+    starts = range(0, len(next(iter(columns.values()))), ROWS_AT_ONCE)
+    pieces = ((column[start : start + ROWS_AT_ONCE].tolist() for column in columns.values()) for start in starts)
+    write_csv(path, list(columns), (row for piece in pieces for row in zip(*piece, strict=True)))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return [_finite(one) for one in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else repr(value)

@@ -1,0 +1,72 @@
+"""Between blocks: from the state of a run's parts to a checkpoint, and back."""
+
+from zlib import crc32
+
+from dog_mpi import results
+from dog_mpi.arrays import Array
+from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.storage.checkpoints import Checkpoints, Snapshot
+from dog_mpi.engine.storage.migration import upgraded
+from dog_mpi.errors import ContractError, on_every_rank
+
+
+class Snapshots:
+    """All ranks call each method together."""
+
+    def __init__(self, run: Run, recorders: list[Recorder]) -> None:
+        self._run, self._team, self._recorders = run, run.team, recorders
+        self.checkpoints = Checkpoints(run.team, run.folder, run.hosting.nodes)
+        self.saved_at = 0  # The round of the newest checkpoint.
+
+    def save(self) -> None:
+        run = self._run
+        if self.saved_at == run.done:
+            return
+        snapshot = Snapshot(run.done, loop_state(run))
+        if (checksums := run.dataset.stream.checksums()) is not None:
+            snapshot.nodes["stream.checksums"] = checksums
+        for recorder in self._recorders:
+            recorder.flush()
+
+        def save_recorders() -> None:
+            for recorder in self._recorders:
+                recorder.save(snapshot)
+
+        self._team.on_all(save_recorders)
+        self.checkpoints.save(snapshot, run.layout and run.layout.owners)
+        self.saved_at = run.done
+
+    def restore(self) -> None:
+        """Go on from the newest checkpoint that can be used or, with none, from the beginning."""
+        run, snapshot = self._run, self._newest()
+
+        def restore_recorders() -> None:
+            for recorder in self._recorders:
+                recorder.restore(snapshot)
+
+        self._team.on_all(lambda: run.dataset.stream.seek(snapshot.round, snapshot.nodes.get("stream.checksums")))
+        self._team.on_all(restore_recorders)
+        if snapshot.round:
+            run.loop.restore(snapshot.nodes)
+        run.loop.clock.round, self.saved_at = run.earlier_rounds + snapshot.round, snapshot.round
+        self._team.on_root(lambda: results.forget_after(run.folder, snapshot.round))
+
+    def _newest(self) -> Snapshot:
+        run, snapshot = self._run, self.checkpoints.restore()
+        absent = [name for name in run.loop.state.names if f"algorithm.{name}" not in snapshot.nodes]
+        if snapshot.round and absent:
+            note = f"the checkpoint did not hold the algorithm's {absent[0]}, so the run began again"
+            self.checkpoints.notes.append(note)
+            return Snapshot()
+        return upgraded(snapshot, self._team, run.config, run.loop, run.layout)
+
+
+def loop_state(run: Run) -> dict[str, Array]:
+    """What the round loop carries over between rounds, unless the ranks disagree on it. All call this together."""
+    state, owner = run.team.on_all(run.loop.save), run.loop.chosen.kind.__name__
+    numbers = {name: array.item() for name, array in state.items() if not array.ndim}
+    if run.team.differs(crc32(repr(numbers).encode()) << 1):
+        rule = "a number in its state must be the same on all ranks; for one at each node, use an array"
+        raise on_every_rank(ContractError(f"{owner} breaks a rule: {rule}"))
+    return state

@@ -1,0 +1,49 @@
+"""A graph once its nodes are placed on ranks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.graphs.links import Links
+
+
+class Layout(NamedTuple):
+    """What only rank 0 knows."""
+
+    graph: dict[str, Any]  # Facts for the summary.
+    rho: float | None
+    fingerprint: str
+    owners: Array  # Each node's rank.
+    messages: list[int]  # For each graph of the sequence, the messages between nodes in one exchange,
+    rank_traffic: list[Array]  # and the (sender, receiver, rows) between ranks.
+    edges: list[tuple[int, int]] | None
+    node_names: list[str] | None
+    notes: list[str]
+
+    def as_all_reduce(self, is_coded: bool) -> "Layout":
+        """The same nodes on the same ranks, with a mean over all of them in place of the graph."""
+        hosted = np.bincount(self.owners).tolist()
+        pairs = [(rank, 0, hosted[rank] if is_coded else 1) for rank in range(1, len(hosted))]
+        pairs += [(0, rank, 1) for rank in range(1, len(hosted))]
+        return self._replace(
+            graph={"name": "all-reduce", "kind": "static", "components": 1},
+            rho=0.0,
+            messages=[2 * (len(self.owners) - 1)],
+            rank_traffic=[np.array(pairs, dtype=np.int64).reshape(-1, 3)],
+            edges=None,
+        )
+
+
+class Hosting(NamedTuple):
+    """What one rank knows: its nodes, and their links in each graph of the sequence."""
+
+    nodes: Array
+    graphs: list[Links]
+    rho: float | None
+    is_static: bool  # Whether all exchanges go by one doubly stochastic matrix.
+
+
+def times_used(exchanges: Any, graphs: int) -> list[Any]:
+    """How many of a channel's first exchanges go over each graph of the sequence."""
+    return [(exchanges + graphs - 1 - place) // graphs for place in range(graphs)]

@@ -1,0 +1,49 @@
+"""Whom an algorithm talks to, and all that follows from that. It names its audience in `talks_to`."""
+
+from dog_mpi.config import Config
+from dog_mpi.graphs.layout import Layout
+from dog_mpi.learning.soundness import REASONS, Setting
+
+
+class Audience:
+    uses_graph = False  # Whether its channels go over the graph that `topology` names.
+    takes_mean = False  # Whether it may call `gossip.mean`. All nodes then share one model.
+
+    def receives(self, sent: str) -> str:
+        """In words, given what the algorithm declares in `sends`."""
+        return sent
+
+    def objection(self, sound_with: frozenset[Setting], setting: Setting) -> str | None:
+        """Why an algorithm that declares `sound_with` cannot run with the setting, if it cannot."""
+        return None if setting in sound_with else REASONS[setting]
+
+    def lay_out(self, layout: Layout, config: Config) -> Layout:
+        """What travels between the nodes and between the ranks, given what the graph would carry."""
+        return layout
+
+
+class Neighbours(Audience):
+    uses_graph = True
+
+
+class Everyone(Audience):
+    takes_mean = True
+
+    def objection(self, sound_with: frozenset[Setting], setting: Setting) -> str | None:
+        if setting in ("repeated gossip", "delay", "link failure"):
+            return "it takes a mean over all nodes, and has no links"
+        return super().objection(sound_with, setting)
+
+    def lay_out(self, layout: Layout, config: Config) -> Layout:
+        return layout.as_all_reduce(is_coded=config.gossip.codec != "none")
+
+
+class Nobody(Audience):
+    def receives(self, sent: str) -> str:
+        return "nothing"
+
+    def objection(self, sound_with: frozenset[Setting], setting: Setting) -> str | None:
+        return None if setting in sound_with else "it sends nothing"
+
+
+AUDIENCES = {"neighbours": Neighbours(), "everyone": Everyone(), "nobody": Nobody()}

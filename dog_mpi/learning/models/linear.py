@@ -1,0 +1,60 @@
+"""Linear models. The parameters are the weights of the first output, then those of the second, and so on."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dog_mpi.arrays import Array, Matrix
+from dog_mpi.kernels import Scorer, definitions
+from dog_mpi.learning.losses import Loss, Weighted, kernel_name
+from dog_mpi.learning.models.base import ModelFamily
+
+
+class Linear(ModelFamily):
+    @property
+    def parameters(self) -> int:
+        return self.outputs * self.features
+
+    def start(self) -> Array:
+        return np.zeros(self.parameters)
+
+    def scores(self, model: Array, features: Matrix) -> Array:
+        """`model` may also be several, one for each place along the axis before that of the samples."""
+        return features @ self._weights(model).mT
+
+    def scorer(self, models: Array, loss: Loss, l2: float, batch: int, clip: float | None = None) -> Scorer:
+        """The compiled one for a built-in loss, and the NumPy one, which takes any loss, for the user's own."""
+        if name := kernel_name(loss):
+            class_weights = loss.weights if isinstance(loss, Weighted) else None
+            return Scorer(models, loss, l2, self.outputs, batch, clip, name, class_weights)
+        return definitions.Scorer(models, loss, l2, self.outputs, batch, clip)
+
+    def scores_of_each(self, models: Array, features: Matrix) -> Array:
+        scores = features @ np.ascontiguousarray(models).reshape(-1, self.features).T
+        return scores.reshape(*scores.shape[:-1], len(models), self.outputs)
+
+    def row_scorer(self, model: Array) -> Callable[[Array], Array]:
+        return self._weights(model).dot
+
+    def _weights(self, model: Array) -> Array:
+        return model.reshape(*model.shape[:-1], self.outputs, self.features)
+
+    # For the comparators' solvers. The scores are linear in the parameters, so none of these depends on the model.
+
+    def pullback(self, features: Matrix, slopes: Array) -> Array:
+        """From slopes on the scores to the gradient on the parameters, summed over the samples: (..., parameters)."""
+        return (slopes.mT @ features).reshape(*slopes.shape[:-2], self.parameters)
+
+    def hessian(self, features: Array, curvatures: Array) -> Array:
+        """The same for curvatures, (..., samples, outputs, outputs). The last two axes hold the Hessian, row by row."""
+        weighted = curvatures[..., None, :] * features[..., None, :, None]
+        return weighted.reshape(*curvatures.shape[:-2], self.outputs * self.parameters).mT @ features
+
+    def hessian_times(self, features: Array, curvatures: Array, sketch: Array) -> Array:
+        """The Hessian's product with `sketch`, (parameters, k), without the Hessian. The last three axes hold it."""
+        sketched = np.stack([features @ part for part in np.split(sketch, self.outputs)], axis=-2)
+        return features.mT[..., None, :, :] @ (curvatures @ sketched).swapaxes(-3, -2)
+
+    def for_each_parameter(self, values: Array) -> Array:
+        """Given a value for each feature: that of the feature which each parameter weighs."""
+        return np.tile(values, self.outputs)

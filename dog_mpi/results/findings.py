@@ -1,0 +1,25 @@
+"""A share of a run's results, before they are joined and written."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from dog_mpi.arrays import Array
+
+Columns = dict[str, Array]
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Iterable[Iterable[Any]]
+
+
+@dataclass
+class Findings:
+    """What one part of a run has to report, on rank 0."""
+
+    facts: dict[str, Any] = field(default_factory=dict)  # For summary.json, where nested keys are merged.
+    rounds: Columns = field(default_factory=dict)  # For rounds.csv.
+    nodes: Columns = field(default_factory=dict)  # For nodes.csv.
+    notes: list[str] = field(default_factory=list)
+    tables: dict[str, Table] = field(default_factory=dict)  # CSV files of its own, by their names in `results.FILES`.
