@@ -10,7 +10,8 @@ import tempfile
 from pathlib import Path
 
 import dog_mpi
-from dog_mpi.experiments.projection import project_time
+from dog_mpi.config.resolve import resolve
+from dog_mpi.experiments.projection import forecast, projected_seconds
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from hosts import cluster
@@ -34,9 +35,8 @@ with tempfile.TemporaryDirectory() as scratch, cluster(HOSTS, Path(scratch)) as 
     for number, words in enumerate(SETTINGS):
         cli(HOSTS, *words, "regret.static=false", "--out", f"{scratch}/{number}", **hosts.options)
         result = dog_mpi.load(f"{scratch}/{number}")
-        summary = result.summary
-        projected = project_time(
-            result.config, HOSTS, summary["rounds"], summary["parameters"], latency, bandwidth
-        ).seconds
+        summary, config = result.summary, resolve(result.config)
+        plan = forecast(config, HOSTS, summary["parameters"])
+        projected = projected_seconds(plan, config, HOSTS, summary["rounds"], latency, bandwidth)
         measured = summary["timing"]["mean_seconds"]["waiting"]
         print(*words, f"\n  projected {projected:.2f} s, waited {measured:.2f} s: {projected / measured - 1:+.0%}")

@@ -75,8 +75,8 @@ def measuring(scratch: Path, repeats: int) -> None:
     """Where rounds are shortest, and where a rank that measures also holds up its neighbour."""
     unmeasured = (
         "-c",
-        "import sys; from dog_mpi import cli; from dog_mpi.engine.recorders import probes, timing; "
-        "timing.Timing.record = lambda *_: 2**62; "
+        "import sys; from dog_mpi import cli; from dog_mpi.engine.recorders import probes; "
+        "from dog_mpi.engine.round.stopwatch import Stopwatch; Stopwatch.record = lambda *_: 2**62; "
         "probes.Probes._next_after = lambda *_: 2**62; sys.exit(cli.main())",
     )
     for ranks, rounds in ((1, 2_000_000), (2, 300_000)):

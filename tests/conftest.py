@@ -1,6 +1,7 @@
 import os
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -27,9 +28,24 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    for marker in ("cluster", "slow"):
-        if not config.getoption(f"--{marker}"):
-            items[:] = [item for item in items if not item.get_closest_marker(marker)]
+    unasked = {marker for marker in ("cluster", "slow") if not config.getoption(f"--{marker}")}
+    left_out = [item for item in items if any(map(item.get_closest_marker, unasked))]
+    if left_out:
+        items[:] = [item for item in items if item not in left_out]
+        config.hook.pytest_deselected(items=left_out)
+
+
+def pytest_deselected(items):
+    """xdist drops what its workers deselect, so they hand it over when they end."""
+    for item in items:
+        getattr(item.config, "workeroutput", {}).setdefault("deselected", []).append(item.nodeid)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    if deselected := getattr(node, "workeroutput", {}).get("deselected"):  # Every worker has the same ones.
+        stats = node.config.pluginmanager.get_plugin("terminalreporter").stats
+        stats["deselected"] = [SimpleNamespace(nodeid=name) for name in deselected]
 
 
 @pytest.fixture(autouse=True)

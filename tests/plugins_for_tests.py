@@ -161,3 +161,19 @@ class SendsTwoThings(Algorithm):
         if self.context.round % 10 == 0:
             self.gossip.send(huge := 1e6 * self.models)
             self.gossip.mix(huge)
+
+
+class AdoptsAndSendsOthers(Algorithm):
+    """DOG, although it sends its adopted models only in every third round, and otherwise twice its models."""
+
+    def __init__(self, models, gossip):
+        super().__init__(gossip.adopt(models), gossip)
+        self.doubled = gossip.adopt(np.ones_like(models))
+
+    def share(self):
+        self.is_plain, self.doubled[:] = self.context.round % 3 == 0, 2 * self.models
+        self.gossip.send(self.models if self.is_plain else self.doubled)
+
+    def learn(self, gradient, step):
+        self.gossip.mix(self.models, gradient, step if self.is_plain else 2 * step)
+        self.models /= 1 if self.is_plain else 2

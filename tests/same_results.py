@@ -28,9 +28,9 @@ OTHER_RUNS = {
     "changing": [*SHORT, "topology=one-peer-exponential", "step.schedule=inverse-sqrt"],
     "theory": [*SHORT, "step={schedule: theory, G: 2, sigma: 3, R: 4}"],
     "rescored": [*SHORT, "scoring=after-update", "data.batch=2"],
-    "stream": ["nodes=4", "data={stream: 'plugins_for_tests:with_gaps', replayable: true}", "loss=squared"],
-    "own-loss": [*SHORT, "loss=plugins_for_tests:ScaledLogistic", "loss.options.factor=2"],
-    "channels": [*SHORT, "algorithm=plugins_for_tests:TwoChannels"],
+    "stream": ["nodes=4", "rounds=99", f"data.stream={ROOT}/examples/stream.py:drifting", "data.replayable=true"],
+    "own-loss": [*SHORT, f"loss={ROOT}/examples/loss.py:SquaredHinge"],
+    "own-algorithm": [*SHORT, "algorithm=released_plugins:EveryTenth"],
     "held-out": [*SITES, "data.test=../site-0.csv", "loss.class_weights=balanced", "regret.allow_disclosure=true"],
     "own-tests": [*SITES, "data.test=../site-{node}.csv", "output.predictions=predictions/{node}.csv"],
     "clock": ["nodes=4", "data={path: '../timed-{node}.csv', time: time, tick: 1h}"],
@@ -42,7 +42,7 @@ OTHER_RUNS = {
     "sketched": ["nodes=3", "rounds=20", "data.features=30", "regret.path_budget=1"],
     "unreported": [*SHORT, "privacy.report_losses=false"],
 }
-RESUMED = "drift", "stream", "channels", "sparse", "sparse-global", "dog-none-logistic", "event-none-softmax"
+RESUMED = "drift", "stream", "own-algorithm", "sparse", "sparse-global", "dog-none-logistic", "event-none-softmax"
 # Times, what is made from them, and the bytes of pickles, which name the modules of their classes.
 IGNORED = {"seconds", "timing", "provenance", "run to start from", "setup", "reports", "report_bytes"}
 

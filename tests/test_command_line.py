@@ -1,6 +1,8 @@
 import json
 import os
 import pty
+import re
+import shlex
 import subprocess
 import sys
 import termios
@@ -10,7 +12,9 @@ import numpy as np
 import pytest
 
 import dog_mpi
+from dog_mpi.cli.arguments import parse
 from dog_mpi.config.keys import KEYS
+from dog_mpi.config.load import load_config
 from launch import DOG_MPI, ENVIRONMENT, ROOT, cli, is_open_mpi, mpirun, only_message
 
 launcher = pytest.mark.launcher
@@ -105,12 +109,30 @@ def test_the_other_librarys_launcher_is_refused():
 
 
 def test_without_an_mpi_library():
-    text = cli(None, "--help", env=NO_MPI).stdout
-    assert all(f" {key}=" in text for key in KEYS)
+    assert "admm" in cli(None, "--help", "all", env=NO_MPI).stdout
     assert cli(None, "--version", env=NO_MPI).stdout == f"dog_mpi {dog_mpi.__version__}\n"
     assert "pip install mpich" in only_message(cli(None, env=NO_MPI, status=2))
     output = cli(None, "graph", "nodes=20", "--ranks", 4, env=NO_MPI).stdout
     assert "degree 2, rho = 0.9674" in output and "3,200 bytes in 40 messages" in output and "640 bytes" in output
+
+
+def test_the_help_is_short_and_leads_to_every_key(capsys):
+    def page(*words):
+        assert parse(list(words)) is None
+        return capsys.readouterr().out
+
+    first = page("--help")
+    assert len(first.splitlines()) <= 70 and first == page("help") == page("a.yaml", "nodes=3", "-h")
+    topics = re.findall(r"(?m)^  (\w+)", first.partition("by topic")[2])
+    listed = [key for topic in topics for key in re.findall(r"(?m)^  ([\w.]+)=", page("--help", topic))]
+    assert sorted(listed) == sorted(KEYS) == sorted(re.findall(r"(?m)^  ([\w.]+)=", page("--help", "all")))
+    assert "algorithm.options.threshold=0.5 " in page("help", "algorithm")
+    assert page("--help", "step.G").split()[0] == "step.G=null" and "--baseline" in page("report", "--help")
+    assert page("--help", "topolgy").endswith("did you mean 'topology'?\n")
+    examples = [shlex.split(line) for line in re.findall(r"(?m)^  mpirun .* dog_mpi (.*)", first)]
+    assert len(examples) == 3
+    for arguments in map(parse, examples):
+        assert load_config(None, arguments.overrides) and all((ROOT / path).exists() for path in arguments.paths)
 
 
 def test_blas_gets_one_thread_unless_the_user_chose():

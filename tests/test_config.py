@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import asdict
 
 from dog_mpi import InputError
 from dog_mpi.config.load import load_config, to_yaml
@@ -91,7 +92,7 @@ def test_a_resolved_config_survives_yaml(write):
     ]
     config = resolve(load_config(None, words))
     assert Path(config.data.path).is_absolute()
-    assert load_config(write("a.yaml", to_yaml(config))) == config
+    assert asdict(load_config(write("a.yaml", to_yaml(config)))) == asdict(config)
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").rglob("*.yaml")), ids=lambda path: path.name)

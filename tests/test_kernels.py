@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import oracle
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse, stats
 
@@ -48,21 +48,21 @@ def samples(random, nodes, width, name, batch, uneven):
     ), outputs
 
 
-def scorer_of(module, models, block, name, outputs=1, batch=1, clip=None, weights=None):
+def scorer_of(module, models, loaded, name, outputs=1, batch=1, clip=None, weights=None):
     loss = LOSSES[name]() if weights is None else Weighted(LOSSES[name](), weights)
     scorer = module.Scorer(models, loss, 0.01, outputs, batch, clip, name, weights)
-    results, scores = np.zeros((2, 2, len(models))), np.zeros((*block.labels.shape, outputs))
-    scorer.load(block, *results, scores)
+    results, scores = np.zeros((2, 2, len(models))), np.zeros((*loaded.labels.shape, outputs))
+    scorer.load(loaded, *results, scores)
     return scorer, results, scores
 
 
-def scored(module, models, block, *arguments):
-    scorer, results, scores = scorer_of(module, models, block, *arguments)
+def scored(module, models, loaded, *arguments):
+    scorer, results, scores = scorer_of(module, models, loaded, *arguments)
     scorer.score(1)
     points = np.stack([models / 2, -models], axis=1)
     losses, gradient = np.empty(points.shape[:2]), np.empty_like(points)
     scorer.evaluate(1, points, losses, gradient)
-    real = block.real[..., None]
+    real = loaded.real[..., None]
     parts = *results[:, 1], scorer.gradient, scores * real, losses, gradient
     return np.column_stack([part.reshape(len(models), -1) for part in parts])
 
@@ -72,20 +72,20 @@ def scored(module, models, block, *arguments):
 @given(SEEDS, NODES, WIDTHS, st.sampled_from([0, 1e-3, 1, 30, 1e4]), st.sampled_from([1, 1, 3]), st.integers(0, 7))
 def test_scoring_matches_its_definition_in_any_row(name, seed, nodes, width, scale, batch, extras):
     random = np.random.default_rng(seed)
-    block, outputs = samples(random, nodes, width, name, batch, uneven=extras == 1)
+    loaded, outputs = samples(random, nodes, width, name, batch, uneven=extras == 1)
     models = scale * random.normal(size=(nodes, outputs * width))
     weights = random.uniform(0.5, 2, max(outputs, 2)) if extras == 2 and name != "squared" else None
     arguments = name, outputs, batch, 0.5 if extras == 3 else None, weights
-    together = scored(kernels, models, block, *arguments)
+    together = scored(kernels, models, loaded, *arguments)
     np.testing.assert_allclose(
-        together, scored(definitions, models, block, *arguments), rtol=1e-10, atol=1e-12 * (1 + scale)
+        together, scored(definitions, models, loaded, *arguments), rtol=1e-10, atol=1e-12 * (1 + scale)
     )
     for row in (slice(at, at + 1) for at in {0, nodes // 2, nodes - 1}):
         own = Samples(
-            block.features[row],
-            block.labels[row],
-            block.counts[row],
-            None if block.bounds is None else block.bounds[row],
+            loaded.features[row],
+            loaded.labels[row],
+            loaded.counts[row],
+            None if loaded.bounds is None else loaded.bounds[row],
         )
         assert np.array_equal(together[row], scored(kernels, models[row], own, *arguments))
 
@@ -95,14 +95,14 @@ def test_scoring_matches_its_definition_in_any_row(name, seed, nodes, width, sca
 @given(SEEDS, st.integers(1, 5), WIDTHS, st.integers(1, 3), st.booleans(), st.sampled_from([0.1, 100, 150]))
 def test_lazy_steps_on_sparse_rows_are_the_dense_steps(name, seed, nodes, width, batch, intercept, step):
     random = np.random.default_rng(seed)
-    block, outputs = samples(random, nodes, width + intercept, name, batch, uneven=seed % 2)
-    block.features[..., width:] = 1
-    matrix = sparse.csr_array(block.features[..., :width].reshape(-1, width))
+    loaded, outputs = samples(random, nodes, width + intercept, name, batch, uneven=seed % 2)
+    loaded.features[..., width:] = 1
+    matrix = sparse.csr_array(loaded.features[..., :width].reshape(-1, width))
     starts = matrix.indptr[np.arange(nodes)[:, None] * 2 * batch + np.arange(2 * batch + 1)].astype(np.int64)
     rows = SparseRows(starts, matrix.indices, matrix.data, width + intercept, intercept)
     first, found = random.normal(size=(nodes, outputs * (width + intercept))), []
-    thin = SparseSamples(rows, block.labels, block.counts, block.bounds)
-    for module, own in ((kernels, thin), (definitions, thin), (definitions, block)):
+    thin = SparseSamples(rows, loaded.labels, loaded.counts, loaded.bounds)
+    for module, own in ((kernels, thin), (definitions, thin), (definitions, loaded)):
         scorer, results, _ = scorer_of(module, models := first.copy(), own, name, outputs, batch)
         scorer.apply_scales()
         for index in (0, 1):
@@ -141,13 +141,55 @@ def test_mixing_is_a_matrix_product_and_is_charged(seed, nodes, width):
         np.testing.assert_allclose(out, expected, atol=1e-12)
 
 
+class BrokenRule(Exception):
+    pass
+
+
+def refuse(rule, *details):
+    raise BrokenRule(rule)
+
+
+def use_channel(module, seed, nodes, options):
+    """A random series of calls, right and wrong. Returns what each gave, and all arrays after it."""
+    random, clock, width, seen = np.random.default_rng(seed), module.Clock(), 3, []
+    links = links_of(random.random((nodes, nodes + 1)), np.zeros(1, dtype=np.int32))
+    mixer = module.Mixer(links, width, module.Meter(clock))
+    # The one neighbour answers with the negative of what it is sent.
+    mixer.connect(lambda: np.negative(mixer.outbox.view(float), mixer.inbox.view(float)), lambda: True)
+    channel = module.Channel([mixer], clock, (nodes, width), refuse, **options)
+    arrays = [channel.adopt(one) for one in random.normal(size=(2, nodes, width))]
+    arrays += [random.normal(size=(nodes, width)), np.asfortranarray(random.normal(size=(nodes, width)))]
+    choices = [*arrays, *arrays, np.zeros((nodes, width + 1)), arrays[0].tolist()]
+    flags = [None] * 6 + [np.ones(nodes, dtype=bool), memoryview(bytes(nodes)), [True] * nodes, np.ones((nodes, 1))]
+    for _ in clock.rounds([0.0] * 5, lambda *seconds: 0):
+        for call in ("send", "mix", *random.choice(["send", "mix"], 2 * random.integers(2))):
+            first, second = (choices[at] for at in random.integers(len(choices), size=2))
+            second = flags[random.integers(len(flags))] if call == "send" else np.copy(second)
+            try:
+                outcome = channel.send(first, second) if call == "send" else channel.mix(first, second, 0.5)
+            except BrokenRule as error:
+                outcome = str(error)
+            seen.append((outcome if isinstance(outcome, str) else "done", channel.exchanges, np.array(arrays)))
+    return seen
+
+
+@compiled_only
+@settings(max_examples=300)
+@given(SEEDS, st.integers(1, 2), st.integers(1, 2), st.integers(1, 2), st.booleans())
+def test_both_forms_of_a_channel_have_the_same_rules_and_results(seed, nodes, every, steps, partial):
+    options = {"every": every, "steps": steps, "partial": partial}
+    for ours, defined in zip(*(use_channel(one, seed, nodes, options) for one in (kernels, definitions)), strict=True):
+        assert ours[:2] == defined[:2]
+        np.testing.assert_allclose(ours[2], defined[2], rtol=1e-9, atol=1e-9)
+
+
 @compiled_only
 @pytest.mark.parametrize("name", ["logistic", "squared"])
 @given(SEEDS, NODES, WIDTHS)
 def test_a_factored_gradient_gives_the_same_bits(name, seed, nodes, width):
     random = np.random.default_rng(seed)
-    models, block = random.normal(size=(nodes, width)), samples(random, nodes, width, name, 1, False)[0]
-    scorer, found = scorer_of(kernels, models, block, name)[0], []
+    models, loaded = random.normal(size=(nodes, width)), samples(random, nodes, width, name, 1, False)[0]
+    scorer, found = scorer_of(kernels, models, loaded, name)[0], []
     links = links_of(np.diag(random.random(nodes))[random.permutation(nodes)], np.zeros(0, dtype=np.int32))
     mixer = kernels.Mixer(links, width, kernels.Meter(kernels.Clock()))
     for score, gradient in ((scorer.score_factored, scorer.factored), (scorer.score, scorer.gradient)):
@@ -290,9 +332,9 @@ def test_the_synthetic_stream_has_the_papers_distribution():
 
 @compiled_only
 def test_a_kernel_refuses_arrays_of_another_shape():
-    block = Samples(np.zeros((2, 2, 4)), np.zeros((2, 2)), np.ones(2, dtype=np.int64))
+    loaded = Samples(np.zeros((2, 2, 4)), np.zeros((2, 2)), np.ones(2, dtype=np.int64))
     with pytest.raises(ValueError, match="expected a C-ordered array of 12 values"):
-        scorer_of(kernels, np.zeros((2, 3)), block, "logistic")
+        scorer_of(kernels, np.zeros((2, 3)), loaded, "logistic")
     with pytest.raises(ValueError, match="shapes"):
         kernels.combine(np.zeros((2, 3)), 1, np.zeros((3, 2)))
 

@@ -43,11 +43,17 @@ def monitored(name, *words):
     )
 
 
+def pairs_that_share_an_edge(name):
+    result = dog_mpi.load(name)
+    senders, receivers = (result.nodes["rank"][nodes].tolist() for nodes in result.table("edges.csv").values())
+    return {pair for pair in zip(senders, receivers, strict=True) if pair[0] != pair[1]}
+
+
 @pytest.mark.parametrize(
     ("words", "pairs"),
     [
         (["nodes=6"], 12),
-        (["nodes=14", "topology={name: watts-strogatz, rewire: 0.1}"], None),
+        (["nodes=14", "topology={name: watts-strogatz, rewire: 0.1}"], "of its edges"),
         (["nodes=6", "gossip.codec=float16", "gossip.every=3"], 12),
         (["nodes=6", "algorithm=choco", "gossip={codec: top-k, keep: 2}"], 12),
         (["nodes=6", "algorithm=choco", "gossip.codec=quantize"], 12),
@@ -85,7 +91,7 @@ def test_the_monitor_confirms_the_model_bytes(words, pairs):
     # Two runs that differ only in how often they talk have the same set-up and reports, so their difference is models.
     talking, claimed, headers = monitored("talks", "rounds=100", "gossip.every=1", *words)
     silent, none, _ = monitored("quiet", "rounds=100", *words, "gossip.every=101")
-    assert not none and len(claimed) == (pairs or len(claimed)) < RANKS * (RANKS - 1)
+    assert not none and claimed.keys() == pairs_that_share_an_edge("talks") and len(claimed) == pairs
     seen = {pair: talking[pair] - silent[pair] for pair in talking | silent}
     # The counters themselves go to rank 0 at the end, and a rank that has sent something has more of them.
     surplus = {pair: size - claimed.get(pair, 0) - headers[pair] for pair, size in seen.items()}

@@ -12,16 +12,23 @@ import dog_mpi
 from dog_mpi.experiments.report.reading import read_studies
 from launch import TESTS
 
+NEWEST = max(int(path.stem) for path in TESTS.glob("stored/*.zip"))
 RING = [oracle.metropolis(nx.cycle_graph(4))]
 STREAMS = oracle.dealt(*oracle.table(), nodes=4)
 LOSSES, PLAYED = oracle.learn(STREAMS, RING)
 
 
-@pytest.fixture(autouse=True, params=sorted(TESTS.glob("stored/*.zip")), ids=lambda path: path.stem)
-def unpacked(own_folder, request):
-    shutil.unpack_archive(request.param)
+def since(first):
+    """Runs a test on the archive of this version of the formats, and on those of all later ones."""
+    return pytest.mark.parametrize("version", range(first, NEWEST + 1))
 
 
+@pytest.fixture(autouse=True)
+def unpacked(own_folder, version):
+    shutil.unpack_archive(TESTS / f"stored/{version}.zip")
+
+
+@since(1)
 def test_a_finished_run():
     result = dog_mpi.load("finished")
     np.testing.assert_allclose(result.models, PLAYED[-1], atol=1e-12)
@@ -33,10 +40,12 @@ def test_a_finished_run():
     assert result.traffic["bytes"][result.traffic["purpose"] == "models"].sum() == 15 * 4 * 32
 
 
+@since(1)
 def test_shards(run):
     np.testing.assert_allclose(run("data.path=shards").models, PLAYED[-1], atol=1e-12)
 
 
+@since(1)
 def test_a_checkpoint():
     result = dog_mpi.resume("stopped", "data.path=shards", "checkpoint.wall_seconds=null", progress=False)
     assert result.summary["timing"]["from_round"] > 1
@@ -44,6 +53,7 @@ def test_a_checkpoint():
     np.testing.assert_allclose(result.rounds["loss"], LOSSES.mean(axis=1))
 
 
+@since(1)
 def test_a_sweep():
     (study,) = read_studies([Path("sweep")])
     for group in study.settings[0].groups:
@@ -52,18 +62,16 @@ def test_a_sweep():
     assert study.methods == ["dog", "local"]
 
 
+@since(2)
 def test_messages_in_flight(run):
-    if not Path("delayed").exists():
-        pytest.skip("this version had no delay")
     resumed = dog_mpi.resume("delayed", "data.path=shards", "checkpoint.wall_seconds=null", progress=False)
     whole = run("data.path=shards", "algorithm=event", "gossip.delay=2")
     np.testing.assert_allclose(resumed.models, whole.models, atol=1e-12)
     assert np.array_equal(resumed.rounds["model_bytes"], whole.rounds["model_bytes"])
 
 
+@since(2)
 def test_a_saved_learner():
-    if not Path("learner.npz").exists():
-        pytest.skip("this version could not save a Learner")
     from mpi4py import MPI
 
     features, labels = STREAMS[0]

@@ -5,15 +5,15 @@ import io
 import sys
 import time
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any
 
+from dog_mpi.cli.ending import end_job, report_error
 from dog_mpi.comm import startup
 from dog_mpi.errors import JobError
 
 IMPORTED_AT = time.time()
 MPI_COMMANDS = ("run", "resume", "sweep", "doctor")
 EXIT_INTERRUPTED = 130
-SPEAKING_SECONDS = 1.5
 
 
 class _Output(io.FileIO):
@@ -49,10 +49,11 @@ def _status_of(words: list[str]) -> int:
             return 0  # Under a launcher, one process does the work of a serial command.
         if arguments.command in MPI_COMMANDS:
             gc.disable()  # Until the imports are done: see joined_team.
+        arguments.began = IMPORTED_AT
         module, function = arguments.handler.split(":")
         return getattr(import_module(f"dog_mpi.cli.{module}"), function)(arguments) or 0
     except JobError as error:
-        _report(error)
+        report_error(error)
         return error.exit_status
     except MemoryError as error:
         end_job(f"out of memory: {error}; use fewer nodes or features, or raise this job's limit")
@@ -64,19 +65,3 @@ def _status_of(words: list[str]) -> int:
         comm = startup.joined_world()
         print(f"dog_mpi: rank {comm.rank if comm else 0} failed:\n{traceback.format_exc()}", file=sys.stderr, end="")
         startup.abort(1)
-
-
-def _report(error: JobError) -> None:
-    comm = startup.joined_world()
-    if comm and error.speaker is None:
-        time.sleep(SPEAKING_SECONDS * min(comm.rank, 2))  # Where several ranks fail alike, the first speaks for all.
-        end_job(f"rank {comm.rank}: {error}", error.exit_status)
-    elif comm.rank == error.speaker if comm else startup.launched_as()[2] == 0:
-        print(f"dog_mpi: {error}", file=sys.stderr, flush=True)
-    elif not comm:
-        startup.let_speaker_finish()
-
-
-def end_job(message: str, status: int = 1) -> NoReturn:
-    print(f"dog_mpi: {message}", file=sys.stderr)
-    startup.abort(status)

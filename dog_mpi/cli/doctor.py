@@ -114,7 +114,7 @@ def _kernels(kernels: set[str]) -> Finding:
 def _exchange(team: "Team") -> Finding:
     import threading
 
-    from dog_mpi.cli import end_job
+    from dog_mpi.cli.ending import end_job
     from dog_mpi.comm.link_fit import try_ring
 
     remedy = "check that the hosts reach each other: firewalls, and the network interface that MPI picked"

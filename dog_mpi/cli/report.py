@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from dog_mpi.cli.arguments import as_path
+from dog_mpi.cli.commands import as_path
 from dog_mpi.cli.printout import shown_path
 from dog_mpi.errors import InputError
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dog_mpi.cli import IMPORTED_AT, end_job
 from dog_mpi.cli.arguments import one_path, required_path
+from dog_mpi.cli.ending import end_job
 from dog_mpi.comm import startup
 from dog_mpi.config import Config
 from dog_mpi.engine.supervision.stopping import Signals
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def run(arguments: Namespace) -> int:
     path = one_path(arguments)
-    return _execute(lambda: _load(path, arguments), arguments.out, resume=False)
+    return _execute(lambda: _load(path, arguments), arguments.out, arguments.began, resume=False)
 
 
 def resume(arguments: Namespace) -> int:
@@ -32,7 +32,7 @@ def resume(arguments: Namespace) -> int:
 
         return saved_config(folder, arguments.overrides)
 
-    return _execute(configure, folder, resume=True)
+    return _execute(configure, folder, arguments.began, resume=True)
 
 
 def _load(path: Path | None, arguments: Namespace) -> Config:
@@ -58,14 +58,14 @@ def announce_stop() -> None:
         os.write(sys.stderr.fileno(), b"\nstopping with a checkpoint; press Ctrl-C again to quit without one\n")
 
 
-def _execute(configure: Callable[[], Config], out: Path | None, resume: bool) -> int:
+def _execute(configure: Callable[[], Config], out: Path | None, began: float, resume: bool) -> int:
     signals = Signals(on_interrupt=announce_stop)
     with signals.caught():
         with signals.nothing_to_save():
             team = joined_team()
         from dog_mpi.engine.job import Job
 
-        job = Job(team, configure, out, resume, on_stall=end_job, signals=signals, began=IMPORTED_AT)
+        job = Job(team, configure, out, resume, on_stall=end_job, signals=signals, began=began)
         folder, finished, summary = job.execute()
     if summary:
         from dog_mpi.cli.printout import describe_run

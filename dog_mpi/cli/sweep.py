@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dog_mpi.cli import end_job
+from dog_mpi.cli.ending import end_job
 from dog_mpi.cli.run import joined_team
 from dog_mpi.engine.supervision.stopping import Signals
 from dog_mpi.errors import EXIT_STOPPED, InputError, JobError, listing

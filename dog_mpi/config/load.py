@@ -89,7 +89,7 @@ def spelled(written: str) -> str:
     name = _SPELLINGS.get(written.lower().replace("-", "_"))
     if name is None:
         same_ending = [key for key in KEYS if key.rpartition(".")[2] == written.rpartition(".")[2]]
-        hint = suggestion(written, same_ending) or suggestion(written, KEYS) or "; --help lists the keys"
+        hint = suggestion(written, same_ending) or suggestion(written, KEYS) or "; `--help all` lists the keys"
         raise InputError(f"unknown key {written!r}{hint}")
     return name
 

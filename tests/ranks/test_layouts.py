@@ -27,6 +27,25 @@ def test_rings_of_few_and_uneven_nodes(run_on, nodes):
     np.testing.assert_allclose(results[1].models, expected, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [["nodes=2"], ["nodes=3"], ["nodes=4"], ["nodes=3", "gossip.persistent=false"], ["nodes=2", "gossip.every=2"]],
+)
+def test_a_channel_that_has_adopted_an_array_may_send_others(run_on, words):
+    results = [
+        run_on(ranks, *words, "rounds=30", "algorithm=plugins_for_tests:AdoptsAndSendsOthers") for ranks in (1, 2)
+    ]
+    assert_same([run_on(1, *words, "rounds=30"), *results])
+
+
+def test_the_disagreement_of_wide_models_is_summed_in_pieces_on_uneven_ranks(run_on):
+    words = "nodes=7", "rounds=40", "data.features=150000", "step.size=1e-5", "output.models_every=39"
+    result = run_on(2, *words, "regret.static=false")  # One rank has more nodes than a sum has digits, and one has not.
+    played, found = result.history[39], result.rounds["disagreement"]
+    assert found[-1] == pytest.approx(np.sqrt(((played - played.mean(axis=0)) ** 2).sum(axis=1).mean()), rel=1e-9)
+    assert (np.flatnonzero(np.isfinite(found)) + 1).tolist() == [1, 8, 16, 24, 32, 40]
+
+
 def test_a_standardised_file_and_its_dynamic_regret(run_on, write):
     words = f"data.path={write('a.csv', oracle.csv_text(*oracle.table(rows=101)))}", "nodes=7", "regret.path_budget=2"
     results = [run_on(ranks, *words) for ranks in (1, 3, N)]

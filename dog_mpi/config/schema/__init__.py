@@ -15,9 +15,11 @@ LEARNING = Trait.METHOD | Trait.LEARNER
 
 
 class LossKeys(Section):
+    """How a prediction is scored."""
+
     traits = Trait.SETTING | Trait.LEARNER
 
-    name: Annotated[str, "logistic, squared, softmax or module:Class"] = "logistic"
+    name: Annotated[str, "logistic (two classes), softmax (several), squared (numbers), or file.py:Class"] = "logistic"
     l2: Annotated[NonNegative, "gamma in the penalty (gamma/2) |x|^2"] = 0.001
     options: Annotated[dict[str, Any], "arguments of your own class"] = {}
     class_weights: Annotated[
@@ -27,9 +29,11 @@ class LossKeys(Section):
 
 
 class AlgorithmKeys(Section):
+    """The method by which the nodes learn."""
+
     traits = LEARNING
 
-    name: Annotated[str, "one of the algorithms below, or module:Class"] = "dog"
+    name: Annotated[str, "a method that `--help algorithm` lists, or file.py:Class"] = "dog"
     consensus: Annotated[
         Annotated[float, Meta(gt=0, le=1)], "the share of the way to its neighbours that a node moves"
     ] = 0.3
@@ -37,6 +41,8 @@ class AlgorithmKeys(Section):
 
 
 class DomainKeys(Section):
+    """A set that the models must stay in."""
+
     traits = Trait.SETTING | Trait.LEARNER
 
     name: Annotated[Literal["none", "ball", "simplex"], "the set that the models are projected on"] = "none"
@@ -44,9 +50,13 @@ class DomainKeys(Section):
 
 
 class StepKeys(Section):
+    """The step size, and how it changes over the rounds."""
+
     traits = LEARNING
 
-    size: Annotated[Positive, "the step eta", OnlyWith("step.schedule", "constant", "inverse-sqrt")] = 0.3
+    size: Annotated[
+        Positive, "eta, the factor on the gradient in an update", OnlyWith("step.schedule", "constant", "inverse-sqrt")
+    ] = 0.3
     schedule: Annotated[Literal["constant", "inverse-sqrt", "theory"], "size, size / sqrt(t), or eta*"] = "constant"
     G: Annotated[Positive | None, "theory: bound on the gradients' norm"] = None
     sigma: Annotated[NonNegative | None, "theory: bound on the gradients' noise"] = None
@@ -55,6 +65,8 @@ class StepKeys(Section):
 
 
 class RegretKeys(Section):
+    """The comparators that the run's loss is measured against."""
+
     traits = Trait.MEASURE | Trait.FREE
 
     static: Annotated[bool, "regret against the best fixed model"] = True
@@ -74,6 +86,8 @@ class RegretKeys(Section):
 
 
 class GossipKeys(Section):
+    """How often the nodes talk, and how their messages are encoded."""
+
     traits = LEARNING
 
     every: Annotated[Count, "talk in every k-th round"] = 1
@@ -88,6 +102,8 @@ class GossipKeys(Section):
 
 
 class FaultKeys(Section):
+    """Simulated lost messages, failed links and nodes that go down."""
+
     traits = LEARNING
 
     message_loss: Annotated[Share, "the chance that a message is lost, one way"] = 0.0
@@ -101,6 +117,8 @@ class FaultKeys(Section):
 
 
 class PrivacyKeys(Section):
+    """Local differential privacy."""
+
     traits = LEARNING
 
     epsilon: Annotated[Positive | None, "add noise for (epsilon, delta) local differential privacy"] = None
@@ -115,6 +133,8 @@ class PrivacyKeys(Section):
 
 
 class CheckpointKeys(Section):
+    """When a run saves its state, stops early, or is ended as stuck."""
+
     traits = Trait.FREE
 
     every_seconds: Annotated[NonNegative | None, "time between checkpoints; null for none"] = 300.0
@@ -125,6 +145,8 @@ class CheckpointKeys(Section):
 
 
 class OutputKeys(Section):
+    """What else a run measures and writes."""
+
     traits = Trait.MEASURE
 
     models_every: Annotated[Count | None, "also keep the models after every k-th round"] = None
@@ -139,15 +161,21 @@ class OutputKeys(Section):
 
 
 class Config(Section):
+    """The numbers of nodes and rounds, the seed, and an earlier run to go on from."""
+
     traits = Trait.SETTING
 
-    nodes: Annotated[Annotated[int, Meta(ge=1, le=MAX_NODES)] | None, "one to a rank by default"] = None
+    nodes: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_NODES)] | None, "how many nodes learn; one on each rank by default"
+    ] = None
     rounds: Annotated[
-        Count | None, "2000 on synthetic data; otherwise until the data ends", Trait.SETTING | Trait.LEARNER
+        Count | None,
+        "how many rounds; 2000 on synthetic data, and otherwise until the data ends",
+        Trait.SETTING | Trait.LEARNER,
     ] = None
     # Runs that differ in their seed are repeats of one setting and method.
     seed: Annotated[
-        Whole, "of the synthetic data, splits, graphs, rounding and faults", Trait.MEASURE | Trait.LEARNER
+        Whole, "fixes the synthetic data, splits, graphs, rounding and faults", Trait.MEASURE | Trait.LEARNER
     ] = 0
     start_from: Annotated[
         str | None, "a finished or stopped run, whose models and scaling to go on from", Trait.METHOD

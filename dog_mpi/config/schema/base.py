@@ -33,7 +33,10 @@ class OnlyWith:
 
 
 class Section(Struct, kw_only=True, forbid_unknown_fields=True):
-    """Each field is a key: `Annotated[type, meaning]`, perhaps followed by a Trait and an OnlyWith."""
+    """Each field is a key: `Annotated[type, meaning]`, perhaps followed by a Trait and an OnlyWith.
+
+    `--help` prints a section's docstring, which is one line, and each key's meaning.
+    """
 
     traits: ClassVar[Trait] = Trait.NONE
 

@@ -20,6 +20,8 @@ ONLY_DRIFT = OnlyWith("data.source", "drift")
 
 
 class Data(Section):
+    """Where the samples come from, and how files are read, scaled and dealt to nodes."""
+
     traits = Trait.SETTING
 
     source: Annotated[SourceName | None, "where samples come from; by default it follows from path or stream"] = None
@@ -41,7 +43,9 @@ class Data(Section):
     ] = 0
     heterogeneity: Annotated[Share, "drift: how unlike the nodes are, from 0 to 1", ONLY_DRIFT] = 0.0
     path: Annotated[
-        str | list[str] | None, "a file, files in order, shards, or a pattern with {node}", Trait.SETTING | Trait.FREE
+        str | list[str] | None,
+        "a file, a list of files, a folder of shards, or one file for each node, as in site-{node}.csv",
+        Trait.SETTING | Trait.FREE,
     ] = None
     test: Annotated[
         str | list[str] | None,

@@ -23,6 +23,8 @@ ONLY_FILES = OnlyWith("topology.name", "file")
 
 
 class Topology(Section):
+    """The graph that says which nodes are neighbours."""
+
     traits = Trait.METHOD | Trait.LEARNER
 
     name: Annotated[GraphName, "the graph"] = "ring"
