@@ -18,6 +18,7 @@ from dog_mpi.comm.ledger import Ledger, Purpose
 from dog_mpi.comm.startup import Comm, abort_at_exit
 from dog_mpi.errors import InputError, JobError, on_every_rank, speaker_of
 from dog_mpi.kernels import Clock
+from dog_mpi.kernels.definitions.timing import POLLS_IN_A_ROW
 
 T = TypeVar("T")
 Held = TypeVar("Held")
@@ -47,8 +48,9 @@ class Team:
         self.finish(copying)
         places = self.gather((socket.gethostname(), _usable_cores()))
         self.hosts: list[str] = [host for host, _ in places]  # On rank 0 only.
-        self.oversubscribed: bool = shares_machine or self.broadcast(_has_more_ranks_than_cores(places))
-        self.clock.yields = self.oversubscribed
+        # Beside other teams on its machine, it cannot count the ranks, and takes them to be a few too many.
+        self.clock.ranks_per_core = 2 if shares_machine else self.broadcast(_most_ranks_per_core(places))
+        self.oversubscribed = self.clock.ranks_per_core > 1
 
     @property
     def on_waiting(self) -> Callable[[float], None] | None:
@@ -246,12 +248,12 @@ class Team:
     def wait_until(self, test: Callable[[], bool], *, patiently: bool = True) -> None:
         """A patient rank sleeps between polls, since ranks that spin in MPI starve the one that they wait for."""
         self.is_waiting, began = True, time.monotonic()
-        while not test():
+        while not any(test() for _ in range(POLLS_IN_A_ROW)):
             waited = time.monotonic() - began
             if patiently and waited > AWAKE_SECONDS:
                 time.sleep(min(NAP_SHARE * waited, LONGEST_NAP_SECONDS))
             else:
-                os.sched_yield()
+                self.clock.give_way()
             if self.on_waiting:
                 self.on_waiting(waited)
         self.is_waiting, self.operations = False, self.operations + 1
@@ -284,8 +286,8 @@ def _usable_cores() -> frozenset[int]:
     return frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
 
 
-def _has_more_ranks_than_cores(places: list[tuple[str, frozenset[int]]]) -> bool:
+def _most_ranks_per_core(places: list[tuple[str, frozenset[int]]]) -> float:
     cores: dict[str, set[int]] = {}
     for host, usable in places:
         cores.setdefault(host, set()).update(usable)
-    return any(ranks > len(cores[host]) for host, ranks in Counter(host for host, _ in places).items())
+    return max((ranks / len(cores[host]) for host, ranks in Counter(host for host, _ in places).items()), default=1)

@@ -1,11 +1,13 @@
 from cpython.exc cimport PyErr_CheckSignals
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, nanosleep, timespec
 
 cdef extern from "sched.h" nogil:
     int sched_yield()
 
 cdef enum:
     POLLS_BETWEEN_LOOKS = 1024  # At the time and at signals.
+    POLLS_IN_A_ROW = 8
+    CROWDED = 8
 
 
 cdef inline int64_t nanoseconds() noexcept:
@@ -19,7 +21,7 @@ cdef class Clock:
     cdef readonly Py_ssize_t index
     cdef public int64_t round
     cdef readonly bint is_in_round, is_waiting
-    cdef public bint yields
+    cdef public double ranks_per_core
     cdef public object on_waiting
     cdef bint is_timed
     cdef int64_t untimed, began, waited
@@ -58,13 +60,21 @@ cdef class Clock:
             self.waited += nanoseconds() - began
         return result
 
+    cpdef give_way(self):
+        cdef timespec moment
+        moment.tv_sec, moment.tv_nsec = 0, 1000
+        if self.ranks_per_core > CROWDED:
+            nanosleep(&moment, NULL)
+        else:
+            sched_yield()
+
     cpdef wait_until(self, test):
         cdef int64_t began = nanoseconds() if self.is_timed else 0, polls = 0, first_look = 0
         self.is_waiting = True
         while not test():
-            if self.yields:
-                sched_yield()
             polls += 1
+            if self.ranks_per_core > 1 and polls % POLLS_IN_A_ROW == 0:
+                self.give_way()
             if polls % POLLS_BETWEEN_LOOKS == 0:
                 PyErr_CheckSignals()
                 first_look = first_look or nanoseconds()

@@ -2,10 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterator
-from time import perf_counter
+from itertools import count
+from time import perf_counter, sleep
 from typing import TypeVar
 
 T = TypeVar("T")
+
+POLLS_IN_A_ROW = 8  # MPI may need several polls to finish with a message that has already come.
+# A rank that only yields is soon run again. Among this many ranks to a core, it is faster to sleep for a moment.
+CROWDED = 8
 
 
 class Clock:
@@ -15,7 +20,7 @@ class Clock:
         self.round = 0  # The one in play or, between rounds, the last one. Rounds count from 1.
         self.index = 0  # Its place among the steps that `rounds` was given.
         self.is_in_round = self.is_waiting = False
-        self.yields = False  # Whether a waiting rank gives its core to others.
+        self.ranks_per_core = 1.0  # Above 1, a waiting rank gives its core to others.
         self.on_waiting: Callable[[float], None] | None = None  # Is told now and then how long a wait has lasted.
         self._untimed, self._waited = 0, 0.0
 
@@ -35,12 +40,21 @@ class Clock:
         self.is_waiting, self._waited = False, self._waited + perf_counter() - began
         return result
 
+    def give_way(self) -> None:
+        """Let other ranks have this core."""
+        if self.ranks_per_core > CROWDED:
+            sleep(1e-6)
+        else:
+            os.sched_yield()
+
     def wait_until(self, test: Callable[[], object]) -> None:
         def poll() -> None:
             began = perf_counter()
-            while not test():
-                if self.yields:
-                    os.sched_yield()
+            for polls in count(1):
+                if test():
+                    return
+                if self.ranks_per_core > 1 and polls % POLLS_IN_A_ROW == 0:
+                    self.give_way()
                 if self.on_waiting:
                     self.on_waiting(perf_counter() - began)
 
