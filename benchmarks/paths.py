@@ -174,7 +174,9 @@ def released(scratch: Path, repeats: int) -> None:
         f"import sys; sys.path.insert(0, {other!r}); from dog_mpi.cli import main; sys.exit(main())",
     )
     many = "nodes=10000", *RANDOM_GRAPH
-    for ranks, rounds, keys in ((2, 300_000, ()), (1, 1_000_000, ()), (1, 1000, many), (2, 1000, many)):
+    wide = "data.features=100000", "step.size=1e-5"
+    settings = (2, 300_000, ()), (1, 1_000_000, ()), (1, 1000, many), (2, 1000, many), (2, 1500, wide)
+    for ranks, rounds, keys in settings:
         ours = partial(dog_mpi, ranks, *keys, f"rounds={rounds}", LOOP_ONLY)
         results = interleaved(repeats, {"the other checkout": partial(ours, start=start), "this one": ours})
         require_same_loss(*(own[0] for own in results.values()), tolerance=1e-13)
