@@ -128,7 +128,9 @@ def test_the_help_is_short_and_leads_to_every_key(capsys):
     assert sorted(listed) == sorted(KEYS) == sorted(re.findall(r"(?m)^  ([\w.]+)=", page("--help", "all")))
     assert "algorithm.options.threshold=0.5 " in page("help", "algorithm")
     assert page("--help", "step.G").split()[0] == "step.G=null" and "--baseline" in page("report", "--help")
-    assert page("--help", "topolgy").endswith("did you mean 'topology'?\n")
+    assert page("report", "--measure", "loss", "--help") == page("report", "-h") == page("help", "report")
+    assert page("--help", "topolgy").splitlines()[0].endswith("did you mean 'topology'?")
+    assert page("--help", "dog") == page("algorithm", "--help") == page("run", "--help", "algorithm")
     examples = [shlex.split(line) for line in re.findall(r"(?m)^  mpirun .* dog_mpi (.*)", first)]
     assert len(examples) == 3
     for arguments in map(parse, examples):

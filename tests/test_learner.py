@@ -60,3 +60,12 @@ def test_a_saved_learner_holds_no_pickle_and_refuses_other_settings(write):
     for path, message in [("state.npz", "saved with another data.classes"), (write("b.npz", "text"), "cannot load")]:
         with dog_mpi.Learner(world(), 2) as other, pytest.raises(dog_mpi.InputError, match=message):
             other.load(path)
+
+
+def test_setting_the_rounds_restarts_the_steps():
+    with dog_mpi.Learner(world(), 1, step={"size": 0.5, "schedule": "inverse-sqrt"}, loss={"l2": 0}) as learner:
+        for _ in range(3):
+            learner.skip()
+        learner.rounds = 0
+        learner.learn_one([1.0], 1)
+        assert learner.rounds == 1 and learner.model.tolist() == [0.5 * 0.5]

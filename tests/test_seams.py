@@ -6,15 +6,18 @@ import networkx as nx
 import numpy as np
 import oracle
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import dog_mpi
 from dog_mpi import InputError
 from dog_mpi.comm.startup import world
+from dog_mpi.data.samples import Samples
 from dog_mpi.engine import recorders
 from dog_mpi.engine.recorders.base import Recorder
-from dog_mpi.kernels import definitions
 from dog_mpi.learning import models, soundness
 from dog_mpi.learning.algorithms import ALGORITHMS
+from dog_mpi.learning.losses import Logistic
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.results.findings import Findings
 from launch import ROOT
@@ -62,57 +65,72 @@ def test_the_order_of_the_recorders_changes_no_number(run, monkeypatch):
     np.testing.assert_equal(turned.rounds | {"seconds": 0}, usual.rounds | {"seconds": 0})
 
 
-class SquaresScorer(definitions.Scorer):
-    def load(self, samples, *outcomes):
-        self.plain, self.squared = samples.features, type(samples)(**vars(samples))
-        super().load(self.squared, *outcomes)
+class Network(ModelFamily):
+    """Two hidden units. The parameters are the first one's weights, the second one's, and the output's two."""
 
-    def score(self, index):
-        self.squared.features = with_squares(self.plain)
-        super().score(index)
-
-
-class Quadratic(ModelFamily):
-    """It has a weight for each feature and another for its square, and it does not start from 0."""
-
-    parameters = property(lambda self: 2 * self.features)
+    parameters = property(lambda self: 2 * self.features + 2)
 
     def start(self):
-        return np.linspace(-0.1, 0.1, self.parameters)
+        return np.sin(np.arange(1.0, self.parameters + 1))
+
+    def hidden(self, model, features):
+        return np.tanh(features @ model[:-2].reshape(2, -1).T)
 
     def scores(self, model, features):
-        return with_squares(features) @ model[:, None]
+        return self.hidden(model, features) @ model[-2:, None]
 
-    def scorer(self, models, loss, l2, batch, clip=None):
-        return SquaresScorer(models, loss, l2, self.outputs, batch, clip)
+    def pullback(self, model, features, slopes):
+        hidden = self.hidden(model, features)
+        inner = slopes * model[-2:] * (1 - hidden**2)
+        return np.append(inner.T @ features, slopes.T @ hidden)
 
 
-def with_squares(features):
-    return np.concatenate([features, features**2], axis=-1)
+def network_score(x, a):
+    return x[6] * np.tanh(a @ x[:3]) + x[7] * np.tanh(a @ x[3:6])
+
+
+def network_loss(x, a, y):
+    """With its gradient by complex steps, which are exact to rounding."""
+    values = [np.log(1 + np.exp(-y * network_score(x + 1e-30j * unit, a))) for unit in np.eye(8)]
+    return values[0].real, np.imag(values) / 1e-30
 
 
 def test_only_a_models_family_knows_how_it_scores(run, write, monkeypatch):
-    monkeypatch.setattr(models, "Linear", Quadratic)
+    monkeypatch.setattr(models, "Linear", Network)
     features, labels = oracle.table()
     features, path = features / 100, write("a.csv", oracle.csv_text(features / 100, labels))
-    rows, x, scores, losses = with_squares(features), np.linspace(-0.1, 0.1, 6), [], []
-    for row, label in zip(rows, labels, strict=True):
-        value, slope = oracle.logistic(x, row, label)
-        scores.append(row @ x), losses.append(value + oracle.L2 / 2 * x @ x)
-        x = x - 0.3 * (slope + oracle.L2 * x)
-    data = {"path": path, "test": path, "standardize": False, "intercept": False}
+    x, scores, losses = np.sin(np.arange(1.0, 9)), [], []
+    for row, label in zip(features, labels, strict=True):
+        value, gradient = network_loss(x, row, label)
+        scores.append(network_score(x, row)), losses.append(value + oracle.L2 / 2 * x @ x)
+        x = x - 0.3 * (gradient + oracle.L2 * x)
+    data, last = {"path": path, "test": path, "standardize": False, "intercept": False}, network_score(x, features)
     result = run("nodes=1", "output.predictions=said-{node}.csv", data=data)
     np.testing.assert_allclose(result.models[0], x)
     np.testing.assert_allclose(result.rounds["loss"], losses)
-    np.testing.assert_allclose(result.scores(features)[:, 0], rows @ x)
+    np.testing.assert_allclose(result.scores(features)[:, 0], last)
     said = np.loadtxt("said-0.csv", delimiter=",", skiprows=1)[:, 3]
     np.testing.assert_allclose(said, 1 / (1 + np.exp(-np.array(scores))))
-    held_out = np.logaddexp(0, -labels * (rows @ x)).mean() + oracle.L2 / 2 * x @ x
+    held_out = np.logaddexp(0, -labels * last).mean() + oracle.L2 / 2 * x @ x
     assert result.summary["test"]["mean_model"]["loss"] == pytest.approx(held_out)
     assert result.summary["regret"]["static"] is None and "need a linear model" in result.summary["regret"]["why_none"]
     with dog_mpi.Learner(world(), 3) as learner:
         np.testing.assert_allclose(list(map(learner.learn_one, features, labels)), losses)
-        assert learner.predict_proba_one(features[0])[1] == pytest.approx(1 / (1 + np.exp(-rows[0] @ x)))
+        assert learner.predict_proba_one(features[0])[1] == pytest.approx(1 / (1 + np.exp(-last[0])))
+
+
+@given(st.integers(0, 2**32), st.integers(1, 5), st.integers(1, 4), st.sampled_from([np.inf, 0.2]))
+def test_any_family_gets_the_mean_of_its_samples_clipped_gradients(seed, nodes, batch, clip):
+    random = np.random.default_rng(seed)
+    rows, features = random.normal(size=(nodes, 8)), random.normal(size=(nodes, batch, 3))
+    labels, counts = random.choice([-1.0, 1.0], (nodes, batch)), random.integers(batch + 1, size=nodes)
+    scorer = Network(3, 1).scorer(rows, Logistic(), 0.0, batch, None if clip == np.inf else clip)
+    scorer.load(Samples(features, labels, counts), *np.zeros((2, 1, nodes)), np.zeros((nodes, batch, 1)))
+    scorer.score(0)
+    for x, a, y, count, found in zip(rows, features, labels, counts, scorer.gradient, strict=True):
+        gradients = [network_loss(x, *sample)[1] for sample in zip(a[:count], y[:count], strict=True)]
+        clipped = sum(gradient * min(1, clip / np.linalg.norm(gradient)) for gradient in gradients)
+        np.testing.assert_allclose(found, clipped / max(count, 1), atol=1e-12)
 
 
 @pytest.mark.parametrize("algorithm", [*ALGORITHMS, "released_plugins:Silent"])
@@ -138,16 +156,37 @@ def test_a_subclass_of_dog_does_not_inherit_its_bound(run):
     assert bounds[0]["value"] > 0 and "another algorithm than dog" in bounds[1]["why_none"]
 
 
-def test_measuring_takes_little_memory_beside_wide_models(run):
-    def peak(*words):
-        tracemalloc.start()
-        run("nodes=4", "rounds=300", "data.features=100000", "step.size=1e-5", "regret.static=false", *words)
-        size = tracemalloc.get_traced_memory()[1]
+def peak_memory(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
         tracemalloc.stop()
-        return size
 
+
+@pytest.mark.parametrize(
+    "word", ["regret.path_budget=1", "regret.comparator=no.npy", "output.predictions=a.csv/{node}"]
+)
+def test_a_measure_is_refused_before_the_models_are_made(run, write, word):
+    write("a.csv", "a file, and no folder")
+
+    def refused():
+        with pytest.raises(InputError, match=word.partition("=")[0]):
+            run("nodes=100", "data.features=100000", word)
+
+    assert peak_memory(refused) < 8 * 100 * 100_000
+
+
+def test_a_run_without_a_round_has_results(run):
+    summary = run("nodes=2", "data.features=3", data={"stream": lambda node: iter(())}).summary
+    assert (summary["rounds"], summary["seconds"]["loop"], summary["notes"]) == (0, 0, ["2 nodes had no sample"])
+
+
+def test_measuring_takes_little_memory_beside_wide_models(run):
+    words = "nodes=4", "rounds=300", "data.features=100000", "step.size=1e-5", "regret.static=false"
     run("nodes=4", "rounds=2")  # For the imports.
-    assert peak() - peak("privacy.report_losses=false") < 35e6
+    assert peak_memory(lambda: run(*words)) - peak_memory(lambda: run(*words, "privacy.report_losses=false")) < 35e6
 
 
 def test_no_folder_is_a_heap():

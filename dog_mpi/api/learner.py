@@ -51,7 +51,7 @@ class Learner:
         except BaseException as error:
             self._team.__exit__(type(error), error, None)
             raise
-        self.samples, self.total_loss = 0, 0.0
+        self.samples, self.total_loss, self._rounds_added = 0, 0.0, 0
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -102,11 +102,12 @@ class Learner:
 
     @property
     def rounds(self) -> int:
-        return self._team.clock.round
+        """Those played so far. Setting it moves the schedule of the steps, and nothing else."""
+        return self._team.clock.round + self._rounds_added
 
     @rounds.setter
     def rounds(self, rounds: int) -> None:
-        self._team.clock.round = rounds
+        self._rounds_added = rounds - self._team.clock.round
 
     @property
     def model(self) -> Array:
@@ -193,7 +194,8 @@ class Learner:
         same_round = not self._team.differs(int(saved["rounds"]) << 1)
         self._team.on_all(lambda: self._refuse_unless(same_round, "the ranks' files were saved after different rounds"))
         self._loop.restore(saved)
-        self.rounds, self.samples, self.total_loss = (
+        self._rounds_added = 0
+        self._team.clock.round, self.samples, self.total_loss = (
             saved[name].item() for name in ("rounds", "samples", "total_loss")
         )
         self._speaks_river = saved["speaks_river"].item()

@@ -22,7 +22,7 @@ COMMANDS = {
     "sweep": (
         "sweep:sweep",
         "SWEEP.yaml|FOLDER ... [key.path=value ...]",
-        "run grids of configs with seeds and tuned keys",
+        "run grids of configs with seeds and tuned keys, as docs/sweeps.md describes",
     ),
     "report": ("report:report", "DIR ...", "write an HTML page, figures and tables for runs or sweeps"),
     "graph": ("graph:graph", CONFIG_WORDS, "print a graph's degree, rho and bytes per round, without running"),
@@ -36,7 +36,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "sweep": {
         "--out": {"type": as_path, "required": True, "help": "the sweep's folder; finished runs in it are kept"},
         "--part": {"metavar": "I/N", "help": "do part I, from 0, of N; for job arrays"},
-        "--quick": {"action": "store_true", "help": "use each file's quick form"},
+        "--quick": {"action": "store_true", "help": "make the smaller sweep that each file gives under `quick`"},
         "--report": {"action": "store_true", "help": "also write the report"},
     },
     "report": {

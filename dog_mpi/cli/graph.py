@@ -8,6 +8,7 @@ from dog_mpi.config import Config
 from dog_mpi.config.load import config_of, load_config, read_overrides, read_settings
 from dog_mpi.config.resolve import resolve
 from dog_mpi.errors import InputError
+from dog_mpi.learning.models import make_family
 from dog_mpi.support.units import counted, in_bytes, in_seconds
 
 EXAMPLE_NODES = 64
@@ -18,7 +19,7 @@ def graph(arguments: Namespace) -> None:
 
     config = resolve(load_config(one_path(arguments), arguments.overrides), _nodes_of_graph)
     features = config.data.generated_features
-    plan = forecast(config, arguments.ranks or 1, features)
+    plan = forecast(config, arguments.ranks or 1, make_family(config, features, 1).parameters)
     layout, row_bytes, period = plan.layout, plan.row_bytes, plan.every * len(plan.layout.messages)
     messages = plan.messages(period) / period
     lines = [
@@ -57,7 +58,7 @@ def project(arguments: Namespace) -> None:
         raise InputError("--latency must be at least 0, and --bandwidth above 0")
     parameters = result.summary["parameters"]
     if "data.features" in overrides:
-        parameters = parameters // result.summary["features"] * overrides["data.features"]
+        parameters = make_family(config, overrides["data.features"], result.family.outputs).parameters
     ranks, rounds = arguments.ranks or config.nodes, config.rounds or result.summary["rounds"]
     plan = forecast(config, ranks, parameters)
     seconds = projected_seconds(plan, config, ranks, rounds, latency, bandwidth)

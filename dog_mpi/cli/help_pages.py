@@ -1,8 +1,11 @@
 """What `--help` prints: a first page for newcomers, and a page for each command and each section of keys."""
 
 import json
+import re
 import textwrap
 from collections.abc import Callable
+from itertools import pairwise
+from pathlib import Path
 
 from msgspec.structs import fields
 
@@ -11,8 +14,10 @@ from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, SECTIONS, Key, describe
 from dog_mpi.config.options import declared_options
 from dog_mpi.errors import suggestion
+from dog_mpi.learning.algorithms import ALGORITHMS, algorithm_class, audience_of
+from dog_mpi.learning.soundness import SETTINGS
 
-WIDTH, INDENT = 100, 32
+WIDTH, INDENT = 100, 34
 EXAMPLES = {
     "mpirun -n 4 python -m dog_mpi nodes=64 topology.name=torus": (
         "64 nodes learn from synthetic data, and each talks to its four neighbours."
@@ -25,22 +30,31 @@ EXAMPLES = {
     ),
 }
 COMMON_KEYS = "nodes rounds seed data.path data.label loss.name topology.name algorithm.name step.size gossip.every"
+ABOUT_ALGORITHMS = (
+    "The built-in algorithms follow. For your own data, begin with auto. An algorithm refuses the\n"
+    "settings that it is not sound with, which docs/algorithms.md defines."
+)
 # Each section of the config is a topic, which its docstring describes.
 TOPICS = {"general": Config.__doc__} | {one.name: one.type.__doc__ for one in fields(Config) if one.name in SECTIONS}
 
 
 def help_page(words: list[str], command_page: Callable[[str], str]) -> str:
-    """The page for the topics or keys among the words, or else for the command, or else the first page."""
-    asked = [word.lower() for word in words if word[:1].isalpha() and word != "help"]
-    if "all" in asked:
-        return "\n\n".join(map(_section_page, TOPICS))
+    """The page for the word after `--help` or else for the first word, if either is a topic, a key or a command."""
+    following = next((after for flag, after in pairwise(words) if flag in ("-h", "--help", "help")), "")
     keys = {name.lower(): key for name, key in KEYS.items()}
-    if found := [word for word in asked if word in TOPICS or word in keys]:
-        return "\n\n".join(_section_page(word) if word in TOPICS else _key_lines(keys[word]) for word in found)
-    if command := next((word for word in asked if word in COMMANDS), None):
-        return "\n\n".join([command_page(command), *[_topics()] * ("key.path" in COMMANDS[command][1])])
-    hints = [suggestion(word, [*TOPICS, *COMMANDS]) for word in asked if word.isalpha()]
-    return _first_page() + "".join(f"\n\nThere is no such topic{hint}" for hint in hints[:1] if hint)
+    for word in (following.lower(), words[0]):
+        if word in COMMANDS:
+            return "\n\n".join([command_page(word), *[_topics()] * ("key.path" in COMMANDS[word][1])])
+        if word in keys:
+            return _key_lines(keys[word])
+        if word in TOPICS or word == "all":
+            return "\n\n".join(map(_section_page, TOPICS if word == "all" else [word]))
+        if word in ALGORITHMS or word.startswith("algorithm.options."):
+            return _section_page("algorithm")
+    if not re.fullmatch(r"\w[\w.-]*", following) or Path(following).exists():
+        return _first_page()
+    hint = suggestion(following, [*TOPICS, *COMMANDS, *KEYS])
+    return f"{following!r} is no topic, key or command{hint}\n\n{_topics()}"
 
 
 def _first_page() -> str:
@@ -54,7 +68,8 @@ def _first_page() -> str:
             "the commonest keys, with their defaults:\n"
             + "\n".join(_key_lines(KEYS[name]) for name in COMMON_KEYS.split()),
             _topics(),
-            "COMMAND --help gives a command's options, and --version the version.\n"
+            "COMMAND --help gives a command's options, and --version the version. `dog-mpi` is short for\n"
+            "`python -m dog_mpi`. Results go to a new folder under runs/. The manual begins at README.md.\n"
             "exit status: 0 done, 2 wrong input, 75 stopped early with a checkpoint, 1 anything else",
         ]
     )
@@ -68,13 +83,10 @@ def _topics() -> str:
 def _section_page(topic: str) -> str:
     keys = [key for name, key in KEYS.items() if (name.rpartition(".")[0] or "general") == topic]
     lines = [f"{topic}: {TOPICS[topic]} The keys, with their defaults:", *map(_key_lines, keys)]
-    return "\n".join(lines + (["", "the built-in algorithms:", *_algorithm_lines()] if topic == "algorithm" else []))
+    return "\n".join(lines + (["", ABOUT_ALGORITHMS, *_algorithm_lines()] if topic == "algorithm" else []))
 
 
 def _algorithm_lines() -> list[str]:
-    from dog_mpi.learning.algorithms import ALGORITHMS, algorithm_class, audience_of
-    from dog_mpi.learning.soundness import SETTINGS
-
     lines = []
     for name in ALGORITHMS:
         kind = algorithm_class(name)
@@ -93,5 +105,5 @@ def _key_lines(key: Key) -> str:
 
 
 def _wrapped(term: str, text: str) -> str:
-    first, later = f"  {term} ".ljust(INDENT), " " * INDENT
+    first, later = f"  {term}  ".ljust(INDENT), " " * INDENT
     return textwrap.fill(text, WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)

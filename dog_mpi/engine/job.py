@@ -15,7 +15,7 @@ from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.engine.finish.conclusion import conclude
 from dog_mpi.engine.outer_loops.block_loop import BlockLoop
 from dog_mpi.engine.outer_loops.snapshots import Snapshots
-from dog_mpi.engine.recorders import make_recorders, root_values
+from dog_mpi.engine.recorders import check_recorders, make_recorders, root_values
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.privacy_account import PrivacyAccount
@@ -105,7 +105,7 @@ class Job:
 
         self.team.on_all(check_shared)
         known_rho = self.team.on_root_with(self._folder, lambda folder: folder.known_rho())
-        return Run(self.team, config, path, self.resume, known_rho)
+        return Run(self.team, config, path, self.resume, known_rho, check_recorders)
 
     def _position(self) -> Position:
         team, run = self.team, self._run

@@ -34,6 +34,7 @@ EVERYTHING: frozenset[Setting] = frozenset(
         "privacy",
     }
 )
+GENTLE_CODECS = ("none", "float32", "float16")  # Any other is harsh.
 REASONS: dict[Setting, str] = {
     "changing graph": "what it keeps of its neighbours holds only while the neighbours stay the same",
     "directed graph": "one-way links bias a plain average; use algorithm.name=push-sum",
@@ -65,7 +66,7 @@ def settings_asked(config: Config, graph: GraphKind) -> dict[Setting, str]:
     asked: dict[Setting, str | bool] = {
         "changing graph": graph.name == "changing" and "a changing graph",
         "directed graph": graph.name == "directed" and "a directed graph",
-        "harsh codec": gossip.codec in ("top-k", "quantize") and f"gossip.codec={gossip.codec}",
+        "harsh codec": gossip.codec not in GENTLE_CODECS and f"gossip.codec={gossip.codec}",
         "skipped rounds": gossip.every > 1 and f"gossip.every={gossip.every}",
         "repeated gossip": gossip.steps > 1 and f"gossip.steps={gossip.steps}",
         "delay": gossip.delay > 0 and f"gossip.delay={gossip.delay}",

@@ -145,7 +145,7 @@ class Objective:
         parts = [
             np.where(real, loss.value(scores, tile.labels), 0).sum(axis=1),
             tile.counts,
-            family.pullback(tile.features, slopes),
+            family.pullback(model, tile.features, slopes),
         ]
         if curvature == "hessian":
             parts.append(
@@ -200,7 +200,7 @@ class Objective:
         parts = [
             np.where(real, p.loss.value(scores, labels), 0).sum(axis=2),
             real.sum(axis=2),
-            p.family.pullback(features, slopes),
+            p.family.pullback(models, features, slopes),
             hessians,
         ]
         return np.concatenate([part.reshape(*real.shape[:2], -1) for part in parts], axis=2)

@@ -19,6 +19,7 @@ from dog_mpi.data.prediction_input import as_features
 from dog_mpi.errors import InputError
 from dog_mpi.learning.losses import make_loss
 from dog_mpi.learning.models import make_family
+from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.results.curves import MEASURES, X_AXES, chosen, curve
 from dog_mpi.support.files import read_versioned
 
@@ -145,6 +146,11 @@ class Result:
             scaling = Scaling(content["intercept"], **arrays)
         return msgspec.convert(content["schema"], Schema | None), msgspec.convert(content["labels"], Labels), scaling
 
+    @cached_property
+    def family(self) -> ModelFamily:
+        """What turns one of `models` and scaled features into scores."""
+        return make_family(self.config, self.summary["features"], self._preparation[1].outputs)
+
     @property
     def feature_names(self) -> list[str]:
         """The columns of an array given to `predict`."""
@@ -156,7 +162,7 @@ class Result:
 
         `samples` are raw: a table or rows with the file's column names, or a dense or sparse array of `feature_names`.
         """
-        schema, labels, scaling = self._preparation
+        schema, _, scaling = self._preparation
         if node is not None and node not in range(self.summary["nodes"]):
             raise InputError(f"there is no node {node!r}; they count from 0 to {self.summary['nodes'] - 1}")
         if hasattr(samples, "toarray"):
@@ -169,7 +175,7 @@ class Result:
         if not np.isfinite(features).all():
             raise InputError(f"row {np.argwhere(~np.isfinite(features))[0, 0]} has a missing or infinite value")
         model = self.models.mean(axis=0) if node is None else self.models[int(node)]
-        return make_family(self.config, self.summary["features"], labels.outputs).scores(model, features)
+        return self.family.scores(model, features)
 
     def predict(self, samples: Any, node: int | None = None) -> Array:
         """Labels as the data spells them, or numbers for regression. See `scores`."""

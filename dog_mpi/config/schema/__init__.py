@@ -57,7 +57,10 @@ class StepKeys(Section):
     size: Annotated[
         Positive, "eta, the factor on the gradient in an update", OnlyWith("step.schedule", "constant", "inverse-sqrt")
     ] = 0.3
-    schedule: Annotated[Literal["constant", "inverse-sqrt", "theory"], "size, size / sqrt(t), or eta*"] = "constant"
+    schedule: Annotated[
+        Literal["constant", "inverse-sqrt", "theory"],
+        "the step in round t: step.size, step.size / sqrt(t), or the paper's best one",
+    ] = "constant"
     G: Annotated[Positive | None, "theory: bound on the gradients' norm"] = None
     sigma: Annotated[NonNegative | None, "theory: bound on the gradients' noise"] = None
     R: Annotated[Positive | None, "theory: squared diameter of the domain; by default that of domain.name"] = None
@@ -70,7 +73,10 @@ class RegretKeys(Section):
     traits = Trait.MEASURE | Trait.FREE
 
     static: Annotated[bool, "regret against the best fixed model"] = True
-    path_budget: Annotated[NonNegative | list[NonNegative] | None, "M, or several, for dynamic regret"] = None
+    path_budget: Annotated[
+        NonNegative | list[NonNegative] | None,
+        "turns on dynamic regret: how far its comparator may move in all, or a list",
+    ] = None
     tolerance: Annotated[Positive, "dynamic: the relative gap at which the solver stops"] = 1e-5
     max_passes: Annotated[Count, "dynamic: most passes over the data for each budget"] = 100
     independent_draws: Annotated[Whole, "synthetic: also fit comparators to this many fresh draws a sample"] = 0
@@ -187,7 +193,8 @@ class Config(Section):
     domain: DomainKeys = field(default_factory=DomainKeys)
     step: StepKeys = field(default_factory=StepKeys)
     scoring: Annotated[
-        Literal["before-update", "after-update"], "after-update only reproduces the published curves"
+        Literal["before-update", "after-update"],
+        "when a sample is scored; after-update flatters the loss, as the paper's curves do",
     ] = "before-update"
     regret: RegretKeys = field(default_factory=RegretKeys)
     gossip: GossipKeys = field(default_factory=GossipKeys)

@@ -1,4 +1,7 @@
-"""What a run measures. A new measure is a file here, with a subclass of `base.Recorder`, and a row in RECORDERS."""
+"""What a run measures. A new measure is a file here, with a subclass of `base.Recorder`, and a row in RECORDERS.
+
+`curve` is no recorder, but a helper for those that keep a value for each round.
+"""
 
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.recorders.global_loss import GlobalLoss
@@ -15,7 +18,7 @@ from dog_mpi.engine.recorders.traffic import Traffic
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.results.findings import Columns
 
-# The order decides only that of the columns and notes in the results.
+# The order decides only that of the results' columns and notes, and which of two refusals is given.
 RECORDERS: list[type[Recorder]] = [
     Losses,
     Regret,
@@ -30,6 +33,11 @@ RECORDERS: list[type[Recorder]] = [
     Predictions,
     Timing,
 ]
+
+
+def check_recorders(run: Run) -> None:
+    for kind in RECORDERS:
+        kind.check(run)
 
 
 def make_recorders(run: Run) -> list[Recorder]:

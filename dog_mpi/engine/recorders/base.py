@@ -39,8 +39,12 @@ class Recorder:
     longest_block = NEVER
 
     @classmethod
+    def check(cls, run: Run) -> None:
+        """Refuse what could not be measured later. It is early, and the run has no `steps` and no `loop` yet."""
+
+    @classmethod
     def for_run(cls, run: Run) -> Self | None:
-        """None if this run does not take the measure. Refuse here what could not be measured later."""
+        """None if this run does not take the measure."""
         return cls(run)
 
     def __init__(self, run: Run) -> None:
@@ -59,7 +63,10 @@ class Recorder:
         return NEVER
 
     def before(self, chunk: Chunk) -> bool:
-        """Returns whether the chunk's last gradient must be left in `run.loop.scorer.gradient`."""
+        """Returns whether the gradient of the chunk's last round must be left in `run.loop.scorer.gradient`.
+
+        To see that of every round, let `chunk_end` return `done + 1`, which is slow.
+        """
         return False
 
     def after(self, chunk: Chunk) -> None:
@@ -87,7 +94,7 @@ class Recorder:
     # At the end. Between `node_values` and `findings` there is a last `flush`.
 
     def root_values(self) -> Columns:
-        """What rank 0 holds so far that other recorders may want."""
+        """What it has measured so far that other recorders may want. It is read only on rank 0."""
         return {}
 
     def evaluate(self, values: Columns, supervisor: Supervisor) -> None:

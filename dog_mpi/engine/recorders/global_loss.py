@@ -27,12 +27,26 @@ class GlobalLoss(Recorder):
     needs_played_models = True
 
     @classmethod
+    def check(cls, run: Run) -> None:
+        if not run.config.regret.global_loss:
+            return
+        nodes, ranks, parameters = run.config.nodes, run.team.size, run.family.parameters
+        scores = nodes * math.ceil(nodes / ranks) * (run.config.rounds or 1) * run.dataset.stream.largest_round
+        seconds = scores * (SECONDS_PER_SCORE + SECONDS_PER_PARAMETER * parameters)
+        if seconds > MOST_SECONDS:
+            raise InputError(
+                f"regret.global_loss scores every node's model on every node's samples, which would take over "
+                f"{seconds / 3600:,.0f} hours on {ranks} ranks; the limit is a day. "
+                "Use fewer nodes or rounds, or more ranks"
+            )
+        require_memory(16 * nodes * parameters, "regret.global_loss, with all models on each rank,")
+
+    @classmethod
     def for_run(cls, run: Run) -> Self | None:
         return cls(run) if run.config.regret.global_loss else None
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        _require_time_and_memory(run)
         nodes, self._batch = run.config.nodes, run.dataset.stream.batch
         self.longest_block = max(1, BLOCK_VALUES // (nodes * run.family.parameters * self._batch))
         self._order = run.layout and np.argsort(run.layout.owners, kind="stable")  # On rank 0: the nodes, rank by rank.
@@ -95,16 +109,3 @@ class GlobalLoss(Recorder):
         """Each node's total, and for each row of rounds.csv, the worst and the mean total up to it."""
         table = self._curve.table()
         return {"global_loss": self._totals} | {f"{name}_global_loss_so_far": table[name] for name in ("worst", "mean")}
-
-
-def _require_time_and_memory(run: Run) -> None:
-    nodes, ranks, parameters = run.config.nodes, run.team.size, run.family.parameters
-    scores = nodes * math.ceil(nodes / ranks) * (run.config.rounds or 1) * run.dataset.stream.largest_round
-    seconds = scores * (SECONDS_PER_SCORE + SECONDS_PER_PARAMETER * parameters)
-    if seconds > MOST_SECONDS:
-        raise InputError(
-            f"regret.global_loss scores every node's model on every node's samples, which would take over "
-            f"{seconds / 3600:,.0f} hours on {ranks} ranks; the limit is a day. "
-            "Use fewer nodes or rounds, or more ranks"
-        )
-    require_memory(16 * nodes * parameters, "regret.global_loss, with all models on each rank,")

@@ -26,21 +26,8 @@ class Predictions(Recorder):
     needs_reported_losses = False
 
     @classmethod
-    def for_run(cls, run: Run) -> Self | None:
-        pattern = run.config.output.predictions
-        return None if pattern is None else cls(run, pattern)
-
-    def __init__(self, run: Run, pattern: str) -> None:
-        super().__init__(run)
-        nodes, labels = run.hosting.nodes, run.dataset.labels
-        self._paths = [Path(node_path(pattern, node)) for node in nodes.tolist()]
-        self._labels, self._loss, self._batch = labels, run.loss, run.config.data.batch
-        self._has_two_classes = labels.kind == "binary" or labels.outputs == 2
-        self._lengths, self._checksums = np.zeros((2, len(nodes)), dtype=np.int64)
-        self._unwritten = [io.StringIO() for _ in self._paths]
-        for text in self._unwritten:
-            text.write("round,label,prediction" + ",probability" * self._has_two_classes + "\n")
-        for path in self._paths:
+    def check(cls, run: Run) -> None:
+        for path in _paths_of(run):
             if os.path.lexists(path) and not run.is_resumed:
                 raise InputError(f"output.predictions: {path} exists, and would be overwritten")
             if (
@@ -48,6 +35,21 @@ class Predictions(Recorder):
                 or not folder.is_dir()
             ):
                 raise InputError(f"output.predictions: cannot write in {folder}")
+
+    @classmethod
+    def for_run(cls, run: Run) -> Self | None:
+        return None if run.config.output.predictions is None else cls(run)
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        nodes, labels = run.hosting.nodes, run.dataset.labels
+        self._paths = _paths_of(run)
+        self._labels, self._loss, self._batch = labels, run.loss, run.config.data.batch
+        self._has_two_classes = labels.kind == "binary" or labels.outputs == 2
+        self._lengths, self._checksums = np.zeros((2, len(nodes)), dtype=np.int64)
+        self._unwritten = [io.StringIO() for _ in self._paths]
+        for text in self._unwritten:
+            text.write("round,label,prediction" + ",probability" * self._has_two_classes + "\n")
 
     def after(self, chunk: Chunk) -> None:
         scores, labels = chunk.scores, self._labels
@@ -97,3 +99,8 @@ class Predictions(Recorder):
         for path, length in zip(self._paths, self._lengths.tolist(), strict=True):
             if length:
                 path.unlink(missing_ok=True)
+
+
+def _paths_of(run: Run) -> list[Path]:
+    pattern = run.config.output.predictions
+    return [] if pattern is None else [Path(node_path(pattern, node)) for node in run.hosting.nodes.tolist()]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from dog_mpi import results
 from dog_mpi.data.streams.synthetic import SyntheticStream
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.setup.assembly import Run
@@ -27,47 +28,41 @@ NOT_LINEAR = "the comparators' solvers and the paper's theorem need a linear mod
 class Regret(Recorder):
     needs_reported_losses = False  # Without them, it says why there is no regret.
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        self._keys, self._found, self._comparator_norm = run.config.regret, _no_regret("the run has not ended"), 0.0
-        keys, stream = self._keys, run.dataset.stream
+    @classmethod
+    def check(cls, run: Run) -> None:
+        keys, stream = run.config.regret, run.dataset.stream
         if (keys.global_loss or keys.comparator) and not stream.replayable:
             raise InputError(f"regret.{'global_loss' if keys.global_loss else 'comparator'}: {NOT_REPLAYABLE}")
         if keys.comparator and run.team.is_root:
             read_comparator(keys.comparator, run.config.rounds, run.family.parameters)
-        if any(keys.budgets) and stream.replayable and (problem := self._problem(run.config.rounds or 1)):
+        if any(keys.budgets) and stream.replayable and (problem := _problem_of(run, run.config.rounds or 1)):
             comparators.check_dynamic(problem)
             if keys.independent_draws:
-                comparators.check_dynamic(self._on_independent_draws(problem))
+                comparators.check_dynamic(_on_independent_draws(run, problem))
 
-    def _problem(self, rounds: int) -> Problem | None:
-        run, config = self.run, self.run.config
-        if not isinstance(run.family, Linear):
-            return None
-        domain = make_domain(config.domain)
-        return Problem(run.dataset.stream, run.loss, config.loss.l2, run.family, config.nodes, rounds, domain)
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._keys = run.config.regret
+        self._give_none("the run has not ended")
 
-    def _on_independent_draws(self, problem: Problem) -> Problem:
-        config, nodes = self.run.config, problem.stream.nodes
-        options = replace(config.data, batch=config.data.batch * config.regret.independent_draws)
-        stream = SyntheticStream(options, nodes, config.seed, Purpose.INDEPENDENT_SAMPLES, self.run.earlier_rounds)
-        return problem._replace(stream=stream)
+    def _give_none(self, reason: str | None) -> None:
+        self._found, self._comparator_norm = Findings({"regret": NO_REGRET | {"why_none": reason}}), 0.0
 
     def evaluate(self, values: Columns, supervisor: Supervisor) -> None:
-        keys, problem = self._keys, self._problem(self.run.done)
+        keys, problem = self._keys, _problem_of(self.run, self.run.done)
         must_fit = bool(keys.static or keys.budgets or keys.global_loss)
         if not (must_fit or keys.comparator or self.run.dataset.stream.has_true_path):
-            self._found = _no_regret(None)
+            self._give_none(None)
         elif (reason := self._obstacle()) or problem is None:
-            self._found = _no_regret(reason or NOT_LINEAR)
+            self._give_none(reason or NOT_LINEAR)
         else:
             try:
                 self._solve(problem, must_fit, values, supervisor)
             except StoppedError:
-                self._found = _no_regret("all rounds are done, and only the comparators are left to fit")
+                self._give_none("all rounds are done, and only the comparators are left to fit")
                 raise
             except InputError as error:  # The run itself is sound, and must not be lost.
-                self._found, self._comparator_norm = _no_regret(str(error)), 0.0
+                self._give_none(str(error))
                 self._found.notes.append(f"there is no regret: {error}")
 
     def _obstacle(self) -> str | None:
@@ -84,12 +79,14 @@ class Regret(Recorder):
         """Rank 0 leads, and the other ranks serve its passes over the data."""
         team, masked, on_fresh_draws = self.run.team, self.run.masked, None
         if self._keys.independent_draws and must_fit:
-            fresh = Objective(team, masked, self._on_independent_draws(problem), supervisor)
+            fresh = Objective(team, masked, _on_independent_draws(self.run, problem), supervisor)
             on_fresh_draws = fresh.lead(lambda: comparators.fit_all(fresh, self._keys))
         objective = Objective(team, masked, problem._replace(stream=problem.stream.replay()), supervisor)
 
         def solve() -> None:
-            self._found = self._fitted(objective, values, on_fresh_draws) if must_fit else _no_regret(None)
+            self._give_none(None)
+            if must_fit:
+                self._found = self._fitted(objective, values, on_fresh_draws)
             self._add_known_paths(objective, values)
 
         objective.lead(solve)
@@ -147,7 +144,7 @@ class Regret(Recorder):
         return self._found
 
     def _bound(self, values: Columns) -> dict[str, Any]:
-        run, config, problem = self.run, self.run.config, self._problem(self.run.done)
+        run, config, problem = self.run, self.run.config, _problem_of(self.run, self.run.done)
         if problem is None:
             return {"value": None, "why_none": NOT_LINEAR}
         if not len(values.get("probed_round", ())) or run.loss.max_curvature is None:
@@ -159,11 +156,22 @@ class Regret(Recorder):
         constants = Constants(G=gradient, sigma=noise, R=R, L=run.loss.max_curvature * sample**2 + problem.l2)
         rho, budget = rho_of_a_round(config, run.hosting.rho), next(iter(self._keys.budgets), 0.0)
         facts = constants._asdict() | {"path_budget": budget, "assumptions": ASSUMPTIONS}
-        has_proof = run.loop.chosen.kind.has_regret_bound
+        has_proof = run.loop.chosen.has_regret_bound
         if setting := uncovered_setting(config, has_proof, run.hosting.is_static, rho, problem.stream.batch):
             return facts | {"value": None, "why_none": f"the theorem does not cover {setting}"}
         return facts | {"value": regret_bound(constants, config.nodes, run.done, run.steps.size, rho or 0.0, budget)}
 
 
-def _no_regret(reason: str | None) -> Findings:
-    return Findings({"regret": NO_REGRET | {"why_none": reason}})
+def _problem_of(run: Run, rounds: int) -> Problem | None:
+    """None unless the models are linear."""
+    config, stream = run.config, run.dataset.stream
+    if not isinstance(run.family, Linear):
+        return None
+    return Problem(stream, run.loss, config.loss.l2, run.family, config.nodes, rounds, make_domain(config.domain))
+
+
+def _on_independent_draws(run: Run, problem: Problem) -> Problem:
+    config, first_round = run.config, results.rounds_before(run.config.start_from)
+    options = replace(config.data, batch=config.data.batch * config.regret.independent_draws)
+    stream = SyntheticStream(options, run.hosting.nodes, config.seed, Purpose.INDEPENDENT_SAMPLES, first_round)
+    return problem._replace(stream=stream)

@@ -58,7 +58,9 @@ class RoundLoop:
         require_memory(
             8 * MODEL_COPIES * hosted * parameters, f"{hosted:,} nodes of {parameters:,} parameters on one rank"
         )
-        models = np.tile(family.start(), (hosted, 1)) if first_models is None else first_models
+        models = np.zeros((hosted, parameters)) if first_models is None else first_models
+        if first_models is None and (start := family.start()).any():  # Zeros that are never written take no memory.
+            models[:] = start
         if domain:
             domain.project(models)
         context = Context(config, hosting.nodes, hosting.rho, family.features, self.clock, self._evaluate)

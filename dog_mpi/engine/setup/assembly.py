@@ -1,5 +1,6 @@
 """A run's parts on one rank, put together from the config."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -27,8 +28,15 @@ class Run:
     """All ranks make it together. It only holds the parts: the outer loops drive them, and recorders read them."""
 
     def __init__(
-        self, team: Team, config: ResolvedConfig, folder: Path, is_resumed: bool, known_rho: float | None
+        self,
+        team: Team,
+        config: ResolvedConfig,
+        folder: Path,
+        is_resumed: bool,
+        known_rho: float | None,
+        check: Callable[["Run"], None],
     ) -> None:
+        """`check` may refuse the run once its data is open, and before its models take any memory."""
         self.team, self.folder, self.is_resumed, self.stopwatch = team, folder, is_resumed, Stopwatch()
         self.hosting, self.layout = distribute(team, config, known_rho)  # The layout is None but on rank 0.
         self.masked, nodes = MaskedSum(team), self.hosting.nodes
@@ -37,6 +45,7 @@ class Run:
         self.config = config = team.on_all(partial(self._with_rounds, config))
         self.loss = self._with_class_weights(loss)
         self.family = family = team.on_all(lambda: make_family(config, dataset.stream.width, dataset.labels.outputs))
+        team.on_all(partial(check, self))
         self.steps = team.on_all(lambda: make_steps(config, config.nodes, config.rounds, self.hosting.rho))
         self.earlier = earlier = None
         if config.start_from:

@@ -120,21 +120,33 @@ class Scorer:
         return np.minimum(places, loaded.labels.shape[1] - 1), places < end[:, None]
 
     def _at(self, points: Array, places: Array, real: Array) -> tuple[Array, Array, Array]:
-        """The scores, summed losses and gradients at (nodes, points, parameters).
-
-        Unlike a matrix product, einsum adds in an order that padding does not change.
-        """
+        """The scores, summed losses and gradients at (nodes, points, parameters)."""
         rows, features = np.arange(len(points))[:, None], self._loaded.features
         a = features.dense(rows, places) if isinstance(features, SparseRows) else features[rows, places]
         samples, real = real.sum(axis=1)[:, None], real[:, None]
-        scores = np.einsum("nsj,npkj->npsk", a, points.reshape(*points.shape[:2], self._outputs, -1))
+        scores = self._scores_at(points, a, samples[:, 0])
         y = np.broadcast_to(self._loaded.labels[rows, places][:, None], scores.shape[:3])
         flat = scores.reshape(-1, *scores.shape[2:]), y.reshape(-1, y.shape[2])
         values, slopes = self._loss.value(*flat).reshape(y.shape), self._loss.slope(*flat).reshape(scores.shape)
         if self._clip:
-            norms = (np.linalg.norm(slopes, axis=3) * np.linalg.norm(a, axis=2)[:, None])[..., None]
+            norms = self._gradient_norms(points, a, samples[:, 0], slopes)[..., None]
             slopes = np.where(norms < np.inf, slopes * (self._clip / np.maximum(norms, self._clip)), 0)
         slopes = np.where(real[..., None], slopes, 0) / np.maximum(samples, 1)[..., None, None]
         losses = np.where(real, values, 0).cumsum(axis=2)[..., -1] + samples * (self._l2 / 2 * (points**2).sum(axis=2))
-        gradient = np.einsum("npsk,nsj->npkj", slopes, a).reshape(points.shape)
+        gradient = self._pullback(points, a, samples[:, 0], slopes)
         return scores, losses, gradient + self._l2 * (samples > 0)[..., None] * points
+
+    # Only these three know that the model is linear. `a` is (nodes, samples, features), of which each node's first
+    # `counts` are real. Unlike a matrix product, einsum adds in an order that padding does not change.
+
+    def _scores_at(self, points: Array, a: Array, counts: Array) -> Array:
+        """(nodes, points, samples, outputs)"""
+        return np.einsum("nsj,npkj->npsk", a, points.reshape(*points.shape[:2], self._outputs, -1))
+
+    def _pullback(self, points: Array, a: Array, counts: Array, slopes: Array) -> Array:
+        """From slopes on the scores to the gradient at each point, summed over the samples."""
+        return np.einsum("npsk,nsj->npkj", slopes, a).reshape(points.shape)
+
+    def _gradient_norms(self, points: Array, a: Array, counts: Array, slopes: Array) -> Array:
+        """The norm of each sample's own gradient: (nodes, points, samples)."""
+        return np.linalg.norm(slopes, axis=3) * np.linalg.norm(a, axis=2)[:, None]

@@ -45,6 +45,11 @@ class ChosenAlgorithm(NamedTuple):
     def audience(self) -> Audience:
         return audience_of(self.kind)
 
+    @property
+    def has_regret_bound(self) -> bool:
+        """A subclass does not inherit the proof."""
+        return bool(vars(self.kind).get("has_regret_bound"))
+
     def row_width(self, parameters: int) -> int:
         """Of the first channel."""
         return self.kind.vectors_sent * parameters + self.kind.extra_columns

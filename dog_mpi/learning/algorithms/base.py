@@ -1,7 +1,7 @@
 """The interface that every algorithm has. docs/algorithms.md explains it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
@@ -42,16 +42,12 @@ class Algorithm:
     sends: Literal["models", "gradient sums", "gradients"] = "models"
     sound_with: frozenset[Setting] = EVERYTHING
     uses_step = True
-    has_regret_bound = False  # Whether the paper's theorem is about its update.
+    has_regret_bound = False  # Whether the paper's theorem is about its update. Subclasses do not inherit it.
     # A row of `gossip.send` holds this many vectors as long as a model, and then this many more numbers.
     vectors_sent = 1
     extra_columns = 0
 
     context: "Context"  # It is there before `__init__` runs.
-
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        cls.has_regret_bound = vars(cls).get("has_regret_bound", False)  # A subclass does not inherit the proof.
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         self.models, self.gossip = models, gossip

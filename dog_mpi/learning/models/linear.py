@@ -22,6 +22,9 @@ class Linear(ModelFamily):
         """`model` may also be several, one for each place along the axis before that of the samples."""
         return features @ self._weights(model).mT
 
+    def pullback(self, model: Array, features: Matrix, slopes: Array) -> Array:
+        return (slopes.mT @ features).reshape(*slopes.shape[:-2], self.parameters)
+
     def scorer(self, models: Array, loss: Loss, l2: float, batch: int, clip: float | None = None) -> Scorer:
         """The compiled one for a built-in loss, and the NumPy one, which takes any loss, for the user's own."""
         if name := kernel_name(loss):
@@ -41,12 +44,8 @@ class Linear(ModelFamily):
 
     # For the comparators' solvers. The scores are linear in the parameters, so none of these depends on the model.
 
-    def pullback(self, features: Matrix, slopes: Array) -> Array:
-        """From slopes on the scores to the gradient on the parameters, summed over the samples: (..., parameters)."""
-        return (slopes.mT @ features).reshape(*slopes.shape[:-2], self.parameters)
-
     def hessian(self, features: Array, curvatures: Array) -> Array:
-        """The same for curvatures, (..., samples, outputs, outputs). The last two axes hold the Hessian, row by row."""
+        """Like `pullback`, for curvatures (..., samples, outputs, outputs). The last two axes hold it, row by row."""
         weighted = curvatures[..., None, :] * features[..., None, :, None]
         return weighted.reshape(*curvatures.shape[:-2], self.outputs * self.parameters).mT @ features
 
