@@ -9,7 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 POLLS_IN_A_ROW = 8  # MPI may need several polls to finish with a message that has already come.
-# A rank that only yields is soon run again. Among this many ranks to a core, it is faster to sleep for a moment.
+# A rank that only yields is soon run again. With more ranks to a core than this, a moment's sleep is faster.
 CROWDED = 8
 
 
