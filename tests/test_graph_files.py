@@ -214,7 +214,7 @@ def test_rounded_weights_are_mended_to_a_doubly_stochastic_matrix(write, seed, d
         ("g.csv", "0.5,0.5,0\n0.5,n/a,0.25\n0,0.25,0.75\n", "looks like a matrix"),
         ("g.csv", 'a,"b\nc",d\n', "line 1: a quote"),
         ("g.txt", "0 1\n".encode("utf-16"), "UTF-8"),
-        ("g.txt.gz", gzip.compress(b"0 1\n")[:-6], "cannot read"),
+        ("g.txt.gz", gzip.compress(b"0 1\n", mtime=0)[:-6], "cannot read"),
         ("g.net", '*Vertices 2\n1 "a"\n2 "b"\n*Edges\n1 2\n', "Pajek"),
         ("g.dot", "graph G {\n a -- b\n}\n", "DOT"),
         ("g.gml", "graph [ node [ id 0 ", "not valid GML"),

@@ -101,7 +101,7 @@ def test_an_ambiguous_file_names_the_key_that_settles_it(write, content, message
         ("a.csv", CLEAN + "1,inf,red,1\n", "data row 4, column 'weight': the value is infinite"),
         ("a.csv", CLEAN + CLEAN, "data row 4, column 'size'"),
         ("a.csv", CLEAN.replace("weight", "size"), "two columns are named 'size'"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "a.csv.gz"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "a.csv.gz"),
         ("a.xlsx", "PK", "not read"),
         ("a.parquet", CLEAN, "not valid Parquet"),
         ("a.npy", CLEAN, "pickles are never loaded"),
