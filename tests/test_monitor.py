@@ -53,7 +53,7 @@ def pairs_that_share_an_edge(name):
     ("words", "pairs"),
     [
         (["nodes=6"], 12),
-        (["nodes=14", "topology={name: watts-strogatz, rewire: 0.1}"], "of its edges"),
+        (["nodes=14", "topology={name: watts-strogatz, rewire: 0.1}"], 12),
         (["nodes=6", "gossip.codec=float16", "gossip.every=3"], 12),
         (["nodes=6", "algorithm=choco", "gossip={codec: top-k, keep: 2}"], 12),
         (["nodes=6", "algorithm=choco", "gossip.codec=quantize"], 12),
