@@ -23,6 +23,10 @@ class ContractError(InputError, TypeError):
     """The user's algorithm broke a rule of the interface."""
 
 
+class RepeatError(InputError):
+    """Going on would give neighbours another noisy look at private samples. The message quotes no row."""
+
+
 class DivergedError(JobError, ArithmeticError):
     """A model stopped being finite."""
 
@@ -56,8 +60,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"; did you mean {nearest[0]!r}?" if nearest else ""
 
 
-def listing(words: Iterable[object], most: int = 8) -> str:
-    """A list short enough for a message."""
+def listing(words: Iterable[object], most: int = 8, count: int | None = None) -> str:
+    """A list short enough for a message. `count` is for words that are only the first of so many."""
     texts = [str(word) for word in words]
-    more = f", ... ({len(texts):,} in all)" if len(texts) > most else ""
+    more = f", ... ({count or len(texts):,} in all)" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more

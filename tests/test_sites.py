@@ -59,7 +59,7 @@ def test_more_classes_and_numbers_agree_with_scikit_learn(run, write):
     path = write("a.csv", oracle.csv_text(features, (signs > 0) + (features[:, 1] > 4) * 1))
     for site, row in site_files(run("nodes=3", f"data.path={path}", "loss=softmax", WRITE)):
         assert row["macro_f1"] == pytest.approx(metrics.f1_score(site.label, site.prediction, average="macro"))
-        assert list(site) == ["round", "label", "prediction"]
+        assert list(site) == ["round", "label", "prediction", "row"]
     Path("out").rename("classes")
     path = write("b.csv", oracle.csv_text(features, 1e6 + features[:, 1] + signs))
     for site, row in site_files(

@@ -66,12 +66,14 @@ def _data_lines(data: dict[str, Any]) -> list[tuple[str, str]]:
     if "label" not in data:
         return []
     classes = f" ({listing(data['classes'])})" if "classes" in data else ""
+    columns = listing(data["columns"], count=data["column_count"])
     lines = [
-        ("columns", listing(data["columns"]) + (", and an intercept" if data["intercept"] else "")),
+        ("columns", columns + (", and an intercept" if data["intercept"] else "")),
         ("label", data["label"] + classes + (f"; positive: {data['positive']}" if data.get("positive") else "")),
     ]
     if data["left_out"]:
-        lines.append(("left out", listing(f"{name} ({reason})" for name, reason in data["left_out"].items())))
+        reasons = (f"{name} ({reason})" for name, reason in data["left_out"].items())
+        lines.append(("left out", listing(reasons, count=data["left_out_count"])))
     return lines
 
 

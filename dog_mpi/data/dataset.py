@@ -26,3 +26,4 @@ class Dataset:
     dropped_rows: int = 0
     notes: list[str] = field(default_factory=list)
     held_out: HeldOut | None = None
+    begins: float | None = None  # On a clock: the start of the tick that holds the earliest row.

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config.schema import Data
-from dog_mpi.data.columns.scaling import Scaling
+from dog_mpi.data.columns.scaling import Statistics
 from dog_mpi.data.samples import Tile
 from dog_mpi.data.streams.base import Stream
 from dog_mpi.support.memory import require_memory
@@ -22,15 +21,11 @@ def require_room_to_scale(features: int) -> None:
     require_memory(BYTES_PER_FEATURE * features, f"standardising {features:,} features", "set data.standardize=false")
 
 
-def fit_scaling(
-    raw: Stream, length: int, options: Data, may_miss: bool, total: SumOverNodes, used: Array | None = None
-) -> Scaling:
+def measure_features(raw: Stream, length: int, total: SumOverNodes, used: Array | None = None) -> Statistics:
     """Means and deviations (ddof=1) over all rows of all nodes, in two passes so that nothing cancels.
 
     `used` lists the features of sparse data that are not always 0, if those are few.
     """
-    if not options.standardize and not may_miss:
-        return Scaling(options.intercept)
     width = raw.width if used is None else len(used)
 
     def narrowed(tile: Tile) -> Tile:
@@ -52,9 +47,5 @@ def fit_scaling(
     correction = sums / np.maximum(counts, 1)
     mean = rough + correction
     deviation = np.sqrt(np.maximum(squares - sums * correction, 0) / np.maximum(counts - 1, 1))
-    is_constant = deviation <= 1e-15 * np.abs(mean) + 1e-20
-    mean = widened(mean, 0.0)
-    fill = mean if may_miss else None
-    if not options.standardize:
-        return Scaling(options.intercept, fill=fill)
-    return Scaling(options.intercept, mean, widened(np.where(is_constant, 1.0, deviation), 1.0), fill)
+    deviation[deviation <= 1e-15 * np.abs(mean) + 1e-20] = 0
+    return Statistics(widened(counts, 1.0), widened(mean, 0.0), widened(deviation, 0.0))

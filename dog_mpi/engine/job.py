@@ -18,11 +18,12 @@ from dog_mpi.engine.outer_loops.snapshots import Snapshots
 from dog_mpi.engine.recorders import check_recorders, make_recorders, root_values
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.earlier_samples import find_earlier_looks
 from dog_mpi.engine.storage.privacy_account import PrivacyAccount
 from dog_mpi.engine.supervision.stopping import Signals, Timetable
 from dog_mpi.engine.supervision.watchdog import Position, watching
 from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
-from dog_mpi.learning.noise import make_mechanism
+from dog_mpi.learning.noise import GaussianMechanism, make_mechanism
 from dog_mpi.regret.objective import Supervisor
 from dog_mpi.results.findings import Findings
 from dog_mpi.support.progress import Progress
@@ -120,23 +121,33 @@ class Job:
         findings = [Findings(notes=team.on_root(lambda: self._record_identity(run)) or [])]
         if self.resume:
             snapshots.restore()
-        resumed_at, mechanism = run.done, make_mechanism(run.config.privacy)
-        if account := mechanism and PrivacyAccount(run.folder, run.config.privacy, mechanism):
-            team.on_root(lambda: account.begin(run.done, run.config.rounds))
+        resumed_at, is_private = run.done, run.config.privacy.epsilon is not None
+        account = self._begin_account(run) if is_private else None
         timetable = Timetable(run.config.checkpoint, self.began, self.signals, run.folder, team.is_root)
         team.line_up()
         run.stopwatch.startup_seconds = time.time() - self.began
         finished = blocks.play(snapshots, timetable, shown)
         played = time.time()
-        if account:
-            team.on_root(lambda: account.end(run.done))
-            findings.append(account.findings())
+        if is_private:
+            team.on_root_with(account, lambda account: account.end(run.done))
+            findings += [account.findings()] if account else []
         if run.done == resumed_at:
             timetable.deadline = math.inf  # Only the evaluation is left; stopping again would gain nothing.
         finished = finished and self._evaluate(snapshots, timetable, shown)
         run.stopwatch.evaluation_seconds = time.time() - played
         summary = conclude(run, self._recorders, snapshots.checkpoints, finished, findings, self.began)
         return Ending(run.folder, finished, summary)
+
+    def _begin_account(self, run: Run) -> PrivacyAccount | None:
+        """Every job of a private run passes through here before it sends. Only rank 0 gets the account."""
+        earlier = find_earlier_looks(self.team, run.masked, run.config, run.dataset)
+
+        def begin(mechanism: GaussianMechanism) -> PrivacyAccount:
+            account = PrivacyAccount(run.folder, run.config, mechanism, earlier)
+            account.begin(run.done)
+            return account
+
+        return self.team.on_root_with(make_mechanism(run.config.privacy), begin)
 
     def _record_identity(self, run: Run) -> list[str]:
         if not (self._folder and run.layout):

@@ -21,7 +21,7 @@ class GaussianMechanism(NamedTuple):
         """Of the noise on a sum of clipped gradients. Replacing one sample moves that sum by at most 2 clip."""
         return 2 * self.clip * gaussian_deviation(self.epsilon, self.delta)
 
-    def epsilon_after(self, looks: int) -> float:
+    def epsilon_after(self, looks: float) -> float:
         """k looks with Gaussian noise are one look with a deviation sqrt(k) times smaller."""
         if looks <= 1:
             return self.epsilon

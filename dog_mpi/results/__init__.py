@@ -24,6 +24,7 @@ PREPARATION, SCALING = "preparation.json", "scaling.npz"
 MODELS, HISTORY = "models", "history"
 IDENTITY = "identity.json"  # What a resume must find unchanged.
 STRETCHES = "privacy.json"  # The rounds that each job of a private run has sent.
+PREDICTED = "predicted"  # Until the run is done: how much it has written to each file of predictions.
 FILES = (
     SUMMARY,
     CONFIG,
@@ -39,6 +40,7 @@ FILES = (
     SCALING,
     MODELS,
     HISTORY,
+    PREDICTED,
 )
 
 

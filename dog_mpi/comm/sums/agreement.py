@@ -13,6 +13,11 @@ def masked_counts(masked: MaskedSum, own: Sequence[float] | Array) -> list[int]:
     return [int(total) for total in masked(np.array([own], dtype=float), "counts")]
 
 
+def counts_on_root(masked: MaskedSum, own: Sequence[float]) -> list[int]:
+    """Like `masked_counts`, but all other ranks than rank 0 get zeros."""
+    return [int(total) for total in masked.on_root(Tally(len(own)).add(np.array([own], dtype=float)))] or [0] * len(own)
+
+
 def checksum_on_root(masked: MaskedSum, own: int) -> int | None:
     """The sum of the ranks' checksums. Only rank 0 gets it, since it would let a neighbour test a guess at a sample."""
     total = masked.on_root(Tally(1).add(np.array([[own]], dtype=float)))

@@ -31,6 +31,12 @@ class Data(Section):
         "synthetic, drift: 10 by default; LIBSVM: the width, if fixed",
         SHAPES_SHARDS,
     ] = None
+    first_index: Annotated[
+        Annotated[int, Meta(ge=0, le=1)] | None,
+        "LIBSVM: the first feature's index; by default 1, unless a row has index 0",
+        SHAPES_SHARDS,
+        ONLY_FILES,
+    ] = None
     beta: Annotated[Share, "synthetic: weight of the adversarial part", OnlyWith("data.source", "synthetic")] = 0.1
     variance: Annotated[
         NonNegative,
@@ -85,7 +91,11 @@ class Data(Section):
     missing_values: Annotated[
         list[str], "your own words or numbers for a missing value, such as [-999, unknown]", SHAPES_SHARDS, ONLY_FILES
     ] = []
-    time: Annotated[str | None, "the column of time stamps that puts all nodes on one clock", SHAPES_SHARDS] = None
+    time: Annotated[
+        str | list[str] | None,
+        "the column of time stamps that puts all nodes on one clock, or several, such as [date, time]",
+        SHAPES_SHARDS,
+    ] = None
     time_format: Annotated[
         str | None, "of data.time, as for strptime, unless it is ISO 8601 or numbers", SHAPES_SHARDS, ONLY_FILES
     ] = None
@@ -119,6 +129,10 @@ class Data(Section):
     @property
     def paths(self) -> list[str]:
         return as_list(self.path)
+
+    @property
+    def time_columns(self) -> list[str]:
+        return as_list(self.time)
 
     @property
     def is_generated(self) -> bool:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
-from dog_mpi.data.columns.schema import Schema
+from dog_mpi.data.columns.schema import Schema, Unscaled
 from dog_mpi.data.columns.spelling import canonical, folded
 from dog_mpi.errors import InputError, listing
 
@@ -51,7 +51,7 @@ class Preparation(NamedTuple):
             raise self._mismatch("data.label", f"the label {schema.label.name!r}")
         if dropped := names(options.drop) & names(columns):
             raise self._mismatch("data.drop", f"the feature {min(dropped)!r}")
-        chosen = names(options.columns or []) - names([schema.label.name, options.time or ""])
+        chosen = names(options.columns or []) - names([schema.label.name, *options.time_columns])
         if chosen and chosen != names(columns):
             raise self._mismatch("data.columns", f"the columns {listing(columns)}")
         levels = {folded(column.name): set(map(canonical, column.levels or [])) for column in schema.categories}
@@ -68,6 +68,13 @@ class Preparation(NamedTuple):
         schema.left_out = schema.left_out | dict.fromkeys(options.drop, "in data.drop")
         schema.missing_values = options.missing_values or schema.missing_values
         return schema
+
+    def unscaled_columns(self) -> dict[str, Unscaled]:
+        """Where that was not recorded, a blank column shows as a mean of exactly 0 with a scale of exactly 1."""
+        schema, (_, centre, scale, fill) = self._file_schema(), self.scaling
+        if schema.unscaled is not None or centre is None or scale is None or fill is None:
+            return schema.unscaled or {}
+        return {name: "blank" for at, name in enumerate(schema.numbers) if centre[at] == 0 and scale[at] == 1}
 
     def labels_for(self, schema: Schema, seen: list[float] | None) -> Labels:
         """The earlier classes, with what stands for each in shards that have this schema and these labels."""
@@ -98,7 +105,9 @@ def closed_schema(schema: Schema) -> Schema:
     categories = [
         replace(column, unknown="refuse" if column.unknown == "refuse" else "ignore") for column in schema.categories
     ]
-    return replace(schema, categories=categories, label=replace(schema.label, unknown="refuse"), clock=None)
+    return replace(
+        schema, categories=categories, label=replace(schema.label, unknown="refuse"), clock=None, unscaled=None
+    )
 
 
 def check_labels_known(labels: Labels, seen: list[float] | None, key: str, trained_on: str) -> None:

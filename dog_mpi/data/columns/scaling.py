@@ -5,6 +5,23 @@ from typing import NamedTuple
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.data.columns.schema import Unscaled
+
+
+class Statistics(NamedTuple):
+    """Of each feature, over the values that are not missing."""
+
+    counts: Array
+    mean: Array
+    deviation: Array  # It is 0 for a constant feature.
+
+    @property
+    def scale(self) -> Array:
+        return np.where(self.deviation > 0, self.deviation, 1.0)
+
+    def lack_at(self, feature: int) -> Unscaled | None:
+        """Why the feature has no scale of its own, if so."""
+        return None if self.deviation[feature] else "constant" if self.counts[feature] else "blank"
 
 
 class Scaling(NamedTuple):

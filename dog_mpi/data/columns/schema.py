@@ -1,11 +1,15 @@
 """Which columns of a table become features, and how."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from dog_mpi.data.columns.spelling import canonical, natural_order
 from dog_mpi.data.columns.timeline import Timeline
 
 MAX_LEVELS = 1000  # Of a category whose values were not declared.
+
+Unscaled = Literal["blank", "constant"]
 
 
 class Column(Struct):
@@ -39,6 +43,8 @@ class Schema(Struct):
     missing_values: list[str] = []  # The user's own words for them.
     groups: list[str] | None = None  # The values of data.split_column, in the order in which they go to nodes.
     clock: Timeline | None = None  # Of a run with data.tick.
+    # The numeric columns that have not varied yet, which a later run may still scale. None if that was not recorded.
+    unscaled: dict[str, Unscaled] | None = None
 
     @property
     def width(self) -> int:

@@ -77,6 +77,14 @@ class Timeline(Struct):
     tick: float  # In the unit in which times are stored.
     first: int  # The tick that is the run's first round.
 
+    def as_shown(self, times: Array) -> Array:
+        """Numbers as they are, and dates in ISO 8601, with a fraction of a second only where there is one."""
+        if self.kind == "numbers":
+            return np.array([int(time) if time.is_integer() else time for time in times.tolist()], dtype=object)
+        texts = np.datetime_as_string(times.astype(np.int64).astype("datetime64[us]")).tolist()
+        zone = "+00:00" * (self.kind == "dates with a zone")
+        return np.array([text.removesuffix(".000000").replace("T", " ") + zone for text in texts], dtype=object)
+
     def start_of(self, tick: int) -> str:
         if self.kind == "numbers":
             return f"{tick * self.tick:.15g}"

@@ -14,7 +14,15 @@ from dog_mpi.arrays import Array, Matrix, Sparse
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.schema import Column
 from dog_mpi.data.columns.spelling import missing_words
-from dog_mpi.data.readers.table import CHUNK_VALUES, CellError, ColumnEncoder, ColumnKind, ParsedRows, TableFile
+from dog_mpi.data.readers.table import (
+    CHUNK_VALUES,
+    CellError,
+    ColumnEncoder,
+    ColumnKind,
+    NoRowsError,
+    ParsedRows,
+    TableFile,
+)
 from dog_mpi.errors import InputError
 from dog_mpi.support.compressed import open_compressed
 
@@ -47,7 +55,7 @@ class ArffTable(TableFile):
             rows = (line for line in map(str.strip, file) if line and not line.startswith(("@", "%")))
             first_row = next(rows, None)
         if first_row is None:
-            raise InputError(f"{path} has no rows")
+            raise NoRowsError(path)
         self.is_sparse = first_row.startswith("{")
         with self._decoded() as content:
             self.names = [name for name, _ in content["attributes"]]
@@ -92,6 +100,8 @@ class ArffTable(TableFile):
         if self._types[place] == "STRING":
             return ColumnKind.TIME if place in self._dates else ColumnKind.CATEGORY if as_label else ColumnKind.NAME
         return ColumnKind.NUMBER if self._is_plain(place) else ColumnKind.CATEGORY
+
+    header_kind = kind
 
     def _is_plain(self, place: int) -> bool:
         """Whether the library's value is the number itself, as the codes of {0,1} are."""

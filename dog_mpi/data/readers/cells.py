@@ -11,7 +11,16 @@ import pyarrow.compute as pc
 
 from dog_mpi.arrays import Array
 from dog_mpi.data.columns.spelling import TRUTH_VALUES, are_long_ids, folded
-from dog_mpi.data.readers.table import CellError, ColumnEncoder, ColumnKind, ParsedRows, TableFile, not_a_number
+from dog_mpi.data.readers.table import (
+    ROW_NAMES,
+    TIME_NAMES,
+    CellError,
+    ColumnEncoder,
+    ColumnKind,
+    ParsedRows,
+    TableFile,
+    not_a_number,
+)
 from dog_mpi.data.readers.times import TimeEncoder
 
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?"
@@ -27,8 +36,6 @@ LOOKS_LIKE_TIME = re.compile(
     rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}([ t,].*)?|\d{{4}}-\d\d|\d\d?:\d\d.*|\d{{8}}t\d.*"
     rf"|(\w+,? )?(\d\d?[-. ]+{MONTH}|{MONTH}\.? \d\d?)[-., ]+\d\d.*"
 )
-ROW_NAMES = re.compile(r"id|index|row|row.?(id|name|number)s?|unnamed(: 0| column 0)|__index_level_0__")
-TIME_NAMES = re.compile(r"date|time|date.?time|time.?stamp")
 # How a number with separators between its thousands looks, for each decimal mark.
 GROUPED = {"point": r"^[-+]?\d{1,3}(,\d{3})+(\.\d*)?$", "comma": r"^[-+]?\d{1,3}(\.\d{3})+(,\d*)?$"}
 
@@ -99,6 +106,8 @@ def to_numbers(cells: pa.Array, decimal: str, grouped: bool, missing_words: froz
 
 def _to_times(cells: pa.Array, encoder: TimeEncoder) -> Array | None:
     """By Arrow, if it can read every cell in one way; that is many times faster than the encoder."""
+    if cells.null_count == len(cells):
+        return np.full(len(cells), math.nan)
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         types = [pa.timestamp("us", getattr(cells.type, "tz", None))]
     elif encoder.format is None:

@@ -14,7 +14,7 @@ from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.spelling import missing_words
 from dog_mpi.data.readers.cells import LOOKS_LIKE_TIME, LOOKS_NUMERIC, NUMBER, ArrowTable, tidy
 from dog_mpi.data.readers.quotes import find_open_quote
-from dog_mpi.data.readers.table import ColumnKind
+from dog_mpi.data.readers.table import ColumnKind, NoRowsError
 from dog_mpi.errors import InputError
 from dog_mpi.support.compressed import open_compressed
 
@@ -37,7 +37,7 @@ class DelimitedTable(ArrowTable):
         preamble = next((n for n, line in enumerate(lines) if not re.match(r'#\s|"?sep=|[\s,;"]*$', line)), len(lines))
         self._skipped, lines = options.skip_rows + preamble, lines[preamble:]
         if not lines:
-            raise InputError(f"{path} has no rows")
+            raise NoRowsError(path)
         self._delimiter = self._choose_delimiter(lines)
         (first, first_end), *later = self._split(lines, self._delimiter)
         # A row that an open quote has cut short says nothing of the layout. It is refused when it is read.
@@ -51,6 +51,7 @@ class DelimitedTable(ArrowTable):
             self._skipped += first_end
         else:
             self._rows.insert(0, first + [""] * (self._fields - len(first)))
+        self.sampled_rows = len(self._rows)
         self._name_columns(first)
         self.decimal, self.grouped = options.decimal or self._choose_decimal(), options.decimal is not None
 

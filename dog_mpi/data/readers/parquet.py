@@ -1,8 +1,10 @@
 """Parquet, by Arrow. A column of equally long lists of numbers counts as that many columns."""
 
+import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
@@ -10,9 +12,13 @@ from pyarrow import parquet
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.spelling import missing_words
 from dog_mpi.data.readers.cells import ArrowTable
-from dog_mpi.data.readers.table import CHUNK_VALUES, ColumnKind
+from dog_mpi.data.readers.table import CHUNK_VALUES, ColumnKind, NoRowsError
 from dog_mpi.errors import InputError
 from dog_mpi.support.compressed import open_compressed
+
+# pandas stores a period as a count of its unit since 1970. NumPy counts these units in the same way.
+PERIOD_UNITS = {"Y-DEC": "Y", "A-DEC": "Y", "M": "M", "D": "D", "h": "h", "H": "h", "min": "m", "T": "m"}
+PERIOD_UNITS |= {"s": "s", "S": "s", "ms": "ms", "L": "ms"}
 
 
 class Field(NamedTuple):
@@ -28,8 +34,9 @@ class ParquetTable(ArrowTable):
         self.path, self.missing_words = path, missing_words(options.missing_values)
         sample = next(self._read(None, 500), None)
         if sample is None:
-            raise InputError(f"{path} has no rows")
-        self._sample, self._fields = sample, []
+            raise NoRowsError(path)
+        self._sample, self._fields, self.sampled_rows = sample, [], len(sample)
+        self._periods = {field.name: unit for field in sample.schema if (unit := _period_unit(field))}
         for name, cells in zip(sample.schema.names, sample.columns, strict=True):
             length = None if name in options.drop else _common_length(cells)
             self._fields += [Field(name, at, length) for at in range(length)] if length else [Field(name)]
@@ -50,14 +57,22 @@ class ParquetTable(ArrowTable):
         return batch[name] if element is None else pc.list_element(batch[name], element)
 
     def kind(self, place: int, as_label: bool = False) -> ColumnKind:
+        return self._typed_kind(place) or super().kind(place, as_label)
+
+    def header_kind(self, place: int, as_label: bool = False) -> ColumnKind:
+        return self._typed_kind(place) or super().header_kind(place, as_label)
+
+    def _typed_kind(self, place: int) -> ColumnKind | None:
         type = self._cells(self._sample, place).type
+        if self.names[place] in self._periods:
+            return ColumnKind.TIME
         if self.names[place] in self._index or self.names[place].startswith("__index_level_"):
             return ColumnKind.TIME if pa.types.is_temporal(type) else ColumnKind.NAME
         if pa.types.is_nested(type):  # Numbers in it are refused when they are read, and never left out unasked.
             return ColumnKind.NUMBER if _holds_numbers(type) else ColumnKind.NESTED
         if self._fields[place].element is not None:
             return ColumnKind.NUMBER
-        return ColumnKind.TIME if pa.types.is_temporal(type) else super().kind(place, as_label)
+        return ColumnKind.TIME if pa.types.is_temporal(type) else None
 
     def sample(self, place: int) -> list[object]:
         return self._cells(self._sample, place).to_pylist()
@@ -74,8 +89,29 @@ class ParquetTable(ArrowTable):
                 if length and _common_length(batch[name]) != length:
                     row = next(row for row, cell in enumerate(batch[name].to_pylist()) if len(cell or ()) != length)
                     raise self.error(done + row, name, f"the list does not have {length} numbers, as the first ones do")
-            yield {place: self._cells(batch, place) for place in places}
+            yield {place: self._without_periods(self._cells(batch, place), self.names[place]) for place in places}
             done += len(batch)
+
+    def _without_periods(self, cells: pa.Array, name: str) -> pa.Array:
+        """A period becomes the time at which it begins."""
+        if name not in self._periods:
+            return cells
+        if (unit := PERIOD_UNITS.get(self._periods[name].lstrip("0123456789"))) is None:
+            raise InputError(
+                f"{self.path}: the column {name!r} holds periods of {self._periods[name]}, which are not read; "
+                "save it as time stamps, which pandas's to_timestamp() gives"
+            )
+        counts = getattr(cells, "storage", cells).to_pylist()
+        return pa.array(np.array(counts, dtype=f"datetime64[{unit}]").astype("datetime64[us]"))
+
+
+def _period_unit(field: pa.Field) -> str | None:
+    """Arrow knows pandas's type only once pandas has told it, and otherwise leaves a remark on the field."""
+    if getattr(field.type, "extension_name", None) == "pandas.period":
+        return field.type.freq
+    remarks = field.metadata or {}
+    is_period = remarks.get(b"ARROW:extension:name") == b"pandas.period"
+    return json.loads(remarks[b"ARROW:extension:metadata"])["freq"] if is_period else None
 
 
 def _common_length(cells: pa.Array) -> int | None:

@@ -1,6 +1,7 @@
 """Chooses a table's label and features, and matches later files' columns to that choice."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.schema import Column, Schema
@@ -34,20 +35,24 @@ class ColumnFinder:
         return place
 
 
-def choose_schema(table: TableFile, options: Data, *, private: bool = False) -> Schema:
-    """On private files nothing is learnt from the rows but the columns' kinds."""
-    columns = ColumnFinder(table)
-    label = _label_place(table, columns, options)
+def choose_schema(table: TableFile, options: Data, *, private: bool = False, by_header: bool = False) -> Schema:
+    """From `private` rows nothing is learnt but the columns' kinds and, `by_header`, not even those."""
+    columns, kind_of = ColumnFinder(table), table.header_kind if by_header else table.kind
+    times = [columns.find(name, "data.time") for name in options.time_columns]
+    label = _label_place(table, columns, options, kind_of, times)
     if table.indexed and (options.columns or options.drop or options.categories):
         raise InputError("data.columns, data.drop and data.categories need named columns, which LIBSVM lacks")
     declared = {columns.find(name, "data.categories"): levels for name, levels in options.categories.items()}
     dropped = {columns.find(name, "data.drop"): "in data.drop" for name in options.drop}
     if options.split == "column" and options.split_column is not None:
         dropped[columns.find(options.split_column, "data.split_column")] = "it splits the rows"
-    if options.time is not None:
-        dropped[time := columns.find(options.time, "data.time")] = "it is the clock"
-        if time == label:
-            raise InputError(f"data.time and the label are both the column {table.names[label]!r}; set data.label")
+        if by_header and columns.find(options.split_column, "data.split_column") == label:
+            raise InputError("privacy.epsilon cannot hold if the label decides a row's node; see data.split_column")
+    dropped |= dict.fromkeys(times, "it is the clock")
+    if label in times:
+        raise InputError(f"data.time and the label are both the column {table.names[label]!r}; set data.label")
+    if len(set(times)) < len(times):
+        raise InputError("data.time names a column twice")
     chosen = None if options.columns is None else {columns.find(name, "data.columns") for name in options.columns}
 
     def column(place: int, levels: list[str] | None, key: str) -> Column:
@@ -58,14 +63,14 @@ def choose_schema(table: TableFile, options: Data, *, private: bool = False) -> 
             raise InputError(f"{table.path}: the column {name!r} holds words; list them in {key}")
         return Column(name, list(levels or []), "refuse" if levels else "add")
 
-    has_words = options.classes or table.levels(label) or table.kind(label, as_label=True) is not ColumnKind.NUMBER
+    has_words = options.classes or table.levels(label) or kind_of(label, as_label=True) is not ColumnKind.NUMBER
     label_column = column(label, options.classes, "data.classes") if has_words else Column(table.names[label])
-    label_column.style = None if has_words else table.number_style(label)
+    label_column.style = None if has_words or by_header else table.number_style(label)
     schema = Schema([], [], label_column, dict(table.hidden), missing_values=options.missing_values)
     for place, name in enumerate(table.names):
         if place == label:
             continue
-        kind = ColumnKind.CATEGORY if place in declared else table.kind(place)
+        kind = ColumnKind.CATEGORY if place in declared else kind_of(place)
         if place in dropped or (chosen is not None and place not in chosen):
             schema.left_out[name] = dropped.get(place, "not in data.columns")
         elif kind is ColumnKind.CATEGORY:
@@ -79,10 +84,21 @@ def choose_schema(table: TableFile, options: Data, *, private: bool = False) -> 
         raise InputError(
             f"{table.path} has no feature beside the label {schema.label.name!r} ({reasons or 'one column'})"
         )
+    if table.indexed and by_header:
+        schema.indices = _stated_indices(options)
     return schema
 
 
-def _label_place(table: TableFile, columns: ColumnFinder, options: Data) -> int:
+def _stated_indices(options: Data) -> tuple[int, int]:
+    if options.features is None:
+        raise InputError("under privacy.epsilon, LIBSVM files need data.features: one row could set the width")
+    first = 1 if options.first_index is None else options.first_index
+    return first, first + options.features
+
+
+def _label_place(
+    table: TableFile, columns: ColumnFinder, options: Data, kind_of: Callable[..., ColumnKind], times: list[int]
+) -> int:
     if options.label is not None:
         return columns.find(options.label, "data.label")
     if not table.has_names:
@@ -90,9 +106,8 @@ def _label_place(table: TableFile, columns: ColumnFinder, options: Data) -> int:
     usual = [place for name in LABEL_NAMES if (place := columns.named(name)) is not None]
     if usual and not table.label_is_last:
         return usual[0]
-    time = None if options.time is None else columns.find(options.time, "data.time")
     for place in reversed(range(len(table.names))):
-        if place != time and table.kind(place, as_label=True) not in (ColumnKind.EMPTY, ColumnKind.NAME):
+        if place not in times and kind_of(place, as_label=True) not in (ColumnKind.EMPTY, ColumnKind.NAME):
             return place
     return 0
 

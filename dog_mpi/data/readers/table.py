@@ -1,6 +1,7 @@
 """What every reader provides."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import NamedTuple
@@ -9,10 +10,13 @@ import numpy as np
 
 from dog_mpi.arrays import Array, Matrix
 from dog_mpi.data.columns.schema import Column
-from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical
+from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical, folded
 from dog_mpi.errors import InputError, listing
 
 CHUNK_VALUES = 1 << 19
+TELLING_ROWS = 10  # Fewer may not show what kind a column is.
+ROW_NAMES = re.compile(r"id|index|row|row.?(id|name|number)s?|unnamed(: 0| column 0)|__index_level_0__")
+TIME_NAMES = re.compile(r"date|time|date.?time|time.?stamp")
 
 
 class ColumnKind(Enum):
@@ -36,6 +40,11 @@ class CellError(ValueError):
         self.row, self.problem = row, problem
 
 
+class NoRowsError(InputError):
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} has no rows")
+
+
 class TableFile:
     """An open file of rows. Columns are given by their places, counted from 0."""
 
@@ -46,9 +55,19 @@ class TableFile:
     is_sparse = False
     indexed = False  # Features have indices instead of names, and all are read.
     hidden: tuple[tuple[str, str], ...] = ()  # Columns that cannot be chosen, with the reason.
+    sampled_rows = TELLING_ROWS  # How many rows `kind` goes by.
 
     def kind(self, place: int, as_label: bool = False) -> ColumnKind:
         return ColumnKind.NUMBER
+
+    def header_kind(self, place: int, as_label: bool = False) -> ColumnKind:
+        """Like `kind`, but from the column's name and declared type alone, so that no row can change it."""
+        name = folded(self.names[place])
+        if ROW_NAMES.fullmatch(name):
+            return ColumnKind.NAME
+        if name.startswith("unnamed column"):
+            return ColumnKind.EMPTY
+        return ColumnKind.TIME if TIME_NAMES.fullmatch(name) and not as_label else ColumnKind.NUMBER
 
     def levels(self, place: int) -> list[str] | None:
         """The values that the file's header declares for a column."""

@@ -1,4 +1,4 @@
-"""Reads the column data.time."""
+"""Reads the columns of data.time."""
 
 import math
 import re
@@ -8,14 +8,17 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.data.columns.schema import Column
+from dog_mpi.data.columns.spelling import folded
 from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.data.readers.table import CellError, ColumnEncoder
+from dog_mpi.data.readers.time_formats import check_format, parse_time
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+PART_ORDER = {"year": 0, "month": 1, "day": 2, "date": 2, "hour": 3, "time": 3, "minute": 4, "second": 5}
 
 
 class TimeEncoder(ColumnEncoder):
-    """Stores time stamps as `clock.TimeKind` says. All that it is given must be of one kind."""
+    """Stores time stamps as `TimeKind` says. All that it is given must be of one kind."""
 
     def __init__(self, name: str, format: str | None, missing_words: frozenset[str]) -> None:
         super().__init__(Column(name), missing_words)
@@ -30,28 +33,72 @@ class TimeEncoder(ColumnEncoder):
     def encode_numbers(self, values: Array) -> Array:
         if self.format is not None:
             distinct, choices = np.unique(values, return_inverse=True)
-            return self.encode([f"{value:.0f}" for value in distinct], choices)
+            return self.encode(distinct.tolist(), choices)
         self.require("numbers")
         return values.astype(float, copy=False)
 
     def _encode_one(self, value: object) -> float:
-        text = "" if value is None else str(value).strip()
+        text = _text_of(value)
         if text.casefold() in self.missing_words:
             return math.nan
         if self.format is None and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
             self.require("numbers")
             return float(text)
-        try:
-            if self.format is not None:
-                moment = datetime.strptime(text, self.format)
-            else:
-                moment = datetime.fromisoformat(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", re.sub(" ?UTC$", "Z", text)))
-        except (ValueError, re.error):
-            if self.format is not None:
-                raise ValueError(f"{text!r} does not fit data.time_format={self.format}") from None
-            raise ValueError(
-                f"{text!r} is not a time such as 2024-05-31 17:00; for another form, set data.time_format, "
-                "to '%d/%m/%Y %H:%M' say"
-            ) from None
+        moment = parse_time(text, self.format)
         self.require("dates with a zone" if moment.tzinfo else "dates without a zone")
         return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
+
+
+class PartEncoder(ColumnEncoder):
+    """Stores a part of a time stamp, such as its date, as a place in `texts`."""
+
+    def __init__(self, name: str, missing_words: frozenset[str]) -> None:
+        super().__init__(Column(name, levels=[]), missing_words)
+        self.texts: list[str | None] = []
+
+    def _encode_one(self, value: object) -> float:
+        text = _text_of(value)
+        self.texts.append(None if text.casefold() in self.missing_words else re.sub(r" 00:00:00$|\.0$", "", text))
+        return len(self.texts) - 1
+
+
+class ClockReader:
+    """Has an encoder for each column of data.time, and makes one time of what they store for a row."""
+
+    def __init__(self, names: list[str], format: str | None, missing_words: frozenset[str]) -> None:
+        if format is not None:
+            check_format(format)
+        elif all(folded(name) in PART_ORDER for name in names):
+            names = sorted(names, key=lambda name: PART_ORDER[folded(name)])
+        self.name = " ".join(names)
+        self._whole = TimeEncoder(self.name, format, missing_words)
+        self._parts = [PartEncoder(name, missing_words) for name in names] if len(names) > 1 else []
+        self.encoders: list[ColumnEncoder] = [*self._parts] or [self._whole]
+
+    @property
+    def kind(self) -> TimeKind | None:
+        return self._whole.kind
+
+    def times(self, stored: Array) -> Array:
+        """`stored` has a column for each encoder, and all the rows that they were given since the last call."""
+        if not self._parts:
+            return stored[:, 0]
+        distinct, choices = np.unique(stored.astype(np.int64), axis=0, return_inverse=True)
+        rows = [[part.texts[code] for part, code in zip(self._parts, row, strict=True)] for row in distinct.tolist()]
+        for part in self._parts:
+            part.texts = []
+        stamps = [None if None in row else self._joined([text for text in row if text]) for row in rows]
+        return self._whole.encode(stamps, choices.ravel())
+
+    def _joined(self, parts: list[str]) -> str:
+        """Without a format, the parts are a date or its three numbers, and then a time of day or its numbers."""
+        if self._whole.format is not None:
+            return " ".join(parts)
+        date_parts = 3 if parts[0].isdecimal() else 1
+        date, time = parts[:date_parts], parts[date_parts:]
+        time += ["0"] * (len(time) == 1 and time[0].isdecimal())  # So that 1030 is refused, and not taken for 10:30.
+        return f"{'-'.join(date)} {':'.join(part.zfill(2) for part in time)}".strip()
+
+
+def _text_of(value: object) -> str:
+    return "" if value is None else str(value).strip()

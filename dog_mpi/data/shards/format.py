@@ -1,10 +1,11 @@
 """The on-disk form of a split data set: rows grouped by node, in a few memory-mappable .npy files.
 
-shards.json   the manifest, written last
-offsets.npy   node i has the rows from offsets[i] up to offsets[i + 1], in the order it sees them
-labels.npy    numbers as they were; words as their places in the schema's levels
-features.npy  (rows, width), not scaled; or for sparse data the CSR arrays starts.npy, indices.npy, values.npy
-times.npy     with data.time: each row's time, stored as the manifest's time_kind says (since version 2)
+shards.json      the manifest, written last
+offsets.npy      node i has the rows from offsets[i] up to offsets[i + 1], in the order it sees them
+labels.npy       numbers as they were; words as their places in the schema's levels
+features.npy     (rows, width), not scaled; or for sparse data the CSR arrays starts.npy, indices.npy, values.npy
+times.npy        with data.time: each row's time, stored as the manifest's time_kind says (since version 2)
+row_numbers.npy  each row's number in the files that it came from, counted from 1 (since version 3)
 """
 
 from pathlib import Path
@@ -18,7 +19,7 @@ from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import read_versioned
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "shards.json"
 
 
@@ -61,11 +62,30 @@ class Shards:
         self.manifest = manifest
         self.offsets, self.labels = array("offsets"), array("labels")
         self.times = array("times") if manifest.time_kind else np.empty(0)
+        self.row_numbers = array("row_numbers") if manifest.format_version >= 3 else None
         if manifest.sparse:
             self.csr = tuple(map(array, ("values", "indices", "starts")))
         else:
             self.features = array("features")
         self.cache_entry: object = None  # Keeps shards that are in the cache from eviction.
+
+    def rows_of(self, places: Array) -> Array:
+        """All rows of these nodes, node by node."""
+        starts, lengths = self.offsets[places], self.offsets[places + 1] - self.offsets[places]
+        return np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+
+    def row_hashes(self) -> Array:
+        """Equal for rows with equal features and labels, within one process. A missing value counts as 0."""
+        hashes = np.empty(self.manifest.rows, dtype=np.int64)
+        for row, label in enumerate(self.labels):
+            if self.manifest.sparse:
+                span = slice(*self.csr[2][row : row + 2])
+                values, columns = self.csr[0][span], self.csr[1][span].astype(np.int64)
+            else:
+                values, columns = self.features[row], np.arange(self.features.shape[1])
+            present = np.abs(values) > 0
+            hashes[row] = hash((repr(label + 0), columns[present].tobytes(), values[present].tobytes()))
+        return hashes
 
 
 def _mapped(folder: Path, name: str) -> Array:

@@ -2,8 +2,10 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from dog_mpi.data.columns.labels import MAX_CLASSES
 from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.readers import open_table
 from dog_mpi.data.readers.selection import choose_schema
+from dog_mpi.data.readers.table import TELLING_ROWS, NoRowsError
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.shards.origin import file_checksum
 from dog_mpi.data.shards.spool import FIRST_FILE, TRAINING_DATA, Spool
@@ -46,23 +49,41 @@ def summed_marks(options: Data, nodes: list[int]) -> int:
     return total
 
 
-def first_schema(options: Data) -> Schema:
-    """Node 0's column names, which every other file must match."""
-    with _naming(0), open_table(node_paths(options, 0)[0], options) as table:
-        return choose_schema(table, options, private=True)
+class Proposal(NamedTuple):
+    """The columns of one site's file, which all others must match if it is chosen."""
+
+    rows: int  # That the columns' kinds were told from, up to TELLING_ROWS.
+    schema: Schema
+
+    @property
+    def is_telling(self) -> bool:
+        return self.rows == TELLING_ROWS
+
+
+def propose_schema(options: Data, nodes: list[int], by_header: bool) -> Proposal | None:
+    """That of the first file with enough rows, or else of the one with the most. None if no file has a row."""
+    best = None
+    for node, path in product(nodes, options.paths):
+        with _naming(node), suppress(NoRowsError), open_table(node_path(path, node), options) as table:
+            rows = TELLING_ROWS if by_header else min(table.sampled_rows, TELLING_ROWS)
+            if rows > (best.rows if best else 0):
+                best = Proposal(rows, choose_schema(table, options, private=True, by_header=by_header))
+        if best and best.is_telling:
+            break
+    return best
 
 
 class NodeFiles:
     """The hosted nodes' rows, in unnamed files under their own host's TMPDIR."""
 
     def __init__(self, options: Data, nodes: Array, schema: Schema, is_trained: bool) -> None:
-        """`is_trained` says that the schema is a trained model's, and not that of node 0's file."""
+        """`is_trained` says that the schema is a trained model's, and not that of a site's file."""
         self.marks = summed_marks(options, nodes.tolist())
         self.spool = Spool(options, Path(tempfile.gettempdir()), schema, TRAINING_DATA if is_trained else FIRST_FILE)
         counts = []
         for node in nodes.tolist():
             with _naming(node):
-                counts.append(sum(self.spool.add(path) for path in node_paths(options, node)))
+                counts.append(self.spool.add(node_paths(options, node)))
         self.counts = np.array(counts)
 
     def to_shards(self) -> Shards:

@@ -1,6 +1,7 @@
 """Reads files, a chunk at a time, into numbers on scratch disk."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,10 @@ from dog_mpi.data.columns.spelling import missing_numbers, missing_words
 from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.data.readers import open_table
 from dog_mpi.data.readers.selection import ColumnFinder, choose_schema, match_columns
-from dog_mpi.data.readers.table import ColumnEncoder, ParsedRows, TableFile
-from dog_mpi.data.readers.times import TimeEncoder
+from dog_mpi.data.readers.table import CellError, ColumnEncoder, NoRowsError, ParsedRows, TableFile
+from dog_mpi.data.readers.times import ClockReader
 from dog_mpi.data.shards.scratch import ArrayFile
-from dog_mpi.errors import InputError
+from dog_mpi.errors import InputError, listing
 
 MOST_KEPT_GROUPS = 100_000
 FIRST_FILE, TRAINING_DATA = "the first file", "the data that the models were trained on"
@@ -29,10 +30,10 @@ class Spool:
         """`model` says, for messages, where a given schema comes from."""
         self._options, self._schema, self.folder = options, schema, folder
         self._model = model
-        self._numbers_file, self._words_file = ArrayFile(folder), ArrayFile(folder)
+        self._numbers_file, self._words_file, self._row_numbers_file = (ArrayFile(folder) for _ in range(3))
         self._sparse_chunks: list[Sparse] = []
         self._group: Column | None = None
-        self._clock: TimeEncoder | None = None
+        self._clock: ClockReader | None = None
         self.rows = self.dropped_rows = self.unknown_values = 0
         self.has_missing = False
         self.is_sparse: bool | None = None
@@ -50,29 +51,37 @@ class Spool:
 
     @property
     def _word_columns(self) -> list[Column]:
-        """In the order of a chunk's `words`."""
-        extras = [self._group, self._clock.column if self._clock else None]
-        return [*self.schema.categories, self.schema.label, *filter(None, extras)]
+        """In the order of a chunk's `words`. The time comes after them."""
+        return [*self.schema.categories, self.schema.label, *filter(None, [self._group])]
 
-    def add(self, path: str, report: Callable[[int], None] = lambda rows: None) -> int:
-        """Append a file's rows, and return how many were kept."""
+    def add(self, paths: list[str], report: Callable[[int], None] = lambda rows: None) -> int:
+        """Append the rows of files that follow each other, and return how many were kept."""
         before, read = self.rows, 0
+        may_be_silent = bool(self._options.time) and self._options.has_node_files  # A site on a clock.
+        for path in paths:
+            with suppress(*[NoRowsError] * may_be_silent):
+                read += self._add_file(path, read, report)
+        if self.rows == before and not may_be_silent:
+            raise InputError(f"{listing(paths)} has no rows without missing values")
+        return self.rows - before
+
+    def _add_file(self, path: str, earlier_rows: int, report: Callable[[int], None]) -> int:
+        read = 0
         with open_table(path, self._options) as table:
             if self.is_sparse is None:
                 self._begin_with(table)
-            numbers, words, absent = self.schema.numbers, self._word_columns, missing_words(self.schema.missing_values)
-            places = match_columns(table, self.schema, numbers + [column.name for column in words], self._model)
-            encoders = [ColumnEncoder(column, absent) for column in words]
-            if self._clock:
-                encoders[-1] = self._clock
+            numbers, absent = self.schema.numbers, missing_words(self.schema.missing_values)
+            encoders = [ColumnEncoder(column, absent) for column in self._word_columns]
+            encoders += self._clock.encoders if self._clock else []
+            places = match_columns(table, self.schema, numbers + [one.column.name for one in encoders], self._model)
             for chunk in table.chunks(places[: len(numbers)], list(zip(places[len(numbers) :], encoders, strict=True))):
-                self._append(self._complete(chunk, table, read))
-                read += len(chunk.words)
+                complete, kept = self._complete(self._with_one_time(chunk, table, read), table, read)
+                self._append(complete, earlier_rows + read + 1 + np.flatnonzero(kept))
+                read += len(kept)
                 report(self.rows)
-        # On a clock, a site may have nothing to report.
-        if self.rows == before and not (self._clock and self._options.has_node_files and not read):
-            raise InputError(f"{path} has no rows" + (" without missing values" if read else ""))
-        return self.rows - before
+        if not read:
+            raise NoRowsError(path)
+        return read
 
     def _begin_with(self, table: TableFile) -> None:
         options, columns = self._options, ColumnFinder(table)
@@ -81,9 +90,18 @@ class Spool:
         if options.split == "column" and options.split_column is not None:
             name, known = table.names[columns.find(options.split_column, "data.split_column")], self.schema.groups
             self._group = Column(name, list(known or []), "refuse" if known else "add", MAX_NODES)
-        if options.time is not None:
-            name = table.names[columns.find(options.time, "data.time")]
-            self._clock = TimeEncoder(name, options.time_format, missing_words(self.schema.missing_values))
+        if options.time:
+            names = [table.names[columns.find(name, "data.time")] for name in options.time_columns]
+            self._clock = ClockReader(names, options.time_format, missing_words(self.schema.missing_values))
+
+    def _with_one_time(self, chunk: ParsedRows, table: TableFile, rows_before: int) -> ParsedRows:
+        if not self._clock:
+            return chunk
+        others, parts = np.hsplit(chunk.words, [len(self._word_columns)])
+        try:
+            return ParsedRows(chunk.numbers, np.column_stack([others, self._clock.times(parts)]))
+        except CellError as error:
+            raise table.error(rows_before + error.row, self._clock.name, error.problem) from None
 
     def _blank_missing_numbers(self, chunk: ParsedRows) -> ParsedRows:
         """With NaN for the numbers in data.missing_values."""
@@ -99,8 +117,8 @@ class Spool:
             labels[np.isin(labels, codes)] = np.nan
         return ParsedRows(numbers, words)
 
-    def _complete(self, chunk: ParsedRows, table: TableFile, rows_before: int) -> ParsedRows:
-        """The chunk after `data.missing` is applied. Infinite values are always refused."""
+    def _complete(self, chunk: ParsedRows, table: TableFile, rows_before: int) -> tuple[ParsedRows, Array]:
+        """The chunk after `data.missing` is applied, and which rows were kept. Infinite values are always refused."""
         numbers, words = self._blank_missing_numbers(chunk)
         policy, names = self._options.missing, self.schema.numbers
 
@@ -109,7 +127,7 @@ class Spool:
                 name = names[columns[0]] if names else str(columns[0])
                 raise table.error(rows_before + rows[0], name, problem)
 
-        word_names = [column.name for column in self._word_columns]
+        word_names = [column.name for column in self._word_columns] + ([self._clock.name] if self._clock else [])
         rows, columns = _find(numbers, np.isnan)
         refuse(*_find(numbers, np.isinf), names, "the value is infinite")
         refuse(*_find(words, np.isinf), word_names, "the value is infinite")
@@ -131,15 +149,16 @@ class Spool:
         elif policy == "mean":
             self.has_missing |= bool(len(rows) or np.isnan(words[kept]).any())
         self.dropped_rows += int((~kept).sum())
-        return ParsedRows(numbers, words) if kept.all() else ParsedRows(numbers[kept], words[kept])
+        return ParsedRows(numbers, words) if kept.all() else ParsedRows(numbers[kept], words[kept]), kept
 
-    def _append(self, chunk: ParsedRows) -> None:
+    def _append(self, chunk: ParsedRows, row_numbers: Array) -> None:
         numbers, words = chunk
         if self.is_sparse:
             self._sparse_chunks.append(sparse.csr_array(numbers))
         else:
             self._numbers_file.append(numbers.toarray() if sparse.issparse(numbers) else numbers)
         self._words_file.append(words)
+        self._row_numbers_file.append(row_numbers)
         self.rows += len(words)
 
     def indices_in_use(self) -> Array:
@@ -148,8 +167,9 @@ class Spool:
 
     def finish(self) -> None:
         """Fix the categories' order. For LIBSVM, `schema.indices` must be set."""
-        words = self._words_file.mapped((self.rows, len(self._word_columns)), writable=True)
-        for values, column in zip(words.T, self._word_columns, strict=True):
+        words = self._words_file.mapped((self.rows, len(self._word_columns) + bool(self._clock)), writable=True)
+        self.row_numbers = self._row_numbers_file.mapped((self.rows,), np.dtype(np.int64))
+        for values, column in zip(words.T, self._word_columns, strict=False):
             if column.unknown == "add":
                 known = values >= 0
                 values[known] = np.array(column.sort_levels())[values[known].astype(int)]
@@ -163,7 +183,7 @@ class Spool:
             entries = sum(chunk.nnz for chunk in self._sparse_chunks)
             for chunk in self._sparse_chunks:
                 chunk.resize((chunk.shape[0], end))
-            self._numbers = sparse.vstack(self._sparse_chunks, format="csr")[:, first:]
+            self._numbers = sparse.vstack(self._sparse_chunks or [sparse.csr_array((0, end))], format="csr")[:, first:]
             self.unknown_values += entries - self._numbers.nnz
             self._sparse_chunks = []
         else:
@@ -179,8 +199,8 @@ class Spool:
         self.groups, self.group_count = codes, len(names)
 
     def close(self) -> None:
-        self._numbers_file.close()
-        self._words_file.close()
+        for file in (self._numbers_file, self._words_file, self._row_numbers_file):
+            file.close()
 
     def take(self, rows: Array) -> Matrix:
         parts = [self._numbers[rows]]

@@ -31,8 +31,7 @@ def make_shards(folder: Path, options: Data, nodes: int, seed: int, schema: Sche
     origin, model = origin_of(options, nodes, seed), TRAINING_DATA if schema else FIRST_FILE
     with appearing_whole(folder) as partial, closing(Spool(options, folder.parent, schema, model)) as spool:
         with Progress("reading", None, "rows") as progress:
-            for path in options.paths:
-                spool.add(path, progress.update)
+            spool.add(options.paths, progress.update)
         if origin != origin_of(options, nodes, seed):
             raise InputError(f"{', '.join(options.paths)} changed while it was being read")
         if spool.is_indexed and schema is None:
@@ -70,8 +69,10 @@ def is_spread(indices: Array, largest: int) -> bool:
 
 
 def index_range(uses_zero: bool, largest: int, spread: bool, options: Data) -> tuple[int, int]:
-    """LIBSVM counts from 1, unless some row uses index 0."""
-    first = 0 if uses_zero else 1
+    """Unless data.first_index says, LIBSVM counts from 1, or from 0 if some row uses that index."""
+    if uses_zero and options.first_index == 1:
+        raise InputError("the data has the feature index 0, but data.first_index=1")
+    first = int(not uses_zero) if options.first_index is None else options.first_index
     if options.features is not None and largest >= first + options.features:
         raise InputError(f"the data has the feature index {largest:,}, beyond data.features={options.features}")
     if largest < first:
@@ -113,6 +114,7 @@ def _arrays(
 ) -> Iterator[tuple[str, tuple[int, ...], np.dtype, Iterable[Array]]]:
     """Each array of the shards: its name, shape and type, and its values in pieces."""
     whole = {"offsets": np.concatenate([[0], np.cumsum(counts)]), "labels": spool.labels[order]}
+    whole["row_numbers"] = spool.row_numbers[order]
     if spool.times is not None:
         whole["times"] = spool.times[order]
     if spool.is_sparse:

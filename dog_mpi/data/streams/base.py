@@ -40,6 +40,10 @@ class Stream:
         """The most samples that a hosted node has in one round, as far as that is known."""
         return self.batch
 
+    def sources(self, first: int, count: int) -> dict[str, Array]:
+        """By name, what lets a site find each sample of these rounds in its own data. They come node by node."""
+        return {}
+
     def checksums(self) -> Array | None:
         """Of each node's samples so far, from a source that might give others when asked again."""
         return None

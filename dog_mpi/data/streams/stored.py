@@ -9,7 +9,7 @@ from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.samples import Samples, SparseSamples, Tile
 from dog_mpi.data.shards.format import Shards
-from dog_mpi.data.streams.base import NARROW, Stream
+from dog_mpi.data.streams.base import NARROW, TILE_VALUES, Stream
 
 
 class StoredStream(Stream):
@@ -17,7 +17,7 @@ class StoredStream(Stream):
         self, shards: Shards, nodes: Array, places: Array, labels: Labels, scaling: Scaling, batch: int = 1
     ) -> None:
         """`places` are the nodes' numbers within the shards."""
-        self._shards, self._labels, self._scaling = shards, labels, scaling
+        self.shards, self._labels, self._scaling = shards, labels, scaling
         self.nodes, self.width, self.batch = nodes, shards.manifest.schema.width + scaling.intercept, batch
         self.has_sparse_tiles = shards.manifest.sparse and self.width > NARROW
         self.has_sparse_samples = self.has_sparse_tiles and scaling.centre is None and scaling.fill is None
@@ -31,55 +31,85 @@ class StoredStream(Stream):
 
     @property
     def largest_round(self) -> int:
-        return min(self.batch, self._shards.manifest.longest)
+        return min(self.batch, self.shards.manifest.longest)
 
     def cheap_rounds(self, values: int) -> int:
-        is_view = len(self.nodes) == 1 and not self._shards.manifest.sparse and self._scaling.changes_nothing
+        is_view = len(self.nodes) == 1 and not self.shards.manifest.sparse and self._scaling.changes_nothing
         return super().cheap_rounds(64 * values if is_view else values)  # A view takes room only once it is padded.
+
+    def _padded_length(self, rounds: int, counts: Array) -> int:
+        return rounds * self.largest_round
 
     def _locate(self, first: int, count: int, rows: slice) -> tuple[Array, Array | None, Array, Array]:
         """The samples' counts and bounds, which of them are real, and their rows in the shards."""
         starts, counts, bounds = self.spans(first, count, rows)
-        places = np.arange(count * self.largest_round if bounds is None else max(1, counts.max()))
+        places = np.arange(self._padded_length(count, counts) if bounds is None else max(1, counts.max()))
         real = places < counts[:, None]
         found = starts[:, None] + places
         return counts, bounds, real, found.ravel() if real.all() else found[real]
 
     def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
         counts, bounds, real, found = self._locate(first, count, rows)
-        if self._shards.manifest.sparse:
+        if self.shards.manifest.sparse:
             values = self._sparse_rows(found).toarray()
         elif len(counts) == 1 and counts[0]:
-            values = self._shards.features[found[0] : found[-1] + 1]  # No copy.
+            values = self.shards.features[found[0] : found[-1] + 1]  # No copy.
         else:
-            values = self._shards.features.take(found, axis=0)  # Much faster than an index, for short rows.
-        labels = self._labels.targets(self._shards.labels.take(found))
+            values = self.shards.features.take(found, axis=0)  # Much faster than an index, for short rows.
+        labels = self._labels.targets(self.shards.labels.take(found))
         return Samples(_padded(self._scaling.apply(values), real), _padded(labels, real), counts, bounds)
 
     def tile(self, first: int, count: int, rows: slice) -> Tile:
         if not self.has_sparse_tiles:
             return self.read_rounds(first, count, rows)
         counts, bounds, _, found = self._locate(first, count, rows)
-        labels = self._labels.targets(self._shards.labels[found])
+        labels = self._labels.targets(self.shards.labels[found])
         return SparseTile(self._sparse_rows(found), self._scaling, labels[None], counts, bounds)
 
     def read_sparse(self, first: int, count: int) -> SparseSamples:
         starts, counts, _ = self.spans(first, count, slice(None))
         _, bounds, real, found = self._locate(first, count, slice(None))
-        values, columns, row_starts = self._shards.csr
+        values, columns, row_starts = self.shards.csr
         rows = (starts * (counts > 0))[:, None] + np.minimum(np.arange(real.shape[1] + 1), counts[:, None])
         features = SparseRows(row_starts[rows].astype(np.int64), columns, values, self.width, self._scaling.intercept)
-        return SparseSamples(features, _padded(self._labels.targets(self._shards.labels[found]), real), counts, bounds)
+        return SparseSamples(features, _padded(self._labels.targets(self.shards.labels[found]), real), counts, bounds)
+
+    def sources(self, first: int, count: int) -> dict[str, Array]:
+        """`row` is a sample's number in its files."""
+        numbers = self.shards.row_numbers
+        return {} if numbers is None else {"row": numbers[self._locate(first, count, slice(None))[3]]}
 
     def _sparse_rows(self, found: Array) -> Sparse:
         from scipy.sparse import csr_array
 
-        values, indices, starts = self._shards.csr
+        values, indices, starts = self.shards.csr
         lengths = starts[found + 1] - starts[found]
         new_starts = np.concatenate([[0], np.cumsum(lengths)])
         entries = np.repeat(starts[found] - new_starts[:-1], lengths) + np.arange(new_starts[-1])
-        shape = len(found), self._shards.manifest.schema.width
+        shape = len(found), self.shards.manifest.schema.width
         return csr_array((values[entries], indices[entries], new_starts), shape=shape)
+
+
+class RawStream(StoredStream):
+    """For passes in which rounds mean nothing. A short node is not padded to the length of the longest one."""
+
+    def _padded_length(self, rounds: int, counts: Array) -> int:
+        # NumPy adds up a lone column pairwise, so there the padding must be the same on every layout.
+        return max(1, counts.max()) if self.width > 1 else rounds
+
+    def largest_value(self) -> tuple[float, int, int]:
+        """The hosted value that is largest in size, its row in the shards, and its column."""
+        largest = 0.0, 0, 0
+        for start, length in zip(self.starts.tolist(), self.lengths.tolist(), strict=True):
+            for first in range(start, start + length, size := max(1, 8 * TILE_VALUES // self.width)):
+                rows = np.arange(first, min(first + size, start + length))
+                values = (
+                    self._sparse_rows(rows).toarray() if self.shards.manifest.sparse else self.shards.features[rows]
+                )
+                row, column = np.unravel_index(np.abs(np.nan_to_num(values)).argmax(), values.shape)
+                if abs(values[row, column]) > abs(largest[0]):
+                    largest = float(values[row, column]), int(rows[row]), int(column)
+        return largest
 
 
 def _padded(values: Array, real: Array) -> Array:

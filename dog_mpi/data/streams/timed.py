@@ -5,7 +5,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
-from dog_mpi.data.columns.timeline import ticks_of
+from dog_mpi.data.columns.timeline import Timeline, ticks_of
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.stored import StoredStream
 
@@ -14,9 +14,9 @@ class RowTicks:
     """The tick of each row of the hosted nodes, node by node. Within a node they never fall."""
 
     def __init__(self, shards: Shards, places: Array, tick: float) -> None:
-        starts, lengths = shards.offsets[places], shards.offsets[places + 1] - shards.offsets[places]
-        self.offsets = np.concatenate([[0], np.cumsum(lengths)])
-        self.times = shards.times[np.repeat(starts - self.offsets[:-1], lengths) + np.arange(self.offsets[-1])]
+        self.offsets = np.concatenate([[0], np.cumsum(shards.offsets[places + 1] - shards.offsets[places])])
+        self.rows = shards.rows_of(places)
+        self.times = shards.times[self.rows]
         self.ticks = ticks_of(self.times, tick)
 
     def batch_sizes(self) -> Array:
@@ -35,11 +35,12 @@ class TimedStream(StoredStream):
         scaling: Scaling,
         usual_batch: int,
         rows: RowTicks,
-        first_tick: int,
+        timeline: Timeline,
     ) -> None:
-        """Rows from before `first_tick` are in the first round."""
+        """Rows from before the timeline's first tick are in the first round."""
         super().__init__(shards, nodes, places, labels, scaling, usual_batch)
-        rounds = np.maximum(rows.ticks - first_tick, 0)
+        rounds = np.maximum(rows.ticks - timeline.first, 0)
+        self._timeline = timeline
         # One ascending key for all hosted rows, so that one search finds every node's bounds.
         self._end, self._offsets = int(rounds.max(initial=0)) + 1, rows.offsets
         self._bases = np.arange(len(nodes)) * self._end
@@ -51,6 +52,10 @@ class TimedStream(StoredStream):
         edges = np.searchsorted(self._keys, self._bases[rows, None] + rounds)
         bounds = edges - edges[:, :1]
         return self.starts[rows] + edges[:, 0] - self._offsets[:-1][rows], bounds[:, -1].copy(), bounds
+
+    def sources(self, first: int, count: int) -> dict[str, Array]:
+        times = self.shards.times[self._locate(first, count, slice(None))[3]]
+        return super().sources(first, count) | {"time": self._timeline.as_shown(times)}
 
     def cheap_rounds(self, values: int) -> int:
         return max(1, values // (len(self.nodes) * self.width * self._largest_batch))

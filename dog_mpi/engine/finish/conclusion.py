@@ -1,5 +1,6 @@
 """What the ranks do together once the rounds and the evaluation are over."""
 
+import shutil
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,7 @@ def conclude(
         summary = write_results(run.folder, run.dataset, findings)
         if finished:
             checkpoints.discard()
+            shutil.rmtree(run.folder / results.PREDICTED, ignore_errors=True)
         return summary
 
     return team.on_root_with(run.layout, write)

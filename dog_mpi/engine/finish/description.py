@@ -75,8 +75,10 @@ def _data_facts(run: Run) -> dict[str, Any]:
             "columns": [f"indices {schema.indices[0]} to {schema.indices[1] - 1}"]
             if schema.indices
             else schema.feature_names()[:NAMED_COLUMNS],
+            "column_count": schema.width,
             "intercept": run.dataset.scaling.intercept,
             "left_out": dict(list(schema.left_out.items())[:NAMED_COLUMNS]),
+            "left_out_count": len(schema.left_out),
             "dropped_rows": run.dataset.dropped_rows,
         }
     return facts

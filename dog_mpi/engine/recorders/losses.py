@@ -14,7 +14,9 @@ from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import Curve, row_stride
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.errors import listing
 from dog_mpi.results.findings import Columns, Findings
+from dog_mpi.support.units import counted
 
 LARGEST_LOSS = 1e280  # Sums of larger ones could overflow unseen.
 COLUMNS = ("total_loss", "samples", "loss", "seconds", "report_bytes", "evaluation_bytes")
@@ -107,7 +109,8 @@ class Losses(Recorder):
 
     def findings(self, values: Columns) -> Findings:
         table, samples, name = self._curve.table(), values["samples"], self.run.loss.quality_name
-        divisor, idle = np.where(samples > 0, samples, math.nan), int((samples == 0).sum())
+        divisor, idle = np.where(samples > 0, samples, math.nan), np.flatnonzero(samples == 0).tolist()
+        only_gossiped = f", and only gossiped: node {listing(idle)}" if samples.any() else ""
         return Findings(
             facts={
                 "samples": int(samples.sum()),
@@ -127,5 +130,5 @@ class Losses(Recorder):
                 "average_loss": values["total_loss"] / divisor,
                 name: values["total_quality"] / divisor,
             },
-            notes=[f"{idle} nodes had no sample"] if idle else [],
+            notes=[f"{counted(len(idle), 'node')} had no sample{only_gossiped}"] if idle else [],
         )

@@ -3,21 +3,23 @@
 import csv
 import io
 import os
-from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
-from zlib import crc32
 
 import numpy as np
 
+from dog_mpi import results
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.config.paths import node_path
 from dog_mpi.data.samples import sample_rounds
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.engine.storage.prediction_files import PredictionFiles
 from dog_mpi.errors import InputError
-from dog_mpi.support.files import csv_cell, writing
+from dog_mpi.results.findings import Columns
+from dog_mpi.support.files import csv_cell
 
 
 class Predictions(Recorder):
@@ -42,63 +44,58 @@ class Predictions(Recorder):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        nodes, labels = run.hosting.nodes, run.dataset.labels
-        self._paths = _paths_of(run)
+        labels, journal = run.dataset.labels, run.folder / results.PREDICTED / f"rank-{run.team.rank}.npy"
+        self._files = PredictionFiles(_paths_of(run), run.hosting.nodes, journal)
         self._labels, self._loss, self._batch = labels, run.loss, run.config.data.batch
         self._has_two_classes = labels.kind == "binary" or labels.outputs == 2
-        self._lengths, self._checksums = np.zeros((2, len(nodes)), dtype=np.int64)
-        self._unwritten = [io.StringIO() for _ in self._paths]
-        for text in self._unwritten:
-            text.write("round,label,prediction" + ",probability" * self._has_two_classes + "\n")
+        self._headers: list[list[str] | None] = [None] * len(self._files.paths)  # None until a file has begun.
+        self._unwritten = [io.StringIO() for _ in self._files.paths]
 
     def after(self, chunk: Chunk) -> None:
-        scores, labels = chunk.scores, self._labels
-        is_numbers = labels.kind == "numbers"
-        columns = [
-            chunk.done + 1 + sample_rounds(chunk.samples, self._batch),
-            labels.restore(chunk.samples.labels if is_numbers else chunk.samples.labels.astype(int)),
-            labels.restore(self._loss.predict(scores)),
-        ]
+        columns, ends = self._columns(chunk), chunk.samples.counts.cumsum().tolist()
+        for row, (first, end) in enumerate(pairwise([0, *ends])):
+            writer, header = csv.writer(self._unwritten[row], lineterminator="\n"), self._headers[row]
+            if header is None:
+                self._headers[row] = header = list(columns)
+                writer.writerow(header)
+            blank = np.full(end - first, "")  # For shards that do not know their rows' numbers.
+            cells = (
+                map(csv_cell, (columns[name][first:end] if name in columns else blank).tolist()) for name in header
+            )
+            writer.writerows(zip(*cells, strict=True))
+
+    def _columns(self, chunk: Chunk) -> Columns:
+        """For the chunk's samples, node by node."""
+        samples, scores, labels = chunk.samples, chunk.scores, self._labels
+        columns = {
+            "round": chunk.done + 1 + sample_rounds(samples, self._batch),
+            "label": labels.restore(samples.labels if labels.kind == "numbers" else samples.labels.astype(int)),
+            "prediction": labels.restore(self._loss.predict(scores)),
+        }
         if self._has_two_classes:
-            columns.append(self._loss.probabilities(scores)[..., 1 if labels.kind == "binary" else labels.positive])
-        for row, count in enumerate(chunk.samples.counts.tolist()):
-            cells = (map(csv_cell, column[row, :count].tolist()) for column in columns)
-            csv.writer(self._unwritten[row], lineterminator="\n").writerows(zip(*cells, strict=True))
+            positive = 1 if labels.kind == "binary" else labels.positive
+            columns["probability"] = self._loss.probabilities(scores)[..., positive]
+        real = samples.real
+        sources = self.run.dataset.stream.sources(chunk.done, chunk.rounds)
+        return {name: column[real] for name, column in columns.items()} | sources
 
     def end_block(self, reducer: Reducer) -> None:
-        for row, path in enumerate(self._paths):
-            if text := self._unwritten[row].getvalue().encode():
-                with writing(f"the predictions in {path.parent}"):
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    with path.open("ab") as file:
-                        self._lengths[row] += file.write(text)
-                self._checksums[row] = crc32(text, self._checksums[row])
-                self._unwritten[row] = io.StringIO()
+        self._files.append([text.getvalue().encode() for text in self._unwritten])
+        self._unwritten = [io.StringIO() for _ in self._unwritten]
 
     def save(self, snapshot: Snapshot) -> None:
-        snapshot.nodes |= {"predictions.lengths": self._lengths, "predictions.checksums": self._checksums}
-        for path in self._paths:
-            with writing(f"the predictions in {path.parent}"), path.open("ab") as file:
-                os.fsync(file.fileno())
+        snapshot.nodes |= {"predictions.lengths": self._files.lengths, "predictions.checksums": self._files.checksums}
+        self._files.sync()
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._lengths[:] = snapshot.nodes.get("predictions.lengths", 0)
-        self._checksums[:] = snapshot.nodes.get("predictions.checksums", 0)
-        for path, length, checksum in zip(self._paths, self._lengths.tolist(), self._checksums, strict=True):
-            if (path.stat().st_size if path.exists() else 0) < length:
-                raise InputError(f"cannot resume: {path} is missing, or shorter than it was at the checkpoint")
-            if length and crc32(np.memmap(path, mode="r", shape=length).data) != checksum:
-                raise InputError(f"cannot resume: {path} holds other predictions than this run wrote")
-        for row, (path, length) in enumerate(zip(self._paths, self._lengths.tolist(), strict=True)):
-            with suppress(FileNotFoundError):
-                os.truncate(path, length)
-            if length:
-                self._unwritten[row] = io.StringIO()
+        saved = snapshot.nodes
+        self._files.cut_back(saved.get("predictions.lengths", 0), saved.get("predictions.checksums", 0))
+        for row in np.flatnonzero(self._files.lengths).tolist():  # A file keeps the columns that it began with.
+            with self._files.paths[row].open(encoding="utf-8") as file:
+                self._headers[row] = file.readline().strip().split(",")
 
     def discard(self) -> None:
-        for path, length in zip(self._paths, self._lengths.tolist(), strict=True):
-            if length:
-                path.unlink(missing_ok=True)
+        self._files.remove()
 
 
 def _paths_of(run: Run) -> list[Path]:

@@ -15,6 +15,7 @@ from dog_mpi.engine.setup.class_weights import class_frequencies, weighted
 from dog_mpi.engine.setup.distribution import distribute
 from dog_mpi.engine.setup.earlier_run import EarlierRun
 from dog_mpi.engine.setup.sources import open_dataset
+from dog_mpi.engine.storage.privacy_account import Stretches
 from dog_mpi.errors import InputError
 from dog_mpi.learning.losses import Loss, make_loss
 from dog_mpi.learning.models import make_family
@@ -41,7 +42,8 @@ class Run:
         self.hosting, self.layout = distribute(team, config, known_rho)  # The layout is None but on rank 0.
         self.masked, nodes = MaskedSum(team), self.hosting.nodes
         loss = team.on_all(lambda: make_loss(config.loss))
-        self.dataset = dataset = open_dataset(team, self.masked, config, loss.labels, nodes)
+        hides_rows = config.privacy.epsilon is not None and team.from_root(lambda: Stretches(folder).hides_rows)
+        self.dataset = dataset = open_dataset(team, self.masked, config, loss.labels, nodes, hides_rows)
         self.config = config = team.on_all(partial(self._with_rounds, config))
         self.loss = self._with_class_weights(loss)
         self.family = family = team.on_all(lambda: make_family(config, dataset.stream.width, dataset.labels.outputs))
@@ -50,7 +52,7 @@ class Run:
         self.earlier = earlier = None
         if config.start_from:
             self.earlier = earlier = EarlierRun(
-                team, self.masked, config, Path(config.start_from), nodes, family.parameters, self.layout
+                team, self.masked, config, Path(config.start_from), nodes, family.parameters, self.layout, self.steps
             )
         self.loop = RoundLoop(team, config, self.hosting, family, self.loss, earlier.models if earlier else None)
         if earlier:

@@ -27,7 +27,8 @@ def weighted(loss: Loss, keys: LossKeys, labels: Labels, counts: Array | None = 
         return Weighted(loss, counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1)))
     targets = labels.class_targets()
     places = dict(zip(map(canonical, labels.classes), class_indices(targets, labels.kind).tolist(), strict=True))
-    places = places | {"0": 0} if labels.classes == ["-1", "1"] else places  # A stream may say 0 for -1.
+    if labels.classes in (["-1", "1"], ["0", "1"]):  # A stream or a private site may spell the first either way.
+        places |= dict.fromkeys(["-1", "0"], places[labels.classes[0]])
     weights = np.ones(max(labels.outputs, 2))
     for name, weight in keys.class_weights.items():
         if canonical(name) not in places:

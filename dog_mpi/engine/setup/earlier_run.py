@@ -11,14 +11,16 @@ from dog_mpi import results
 from dog_mpi.arrays import Array, under
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
-from dog_mpi.config import ResolvedConfig
-from dog_mpi.config.keys import Trait, significant
+from dog_mpi.config import Config, ResolvedConfig
+from dog_mpi.config.keys import KEYS, Trait, significant, value_of
 from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.storage.checkpoints import Checkpoints, read_rows
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.learning.algorithms import algorithm_class, audience_of
+from dog_mpi.learning.steps import Steps
 from dog_mpi.support.files import digest, read_versioned
+from dog_mpi.support.plugins import is_plugin
 
 
 class Plan(NamedTuple):
@@ -44,17 +46,18 @@ class EarlierRun:
         nodes: Array,
         parameters: int,
         layout: Layout | None,
+        steps: Steps,
     ) -> None:
         self._team, self._folder, self._nodes = team, folder, nodes
         self.notes: list[str] = []
-        self.plan: Plan = team.broadcast(team.on_root_with(layout, partial(self._plan, config, parameters)))
+        self.plan: Plan = team.broadcast(team.on_root_with(layout, partial(self._plan, config, parameters, steps)))
         self._saved = team.on_all(self._read)
         self.models = self._saved["models"]
         if not self.plan.keeps_state and audience_of(algorithm_class(config.algorithm.name)).takes_mean:
             self.models[:] = masked(self.models, "the sums of the earlier models") / config.nodes
             self.notes.append(f"all nodes share one model, which began as the mean of the models of {self._folder}")
 
-    def _plan(self, config: ResolvedConfig, parameters: int, layout: Layout) -> Plan:
+    def _plan(self, config: ResolvedConfig, parameters: int, steps: Steps, layout: Layout) -> Plan:
         from dog_mpi.results.reading import Result
 
         earlier = Result(self._folder)
@@ -72,6 +75,8 @@ class EarlierRun:
         elif not keeps_channels and "changing graph" not in algorithm_class(config.algorithm.name).sound_with:
             self.notes.append(f"{self._folder} had another graph or other gossip keys, so only its models were taken")
             keeps_state = False
+        earlier_steps = Steps(earlier.summary["step_size"], decays=before.step.schedule == "inverse-sqrt")
+        keeps_state = keeps_state and self._suits_state(config, before, earlier_steps == steps)
         if config.privacy.epsilon is not None and before.privacy.epsilon is None:
             self.notes.append(
                 f"{self._folder} ran without privacy.epsilon, so the guarantee does not cover its samples, "
@@ -82,6 +87,24 @@ class EarlierRun:
         )
         rounds = results.rounds_before(config.start_from)
         return Plan(earlier.nodes["rank"], rounds, keeps_state, keeps_channels, before.gossip.every, marks)
+
+    def _suits_state(self, config: Config, before: Config, has_same_steps: bool) -> bool:
+        """Whether the algorithm's state still stands for the same models under this run's keys."""
+        kind = algorithm_class(config.algorithm.name)
+        changed = [
+            name for name in kind.state_assumes if name in KEYS and value_of(config, name) != value_of(before, name)
+        ]
+        changed += ["step size"] * ("step" in kind.state_assumes and not has_same_steps)
+        if changed:
+            self.notes.append(f"{self._folder} had another {changed[0]}, so only its models were taken")
+        elif (
+            is_plugin(config.algorithm.name) and kind.uses_step and not has_same_steps and set(kind.state) - {"models"}
+        ):
+            self.notes.append(
+                f"{self._folder} had another step size, and the algorithm's state was taken all the same; "
+                "if it depends on the step, say so in the class's state_assumes"
+            )
+        return not changed
 
     def _read(self) -> dict[str, Array]:
         try:

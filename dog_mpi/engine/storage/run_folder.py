@@ -1,6 +1,7 @@
 """A run's folder, on rank 0: claiming it, and recognising the run in it again."""
 
 import os
+import shutil
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
@@ -14,10 +15,12 @@ from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.load import load_config, to_yaml
 from dog_mpi.engine.storage.checkpoints import FOLDER as CHECKPOINTS
+from dog_mpi.engine.storage.privacy_account import PrivacyAccount, Stretches
 from dog_mpi.engine.supervision.stopping import STOP_FILE
 from dog_mpi.engine.supervision.watchdog import forget_inquiries
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Layout
+from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.learning.steps import Steps, make_steps
 from dog_mpi.support.files import digest, read_versioned, replacing, write_json, writing
 from dog_mpi.support.locks import exclusively
@@ -38,6 +41,21 @@ def check_resumable(folder: Path) -> None:
 def saved_config(folder: Path, overrides: Iterable[str]) -> Config:
     check_resumable(folder)
     return load_config(folder / results.CONFIG, overrides)
+
+
+def begin_again(folder: Path, config: Config, set_aside: Path | None = None) -> None:
+    """Make room for the same run from round 1. The account of what neighbours have heard stays, and may refuse that."""
+    if mechanism := make_mechanism(config.privacy):
+        PrivacyAccount(folder, config, mechanism).admit(0)
+    entries = [path for path in folder.glob("*") if path.name not in (MARK, results.STRETCHES)]
+    for path in sorted(entries, key=lambda path: path.name != results.CONFIG):  # Without it, the rest is no run.
+        if set_aside:
+            set_aside.mkdir(parents=True, exist_ok=True)
+            path.rename(set_aside / path.name)
+        elif path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink()
 
 
 class RunFolder:
@@ -62,10 +80,10 @@ class RunFolder:
             raise InputError(f"cannot use {self.path} for the results: {error.strerror}") from error
 
     def _refuse_if_taken(self) -> None:
+        is_ours, taken = (self.path / MARK).exists(), [name for name in OWN_NAMES if (self.path / name).exists()]
         if self._resume:
             check_resumable(self.path)
-        elif taken := [name for name in OWN_NAMES if (self.path / name).exists()]:
-            is_ours = (self.path / MARK).exists()
+        elif taken and not (is_ours and taken == [results.STRETCHES]):  # That is what `begin_again` leaves.
             what = "another run" if is_ours or results.SUMMARY in taken else f"{taken[0]}, which a run would overwrite"
             advice = ", or go on with the `resume` command" if is_ours and results.SUMMARY not in taken else ""
             raise InputError(f"{self.path} holds {what}; choose another --out{advice}")
@@ -139,8 +157,10 @@ class RunFolder:
         return [f"the {part}'s code was changed before a resume, with checkpoint.allow_changed_code" for part in edited]
 
     def abandon(self) -> None:
-        """Leave no trace of a new run that failed before it had anything to keep."""
-        if not self._resume and not any((self.path / name).exists() for name in (CHECKPOINTS, results.HISTORY)):
+        """Leave no trace of a new run that failed before it had anything to keep, or to account for."""
+        has_files = any((self.path / name).exists() for name in (CHECKPOINTS, results.HISTORY))
+        if not (self._resume or has_files or Stretches(self.path).looks):
+            shutil.rmtree(self.path / results.PREDICTED, ignore_errors=True)
             for name in (results.CONFIG, results.IDENTITY, results.STRETCHES, MARK, LOCK):
                 (self.path / name).unlink(missing_ok=True)
             with suppress(OSError):

@@ -1,20 +1,22 @@
 """One group of ranks, which makes a sweep's runs one after another. A run that fails does not end the sweep."""
 
-import shutil
 import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from dog_mpi import results
 from dog_mpi.comm.startup import Comm
 from dog_mpi.comm.team import Team
+from dog_mpi.config import Config
 from dog_mpi.engine.job import Job
 from dog_mpi.engine.supervision.stopping import Signals
-from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError, speaker_of
+from dog_mpi.errors import DivergedError, InputError, JobError, RepeatError, StoppedError, speaker_of
 from dog_mpi.experiments.sweep.store import FAILURE, Status, Store, Task
 from dog_mpi.support.files import writing
 
@@ -52,19 +54,29 @@ class RankGroup:
     def _finish(self, task: Task, is_begun: bool) -> bool:
         if is_begun and not task.exclusive:
             try:
-                return self._run(task, resume=True)
+                return self._run(task, task.config, resume=True)
             except InputError as error:  # As for a stream that cannot resume. Asking again would be refused for ever.
-                if not self.team.all_raised(error):
+                if isinstance(error, RepeatError) or not self.team.all_raised(error):
                     raise
-                self.team.on_root(writing("the sweep's folder")(lambda: self.store.set_aside(task)))
-        return all(self._run(task, resume=False) for _ in range(task.warmup + 1))
+                return self._run(task, task.config, set_aside=self.store.aside_folder(task))
+        # Whoever asks for warm-up runs asks for further looks at the samples, and the summary counts them.
+        privacy = task.config.privacy
+        again = replace(task.config, privacy=replace(privacy, allow_repeats=privacy.epsilon is not None))
+        return all(self._run(task, config) for config in [task.config, *[again] * task.warmup])
 
-    def _run(self, task: Task, resume: bool) -> bool:
+    def _run(self, task: Task, config: Config, resume: bool = False, set_aside: Path | None = None) -> bool:
         folder = self.store.work_folder(task)
+
+        @writing("the sweep's folder")
+        def make_room() -> None:
+            from dog_mpi.engine.storage.run_folder import begin_again
+
+            begin_again(folder, config, set_aside)
+
         if not resume:
-            self.team.on_root(lambda: shutil.rmtree(folder, ignore_errors=True))
+            self.team.on_root(make_room)
         with Team(self.comm, shares_machine=self.shares_machine) as team:
-            return Job(team, lambda: task.config, folder, resume, False, self.on_stall, self.signals).execute().finished
+            return Job(team, lambda: config, folder, resume, False, self.on_stall, self.signals).execute().finished
 
     def _record(self, task: Task, error: Exception) -> Status:
         status, message = _explained(error, task.config.data.is_private)
@@ -93,6 +105,8 @@ class RankGroup:
 def _explained(error: Exception, is_private: bool) -> tuple[Status, str]:
     if isinstance(error, DivergedError):
         return "diverged", str(error)
+    if isinstance(error, RepeatError):
+        return "refused", str(error)
     if isinstance(error, JobError):
         return "refused" if isinstance(error, InputError) else "failed", WITHHELD if is_private else str(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]

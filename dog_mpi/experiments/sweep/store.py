@@ -127,10 +127,9 @@ class Store:
                 raise
             shutil.rmtree(self.work_folder(task))  # Another part of the job array had the same run.
 
-    def set_aside(self, task: Task) -> None:
-        """Make room to start a run again, without deleting what it had."""
-        (self.root / SET_ASIDE).mkdir(exist_ok=True)
-        self.work_folder(task).rename(self.root / SET_ASIDE / f"{task.name}_{os.urandom(2).hex()}")
+    def aside_folder(self, task: Task) -> Path:
+        """A new place for what a run had, when it must begin again."""
+        return self.root / SET_ASIDE / f"{task.name}_{os.urandom(2).hex()}"
 
     def record_failure(self, task: Task, status: Status, message: str, *, aborting: bool = False) -> None:
         """Divergence is a result, and is kept. Any other failure is tried again by a later job."""

@@ -12,8 +12,13 @@ from dog_mpi.data.dataset import Dataset
 from dog_mpi.results.preparation import read_preparation
 
 
-def open_dataset(team: Team, masked: MaskedSum, config: ResolvedConfig, label_kind: str, nodes: Array) -> Dataset:
-    """All ranks call this together. `label_kind` is what the loss takes, and `nodes` are those that this rank hosts."""
+def open_dataset(
+    team: Team, masked: MaskedSum, config: ResolvedConfig, label_kind: str, nodes: Array, hides_rows: bool
+) -> Dataset:
+    """All ranks call this together. `label_kind` is what the loss takes, and `nodes` are those that this rank hosts.
+
+    With `hides_rows`, no row may have a say in what the ranks agree on.
+    """
 
     def read_earlier() -> Preparation | None:
         if earlier := read_preparation(config.start_from):
@@ -32,4 +37,4 @@ def open_dataset(team: Team, masked: MaskedSum, config: ResolvedConfig, label_ki
         return open_function(team, masked, config.data.stream, config, label_kind, nodes, earlier)
     from dog_mpi.engine.setup.sources.files import FileOpener
 
-    return FileOpener(team, masked, config, label_kind, nodes, earlier).open()
+    return FileOpener(team, masked, config, label_kind, nodes, earlier, hides_rows).open()

@@ -10,14 +10,17 @@ from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.data.columns.preparation import Preparation
-from dog_mpi.data.columns.timeline import LAST_TICK, Tick, TimeKind, Timeline
+from dog_mpi.data.columns.timeline import LAST_TICK, MICROSECONDS, Tick, TimeKind, Timeline
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.timed import RowTicks
+from dog_mpi.engine.setup.sources.staged_rows import StagedRows
 from dog_mpi.errors import InputError, on_every_rank
 
 # More rounds than both of these come from a mistyped year, or a wrong tick.
 MOST_ROUNDS = 100_000
 MOST_ROUNDS_PER_ROW = 100
+HOUR, DAY = 3600 * MICROSECONDS, 86_400 * MICROSECONDS
+EARLIEST_DATE_SECONDS = 1e8  # Smaller numbers are no dates in seconds since 1970.
 
 
 class AgreedTimeline(NamedTuple):
@@ -25,23 +28,17 @@ class AgreedTimeline(NamedTuple):
     rows: RowTicks
     rounds: int
     usual_batch: int
+    begins: float  # The start of the tick that holds the earliest row.
     notes: list[str]
 
 
 def agree_on_timeline(
-    team: Team,
-    masked: MaskedSum,
-    config: Config,
-    tick: Tick,
-    shards: Shards,
-    places: Array,
-    earlier: Preparation | None,
+    team: Team, masked: MaskedSum, config: Config, tick: Tick, staged: StagedRows, earlier: Preparation | None
 ) -> AgreedTimeline:
-    """`places` are the hosted nodes' numbers within the shards."""
-    kind = _common_kind(masked, shards)
+    kind = _common_kind(masked, staged.shards)
 
     def own_ticks() -> RowTicks:
-        rows = RowTicks(shards, places, tick.stored_length(kind))
+        rows = RowTicks(staged.shards, staged.places, tick.stored_length(kind))
         if kind == "numbers":
             tick.check_seconds(rows.times)
         return rows
@@ -49,23 +46,60 @@ def agree_on_timeline(
     rows = team.on_all(own_ticks)
     own = [-int(rows.ticks.min(initial=LAST_TICK)), int(rows.ticks.max(initial=-LAST_TICK))]
     minus_first, last = masked_maxima(masked, own, -LAST_TICK, LAST_TICK)
-    timeline = Timeline(kind, tick.stored_length(kind), -minus_first)
-    notes: list[str] = []
+    first, notes = -minus_first, []
+    timeline = Timeline(kind, tick.stored_length(kind), first)
     if kind == "numbers" and tick.in_seconds:
         notes.append("the numbers in data.time were taken for seconds")
     if earlier and earlier.schema and earlier.schema.clock:
         timeline = _continued(timeline, earlier.schema.clock, earlier, notes)
     rounds = max(last - timeline.first + 1, 1)
-    total, batches = masked_counts(masked, [len(rows.ticks), len(rows.batch_sizes())])
+    own = [len(rows.ticks), len(rows.batch_sizes()), _shifted_days(rows, timeline)]
+    total, batches, shifted_days = masked_counts(masked, own)
     span = f"the clock runs from {timeline.start_of(timeline.first)} to {timeline.start_of(last + 1)}"
     if config.rounds is None and rounds > max(MOST_ROUNDS, MOST_ROUNDS_PER_ROW * total):
-        raise _refusal(
-            f"{span}, which is {rounds:,} rounds for {total:,} rows; look for a wrong time stamp, lengthen data.tick, "
-            f"or set rounds={rounds} if it is meant"
+        (early,) = masked_counts(masked, [int(np.sum(rows.ticks <= (timeline.first + last) // 2))])
+        stray = np.flatnonzero(rows.ticks == (first if 0 < 2 * early < total else last))
+        problem = (
+            f"{span}, which is {rounds:,} rounds for {total:,} rows; look for a wrong time stamp, such as this "
+            f"row's, lengthen data.tick, or set rounds={rounds} if it is meant"
         )
+        team.on_all(lambda: _blame(staged, rows.rows[stray], problem))
     if rounds > 2 * batches:
         notes.append(f"{span}; in most of those {rounds:,} rounds no node has a row, and all only gossip")
-    return AgreedTimeline(timeline, rows, rounds, -(-total // batches), notes)
+    if first == last and total > batches:
+        notes.append(_on_one_tick(config, tick, timeline, first))
+    if shifted_days:
+        notes.append(
+            "ticks follow UTC, so where summer time begins or ends, two days' rows share a tick or a tick is empty; "
+            "to go by local days, leave the offsets out of the time stamps"
+        )
+    return AgreedTimeline(timeline, rows, rounds, -(-total // batches), first * timeline.tick, notes)
+
+
+def _blame(staged: StagedRows, rows: Array, problem: str) -> None:
+    """Only a rank that has such a row says where it is."""
+    if len(rows):
+        raise InputError(f"{staged.source_of(rows[0])}: {problem}")
+
+
+def _on_one_tick(config: Config, tick: Tick, timeline: Timeline, first: int) -> str:
+    """A day's file may well be one round, but small numbers in one tick are more likely times such as 10.30."""
+    remark = f"all rows fall in one tick of data.tick={config.data.tick}"
+    are_small = timeline.kind == "numbers" and (first + 1) * timeline.tick < EARLIEST_DATE_SECONDS
+    if tick.in_seconds and are_small and config.rounds is None and config.start_from is None:
+        raise _refusal(
+            f"{remark}, since the numbers in data.time are taken for seconds; if they are not, set data.time_format, "
+            "to %H.%M say, or else set rounds=1"
+        )
+    return f"{remark}, so each node took all of its rows as one batch"
+
+
+def _shifted_days(rows: RowTicks, timeline: Timeline) -> int:
+    """How often a node's next row comes an hour off a whole day, and lands in the wrong day's tick."""
+    if timeline.kind != "dates with a zone" or timeline.tick % DAY:
+        return 0
+    is_shifted = (np.abs(np.diff(rows.times) - timeline.tick) == HOUR) & (np.diff(rows.ticks) != 1)
+    return int(np.count_nonzero(is_shifted))
 
 
 def _refusal(message: str) -> Exception:

@@ -1,0 +1,131 @@
+"""The scaling of a run's features: fitted to the rows of all nodes, or taken over from the run before."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.sums.agreement import masked_maxima
+from dog_mpi.comm.sums.masked import MaskedSum, Tally
+from dog_mpi.comm.team import Team
+from dog_mpi.data.columns.labels import Labels
+from dog_mpi.data.columns.preparation import Preparation
+from dog_mpi.data.columns.scaling import Scaling, Statistics
+from dog_mpi.data.columns.schema import Unscaled
+from dog_mpi.data.fit_scaling import measure_features, require_room_to_scale
+from dog_mpi.data.streams.stored import RawStream
+from dog_mpi.engine.setup.sources.staged_rows import StagedRows
+from dog_mpi.errors import InputError, OutOfRangeError, listing, on_every_rank
+
+WIDE_FEATURES = 1 << 16
+LARGEST_EXPONENT = 1024
+
+
+class PooledScaling(NamedTuple):
+    scaling: Scaling
+    unscaled: dict[str, Unscaled]  # As in the schema.
+    notes: list[str]
+
+
+class Scaler:
+    """All ranks call each method together. `may_miss` says that missing values must be filled in."""
+
+    def __init__(self, team: Team, masked: MaskedSum, rows: StagedRows, labels: Labels, may_miss: bool) -> None:
+        self._team, self._masked, self._rows, self._may_miss = team, masked, rows, may_miss
+        self._raw = RawStream(rows.shards, rows.nodes, rows.places, labels, Scaling())
+        self._names = rows.shards.manifest.schema.numbers
+
+    def fitted(self) -> PooledScaling:
+        options = self._rows.options
+        if not options.standardize and not self._may_miss:
+            return PooledScaling(Scaling(options.intercept), {}, [])
+        found = self._statistics()
+        scaling = Scaling(options.intercept, fill=found.mean if self._may_miss else None)
+        if options.standardize:
+            scaling = scaling._replace(centre=found.mean, scale=found.scale)
+        unscaled = {name: kind for at, name in enumerate(self._names) if (kind := found.lack_at(at))}
+        return PooledScaling(scaling, unscaled, _blank_notes(unscaled))
+
+    def continued(self, earlier: Preparation, may_measure: bool) -> PooledScaling:
+        """The earlier scaling, completed from these rows where the earlier ones told nothing."""
+        scaling, unscaled = earlier.scaling, earlier.unscaled_columns()
+        if self._may_miss and scaling.fill is None:
+            fill = self._own_means(earlier, may_measure) if scaling.centre is None else scaling.centre
+            scaling = scaling._replace(fill=fill)
+        if unscaled and may_measure:
+            return self._completed(scaling, unscaled, earlier.folder)
+        note = f"{listing(unscaled)} did not vary in {earlier.folder}, and under privacy it cannot be scaled now"
+        return PooledScaling(scaling, {}, [note] * bool(unscaled))
+
+    def _own_means(self, earlier: Preparation, may_measure: bool) -> Array:
+        took_none = f"data.missing=mean: {earlier.folder} took no means"
+        if not may_measure:
+            raise on_every_rank(InputError(f"{took_none}, and privacy.epsilon forbids taking them of these rows"))
+        found = self._statistics()
+        if not found.counts.all():
+            name = self._rows.shards.manifest.schema.feature_names()[found.counts.argmin()]
+            raise on_every_rank(InputError(f"{took_none}, and {name!r} has no value in these rows to take one of"))
+        return found.mean
+
+    def _completed(self, scaling: Scaling, unscaled: dict[str, Unscaled], folder: str) -> PooledScaling:
+        """Such a column was 0 in every sample so far, so no weight depends on how it is scaled."""
+        found, left, changed = self._statistics(), dict(unscaled), []
+        fill, centre, scale = (None if part is None else part.copy() for part in (scaling.fill, *scaling[1:3]))
+        for at, name in enumerate(self._names):
+            lack = found.lack_at(at)
+            if name not in unscaled or lack == "blank" or (centre is None and unscaled[name] == "constant"):
+                continue
+            if centre is not None and (lack is None or centre[at] != found.mean[at]):
+                changed.append(name)
+            for part, values in ((fill, found.mean), (centre, found.mean), (scale, found.scale)):
+                if part is not None:
+                    part[at] = values[at]
+            del left[name]
+            left |= {name: lack} if lack else {}
+        notes = [f"{listing(changed)} did not vary in {folder}, and got its scaling from these rows"] * bool(changed)
+        return PooledScaling(Scaling(scaling.intercept, centre, scale, fill), left, notes + _blank_notes(left))
+
+    def _statistics(self) -> Statistics:
+        def total(groups: Iterator[Array], size: int) -> Array:
+            tally = Tally(size)
+            with np.errstate(over="ignore"):
+                for terms in groups:
+                    tally.add(terms)
+            return self._masked.on_all(tally, "the sums of the features' squares")
+
+        raw, shards, used = self._raw, self._rows.shards, None
+        # Every rank sees all of a single file's shards, so all find the same features in use.
+        is_shared_and_wide = (
+            not self._rows.options.has_node_files and raw.has_sparse_tiles and raw.width > WIDE_FEATURES
+        )
+        if is_shared_and_wide and 0 < len(shards.csr[1]) < raw.width:
+            used = np.unique(shards.csr[1])
+        self._team.on_all(lambda: require_room_to_scale(raw.width if used is None else len(used)))
+        try:
+            return measure_features(raw, self._rows.longest, total, used)
+        except OutOfRangeError as error:
+            self._blame_largest_value(error)
+            raise
+
+    def _blame_largest_value(self, error: OutOfRangeError) -> None:
+        """The rank that has it says where it is."""
+        value, row, column = self._raw.largest_value()
+        own = max(int(np.frexp(value)[1]), 0)
+        (largest,) = masked_maxima(self._masked, [own], 0, LARGEST_EXPONENT)
+
+        def refuse() -> None:
+            if own == largest:
+                schema = self._rows.shards.manifest.schema
+                name = str(schema.indices[0] + column) if schema.indices else schema.feature_names()[column]
+                raise InputError(
+                    f"{self._rows.source_of(row)}, column {name!r}: {value:g} is so large that {error}, "
+                    "or list it in data.missing_values"
+                )
+
+        self._team.on_all(refuse)
+
+
+def _blank_notes(unscaled: dict[str, Unscaled]) -> list[str]:
+    blank = [name for name, lack in unscaled.items() if lack == "blank"]
+    return [f"no row has a value for {listing(blank)}, so it has no mean and counts as 0"] * bool(blank)

@@ -1,0 +1,145 @@
+"""Has the rows of a run's files read, by rank 0 or by each site's own rank, and the ranks agree on their columns."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.sums.agreement import checksum_on_root, counts_on_root, masked_counts, masked_maxima
+from dog_mpi.comm.sums.masked import MaskedSum
+from dog_mpi.comm.team import Team
+from dog_mpi.config.paths import node_path
+from dog_mpi.config.schema import Data
+from dog_mpi.config.schema.data import MAX_FEATURES
+from dog_mpi.data.columns.schema import Schema
+from dog_mpi.data.shards.format import Shards, read_manifest
+from dog_mpi.errors import InputError, listing, on_every_rank
+
+if TYPE_CHECKING:
+    from dog_mpi.data.shards.cache import CacheEntry
+    from dog_mpi.data.shards.node_files import NodeFiles, Proposal
+
+
+class StagedRows(NamedTuple):
+    """The hosted nodes' rows, with facts about all nodes' rows. Only rank 0 may rely on the counts."""
+
+    options: Data
+    shards: Shards
+    nodes: Array
+    places: Array  # The hosted nodes' numbers within the shards.
+    longest: int
+    has_missing: bool
+    dropped_rows: int
+    late_rows: int
+    unknown_values: int
+    fingerprint: object
+
+    def source_of(self, row: int) -> str:
+        """For a message: where a hosted row of the shards came from."""
+        node = self.nodes[np.searchsorted(self.shards.offsets[self.places], row, side="right") - 1]
+        files = listing(node_path(path, node) if self.options.has_node_files else path for path in self.options.paths)
+        number = "" if self.shards.row_numbers is None else f", data row {self.shards.row_numbers[row]}"
+        return f"node {node}: {files}{number}"
+
+
+class RowStager:
+    """All ranks call each method together.
+
+    With `hides_rows`, no row has a say in what the ranks agree on. With `withholds_counts`, not even rank 0 learns how
+    many values were ignored.
+    """
+
+    def __init__(self, team: Team, masked: MaskedSum, nodes: Array, hides_rows: bool, withholds_counts: bool) -> None:
+        self._team, self._masked, self._nodes = team, masked, nodes
+        self._hides_rows, self._withholds_counts = hides_rows, withholds_counts
+
+    def stage(self, options: Data, nodes: int, seed: int, trained: Schema | None) -> StagedRows:
+        """With a `trained` model's schema, the files must have its columns."""
+        if options.has_node_files:
+            return self._node_files(options, trained)
+        shards = self.shared_shards(options, nodes, seed, trained)
+        facts = shards.manifest
+        if facts.nodes != nodes:
+            raise on_every_rank(InputError(f"{options.paths[0]} was split for {facts.nodes} nodes, not {nodes}"))
+        counts = facts.dropped_rows, facts.late_rows, 0 if self._withholds_counts else facts.unknown_values
+        places = self._nodes
+        return StagedRows(options, shards, places, places, facts.longest, facts.has_missing, *counts, facts.origin)
+
+    def shared_shards(self, options: Data, nodes: int, seed: int, trained: Schema | None) -> Shards:
+        """Only the folder's name is sent: the manifest holds labels, and a refusal may quote a row."""
+
+        def stage() -> "Path | CacheEntry":
+            if options.source == "shards":
+                return Path(options.paths[0])
+            from dog_mpi.data.shards.cache import cached_shards
+
+            needs_header = self._hides_rows and not trained
+            return cached_shards(options, nodes, seed, _header_schema(options) if needs_header else trained)
+
+        staged = self._team.on_all(lambda: stage() if self._team.is_root else None)
+        folder = self._team.broadcast(getattr(staged, "folder", staged))
+        shards = self._team.on_all(lambda: Shards(folder, read_manifest(folder)))
+        shards.cache_entry = staged
+        return shards
+
+    def _node_files(self, options: Data, trained: Schema | None) -> StagedRows:
+        from dog_mpi.data.shards.node_files import NodeFiles
+
+        team, masked = self._team, self._masked
+        schema = trained or self._agreed_schema(options)
+        files = team.on_all(lambda: NodeFiles(options, self._nodes, schema, trained is not None))
+        is_sparse, is_indexed = masked_counts(masked, [bool(files.spool.is_sparse), files.spool.is_indexed])
+        if files.spool.is_sparse is None:  # No hosted site has a row to show it.
+            files.spool.is_sparse = bool(is_sparse)
+        if is_indexed and not schema.indices and not trained:
+            schema.indices = self._agreed_indices(options, files)
+        shards = team.on_all(files.to_shards)
+        own, places = shards.manifest, np.arange(len(self._nodes))
+        if not (longest := team.largest(own.longest)):
+            raise on_every_rank(_no_rows(options))
+        has_missing = not self._hides_rows and bool(masked_counts(masked, [own.has_missing])[0])
+        counts = [own.dropped_rows, own.late_rows, 0 if self._withholds_counts else own.unknown_values]
+        dropped, late, unknown = counts_on_root(masked, counts)
+        marks = checksum_on_root(masked, files.marks)
+        return StagedRows(options, shards, self._nodes, places, longest, has_missing, dropped, late, unknown, marks)
+
+    def _agreed_schema(self, options: Data) -> Schema:
+        """That of the first site with enough rows to show its columns' kinds, which is nearly always rank 0's."""
+        from dog_mpi.data.shards.node_files import propose_schema
+
+        team = self._team
+
+        def proposed(is_asked: bool) -> "Proposal | None":
+            nodes = self._nodes.tolist()
+            return team.on_all(lambda: propose_schema(options, nodes, self._hides_rows) if is_asked else None)
+
+        best = team.broadcast(proposed(team.is_root))
+        if best is None or not best.is_telling:
+            proposals = filter(None, [best, *team.gather(proposed(not team.is_root))])
+            best = team.broadcast(max(proposals, key=lambda one: one.rows, default=None))
+        if best is None:
+            raise on_every_rank(_no_rows(options))
+        return best.schema
+
+    def _agreed_indices(self, options: Data, files: "NodeFiles") -> tuple[int, int]:
+        from dog_mpi.data.shards.staging import index_range, is_spread
+
+        masked, indices = self._masked, files.spool.indices_in_use()
+        (largest,) = masked_maxima(masked, [int(indices.max(initial=0))], 0, MAX_FEATURES)
+        uses_zero, spread = masked_counts(masked, [0 in indices, is_spread(indices, largest)])
+        return self._team.on_all(lambda: index_range(bool(uses_zero), largest, bool(spread), options))
+
+
+def _header_schema(options: Data) -> Schema:
+    from dog_mpi.data.readers import open_table
+    from dog_mpi.data.readers.selection import choose_schema
+
+    with open_table(options.paths[0], options) as table:
+        return choose_schema(table, options, private=True, by_header=True)
+
+
+def _no_rows(options: Data) -> InputError:
+    return InputError(
+        f"no site has a row in {listing(options.paths)}" + " without missing values" * (options.missing != "error")
+    )
