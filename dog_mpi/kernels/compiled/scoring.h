@@ -4,11 +4,13 @@
 
 enum { LOGISTIC, SQUARED, SOFTMAX };
 #define MAX_OUTPUTS 1000
+#define UNDERFLOW_BOUND 1e-290 /* More than a sum of squares can lose by underflow. */
 
 typedef struct {
     int loss;
     ptrdiff_t nodes, outputs, width, batch;
     double l2, clip; /* A clip of 0 is none. */
+    double weight; /* Of every loaded sample. */
     const double *class_weights;
     double *models;
     double *scales, *squares; /* On sparse rows a model is scale * stored, and `squares` holds |stored|^2. */
@@ -66,7 +68,7 @@ INLINE double softmax(const double *scores, ptrdiff_t outputs, ptrdiff_t label, 
 INLINE void score_tile(const Scoring *s, ptrdiff_t first, ptrdiff_t count, ptrdiff_t width) {
     const ptrdiff_t index = s->index;
     double scores[TILE], squares[TILE], labels[TILE], *restrict slopes = s->slopes + first;
-    const double l2 = s->l2, *models = s->models + first * width;
+    const double l2 = s->l2, weight = s->weight, *models = s->models + first * width;
     const double *features = s->features + (first * s->samples + index) * width;
     double *restrict losses = s->losses + index * s->nodes + first;
     double *restrict qualities = s->qualities + index * s->nodes + first;
@@ -77,13 +79,14 @@ INLINE void score_tile(const Scoring *s, ptrdiff_t first, ptrdiff_t count, ptrdi
     }
     if (s->loss == LOGISTIC)
         for (ptrdiff_t i = 0; i < count; i++)
-            losses[i] = logistic(scores[i], labels[i], slopes + i, qualities + i) + l2 / 2 * squares[i];
+            losses[i] = weight * logistic(scores[i], labels[i], slopes + i, qualities + i) + l2 / 2 * squares[i];
     else
         for (ptrdiff_t i = 0; i < count; i++)
-            losses[i] = squared(scores[i], labels[i], slopes + i, qualities + i) + l2 / 2 * squares[i];
+            losses[i] = weight * squared(scores[i], labels[i], slopes + i, qualities + i) + l2 / 2 * squares[i];
     for (ptrdiff_t i = 0; i < count; i++) {
         const int is_real = index < s->counts[first + i];
         if (!is_real) losses[i] = qualities[i] = 0;
+        slopes[i] *= weight;
         if (!s->gradient) continue;
         const double *restrict a = features + i * s->samples * width, *restrict x = models + i * width;
         double *restrict gradient = s->gradient + (first + i) * width, slope = slopes[i];
@@ -136,17 +139,18 @@ INLINE double score_sample(const Scoring *s, ptrdiff_t node, ptrdiff_t at, const
     double loss = s->loss == LOGISTIC  ? logistic(scores[0], label, slopes, quality)
                   : s->loss == SQUARED ? squared(scores[0], label, slopes, quality)
                                        : softmax(scores, s->outputs, label, slopes, quality);
-    if (s->class_weights) {
-        const double weight = s->class_weights[s->loss == SOFTMAX ? (ptrdiff_t)label : label > 0];
+    if (s->class_weights || s->weight != 1) {
+        const ptrdiff_t own_class = s->loss == SOFTMAX ? (ptrdiff_t)label : label > 0;
+        const double weight = s->weight * (s->class_weights ? s->class_weights[own_class] : 1);
         loss *= weight;
         for (ptrdiff_t k = 0; k < s->outputs; k++) slopes[k] *= weight;
     }
     if (s->clip) {
         double square = row ? dot(row, row, width) : 0;
         if (!row) FOR_EACH_ENTRY(s, node, at, square += value * value);
-        const double norm = sqrt(square) * sqrt(dot(slopes, slopes, s->outputs));
+        const double norm = sqrt(square + UNDERFLOW_BOUND) * sqrt(dot(slopes, slopes, s->outputs) + UNDERFLOW_BOUND);
         for (ptrdiff_t k = 0; k < s->outputs; k++) /* A sample too large for arithmetic counts as 0. */
-            slopes[k] = norm <= s->clip ? slopes[k] : norm < INFINITY ? slopes[k] * (s->clip / norm) : 0;
+            slopes[k] = norm <= s->clip ? slopes[k] : norm < INFINITY ? slopes[k] / norm * s->clip : 0;
     }
     return loss;
 }
@@ -168,6 +172,7 @@ INLINE double score_batch(const Scoring *s, ptrdiff_t node, const double *x, dou
         quality += own_quality;
         for (ptrdiff_t k = 0; gradient && k < outputs; k++) {
             const double slope = slopes[k] / count;
+            if (s->clip && !slope) continue; /* 0 times an infinite feature is not 0. */
             if (s->row_starts) FOR_EACH_ENTRY(s, node, at, gradient[k * width + column] += slope * value);
             else for (ptrdiff_t j = 0; j < width; j++) gradient[k * width + j] += slope * s->features[at * width + j];
         }

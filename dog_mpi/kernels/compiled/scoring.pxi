@@ -5,7 +5,7 @@ cdef extern from "scoring.h" nogil:
     ctypedef struct Scoring:
         int loss
         Py_ssize_t nodes, outputs, width, batch
-        double l2, clip
+        double l2, clip, weight
         const double *class_weights
         double *models
         double *scales
@@ -66,7 +66,10 @@ cdef class Scorer:
         s.nodes, s.outputs, s.width, s.batch = nodes, outputs, parameters // outputs, batch
         s.l2, s.clip, s.class_weights = l2, clip or 0, NULL if weights is None else floats(weights, max(outputs, 2))
         s.models, self.gradient_rows = floats(models, nodes * parameters), floats(self.gradient, nodes * parameters)
-        s.scales, s.squares = floats(self.scales, nodes), floats(self.squares, nodes)
+        s.scales, s.squares, s.weight = floats(self.scales, nodes), floats(self.squares, nodes), 1
+
+    def weigh(self, double weight):
+        self.s.weight = weight
 
     def load(self, loaded, losses, qualities, scores):
         cdef Scoring *s = self.s

@@ -6,6 +6,8 @@ import numpy as np
 
 from dog_mpi.arrays import Array, SparseRows
 
+UNDERFLOW_BOUND = 1e-290  # More than a sum of squares can lose by underflow.
+
 
 class Samples(Protocol):
     """The `Samples` or `SparseSamples` of data/samples.py."""
@@ -45,7 +47,8 @@ class Scorer:
     """Scores the hosted nodes' models on a round's samples, and leaves the gradient in `gradient`.
 
     A node's loss in a round is the sum over its samples, each with the penalty; its gradient is their mean. With a
-    `clip`, each sample's gradient is first cut to that norm, without the penalty.
+    `clip`, each sample's gradient is first cut to that norm, with its weights and without the penalty. A gradient
+    that is not finite, or too large for its norm to be computed, then counts as 0.
 
     On sparse samples, `descend` may leave the penalty's decay in `scales`: a model is then its scale times its row of
     `models`, and `squares` holds each row's squared norm.
@@ -78,6 +81,11 @@ class Scorer:
         self.gradient = np.zeros_like(models)
         self.factored = FactoredGradient(self.gradient)
         self.scales, self.squares = np.ones(len(models)), np.zeros(len(models))
+        self._weight = 1.0
+
+    def weigh(self, weight: float) -> None:
+        """From now on, multiply each sample's loss by this, as by its class's weight. The penalty stays as it is."""
+        self._weight = weight
 
     def load(self, samples: Samples, losses: Array, qualities: Array, scores: Array) -> None:
         """Take some rounds' samples, and the arrays to fill: (rounds, nodes) twice, and (nodes, samples, outputs)."""
@@ -128,12 +136,14 @@ class Scorer:
         y = np.broadcast_to(self._loaded.labels[rows, places][:, None], scores.shape[:3])
         flat = scores.reshape(-1, *scores.shape[2:]), y.reshape(-1, y.shape[2])
         values, slopes = self._loss.value(*flat).reshape(y.shape), self._loss.slope(*flat).reshape(scores.shape)
-        if self._clip:
-            norms = self._gradient_norms(points, a, samples[:, 0], slopes)[..., None]
-            slopes = np.where(norms < np.inf, slopes * (self._clip / np.maximum(norms, self._clip)), 0)
-        slopes = np.where(real[..., None], slopes, 0) / np.maximum(samples, 1)[..., None, None]
+        if self._weight != 1:
+            values, slopes = self._weight * values, self._weight * slopes
+        slopes, divisors = np.where(real[..., None], slopes, 0), np.maximum(samples, 1)[..., None]
         losses = np.where(real, values, 0).cumsum(axis=2)[..., -1] + samples * (self._l2 / 2 * (points**2).sum(axis=2))
-        gradient = self._pullback(points, a, samples[:, 0], slopes)
+        if self._clip:
+            gradient = self._clipped_pullback(points, a, samples[:, 0], slopes, self._clip) / divisors
+        else:
+            gradient = self._pullback(points, a, samples[:, 0], slopes / divisors[..., None])
         return scores, losses, gradient + self._l2 * (samples > 0)[..., None] * points
 
     # Only these three know that the model is linear. `a` is (nodes, samples, features), of which each node's first
@@ -147,6 +157,13 @@ class Scorer:
         """From slopes on the scores to the gradient at each point, summed over the samples."""
         return np.einsum("npsk,nsj->npkj", slopes, a).reshape(points.shape)
 
-    def _gradient_norms(self, points: Array, a: Array, counts: Array, slopes: Array) -> Array:
-        """The norm of each sample's own gradient: (nodes, points, samples)."""
-        return np.linalg.norm(slopes, axis=3) * np.linalg.norm(a, axis=2)[:, None]
+    def _clipped_pullback(self, points: Array, a: Array, counts: Array, slopes: Array, clip: float) -> Array:
+        """Like `_pullback`, with each sample's own gradient cut to the norm `clip`."""
+        norms = (_norm_bounds(slopes) * _norm_bounds(a)[:, None])[..., None]
+        slopes = np.where(norms <= clip, slopes, np.where(norms < np.inf, slopes / norms * clip, 0))
+        return self._pullback(points, np.where(np.isfinite(a), a, 0), counts, slopes)  # 0 times infinity is not 0.
+
+
+def _norm_bounds(rows: Array) -> Array:
+    """The norms along the last axis, but never too small."""
+    return np.sqrt((rows**2).sum(axis=-1) + UNDERFLOW_BOUND)

@@ -7,6 +7,7 @@ import numpy as np
 from dog_mpi.arrays import Array, Matrix
 from dog_mpi.kernels import Scorer, definitions
 from dog_mpi.learning.losses import Loss
+from dog_mpi.learning.models.isolation import isolated
 
 
 class ModelFamily:
@@ -43,7 +44,7 @@ class ModelFamily:
 
         With a `clip`, it must cut each sample's own gradient to that norm: the privacy guarantee rests on it.
         """
-        return NodeByNodeScorer(self, models, loss, l2, batch, clip)
+        return NodeByNodeScorer(self, models, isolated(loss) if clip else loss, l2, batch, clip)
 
     def scores_of_each(self, models: Array, features: Matrix) -> Array:
         """Of several models on the same samples: (..., samples, models, outputs)."""
@@ -75,13 +76,14 @@ class NodeByNodeScorer(definitions.Scorer):
             gradient[node, point] = self._family.pullback(points[node, point], a[node, real], slopes[node, point, real])
         return gradient
 
-    def _gradient_norms(self, points: Array, a: Array, counts: Array, slopes: Array) -> Array:
-        norms = np.zeros(slopes.shape[:3])
+    def _clipped_pullback(self, points: Array, a: Array, counts: Array, slopes: Array, clip: float) -> Array:
+        total = np.zeros(points.shape)
         for node, point, real in _with_samples(points, counts):
             for one in (slice(sample, sample + 1) for sample in range(real.stop)):
                 gradient = self._family.pullback(points[node, point], a[node, one], slopes[node, point, one])
-                norms[node, point, one] = np.linalg.norm(gradient)
-        return norms
+                if (norm := float(np.linalg.norm(gradient))) < np.inf:
+                    total[node, point] += gradient * (clip / max(norm, clip))
+        return total
 
 
 def _with_samples(points: Array, counts: Array) -> Iterator[tuple[int, int, slice]]:

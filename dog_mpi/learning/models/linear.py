@@ -8,6 +8,7 @@ from dog_mpi.arrays import Array, Matrix
 from dog_mpi.kernels import Scorer, definitions
 from dog_mpi.learning.losses import Loss, Weighted, kernel_name
 from dog_mpi.learning.models.base import ModelFamily
+from dog_mpi.learning.models.isolation import isolated
 
 
 class Linear(ModelFamily):
@@ -30,7 +31,7 @@ class Linear(ModelFamily):
         if name := kernel_name(loss):
             class_weights = loss.weights if isinstance(loss, Weighted) else None
             return Scorer(models, loss, l2, self.outputs, batch, clip, name, class_weights)
-        return definitions.Scorer(models, loss, l2, self.outputs, batch, clip)
+        return definitions.Scorer(models, isolated(loss) if clip else loss, l2, self.outputs, batch, clip)
 
     def scores_of_each(self, models: Array, features: Matrix) -> Array:
         scores = features @ np.ascontiguousarray(models).reshape(-1, self.features).T
