@@ -12,6 +12,7 @@ pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
     [
         ("layouts", 6),
         ("privacy", 3),
+        ("private_learner", 2),
         ("sites", 3),
         ("reference", 5),
         pytest.param("resumes", 6, marks=pytest.mark.slow),

@@ -1,25 +1,27 @@
 """Decentralized learning inside the user's own MPI program."""
 
 import math
-import sys
-from collections.abc import Hashable, Sequence
-from functools import cache
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
-from zipfile import BadZipFile
 
 import numpy as np
 from msgspec.structs import replace
 
+from dog_mpi.api.learner_file import LearnerFile
+from dog_mpi.api.river_model import RiverModel
 from dog_mpi.arrays import Array
 from dog_mpi.comm.startup import Comm
 from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.keys import KEYS, Trait, significant
-from dog_mpi.config.paths import node_path
 from dog_mpi.data.columns.labels import LabelReader
 from dog_mpi.data.learner_input import FeatureRow
+from dog_mpi.data.learner_labels import LabelSpelling, Probabilities
 from dog_mpi.data.samples import Samples
 from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.setup.class_weights import weighted
@@ -28,21 +30,21 @@ from dog_mpi.errors import DivergedError, InputError
 from dog_mpi.learning.losses import kernel_name, make_loss
 from dog_mpi.learning.models import make_family
 from dog_mpi.learning.steps import make_steps
-from dog_mpi.support.files import replacing, writing
 
-FORMAT_VERSION = 1
-REMEMBERED_LABELS = 4096
+# An argument that was not given. River's names for them are not keyword-only, since that slows every call.
+ABSENT: Any = object()
+# For so many samples, River gets None in the place of a class whose spelling is a guess. It leaves those predictions
+# out of its metrics, so they must be few.
+SPELLING_SAMPLES = 20
 
 
-class Learner:
+class Learner(RiverModel):
     """One node on each rank of `comm`. Keywords are the config's keys, such as `step={"size": 0.1}`.
 
-    `features` is their number, or their names if samples come as dictionaries. Every rank must make a Learner with
+    `features` is their number, or their names if samples have names. Every rank must make a Learner with
     the same arguments, and take part in every round by `learn_one` or `skip`. Use it in a `with` block, so that an
     exception on one rank ends the job instead of leaving its neighbours waiting.
     """
-
-    _supervised = True  # River's evaluation asks for this.
 
     def __init__(self, comm: Comm, features: int | Sequence[Hashable], **settings: Any) -> None:
         self._team, self._is_closed = Team(comm), False
@@ -53,25 +55,17 @@ class Learner:
             raise
         self.samples, self.total_loss, self._rounds_added = 0, 0.0, 0
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """River's metrics ask by `isinstance` whether a model is a classifier or a regressor."""
-        if "river.base" not in sys.modules or not hasattr(self, "_labels"):
-            return type(self)
-        kind: Any = type(self)
-        return _known_to_river(kind, "Regressor" if self._labels.kind == "numbers" else "Classifier")
-
     def _set_up(self, features: int | Sequence[Hashable], settings: dict[str, Any]) -> None:
         team = self._team
-        self._row = row = team.on_all(lambda: FeatureRow(features))
+        self._row = row = team.on_all(lambda: FeatureRow(features, lambda: self.samples > 0))
         config = team.on_all(lambda: _configure(settings, row.width, team.size))
         self._settings = {name: repr(value) for name, value in significant(config, Trait.LEARNER).items()}
         self._settings["features"] = repr(row.names or row.width)
         self._check_agreement(team.broadcast(self._settings))
         hosting, _ = distribute(team, config)
         plain = team.on_all(lambda: make_loss(config.loss))
-        self._reader = team.on_all(lambda: LabelReader(plain.labels, config.data))
-        self._labels = labels = self._reader.labels
+        reader = team.on_all(lambda: LabelReader(plain.labels, config.data))
+        labels, self._label_kind = reader.labels, plain.labels
         self._loss = team.on_all(lambda: weighted(plain, config.loss, labels))
         self._steps = team.on_all(lambda: make_steps(config, team.size, config.rounds, hosting.rho))
         family = team.on_all(lambda: make_family(config, row.width, labels.outputs))
@@ -81,12 +75,11 @@ class Learner:
         self._target, self._count = sample.labels[0].data, sample.counts.data
         self._suffered = self._loop.load(sample, 1).losses[0].data
         self._scores = family.row_scorer(self._loop.models.rows[0])
-        self._targets: dict[Hashable, float] = {}
-        self._step = self._steps.between(0, 1)
+        self._step, self._weight = self._steps.between(0, 1), 1.0
         self._is_logistic = kernel_name(plain) == "logistic"
-        targets = np.array([-1.0, 1.0]) if labels.kind == "binary" else np.arange(labels.outputs)
-        self._class_names = labels.restore(targets).tolist()
-        self._speaks_river = labels.kind == "binary" and config.data.classes is None
+        self._is_private = row.is_private = config.privacy.epsilon is not None
+        self._spelling = LabelSpelling(reader, config.data.classes is not None, _has_classes_as_text(settings))
+        self._targets = self._spelling.targets
 
     def _check_agreement(self, first: dict[str, str]) -> None:
         def check() -> None:
@@ -111,49 +104,99 @@ class Learner:
 
     @property
     def model(self) -> Array:
-        return self._loop.models.rows[0].copy()
+        model, places = self._loop.models.rows[0], self._row.column_places
+        return model.reshape(-1, self._row.width)[:, places].flatten() if places else model.copy()
 
     @property
     def average_loss(self) -> float:
         """Over this node's own samples."""
         return self.total_loss / self.samples if self.samples else math.nan
 
-    def predict_one(self, features: Any) -> Any:
-        """This node's prediction; nothing is sent."""
-        scores = self._scores(self._row.read(features))
-        if self._is_logistic:
-            return self._classes(features)[scores.item() > 0]
-        prediction = self._loss.predict(scores[None]).item()
-        if self._labels.kind == "numbers":
-            return prediction
-        return self._classes(features)[prediction > 0 if self._labels.kind == "binary" else int(prediction)]
-
-    def _classes(self, features: Any) -> Sequence[Any]:
-        """Undeclared classes are -1 and 1. For dictionaries they are River's False and True, until a label is -1."""
-        return (False, True) if self._speaks_river and isinstance(features, dict) else self._class_names
-
-    def predict_proba_one(self, features: Any) -> dict[Any, float]:
-        """Each class's probability, by its label."""
-        if self._labels.kind == "numbers":
-            raise InputError("predict_proba_one needs classes, and this loss takes numbers")
-        probabilities = self._loss.probabilities(self._scores(self._row.read(features)))
-        return dict(zip(self._classes(features), probabilities.tolist(), strict=True))
-
-    def learn_one(self, features: Any, label: Any) -> float:
-        """Play a round. Returns the loss suffered before learning."""
-        self._row.read(features)
+    def predict_one(self, features: Any = ABSENT, x: Any = ABSENT) -> Any:
+        """This node's prediction, spelled as its labels are; nothing is sent. `x` is River's name for `features`."""
+        if features is ABSENT or x is not ABSENT:
+            features = _either(features, x, "features or x")
         try:
-            self._target[0] = self._targets[label]
-        except (KeyError, TypeError):
-            self._target[0] = self._new_target(label)
-        return self._play(1)
+            scores = self._scores(self._row.read(features))
+            if self._is_logistic:
+                place = scores.item() > 0
+            elif self._label_kind == "numbers":
+                return self._loss.predict(scores[None]).item()
+            else:
+                prediction = self._loss.predict(scores[None]).item()
+                place = prediction > 0 if self._label_kind == "binary" else int(prediction)
+        except Exception as error:
+            self._excuse(error, "has no prediction")
+            return None
+        spelling = self._spelling
+        return self._guess(place, scores, features) if spelling.guessed else spelling.names[place]
 
-    def _new_target(self, label: Any) -> float:
-        target = self._reader.target(label)
-        self._speaks_river = self._speaks_river and label != -1
-        if self._labels.kind != "numbers" and isinstance(label, Hashable) and len(self._targets) < REMEMBERED_LABELS:
-            self._targets[label] = target
-        return target
+    def _guess(self, place: int, scores: Array, features: Any) -> Any:
+        """A class that no label stands for would be one more class in a metric such as macro F1."""
+        spelling = self._spelling
+        if place in spelling.guessed:
+            if self._is_driven_by_river and self.samples < SPELLING_SAMPLES:
+                return None
+            if hasattr(features, "keys") and not spelling.is_declared and not scores.any():
+                place = 1  # A tie. Whether the other class is False, 0 or -1, this one equals 1.
+        return spelling.names_for(features)[place]
+
+    def predict_proba_one(self, features: Any = ABSENT, x: Any = ABSENT) -> dict[Any, float]:
+        """Each class's probability, by its label."""
+        features = _either(features, x, "features or x")
+        if self._label_kind == "numbers":
+            raise InputError("predict_proba_one needs classes, and this loss takes numbers")
+        try:
+            shares = self._loss.probabilities(self._scores(self._row.read(features)))
+        except Exception as error:
+            self._excuse(error, "has no prediction")
+            return {}
+        probabilities = Probabilities(zip(self._spelling.names_for(features), shares.tolist(), strict=True))
+        probabilities.spelling = self._spelling
+        return probabilities
+
+    def learn_one(
+        self, features: Any = ABSENT, label: Any = ABSENT, w: float = 1.0, x: Any = ABSENT, y: Any = ABSENT
+    ) -> float:
+        """Play a round. Returns the loss suffered before learning, which `w` multiplies, but for the penalty.
+
+        `x` and `y` are River's names for `features` and `label`.
+        """
+        if features is ABSENT or label is ABSENT or x is not ABSENT or y is not ABSENT:
+            features, label = _either(features, x, "features or x"), _either(label, y, "label or y")
+        try:
+            self._row.read(features)
+            if w != self._weight:
+                self._weigh(w)
+            try:
+                self._target[0] = self._targets[label]
+            except (KeyError, TypeError):
+                # Under privacy, one label must not decide how a later one that merely equals it is read.
+                self._target[0] = self._spelling.target(label, remember=not self._is_private)
+        except Exception as error:
+            self._excuse(error, "teaches nothing")
+            self._row.values[:] = 0
+            self._weigh(0.0)
+            self._play(1)  # With noise, unlike `skip`.
+            return math.nan
+        loss = self._play(1)
+        self.samples += 1
+        self.total_loss += loss
+        if not math.isfinite(loss) and not self._is_private:
+            raise self._divergence()
+        return loss
+
+    def _weigh(self, weight: Any) -> None:
+        if not (isinstance(weight, Real | Decimal | np.bool_) and 0 <= float(weight) < math.inf):
+            raise ValueError(f"the weight w must be a finite number, 0 or more, not {weight!r}")
+        self._weight = float(weight)
+        self._loop.scorer.weigh(self._weight)
+
+    def _excuse(self, error: Exception, outcome: str) -> None:
+        """Under privacy a faulty sample only warns, since the neighbours would see this rank stop."""
+        if not self._is_private or isinstance(error, InputError):
+            raise error
+        warnings.warn(f"a sample on rank {self._team.rank} {outcome}: {error}", stacklevel=3)
 
     def skip(self) -> None:
         """Play a round without a sample: only gossip."""
@@ -165,72 +208,40 @@ class Learner:
         if self._steps.decays:
             self._step = self._steps.between(self.rounds, self.rounds + 1)
         self._count[0] = samples
-        self._loop.play(self._step, _never_again)
-        loss = self._suffered[0]
-        self.samples += samples
-        self.total_loss += loss
-        if not math.isfinite(loss):
-            raise DivergedError(
-                f"the model or its loss stopped being finite in round {self.rounds}, at step size {self._step[0]:g}"
-            )
-        return loss
+        if self._is_private:
+            with np.errstate(all="ignore"):
+                self._loop.play(self._step, _never_again)
+            if not self._loop.models.are_finite():  # The loss has no noise, so it has no say.
+                raise self._divergence()
+        else:
+            self._loop.play(self._step, _never_again)
+        return self._suffered[0]
+
+    def _divergence(self) -> DivergedError:
+        return DivergedError(
+            f"the model or its loss stopped being finite in round {self.rounds}, at step size {self._step[0]:g}"
+        )
 
     def save(self, path: str | Path) -> None:
         """Write this node's state to an .npz file. All ranks call it, each with its own path or with `{node}` in it."""
-        counts = {"format_version": FORMAT_VERSION, "node": self._team.rank, "nodes": self._team.size}
-        counts |= {"rounds": self.rounds, "samples": self.samples, "speaks_river": self._speaks_river}
-        record: dict[str, Any] = counts | {"total_loss": self.total_loss, "settings": list(self._settings.items())}
-        record |= {"names": [repr(name) for name in self._row.names]} | self._loop.save()
-        own = self._own_path(path)
-        with writing(str(own)), replacing(own, "wb", durable=True) as file:
-            np.savez(file, **record)
+        totals = {"rounds": self.rounds, "samples": self.samples, "total_loss": self.total_loss}
+        state = totals | self._row.save() | self._spelling.save() | self._loop.save()
+        LearnerFile(path, self._team, self._settings).write(state)
 
     def load(self, path: str | Path) -> Self:
         """Go on from what `save` wrote, in a new Learner with the same arguments. All ranks call it together."""
-        saved = self._team.on_all(lambda: self._read(self._own_path(path)))
-        self._team.on_all(
-            lambda: self._refuse_unless(not self.rounds, "only a Learner that has played no round can load")
-        )
+        saved = self._team.on_all(lambda: LearnerFile(path, self._team, self._settings).read())
+        self._team.on_all(lambda: _refuse_unless(not self.rounds, "only a Learner that has played no round can load"))
         same_round = not self._team.differs(int(saved["rounds"]) << 1)
-        self._team.on_all(lambda: self._refuse_unless(same_round, "the ranks' files were saved after different rounds"))
+        self._team.on_all(lambda: _refuse_unless(same_round, "the ranks' files were saved after different rounds"))
         self._loop.restore(saved)
         self._rounds_added = 0
         self._team.clock.round, self.samples, self.total_loss = (
             saved[name].item() for name in ("rounds", "samples", "total_loss")
         )
-        self._speaks_river = saved["speaks_river"].item()
-        self._row.expect(saved["names"].tolist())
+        self._row.restore(saved)
+        self._spelling.restore(saved)
         return self
-
-    def _own_path(self, path: str | Path) -> Path:
-        return Path(node_path(str(path), self._team.rank) if "{node" in str(path) else path).expanduser()
-
-    def _read(self, path: Path) -> dict[str, Array]:
-        try:
-            with np.load(path) as file:
-                saved = dict(file)
-            version, place, settings = (
-                saved["format_version"],
-                (saved["node"], saved["nodes"]),
-                dict(saved["settings"].tolist()),
-            )
-        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
-            raise InputError(f"cannot load a Learner from {path}: {error}") from error
-        self._refuse_unless(
-            version <= FORMAT_VERSION, f"{path} has format version {version}; upgrade dog_mpi to read it"
-        )
-        self._refuse_unless(place == (self._team.rank, self._team.size), f"{path} holds node {place[0]} of {place[1]}")
-        for name in sorted(settings.keys() | self._settings.keys()):
-            is_free = name in KEYS and Trait.FREE in KEYS[name].traits
-            self._refuse_unless(
-                is_free or settings.get(name) == self._settings.get(name), f"{path} was saved with another {name}"
-            )
-        return saved
-
-    @staticmethod
-    def _refuse_unless(condition: Any, message: str) -> None:
-        if not condition:
-            raise InputError(message)
 
     def close(self) -> None:
         """All ranks call it. A second call does nothing."""
@@ -252,9 +263,21 @@ class Learner:
         self._team.__exit__(kind, error, trace)
 
 
-@cache
-def _known_to_river(kind: type, role: str) -> type:
-    return getattr(sys.modules["river.base"], role).register(type(kind.__name__, (kind,), {}))
+def _either(own: Any, rivers: Any, names: str) -> Any:
+    if (own is ABSENT) == (rivers is ABSENT):
+        raise TypeError(f"give {names}, and only one of them")
+    return rivers if own is ABSENT else own
+
+
+def _refuse_unless(condition: bool, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
+def _has_classes_as_text(settings: Mapping[str, Any]) -> bool:
+    """The config turns them all into text."""
+    classes = settings.get("data.classes", (settings.get("data") or {}).get("classes"))
+    return isinstance(classes, Sequence) and any(isinstance(name, str) for name in classes)
 
 
 def _never_again(seconds: float, waiting: float) -> int:

@@ -1,6 +1,9 @@
 """One sample's features, as a program hands them to a Learner."""
 
-from collections.abc import Hashable, Iterable, Mapping
+import math
+import reprlib
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from operator import itemgetter
 from typing import Any
 
@@ -8,19 +11,20 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema.data import MAX_FEATURES
-from dog_mpi.data.streams.live import checked_features
 from dog_mpi.errors import InputError, listing
 from dog_mpi.kernels import copy_if_finite
 
+GIVE_NAMES = "give the Learner the list of all names as `features`"
+
 
 class FeatureRow:
-    """Reads a sequence of numbers, or a dictionary of them, into `values`.
+    """Reads a row into `values`: by name if it has names, and otherwise by position.
 
-    A dictionary may leave features out, which are then 0. Unless the names were given, the first dictionary must have
-    them all, and they are put in sorted order, so that ranks with the same names agree.
+    A row with names may leave features out, which are then 0. Unless the names were given, the first such row must
+    have them all, and they are put in sorted order, so that ranks with the same names agree.
     """
 
-    def __init__(self, features: int | Iterable[Hashable]) -> None:
+    def __init__(self, features: int | Iterable[Hashable], has_learnt: Callable[[], bool]) -> None:
         names = list(features) if isinstance(features, Iterable) and not isinstance(features, str) else []
         width: Any = len(names) or features
         if (
@@ -30,43 +34,140 @@ class FeatureRow:
         ):
             raise InputError(f"features must be a whole number from 1 to {MAX_FEATURES:,}, or a list of distinct names")
         self.width, self.values = int(width), np.zeros(int(width))
-        self._expected: list[str] = []
+        self.is_private = False  # If so, no row may decide how another is read.
+        # Where a table's columns lie in `values`, if they had to be sorted. Rows without names follow the table.
+        self.column_places: list[int] = []
+        self._has_learnt, self._may_sort_columns = has_learnt, True
+        self._expected: list[str] = []  # The names that were found earlier, as `repr` shows them.
+        self._are_names_given = bool(names)
         self._name(names)
 
     def _name(self, names: list[Hashable]) -> None:
-        self.names, self._places = names, {name: place for place, name in enumerate(names)}
+        self.names, self._known = names, set(names)
         self._pick = itemgetter(*names) if len(names) > 1 else None
 
-    def expect(self, shown_names: list[str]) -> None:
-        """The names that a saved Learner had found, as `repr` shows them."""
-        self._expected = shown_names
+    def save(self) -> dict[str, Any]:
+        return {
+            "names": list(map(repr, self.names)) or self._expected,
+            "column_places": self.column_places,
+            "may_sort_columns": self._may_sort_columns,
+        }
+
+    def restore(self, saved: dict[str, Array]) -> None:
+        self._expected, self.column_places = saved["names"].tolist(), saved["column_places"].tolist()
+        self._may_sort_columns = saved["may_sort_columns"].item()
+        if not self._are_names_given:
+            self._name([])  # A prediction before the load may have brought others.
 
     def read(self, features: Any) -> Array:
         try:  # The usual cases, without the cost of NumPy's calls on a short row.
             if type(features) is dict and self._pick and len(features) == self.width:
                 numbers = self._pick(features)
+            elif self.column_places:
+                numbers = None
             else:
                 numbers = features.tolist() if type(features) is np.ndarray and self.width < 64 else features
             if type(numbers) in (list, tuple) and copy_if_finite(self.values, numbers):
                 return self.values
-        except (KeyError, TypeError):
+        except (KeyError, TypeError, OverflowError):
             pass
-        self.values[:] = checked_features(
-            self._in_order(features) if isinstance(features, Mapping) else features, self.width
-        )
+        if isinstance(features, Mapping):
+            return self._read_by_name(features, is_table=False)
+        columns, cells = _columns_and_cells(features)
+        if not self._are_names(columns, features):
+            places = self.column_places
+            names = [self.names[place] for place in places] if places and self.names else self.names
+            self.values[places or slice(None)] = _numbers(cells, names, self.width)
+            return self.values
+        if len(set(columns)) < len(columns):
+            raise ValueError(f"the feature {next(name for name in columns if columns.count(name) > 1)!r} stands twice")
+        has_own_order = set(columns) != set(range(len(columns)))  # Numbered columns go by their numbers.
+        return self._read_by_name(dict(zip(columns, cells, strict=True)), is_table=has_own_order)
+
+    def _are_names(self, columns: list[Hashable], features: Any) -> bool:
+        """pandas numbers columns that have no names, and a named tuple is also a plain one."""
+        is_numbered = columns == list(range(len(columns)))
+        if self.names:
+            return not (is_numbered or isinstance(features, tuple)) or not self._known.isdisjoint(columns)
+        return not is_numbered
+
+    def _read_by_name(self, features: Mapping[Hashable, Any], is_table: bool) -> Array:
+        if self.names:
+            if unknown := [name for name in features if name not in self._known]:
+                raise ValueError(f"the feature {unknown[0]!r} is not one of {listing(self.names)}")
+            self.values[:] = _numbers([features.get(name, 0.0) for name in self.names], self.names, self.width)
+            return self.values
+        if self.is_private and is_table:
+            raise InputError(f"under privacy.epsilon no sample may decide the order of the features; {GIVE_NAMES}")
+        names = self._first_names(features, is_table)
+        self.values[:] = _numbers([features[name] for name in names], names, self.width)
+        if self.is_private:
+            self._warn_of_other(names)
+            return self.values
+        if is_table and not self._expected and names != list(features):
+            places = {name: place for place, name in enumerate(names)}
+            self.column_places = [places[name] for name in features]
+        self._name(names)
         return self.values
 
-    def _in_order(self, features: Mapping[Hashable, Any]) -> list[Any]:
-        if not self.names:
-            names = sorted(
-                features, key=lambda name: (isinstance(name, str), name if isinstance(name, int) else str(name))
+    def _first_names(self, features: Mapping[Hashable, Any], is_table: bool) -> list[Hashable]:
+        expected, shown = [] if self.is_private else self._expected, {repr(name): name for name in features}
+        if len(features) != self.width or (expected and set(expected) != set(shown)):
+            wanted = listing(expected) if expected else f"all {self.width} features"
+            which = "under privacy.epsilon every" if self.is_private else "the first"
+            raise ValueError(f"{which} row with names must have {wanted}, not {listing(features)}; or {GIVE_NAMES}")
+        if expected:
+            return [shown[name] for name in expected]
+        if is_table and (self._has_learnt() or not self._may_sort_columns):  # The model already has the table's order.
+            return list(features)
+        return sorted(features, key=lambda name: (isinstance(name, str), name if isinstance(name, int) else str(name)))
+
+    def _warn_of_other(self, names: list[Hashable]) -> None:
+        """A refusal would let the first row's names decide whether all later rows count."""
+        shown = list(map(repr, names))
+        self._expected = self._expected or shown
+        if shown == self._expected and len(names) > 1 and all(type(name) is str for name in names):
+            self._pick = itemgetter(*names)  # Only a short cut: it reads a row as sorting would.
+        if shown != self._expected:
+            warnings.warn(
+                f"the features {listing(shown)} are read in the places of {listing(self._expected)}; {GIVE_NAMES}",
+                stacklevel=1,
             )
-            if len(names) != self.width or self._expected not in ([], list(map(repr, names))):
-                wanted = listing(self._expected) if self._expected else f"all {self.width} features"
-                raise ValueError(
-                    f"the first dictionary must have {wanted}, not {listing(names)}; or give the Learner their names"
-                )
-            self._name(names)
-        if unknown := [name for name in features if name not in self._places]:
-            raise ValueError(f"the feature {unknown[0]!r} is not one of {listing(self.names)}")
-        return [features.get(name, 0.0) for name in self.names]
+
+
+def _columns_and_cells(row: Any) -> tuple[list[Hashable], Any]:
+    """Of a DataFrame, a Series, a named tuple or a record. Anything else has no columns."""
+    if hasattr(row, "columns"):
+        if len(row) != 1:
+            raise ValueError(f"expected one row of features, not a table of {len(row)}")
+        return list(row.columns), row.to_numpy()[0]
+    if hasattr(row, "keys"):
+        return list(row.keys()), list(row)
+    if fields := getattr(getattr(row, "dtype", None), "names", None):
+        return list(fields), row.item()
+    return list(getattr(row, "_fields", ())), row
+
+
+def _numbers(cells: Any, names: list[Hashable], width: int) -> Array:
+    """The cells as finite numbers, or an error that names the first which is none."""
+    try:
+        values = np.asarray(cells, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        values = np.asarray(cells, dtype=object)
+    if values.shape != (width,):
+        raise ValueError(f"expected a row of {width} features, not an array of shape {values.shape}")
+    if values.dtype == float and np.isfinite(values).all():
+        return values
+    return np.array([_number(cell, name) for cell, name in zip(cells, names or range(width), strict=True)])
+
+
+def _number(cell: Any, name: Hashable) -> float:
+    try:
+        number = float(cell)
+    except OverflowError:
+        number = math.inf
+    except (TypeError, ValueError):
+        raise ValueError(f"the feature {name!r} is {reprlib.repr(cell)}, which is not a number") from None
+    if not math.isfinite(number):
+        raise ValueError(f"the feature {name!r} is not finite")
+    return number

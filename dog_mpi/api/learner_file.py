@@ -1,0 +1,61 @@
+"""The file in which a Learner saves its node's state."""
+
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.team import Team
+from dog_mpi.config.keys import KEYS, Trait
+from dog_mpi.config.paths import node_path
+from dog_mpi.errors import InputError
+from dog_mpi.support.files import replacing, writing
+
+FORMAT_VERSION = 2
+
+
+class LearnerFile:
+    """This rank's file. `settings` are the Learner's arguments, as `repr` shows them."""
+
+    def __init__(self, path: str | Path, team: Team, settings: dict[str, str]) -> None:
+        self._path = Path(node_path(str(path), team.rank) if "{node" in str(path) else path).expanduser()
+        self._node, self._nodes, self._settings = team.rank, team.size, settings
+
+    def write(self, state: dict[str, Any]) -> None:
+        header: dict[str, Any] = {"format_version": FORMAT_VERSION, "node": self._node, "nodes": self._nodes}
+        with writing(str(self._path)), replacing(self._path, "wb", durable=True) as file:
+            np.savez(file, **header, settings=list(self._settings.items()), **state)
+
+    def read(self) -> dict[str, Array]:
+        """In the newest format."""
+        path = self._path
+        try:
+            with np.load(path) as file:
+                saved = dict(file)
+            version, node, nodes = saved["format_version"], saved["node"], saved["nodes"]
+            settings = dict(saved["settings"].tolist())
+            if version == 1:
+                saved |= _added_in_version_2(saved, settings)
+        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+            raise InputError(f"cannot load a Learner from {path}: {error}") from error
+        if version > FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}; upgrade dog_mpi to read it")
+        if (node, nodes) != (self._node, self._nodes):
+            raise InputError(f"{path} holds node {node} of {nodes}")
+        for name in sorted(settings.keys() | self._settings.keys()):
+            is_free = name in KEYS and Trait.FREE in KEYS[name].traits
+            if not is_free and settings.get(name) != self._settings.get(name):
+                raise InputError(f"{path} was saved with another {name}")
+        return saved
+
+
+def _added_in_version_2(saved: dict[str, Array], settings: dict[str, str]) -> dict[str, Array]:
+    """Version 1 knew of the labels only whether one was -1, and its models are in the order of a Series' columns."""
+    has_seen_minus_one = not saved["speaks_river"] and settings.get("data.classes", "None") == "None"
+    return {
+        "labels": np.array("[-1]" if has_seen_minus_one else "[]"),
+        "column_places": np.array([]),
+        "may_sort_columns": saved["rounds"] == 0,
+    }
