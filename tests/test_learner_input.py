@@ -134,7 +134,7 @@ def test_rows_whose_columns_are_no_names_go_by_position():
         for row in (pd.Series([1.0, 2.0]), namedtuple("Row", "u v")(1.0, 2.0)):
             assert named.learn_one(row, 1) == plain.learn_one([1.0, 2.0], 1)
         # A model that was learnt by position is in the order of the first table that follows.
-        for row in (pd.Series({"z": 1.0, "y": 5.0}), pd.Series({"y": 5.0, "z": 1.0})):
+        for row in (pd.Series({"z": 1.0, "columns": 5.0}), pd.Series({"columns": 5.0, "z": 1.0})):
             assert plain.predict_proba_one(row) == named.predict_proba_one([1.0, 5.0])
 
 

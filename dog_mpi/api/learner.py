@@ -104,6 +104,7 @@ class Learner(RiverModel):
 
     @property
     def model(self) -> Array:
+        """A copy, whose weights for each score are in the order of the features."""
         model, places = self._loop.models.rows[0], self._row.column_places
         return model.reshape(-1, self._row.width)[:, places].flatten() if places else model.copy()
 

@@ -137,11 +137,11 @@ class FeatureRow:
 
 def _columns_and_cells(row: Any) -> tuple[list[Hashable], Any]:
     """Of a DataFrame, a Series, a named tuple or a record. Anything else has no columns."""
-    if hasattr(row, "columns"):
+    if hasattr(type(row), "columns"):  # Of the type, since a Series has each of its features as an attribute.
         if len(row) != 1:
             raise ValueError(f"expected one row of features, not a table of {len(row)}")
         return list(row.columns), row.to_numpy()[0]
-    if hasattr(row, "keys"):
+    if hasattr(type(row), "keys"):
         return list(row.keys()), list(row)
     if fields := getattr(getattr(row, "dtype", None), "names", None):
         return list(fields), row.item()
