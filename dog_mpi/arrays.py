@@ -12,21 +12,38 @@ Matrix = Any  # Either.
 class SparseRows(NamedTuple):
     """Several nodes' samples, as views of one CSR matrix."""
 
-    starts: Array  # (nodes, samples + 1): where each sample's entries begin.
+    starts: Array  # Where each sample's entries begin. After each node's samples, one more says where its last ends.
     columns: Array
     values: Array
     width: int
     intercept: bool  # Whether the last column is 1 in every row, without being stored.
 
-    def dense(self, nodes: Array, samples: Array) -> Array:
-        """As `features[nodes, samples]` would be."""
-        firsts, ends = self.starts[nodes, samples], self.starts[nodes, samples + 1]
+    def dense(self, nodes: Array, places: Array) -> Array:
+        """As `rows_at` gives them."""
+        firsts, ends = (self.starts.reshape(-1)[nodes + places + after] for after in (0, 1))
         rows = np.zeros((*firsts.shape, self.width))
         for place in np.ndindex(firsts.shape):
             entries = slice(firsts[place], ends[place])
             rows[place][self.columns[entries]] = self.values[entries]
         rows[..., -1] += self.intercept
         return rows
+
+
+def first_places(labels: Array, counts: Array) -> Array:
+    """Where each node's samples begin, counting through all of `labels`. They may be padded or packed: see Samples."""
+    return np.arange(len(counts)) * labels.shape[1] if len(labels) == len(counts) else counts.cumsum() - counts
+
+
+def runs_of(firsts: Array, lengths: Array) -> Array:
+    """For each pair, so many successive numbers from the first on; all in one array."""
+    return np.repeat(firsts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+
+
+def rows_at(features: Array | SparseRows, nodes: Array, places: Array) -> Array:
+    """The features at places that count as those of `first_places` do, and that belong to these nodes."""
+    if isinstance(features, SparseRows):
+        return features.dense(nodes, places)
+    return features.reshape(-1, features.shape[-1])[places]
 
 
 def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:

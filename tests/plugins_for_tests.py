@@ -131,6 +131,16 @@ class ScaledLogistic(Loss):
         return self.factor * -labels[..., None] / (1 + np.exp(labels[..., None] * scores))
 
 
+class PlainSquared(Loss):
+    labels = "numbers"
+
+    def value(self, scores, labels):
+        return (scores[..., 0] - labels) ** 2 / 2
+
+    def slope(self, scores, labels):
+        return scores - labels[..., None]
+
+
 def with_gaps(node, nodes, rounds=40):
     """Node i sits out every (i + 2)-th round."""
     for number, sample in enumerate(paper_stream(node, nodes, rounds)):

@@ -13,6 +13,7 @@ pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
         ("layouts", 6),
         ("privacy", 3),
         ("private_learner", 2),
+        ("private_rows", 3),
         ("sites", 3),
         ("reference", 5),
         pytest.param("resumes", 6, marks=pytest.mark.slow),

@@ -1,5 +1,6 @@
 """What each site gets: its metrics, its predictions, and the next day."""
 
+import shutil
 from pathlib import Path
 
 import networkx as nx
@@ -11,6 +12,7 @@ from sklearn import metrics
 
 import dog_mpi
 from dog_mpi import InputError
+from dog_mpi.errors import JobError
 
 STOP_SOON = "checkpoint.wall_seconds=1e-9", "output.block_rounds=7"
 WRITE = "output.predictions=out/site-{node}.csv"
@@ -93,6 +95,58 @@ def test_predictions_are_neither_lost_repeated_nor_overwritten(run):
     assert all(Path(f"out/site-{node}.csv").read_text() == Path(f"whole/{node}.csv").read_text() for node in (0, 1))
     with pytest.raises(InputError, match=r"needs \{node\}"):
         run("output.predictions=all.csv")
+
+
+@pytest.mark.parametrize("has_checkpoint", [False, True])
+def test_a_resume_leaves_another_runs_predictions_alone(run, has_checkpoint):
+    stopped = run("nodes=2", "rounds=50", WRITE, *STOP_SOON)
+    if not has_checkpoint:
+        shutil.rmtree(stopped.folder / "checkpoints")
+    Path("out").rename("own")
+    run("nodes=2", "rounds=80", WRITE)  # Its files begin as the first run's did.
+    theirs = Path("out/site-0.csv").read_text()
+    if has_checkpoint:
+        dog_mpi.resume(stopped.folder, "checkpoint.wall_seconds=null")
+        assert [path.read_text() for path in Path("out").glob("site-0.csv.before-resume-*")] == [theirs]
+    else:
+        with pytest.raises(InputError, match="may not have written"):
+            dog_mpi.resume(stopped.folder)
+        assert Path("out/site-0.csv").read_text() == theirs
+        shutil.rmtree("out"), Path("own").rename("out")
+        dog_mpi.resume(stopped.folder, "checkpoint.wall_seconds=null")
+        assert len(list(Path("out").iterdir())) == 2
+    assert Path("out/site-0.csv").read_text().splitlines() == theirs.splitlines()[:51]
+
+
+def test_a_run_does_not_append_to_a_file_that_appears_meanwhile(run):
+    def stream(node):
+        for number in range(9):
+            Path("out").mkdir(exist_ok=True)
+            if number == 5:
+                Path("out/site-0.csv").write_text("theirs")
+            yield [1.0], 1
+
+    with pytest.raises(JobError, match="something else has written"):
+        run(WRITE, data=stream)
+    assert Path("out/site-0.csv").read_text() == "theirs"
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "change"),
+    [
+        ("dual-averaging", "step.size=0.03"),
+        ("dual-averaging", "step.schedule=inverse-sqrt"),
+        ("ad-ftgl", "step.size=0.03"),
+        ("ad-ftgl", "loss.l2=0.1"),
+    ],
+)
+def test_state_that_other_keys_would_rescale_is_not_taken(run, algorithm, change):
+    words = "nodes=3", "rounds=60", f"algorithm={algorithm}"
+    first = run(*words)
+    second = run(*words, "rounds=1", change, f"start_from={first.folder}")
+    assert "so only its models were taken" in second.summary["notes"][0]
+    assert np.linalg.norm(second.models - first.models) < 0.02 * np.linalg.norm(first.models)
+    assert not run(*words, f"start_from={first.folder}").summary["notes"]
 
 
 @pytest.mark.parametrize("weights", ["{up: 5}", "balanced"])

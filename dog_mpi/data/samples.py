@@ -5,23 +5,55 @@ from typing import Protocol
 
 import numpy as np
 
-from dog_mpi.arrays import Array, Matrix, SparseRows
+from dog_mpi.arrays import Array, Matrix, SparseRows, first_places
+
+
+class _Layout:
+    """Where several nodes' samples lie in arrays such as `labels`, which are either padded or packed.
+
+    Padded, they have a row for each node, of which the first `counts` samples are real. Packed, they have one row,
+    with one node's samples after another's. That suits rounds in which one node has far more samples than the others.
+    """
+
+    labels: Array
+    counts: Array
+
+    @property
+    def is_packed(self) -> bool:
+        return len(self.labels) != len(self.counts)
+
+    @property
+    def real(self) -> Array:
+        return (
+            np.arange(self.labels.shape[1])
+            < (self.counts.sum(keepdims=True) if self.is_packed else self.counts)[:, None]
+        )
+
+    @property
+    def firsts(self) -> Array:
+        return first_places(self.labels, self.counts)
+
+    def node_sums(self, values: Array) -> Array:
+        """Each node's sum over its real samples, of values that are laid out as `labels`."""
+        if not self.is_packed:
+            return np.where(self.real, values, 0).sum(axis=1)
+        return np.bincount(np.repeat(np.arange(len(self.counts)), self.counts), values[self.real], len(self.counts))
+
+    def for_each_sample(self, values: Array) -> Array:
+        """Given a value for each node: that of each sample's node, laid out to go with `labels`."""
+        return np.resize(np.repeat(values, self.counts), self.labels.shape) if self.is_packed else values[:, None]
 
 
 @dataclass
-class Samples:
-    """The same stretch of several nodes' streams. Each node's first `counts` samples are real; the rest is padding."""
+class Samples(_Layout):
+    """The same stretch of several nodes' streams. Only the round loop is given packed ones, and those have `bounds`."""
 
     features: Array  # (nodes, samples, width)
     labels: Array  # (nodes, samples)
     counts: Array  # (nodes,)
-    # Where rounds differ in size: (nodes, rounds + 1). In its k-th round, node i has the samples from bounds[i, k] up
+    # Where rounds differ in size: (nodes, rounds + 1). In its k-th round, node i has its samples from bounds[i, k] up
     # to bounds[i, k + 1]. Without bounds, every round has the stream's batch.
     bounds: Array | None = None
-
-    @property
-    def real(self) -> Array:
-        return np.arange(self.labels.shape[1]) < self.counts[:, None]
 
     def squares(self) -> Array:
         """Each node's sum of squares of each feature."""
@@ -35,17 +67,13 @@ class Samples:
 
 
 @dataclass
-class SparseSamples:
+class SparseSamples(_Layout):
     """Samples whose rows stay sparse, for the round loop."""
 
     features: SparseRows
     labels: Array
     counts: Array
     bounds: Array | None = None
-
-    @property
-    def real(self) -> Array:
-        return np.arange(self.labels.shape[1]) < self.counts[:, None]
 
 
 class Tile(Protocol):
@@ -71,7 +99,7 @@ def round_bounds(tile: Tile | SparseSamples, rounds: int, batch: int) -> Array:
 
 
 def sample_rounds(tile: Tile | SparseSamples, batch: int) -> Array:
-    """(nodes, samples): each sample's round, counted from the tile's first. Padding counts as the first round's."""
+    """Laid out as `labels`: each sample's round, counted from the tile's first. Padding counts as the first's."""
     if tile.bounds is None:
         return np.arange(tile.labels.shape[1]) // batch * tile.real
     rounds, sizes = np.zeros(tile.labels.shape, dtype=np.int64), np.diff(tile.bounds)

@@ -28,6 +28,10 @@ class Stream:
         """The samples of `count` rounds from `first` on, for the hosted nodes in `rows`."""
         raise NotImplementedError
 
+    def read_chunk(self, first: int, count: int) -> Samples:
+        """For the round loop, which also takes packed samples."""
+        return self.read_rounds(first, count)
+
     def tile(self, first: int, count: int, rows: slice) -> Tile:
         """Like `read_rounds`, but sparse data stays sparse."""
         return self.read_rounds(first, count, rows)
@@ -63,6 +67,14 @@ class Stream:
         """How many rounds of every hosted node can be read at once, with room for so many values."""
         return max(1, values // (len(self.nodes) * self.width * self.batch))
 
+    def usual_rounds(self, first: int, count: int) -> int:
+        """How many of these rounds, and at least one, have not many more samples than so many usually have."""
+        return count
+
+    def node_groups(self, spans: list[range], size: int) -> Iterator[slice]:
+        """The hosted nodes in groups of at most this size, whose samples in any of the spans need little padding."""
+        return (slice(start, start + size) for start in range(0, len(self.nodes), size))
+
     def available(self, first: int, count: int) -> int:
         """How many of these rounds the longest hosted stream has. Asked only of one that `is_open_ended`."""
         return count
@@ -78,8 +90,8 @@ class Stream:
         length = max(1, stride // thinning)
         spans = [range(first, min(first + length, rounds)) for first in range(0, rounds, stride)]
         size = 1 if self.has_sparse_tiles else max(1, TILE_VALUES // max(length * self.batch * self.width, term_size))
-        for start in range(0, len(self.nodes), size):
-            yield self._tiles(spans, slice(start, start + size))
+        for rows in self.node_groups(spans, size):
+            yield self._tiles(spans, rows)
 
     def _tiles(self, spans: list[range], rows: slice) -> Iterator[tuple[range, Tile]]:
         for span in spans:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dog_mpi.arrays import Array, Sparse, SparseRows
+from dog_mpi.arrays import Array, Sparse, SparseRows, runs_of
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.samples import Samples, SparseSamples, Tile
@@ -49,15 +49,19 @@ class StoredStream(Stream):
         return counts, bounds, real, found.ravel() if real.all() else found[real]
 
     def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
-        counts, bounds, real, found = self._locate(first, count, rows)
+        return self._samples(*self._locate(first, count, rows))
+
+    def _samples(self, counts: Array, bounds: Array | None, real: Array, found: Array) -> Samples:
         if self.shards.manifest.sparse:
             values = self._sparse_rows(found).toarray()
         elif len(counts) == 1 and counts[0]:
             values = self.shards.features[found[0] : found[-1] + 1]  # No copy.
         else:
             values = self.shards.features.take(found, axis=0)  # Much faster than an index, for short rows.
-        labels = self._labels.targets(self.shards.labels.take(found))
-        return Samples(_padded(self._scaling.apply(values), real), _padded(labels, real), counts, bounds)
+        return Samples(_padded(self._scaling.apply(values), real), self._targets(found, real), counts, bounds)
+
+    def _targets(self, found: Array, real: Array) -> Array:
+        return _padded(self._labels.targets(self.shards.labels.take(found)), real)
 
     def tile(self, first: int, count: int, rows: slice) -> Tile:
         if not self.has_sparse_tiles:
@@ -69,15 +73,17 @@ class StoredStream(Stream):
     def read_sparse(self, first: int, count: int) -> SparseSamples:
         starts, counts, _ = self.spans(first, count, slice(None))
         _, bounds, real, found = self._locate(first, count, slice(None))
-        values, columns, row_starts = self.shards.csr
         rows = (starts * (counts > 0))[:, None] + np.minimum(np.arange(real.shape[1] + 1), counts[:, None])
-        features = SparseRows(row_starts[rows].astype(np.int64), columns, values, self.width, self._scaling.intercept)
-        return SparseSamples(features, _padded(self._labels.targets(self.shards.labels[found]), real), counts, bounds)
+        return SparseSamples(self._sparse_features(rows), self._targets(found, real), counts, bounds)
+
+    def _sparse_features(self, rows: Array) -> SparseRows:
+        values, columns, row_starts = self.shards.csr
+        return SparseRows(row_starts[rows].astype(np.int64), columns, values, self.width, self._scaling.intercept)
 
     def sources(self, first: int, count: int) -> dict[str, Array]:
         """`row` is a sample's number in its files."""
         numbers = self.shards.row_numbers
-        return {} if numbers is None else {"row": numbers[self._locate(first, count, slice(None))[3]]}
+        return {} if numbers is None else {"row": numbers[runs_of(*self.spans(first, count, slice(None))[:2])]}
 
     def _sparse_rows(self, found: Array) -> Sparse:
         from scipy.sparse import csr_array
@@ -85,7 +91,7 @@ class StoredStream(Stream):
         values, indices, starts = self.shards.csr
         lengths = starts[found + 1] - starts[found]
         new_starts = np.concatenate([[0], np.cumsum(lengths)])
-        entries = np.repeat(starts[found] - new_starts[:-1], lengths) + np.arange(new_starts[-1])
+        entries = runs_of(starts[found], lengths)
         shape = len(found), self.shards.manifest.schema.width
         return csr_array((values[entries], indices[entries], new_starts), shape=shape)
 

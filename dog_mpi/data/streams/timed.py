@@ -1,13 +1,19 @@
 """A stream whose rounds are ticks of a clock, so that a node has any number of rows in a round."""
 
+from collections.abc import Iterator
+from itertools import pairwise, starmap
+
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, runs_of
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.timeline import Timeline, ticks_of
+from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.stored import StoredStream
+
+BURST_FACTOR = 4  # More than so many times the usual number of rows are a burst.
 
 
 class RowTicks:
@@ -45,7 +51,7 @@ class TimedStream(StoredStream):
         self._end, self._offsets = int(rounds.max(initial=0)) + 1, rows.offsets
         self._bases = np.arange(len(nodes)) * self._end
         self._keys = np.repeat(self._bases, self.lengths) + rounds
-        self._largest_batch = int(rows.batch_sizes().max(initial=1))
+        self._sorted_rounds = np.sort(rounds)
 
     def spans(self, first: int, count: int, rows: slice) -> tuple[Array, Array, Array | None]:
         rounds = np.minimum(np.arange(first, first + count + 1), self._end)
@@ -53,9 +59,34 @@ class TimedStream(StoredStream):
         bounds = edges - edges[:, :1]
         return self.starts[rows] + edges[:, 0] - self._offsets[:-1][rows], bounds[:, -1].copy(), bounds
 
+    def _locate_packed(self, first: int, count: int) -> tuple[Array, Array | None, Array, Array]:
+        starts, counts, bounds = self.spans(first, count, slice(None))
+        found = runs_of(starts, counts)
+        return counts, bounds, np.arange(max(1, len(found)))[None] < len(found), found
+
+    def read_chunk(self, first: int, count: int) -> Samples:
+        return self._samples(*self._locate_packed(first, count))
+
+    def read_sparse(self, first: int, count: int) -> SparseSamples:
+        starts, _, _ = self.spans(first, count, slice(None))
+        counts, bounds, real, found = self._locate_packed(first, count)
+        rows = np.resize(runs_of(starts, counts + 1), real.size + len(counts))
+        return SparseSamples(self._sparse_features(rows), self._targets(found, real), counts, bounds)
+
     def sources(self, first: int, count: int) -> dict[str, Array]:
-        times = self.shards.times[self._locate(first, count, slice(None))[3]]
+        times = self.shards.times[self._locate_packed(first, count)[3]]
         return super().sources(first, count) | {"time": self._timeline.as_shown(times)}
 
-    def cheap_rounds(self, values: int) -> int:
-        return max(1, values // (len(self.nodes) * self.width * self._largest_batch))
+    def usual_rounds(self, first: int, count: int) -> int:
+        rounds = self._sorted_rounds
+        beyond = np.searchsorted(rounds, first) + BURST_FACTOR * count * self.batch * len(self.nodes)
+        return count if beyond >= len(rounds) else min(count, max(1, int(rounds[beyond]) - first))
+
+    def node_groups(self, spans: list[range], size: int) -> Iterator[slice]:
+        """A node with a burst stands alone."""
+        has_burst = np.zeros(len(self.nodes), dtype=bool)
+        for span in spans if size > 1 else []:
+            has_burst |= self.spans(span.start, len(span), slice(None))[1] > BURST_FACTOR * len(span) * self.batch
+        bursts = np.flatnonzero(has_burst)
+        edges = np.unique(np.concatenate([np.arange(0, len(self.nodes), size), bursts, bursts + 1, [len(self.nodes)]]))
+        return starmap(slice, pairwise(edges.tolist()))

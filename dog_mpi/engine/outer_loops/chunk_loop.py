@@ -33,7 +33,8 @@ class ChunkLoop:
         with np.errstate(all="ignore"):  # Divergence is caught once a block.
             while (done := run.done) < until:
                 end = min(until, *(recorder.chunk_end(done) for recorder in self._recorders))
-                self._play(done, min(end - done, self._length, loop.models.rounds_alike(loop.clock.round)))
+                longest = run.dataset.stream.usual_rounds(done, self._length)
+                self._play(done, min(end - done, longest, loop.models.rounds_alike(loop.clock.round)))
 
     def _play(self, done: int, rounds: int) -> None:
         run, began = self._run, perf_counter()

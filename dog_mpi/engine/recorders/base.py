@@ -19,7 +19,7 @@ class Chunk(NamedTuple):
     samples: Samples | SparseSamples
     losses: Array  # (rounds, nodes)
     qualities: Array  # (rounds, nodes)
-    scores: Array  # (nodes, samples, outputs)
+    scores: Array  # Laid out as the samples' labels, with a last axis of outputs.
     played: Array  # (rounds, nodes, parameters) if a recorder `needs_played_models`, and otherwise empty.
 
     @property

@@ -5,7 +5,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, runs_of
 from dog_mpi.comm.sums.masked import COMPACT, Tally
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.data.samples import Samples, round_bounds
@@ -79,11 +79,11 @@ class GlobalLoss(Recorder):
         found = []
         for chunk in self._chunks:
             samples = cast(Samples, chunk.samples)
-            bounds = round_bounds(samples, chunk.rounds, self._batch)
+            bounds, firsts = round_bounds(samples, chunk.rounds, self._batch), samples.firsts
+            features = samples.features.reshape(samples.labels.size, -1)
             for first, end in zip(bounds.T, bounds.T[1:], strict=False):
-                nodes, later = np.nonzero(np.arange((end - first).max()) < (end - first)[:, None])
-                places = nodes, first[nodes] + later
-                found.append((samples.features[places], samples.labels[places]))
+                places = runs_of(firsts + first, end - first)
+                found.append((features[places], samples.labels.ravel()[places]))
         return found
 
     def _losses(self, models: Array, features: Array, labels: Array) -> Array:

@@ -63,10 +63,10 @@ class Losses(Recorder):
         if not (self._masked and self._is_reported):
             reducer.post_sum(self._report, receive)
             return
-        with self._team.counting("reports"):
-            total = self._masked.on_root(Tally(self._report.size).add(self._report[None]))
+        with self._team.counting("reports"):  # Apart, since one loss beyond the sum's range voids all that is with it.
+            totals = [self._masked.on_root(Tally(len(row)).add(row[None])) for row in self._report]
         if self._team.is_root:
-            receive(total.reshape(2, -1))
+            receive(np.array(totals))
 
     def _extend(self, seconds: float, report: Array) -> None:
         """Within a block, time is spread evenly over the rounds."""

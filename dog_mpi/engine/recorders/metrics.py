@@ -145,16 +145,16 @@ class NumberMetrics(Metrics):
         super().__init__(run, {"sums": np.zeros((len(run.hosting.nodes), 6))})
 
     def after(self, chunk: Chunk) -> None:
-        labels, real, counts = chunk.samples.labels, chunk.samples.real, chunk.samples.counts
+        labels, counts, node_sums = chunk.samples.labels, chunk.samples.counts, chunk.samples.node_sums
         samples, mean, spread, absolute, squared, at_zero = self.arrays["sums"].T
-        errors = (self.loss.predict(chunk.scores) - labels) * real
-        absolute += np.abs(errors).sum(axis=1)
-        squared += (errors * errors).sum(axis=1)
-        at_zero += (self.loss.value(np.zeros_like(chunk.scores), labels) * real).sum(axis=1)
+        errors = self.loss.predict(chunk.scores) - labels
+        absolute += node_sums(np.abs(errors))
+        squared += node_sums(errors * errors)
+        at_zero += node_sums(self.loss.value(np.zeros_like(chunk.scores), labels))
         # Chan's update of the labels' mean and summed squared deviations, in which nothing cancels.
-        own_mean = (labels * real).sum(axis=1) / np.maximum(counts, 1)
-        share = counts / np.maximum(samples + counts, 1)
-        spread += (((labels - own_mean[:, None]) * real) ** 2).sum(axis=1) + (own_mean - mean) ** 2 * samples * share
+        own_mean, share = node_sums(labels) / np.maximum(counts, 1), counts / np.maximum(samples + counts, 1)
+        own_spread = node_sums((labels - chunk.samples.for_each_sample(own_mean)) ** 2)
+        spread += own_spread + (own_mean - mean) ** 2 * samples * share
         mean += (own_mean - mean) * share
         samples += counts
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dog_mpi.arrays import Array, SparseRows
+from dog_mpi.arrays import Array, rows_at
 from dog_mpi.comm.sums.masked import COMPACT, PIECE_VALUES, Tally
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.engine.recorders.base import Chunk, Recorder
@@ -75,10 +75,12 @@ class Probes(Recorder):
         self._last_gradient -= gradient
         changes = active * squared_norms(self._last_gradient) / 2 * (chunk.end > 1)
         self._last_gradient[:] = gradient
-        nodes, features = np.arange(len(active)), samples.features
-        first = features.dense(nodes, 0 * nodes) if isinstance(features, SparseRows) else features[:, 0]
-        sizes = active * squared_norms(np.ascontiguousarray(first))
-        scalars = np.column_stack([np.ones(len(nodes)), active, self._squares, squared_norms(gradient), changes, sizes])
+        sizes, nodes = np.zeros(len(active)), np.flatnonzero(active)
+        if len(nodes):
+            sizes[nodes] = squared_norms(rows_at(samples.features, nodes, samples.firsts[nodes]))
+        scalars = np.column_stack(
+            [np.ones(len(active)), active, self._squares, squared_norms(gradient), changes, sizes]
+        )
         if (scalars < COMPACT.limit).all():
             self._pending[chunk.end][:, :SCALARS] = _as_few_rows(scalars)
         else:

@@ -44,7 +44,7 @@ class HostedModels:
 
     def read(self, stream: Stream, first: int, count: int) -> Samples | SparseSamples:
         """These rounds' samples, in the form that suits the models."""
-        return stream.read_rounds(first, count)
+        return stream.read_chunk(first, count)
 
     def save(self) -> dict[str, Array]:
         return {"algorithm.models": self.rows}

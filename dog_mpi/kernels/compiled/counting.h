@@ -26,14 +26,17 @@ DISPATCHED int add_in_digits(int64_t *totals, const double *terms, ptrdiff_t row
     return 1;
 }
 
+/* Moves `at` over a node's real samples. Packed samples, for which `samples` is 0, follow the last node's `end`. */
+#define FOR_EACH_SAMPLE(node) for (at = samples ? (node) * samples : end, end = at + counts[node]; at < end; at++)
+
 /* For each label and guess, a whole row to add: that is one vector addition instead of three scattered ones. */
 static const int64_t BINARY_COUNTS[2][2][6] = {{{1, 0, 1, 0, 1, 0}, {1, 0, 0, 1, 0, 0}},
                                                {{0, 1, 1, 0, 0, 0}, {0, 1, 0, 1, 0, 1}}};
 
 INLINE void add_binary_counts(int64_t *restrict table, const double *labels, const double *scores,
                               const int64_t *counts, ptrdiff_t nodes, ptrdiff_t samples) {
-    for (ptrdiff_t node = 0; node < nodes; node++, table += 6)
-        for (ptrdiff_t at = node * samples, end = at + counts[node]; at < end; at++) {
+    for (ptrdiff_t node = 0, at = 0, end = 0; node < nodes; node++, table += 6)
+        FOR_EACH_SAMPLE(node) {
             const int64_t *row = BINARY_COUNTS[labels[at] > 0][scores[at] > 0];
             for (int k = 0; k < 6; k++) table[k] += row[k];
         }
@@ -45,8 +48,8 @@ DISPATCHED void add_class_counts(int64_t *table, ptrdiff_t classes, const double
         add_binary_counts(table, labels, scores, counts, nodes, samples);
         return;
     }
-    for (ptrdiff_t node = 0; node < nodes; node++, table += 3 * classes)
-        for (ptrdiff_t at = node * samples, end = at + counts[node]; at < end; at++) {
+    for (ptrdiff_t node = 0, at = 0, end = 0; node < nodes; node++, table += 3 * classes)
+        FOR_EACH_SAMPLE(node) {
             const double *own = scores + at * outputs;
             ptrdiff_t label = (ptrdiff_t)labels[at], guess = 0;
             for (ptrdiff_t k = 1; k < outputs; k++) guess = own[k] > own[guess] ? k : guess;
@@ -66,8 +69,8 @@ INLINE int64_t steps_above(double size, double low, double high, int shift) {
 static void add_score_bins(uint32_t *bins, ptrdiff_t bin_count, double *earliest, ptrdiff_t room, int64_t *seen,
                            const double *labels, const double *scores, const int64_t *counts, ptrdiff_t nodes,
                            ptrdiff_t samples) {
-    for (ptrdiff_t node = 0; node < nodes; node++)
-        for (ptrdiff_t at = node * samples, end = at + counts[node]; at < end; at++) {
+    for (ptrdiff_t node = 0, at = 0, end = 0; node < nodes; node++)
+        FOR_EACH_SAMPLE(node) {
             const ptrdiff_t row = 2 * node + (labels[at] > 0);
             const double score = scores[at] > 37 ? 37 : scores[at] < -745 ? -745 : scores[at], size = fabs(score);
             const int64_t away = steps_above(size, 0x1p-44, 0x1p10, 48) + steps_above(size, 0x1p-4, 0x1p6, 45);

@@ -16,7 +16,7 @@ typedef struct {
     double *scales, *squares; /* On sparse rows a model is scale * stored, and `squares` holds |stored|^2. */
 
     /* The loaded samples. */
-    ptrdiff_t samples, rounds, index;
+    ptrdiff_t samples, rounds, index; /* `samples` are those in a node's row: 0 if they are packed. */
     const double *features, *labels;
     const int64_t *counts, *bounds;
     const int64_t *row_starts; /* If the rows are sparse: where their entries lie in `features` and `columns`. */

@@ -73,10 +73,14 @@ cdef class Scorer:
 
     def load(self, loaded, losses, qualities, scores):
         cdef Scoring *s = self.s
-        cdef Py_ssize_t samples = length(loaded.labels, 1), rounds = length(losses, 0), size = s.nodes * samples
+        cdef Py_ssize_t samples = length(loaded.labels, 1), rounds = length(losses, 0)
+        cdef Py_ssize_t size = length(loaded.labels, 0) * samples
         cdef Py_ssize_t entries
         features, labels, counts, bounds, slopes = loaded.features, loaded.labels, loaded.counts, loaded.bounds, None
         s.rounds = 0  # Nothing can be scored if a check fails.
+        if length(labels, 0) != s.nodes:  # They are packed, so no node has a row, and the bounds count through all.
+            require(bounds is not None)
+            samples, bounds = padded_length(labels, counts), bounds + (counts.cumsum() - counts)[:, None]
         s.samples, s.labels, s.counts = samples, floats(labels, size), integers(counts, s.nodes)
         s.bounds = NULL if bounds is None else integers(bounds, s.nodes * (rounds + 1))
         s.losses, s.qualities = floats(losses, rounds * s.nodes), floats(qualities, rounds * s.nodes)

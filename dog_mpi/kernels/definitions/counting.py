@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, first_places, runs_of
 
 # Scores are binned by their floating-point bits: 16 bins for each doubling of their size, and 128 more where most lie.
 # Each entry is the smallest size, the largest size, and the bits that are dropped.
@@ -31,8 +31,7 @@ def add_digits(totals: Array, terms: Array, units: Array, limit: float) -> bool:
 
 def count_classes(table: Array, labels: Array, scores: Array, counts: Array) -> None:
     """Add to `table` (nodes, 3, classes) how often each class was the label, the prediction, and both."""
-    nodes, samples = np.nonzero(np.arange(labels.shape[1]) < counts[:, None])
-    labels, scores = labels[nodes, samples], scores[nodes, samples]
+    nodes, labels, scores = _real_samples(labels, scores, counts)
     is_binary = scores.shape[1] == 1
     truths = (labels > 0 if is_binary else labels).astype(int)
     guesses = (scores[:, 0] > 0).astype(int) if is_binary else scores.argmax(axis=1)
@@ -45,7 +44,8 @@ def count_scores(bins: Array, earliest: Array, seen: Array, labels: Array, score
 
     `seen` counts them, and `earliest` keeps as many of the first scores as it has room for.
     """
-    clipped = np.clip(scores[..., 0], *SCORE_RANGE)
+    nodes, labels, scores = _real_samples(labels, scores, counts)
+    clipped = np.clip(scores[:, 0], *SCORE_RANGE)
     sizes = np.abs(np.nan_to_num(clipped, nan=np.inf))
     away = sum(
         (np.clip(sizes, low, high).view(np.int64) - np.float64(low).view(np.int64)) >> shift
@@ -53,12 +53,19 @@ def count_scores(bins: Array, earliest: Array, seen: Array, labels: Array, score
     )
     places = SCORE_BINS // 2 + np.where(clipped > 0, away, -away)
     for label in (0, 1):
-        chosen = (np.arange(labels.shape[1]) < counts[:, None]) & ((labels > 0) == label)
-        np.add.at(bins[:, label], (np.nonzero(chosen)[0], places[chosen]), 1)
-        numbers = seen[:, label, None] + chosen.cumsum(axis=1) - 1
-        kept = chosen & (numbers < earliest.shape[2])
-        earliest[np.nonzero(kept)[0], label, numbers[kept]] = clipped[kept]
-        seen[:, label] += chosen.sum(axis=1)
+        chosen = (labels > 0) == label
+        own, added = nodes[chosen], np.bincount(nodes[chosen], minlength=len(counts))
+        np.add.at(bins[:, label], (own, places[chosen]), 1)
+        numbers = runs_of(seen[:, label], added)
+        kept = numbers < earliest.shape[2]
+        earliest[own[kept], label, numbers[kept]] = clipped[chosen][kept]
+        seen[:, label] += added
+
+
+def _real_samples(labels: Array, scores: Array, counts: Array) -> tuple[Array, Array, Array]:
+    """Their nodes, labels and scores, whether they are padded or packed."""
+    places = runs_of(first_places(labels, counts), counts)
+    return np.repeat(np.arange(len(counts)), counts), labels.ravel()[places], scores.reshape(labels.size, -1)[places]
 
 
 def copy_if_finite(out: Array, numbers: Sequence[float]) -> bool:

@@ -1,11 +1,13 @@
 """A linear model's losses and gradients on a round's samples. For a loss of the user's own, this is also what runs."""
 
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
 
-from dog_mpi.arrays import Array, SparseRows
+from dog_mpi.arrays import Array, SparseRows, first_places, rows_at
 
+PADDED_SAMPLES = 8  # Batches up to this size are all padded to one.
 UNDERFLOW_BOUND = 1e-290  # More than a sum of squares can lose by underflow.
 
 
@@ -88,18 +90,21 @@ class Scorer:
         self._weight = weight
 
     def load(self, samples: Samples, losses: Array, qualities: Array, scores: Array) -> None:
-        """Take some rounds' samples, and the arrays to fill: (rounds, nodes) twice, and (nodes, samples, outputs)."""
+        """Take some rounds' samples, and the arrays to fill: (rounds, nodes) twice, and each sample's scores."""
         self._loaded, self._losses, self._qualities, self._scores = samples, losses, qualities, scores
+        self._firsts, last = first_places(samples.labels, samples.counts), samples.labels.size - 1
+        self._lasts = np.minimum(self._firsts + np.maximum(samples.counts, 1) - 1, last)  # Padding repeats these.
 
     def score(self, index: int) -> None:
         """Score the round that has this place among those loaded."""
         self.scored_index = index
-        places, real = self._samples_of(index)
-        scores, losses, gradient = self._at(self._models[:, None], places, real)
-        self._losses[index], self.gradient[:] = losses[:, 0], gradient[:, 0]
-        qualities = self._loss.quality(scores[:, 0], np.take_along_axis(self._loaded.labels, places, axis=1))
-        self._qualities[index] = np.where(real, qualities, 0).sum(axis=1)
-        self._scores[np.nonzero(real)[0], places[real]] = scores[:, 0][real]
+        labels, all_scores = self._loaded.labels.ravel(), self._scores.reshape(-1, self._outputs)
+        for nodes, places, real in self._batches(index):
+            scores, losses, gradient = self._at(self._models[nodes, None], nodes, places, real)
+            self._losses[index, nodes], self.gradient[nodes] = losses[:, 0], gradient[:, 0]
+            qualities = self._loss.quality(scores[:, 0], labels[places])
+            self._qualities[index, nodes] = np.where(real, qualities, 0).sum(axis=1)
+            all_scores[places[real]] = scores[:, 0][real]
 
     def score_factored(self, index: int) -> None:
         """Like `score`, but only `factored` is sure to hold the gradient."""
@@ -107,33 +112,42 @@ class Scorer:
 
     def evaluate(self, index: int, points: Array, losses: Array, gradient: Array) -> None:
         """The mean loss and its gradient at other points: (nodes, parameters) or (nodes, points, parameters)."""
-        places, real = self._samples_of(index)
-        _, sums, found = self._at(points.reshape(len(points), -1, self._models.shape[1]), places, real)
-        losses[:] = (sums / np.maximum(real.sum(axis=1), 1)[:, None]).reshape(losses.shape)
-        gradient[:] = found.reshape(gradient.shape)
+        for nodes, places, real in self._batches(index):
+            own = points[nodes]
+            _, sums, found = self._at(own.reshape(len(own), -1, self._models.shape[1]), nodes, places, real)
+            losses[nodes] = (sums / np.maximum(real.sum(axis=1), 1)[:, None]).reshape(own.shape[:-1])
+            gradient[nodes] = found.reshape(own.shape)
 
     def apply_scales(self) -> None:
         """Make `models` the models themselves, and measure their norms afresh."""
         self._models *= self.scales[:, None]
         self.scales[:], self.squares[:] = 1, np.einsum("nj,nj->n", self._models, self._models)
 
-    def _samples_of(self, index: int) -> tuple[Array, Array]:
-        """Each node's samples in the round, as places among those loaded, and which of those are real."""
+    def _batches(self, index: int) -> Iterator[tuple[Array | slice, Array, Array]]:
+        """Some nodes at a time: their samples in the round, as places among all loaded, and which of those are real.
+
+        Nodes with about as many samples go together, so that a large batch pads no small one.
+        """
         loaded = self._loaded
         first, end = (
             np.minimum(at * self._batch, loaded.counts) if loaded.bounds is None else loaded.bounds[:, at]
             for at in (index, index + 1)
         )
-        places = first[:, None] + np.arange(max(1, (end - first).max()))
-        return np.minimum(places, loaded.labels.shape[1] - 1), places < end[:, None]
+        sizes, groups = end - first, list[Array | slice]([slice(None)])
+        if loaded.bounds is not None and sizes.max() > PADDED_SAMPLES:
+            orders = np.frexp(np.maximum(sizes, PADDED_SAMPLES))[1]
+            groups = [np.flatnonzero(orders == order) for order in np.unique(orders)]
+        for nodes in groups:
+            later = np.arange(max(1, sizes[nodes].max()))
+            places = (self._firsts + first)[nodes, None] + later
+            yield nodes, np.minimum(places, self._lasts[nodes, None]), later < sizes[nodes, None]
 
-    def _at(self, points: Array, places: Array, real: Array) -> tuple[Array, Array, Array]:
-        """The scores, summed losses and gradients at (nodes, points, parameters)."""
-        rows, features = np.arange(len(points))[:, None], self._loaded.features
-        a = features.dense(rows, places) if isinstance(features, SparseRows) else features[rows, places]
+    def _at(self, points: Array, nodes: Array | slice, places: Array, real: Array) -> tuple[Array, Array, Array]:
+        """The scores, summed losses and gradients at these nodes' (nodes, points, parameters)."""
+        a = rows_at(self._loaded.features, np.arange(len(self._models))[nodes, None], places)
         samples, real = real.sum(axis=1)[:, None], real[:, None]
         scores = self._scores_at(points, a, samples[:, 0])
-        y = np.broadcast_to(self._loaded.labels[rows, places][:, None], scores.shape[:3])
+        y = np.broadcast_to(self._loaded.labels.ravel()[places][:, None], scores.shape[:3])
         flat = scores.reshape(-1, *scores.shape[2:]), y.reshape(-1, y.shape[2])
         values, slopes = self._loss.value(*flat).reshape(y.shape), self._loss.slope(*flat).reshape(scores.shape)
         if self._weight != 1:

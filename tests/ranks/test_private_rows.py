@@ -1,0 +1,105 @@
+"""Under privacy, one row of one site changes nothing that a neighbour sees, but for the noisy models."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import meet
+from mpi4py import MPI
+
+import dog_mpi
+
+pytestmark = pytest.mark.mpi(min_size=3)
+WORLD = MPI.COMM_WORLD
+ROWS = 12
+
+
+class Listener:
+    """Passes every call on to the real communicator, and keeps its buffers, which in the end hold what was received."""
+
+    def __init__(self, real, calls):
+        self._real, self._calls = real, calls
+
+    def __getattr__(self, name):
+        member = getattr(self._real, name)
+
+        def call(*arguments, **options):
+            self._calls.append((name, list(buffers_in(arguments))))
+            result = member(*arguments, **options)
+            if name == "Idup":
+                return Listener(result[0], self._calls), result[1]
+            return Listener(result, self._calls) if isinstance(result, MPI.Comm) else result
+
+        return call if callable(member) else member
+
+
+def buffers_in(value):
+    if isinstance(value, list | tuple):
+        for part in value:
+            yield from buffers_in(part)
+    elif isinstance(value, np.ndarray | bytes | bytearray):
+        yield value
+
+
+def observed(sites, keys):
+    """This rank's calls with their sizes, all that is broadcast or agreed, and what the run's folder tells."""
+    if WORLD.rank == 0:
+        shutil.rmtree("run", ignore_errors=True)
+        for node, lines in enumerate(sites):
+            Path(f"site-{node}").write_text("\n".join(lines))
+    meet()
+    calls, keys = [], keys | {"data.path": "site-{node}", "data.standardize": False, "gossip.persistent": False}
+    result = dog_mpi.run(keys | {"privacy.epsilon": 2}, comm=Listener(WORLD, calls), out="run", progress=False)
+    sizes = [(name, [len(bytes(buffer)) for buffer in buffers]) for name, buffers in calls]
+    heard = [b"".join(map(bytes, own)) for name, own in calls if name.startswith(("Ibcast", "Iallreduce", "Iscatter"))]
+    told = [result.feature_names, result.rounds["samples"].tolist(), result.summary["privacy"]]
+    if not keys["privacy.report_losses"]:
+        told += [result.summary["data"] | {"fingerprint": None}, result.summary["notes"]]
+        told += [Path("run", name).read_text() for name in ("nodes.csv", "preparation.json")]
+    meet()
+    return sizes, heard, told
+
+
+def table(random, labels):
+    """`id` has distinct values, and `time` rises. Only one row at each site has the last label."""
+    rows = [
+        f"{row},{row},{random.normal():.2f},u,{labels[min(row, 1) if row < ROWS - 1 else -1]}" for row in range(ROWS)
+    ]
+    return ["id,time,x,kind,label", *rows]
+
+
+def indexed(random, labels):
+    return [f"{labels[row % 2]} {row % 3 + 1}:{random.normal():.2f}" for row in range(ROWS)]
+
+
+TABLE = {"data.format": "csv", "data.missing": "zero", "data.categories": {"kind": ["u", "v"]}}
+TABLE_ROWS = ["3,0,1,u,1", "0,-5,1e300,v,0", ",,,,1", "2024-01-01,noon,TRUE,NA,TRUE", "1,1,1,u,001"]
+SETTINGS = {
+    "two classes": (table, [1, 1, 0], TABLE, TABLE_ROWS),
+    "more classes": (
+        table,
+        [0, 0, 1],
+        TABLE | {"loss": "softmax", "data.classes": [0, 1, 2]},
+        [*TABLE_ROWS, "1,1,1,u,2"],
+    ),
+    "numbers": (table, [0.5, 2], TABLE | {"loss": "squared"}, [*TABLE_ROWS, "1,1,1e200,u,-1e308"]),
+    "indices": (
+        indexed,
+        [1, -1],
+        {"data.format": "libsvm", "data.features": 9},
+        ["1 0:1", "1 9:1", "-1 9999999:1", "1"],
+    ),
+}
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_one_row_changes_nothing_but_the_noisy_models(setting):
+    random, (make_site, labels, keys, other_rows) = np.random.default_rng(0), SETTINGS[setting]
+    sites = [make_site(random, labels) for _ in range(WORLD.size)]
+    usual = {report: observed(sites, keys | {"privacy.report_losses": report}) for report in (False, True)}
+    assert any(b"label" in message for message in usual[False][1])  # The listener does hear the columns' names.
+    for number, row in enumerate(other_rows):
+        changed, report = [list(lines) for lines in sites], bool(random.random() < 0.3)
+        changed[number % 2 * random.integers(1, WORLD.size)][-random.choice([1, 2, ROWS])] = row
+        assert observed(changed, keys | {"privacy.report_losses": report}) == usual[report], row
