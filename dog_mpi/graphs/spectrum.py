@@ -8,11 +8,13 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs, eigsh
 
 from dog_mpi.arrays import Array, Sparse
+from dog_mpi.graphs.disagreement import Disagreement
 
 DENSE_NODES = 400
 MAX_NODES = 200_000  # Beyond this, rho is found only for lattices and graphs in pieces.
 RESTARTS = 60
 SLOW_DENSE_NODES = 2000  # Up to here, a dense solver takes over where the sparse ones fail.
+LEAST_UNSCALED = 1e-6  # A smaller eigenvalue is not accurate beside the eigenvalue 1.
 
 
 def find_rho(matrices: list[Sparse], symmetric: bool, lattice: tuple[int, ...] | None) -> float | None:
@@ -25,18 +27,20 @@ def find_rho(matrices: list[Sparse], symmetric: bool, lattice: tuple[int, ...] |
     if lattice is not None:
         impulse = np.eye(1, nodes).ravel()
         second = np.abs(np.fft.fftn(_cycle(matrices, impulse).reshape(lattice))).ravel()[1:].max()
-    elif nodes <= DENSE_NODES:
-        product = _cycle(matrices, np.eye(nodes))
-        second = np.sort(np.abs(np.linalg.eigvalsh(product) if symmetric else np.linalg.eigvals(product)))[-2]
-    elif nodes <= MAX_NODES:
-        second = _lanczos(matrices[0]) if symmetric else _unsymmetric(matrices)
-    else:
-        second = None
-    if second is None:
+        return _rounded(second) ** (1 / len(matrices))  # Rounded first, since the root would magnify an error.
+    if nodes > MAX_NODES:
         return None
-    if second < 1e-13 or second > 1 - 1e-14:  # Rounding, which the root below would magnify.
-        return float(round(second))
-    return float(second ** (1 / len(matrices)))
+    if not symmetric:
+        rho = _unsymmetric(matrices)
+    elif nodes <= DENSE_NODES:
+        rho = np.sort(np.abs(np.linalg.eigvalsh(matrices[0].toarray())))[-2]
+    else:
+        rho = _lanczos(matrices[0])
+    return None if rho is None else _rounded(rho)
+
+
+def _rounded(modulus: float) -> float:
+    return float(round(modulus) if modulus < 1e-13 or modulus > 1 - 1e-14 else modulus)
 
 
 def _cycle(matrices: list[Sparse], values: Array) -> Array:
@@ -65,23 +69,32 @@ def _lanczos(weights: Sparse) -> float:
 
 
 def _unsymmetric(matrices: list[Sparse]) -> float | None:
-    count, components = connected_components(sum(matrices), connection="strong")
+    """For a directed graph, or a cycle of graphs."""
+    union, root = sum(matrices[1:], matrices[0]), 1 / len(matrices)
+    count, components = connected_components(union, connection="strong")
+    receivers, senders = (components[ends] for ends in union.nonzero())
+    sources = np.setdiff1d(components, receivers[receivers != senders])  # The components that hear from no other.
+    if len(sources) > 1:  # Each has the eigenvalue 1.
+        return 1.0
+    if count == (nodes := len(components)):
+        return np.sort(np.prod([weights.diagonal() ** root for weights in matrices], axis=0))[-2]
     if count > 1:
         # Edges between strong components change no eigenvalue, but long chains of them mislead the solvers.
         matrices = [_within(weights, components) for weights in matrices]
-        product = reduce(lambda so_far, weights: weights @ so_far, matrices)
-        is_closed = np.ones(count, dtype=bool)
-        is_closed[components[np.abs(product.sum(axis=0) - 1) > 1e-9]] = False
-        if is_closed.sum() > 1:  # Each has the eigenvalue 1, whose repeats Arnoldi's method can miss.
-            return 1.0
-        if count == len(components):
-            return np.sort(product.diagonal())[-2]
-    second = _arnoldi(matrices)
-    if second is None:
+    disagreement = Disagreement(matrices, components == sources[0])
+    if disagreement.is_wiped_out:
+        return 0.0
+    if disagreement.is_rounding:
+        return None
+    if nodes > DENSE_NODES:
+        if (largest := _arnoldi(disagreement, nodes)) is not None:
+            return disagreement.scale * largest**root
         second = _shift_invert(reduce(lambda so_far, weights: weights @ so_far, matrices))
-    if second is None and len(components) <= SLOW_DENSE_NODES:
-        second = np.sort(np.abs(np.linalg.eigvals(_cycle(matrices, np.eye(len(components))))))[-2]
-    return second
+        if second is not None and second > LEAST_UNSCALED:
+            return second**root
+    if nodes > SLOW_DENSE_NODES:
+        return None
+    return disagreement.scale * np.abs(np.linalg.eigvals(disagreement(np.eye(nodes)))).max() ** root
 
 
 def _within(weights: Sparse, components: Array) -> Sparse:
@@ -110,11 +123,10 @@ def _shift_invert(weights: Sparse) -> float | None:
     return None
 
 
-def _arnoldi(matrices: list[Sparse]) -> float | None:
-    product = LinearOperator(matrices[0].shape, lambda x: _cycle(matrices, x), dtype=float)
-    start = _start(product.shape[0])
+def _arnoldi(disagreement: Disagreement, nodes: int) -> float | None:
+    product = LinearOperator((nodes, nodes), disagreement, dtype=float)
     try:
-        values = eigs(product, k=6, ncv=60, tol=1e-8, v0=start, maxiter=RESTARTS, return_eigenvectors=False)
+        values = eigs(product, k=5, ncv=60, tol=1e-8, v0=_start(nodes), maxiter=RESTARTS, return_eigenvectors=False)
     except ArpackNoConvergence:
         return None
-    return np.sort(np.abs(values))[-2]
+    return np.abs(values).max()
