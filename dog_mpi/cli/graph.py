@@ -15,22 +15,20 @@ EXAMPLE_NODES = 64
 
 
 def graph(arguments: Namespace) -> None:
-    from dog_mpi.experiments.projection import ASSUMPTION, forecast
+    from dog_mpi.experiments.projection import forecast
 
     config = resolve(load_config(one_path(arguments), arguments.overrides), _nodes_of_graph)
     features = config.data.generated_features
-    plan = forecast(config, arguments.ranks or 1, make_family(config, features, 1).parameters)
-    layout, row_bytes, period = plan.layout, plan.row_bytes, plan.every * len(plan.layout.messages)
-    messages = plan.messages(period) / period
+    plan = forecast(config, arguments.ranks or 1, make_family(config, features, 1).parameters, features)
+    layout, (messages, size, between) = plan.layout, plan.each_round()
     lines = [
         ("graph", describe_graph(layout.graph, layout.rho)),
         ("separate parts", f"{layout.graph['components']:,}"),
-        ("each round", f"{messages * row_bytes:,.10g} bytes in {messages:,.10g} messages, for {features} features"),
+        ("each round", f"{size:,.10g} bytes in {messages:,.10g} messages, for {features} features"),
     ]
     if arguments.ranks:
-        between = plan.mpi_bytes(period) / period
         lines.append(("between ranks", f"{between:,.10g} bytes each round, on {counted(arguments.ranks, 'rank')}"))
-    lines += [("assumes", ASSUMPTION), *(("note", note) for note in layout.notes)]
+    lines += [("assumes", plan.assumption), *(("note", note) for note in layout.notes)]
     print(tabulate(counted(len(layout.owners), "node"), lines))
 
 
@@ -41,7 +39,7 @@ def _nodes_of_graph(config: Config) -> int:
 
 
 def project(arguments: Namespace) -> None:
-    from dog_mpi.experiments.projection import ASSUMPTION, forecast, projected_seconds
+    from dog_mpi.experiments.projection import forecast, projected_seconds
     from dog_mpi.results.reading import load
 
     result = load(required_path(arguments, "a run's folder"))
@@ -56,20 +54,23 @@ def project(arguments: Namespace) -> None:
         )
     if not (latency >= 0 and bandwidth > 0):
         raise InputError("--latency must be at least 0, and --bandwidth above 0")
-    parameters = result.summary["parameters"]
+    features, parameters = result.summary["features"], result.summary["parameters"]
     if "data.features" in overrides:
-        parameters = make_family(config, overrides["data.features"], result.family.outputs).parameters
+        features = overrides["data.features"]
+        parameters = make_family(config, features, result.family.outputs).parameters
     ranks, rounds = arguments.ranks or config.nodes, config.rounds or result.summary["rounds"]
-    plan = forecast(config, ranks, parameters)
+    plan = forecast(config, ranks, parameters, features, result)
     seconds = projected_seconds(plan, config, ranks, rounds, latency, bandwidth)
     crowded = " (measured on shared cores)" if fitted and result.summary["timing"]["oversubscribed"] else ""
+    headers = f", and {in_bytes(size)} of headers" if (size := plan.header_bytes(rounds)) else ""
+    overlap = "only delayed exchanges overlap, with each other" if config.gossip.delay else "nothing overlaps"
     lines = [
         ("graph", describe_graph(plan.layout.graph, plan.layout.rho)),
         ("links", f"{in_seconds(latency)} a message, {in_bytes(bandwidth)}/s{crowded}"),
-        ("between ranks", in_bytes(plan.mpi_bytes(rounds))),
+        ("between ranks", in_bytes(plan.mpi_bytes(rounds)) + headers),
         ("communication", f"{seconds:.4g} s in all, {in_seconds(seconds / rounds)} a round"),
-        ("assumes", ASSUMPTION),
-        ("assumes", "the busiest rank sets the pace, links do not contend, and nothing overlaps"),
+        ("assumes", plan.assumption),
+        ("assumes", f"the busiest rank sets the pace, links do not contend, and {overlap}"),
     ]
     sizes = f"{counted(config.nodes, 'node')} on {counted(ranks, 'rank')}, {counted(rounds, 'round')}"
     print(tabulate(f"A projection, not a measurement: {sizes}", lines))

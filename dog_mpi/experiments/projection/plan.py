@@ -1,0 +1,71 @@
+"""The exchanges, messages and bytes of a config."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dog_mpi.config import ResolvedConfig
+from dog_mpi.engine.setup.distribution import plan_layout
+from dog_mpi.errors import InputError
+from dog_mpi.experiments.projection.rehearsal import Rehearsal
+from dog_mpi.experiments.projection.usage import Usage, assumed_usage, counted_usage, share_of_links_up
+from dog_mpi.graphs.layout import Layout, times_used
+from dog_mpi.results.reading import Result
+
+ASSUMED = "every node sends one message to each neighbour in each exchange"
+COUNTED = "each channel is used as often, and by as large a share of the nodes, as in the run"
+
+
+class Forecast(NamedTuple):
+    layout: Layout
+    channels: list[Usage]
+    every: int
+    steps: int
+    assumption: str
+
+    def exchanges(self, channel: Usage, rounds: int) -> list[int]:
+        """Over each graph of the sequence."""
+        return times_used(round(rounds // self.every * channel.sends * self.steps), len(self.layout.messages))
+
+    def each_round(self) -> tuple[float, float, float]:
+        """The messages, their bytes, and the bytes between ranks, in the long run."""
+        rate = self.steps / self.every
+        sends = rate * sum(one.sends * one.share for one in self.channels)
+        size = rate * sum(one.sends * one.share * one.row_bytes for one in self.channels)
+        messages, rows = float(np.mean(self.layout.messages)), float(np.mean(self._rows_between_ranks))
+        return messages * sends, messages * size, rows * size
+
+    def mpi_bytes(self, rounds: int) -> int:
+        return round(sum(self._rows(one, rounds) * one.share * one.row_bytes for one in self.channels))
+
+    def header_bytes(self, rounds: int) -> int:
+        """A partial channel first tells other ranks, in a byte for each row, whether the row follows."""
+        return sum(self._rows(one, rounds) for one in self.channels if one.is_partial)
+
+    @property
+    def _rows_between_ranks(self) -> list[int]:
+        return [int(pairs[:, 2].sum()) for pairs in self.layout.rank_traffic]
+
+    def _rows(self, channel: Usage, rounds: int) -> int:
+        pairs = zip(self.exchanges(channel, rounds), self._rows_between_ranks, strict=True)
+        return sum(count * rows for count, rows in pairs)
+
+
+def forecast(
+    config: ResolvedConfig, ranks: int, parameters: int, features: int | None = None, run: Result | None = None
+) -> Forecast:
+    """`run` shows how often the algorithm sends. `features` is needed where it differs from `parameters`."""
+    if not 1 <= ranks <= config.nodes:
+        raise InputError(f"--ranks must be from 1 to the {config.nodes} nodes, not {ranks}")
+    layout, gossip = plan_layout(config, ranks)[0], config.gossip
+    rehearsal = Rehearsal(config, features or parameters, parameters, layout.rho)
+    takes_mean = layout.graph["name"] == "all-reduce"
+    counted = counted_usage(run, config, rehearsal) if run else None
+    channels = counted or assumed_usage(rehearsal, takes_mean)
+    if any(one.is_partial for one in channels) and (config.faults.any or gossip.steps > 1):
+        raise InputError(
+            f"{config.algorithm.name} has a partial channel, which is not sound with faults or gossip.steps"
+        )
+    used = [one._replace(share=one.share * share_of_links_up(config)) for one in channels if one.sends]
+    every = 1 if takes_mean else gossip.every  # A mean is taken whenever the algorithm asks for one.
+    return Forecast(layout, used, every, gossip.steps, COUNTED if counted else ASSUMED)

@@ -1,0 +1,78 @@
+"""The channels that an algorithm opens, found by building it for one node that has no neighbours. Needs no MPI."""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+from msgspec.structs import replace
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.codecs import make_codec
+from dog_mpi.config import ResolvedConfig
+from dog_mpi.config.schema import CodecName
+from dog_mpi.learning.algorithms import find_algorithm
+from dog_mpi.learning.context import Context
+
+if TYPE_CHECKING:
+    from dog_mpi.comm.gossip import Gossip
+    from dog_mpi.kernels import Clock
+
+ROUNDS = 60  # A multiple of the usual short periods.
+
+
+@dataclass
+class LoneChannel:
+    """A channel on which W is the identity, and which counts its sends."""
+
+    width: int
+    row_bytes: int
+    is_partial: bool
+    sends: int = 0
+    talks = True
+
+    def adopt(self, values: Array) -> Array:
+        return values
+
+    def send(self, values: Array, where: Array | None = None) -> Array:
+        self.sends, self._sent = self.sends + 1, values
+        return values
+
+    def mix(self, out: Array, gradient: Array | None = None, step: float = 0.0) -> None:
+        out[:] = self._sent if gradient is None else self._sent - step * gradient
+
+
+class Rehearsal:
+    """It is the algorithm's gossip handle. Channels are opened in `__init__`, so `channels` has them all at once."""
+
+    talks = True
+
+    def __init__(self, config: ResolvedConfig, features: int, parameters: int, rho: float | None) -> None:
+        self._config, self._clock, chosen = config, SimpleNamespace(round=0), find_algorithm(config)
+        self.channels: list[LoneChannel] = []
+        first = self.open(chosen.row_width(parameters))
+        self.send, self.mix, self.adopt = first.send, first.mix, first.adopt
+        context = Context(config, np.arange(1), rho, features, cast("Clock", self._clock), _evaluate)
+        self._algorithm = chosen.build(np.zeros((1, parameters)), cast("Gossip", self), context)
+
+    def open(self, width: int, *, partial: bool = False, codec: CodecName | None = None) -> LoneChannel:
+        keys = replace(self._config.gossip, codec=codec or self._config.gossip.codec)
+        row_bytes = make_codec(keys, int(width), self._config.seed, np.arange(0)).row_bytes
+        self.channels.append(LoneChannel(int(width), row_bytes, partial))
+        return self.channels[-1]
+
+    def mean(self, values: Array) -> Array:
+        return values[0].copy()
+
+    def sends_per_round(self) -> list[float]:
+        """On each channel, in some rounds on made-up gradients."""
+        random, algorithm = np.random.default_rng(0), self._algorithm
+        with np.errstate(all="ignore"):
+            for self._clock.round in range(1, ROUNDS + 1):
+                algorithm.share()
+                algorithm.learn(random.normal(size=algorithm.models.shape), 0.01)
+        return [channel.sends / ROUNDS for channel in self.channels]
+
+
+def _evaluate(points: Array, losses: Array, gradient: Array) -> None:
+    losses[:], gradient[:] = 1 + (points * points).sum(axis=-1) / 2, points
