@@ -6,6 +6,7 @@ import oracle
 import pandas as pd
 import pytest
 
+import dog_mpi
 from dog_mpi import InputError
 from dog_mpi.experiments.sweep.grid import read_sweep
 from launch import STRUCK, cli, mpirun, only_message
@@ -160,3 +161,22 @@ def test_within_its_margin_of_slurms_end_time_a_sweep_does_one_run(write):
     cli(None, *words, "checkpoint.margin_seconds=4000", env=in_an_hour, status=75)
     assert table("out").status.tolist() == ["done", "unfinished", "unfinished"]
     assert "3 done; 2 runs needed" in cli(None, *words, env=in_an_hour).stdout
+
+
+@pytest.mark.parametrize(("loss", "quality"), [("logistic", "accuracy"), ("squared", "mean_squared_error")])
+def test_held_out_columns_say_whose_model_they_score(write, loss, quality):
+    features, labels = oracle.table(seed=1)
+    files = {"data.path": "train.csv", "data.test": "test.csv"}
+    write("train.csv", oracle.csv_text(*oracle.table()))
+    write("test.csv", oracle.csv_text(features, labels))
+    base = files | {"nodes": 4, "loss": loss, "loss.l2": 0, "step.size": 0.1, "regret.static": False}
+    sweep = dog_mpi.sweep({"base": base, "grid": {"algorithm": ["local"]}}, out="out", progress=False)
+    (result,), row = sweep.runs(), sweep.frame().iloc[0]
+    scores = np.array([result.scores(features, node)[:, 0] for node in (0, 1, 2, 3, None)])
+    errors = ((scores - labels) ** 2).mean(axis=1)
+    losses = np.logaddexp(0, -labels * scores).mean(axis=1) if loss == "logistic" else errors / 2
+    qualities = (np.sign(scores) == labels).mean(axis=1) if loss == "logistic" else errors
+    for name, (*own, averaged) in (("loss", losses), (quality, qualities)):
+        found = [row[f"test_{name}_{whose}"] for whose in ("averaged_model", "mean_of_nodes", "worst_node")]
+        assert found == pytest.approx([averaged, np.mean(own), min(own) if name == "accuracy" else max(own)])
+    assert row.test_loss == pytest.approx(losses[-1]) and row.test_loss < row.test_loss_mean_of_nodes

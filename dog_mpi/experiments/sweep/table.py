@@ -4,8 +4,10 @@ import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 
 import msgspec
+import numpy as np
 
 from dog_mpi.errors import InputError
 from dog_mpi.experiments.sweep.grid import Sweep
@@ -13,7 +15,7 @@ from dog_mpi.experiments.sweep.index import RESULTS, TUNING, Index, IndexRow, re
 from dog_mpi.experiments.sweep.plan import PointPlan
 from dog_mpi.experiments.sweep.store import FORMAT_VERSION, INDEX, RUNS, Store
 from dog_mpi.experiments.sweep.tuning import STEP, Search, keys_at_edge, settings_at
-from dog_mpi.results.reading import summary_value
+from dog_mpi.results.reading import Result, summary_value
 from dog_mpi.support.files import write_csv, write_json
 
 Row = dict[str, object]
@@ -152,4 +154,21 @@ def _result_rows(plan: PointPlan, progress: Search, store: Store, runs: str) -> 
             for name, path in OPTIONAL_COLUMNS.items()
             if (value := summary_value(summary, path)) is not None
         }
+        if summary.get("test"):
+            row |= _held_out_columns(Result(store.folder(task)))
         yield entry, row
+
+
+def _held_out_columns(run: Result) -> Row:
+    """The scores of the averaged model, which no node has, and the mean and the worst of the nodes' own."""
+    columns: Row = {}
+    for name, of_averaged_model in run.summary["test"]["mean_model"].items():
+        scores = run.nodes[f"test_{name}"]
+        scores = scores[~np.isnan(scores)].tolist()  # A node's own test file may have no rows.
+        worst = min if name == "accuracy" else max
+        columns |= {
+            f"test_{name}_averaged_model": of_averaged_model,
+            f"test_{name}_mean_of_nodes": fmean(scores) if scores else None,
+            f"test_{name}_worst_node": worst(scores, default=None),
+        }
+    return columns
