@@ -215,7 +215,8 @@ def test_each_sites_loss_stands_beside_its_loss_alone(report):
     np.testing.assert_allclose(sites[["average loss", "average loss alone"]].T, [together.mean(0), alone.mean(0)])
     gained = (test.pvalue < 0.05) & (test.statistic > 0)
     assert (sites.gained == "yes").tolist() == gained.tolist() and {"accuracy", "accuracy alone"} <= set(sites)
-    assert f"{gained.sum()} of 6 sites had a lower loss than alone" in (report / "report.html").read_text()
+    said = f"{(test.statistic > 0).sum()} of 6 sites had a lower loss than alone, {gained.sum()} of them clearly."
+    assert said in (report / "report.html").read_text()
 
 
 def test_the_users_choice_of_figure_and_table(report):
@@ -228,7 +229,8 @@ def test_the_users_choice_of_figure_and_table(report):
     np.testing.assert_allclose(drawn["average loss, last 10 rounds"], rolling)
     assert drawn.model_bytes.tolist() == [6 * 2 * 80 * round for round in range(10, 101)]
     assert Path("mine/figures/static-regret-bytes.pdf").exists() and not Path("mine/figures/seconds.pdf").exists()
-    best, other = Path("mine/tables/loss.tex").read_text().splitlines()[4:6]
+    lines = Path("mine/tables/loss.tex").read_text().splitlines()
+    best, other = (line for line in lines if r"\pm" in line)
     mean, margin = map(float, re.search(r"\\textbf\{([\d.]+) \$\\pm\$ ([\d.]+)\}", best).groups())
     interval = stats.ttest_1samp([run.average_loss for run in runs], 0).confidence_interval()
     assert (mean - margin, mean + margin) == pytest.approx(interval, abs=margin / 9)

@@ -42,7 +42,7 @@ def rho_in_300_digits(graphs):
     return np.exp(log_radius / len(graphs))
 
 
-@pytest.mark.parametrize("turns", [3, 128, 256])
+@pytest.mark.parametrize("turns", [3, 128, pytest.param(256, marks=pytest.mark.slow)])
 def test_random_graphs_against_long_arithmetic(rho_of, turns):
     graphs = [nx.connected_watts_strogatz_graph(9, 4, 0.5, seed=seed) for seed in range(turns)]
     assert rho_of(graphs) == pytest.approx(rho_in_300_digits(graphs), rel=1e-9)

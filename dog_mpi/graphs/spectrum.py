@@ -70,7 +70,8 @@ def _lanczos(weights: Sparse) -> float:
 
 def _unsymmetric(matrices: list[Sparse]) -> float | None:
     """For a directed graph, or a cycle of graphs."""
-    union, root = sum(matrices[1:], matrices[0]), 1 / len(matrices)
+    union: Sparse = sum(matrices)
+    root = 1 / len(matrices)
     count, components = connected_components(union, connection="strong")
     receivers, senders = (components[ends] for ends in union.nonzero())
     sources = np.setdiff1d(components, receivers[receivers != senders])  # The components that hear from no other.

@@ -70,7 +70,7 @@ class Rehearsal:
         with np.errstate(all="ignore"):
             for self._clock.round in range(1, ROUNDS + 1):
                 algorithm.share()
-                algorithm.learn(random.normal(size=algorithm.models.shape), 0.01)
+                algorithm.learn(np.asarray(random.normal(size=algorithm.models.shape)), 0.01)
         return [channel.sends / ROUNDS for channel in self.channels]
 
 

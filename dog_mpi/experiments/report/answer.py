@@ -1,9 +1,10 @@
 """Did talking help, by how much, how surely, and at what cost: in words."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from dog_mpi.experiments.report.samples import is_content_unknown
-from dog_mpi.experiments.report.statistics import Comparison, against_best, final_estimate, model_bytes
+from dog_mpi.experiments.report.statistics import Comparison, against_best, final_estimate, model_bytes, paired_runs
 from dog_mpi.experiments.report.study import Group, Setting, Study
 from dog_mpi.results.curves import MEASURES
 from dog_mpi.support.units import counted, in_bytes
@@ -43,7 +44,7 @@ def headline(study: Study) -> str:
     if not signs and chosen:
         return f"No run can be compared with {baseline} on the same samples."
     if not signs:
-        return "Whether talking helped cannot be told: no run learnt alone on the same samples."
+        return f"Whether talking helped cannot be told: {_obstacle(study)}."
     if len(set(signs)) == 1:
         count = "" if len(signs) == 1 else f" in each of {len(signs)} comparisons"
         if chosen:
@@ -53,14 +54,27 @@ def headline(study: Study) -> str:
     return f"Of {len(signs)} comparisons with {baseline}, {subject} {', '.join(parts[:-1])} and {parts[-1]}."
 
 
+def _obstacle(study: Study) -> str:
+    """Why no method could be compared with learning alone."""
+    talking = [(setting, group) for setting, group in study.groups if group.role != "silent"]
+    if not talking:
+        return "no finished run sent anything"
+    pairs = [(group, alone) for setting, group in talking for alone in setting.with_role("silent")]
+    if any(not (group.has_loss and alone.has_loss) for group, alone in pairs):
+        return "some runs kept their losses back"
+    return "no run learnt alone on the same samples as one that talked"
+
+
 def sentences(study: Study) -> list[str]:
     found = findings(study)
     if not found:
-        return [_lone_sentence(setting, group) for setting, group in study.groups[:MOST_SENTENCES]]
+        lone = [_lone_sentence(setting, group) for setting, group in study.groups[:MOST_SENTENCES]]
+        rest = len(study.groups) - len(lone)
+        return lone + [f"The results table has {counted(rest, 'more row')}."] * bool(rest)
     if len(found) > MOST_SENTENCES:
         ranked = sorted(found, key=lambda finding: finding.comparison.percent_saved.mean)
-        return [f"Best case. {_sentence(ranked[-1])}", f"Worst case. {_sentence(ranked[0])}"]
-    return list(map(_sentence, found))
+        return [f"Best case. {_sentence(study, ranked[-1])}", f"Worst case. {_sentence(study, ranked[0])}"]
+    return [_sentence(study, finding) for finding in found]
 
 
 def opening(setting: Setting, group: Group) -> str:
@@ -73,16 +87,18 @@ def _lone_sentence(setting: Setting, group: Group) -> str:
     return f"{opening(setting, group)} {outcome}, and sent {in_bytes(model_bytes(group))}."
 
 
-def _sentence(finding: MethodComparison) -> str:
+def _sentence(study: Study, finding: MethodComparison) -> str:
     setting, group, comparison = finding
     baseline, before, saved = comparison
     percent = comparison.percent_saved
     nodes = counted(group.runs[0].summary["nodes"], "node")
     losses = f"from {before:.4g} to {before - saved.mean:.4g}, for {in_bytes(model_bytes(group))} sent among {nodes}"
-    rivals = [one for one in setting.with_role("silent") if one is not baseline and baseline.role == "silent"]
-    against = f"The baseline is {baseline.method}" + (", the best that sent nothing." if rivals else ".")
+    is_best_silent = (
+        not study.options.baseline and sum(bool(paired_runs(group, one)) for one in study.baselines(setting)) > 1
+    )
+    against = f"The baseline is {baseline.method}" + (", the best that sent nothing." if is_best_silent else ".")
     if percent.margin is None:
-        change = f"made no clear difference (no interval from {saved.basis.replace('1 seeds', 'one seed')})"
+        change = f"made no clear difference (no interval from {saved.basis})"
         return f"{opening(setting, group)} {change}: the average loss went {losses}. {against}"
     size = percent.times(saved.sign or -1)
     low, high = size.mean - percent.margin, size.mean + percent.margin
@@ -96,23 +112,38 @@ def _sentence(finding: MethodComparison) -> str:
     return f"{opening(setting, group)} {change} ({interval}), {losses}. {against}"
 
 
+def _names(study: Study, groups: list[Group]) -> list[str]:
+    """A method's name stands alone only if all its settings are meant."""
+    partly = {group.method for _, group in study.groups if group not in groups}
+    names = [
+        f"{group.method} with {setting.name}" if group.method in partly else group.method
+        for setting, group in study.groups
+        if group in groups
+    ]
+    return list(dict.fromkeys(names))
+
+
 def disclosures(study: Study) -> list[str]:
     """What the methods give away, where that is not plain models."""
-    senders: dict[str, dict[str, None]] = {}
-    budgets: dict[tuple[float, float], dict[str, None]] = {}
+    senders: dict[str, list[Group]] = {}
+    budgets: dict[tuple[float, float], list[Group]] = {}
     terms: dict[str, None] = {}
     for _, group in study.groups:
-        for run in group.runs:
-            sent = run.summary.get("sends", "gradients" if group.role == "centralized" else "models")
-            if sent not in ("models", "nothing"):
-                senders.setdefault(sent, {})[group.method] = None
-            if guarantee := run.summary.get("privacy"):
-                budgets.setdefault((guarantee["epsilon"], guarantee["delta"]), {})[group.method] = None
+        sent = group.runs[0].summary.get("sends", "gradients" if group.role == "centralized" else "models")
+        if sent not in ("models", "nothing") and group.role != "silent":
+            senders.setdefault(sent, []).append(group)
+        if all(guarantees := [run.summary.get("privacy") or {} for run in group.runs]):
+            weakest = max(one["epsilon"] for one in guarantees), max(one["delta"] for one in guarantees)
+            budgets.setdefault(weakest, []).append(group)
+            for guarantee in guarantees:
                 scope = f"The guarantee is for {guarantee['unit']}. It holds against {guarantee['against']}."
                 terms[f"{scope} It leaves out {'; '.join(guarantee['leaves_out'])}."] = None
-    found = [f"These methods send {sent}, not models: {'; '.join(own)}." for sent, own in senders.items()]
+    found = [
+        f"These methods send {sent}, not models: {'; '.join(_names(study, own))}." for sent, own in senders.items()
+    ]
     found += [
-        f"Local differential privacy with epsilon = {epsilon:g} and delta = {delta:g} holds for: {'; '.join(own)}."
+        f"Local differential privacy with epsilon = {epsilon:g} and delta = {delta:g} holds for: "
+        f"{'; '.join(_names(study, own))}."
         for (epsilon, delta), own in sorted(budgets.items())
     ]
     several = "It is for one run. Several runs on the same samples, also for tuning, together disclose more."
@@ -122,8 +153,9 @@ def disclosures(study: Study) -> list[str]:
 def warnings(study: Study) -> list[str]:
     groups = [(setting, group) for setting in study.all_settings.values() for group in setting.all_groups.values()]
     found = [
-        f"{opening(setting, group)}: {counted(len(group.failures), 'run')} "
-        f"{' or '.join(sorted(set(group.failures)))}, and left out of the means."
+        f"{opening(setting, group)}: the means leave out {len(group.failures):,} of "
+        f"{counted(len(group.failures) + len(group.runs), 'run')} "
+        f"({', '.join(f'{count:,} {status}' for status, count in sorted(Counter(group.failures).items()))})."
         for setting, group in groups
         if group.failures
     ]
@@ -137,6 +169,20 @@ def warnings(study: Study) -> list[str]:
         found.append("A stream that is not replayable has no checksum. Runs on it were paired by their keys alone.")
     if any(run.summary["timing"]["oversubscribed"] for run in runs):
         found.append("Ranks or runs shared the machine, so the times are not those of a dedicated one.")
-    if any(run.summary["status"] == "stopped" for run in runs):
-        found.append("Some runs were stopped before their end.")
-    return found + list(dict.fromkeys(f"Note: {note}." for run in runs for note in run.summary["notes"]))
+    if stopped := sum(run.summary["status"] == "stopped" for run in runs):
+        found.append(f"{stopped:,} of {counted(len(runs), 'run')} stopped before the end.")
+    return found + _notes(study)
+
+
+def _notes(study: Study) -> list[str]:
+    """A run's note names its method, unless all runs have it."""
+    noted: dict[str, list[Group]] = {}
+    for _, group in study.groups:
+        for note in (note for run in group.runs for note in dict.fromkeys(run.summary["notes"])):
+            noted.setdefault(note, []).append(group)
+    return [
+        f"Note: {note}."
+        if len(own) == len(study.runs)
+        else f"Note on {counted(len(own), 'run')} of {'; '.join(_names(study, own))}: {note}."
+        for note, own in noted.items()
+    ]

@@ -2,23 +2,12 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
+from dog_mpi.experiments.report.latex.characters import Text, as_latex, formula_as_latex
 from dog_mpi.experiments.report.study import short
 from dog_mpi.results.curves import MEASURES, X_AXES
 
-LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-    "[": "{[}",
-    "*": "{*}",
-    "\n": " ",
-} | {character: f"\\{character}" for character in "&%$#_{}"}
 MATHEMATICS = re.compile(r"((?<!\\)\$.+?(?<!\\)\$)")
 SEPARATORS = re.compile(r"(, | = )")  # Between the parts of a name such as "beta = 0.1, ring".
 
@@ -34,23 +23,23 @@ class Lettering:
 
     def for_figure(self, name: str, width: int = 60) -> str:
         """In lines of about `width` characters. Matplotlib cannot read a formula that spans two."""
-        text = self._spelled(name, lambda plain: plain.replace("$", r"\$"), str)
+        text = "".join(self._labels.get(part, part.replace("$", r"\$")) for part in self._parts(name))
         formulas = iter(MATHEMATICS.findall(text))
         wrapped = textwrap.fill(MATHEMATICS.sub("\0", text.replace("\0", "")), width)
         return re.sub("\0", lambda _: next(formulas), wrapped)
 
-    def for_latex(self, name: str) -> str:
-        return self._spelled(name, escape_latex, _label_in_latex)
+    def for_latex(self, name: str) -> Text:
+        texts = (
+            _label_in_latex(self._labels[part]) if part in self._labels else as_latex(part)
+            for part in self._parts(name)
+        )
+        return tuple(glyph for text in texts for glyph in text)
 
-    def _spelled(self, name: str, as_text: Callable[[str], str], as_label: Callable[[str], str]) -> str:
-        parts = [name] if name in self._labels else SEPARATORS.split(name)
-        return "".join(as_label(self._labels[part]) if part in self._labels else as_text(part) for part in parts)
+    def _parts(self, name: str) -> list[str]:
+        return [name] if name in self._labels else SEPARATORS.split(name)
 
 
-def escape_latex(text: str) -> str:
-    return "".join(LATEX.get(character, character) for character in text)
-
-
-def _label_in_latex(label: str) -> str:
-    parts = MATHEMATICS.split(label)  # Text and formulas take turns.
-    return "".join(part if place % 2 else escape_latex(part.replace(r"\$", "$")) for place, part in enumerate(parts))
+def _label_in_latex(label: str) -> Text:
+    parts = enumerate(MATHEMATICS.split(label))  # Text and formulas take turns.
+    texts = (formula_as_latex(part) if place % 2 else as_latex(part.replace(r"\$", "$")) for place, part in parts)
+    return tuple(glyph for text in texts for glyph in text)

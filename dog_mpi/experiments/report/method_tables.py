@@ -1,10 +1,11 @@
 """The tables that compare methods, and the one that says where the runs came from."""
 
 from collections.abc import Iterator
-from statistics import fmean, geometric_mean, median
+from statistics import geometric_mean, mean, median
+from typing import Any
 
 from dog_mpi.experiments.report.answer import findings
-from dog_mpi.experiments.report.samples import contents, setting_of
+from dog_mpi.experiments.report.samples import same_samples, setting_of
 from dog_mpi.experiments.report.statistics import Estimate, against_best, final_estimate, model_bytes
 from dog_mpi.experiments.report.study import Group, Setting, Study, short
 from dog_mpi.experiments.report.table import Row, Table
@@ -15,9 +16,12 @@ def _best(setting: Setting, measure: Measure) -> list[Group]:
     """The methods with the lowest mean. There is no contest unless all saw the same data."""
     values = {group: value.mean for group in setting.groups if (value := final_estimate(group, measure))}
     runs = [run for group in values for run in group.by_seed().values()]
-    by_seed = {(run.config.seed, repr(content)) for run, content in zip(runs, contents(runs), strict=True)}
-    is_fair = len(by_seed) == len(dict(by_seed)) and all(setting_of(run) == setting_of(runs[0]) for run in runs)
-    return [group for group, mean in values.items() if is_fair and len(values) > 1 and mean == min(values.values())]
+    first_of_seed = {run.config.seed: run for run in runs}
+    kinds = [setting_of(run) | {"rounds": None} for run in runs]  # A split's length may depend on the seed.
+    is_fair = all(same_samples(run, first_of_seed[run.config.seed]) for run in runs) and all(
+        kind == kinds[0] for kind in kinds
+    )
+    return [group for group, own in values.items() if is_fair and len(values) > 1 and own == min(values.values())]
 
 
 def results_table(study: Study) -> Table:
@@ -30,10 +34,10 @@ def results_table(study: Study) -> Table:
             bold |= {(len(rows), title) for title, groups in best.items() if group in groups}
             rows.append(_results_row(study, setting, group, measures))
     caption = (
-        "Means with 95% intervals; the lowest in each setting is bold. Differences are paired on the same samples. "
-        "Seconds are medians."
+        "Means with 95% intervals. The lowest in a setting is bold, if its methods saw the same samples. Differences "
+        "are paired on the same samples. Seconds are medians."
     )
-    return Table("results", caption, rows, frozenset(bold))
+    return Table("results", caption, rows, frozenset(bold), (*map(short, study.settings[0].labels), "method"))
 
 
 def _results_row(study: Study, setting: Setting, group: Group, measures: list[Measure]) -> Row:
@@ -50,8 +54,8 @@ def _results_row(study: Study, setting: Setting, group: Group, measures: list[Me
         "behind centralized": central and central.saved.times(-1),
         "differences over": next((one.saved.basis for one in (chosen, silent, central) if one), None),
         **{measure.title: final_estimate(group, measure) for measure in others},
-        "step": summaries[0]["step_size"],
-        "rho": None if summaries[0]["rho"] is None else fmean(one["rho"] or 0 for one in summaries),
+        "step": _mean_if_known([one["step_size"] for one in summaries]),
+        "rho": _mean_if_known([one["rho"] for one in summaries]),
         "model bytes": model_bytes(group),
         "loop seconds": median(one["seconds"]["loop"] for one in summaries),
         "runs": len(summaries),
@@ -61,6 +65,10 @@ def _results_row(study: Study, setting: Setting, group: Group, measures: list[Me
         **{short(key): value for key, value in group.tuned.items() if key != "step.size"},
         "candidates tried": group.candidates,
     }
+
+
+def _mean_if_known(values: list[Any]) -> float | None:
+    return None if None in values else mean(values)
 
 
 def measure_tables(study: Study) -> Iterator[Table]:
@@ -74,7 +82,10 @@ def measure_tables(study: Study) -> Iterator[Table]:
             bold |= {(methods.index(group.method), column) for group in _best(setting, measure)}
             for group in setting.groups:
                 rows[methods.index(group.method)][column] = final_estimate(group, measure)
-        caption = f"{measure.title.capitalize()}: means with 95% intervals over seeds. The lowest in a column is bold."
+        caption = (
+            f"{measure.title.capitalize()}: means, with 95% intervals where seeds differ. The lowest in a column is "
+            "bold, if its methods saw the same samples."
+        )
         if len((table := Table(name, caption, rows, frozenset(bold))).header) > 1:
             yield table
 
@@ -96,7 +107,11 @@ def ratio_tables(study: Study) -> Iterator[Table]:
         rows.append(
             {"setting": name, **{key: summed_up([one.mean for one in own.values()]) for key, own in ratios.items()}}
         )
-    yield Table("ratios", "Each method's average loss, divided by that of the setting's best baseline.", rows)
+    caption = (
+        "Each method's average loss, divided by that of the setting's best baseline. The last two rows cover only the "
+        "settings in which a method has a ratio."
+    )
+    yield Table("ratios", caption, rows, keys=("setting",))
 
 
 def provenance_table(study: Study) -> Table:

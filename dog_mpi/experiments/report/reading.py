@@ -11,6 +11,7 @@ from dog_mpi.experiments.report.study import Labels, Study, name_of
 from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.experiments.sweep.index import Index, IndexRow, read_index, sweep_folders
 from dog_mpi.results.reading import Result
+from dog_mpi.support.units import counted
 
 METHOD_KEYS = [name for name, key in KEYS.items() if Trait.METHOD in key.traits and Trait.FREE not in key.traits]
 
@@ -78,12 +79,14 @@ def _tuning_sentences(index: Index) -> list[str]:
     for method, space in index.spaces.items():
         for key, values in space.items():
             texts = (f"{value:g}" if isinstance(value, float) else str(value) for value in values)
-            lists.setdefault(f"{key} is the best of {', '.join(texts)}", []).append(method)
+            # Under a budget, some values are never tried.
+            choice = "was chosen from" if index.budget else "is the best of"
+            lists.setdefault(f"{key} {choice} {', '.join(texts)}", []).append(method)
     sentences = [
         f"For {'; '.join(methods)}, {text}." if any(methods) else f"{text}." for text, methods in lists.items()
     ]
     if index.budget and lists:
-        sentences.append(f"Each method had the same budget of {index.budget} candidates.")
+        sentences.append(f"Each method could try up to {counted(index.budget, 'candidate')}.")
     ways = dict.fromkeys(row.tuned_on for row in index.runs if row.tuned_on)
     return sentences + [f"Tuning used {way}." for way in ways]
 
@@ -101,15 +104,14 @@ def _studies_of_runs(runs: list[Result]) -> Iterator[Study]:
 def _study_of_runs(title: str, runs: list[Result]) -> Study:
     """What differs in the data makes the settings; what differs in the learning makes the methods."""
     study = Study(title)
-    settings = _differences(
-        [setting_of(run) | {"data": name} for run, name in zip(runs, _data_names(runs), strict=True)]
-    )
+    labels = [setting_of(run) | {"data": name} for run, name in zip(runs, _data_names(runs), strict=True)]
+    settings = _differences(_with_lengths_joined(runs, labels))
     methods = [
         name_of(_own_keys(run, {"algorithm.name": run.config.algorithm.name, **own}))
         for run, own in zip(runs, _differences(list(map(_method_keys, runs))), strict=True)
     ]
     by_place: dict[str, list[Result]] = {}
-    places = [repr([*labels, run.config.seed]) for run, *labels in zip(runs, settings, methods, strict=True)]
+    places = [repr([*names, run.config.seed]) for run, *names in zip(runs, settings, methods, strict=True)]
     for run, place in zip(runs, places, strict=True):
         by_place.setdefault(place, []).append(run)
     for run, setting, method, place in zip(runs, settings, methods, places, strict=True):
@@ -117,6 +119,28 @@ def _study_of_runs(title: str, runs: list[Result]) -> Study:
         is_repeat = all(other is run or math.isclose(other.average_loss, run.average_loss) for other in by_place[place])
         study.group(setting, method if is_repeat else f"{method} ({run.folder})").runs.append(run)
     return study
+
+
+def _with_lengths_joined(runs: list[Result], settings: list[dict[str, object]]) -> list[Labels]:
+    """Finished runs whose number of rounds differs only by their seed, as under a Dirichlet split, share a setting."""
+    asked = [
+        repr([own | {"rounds": _extent(run)}, run.summary["status"] == "done" or run.folder])
+        for run, own in zip(runs, settings, strict=True)
+    ]
+    lengths: dict[str, set[tuple[int, int]]] = {}
+    for key, run in zip(asked, runs, strict=True):
+        lengths.setdefault(key, set()).add((run.summary["rounds"], run.config.seed))
+    spans = {
+        key: {"rounds": f"{min(own)[0]} to {max(own)[0]}"}
+        for key, own in lengths.items()
+        if min(own)[0] < max(own)[0] and len(own) == len({seed for _, seed in own})
+    }
+    return [own | spans.get(key, {}) for key, own in zip(asked, settings, strict=True)]
+
+
+def _extent(run: Result) -> int | None:
+    """What such runs have in common. On a file, a run's config holds the rounds that its own split lasts."""
+    return run.summary["samples"] if run.config.data.source == "file" else run.config.rounds
 
 
 def _method_keys(run: Result) -> Labels:

@@ -36,13 +36,25 @@ class SiteResults(NamedTuple):
         """For each node, over the seeds."""
         if not self.runs_alone:
             return []
-        values = _stacked(self.runs_alone, "average_loss") - _stacked(self.runs, "average_loss")
-        pairs = zip(values.mean(axis=0).tolist(), margins(values).tolist(), strict=True)
-        return [Estimate(mean, margin if margin > 1e-11 * abs(mean) else None) for mean, margin in pairs]
+        return _estimates(_stacked(self.runs_alone, "average_loss") - _stacked(self.runs, "average_loss"))
 
 
 def _stacked(runs: list[Result], column: str) -> Array:
     return np.array([run.nodes[column] for run in runs], dtype=float)
+
+
+def _means(values: Array) -> Array:
+    """For each node, over the seeds in which it has a value. A split may leave it without samples in some."""
+    counts = (~np.isnan(values)).sum(axis=0)
+    return np.nansum(values, axis=0) / np.where(counts, counts, np.nan)
+
+
+def _estimates(values: Array) -> list[Estimate]:
+    spreads = margins(values)
+    for node in np.flatnonzero(np.isnan(spreads)):
+        spreads[node] = margins(values[~np.isnan(values[:, node]), node])
+    pairs = zip(_means(values).tolist(), spreads.tolist(), strict=True)
+    return [Estimate(mean, margin if margin > 1e-11 * abs(mean) else None) for mean, margin in pairs]
 
 
 def _verdict(saved: Estimate) -> str | None:
@@ -67,47 +79,67 @@ def site_results(setting: Setting, featured: Group) -> list[SiteResults]:
 
 
 def site_sentences(found: list[SiteResults]) -> list[str]:
-    sentences = []
-    for sites in [one for one in found if one.runs_alone][:MOST_SENTENCES]:
-        saved = sites.saved()
-        by_verdict: dict[str | None, list[object]] = {}
-        for name, one in zip(sites.names, saved, strict=True):
-            by_verdict.setdefault(_verdict(one), []).append(name)
-        gained = f"{len(by_verdict.get('yes', [])):,} of {counted(len(saved), 'site')} had a lower loss than alone"
-        parts = [f"{opening(sites.setting, sites.group)}: {gained}."]
-        parts += [
-            f"{words}: {listing(by_verdict[verdict], 12)}."
-            for verdict, words in (("yes", "Sites that gained"), ("no", "Sites that lost"), ("unclear", "Not clear"))
-            if verdict in by_verdict
-        ]
-        sentences.append(" ".join(parts))
-    return sentences
+    compared = [sites for sites in found if sites.runs_alone]
+    return [f"{opening(sites.setting, sites.group)}: {_tally(sites)}" for sites in compared[:MOST_SENTENCES]]
+
+
+def _tally(sites: SiteResults) -> str:
+    """What was measured comes first, and then how much of it is clear."""
+    saved = dict(zip(sites.names, sites.saved(), strict=True))
+    lower, higher = ([name for name, one in saved.items() if sign * one.mean > 0] for sign in (1, -1))
+    has_intervals = any(one.margin for one in saved.values())
+
+    def clearly(names: list[object]) -> str:
+        clear = sum(bool(saved[name].sign) for name in names)
+        return f", {clear or 'none'} of them clearly" if names and has_intervals else ""
+
+    parts = [f"{len(lower):,} of {counted(len(saved), 'site')} had a lower loss than alone{clearly(lower)}."]
+    parts.append(f"{len(higher) or 'None'} had a higher loss{clearly(higher)}.")
+    if not has_intervals:
+        parts.append("The seeds give no interval, so a small difference may be chance.")
+    lists = {
+        "The loss was clearly lower at": [name for name in lower if saved[name].sign],
+        "The loss was lower, but not clearly, at" if has_intervals else "The loss was lower at": [
+            name for name in lower if not saved[name].sign
+        ],
+        "The loss was clearly higher at": [name for name in higher if saved[name].sign],
+        "The loss was higher, but not clearly, at" if has_intervals else "The loss was higher at": [
+            name for name in higher if not saved[name].sign
+        ],
+        "The loss was the same at": [name for name, one in saved.items() if one.mean == 0],
+        "No sample was scored at": [name for name, one in saved.items() if np.isnan(one.mean)],
+    }
+    parts += [f"{words} site{'s' * (len(own) > 1)} {listing(own, 12)}." for words, own in lists.items() if own]
+    return " ".join(parts)
 
 
 def site_tables(found: list[SiteResults]) -> Iterator[Table]:
     if found:
         where = f" with {found[0].setting.name}" if found[0].setting.labels else ""
+        when = "after" if found[0].runs[0].config.scoring == "after-update" else "before"
         caption = (
-            f"Each site's results{where}, from predictions made before learning. A baseline column is the score of "
+            f"Each site's results{where}, as means over the seeds, from predictions made {when} learning from each "
+            "sample. A test column is the final model's score on held-out rows. A baseline column is the score of "
             "always guessing the commonest label or the mean. Where the seeds give no interval, a site has gained if "
             "its measured loss is lower, however slightly."
         )
-        yield Table("sites", caption, [row for sites in found for row in _rows(sites)])
+        yield Table("sites", caption, [row for sites in found for row in _rows(sites)], keys=("method", "site"))
 
 
 def _rows(sites: SiteResults) -> Iterator[Row]:
     nodes, saved = sites.runs[0].nodes, sites.saved()
-    columns: dict[str, list[object]] = {"site": sites.names, "samples": nodes["samples"].tolist()}
+    samples = [int(mean) if mean.is_integer() else mean for mean in _means(_stacked(sites.runs, "samples")).tolist()]
+    columns: dict[str, list[object]] = {"site": sites.names, "samples": samples}
     for name in ["average_loss", *(name for name in nodes if name not in NOT_METRICS)]:
         title = name.replace("_", " ")
         if all(name in run.nodes for run in sites.runs):
-            columns[title] = _stacked(sites.runs, name).mean(axis=0).tolist()
+            columns[title] = _means(_stacked(sites.runs, name)).tolist()
         if (
             saved
             and all(name in run.nodes for run in sites.runs_alone)
             and not name.startswith(("baseline", "zero_model", "talking"))
         ):
-            columns[f"{title} alone"] = _stacked(sites.runs_alone, name).mean(axis=0).tolist()
+            columns[f"{title} alone"] = _means(_stacked(sites.runs_alone, name)).tolist()
         if saved and name == "average_loss":
             columns |= {"loss saved": list(saved), "gained": list(map(_verdict, saved))}
     for place in range(len(sites.names)):
@@ -116,10 +148,10 @@ def _rows(sites: SiteResults) -> Iterator[Row]:
 
 def site_figures(study: Study, found: list[SiteResults]) -> Iterator[ReportFigure]:
     for sites in found[:1]:
-        saved, loss = sites.saved(), _stacked(sites.runs, "average_loss")
+        saved = sites.saved()
+        shown = saved or _estimates(_stacked(sites.runs, "average_loss"))
         label = "average loss saved by talking" if saved else "average loss"
-        means = np.array([one.mean for one in saved]) if saved else loss.mean(axis=0)
-        errors = np.array([one.margin or 0 for one in saved]) if saved else margins(loss)
+        means, errors = np.array([(one.mean, one.margin or 0) for one in shown]).T
         title, few = ", ".join(filter(None, [sites.group.method, sites.setting.name])), len(means) <= MOST_DOTS
         panels = Panels(study, [title], "node" if few else label, label if few else "nodes")
         (axes,) = panels.axes

@@ -61,10 +61,12 @@ def margins(samples: Array) -> Array:
     return special.stdtrit(len(samples) - 1, 0.975) * samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
 
 
-def estimate(values: Iterable[float], basis: str = "seeds") -> Estimate:
+def estimate(values: Iterable[float], one: str = "seed", several: str = "seeds") -> Estimate:
+    """`one` and `several` name what the values are of."""
     samples = np.array(list(values), dtype=float)
     varies = np.ptp(samples) > 1e-11 * np.abs(samples).max()
-    return Estimate(float(samples.mean()), float(margins(samples)) if varies else None, f"{len(samples)} {basis}")
+    basis = f"{len(samples)} {one if len(samples) == 1 else several}"
+    return Estimate(float(samples.mean()), float(margins(samples)) if varies else None, basis)
 
 
 def final_values(group: Group, measure: Measure) -> list[float] | None:
@@ -122,7 +124,7 @@ def loss_saved(group: Group, reference: Group) -> Estimate | None:
     saved = np.mean([theirs["average_loss"] - ours["average_loss"] for ours, theirs in rounds], axis=0) * samples
     ends = np.unique(np.searchsorted(samples, samples[-1] * np.arange(1, STRETCHES + 1) / STRETCHES))
     stretches = np.diff(saved[ends], prepend=0) / np.diff(samples[ends], prepend=0)
-    return estimate(stretches, "stretches of rounds")._replace(mean=over_seeds.mean)
+    return estimate(stretches, "stretch of rounds", "stretches of rounds")._replace(mean=over_seeds.mean)
 
 
 def _samples_vary(pairs: list[tuple[Result, Result]]) -> bool:

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dog_mpi.experiments.report.lettering import Lettering, escape_latex
+from dog_mpi.experiments.report.latex.characters import Text, as_latex
+from dog_mpi.experiments.report.latex.layout import Column, tabulars
+from dog_mpi.experiments.report.lettering import Lettering
 from dog_mpi.experiments.report.statistics import Estimate, number_text
 from dog_mpi.support.files import write_csv
 
@@ -16,6 +18,7 @@ class Table(NamedTuple):
     caption: str
     rows: Sequence[Row]
     bold: frozenset[tuple[int, str]] = frozenset()  # The row and the column of each best value.
+    keys: tuple[str, ...] = ("method",)  # The columns that say what a row is about.
 
     @property
     def header(self) -> list[str]:
@@ -43,24 +46,24 @@ class Table(NamedTuple):
 
     def write_latex(self, path: Path, lettering: Lettering) -> None:
         """It needs no package."""
-        header = self.header
-        is_text = [any(isinstance(row.get(name), str) for row in self.rows) for name in header]
-        body = [
-            [_latex_cell(row.get(name), (place, name) in self.bold, lettering) for name in header]
-            for place, row in enumerate(self.rows)
+        columns = [
+            Column(
+                lettering.for_latex(name),
+                [_latex_cell(row.get(name), lettering) for row in self.rows],
+                bold_rows={place for place, own in self.bold if own == name},
+                is_text=any(isinstance(row.get(name), str) for row in self.rows),
+                is_key=name in self.keys,
+            )
+            for name in self.header
         ]
-        head, *rest = (" & ".join(cells) + r" \\" for cells in [list(map(lettering.for_latex, header)), *body])
-        columns = "".join("l" if text else "r" for text in is_text)
-        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *rest, r"\hline", r"\end{tabular}"]
-        path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        path.write_text(tabulars(columns), encoding="utf-8")
 
 
-def _latex_cell(cell: object, is_bold: bool, lettering: Lettering) -> str:
+def _latex_cell(cell: object, lettering: Lettering) -> Text:
     if isinstance(cell, str):
         return lettering.for_latex(cell)
-    text = escape_latex(_text(cell))
-    text = f"$-${text[1:]}" if text.startswith("-") else text
-    return rf"\textbf{{{text}}}" if is_bold else text
+    text = _text(cell)
+    return as_latex(f"\N{MINUS SIGN}{text[1:]}" if text.startswith("-") else text)
 
 
 def _text(cell: object) -> str:

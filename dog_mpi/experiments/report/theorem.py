@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.experiments.report.figures.style import MOST_PANELS, Panels, ReportFigure, set_log_y
+from dog_mpi.experiments.report.figures.style import MOST_PANELS, Panels, ReportFigure, panels_note, set_log_y
 from dog_mpi.experiments.report.statistics import final_values, fit_lines, margins
 from dog_mpi.experiments.report.study import Study, short
 from dog_mpi.experiments.report.table import Row, Table
@@ -23,8 +23,8 @@ class RegretLine(NamedTuple):
     setting: str
     method: str
     x: Array
-    samples: Array
-    regrets: Array  # (seeds, points)
+    samples: Array  # (seeds, points), like the regrets.
+    regrets: Array
 
     @property
     def names(self) -> Row:
@@ -45,8 +45,9 @@ def regret_lines(study: Study, axis: str) -> Iterator[RegretLine]:
             found = {one.position(axis): group for one in settings for group in one.groups if group.method == method}
             values = [final_values(group, _regret(study, axis)) or [] for group in found.values()]
             if len(found) >= FEWEST_POINTS and len({len(own) for own in values}) == 1 and values[0]:
-                samples = np.array([group.runs[0].summary["samples"] for group in found.values()], dtype=float)
-                yield RegretLine(name, method, np.array(list(found), dtype=float), samples, np.array(values).T)
+                samples = [[run.summary["samples"] for run in group.by_seed().values()] for group in found.values()]
+                x = np.array(list(found), dtype=float)
+                yield RegretLine(name, method, x, np.array(samples, dtype=float).T, np.array(values).T)
 
 
 def theorem_tables(study: Study) -> list[Table]:
@@ -67,7 +68,7 @@ def theorem_tables(study: Study) -> list[Table]:
             [_exponent(line, line.x + 1) for line in regret_lines(study, PATH_LENGTH)],
         ),
     ]
-    return [table for table in tables if table.rows]
+    return [table._replace(keys=("setting", "method")) for table in tables if table.rows]
 
 
 def _shape(line: RegretLine) -> Row:
@@ -78,7 +79,7 @@ def _shape(line: RegretLine) -> Row:
 
 def _exponent(line: RegretLine, x: Array) -> Row:
     if not (line.regrets > 0).all():
-        return {**line.names, "exponent": None, "remark": "some regret is negative"}
+        return {**line.names, "exponent": None, "remark": "some regret is negative or 0"}
     _, power, explained = fit_lines(np.log(x), np.log(line.regrets))
     return {**line.names, "exponent": power, "remark": None, "R^2": explained}
 
@@ -87,7 +88,8 @@ def theorem_figures(study: Study) -> Iterator[ReportFigure]:
     for axis, name in FILE_NAMES.items():
         if not (lines := list(regret_lines(study, axis))):
             continue
-        titles = list(dict.fromkeys(line.setting for line in lines))[:MOST_PANELS]
+        settings = list(dict.fromkeys(line.setting for line in lines))
+        titles = settings[:MOST_PANELS]
         y_title = _regret(study, axis).title + " for each sample" * (axis == "nodes")
         panels, data = Panels(study, titles, short(axis), y_title), list[dict[str, object]]()
         for axes, title in zip(panels.axes, titles, strict=True):
@@ -102,6 +104,6 @@ def theorem_figures(study: Study) -> Iterator[ReportFigure]:
             if panels.wants_log("y", min(means) > 0):
                 set_log_y(axes, min(means), max(means))
         panels.add_legend({line.method for line in lines})
-        yield ReportFigure(
-            name, f"{y_title.capitalize()} against {short(axis)}, with 95% intervals.", panels.figure, data
-        )
+        intervals = ", with 95% intervals" * any(row["95% margin"] for row in data)
+        caption = f"{y_title.capitalize()} against {short(axis)}{intervals}.{panels_note(len(settings))}"
+        yield ReportFigure(name, caption, panels.figure, data)

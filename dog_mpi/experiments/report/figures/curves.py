@@ -41,15 +41,24 @@ def curve_figures(study: Study) -> Iterator[ReportFigure]:
 
 
 def _band(group: Group, measure: Measure, along: XAxis, window: int | None) -> Band | None:
+    """A seed that has ended keeps its last value, so that a line ends at the mean that the tables give."""
     tables = [run.rounds for run in group.by_seed().values()]
-    length = min(len(table["round"]) for table in tables)
-    if any(not np.array_equal(table["round"][:length], tables[0]["round"][:length]) for table in tables):
-        return None  # The tables were thinned differently, so their rows are not the same rounds.
-    x = np.array([table[along.column][:length] for table in tables])
-    y = np.array([curve(table, measure, window)[:length] for table in tables])
-    rows = np.flatnonzero(np.isfinite(y).all(axis=0) & ((y > 0).all(axis=0) | (measure.column != "disagreement")))
-    if window:  # The first windows are not full, unless the run is shorter than one.
-        rows = rows[tables[0]["round"][rows] >= min(window, tables[0]["round"][length - 1])]
+    curves = [curve(table, measure, window) for table in tables]
+    # The first windows are not full, unless the run is shorter than one.
+    known = [
+        np.isfinite(own) & (table["round"] >= min(window or 0, table["round"].max(initial=0)))
+        for table, own in zip(tables, curves, strict=True)
+    ]
+    if not all(rows.any() for rows in known):
+        return None
+    recorded = [table["round"][rows] for table, rows in zip(tables, known, strict=True)]
+    rounds = np.unique(np.concatenate(recorded))  # Long runs' tables are thinned, each in its own way.
+    rounds = rounds[rounds >= max(own[0] for own in recorded)]
+    y = np.array([np.interp(rounds, at, own[rows]) for at, own, rows in zip(recorded, curves, known, strict=True)])
+    x = np.array(
+        [rounds if along.column == "round" else np.interp(rounds, one["round"], one[along.column]) for one in tables]
+    )
+    rows = np.flatnonzero((y > 0).all(axis=0) | (measure.column != "disagreement"))
     if not len(rows):
         return None
     spots = np.concatenate([np.geomspace(1, len(rows), MOST_POINTS // 2), np.linspace(1, len(rows), MOST_POINTS // 2)])
@@ -77,6 +86,8 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
         caption += " A method that sends nothing is a level line at its last value."
     if any(band.margin.any() for band in every_band):
         caption += " Bands are 95% intervals over seeds."
+    if any(len({run.summary["rounds"] for run in group.runs}) > 1 for one, _ in found for group in one.groups):
+        caption += " The seeds have different numbers of rounds, and one that has ended keeps its last value."
     data = [
         {
             **setting.labels,

@@ -83,5 +83,6 @@ def _overview(study: Study, name: str, axis: str | None, title: str, estimator: 
         for setting, group in study.groups
         if group in values
     ]
-    caption = f"{title[0].upper()}{title[1:]}, with 95% intervals.{panels_note(len(lines))}"
+    intervals = ", with 95% intervals" * any(value.margin for value in values.values())
+    caption = f"{title[0].upper()}{title[1:]}: means{intervals}.{panels_note(len(lines))}"
     yield ReportFigure(name, caption, panels.figure, data)

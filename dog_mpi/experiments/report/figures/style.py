@@ -131,4 +131,8 @@ def set_log_y(axes: Axes, low: float, high: float) -> None:
 
 
 def panels_note(count: int) -> str:
-    return f" The first {MOST_PANELS} of {count} panels; the table has all." if count > MOST_PANELS else ""
+    return (
+        f" The first {MOST_PANELS} of {count} panels; the results table has every setting."
+        if count > MOST_PANELS
+        else ""
+    )

@@ -1,0 +1,1 @@
+"""Tables that pdflatex sets without any package, and that fit its page."""

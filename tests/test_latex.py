@@ -1,0 +1,105 @@
+"""The report's tables under real pdflatex, with no package: they compile, print their text, and stay on the page."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import dog_mpi
+from dog_mpi.experiments.report.lettering import Lettering
+from dog_mpi.experiments.report.method_tables import measure_tables, provenance_table, results_table
+from dog_mpi.experiments.report.reading import read_studies
+from dog_mpi.experiments.report.statistics import Estimate
+from dog_mpi.experiments.report.table import Table
+
+pytestmark = pytest.mark.skipif(
+    not shutil.which("pdflatex") and "CI" not in os.environ, reason="pdflatex is not installed"
+)
+
+
+def compiled(*tables, size=10, labels=None):
+    """The PDF, uncompressed. TeX itself reports whatever is wider or taller than the page."""
+    for table in tables:
+        table.write_latex(Path(f"{table.name}.tex"), Lettering(labels or {}))
+    inputs = "\n\n".join(rf"\input{{{table.name}}}" for table in tables)
+    Path("paper.tex").write_text(
+        rf"\pdfcompresslevel=0 \pdfobjcompresslevel=0 \documentclass[{size}pt]{{article}}\pagestyle{{empty}}"
+        rf"\begin{{document}}{inputs}\end{{document}}"
+    )
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "paper.tex"]
+    job = subprocess.run(command, capture_output=True, timeout=120, env=os.environ | {"TEXMFVAR": str(Path.cwd())})
+    log = Path("paper.log").read_text(errors="replace")
+    assert job.returncode == 0, log[-1500:]
+    assert not re.findall(r"(?:Overfull|Missing character).*", log)
+    return Path("paper.pdf").read_text(encoding="latin-1")
+
+
+def printed(pdf):
+    """Its letters and digits in their order, without spaces. Some signs come out as ?."""
+    shown = " ".join(re.findall(r"\[(\(.*?\))\]TJ", pdf))
+    return re.sub(r"\\\d{3}", "?", "".join(re.findall(r"\(((?:\\.|[^\\)])*)\)", shown)))
+
+
+def names(*texts):
+    return Table("names", "", [{"method": text, "loss": -1.5} for text in texts])
+
+
+def test_a_sweeps_tables_with_greek_names():
+    methods = {"β-gossip": {"algorithm.name": "dog"}, "Δ alone": {"algorithm.name": "local"}, "Ω": {"algorithm": "cog"}}
+    content = {
+        "base": {"nodes": 3, "rounds": 20, "regret.global_loss": True, "regret.path_budget": 1},
+        "seeds": 2,
+        "grid": {"data.beta": [0.1, 0.5], "method": methods},
+    }
+    (study,) = read_studies([dog_mpi.sweep(content, out="out", progress=False).folder])
+    results = results_table(study)
+    assert len(results.header) == 17
+    pdf = compiled(results, *measure_tables(study), provenance_table(study))
+    assert {"beta", "Delta", "Omega"} <= set(re.findall(r"/(\w+)", " ".join(re.findall(r"/CharSet \(.*?\)", pdf))))
+    assert all(str(row["static regret"]).split()[0] in printed(pdf) for row in results.rows)
+
+
+@pytest.mark.parametrize("size", [10, 12])
+def test_a_wide_and_long_table_keeps_every_cell(size):
+    titles = [f"{'a long title ' * (column % 4)}{column}" for column in range(17)]
+    rows = [
+        {"method": f"name{row}x" + " WWW" * (row % 9)}
+        | {title: Estimate(1000 * row + column + 0.5, 0.25) for column, title in enumerate(titles)}
+        for row in range(80)
+    ]
+    text = printed(compiled(Table("wide", "", rows, frozenset((5, title) for title in titles)), size=size))
+    means = [mean.replace(",", "") for mean in re.findall(r"[\d,]+\.50", text.replace("0.25", " "))]
+    assert all(
+        any(mean.endswith(f"{1000 * row + column}.50") for mean in means) for row in (0, 5, 79) for column in range(17)
+    )
+    assert len(means) == 80 * 17 and text.count("name79x") == text.count("name0x") > 1
+
+
+def test_names_longer_than_a_line_or_a_page():
+    text = printed(compiled(names("W" * 700, "m " * 50), Table("title", "", [{"M" * 90: 1e-300, "n" * 90: 10**70}])))
+    assert (text.count("W"), text.count("M"), text.count("0")) == (700, 90, 72)
+
+
+def test_commands_and_specials_stay_text():
+    text = printed(compiled(names(r"\input{x}", r"\end{tabular}", "[1cm]%after", "*a&b#c^^41~_", "a--b", "x\n\ny")))
+    assert all(word in text for word in ("input", "tabular", "[1cm]%after", "*a&b#c^^41~", "a--b", "xy"))
+
+
+def test_every_character_compiles_and_fits():
+    blocks = range(0x500), range(0x1E00, 0x2300), range(0xFB00, 0xFB07), [0x4E2D, 0xFE0F, 0xFEFF, 0x1F415, 0x1D6FD]
+    characters = [chr(code) for block in blocks for code in block]
+    text = printed(compiled(names(*("".join(characters[at : at + 40]) for at in range(0, len(characters), 40)))))
+    assert "[U+4E2D]" in text and "[U+1F415]" in text
+
+
+def test_a_labels_formula_may_hold_greek_letters():
+    assert "/eta" in compiled(names("mine"), labels={"mine": "Zürich, $η_0 = 5 µ$"})
+
+
+def test_a_small_table_is_one_plain_tabular():
+    names("dog").write_latex(Path("small.tex"), Lettering({}))
+    lines = Path("small.tex").read_text().splitlines()
+    assert (lines[0], lines[4], lines[-1]) == (r"\begin{tabular}{lr}", r"dog & $-$1.5 \\", r"\end{tabular}")
