@@ -62,7 +62,7 @@ def test_a_sweeps_tables_with_greek_names():
     assert all(str(row["static regret"]).split()[0] in printed(pdf) for row in results.rows)
 
 
-@pytest.mark.parametrize("size", [10, 12])
+@pytest.mark.parametrize("size", [10, pytest.param(12, marks=pytest.mark.slow)])
 def test_a_wide_and_long_table_keeps_every_cell(size):
     titles = [f"{'a long title ' * (column % 4)}{column}" for column in range(17)]
     rows = [
@@ -81,6 +81,16 @@ def test_a_wide_and_long_table_keeps_every_cell(size):
 def test_names_longer_than_a_line_or_a_page():
     text = printed(compiled(names("W" * 700, "m " * 50), Table("title", "", [{"M" * 90: 1e-300, "n" * 90: 10**70}])))
     assert (text.count("W"), text.count("M"), text.count("0")) == (700, 90, 72)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [10, 11, 12])
+def test_no_character_is_wider_than_reckoned(size):
+    """Each of these tables has lines that nearly fill the page."""
+    units = [*map(chr, range(33, 127)), *"±ΔΩΜ√→æÆœßÖ", "a. ", "a: ", "a, ", "a) ", "bop"]
+    tables = [Table(f"full{place}", "", [{"method": unit * 99, "n": 10**11}]) for place, unit in enumerate(units)]
+    widths = [Table(f"near{digits}", "", [{"a": 10**30, "b": 10**digits}]) for digits in range(24, 34)]
+    compiled(*tables, *widths, size=size)
 
 
 def test_commands_and_specials_stay_text():

@@ -148,6 +148,7 @@ def test_eleven_seeds_without_an_interval(run, write):
     assert "(no interval from 11 seeds)" in answer.sentences(study_of(*runs))[0]
 
 
+@pytest.mark.slow
 def test_a_step_is_not_the_best_of_values_that_were_never_tried():
     tune = {"steps": [0.01, 0.03, 0.1, 0.3, 1], "budget": 2, "seeds": 1}
     assert "the best of" not in " ".join(study_of(swept({"rounds": 3, "regret.static": False}, 1, tune=tune)).tuning)

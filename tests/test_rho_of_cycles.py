@@ -52,7 +52,8 @@ def test_random_graphs_against_long_arithmetic(rho_of, turns):
     ("nodes", "turns", "jumps"),
     [
         (8, 128, [[1], [1, 2]]),
-        (42, 256, [range(1, 21), range(2, 22)]),  # The product is below the smallest float.
+        # The product is below the smallest float.
+        pytest.param(42, 256, [range(1, 21), range(2, 22)], marks=pytest.mark.slow),
         (450, 128, [[1, 5, 25, 125], [2, 14, 98, 201]]),  # Too many nodes for the dense solver.
     ],
 )
@@ -68,7 +69,7 @@ def test_circulant_graphs_against_their_cosines(rho_of, nodes, turns, jumps):
     [
         ([(0, 1), (1, 2), (2, 3), (3, 0)], 0.5**0.5),
         ([(0, 1), (1, 2), (2, 0), (2, 3), (3, 4), (4, 3)], 5 / 6),  # A ring that feeds a pair.
-        ([(node, node + 1) for node in range(449)], 0.5),
+        pytest.param([(node, node + 1) for node in range(449)], 0.5, marks=pytest.mark.slow),
     ],
     ids=["ring", "two components", "chain"],
 )

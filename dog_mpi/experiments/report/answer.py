@@ -93,10 +93,8 @@ def _sentence(study: Study, finding: MethodComparison) -> str:
     percent = comparison.percent_saved
     nodes = counted(group.runs[0].summary["nodes"], "node")
     losses = f"from {before:.4g} to {before - saved.mean:.4g}, for {in_bytes(model_bytes(group))} sent among {nodes}"
-    is_best_silent = (
-        not study.options.baseline and sum(bool(paired_runs(group, one)) for one in study.baselines(setting)) > 1
-    )
-    against = f"The baseline is {baseline.method}" + (", the best that sent nothing." if is_best_silent else ".")
+    silent = [] if study.options.baseline else [one for one in setting.with_role("silent") if paired_runs(group, one)]
+    against = f"The baseline is {baseline.method}" + (", the best that sent nothing." if len(silent) > 1 else ".")
     if percent.margin is None:
         change = f"made no clear difference (no interval from {saved.basis})"
         return f"{opening(setting, group)} {change}: the average loss went {losses}. {against}"
@@ -114,11 +112,12 @@ def _sentence(study: Study, finding: MethodComparison) -> str:
 
 def _names(study: Study, groups: list[Group]) -> list[str]:
     """A method's name stands alone only if all its settings are meant."""
-    partly = {group.method for _, group in study.groups if group not in groups}
+    meant = set(groups)
+    partly = {group.method for _, group in study.groups if group not in meant}
     names = [
         f"{group.method} with {setting.name}" if group.method in partly else group.method
         for setting, group in study.groups
-        if group in groups
+        if group in meant
     ]
     return list(dict.fromkeys(names))
 

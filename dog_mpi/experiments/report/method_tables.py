@@ -16,11 +16,10 @@ def _best(setting: Setting, measure: Measure) -> list[Group]:
     """The methods with the lowest mean. There is no contest unless all saw the same data."""
     values = {group: value.mean for group in setting.groups if (value := final_estimate(group, measure))}
     runs = [run for group in values for run in group.by_seed().values()]
-    first_of_seed = {run.config.seed: run for run in runs}
-    kinds = [setting_of(run) | {"rounds": None} for run in runs]  # A split's length may depend on the seed.
-    is_fair = all(same_samples(run, first_of_seed[run.config.seed]) for run in runs) and all(
-        kind == kinds[0] for kind in kinds
-    )
+    one_of_seed = {run.config.seed: run for run in runs}
+    keys = [setting_of(run) | {"rounds": None} for run in runs]  # A split's length may depend on the seed.
+    is_paired = all(same_samples(run, one_of_seed[run.config.seed]) for run in runs)
+    is_fair = is_paired and all(own == keys[0] for own in keys)
     return [group for group, own in values.items() if is_fair and len(values) > 1 and own == min(values.values())]
 
 

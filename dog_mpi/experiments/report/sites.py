@@ -97,18 +97,12 @@ def _tally(sites: SiteResults) -> str:
     parts.append(f"{len(higher) or 'None'} had a higher loss{clearly(higher)}.")
     if not has_intervals:
         parts.append("The seeds give no interval, so a small difference may be chance.")
-    lists = {
-        "The loss was clearly lower at": [name for name in lower if saved[name].sign],
-        "The loss was lower, but not clearly, at" if has_intervals else "The loss was lower at": [
-            name for name in lower if not saved[name].sign
-        ],
-        "The loss was clearly higher at": [name for name in higher if saved[name].sign],
-        "The loss was higher, but not clearly, at" if has_intervals else "The loss was higher at": [
-            name for name in higher if not saved[name].sign
-        ],
-        "The loss was the same at": [name for name, one in saved.items() if one.mean == 0],
-        "No sample was scored at": [name for name, one in saved.items() if np.isnan(one.mean)],
-    }
+    lists, doubt = {}, ", but not clearly," * has_intervals
+    for way, names in (("lower", lower), ("higher", higher)):
+        lists[f"The loss was clearly {way} at"] = [name for name in names if saved[name].sign]
+        lists[f"The loss was {way}{doubt} at"] = [name for name in names if not saved[name].sign]
+    lists["The loss was the same at"] = [name for name, one in saved.items() if one.mean == 0]
+    lists["No sample was scored at"] = [name for name, one in saved.items() if np.isnan(one.mean)]
     parts += [f"{words} site{'s' * (len(own) > 1)} {listing(own, 12)}." for words, own in lists.items() if own]
     return " ".join(parts)
 

@@ -16,7 +16,8 @@ class Glyph(NamedTuple):
 
 
 Text = tuple[Glyph, ...]
-SPACE = Glyph(" ", 0.45)  # It is this wide after a full stop.
+SPACE = Glyph(" ", 0.34)
+SENTENCE_SPACE = 0.12  # What TeX adds to a space after a full stop or the like.
 
 # pdflatex's own fonts lack most scripts, so there a character stands as its code. A document may define this itself.
 OTHER_CHARACTER = r"\dogmpichar"
@@ -63,9 +64,11 @@ ACCENTS = _commands(
 )
 WIDTHS = {
     **dict.fromkeys("ijl,'[]|ı", 0.31),
+    **dict.fromkeys(".:;!", 0.28),
     **dict.fromkeys("frstI()-", 0.4),
-    **dict.fromkeys("0123456789acegovxyz_/*.:;!", 0.53),
-    **dict.fromkeys("bdhknpqu", 0.56),
+    **dict.fromkeys("0123456789acegz_/*", 0.5),
+    **dict.fromkeys("dhknoquvxy", 0.56),
+    **dict.fromkeys("bp", 0.59),  # With the gap that TeX puts before a round letter.
     **dict.fromkeys("mMW%#ÆŒ—", 1.03),
 }
 USUAL_WIDTH, WIDEST = 0.8, 1.1
@@ -78,6 +81,8 @@ def as_latex(text: str) -> Text:
         glyph = _glyph(character)
         if character in "-'" and glyphs and glyphs[-1].latex.endswith(character):
             glyph = glyph._replace(latex=f"{{}}{character}")  # Or two would merge into a dash or a quote.
+        if glyph == SPACE and glyphs and glyphs[-1].latex[-1] in ".:;!?)]'":
+            glyphs[-1] = glyphs[-1]._replace(width=glyphs[-1].width + SENTENCE_SPACE)
         glyphs.append(glyph)
     return tuple(glyphs)
 
@@ -99,7 +104,7 @@ def _glyph(character: str) -> Glyph:
     if character.isspace():
         return SPACE
     if character in MATHEMATICAL:
-        return Glyph(f"${MATHEMATICAL[character]}$", WIDEST if character in "∞→←↔⇒ΜΝΗ" else 0.85)
+        return Glyph(f"${MATHEMATICAL[character]}$", WIDEST if character in "∞→←↔⇒∇√ΔΜϖ" else USUAL_WIDTH)
     if character in TEXTUAL or "!" <= character <= "~":
         return Glyph(TEXTUAL.get(character, character), WIDTHS.get(character, USUAL_WIDTH))
     base, *marks = list(unicodedata.normalize("NFD", character))
