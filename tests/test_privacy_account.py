@@ -99,7 +99,7 @@ def test_a_killed_sweep_cannot_replay_private_rounds_unnoticed(write):
 
 def test_warm_up_runs_and_failed_runs_are_looks_too():
     base = {"nodes": 2, "rounds": 5, "privacy.epsilon": 1, "regret.static": False}
-    (result,) = dog_mpi.sweep({"base": base, "exclusive": True}, out="timed", progress=False).runs()
+    (result,) = dog_mpi.sweep({"base": base, "exclusive": True, "repeats": 1}, out="timed", progress=False).runs()
     assert epsilon(result) == epsilon_of(1, 1)
     failing = {
         "nodes": 2,
@@ -149,6 +149,6 @@ def test_a_huge_private_loss_spoils_no_count(run, write):
 
 def test_a_stored_run_whose_rows_decided_its_shape_goes_on_and_says_so():
     shutil.unpack_archive(TESTS / "stored/checkpoints/2-private.zip")
-    result = dog_mpi.resume("stopped", "data.path=table.csv", "checkpoint.wall_seconds=null", progress=False)
+    result = dog_mpi.resume("stopped", "data={path: table.csv, cache: null}", "checkpoint.wall_seconds=null", progress=False)
     assert (result.summary["samples"], epsilon(result)) == (59, 1) and result.summary["timing"]["from_round"] > 1
     assert "the columns and classes that were found in the rows" in result.summary["privacy"]["leaves_out"]

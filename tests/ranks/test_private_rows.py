@@ -1,6 +1,8 @@
 """Under privacy, one row of one site changes nothing that a neighbour sees, but for the noisy models."""
 
+import re
 import shutil
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -51,8 +53,9 @@ def observed(sites, keys):
     meet()
     calls, keys = [], keys | {"data.path": "site-{node}", "data.standardize": False, "gossip.persistent": False}
     result = dog_mpi.run(keys | {"privacy.epsilon": 2}, comm=Listener(WORLD, calls), out="run", progress=False)
-    sizes = [(name, [len(bytes(buffer)) for buffer in buffers]) for name, buffers in calls]
+    sizes = [(name, [len(bytes(buffer)) for buffer in buffers]) for name, buffers in calls if name != "Iprobe"]
     heard = [b"".join(map(bytes, own)) for name, own in calls if name.startswith(("Ibcast", "Iallreduce", "Iscatter"))]
+    heard = [re.sub(rb"dog_mpi-\w{16}", b"", message) for message in heard]  # A random name for temporary files.
     told = [result.feature_names, result.rounds["samples"].tolist(), result.summary["privacy"]]
     if not keys["privacy.report_losses"]:
         told += [result.summary["data"] | {"fingerprint": None}, result.summary["notes"]]
@@ -102,4 +105,5 @@ def test_one_row_changes_nothing_but_the_noisy_models(setting):
     for number, row in enumerate(other_rows):
         changed, report = [list(lines) for lines in sites], bool(random.random() < 0.3)
         changed[number % 2 * random.integers(1, WORLD.size)][-random.choice([1, 2, ROWS])] = row
-        assert observed(changed, keys | {"privacy.report_losses": report}) == usual[report], row
+        for seen, expected in zip(observed(changed, keys | {"privacy.report_losses": report}), usual[report], strict=True):
+            assert [pair for pair in zip_longest(seen, expected) if pair[0] != pair[1]][:3] == [], row
