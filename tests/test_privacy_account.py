@@ -41,7 +41,7 @@ def test_the_same_files_again_are_refused_or_counted(run):
     first = run(*PRIVATE, words := day("monday", range(10), range(10, 20)))
     again = *PRIVATE, f"start_from={first.folder}"
     for same in (words, day("copy", range(10), range(10, 20))):
-        with pytest.raises(InputError, match="had the same data.*epsilon would be 1.465"):
+        with pytest.raises(InputError, match=r"had the same data.*epsilon would be 1.465"):
             run(*again, same)
     second = run(*again, words, "privacy.allow_repeats=true")
     assert epsilon(second) == epsilon_of(1, 1) and second.summary["privacy"]["looks"] == 2
@@ -91,7 +91,7 @@ def test_a_killed_sweep_cannot_replay_private_rounds_unnoticed(write):
     path = write("sweep.yaml", "base: {nodes: 2, rounds: 20, privacy.epsilon: 1, regret.static: false}\n")
     mpirun(None, *STRUCK, 0, 2, "privacy.json", "SIGKILL", "sweep", path, "--out", "killed", status=None)
     for _ in range(2):
-        with pytest.raises(InputError, match="another noisy look.*1.465"):
+        with pytest.raises(InputError, match=r"another noisy look.*1.465"):
             dog_mpi.sweep(path, out="killed", progress=False)
     (result,) = dog_mpi.sweep(path, "privacy.allow_repeats=true", out="killed", progress=False).runs()
     assert epsilon(result) == epsilon_of(1, 1)
@@ -149,6 +149,8 @@ def test_a_huge_private_loss_spoils_no_count(run, write):
 
 def test_a_stored_run_whose_rows_decided_its_shape_goes_on_and_says_so():
     shutil.unpack_archive(TESTS / "stored/checkpoints/2-private.zip")
-    result = dog_mpi.resume("stopped", "data={path: table.csv, cache: null}", "checkpoint.wall_seconds=null", progress=False)
+    result = dog_mpi.resume(
+        "stopped", "data={path: table.csv, cache: null}", "checkpoint.wall_seconds=null", progress=False
+    )
     assert (result.summary["samples"], epsilon(result)) == (59, 1) and result.summary["timing"]["from_round"] > 1
     assert "the columns and classes that were found in the rows" in result.summary["privacy"]["leaves_out"]

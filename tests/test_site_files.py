@@ -102,7 +102,7 @@ def any_zone(request, monkeypatch):
 
 def test_names_of_zones_are_read_alike_on_every_host(run, any_zone):
     format = "data.time_format=%Y-%m-%d %H:%M %Z"
-    with pytest.raises(InputError, match="'CET' is not read.*offsets"):
+    with pytest.raises(InputError, match=r"'CET' is not read.*offsets"):
         run(files("zone-names"), *HOURLY, format)
     stamps = [CLEAN[0].time.dt.strftime("%Y-%m-%d %H:%M UTC"), CLEAN[1].time.dt.strftime("%Y-%m-%d %H:%M+00:00")]
     assert (
@@ -149,14 +149,14 @@ def test_a_clock_in_several_columns(run, spelling, suffix, hours_later):
 
 def test_a_time_of_day_that_may_be_minutes_needs_a_format(run):
     frames = [frame.assign(date=frame.time.dt.date, time=frame.time.dt.hour * 100 + 1000) for frame in CLEAN]
-    with pytest.raises(InputError, match="data row 1.*set data.time_format"):
+    with pytest.raises(InputError, match=r"data row 1.*set data.time_format"):
         run(saved(frames), *HOURLY, "data.time=[date,time]")
 
 
 def test_periods_are_times_wherever_they_stand(run):
     monthly = [frame.assign(month=frame.time.dt.to_period("M"), week=frame.time.dt.to_period("W")) for frame in CLEAN]
     assert run(saved(monthly, "parquet"), *HOURLY).average_loss == CLEAN_LOSS
-    with pytest.raises(InputError, match="periods of W-SUN.*to_timestamp"):
+    with pytest.raises(InputError, match=r"periods of W-SUN.*to_timestamp"):
         run(saved(monthly, "parquet"), *HOURLY, "data.time=week")
 
 
@@ -176,7 +176,7 @@ def test_a_site_with_a_dead_sensor_only_gossips(run):
         if suffix == "csv":
             empty.write_text("")
         assert np.array_equal(result.models, run(words, *HOURLY).models)
-    with pytest.raises(InputError, match="no site has a row .* without missing values"):
+    with pytest.raises(InputError, match=r"no site has a row .* without missing values"):
         run(saved([frame.assign(temp=None) for frame in CLEAN]), *HOURLY, "data.missing=drop")
 
 

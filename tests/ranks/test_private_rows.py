@@ -105,5 +105,7 @@ def test_one_row_changes_nothing_but_the_noisy_models(setting):
     for number, row in enumerate(other_rows):
         changed, report = [list(lines) for lines in sites], bool(random.random() < 0.3)
         changed[number % 2 * random.integers(1, WORLD.size)][-random.choice([1, 2, ROWS])] = row
-        for seen, expected in zip(observed(changed, keys | {"privacy.report_losses": report}), usual[report], strict=True):
+        for seen, expected in zip(
+            observed(changed, keys | {"privacy.report_losses": report}), usual[report], strict=True
+        ):
             assert [pair for pair in zip_longest(seen, expected) if pair[0] != pair[1]][:3] == [], row

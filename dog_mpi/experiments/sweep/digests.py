@@ -18,7 +18,8 @@ from dog_mpi.support.files import digest
 from dog_mpi.support.plugins import IN_MEMORY, code_checksum, is_plugin
 from dog_mpi.version import __version__
 
-FIRST_FORMAT_RELEASE = "0.1.0"  # Its runs have the results that this release would give them.
+# The runs of these releases have the results that this one would give them, but for those that `_was_corrected` names.
+FIRST_FORMAT_RELEASE, LAST_RELEASE = "0.1.0", "0.2.0"
 KNOWN_BY_CONTENT = ("data.path", "data.test")
 LONGEST_WORD = 32
 LONGEST_DESCRIPTION = 150  # In bytes, of the 255 that a name may have.
@@ -44,12 +45,13 @@ class InputChecksums:
         keys = significant(config, Trait.RESULT)
         keys = {name: value for name, value in keys.items() if name not in (*KNOWN_BY_CONTENT, "seed")}
         counts = [len(config.data.paths), len(as_list(config.data.test))]
-        return digest([keys, counts, self._files, self._others, self._of_node_files, KERNELS, __version__])
+        release = __version__ if _was_corrected(config) else LAST_RELEASE
+        return digest([keys, counts, self._files, self._others, self._of_node_files, KERNELS, release])
 
     def first_format_digests(self, config: Config, ranks: int, timed: bool) -> Callable[[int, int], str] | None:
         """For a seed and a repeat, the run's name in a sweep of format 1. None if it could have none."""
         uses_later_keys = any(not KEYS[name].is_first for name in significant(config, Trait.RESULT))
-        if uses_later_keys or any(name.startswith(IN_MEMORY) for name in self._plugins):
+        if uses_later_keys or _was_corrected(config) or any(name.startswith(IN_MEMORY) for name in self._plugins):
             return None
         keys: dict[str, object] = {}
         sections: dict[str, dict[str, object]] = {}
@@ -61,6 +63,12 @@ class InputChecksums:
         return lambda seed, repeat: digest(
             [keys | sections | {"seed": seed}, inputs, ranks, repeat, timed, KERNELS, FIRST_FORMAT_RELEASE]
         )
+
+
+def _was_corrected(config: Config) -> bool:
+    """A private run is never made again on that account, since that would be another look at its samples."""
+    is_cycle = len(as_list(config.topology.path)) > 1
+    return config.privacy.epsilon is None and bool(config.data.time or config.start_from or is_cycle)
 
 
 def _code_version(plugin: str) -> str:

@@ -45,6 +45,7 @@ SUMMARY_COLUMNS = {
 }
 # These come last, and only where a run has them.
 OPTIONAL_COLUMNS = {
+    "epsilon_spent": "privacy.epsilon",
     "global_regret_worst": "regret.global_worst",
     "global_regret_mean": "regret.global_mean",
     "true_path_regret": "regret.true_path",
