@@ -94,7 +94,7 @@ class ClockReader:
         """Without a format, the parts are a date or its three numbers, and then a time of day or its numbers."""
         if self._whole.format is not None:
             return " ".join(parts)
-        date_parts = 3 if parts[0].isdecimal() else 1
+        date_parts = 3 if re.fullmatch(r"\d{1,4}", parts[0]) else 1
         date, time = parts[:date_parts], parts[date_parts:]
         time += ["0"] * (len(time) == 1 and time[0].isdecimal())  # So that 1030 is refused, and not taken for 10:30.
         return f"{'-'.join(date)} {':'.join(part.zfill(2) for part in time)}".strip()
