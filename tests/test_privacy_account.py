@@ -45,7 +45,8 @@ def test_the_same_files_again_are_refused_or_counted(run):
             run(*again, same)
     second = run(*again, words, "privacy.allow_repeats=true")
     assert epsilon(second) == epsilon_of(1, 1) and second.summary["privacy"]["looks"] == 2
-    third = run(*again, words, f"start_from={second.folder}", "privacy={allow_repeats: true, epsilon: 3, clip: 7}")
+    shutil.rmtree(first.folder)
+    third = run(*PRIVATE, words, f"start_from={second.folder}", "privacy={allow_repeats: true, epsilon: 3, clip: 7}")
     assert epsilon(third) == epsilon_of(1, 1, 3)
 
 
@@ -88,18 +89,33 @@ def test_later_times_show_new_samples_without_the_earlier_files(run):
 
 @pytest.mark.launcher
 def test_a_killed_sweep_cannot_replay_private_rounds_unnoticed(write):
-    path = write("sweep.yaml", "base: {nodes: 2, rounds: 20, privacy.epsilon: 1, regret.static: false}\n")
-    mpirun(None, *STRUCK, 0, 2, "privacy.json", "SIGKILL", "sweep", path, "--out", "killed", status=None)
-    for _ in range(2):
+    path = write("sweep.yaml", "base: {nodes: 2, rounds: 20, privacy.epsilon: 1, checkpoint.every_seconds: 0}\n")
+    mpirun(None, *STRUCK, 0, 1, "checkpoints/round", "SIGKILL", "sweep", path, "--out", "killed", status=None)
+    shutil.copytree("killed/.part-0", "in-parts/.part-1")
+    for out in ("killed", "killed", "in-parts"):
         with pytest.raises(InputError, match=r"another noisy look.*1.465"):
-            dog_mpi.sweep(path, out="killed", progress=False)
-    (result,) = dog_mpi.sweep(path, "privacy.allow_repeats=true", out="killed", progress=False).runs()
-    assert epsilon(result) == epsilon_of(1, 1)
+            dog_mpi.sweep(path, out=out, progress=False)
+    for out in ("killed", "in-parts"):
+        results = dog_mpi.sweep(path, "privacy.allow_repeats=true", out=out, progress=False).results
+        assert results["epsilon_spent"].tolist() == [epsilon_of(1, 1)]
+
+
+def test_a_refused_resume_keeps_the_predictions(run):
+    words = "rounds=20", "output.predictions={node}.csv", "checkpoint.wall_seconds=1e-9", "output.block_rounds=3"
+    shutil.rmtree((folder := run(*PRIVATE, *words).folder) / "checkpoints")
+    written = Path("1.csv").read_text()
+    with pytest.raises(InputError, match="another noisy look"):
+        dog_mpi.resume(folder)
+    assert Path("1.csv").read_text() == written != ""
 
 
 def test_warm_up_runs_and_failed_runs_are_looks_too():
     base = {"nodes": 2, "rounds": 5, "privacy.epsilon": 1, "regret.static": False}
-    (result,) = dog_mpi.sweep({"base": base, "exclusive": True, "repeats": 1}, out="timed", progress=False).runs()
+    (result,) = dog_mpi.sweep(
+        {"base": base | {"output.predictions": "{node}.csv"}, "exclusive": True, "repeats": 1},
+        out="timed",
+        progress=False,
+    ).runs()
     assert epsilon(result) == epsilon_of(1, 1)
     failing = {
         "nodes": 2,
@@ -122,6 +138,8 @@ def test_warm_up_runs_and_failed_runs_are_looks_too():
         ("x,label\n1,1\n2,2\n", [], "data.classes"),
         ("x,label\n1,0\n2,1\n", ["loss=softmax"], "data.classes"),
         ("x,label\nu,0\nv,1\n", [], "data.categories"),
+        ("4,5,other\n1,2,0\n", ["data.label=-1"], "set data.header"),
+        ("x;label\n1,25;0\n2;1\n", [], "data.decimal"),
         ("1 1:1\n0 2:1\n", ["data.format=libsvm"], "need data.features"),
     ],
 )
@@ -140,10 +158,19 @@ def test_private_files_are_read_as_others_are(run, write):
     assert "only the indices 1 to 3" in notes[0] and "2 values" in notes[1]
 
 
+def test_no_row_decides_the_width_or_ends_a_later_day(run, write):
+    words = *PRIVATE, "data.header=false", "data.label=0", "data.missing=zero"
+    write("a.csv", "1,2,\n0,3,\n"), write("test.csv", "x,label\n1,-1\n")
+    assert run(*words, "data.path=a.csv").summary["features"] == 3
+    write("0.csv", "x,label\n1,1\n2,1\n"), write("1.csv", "x,label\n1,1\n2,1\n")
+    first = run(*PRIVATE, "data.path={node}.csv", "data.test=test.csv")
+    write("0.csv", "id,x,label\n7,3,-1\n7,4,1\n"), write("1.csv", "x,label\n5,0\n6,1\n")
+    assert run(*PRIVATE, "data.path={node}.csv", f"start_from={first.folder}").summary["samples"] == 4
+
+
 def test_a_huge_private_loss_spoils_no_count(run, write):
-    result = run(
-        *PRIVATE, f"data.path={write('a.csv', 'x,label' + 3 * chr(10).join(['', '1,1e40', '2,1']))}", "loss=squared"
-    )
+    write("a.csv", "x,label\n" + 3 * "1,1e40\n2,1\n")
+    result = run(*PRIVATE, "data.path=a.csv", "loss=squared")
     assert result.rounds["samples"].tolist() == [2, 4, 6] and result.summary["average_loss"] is None
 
 

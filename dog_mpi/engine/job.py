@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,7 +24,7 @@ from dog_mpi.engine.storage.privacy_account import PrivacyAccount
 from dog_mpi.engine.supervision.stopping import Signals, Timetable
 from dog_mpi.engine.supervision.watchdog import Position, watching
 from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
-from dog_mpi.learning.noise import GaussianMechanism, make_mechanism
+from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.regret.objective import Supervisor
 from dog_mpi.results.findings import Findings
 from dog_mpi.support.progress import Progress
@@ -119,18 +120,18 @@ class Job:
     def _carry_out(self, run: Run, blocks: BlockLoop, snapshots: Snapshots) -> Ending:
         team, shown = self.team, self.show_progress and self.team.is_root
         findings = [Findings(notes=team.on_root(lambda: self._record_identity(run)) or [])]
+        with_account = self._open_account(run)
         if self.resume:
-            snapshots.restore()
-        resumed_at, is_private = run.done, run.config.privacy.epsilon is not None
-        account = self._begin_account(run) if is_private else None
+            snapshots.restore(admit=lambda done: with_account(lambda account: account.check(done)))
+        resumed_at = run.done
+        with_account(lambda account: account.begin(run.done))
         timetable = Timetable(run.config.checkpoint, self.began, self.signals, run.folder, team.is_root)
         team.line_up()
         run.stopwatch.startup_seconds = time.time() - self.began
         finished = blocks.play(snapshots, timetable, shown)
         played = time.time()
-        if is_private:
-            team.on_root_with(account, lambda account: account.end(run.done))
-            findings += [account.findings()] if account else []
+        with_account(lambda account: account.end(run.done))
+        with_account(lambda account: findings.append(account.findings()))
         if run.done == resumed_at:
             timetable.deadline = math.inf  # Only the evaluation is left; stopping again would gain nothing.
         finished = finished and self._evaluate(snapshots, timetable, shown)
@@ -138,16 +139,13 @@ class Job:
         summary = conclude(run, self._recorders, snapshots.checkpoints, finished, findings, self.began)
         return Ending(run.folder, finished, summary)
 
-    def _begin_account(self, run: Run) -> PrivacyAccount | None:
-        """Every job of a private run passes through here before it sends. Only rank 0 gets the account."""
-        earlier = find_earlier_looks(self.team, run.masked, run.config, run.dataset)
-
-        def begin(mechanism: GaussianMechanism) -> PrivacyAccount:
-            account = PrivacyAccount(run.folder, run.config, mechanism, earlier)
-            account.begin(run.done)
-            return account
-
-        return self.team.on_root_with(make_mechanism(run.config.privacy), begin)
+    def _open_account(self, run: Run) -> Callable[[Callable[[PrivacyAccount], None]], None]:
+        """Returns what has rank 0 act on the privacy account, which every job of a private run must pass to send."""
+        team, config = self.team, run.config
+        if (mechanism := make_mechanism(config.privacy)) is None:
+            return lambda action: None
+        earlier = find_earlier_looks(team, run.masked, config, run.dataset)
+        return partial(team.on_root_with, team.on_root(lambda: PrivacyAccount(run.folder, config, mechanism, earlier)))
 
     def _record_identity(self, run: Run) -> list[str]:
         if not (self._folder and run.layout):

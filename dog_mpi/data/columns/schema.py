@@ -43,6 +43,7 @@ class Schema(Struct):
     missing_values: list[str] = []  # The user's own words for them.
     groups: list[str] | None = None  # The values of data.split_column, in the order in which they go to nodes.
     clock: Timeline | None = None  # Of a run with data.tick.
+    by_header: bool = False  # Under privacy: whether no row may have a say in how a file is read.
     # The numeric columns that have not varied yet, which a later run may still scale. None if that was not recorded.
     unscaled: dict[str, Unscaled] | None = None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from dog_mpi.config.schema import Data
 from dog_mpi.data.readers.formats import format_of
@@ -11,10 +12,13 @@ from dog_mpi.support.compressed import READ_ERRORS
 
 
 @contextmanager
-def open_table(path: str, options: Data) -> Iterator[TableFile]:
-    """Whatever goes wrong with the file within the block is reported as the user's input."""
+def open_table(path: str, options: Data, by_header: bool = False) -> Iterator[TableFile]:
+    """Whatever goes wrong with the file within the block is reported as the user's input.
+
+    With `by_header`, the rows have no say in a CSV file's layout.
+    """
     try:
-        yield _reader(options.format or format_of(path, options.encoding))(path, options)
+        yield _reader(options.format or format_of(path, options.encoding), by_header)(path, options)
     except UnicodeError as error:
         raise InputError(
             f"{path} is not {options.encoding} text; set data.encoding, to utf-16 or cp1252 say"
@@ -27,7 +31,7 @@ def open_table(path: str, options: Data) -> Iterator[TableFile]:
         raise InputError(f"while reading {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _reader(format: str) -> Callable[[str, Data], TableFile]:
+def _reader(format: str, by_header: bool) -> Callable[[str, Data], TableFile]:
     """Each library is slow to import, so only the one that is needed is."""
     match format:
         case "arff":
@@ -48,4 +52,4 @@ def _reader(format: str) -> Callable[[str, Data], TableFile]:
             return NumpyTable
     from dog_mpi.data.readers.delimited import DelimitedTable
 
-    return DelimitedTable
+    return partial(DelimitedTable, by_header=by_header)

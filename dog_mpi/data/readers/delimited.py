@@ -26,8 +26,8 @@ LONGEST_QUOTE_LINES = 1000
 
 
 class DelimitedTable(ArrowTable):
-    def __init__(self, path: str, options: Data) -> None:
-        self.path, self._options = path, options
+    def __init__(self, path: str, options: Data, by_header: bool = False) -> None:
+        self.path, self._options, self._by_header = path, options, by_header
         self.missing_words = missing_words(options.missing_values)
         with open_compressed(path, options.encoding) as file:
             lines = list(islice(file, options.skip_rows, options.skip_rows + 20))
@@ -97,6 +97,10 @@ class DelimitedTable(ArrowTable):
             return bool(LOOKS_NUMERIC.fullmatch(tidy(cell)) or LOOKS_LIKE_TIME.fullmatch(tidy(cell)))
 
         cells, label = [tidy(cell) for cell in first], tidy(self._options.label)
+        if self._by_header and label.removeprefix("-").isdecimal():
+            raise InputError(
+                f"{self.path}: under privacy.epsilon no row may decide if there is a header; set data.header"
+            )
         if len(first) != self._fields or (label in cells and label and not is_value(label)):
             return not all(is_value(cell) or not cell for cell in cells)
         above_values = [
@@ -122,11 +126,13 @@ class DelimitedTable(ArrowTable):
             self.hidden = (("(first field)", ColumnKind.NAME.value),)
         elif self._offset or len(names) > self._fields:
             raise InputError(f"{self.path}: the header has {len(names)} names, but the rows have {self._fields} fields")
-        if ends_empty and not self.has_names:
+        if ends_empty and not (self.has_names or self._by_header):
             names.pop()
         self.names = [name or f"unnamed column {place}" for place, name in enumerate(names)]
 
     def _choose_decimal(self) -> str:
+        if self._by_header:
+            return "point"
         cells = {tidy(cell) for row in self._rows for cell in row if "," in cell or self._delimiter == ";"}
         commas = [cell for cell in cells if "," in cell and re.fullmatch(NUMBER, cell.replace(",", "."))]
         marked = commas or [cell for cell in cells if "." in cell and re.fullmatch(NUMBER, cell)]

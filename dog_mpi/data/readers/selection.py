@@ -66,7 +66,9 @@ def choose_schema(table: TableFile, options: Data, *, private: bool = False, by_
     has_words = options.classes or table.levels(label) or kind_of(label, as_label=True) is not ColumnKind.NUMBER
     label_column = column(label, options.classes, "data.classes") if has_words else Column(table.names[label])
     label_column.style = None if has_words or by_header else table.number_style(label)
-    schema = Schema([], [], label_column, dict(table.hidden), missing_values=options.missing_values)
+    schema = Schema(
+        [], [], label_column, dict(table.hidden), missing_values=options.missing_values, by_header=by_header
+    )
     for place, name in enumerate(table.names):
         if place == label:
             continue
@@ -78,7 +80,7 @@ def choose_schema(table: TableFile, options: Data, *, private: bool = False, by_
         elif kind is ColumnKind.NUMBER or chosen is not None:
             schema.numbers.append(name)
         else:
-            schema.left_out[name] = kind.value
+            schema.left_out[name] = kind.value + ", going by the header" * by_header
     if not (schema.numbers or schema.categories or table.indexed):
         reasons = listing(f"{name}: {reason}" for name, reason in schema.left_out.items())
         raise InputError(
@@ -119,7 +121,8 @@ def match_columns(table: TableFile, schema: Schema, wanted: list[str], model: st
     if None in places:
         raise InputError(f"{table.path} lacks the column {wanted[places.index(None)]!r}, which {model} has")
     known = {*places, *map(columns.named, schema.left_out)}
+    kind_of = table.header_kind if schema.by_header else table.kind
     for place, name in enumerate(table.names):
-        if place not in known and table.kind(place) in (ColumnKind.NUMBER, ColumnKind.CATEGORY):
+        if place not in known and kind_of(place) in (ColumnKind.NUMBER, ColumnKind.CATEGORY):
             raise InputError(f"{table.path} has the column {name!r}, which {model} lacks")
     return [place for place in places if place is not None]

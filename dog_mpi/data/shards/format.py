@@ -74,7 +74,10 @@ class Shards:
         return runs_of(self.offsets[places], self.offsets[places + 1] - self.offsets[places])
 
     def row_hashes(self) -> Array:
-        """Equal for rows with equal features and labels, within one process. A missing value counts as 0."""
+        """Equal for rows with equal features and labels, within one process.
+
+        A missing value counts as 0. Numbers count as float32, so that a table is still known once it is saved as that.
+        """
         hashes = np.empty(self.manifest.rows, dtype=np.int64)
         for row, label in enumerate(self.labels):
             if self.manifest.sparse:
@@ -83,7 +86,10 @@ class Shards:
             else:
                 values, columns = self.features[row], np.arange(self.features.shape[1])
             present = np.abs(values) > 0
-            hashes[row] = hash((repr(label + 0), columns[present].tobytes(), values[present].tobytes()))
+            with np.errstate(over="ignore"):
+                hashes[row] = hash(
+                    (np.append(values[present], label + 0).astype(np.float32).tobytes(), columns[present].tobytes())
+                )
         return hashes
 
 

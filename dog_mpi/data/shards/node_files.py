@@ -64,7 +64,7 @@ def propose_schema(options: Data, nodes: list[int], by_header: bool) -> Proposal
     """That of the first file with enough rows, or else of the one with the most. None if no file has a row."""
     best = None
     for node, path in product(nodes, options.paths):
-        with _naming(node), suppress(NoRowsError), open_table(node_path(path, node), options) as table:
+        with _naming(node), suppress(NoRowsError), open_table(node_path(path, node), options, by_header) as table:
             rows = TELLING_ROWS if by_header else min(table.sampled_rows, TELLING_ROWS)
             if rows > (best.rows if best else 0):
                 best = Proposal(rows, choose_schema(table, options, private=True, by_header=by_header))

@@ -67,7 +67,7 @@ class Spool:
 
     def _add_file(self, path: str, earlier_rows: int, report: Callable[[int], None]) -> int:
         read = 0
-        with open_table(path, self._options) as table:
+        with open_table(path, self._options, bool(self._schema and self._schema.by_header)) as table:
             if self.is_sparse is None:
                 self._begin_with(table)
             numbers, absent = self.schema.numbers, missing_words(self.schema.missing_values)

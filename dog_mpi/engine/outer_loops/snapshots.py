@@ -1,5 +1,6 @@
 """Between blocks: from the state of a run's parts to a checkpoint, and back."""
 
+from collections.abc import Callable
 from zlib import crc32
 
 from dog_mpi import results
@@ -37,9 +38,13 @@ class Snapshots:
         self.checkpoints.save(snapshot, run.layout and run.layout.owners)
         self.saved_at = run.done
 
-    def restore(self) -> None:
-        """Go on from the newest checkpoint that can be used or, with none, from the beginning."""
+    def restore(self, admit: Callable[[int], None]) -> None:
+        """Go on from the newest checkpoint that can be used or, with none, from the beginning.
+
+        `admit` is told its round, and may refuse it before any later output is removed.
+        """
         run, snapshot = self._run, self._newest()
+        admit(snapshot.round)
 
         def restore_recorders() -> None:
             for recorder in self._recorders:

@@ -15,7 +15,7 @@ from dog_mpi.engine.setup.class_weights import class_frequencies, weighted
 from dog_mpi.engine.setup.distribution import distribute
 from dog_mpi.engine.setup.earlier_run import EarlierRun
 from dog_mpi.engine.setup.sources import open_dataset
-from dog_mpi.engine.storage.privacy_account import Stretches
+from dog_mpi.engine.storage.privacy_account import AccountFile
 from dog_mpi.errors import InputError
 from dog_mpi.learning.losses import Loss, make_loss
 from dog_mpi.learning.models import make_family
@@ -42,7 +42,7 @@ class Run:
         self.hosting, self.layout = distribute(team, config, known_rho)  # The layout is None but on rank 0.
         self.masked, nodes = MaskedSum(team), self.hosting.nodes
         loss = team.on_all(lambda: make_loss(config.loss))
-        hides_rows = config.privacy.epsilon is not None and team.from_root(lambda: Stretches(folder).hides_rows)
+        hides_rows = config.privacy.epsilon is not None and team.from_root(lambda: AccountFile.read(folder).hides_rows)
         self.dataset = dataset = open_dataset(team, self.masked, config, loss.labels, nodes, hides_rows)
         self.config = config = team.on_all(partial(self._with_rounds, config))
         self.loss = self._with_class_weights(loss)

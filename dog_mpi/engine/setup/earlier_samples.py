@@ -5,7 +5,6 @@ that could show it, since that would disclose rows: each rank reads its own earl
 """
 
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,12 +16,11 @@ from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.data.columns.preparation import closed_schema
-from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.data.dataset import Dataset
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.engine.setup.sources.staged_rows import RowStager
-from dog_mpi.engine.storage.privacy_account import EarlierLooks, Overlap, Stretches
+from dog_mpi.engine.storage.privacy_account import AccountFile, EarlierLooks, Overlap, PrivateRun
 from dog_mpi.errors import InputError
 from dog_mpi.results.preparation import read_preparation
 from dog_mpi.support.files import digest, read_versioned
@@ -30,45 +28,39 @@ from dog_mpi.support.files import digest, read_versioned
 UNKNOWN: Overlap = "cannot be compared with this run"
 
 
-class PrivateRun(NamedTuple):
-    config: Config
-    looks: EarlierLooks
-    fingerprint: str  # Of its data.
-    ended: tuple[TimeKind, float] | None  # On a clock: the end of its last round.
-
-
 def find_earlier_looks(team: Team, masked: MaskedSum, config: ResolvedConfig, dataset: Dataset) -> list[EarlierLooks]:
     """All ranks call this together, and only rank 0 may rely on the answer."""
-    found = []
-    for earlier in team.from_root(lambda: _private_runs(config.start_from)):
-        if not _is_plainly_new(config, dataset, earlier) and (
-            overlap := _overlap(team, masked, config, dataset, earlier)
-        ):
-            found.append(earlier.looks._replace(overlap=overlap))
-    return found
+    return [
+        EarlierLooks(
+            run, None if _is_plainly_new(config, dataset, run) else _overlap(team, masked, config, dataset, run)
+        )
+        for run in team.from_root(lambda: _private_runs(config.start_from))
+    ]
 
 
 def _private_runs(start_from: str | None) -> list[PrivateRun]:
-    """Back to the first run, or to one whose folder is gone."""
+    """A private run lists those before it. From any other, the chain is followed as far as its folders exist."""
     from dog_mpi.results.reading import Result
 
-    runs, visited = [], set()
+    runs, visited = list[PrivateRun](), set()
     while start_from and start_from not in visited and (Path(start_from) / results.PREPARATION).exists():
         visited.add(start_from)
         run, preparation = Result(Path(start_from)), read_preparation(start_from)
         if preparation and (privacy := run.summary.get("privacy")):
-            count = max(Stretches(run.folder).looks, 1)
-            looks = EarlierLooks(start_from, count, privacy["noise_deviation"] / privacy["clip"], UNKNOWN)
-            clock = preparation.schema and preparation.schema.clock
+            account, schema, data = AccountFile.read(run.folder), preparation.schema, run.config.data
+            clock, noise = schema and schema.clock, privacy["noise_deviation"] / privacy["clip"]
             ended = (clock.kind, (clock.first + preparation.rounds) * clock.tick) if clock else None
+            data = replace(data, missing_values=schema.missing_values) if schema else data  # They may be inherited.
             fingerprint = read_versioned(run.folder / results.IDENTITY, results.FORMAT_VERSION)["data"]
-            runs.append(PrivateRun(run.config, looks, fingerprint, ended))
+            runs.append(PrivateRun(start_from, max(account.looks, 1), noise, data, run.config.seed, fingerprint, ended))
+            if account.earlier is not None:
+                return runs + account.earlier
         start_from = run.config.start_from
     return runs
 
 
 def _is_plainly_new(config: Config, dataset: Dataset, earlier: PrivateRun) -> bool:
-    now, before = config.data, earlier.config.data
+    now, before = config.data, earlier.data
     if now.is_generated or before.is_generated:  # Such samples are numbered by round and batch.
         return now.source != before.source or now.batch >= before.batch
     clock = dataset.schema and dataset.schema.clock
@@ -80,7 +72,7 @@ def _is_plainly_new(config: Config, dataset: Dataset, earlier: PrivateRun) -> bo
 def _overlap(
     team: Team, masked: MaskedSum, config: ResolvedConfig, dataset: Dataset, earlier: PrivateRun
 ) -> Overlap | None:
-    stream, before = dataset.stream, earlier.config.data
+    stream, before = dataset.stream, earlier.data
     is_same = stream.replayable and not before.is_generated and digest(dataset.fingerprint) == earlier.fingerprint
     if team.broadcast(is_same):
         return "had the same data"
@@ -88,11 +80,9 @@ def _overlap(
         return UNKNOWN
     schema, are_sites = closed_schema(dataset.schema), before.has_node_files
     schema.left_out = schema.left_out | dict.fromkeys([*before.drop, *before.time_columns], "")
-    if earlier.config.start_from and not before.missing_values:
-        before = replace(before, missing_values=schema.missing_values)
     stager = RowStager(team, masked, stream.nodes, hides_rows=True, withholds_counts=True)
     try:
-        rows = stager.stage(before, config.nodes, earlier.config.seed, schema)
+        rows = stager.stage(before, config.nodes, earlier.seed, schema)
     except InputError:  # On all ranks: a file is gone, or is no longer what it was.
         return UNKNOWN
     are_alike = are_sites == config.data.has_node_files and _are_alike(rows.shards, stream.shards)

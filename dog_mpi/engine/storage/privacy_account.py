@@ -2,11 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
 from dog_mpi import results
 from dog_mpi.config import Config
+from dog_mpi.config.schema import Data
+from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.errors import InputError, RepeatError, listing
 from dog_mpi.learning.noise import GaussianMechanism
 from dog_mpi.results.findings import Findings
@@ -15,38 +22,52 @@ from dog_mpi.support.files import read_versioned, write_json, writing
 Overlap = Literal["had the same data", "had some equal rows", "cannot be compared with this run"]
 
 
-class Stretches:
-    """A run's privacy.json, which lists the stretch of rounds that each job has sent.
-
-    A stretch's end is None until its job has stopped in good order. Nothing removes the file once it lists a round.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / results.STRETCHES
-        content = read_versioned(self.path, results.FORMAT_VERSION) if self.path.exists() else {}
-        self.played: list[list] = content.get("stretches", [])
-        # A run that release 0.2.0 began has let its rows decide the columns and classes, and must go on with those.
-        self.hides_rows: bool = content.get("hides_rows", not content)
-
-    @property
-    def looks(self) -> int:
-        """The most jobs that have played one round."""
-        spans = [(first, math.inf if end is None else end) for first, end in self.played]
-        return max((sum(first <= round < end for first, end in spans) for round, _ in spans), default=0)
-
-    def write(self) -> None:
-        content = {"format_version": results.FORMAT_VERSION, "stretches": self.played, "hides_rows": self.hides_rows}
-        with writing(str(self.path)):
-            write_json(self.path, content, durable=True)
-
-
-class EarlierLooks(NamedTuple):
-    """Those of a private run that this one goes on from, and whose samples it may play again."""
+class PrivateRun(Struct):
+    """What must be known of a private run to count its looks, also once its folder is gone."""
 
     folder: str
     looks: int
     noise: float  # Its deviation, in units of its clip.
-    overlap: Overlap
+    data: Data
+    seed: int
+    fingerprint: str  # Of its data.
+    ended: tuple[TimeKind, float] | None  # On a clock: the end of its last round.
+
+
+class AccountFile(Struct):
+    """A run's privacy.json. Nothing removes it once it lists a round."""
+
+    format_version: int = results.FORMAT_VERSION
+    # The rounds that each job has sent. The end is None until that job has stopped in good order.
+    stretches: list[tuple[int, int | None]] = []
+    elsewhere: dict[str, list[tuple[int, int | None]]] = {}  # Those of the same run, begun in other folders.
+    earlier: list[PrivateRun] | None = None  # All that this run goes on from. Release 0.2.0 did not list them,
+    hides_rows: bool = False  # and let the rows decide the columns and classes, which a resume must keep.
+
+    @classmethod
+    def read(cls, folder: Path) -> "AccountFile":
+        if not (path := folder / results.STRETCHES).exists():
+            return cls(hides_rows=True)
+        try:
+            return msgspec.convert(read_versioned(path, results.FORMAT_VERSION), cls)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{path} is damaged: {error}") from error
+
+    def write(self, folder: Path) -> None:
+        with writing(str(folder / results.STRETCHES)):
+            write_json(folder / results.STRETCHES, msgspec.to_builtins(self), durable=True)
+
+    @property
+    def looks(self) -> int:
+        """The most jobs that have played one round."""
+        stretches = chain(self.stretches, *self.elsewhere.values())
+        spans = [(first, math.inf if end is None else end) for first, end in stretches]
+        return max((sum(first <= round < end for first, end in spans) for round, _ in spans), default=0)
+
+
+class EarlierLooks(NamedTuple):
+    run: PrivateRun
+    overlap: Overlap | None  # Why this run may play its samples again, if it may.
 
 
 class PrivacyAccount:
@@ -55,50 +76,66 @@ class PrivacyAccount:
     def __init__(
         self, folder: Path, config: Config, mechanism: GaussianMechanism, earlier: Sequence[EarlierLooks] = ()
     ) -> None:
-        self._stretches, self._config, self._mechanism, self._earlier = Stretches(folder), config, mechanism, earlier
+        self._folder, self._file, self._config, self._mechanism = folder, AccountFile.read(folder), config, mechanism
+        self._earlier = [one for one in earlier if one.overlap]
+        self._file.earlier = [one.run for one in earlier]
 
-    def admit(self, done: int) -> None:
-        """Count a job that plays from this round on, or refuse it. Nothing is written."""
-        stretches, is_allowed = self._stretches, self._config.privacy.allow_repeats
-        if done and not stretches.played:
-            raise InputError(f"cannot resume: {stretches.path}, which says what neighbours have heard, is missing")
-        looks, same = stretches.looks, [one.folder for one in self._earlier if one.overlap == "had the same data"]
-        stretches.played.append([done, done if done == self._config.rounds else None])
-        if stretches.looks > max(looks, 1) and not is_allowed:
-            raise self._refusal(f"the last job may have sent rounds after round {done:,}, and playing them again")
-        if same and not looks and not is_allowed:
-            raise self._refusal(f"start_from: {same[0]} had the same data, and playing it again")
+    def include(self, folder: Path) -> None:
+        """Count what the same run has sent from another folder."""
+        self._file.elsewhere[str(folder)] = AccountFile.read(folder).stretches
 
-    def _refusal(self, action: str) -> RepeatError:
+    def check(self, done: int) -> None:
+        """Refuse a job that would play from this round on, if that is another look that the user has not allowed."""
+        before, after = self._file.looks, replace(self._file, stretches=self._with_job(done)).looks
+        if done and not self._file.stretches:
+            path = self._folder / results.STRETCHES
+            raise InputError(f"cannot resume: {path}, which says what neighbours have heard, is missing")
+        if self._config.privacy.allow_repeats:
+            return
+        if after > max(before, 1):
+            raise self._refusal(
+                f"an earlier job may have sent rounds after round {done:,}, and playing them again", after
+            )
+        if not before and (same := [run.folder for run, overlap in self._earlier if overlap == "had the same data"]):
+            raise self._refusal(f"start_from: {same[0]} had the same data, and playing it again", after)
+
+    def _with_job(self, done: int) -> list[tuple[int, int | None]]:
+        return [*self._file.stretches, (done, done if done == self._config.rounds else None)]
+
+    def _refusal(self, action: str, looks: int) -> RepeatError:
         return RepeatError(
-            f"{action} gives neighbours another noisy look at the same samples: epsilon would be {self.epsilon:.4g}. "
-            "To accept that, set privacy.allow_repeats=true"
+            f"{action} gives neighbours another noisy look at the same samples: epsilon would be "
+            f"{self._epsilon(looks):.4g}. To accept that, set privacy.allow_repeats=true"
         )
 
     def begin(self, done: int) -> None:
         """Before anything is sent."""
-        self.admit(done)
-        self._stretches.write()
+        self.check(done)
+        self._file.stretches = self._with_job(done)
+        self.save()
 
     def end(self, done: int) -> None:
-        self._stretches.played[-1][1] = done
-        self._stretches.write()
+        self._file.stretches[-1] = self._file.stretches[-1][0], done
+        self.save()
 
-    @property
-    def epsilon(self) -> float:
-        """A look with half the noise counts as four."""
+    def save(self) -> None:
+        self._file.write(self._folder)
+
+    def _epsilon(self, looks: int) -> float:
+        """Given this run's own looks. An earlier look with half the noise counts as four."""
         noise = self._mechanism.deviation / self._mechanism.clip
-        earlier = sum(one.looks * (noise / one.noise) ** 2 for one in self._earlier)
-        return self._mechanism.epsilon_after(max(self._stretches.looks, 1) + earlier)
+        earlier = sum(run.looks * (noise / run.noise) ** 2 for run, _ in self._earlier)
+        return self._mechanism.epsilon_after(max(looks, 1) + earlier)
 
     def findings(self) -> Findings:
-        keys, looks = self._config.privacy, self._stretches.looks
+        keys, looks = self._config.privacy, self._file.looks
+        epsilon = self._epsilon(looks)
         facts = {
-            "epsilon": self.epsilon,
+            "epsilon": epsilon,
             "delta": keys.delta,
             "clip": keys.clip,
             "noise_deviation": self._mechanism.deviation,
-            "looks": looks + sum(one.looks for one in self._earlier),
+            "looks": looks + sum(run.looks for run, _ in self._earlier),
             "unit": "one sample of one node, features and label, replaced by any other",
             "against": "anyone who sees all that the nodes send each other in this run, and all their models",
             "leaves_out": self._left_out(),
@@ -106,11 +143,11 @@ class PrivacyAccount:
         }
         notes = ["the privacy noise comes from the operating system, so this run cannot be repeated bit for bit"]
         if looks > 1:
-            notes.append(f"some rounds were sent {looks} times, which raised epsilon to {self.epsilon:.4g}")
+            notes.append(f"some rounds were sent {looks} times, which raised epsilon to {epsilon:.4g}")
         if self._earlier:
-            reasons = listing(f"{one.folder} {one.overlap}" for one in self._earlier)
+            reasons = listing(f"{run.folder} {overlap}" for run, overlap in self._earlier)
             notes.append(
-                f"epsilon is {self.epsilon:.4g}, since {reasons}; "
+                f"epsilon is {epsilon:.4g}, since {reasons}; "
                 f"for a sample that no earlier run had, it is {self._mechanism.epsilon_after(looks):.4g}"
             )
         return Findings({"privacy": facts}, notes=notes)
@@ -126,8 +163,7 @@ class PrivacyAccount:
             "which node has a sample, and in which round": True,
             "that a malformed sample ends the run": True,
             "whether any label is -1, which rank 0 learns": data.source == "file" and not data.classes,
-            "the columns and classes that were found in the rows": data.source == "shards"
-            or not self._stretches.hides_rows,
+            "the columns and classes that were found in the rows": data.source == "shards" or not self._file.hides_rows,
             "the gaps in noise that is sampled in floating point": True,
         }
         return [gap for gap, applies in gaps.items() if applies]

@@ -15,7 +15,7 @@ from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.load import load_config, to_yaml
 from dog_mpi.engine.storage.checkpoints import FOLDER as CHECKPOINTS
-from dog_mpi.engine.storage.privacy_account import PrivacyAccount, Stretches
+from dog_mpi.engine.storage.privacy_account import AccountFile, PrivacyAccount
 from dog_mpi.engine.supervision.stopping import STOP_FILE
 from dog_mpi.engine.supervision.watchdog import forget_inquiries
 from dog_mpi.errors import InputError
@@ -43,10 +43,20 @@ def saved_config(folder: Path, overrides: Iterable[str]) -> Config:
     return load_config(folder / results.CONFIG, overrides)
 
 
-def begin_again(folder: Path, config: Config, set_aside: Path | None = None) -> None:
-    """Make room for the same run from round 1. The account of what neighbours have heard stays, and may refuse that."""
+def begin_again(folder: Path, config: Config, unfinished: Iterable[Path], set_aside: Path | None = None) -> None:
+    """Make room for the same run from round 1. The account of what neighbours have heard stays, and may refuse that.
+
+    Among the `unfinished` runs' folders there may be others of the same run, as from a job on other ranks.
+    """
     if mechanism := make_mechanism(config.privacy):
-        PrivacyAccount(folder, config, mechanism).admit(0)
+        account = PrivacyAccount(folder, config, mechanism)
+        for other in unfinished:
+            if other != folder and _has_sent_the_same(other, config):
+                account.include(other)
+        account.check(0)
+        folder.mkdir(exist_ok=True)
+        (folder / MARK).touch()
+        account.save()
     entries = [path for path in folder.glob("*") if path.name not in (MARK, results.STRETCHES)]
     for path in sorted(entries, key=lambda path: path.name != results.CONFIG):  # Without it, the rest is no run.
         if set_aside:
@@ -56,6 +66,15 @@ def begin_again(folder: Path, config: Config, set_aside: Path | None = None) -> 
             shutil.rmtree(path, ignore_errors=True)
         else:
             path.unlink()
+
+
+def _has_sent_the_same(folder: Path, config: Config) -> bool:
+    def keys(config: Config) -> dict[str, Any]:
+        return significant(config, Trait.SETTING | Trait.METHOD) | {"seed": config.seed, "rounds": None}
+
+    if not (folder / results.CONFIG).exists() or not AccountFile.read(folder).stretches:
+        return False
+    return keys(load_config(folder / results.CONFIG)) == keys(config)
 
 
 class RunFolder:
@@ -159,7 +178,7 @@ class RunFolder:
     def abandon(self) -> None:
         """Leave no trace of a new run that failed before it had anything to keep, or to account for."""
         has_files = any((self.path / name).exists() for name in (CHECKPOINTS, results.HISTORY))
-        if not (self._resume or has_files or Stretches(self.path).looks):
+        if not (self._resume or has_files or AccountFile.read(self.path).looks):
             shutil.rmtree(self.path / results.PREDICTED, ignore_errors=True)
             for name in (results.CONFIG, results.IDENTITY, results.STRETCHES, MARK, LOCK):
                 (self.path / name).unlink(missing_ok=True)

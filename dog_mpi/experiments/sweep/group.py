@@ -59,10 +59,15 @@ class RankGroup:
                 if isinstance(error, RepeatError) or not self.team.all_raised(error):
                     raise
                 return self._run(task, task.config, set_aside=self.store.aside_folder(task))
-        # Whoever asks for warm-up runs asks for further looks at the samples, and the summary counts them.
-        privacy = task.config.privacy
-        again = replace(task.config, privacy=replace(privacy, allow_repeats=privacy.epsilon is not None))
-        return all(self._run(task, config) for config in [task.config, *[again] * task.warmup])
+        config = task.config
+        for _ in range(task.warmup):
+            if not self._run(task, replace(config, output=replace(config.output, predictions=None))):
+                return False
+            if (
+                config.privacy.epsilon is not None
+            ):  # Whoever asks for a warm-up asks for another look, which is counted.
+                config = replace(config, privacy=replace(config.privacy, allow_repeats=True))
+        return self._run(task, config)
 
     def _run(self, task: Task, config: Config, resume: bool = False, set_aside: Path | None = None) -> bool:
         folder = self.store.work_folder(task)
@@ -71,7 +76,7 @@ class RankGroup:
         def make_room() -> None:
             from dog_mpi.engine.storage.run_folder import begin_again
 
-            begin_again(folder, config, set_aside)
+            begin_again(folder, config, self.store.unfinished(), set_aside)
 
         if not resume:
             self.team.on_root(make_room)

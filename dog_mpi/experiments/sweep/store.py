@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -101,6 +102,10 @@ class Store:
     def work_folder(self, task: Task) -> Path:
         """Where the run lives until it has ended."""
         return self._work / f"run_{task.digest}"
+
+    def unfinished(self) -> Iterator[Path]:
+        """The folders of the runs that any part has begun, and not ended."""
+        return self.root.glob(".part-*/work/*")
 
     def adopt(self, task: Task) -> None:
         """Take over the run if a sweep of format 1 had begun it."""

@@ -16,6 +16,7 @@ from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.columns.timeline import parse_tick
 from dog_mpi.data.dataset import Dataset, HeldOut
+from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.engine.setup.sources import private_rows
 from dog_mpi.engine.setup.sources.pooled_scaling import PooledScaling, Scaler
@@ -69,9 +70,9 @@ class FileOpener:
         schema, seen, earlier = rows.shards.manifest.schema, rows.shards.manifest.labels_seen, self._earlier
         are_undeclared = schema.label.levels is None and self._kind != "numbers"
         if earlier:
-            return self._team.on_all(lambda: earlier.labels_for(schema, seen))
+            return self._team.on_all(lambda: earlier.labels_for(schema, self._labels_seen(rows.shards, earlier.labels)))
         if are_undeclared and self._hides_rows and self._options.source == "file":
-            negative = self._team.on_all(lambda: private_rows.negative_label(self._kind, self._options, schema, seen))
+            negative = self._team.on_all(lambda: private_rows.negative_label(self._kind, rows))
             (uses_minus_one,) = counts_on_root(self._masked, [negative == -1])  # Rank 0 stores the spelling.
             seen = [-1.0 if uses_minus_one else negative, 1.0]
         elif are_undeclared and self._options.has_node_files:
@@ -83,6 +84,9 @@ class FileOpener:
                 raise on_every_rank(InputError(message))
             seen = WHOLE_LABELS[np.flatnonzero(found)].tolist()
         return self._team.on_all(lambda: choose_labels(self._kind, self._options, schema.label, seen))
+
+    def _labels_seen(self, shards: Shards, labels: Labels) -> list[float] | None:
+        return private_rows.labels_seen(shards.manifest, labels) if self._hides_rows else shards.manifest.labels_seen
 
     def _scaling(self, rows: StagedRows, labels: Labels) -> PooledScaling:
         options = self._options
@@ -114,7 +118,7 @@ class FileOpener:
         else:
             shards = self._stager.shared_shards(options, 1, 0, schema)
             nodes = places = np.zeros(1, dtype=int)
-        seen = shards.manifest.labels_seen
+        seen = self._labels_seen(shards, labels)
         self._team.on_all(lambda: check_labels_known(labels, seen, "data.test", "the training data"))
         return HeldOut(StoredStream(shards, nodes, places, labels, scaling), shards.manifest.longest, per_node)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import checksum_on_root, counts_on_root, masked_counts, masked_maxima
@@ -56,6 +57,7 @@ class RowStager:
 
     def stage(self, options: Data, nodes: int, seed: int, trained: Schema | None) -> StagedRows:
         """With a `trained` model's schema, the files must have its columns."""
+        trained = trained and replace(trained, by_header=self._hides_rows)
         if options.has_node_files:
             return self._node_files(options, trained)
         shards = self.shared_shards(options, nodes, seed, trained)
@@ -135,7 +137,7 @@ def _header_schema(options: Data) -> Schema:
     from dog_mpi.data.readers import open_table
     from dog_mpi.data.readers.selection import choose_schema
 
-    with open_table(options.paths[0], options) as table:
+    with open_table(options.paths[0], options, by_header=True) as table:
         return choose_schema(table, options, private=True, by_header=True)
 
 
