@@ -64,6 +64,7 @@ def test_a_clock_as_sites_write_it(run, folder, words):
         ("am-pm", ["data.time_format=%Y-%m-%d %H:%M %p"], "%p needs %I"),
         ("clean", ["data.time_format=%Y-%m-%d %I:%M"], "%I needs %p"),
         ("clean", ["data.time_format=%Y-%M-%d"], "the month is %m"),
+        ("clean", ["data.time_format=%Y-%M-%d %H"], "need the month"),
         ("zone-names", [], "node 1: .*'CET' is not read.*offsets"),
         ("dotted-time", ["data.tick=1min"], "all rows fall in one tick.*data.time_format"),
         ("all-empty", [], "no site has a row"),
@@ -153,6 +154,34 @@ def test_a_time_of_day_that_may_be_minutes_needs_a_format(run):
         run(saved(frames), *HOURLY, "data.time=[date,time]")
 
 
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"date": "2024-11-01", "time": 10.15}, "set data.time_format"),
+        ({"when": "2024-11-01 10.15"}, "set data.time_format"),
+        ({"year": 2024, "day": 2, "hour": 1}, "leave a unit out"),
+        ({"date": "2024-11-01", "minute": 10}, "leave a unit out"),
+    ],
+)
+def test_parts_that_would_be_misplaced_are_refused(run, parts, message):
+    with pytest.raises(InputError, match=message):
+        run(
+            saved([frame.drop(columns="time").assign(**parts) for frame in CLEAN]),
+            *HOURLY,
+            f"data.time=[{','.join(parts)}]",
+        )
+
+
+@pytest.mark.parametrize(
+    ("number", "format", "time"),
+    [(2024.10, "%Y.%m", "2024-10-01 00:00:00"), (20241101.1100, "%Y%m%d.%H%M", "2024-11-01 11:00:00")],
+)
+def test_a_number_gets_its_last_zeros_back(run, number, format, time):
+    words = saved([frame.assign(time=number) for frame in CLEAN], "parquet"), f"data.time_format={format}"
+    run(*words, *HOURLY, "output.predictions={node}.csv")
+    assert set(pd.read_csv("0.csv").time) == {time}
+
+
 def test_periods_are_times_wherever_they_stand(run):
     monthly = [frame.assign(month=frame.time.dt.to_period("M"), week=frame.time.dt.to_period("W")) for frame in CLEAN]
     assert run(saved(monthly, "parquet"), *HOURLY).average_loss == CLEAN_LOSS
@@ -183,6 +212,11 @@ def test_a_site_with_a_dead_sensor_only_gossips(run):
 def test_the_columns_come_from_a_site_that_has_rows(run):
     first, second = (run(files(f"{which}-site-empty"), *HOURLY) for which in ("first", "second"))
     assert first.feature_names == ["temp", "humidity"] and first.average_loss == second.average_loss
+    dead = CLEAN[0].assign(temp=None, humidity=None, id=None)
+    words = saved([dead, CLEAN[1].assign(id=range(24))]), *HOURLY, "data.missing=drop", "data.test=own/{node}.csv"
+    result = run(*words)
+    assert result.feature_names == ["temp", "humidity"]
+    assert result.summary["test"]["mean_of_nodes"]["loss"] == result.nodes["test_loss"][1]
     stamped = [frame.assign(timestamp=np.arange(24) + 1.7e9) for frame in CLEAN]
     assert run(saved([stamped[0][:2], stamped[1]]), *HOURLY).feature_names == ["temp", "humidity"]
 
@@ -194,14 +228,15 @@ def test_a_mean_that_nobody_knows_is_not_made_up(run):
         run(files("next-day-blank"), *words, "data.missing=mean", f"start_from={first.folder}")
 
 
-@pytest.mark.parametrize("day_one", ["blank", "blank, stored by an earlier release", "stuck"])
-def test_a_column_is_scaled_when_it_first_varies(run, day_one):
+@pytest.mark.parametrize("day_one", ["blank", "stuck"])
+@pytest.mark.parametrize("is_recorded", [True, False])  # Release 0.2.0 did not record such columns.
+def test_a_column_is_scaled_when_it_first_varies(run, day_one, is_recorded):
     words = *HOURLY, "data.missing=mean"
     first = run(
         saved([one.assign(humidity=7) for one in CLEAN]) if day_one == "stuck" else files("blank-column"), *words
     )
     assert ("no row has a value for humidity" in notes(first)) == (day_one != "stuck")
-    if "earlier" in day_one:
+    if not is_recorded:
         path = first.folder / "preparation.json"
         path.write_text(path.read_text().replace('"unscaled"', '"unknown"'))
     second = run(files("next-day"), *words, f"start_from={first.folder}")
@@ -237,6 +272,13 @@ def test_predictions_join_to_the_sites_own_rows(run):
     run("nodes=2", "data.path=[one.csv,one.csv]", "data.split=random", "output.predictions=dealt/{node}.csv")
     dealt = pd.concat(pd.read_csv(f"dealt/{node}.csv") for node in (0, 1)).sort_values("row")
     assert dealt.row.tolist() == list(range(1, 49)) and dealt.label.tolist() == 2 * frames[0].label.tolist()
+
+
+def test_rows_are_numbered_as_pandas_numbers_them(run, write):
+    write("a.csv", 'x,note,label\n,,\n1,"two\nlines",10\n,,\n\n,,\n2,,20\n3,,30\n,,\n')
+    run("data.path=[a.csv,a.csv]", "data.drop=note", "loss=squared", "output.predictions={node}.csv")
+    predictions, table = pd.read_csv("0.csv"), pd.concat([pd.read_csv("a.csv")] * 2)
+    assert table.label.iloc[predictions.row - 1].tolist() == predictions.label.tolist() == [10, 20, 30] * 2
 
 
 def test_the_printout_counts_all_columns():

@@ -63,7 +63,7 @@ class Samples(_Layout):
         """(nodes, 3, width): for each feature, the values present, and the sums of value - centre and its square."""
         present = self.real[:, :, None] & ~np.isnan(self.features)
         deviations = np.where(present, self.features - centre, 0)
-        return np.stack([present.sum(axis=1), deviations.sum(axis=1), (deviations**2).sum(axis=1)], axis=1)
+        return np.stack([present.sum(axis=1), _in_order_sums(deviations), _in_order_sums(deviations**2)], axis=1)
 
 
 @dataclass
@@ -91,6 +91,11 @@ class Tile(Protocol):
     def real(self) -> Array: ...
     def squares(self) -> Array: ...
     def moments(self, centre: Array) -> Array: ...
+
+
+def _in_order_sums(values: Array) -> Array:
+    """Over the samples. NumPy would add up a lone feature pairwise, and then the padding would change the rounding."""
+    return values.sum(axis=1) if values.shape[2] > 1 else values.cumsum(axis=1)[:, -1]
 
 
 def round_bounds(tile: Tile | SparseSamples, rounds: int, batch: int) -> Array:

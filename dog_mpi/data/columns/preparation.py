@@ -1,7 +1,9 @@
 """Makes new data fit the columns, classes and scaling that a model was trained with."""
 
+from itertools import compress
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from dog_mpi.config.schema import Data
@@ -70,11 +72,16 @@ class Preparation(NamedTuple):
         return schema
 
     def unscaled_columns(self) -> dict[str, Unscaled]:
-        """Where that was not recorded, a blank column shows as a mean of exactly 0 with a scale of exactly 1."""
-        schema, (_, centre, scale, fill) = self._file_schema(), self.scaling
-        if schema.unscaled is not None or centre is None or scale is None or fill is None:
-            return schema.unscaled or {}
-        return {name: "blank" for at, name in enumerate(schema.numbers) if centre[at] == 0 and scale[at] == 1}
+        """Where that was not recorded, they show by a scale of exactly 1 or, with none, by a mean of exactly 0."""
+        schema, scaling = self._file_schema(), self.scaling
+        if schema.unscaled is not None:
+            return schema.unscaled
+        if scaling.centre is not None:
+            was_standard = (scaling.centre != 0) & (np.abs(scaling.centre) < 1e-9)  # The user had scaled it already.
+            lacks_scale = (scaling.scale == 1) & ~was_standard
+        else:
+            lacks_scale = np.zeros(schema.width) if scaling.fill is None else scaling.fill == 0
+        return dict.fromkeys(compress(schema.numbers, lacks_scale), "constant")
 
     def labels_for(self, schema: Schema, seen: list[float] | None) -> Labels:
         """The earlier classes, with what stands for each in shards that have this schema and these labels."""

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,7 @@ from dog_mpi.data.readers.table import (
 )
 from dog_mpi.data.readers.times import TimeEncoder
 
+TELLING_VALUES = 10  # Fewer may not show what kind a column is.
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?"
 # What is meant as a number, such as 1,5 or $12 or 3 kg, must be read as one or refused, never made a category.
 LOOKS_NUMERIC = re.compile(rf"{NUMBER}|true|false|\W{{0,3}}\d[\d\s.,']*(e[-+]?\d+)?\W*[a-z]{{0,3}}")
@@ -149,6 +151,13 @@ class ArrowTable(TableFile):
 
     def kind(self, place: int, as_label: bool = False) -> ColumnKind:
         return kind_of(self.names[place], self.sample(place), self.missing_words, as_label)
+
+    def evidence(self) -> float:
+        def values(place: int) -> int:
+            present = (cell for cell in self.sample(place) if tidy(cell) not in self.missing_words)
+            return len(list(islice(present, TELLING_VALUES)))
+
+        return sum(map(values, range(len(self.names)))) / (TELLING_VALUES * len(self.names))
 
     def number_style(self, place: int) -> str | None:
         texts = [str(cell).strip().strip('"') for cell in self.sample(place) if tidy(cell) not in self.missing_words]

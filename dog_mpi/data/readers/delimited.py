@@ -29,6 +29,7 @@ class DelimitedTable(ArrowTable):
     def __init__(self, path: str, options: Data, by_header: bool = False) -> None:
         self.path, self._options, self._by_header = path, options, by_header
         self.missing_words = missing_words(options.missing_values)
+        self.empty_rows: list[int] = []
         with open_compressed(path, options.encoding) as file:
             lines = list(islice(file, options.skip_rows, options.skip_rows + 20))
             lines += file.readlines(SAMPLE_CHARACTERS)[:SAMPLE_LINES]
@@ -51,7 +52,6 @@ class DelimitedTable(ArrowTable):
             self._skipped += first_end
         else:
             self._rows.insert(0, first + [""] * (self._fields - len(first)))
-        self.sampled_rows = len(self._rows)
         self._name_columns(first)
         self.decimal, self.grouped = options.decimal or self._choose_decimal(), options.decimal is not None
 
@@ -157,6 +157,8 @@ class DelimitedTable(ArrowTable):
         done = 0
         with open_compressed(self.path, self._options.encoding) as file:
             for text in self._texts(file):
+                if len(text := self._without_blank_rows(text, done)) <= 1:
+                    continue
                 encoded = text.encode()
                 reading = arrow_csv.ReadOptions(column_names=fields, use_threads=False, block_size=len(encoded) + 1)
                 table = arrow_csv.read_csv(pa.py_buffer(encoded), reading, parsing, as_text)
@@ -164,8 +166,9 @@ class DelimitedTable(ArrowTable):
                     self._refuse_open_quote(text, done)
                 if uneven:
                     raise InputError(
-                        f"{self.path}, data row {done + uneven[0].number}: {uneven[0].actual_columns} fields "
-                        f"where the other rows have {self._fields}: {uneven[0].text[:80]!r}"
+                        f"{self.path}, data row {self.row_numbers(done + uneven[0].number - 1)}: "
+                        f"{uneven[0].actual_columns} fields where the other rows have {self._fields}: "
+                        f"{uneven[0].text[:80]!r}"
                     )
                 for batch in table.to_batches():
                     yield dict(zip(places, batch.columns, strict=True))
@@ -185,15 +188,14 @@ class DelimitedTable(ArrowTable):
 
         if (row := find_open_quote(text, self._delimiter, is_row)) is not None:
             raise InputError(
-                f"{self.path}, data row {rows_before + row + 1}: a quote is opened and not closed, which would hide "
-                "the rows after it; close it or remove it"
+                f"{self.path}, data row {self.row_numbers(rows_before + row)}: a quote is opened and not closed, "
+                "which would hide the rows after it; close it or remove it"
             )
 
     def _texts(self, file: IO[str]) -> Iterator[str]:
-        """Runs of whole rows, without the blank ones."""
+        """Runs of whole rows, each with a line break before it and after it."""
         for _ in range(self._skipped):
             file.readline()
-        blank_row = re.compile(rf'\n[ \t"\x1a{re.escape(self._delimiter)}]*(?=\n)')
         while text := file.read(CHUNK_CHARACTERS):
             text += file.readline()
             quotes = text.count('"')
@@ -202,9 +204,17 @@ class DelimitedTable(ArrowTable):
                     break
                 line = file.readline()
                 text, quotes = text + line, quotes + line.count('"')
-            text = blank_row.sub("", f"\n{text}\n")
-            if len(text) > 1:
-                yield _single_spaced(text) if self._delimiter == " " else text
+            yield f"\n{text}\n"
+
+    def _without_blank_rows(self, text: str, rows_before: int) -> str:
+        """A row of bare delimiters keeps its number, as in a spreadsheet or in pandas."""
+        parts = re.split(rf'(\n[ \t"\x1a{re.escape(self._delimiter)}]*)(?=\n)', text)
+        kept, blanks = parts[::2], parts[1::2]
+        if self._delimiter != " " and self._delimiter in "".join(blanks):
+            for rows, blank in zip(kept, blanks, strict=False):
+                rows_before += re.sub('"[^"]*"', "", rows).count("\n")
+                self.empty_rows += [rows_before] * (self._delimiter in blank)
+        return _single_spaced("".join(kept)) if self._delimiter == " " else "".join(kept)
 
 
 def _are_numbered_titles(cells: list[str]) -> bool:

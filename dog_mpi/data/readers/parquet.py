@@ -35,7 +35,7 @@ class ParquetTable(ArrowTable):
         sample = next(self._read(None, 500), None)
         if sample is None:
             raise NoRowsError(path)
-        self._sample, self._fields, self.sampled_rows = sample, [], len(sample)
+        self._sample, self._fields = sample, []
         self._periods = {field.name: unit for field in sample.schema if (unit := _period_unit(field))}
         for name, cells in zip(sample.schema.names, sample.columns, strict=True):
             length = None if name in options.drop else _common_length(cells)

@@ -14,7 +14,6 @@ from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical, folded
 from dog_mpi.errors import InputError, listing
 
 CHUNK_VALUES = 1 << 19
-TELLING_ROWS = 10  # Fewer may not show what kind a column is.
 ROW_NAMES = re.compile(r"id|index|row|row.?(id|name|number)s?|unnamed(: 0| column 0)|__index_level_0__")
 TIME_NAMES = re.compile(r"date|time|date.?time|time.?stamp")
 
@@ -55,7 +54,8 @@ class TableFile:
     is_sparse = False
     indexed = False  # Features have indices instead of names, and all are read.
     hidden: tuple[tuple[str, str], ...] = ()  # Columns that cannot be chosen, with the reason.
-    sampled_rows = TELLING_ROWS  # How many rows `kind` goes by.
+    # For each row of bare delimiters that was passed over so far, the number of rows read before it.
+    empty_rows: Sequence[int] = ()
 
     def kind(self, place: int, as_label: bool = False) -> ColumnKind:
         return ColumnKind.NUMBER
@@ -69,6 +69,10 @@ class TableFile:
             return ColumnKind.EMPTY
         return ColumnKind.TIME if TIME_NAMES.fullmatch(name) and not as_label else ColumnKind.NUMBER
 
+    def evidence(self) -> float:
+        """How well the first rows show the columns' kinds: from 0 if they have no value, to 1 if each has enough."""
+        return 1.0
+
     def levels(self, place: int) -> list[str] | None:
         """The values that the file's header declares for a column."""
         return None
@@ -80,8 +84,12 @@ class TableFile:
     def chunks(self, numbers: list[int], words: list[tuple[int, "ColumnEncoder"]]) -> Iterator[ParsedRows]:
         raise NotImplementedError
 
+    def row_numbers(self, rows: Array | int) -> Array:
+        """From rows as they were read, to their numbers below the header, from 1."""
+        return np.asarray(rows + 1 + np.searchsorted(self.empty_rows, rows, side="right"))
+
     def error(self, row: int, column: str, problem: str) -> InputError:
-        return InputError(f"{self.path}, data row {row + 1}, column {column!r}: {problem}")
+        return InputError(f"{self.path}, data row {self.row_numbers(row)}, column {column!r}: {problem}")
 
 
 class ColumnEncoder:

@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from dog_mpi.data.columns.spelling import folded
 from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.data.readers.table import CellError, ColumnEncoder
 from dog_mpi.data.readers.time_formats import check_format, parse_time
+from dog_mpi.errors import InputError, listing
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 PART_ORDER = {"year": 0, "month": 1, "day": 2, "date": 2, "hour": 3, "time": 3, "minute": 4, "second": 5}
@@ -44,7 +46,7 @@ class TimeEncoder(ColumnEncoder):
         if self.format is None and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
             self.require("numbers")
             return float(text)
-        moment = parse_time(text, self.format)
+        moment = parse_time(text, self.format, isinstance(value, float))
         self.require("dates with a zone" if moment.tzinfo else "dates without a zone")
         return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
 
@@ -58,7 +60,8 @@ class PartEncoder(ColumnEncoder):
 
     def _encode_one(self, value: object) -> float:
         text = _text_of(value)
-        self.texts.append(None if text.casefold() in self.missing_words else re.sub(r" 00:00:00$|\.0$", "", text))
+        text = text.removesuffix(" 00:00:00" if isinstance(value, datetime) else ".0")
+        self.texts.append(None if text.casefold() in self.missing_words else text)
         return len(self.texts) - 1
 
 
@@ -69,7 +72,7 @@ class ClockReader:
         if format is not None:
             check_format(format)
         elif all(folded(name) in PART_ORDER for name in names):
-            names = sorted(names, key=lambda name: PART_ORDER[folded(name)])
+            names = _in_order(names)
         self.name = " ".join(names)
         self._whole = TimeEncoder(self.name, format, missing_words)
         self._parts = [PartEncoder(name, missing_words) for name in names] if len(names) > 1 else []
@@ -96,8 +99,20 @@ class ClockReader:
             return " ".join(parts)
         date_parts = 3 if re.fullmatch(r"\d{1,4}", parts[0]) else 1
         date, time = parts[:date_parts], parts[date_parts:]
+        if time and time[0][0].isdecimal():
+            date[0] = date[0].removesuffix(" 00:00:00")
         time += ["0"] * (len(time) == 1 and time[0].isdecimal())  # So that 1030 is refused, and not taken for 10:30.
         return f"{'-'.join(date)} {':'.join(part.zfill(2) for part in time)}".strip()
+
+
+def _in_order(names: list[str]) -> list[str]:
+    names = sorted(names, key=lambda name: PART_ORDER[folded(name)])
+    if any(PART_ORDER[folded(later)] != PART_ORDER[folded(name)] + 1 for name, later in pairwise(names)):
+        raise InputError(
+            f"data.time: the columns {listing(names)} leave a unit out; say what they hold in data.time_format, "
+            "such as '%Y %j' for a year and a day of the year"
+        )
+    return names
 
 
 def _text_of(value: object) -> str:

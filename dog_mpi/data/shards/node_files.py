@@ -16,7 +16,7 @@ from dog_mpi.data.columns.labels import MAX_CLASSES
 from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.readers import open_table
 from dog_mpi.data.readers.selection import choose_schema
-from dog_mpi.data.readers.table import TELLING_ROWS, NoRowsError
+from dog_mpi.data.readers.table import NoRowsError
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.shards.origin import file_checksum
 from dog_mpi.data.shards.spool import FIRST_FILE, TRAINING_DATA, Spool
@@ -52,23 +52,19 @@ def summed_marks(options: Data, nodes: list[int]) -> int:
 class Proposal(NamedTuple):
     """The columns of one site's file, which all others must match if it is chosen."""
 
-    rows: int  # That the columns' kinds were told from, up to TELLING_ROWS.
+    evidence: float  # As TableFile.evidence.
     schema: Schema
-
-    @property
-    def is_telling(self) -> bool:
-        return self.rows == TELLING_ROWS
 
 
 def propose_schema(options: Data, nodes: list[int], by_header: bool) -> Proposal | None:
-    """That of the first file with enough rows, or else of the one with the most. None if no file has a row."""
+    """That of the first file that shows its columns' kinds best. None if no file has a value."""
     best = None
     for node, path in product(nodes, options.paths):
         with _naming(node), suppress(NoRowsError), open_table(node_path(path, node), options, by_header) as table:
-            rows = TELLING_ROWS if by_header else min(table.sampled_rows, TELLING_ROWS)
-            if rows > (best.rows if best else 0):
-                best = Proposal(rows, choose_schema(table, options, private=True, by_header=by_header))
-        if best and best.is_telling:
+            evidence = 1 if by_header else table.evidence()
+            if evidence > (best.evidence if best else 0):
+                best = Proposal(evidence, choose_schema(table, options, private=True, by_header=by_header))
+        if best and best.evidence == 1:
             break
     return best
 

@@ -1,7 +1,6 @@
 """Reads files, a chunk at a time, into numbers on scratch disk."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -57,15 +56,21 @@ class Spool:
     def add(self, paths: list[str], report: Callable[[int], None] = lambda rows: None) -> int:
         """Append the rows of files that follow each other, and return how many were kept."""
         before, read = self.rows, 0
-        may_be_silent = bool(self._options.time) and self._options.has_node_files  # A site on a clock.
+        may_have_none = self._options.has_node_files and bool(
+            self._options.tick
+        )  # A site on a clock only gossips then.
         for path in paths:
-            with suppress(*[NoRowsError] * may_be_silent):
+            try:
                 read += self._add_file(path, read, report)
-        if self.rows == before and not may_be_silent:
+            except NoRowsError:
+                if not may_have_none:
+                    raise
+        if self.rows == before and not may_have_none:
             raise InputError(f"{listing(paths)} has no rows without missing values")
         return self.rows - before
 
     def _add_file(self, path: str, earlier_rows: int, report: Callable[[int], None]) -> int:
+        """Returns how many rows the file has, kept or not."""
         read = 0
         with open_table(path, self._options, bool(self._schema and self._schema.by_header)) as table:
             if self.is_sparse is None:
@@ -76,12 +81,12 @@ class Spool:
             places = match_columns(table, self.schema, numbers + [one.column.name for one in encoders], self._model)
             for chunk in table.chunks(places[: len(numbers)], list(zip(places[len(numbers) :], encoders, strict=True))):
                 complete, kept = self._complete(self._with_one_time(chunk, table, read), table, read)
-                self._append(complete, earlier_rows + read + 1 + np.flatnonzero(kept))
+                self._append(complete, earlier_rows + table.row_numbers(read + np.flatnonzero(kept)))
                 read += len(kept)
                 report(self.rows)
         if not read:
             raise NoRowsError(path)
-        return read
+        return read + len(table.empty_rows)
 
     def _begin_with(self, table: TableFile) -> None:
         options, columns = self._options, ColumnFinder(table)

@@ -100,8 +100,7 @@ class RawStream(StoredStream):
     """For passes in which rounds mean nothing. A short node is not padded to the length of the longest one."""
 
     def _padded_length(self, rounds: int, counts: Array) -> int:
-        # NumPy adds up a lone column pairwise, so there the padding must be the same on every layout.
-        return max(1, counts.max()) if self.width > 1 else rounds
+        return max(1, counts.max())
 
     def largest_value(self) -> tuple[float, int, int]:
         """The hosted value that is largest in size, its row in the shards, and its column."""

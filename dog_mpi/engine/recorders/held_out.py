@@ -37,7 +37,8 @@ class HeldOutScores(Recorder):
             else:
                 sums = self._sums(0, np.vstack([models, mean]) if team.is_root else models)
                 own, self._of_mean = sums[: len(models)], sums[-1]
-        return {f"test_{name}": own[:, place] / own[:, 2] for place, name in enumerate(self._names)}
+        rows = np.where(own[:, 2] > 0, own[:, 2], math.nan)  # On a clock, a site may have none.
+        return {f"test_{name}": own[:, place] / rows for place, name in enumerate(self._names)} | {"test_rows": rows}
 
     def _sums(self, row: int, models: Array) -> Array:
         """For each model, on one node's rows: its loss with the penalty, as in training; its quality; and the rows."""
@@ -59,9 +60,10 @@ class HeldOutScores(Recorder):
     def findings(self, values: Columns) -> Findings:
         *totals, rows = self._of_mean.tolist()
         columns = {f"test_{name}": values[f"test_{name}"] for name in self._names}
+        has_rows = values["test_rows"] > 0
         facts = {
             "rows": None if math.isnan(rows) else int(rows),
             "mean_model": {name: total / rows for name, total in zip(self._names, totals, strict=True)},
-            "mean_of_nodes": {name: float(values[f"test_{name}"].mean()) for name in self._names},
+            "mean_of_nodes": {name: float(values[f"test_{name}"][has_rows].mean()) for name in self._names},
         }
         return Findings({"test": facts}, nodes=columns)

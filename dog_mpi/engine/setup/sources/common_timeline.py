@@ -3,6 +3,7 @@
 from typing import NamedTuple, get_args
 
 import numpy as np
+from msgspec.structs import replace
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import masked_counts, masked_maxima
@@ -51,7 +52,10 @@ def agree_on_timeline(
     if kind == "numbers" and tick.in_seconds:
         notes.append("the numbers in data.time were taken for seconds")
     if earlier and earlier.schema and earlier.schema.clock:
-        timeline = _continued(timeline, earlier.schema.clock, earlier, notes)
+        before = earlier.schema.clock
+        if "%Z" in (config.data.time_format or ""):  # Release 0.2.0 took dates in UTC for dates without a zone.
+            before = replace(before, kind=kind)
+        timeline = _continued(timeline, before, earlier, notes)
     rounds = max(last - timeline.first + 1, 1)
     own = [len(rows.ticks), len(rows.batch_sizes()), _shifted_days(rows, timeline)]
     total, batches, shifted_days = masked_counts(masked, own)

@@ -69,22 +69,29 @@ class Scaler:
         return found.mean
 
     def _completed(self, scaling: Scaling, unscaled: dict[str, Unscaled], folder: str) -> PooledScaling:
-        """Such a column was 0 in every sample so far, so no weight depends on how it is scaled."""
-        found, left, changed = self._statistics(), dict(unscaled), []
-        fill, centre, scale = (None if part is None else part.copy() for part in (scaling.fill, *scaling[1:3]))
-        for at, name in enumerate(self._names):
-            lack = found.lack_at(at)
-            if name not in unscaled or lack == "blank" or (centre is None and unscaled[name] == "constant"):
-                continue
-            if centre is not None and (lack is None or centre[at] != found.mean[at]):
-                changed.append(name)
-            for part, values in ((fill, found.mean), (centre, found.mean), (scale, found.scale)):
-                if part is not None:
-                    part[at] = values[at]
-            del left[name]
-            left |= {name: lack} if lack else {}
+        """Scaled, such a column was 0 in every sample so far, so no weight depends on its centre and scale."""
+        found, places = self._statistics(), {name: at for at, name in enumerate(self._names)}
+        with_values = [at for name, at in places.items() if name in unscaled and found.counts[at]]
+        changed = []
+        if scaling.centre is not None:
+            changed = [
+                self._names[at] for at in with_values if found.deviation[at] or found.mean[at] != scaling.centre[at]
+            ]
+
+        def renewed(part: Array | None, values: Array) -> Array | None:
+            if part is not None:
+                part = part.copy()
+                part[with_values] = values[with_values]
+            return part
+
+        centre, scale = renewed(scaling.centre, found.mean), renewed(scaling.scale, found.scale)
+        completed = Scaling(scaling.intercept, centre, scale, renewed(scaling.fill, found.mean))
+        lacks = {
+            name: found.lack_at(places[name]) if found.counts[places[name]] else lack for name, lack in unscaled.items()
+        }
+        left = {name: lack for name, lack in lacks.items() if lack}
         notes = [f"{listing(changed)} did not vary in {folder}, and got its scaling from these rows"] * bool(changed)
-        return PooledScaling(Scaling(scaling.intercept, centre, scale, fill), left, notes + _blank_notes(left))
+        return PooledScaling(completed, left, notes + _blank_notes(left))
 
     def _statistics(self) -> Statistics:
         def total(groups: Iterator[Array], size: int) -> Array:

@@ -107,7 +107,7 @@ class RowStager:
         return StagedRows(options, shards, self._nodes, places, longest, has_missing, dropped, late, unknown, marks)
 
     def _agreed_schema(self, options: Data) -> Schema:
-        """That of the first site with enough rows to show its columns' kinds, which is nearly always rank 0's."""
+        """That of the first site that shows its columns' kinds best. Other ranks look only if rank 0's do not."""
         from dog_mpi.data.shards.node_files import propose_schema
 
         team = self._team
@@ -117,9 +117,9 @@ class RowStager:
             return team.on_all(lambda: propose_schema(options, nodes, self._hides_rows) if is_asked else None)
 
         best = team.broadcast(proposed(team.is_root))
-        if best is None or not best.is_telling:
+        if best is None or best.evidence < 1:
             proposals = filter(None, [best, *team.gather(proposed(not team.is_root))])
-            best = team.broadcast(max(proposals, key=lambda one: one.rows, default=None))
+            best = team.broadcast(max(proposals, key=lambda one: one.evidence, default=None))
         if best is None:
             raise on_every_rank(_no_rows(options))
         return best.schema
