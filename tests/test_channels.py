@@ -65,9 +65,12 @@ def test_two_channels_have_their_own_counts_and_keyed_random_numbers(run):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["algorithm=released_plugins:NeverMixes", "rounds=1"], "NeverMixes breaks a rule.*followed by a mix"),
         (
-            ["algorithm=released_plugins:NeverSends"],
+            ["algorithm=released_plugins:NeverMixes", "rounds=1", "gossip.delay=1"],
+            "NeverMixes breaks a rule.*followed by a mix",
+        ),
+        (
+            ["algorithm=released_plugins:NeverSends", "gossip.codec=float32"],
             "NeverSends breaks a rule in round 1: every mix must follow a send",
         ),
         (["algorithm=released_plugins:NeverSends", "gossip.every=5"], "in round 1: every mix must follow"),
@@ -105,7 +108,7 @@ def test_a_broken_rule_is_named(run, words, message):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["algorithm=released_plugins:NeverMixes"], "NeverMixes breaks a rule"),
+        (["algorithm=released_plugins:NeverMixes", "gossip.delay=1"], "NeverMixes breaks a rule"),
         ([BREAKS, "algorithm.options.rule=alone"], "in the same rounds, and equally often"),
         ([BREAKS, "algorithm.options.rule=other rounds"], "in the same rounds, and equally often"),
         ([BREAKS, "algorithm.options.rule=scalar"], "must be the same on all ranks"),

@@ -132,7 +132,7 @@ def test_mixing_is_a_matrix_product_and_is_charged(seed, nodes, width):
             lambda mixer=mixer: np.copyto(mixer.inbox.view(float), arriving) or True,
         )
         meter.load(log)
-        assert mixer.send(values, None, 0, 0) is values and np.array_equal(left[0], values[links.sent])
+        assert mixer.send(values, None, 0, 1, 0) is values and np.array_equal(left[0], values[links.sent])
         mixer.mix(values, gradient, 0.3)
         np.testing.assert_allclose(values, dense @ table - 0.3 * gradient, atol=1e-13)
         assert log.tolist() == [[7, 7 * 8 * width, 5 * 8 * width]] and (meter.messages, meter.bytes) == (7, 56 * width)
@@ -149,7 +149,7 @@ def refuse(rule, *details):
     raise BrokenRule(rule)
 
 
-def use_channel(module, seed, nodes, options):
+def use_channel(module, seed, nodes, options, overlaps):
     """A random series of calls, right and wrong. Returns what each gave, and all arrays after it."""
     random, clock, width, seen = np.random.default_rng(seed), module.Clock(), 3, []
     links = links_of(random.random((nodes, nodes + 1)), np.zeros(1, dtype=np.int32))
@@ -157,7 +157,9 @@ def use_channel(module, seed, nodes, options):
     # The one neighbour answers with the negative of what it is sent.
     mixer.connect(lambda: np.negative(mixer.outbox.view(float), mixer.inbox.view(float)), lambda: True)
     channel = module.Channel([mixer], clock, (nodes, width), refuse, **options)
-    arrays = [channel.adopt(one) for one in random.normal(size=(2, nodes, width))]
+    if overlaps:
+        channel.excuse = lambda rule: setattr(channel, "counts_mixes", True) if channel.sends else refuse(rule)
+    arrays = [one if overlaps else channel.adopt(one) for one in random.normal(size=(2, nodes, width))]
     arrays += [random.normal(size=(nodes, width)), np.asfortranarray(random.normal(size=(nodes, width)))]
     choices = [*arrays, *arrays, np.zeros((nodes, width + 1)), arrays[0].tolist()]
     flags = [None] * 6 + [np.ones(nodes, dtype=bool), memoryview(bytes(nodes)), [True] * nodes, np.ones((nodes, 1))]
@@ -169,16 +171,19 @@ def use_channel(module, seed, nodes, options):
                 outcome = channel.send(first, second) if call == "send" else channel.mix(first, second, 0.5)
             except BrokenRule as error:
                 outcome = str(error)
-            seen.append((outcome if isinstance(outcome, str) else "done", channel.exchanges, np.array(arrays)))
+            counts = channel.exchanges, channel.mixes, channel.other_talks, channel.other_keys, channel.counts_mixes
+            seen.append((outcome if isinstance(outcome, str) else "done", counts, np.array(arrays)))
     return seen
 
 
 @compiled_only
 @settings(max_examples=300)
-@given(SEEDS, st.integers(1, 2), st.integers(1, 2), st.integers(1, 2), st.booleans())
-def test_both_forms_of_a_channel_have_the_same_rules_and_results(seed, nodes, every, steps, partial):
+@given(SEEDS, st.integers(1, 2), st.integers(1, 2), st.integers(1, 2), st.booleans(), st.booleans())
+def test_both_forms_of_a_channel_have_the_same_rules_and_results(seed, nodes, every, steps, partial, overlaps):
     options = {"every": every, "steps": steps, "partial": partial}
-    for ours, defined in zip(*(use_channel(one, seed, nodes, options) for one in (kernels, definitions)), strict=True):
+    for ours, defined in zip(
+        *(use_channel(one, seed, nodes, options, overlaps) for one in (kernels, definitions)), strict=True
+    ):
         assert ours[:2] == defined[:2]
         np.testing.assert_allclose(ours[2], defined[2], rtol=1e-9, atol=1e-9)
 
@@ -194,7 +199,7 @@ def test_a_factored_gradient_gives_the_same_bits(name, seed, nodes, width):
     mixer = kernels.Mixer(links, width, kernels.Meter(kernels.Clock()))
     for score, gradient in ((scorer.score_factored, scorer.factored), (scorer.score, scorer.gradient)):
         score(1)
-        mixer.send(models, None, 0, 0)
+        mixer.send(models, None, 0, 1, 0)
         mixer.mix(mixed := np.empty_like(models), gradient, 0.3)
         kernels.descend(stepped := models.copy(), gradient, 0.3)
         found.append([mixed, stepped])

@@ -1,17 +1,19 @@
 """All the channels of one rank's algorithm: opening them, holding them to their rules, and reading their counters."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, NoReturn, get_args
 
 import numpy as np
 from msgspec.structs import replace
 
-from dog_mpi.arrays import Array, under
+from dog_mpi.arrays import Array, prefixed, under
 from dog_mpi.comm.codecs import make_codec
 from dog_mpi.comm.exchange import Neighbourhood
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.lockstep import Lockstep
+from dog_mpi.comm.overlap import Overlap
 from dog_mpi.comm.routes.base import Routes
 from dog_mpi.comm.routes.direct import DirectRoutes
 from dog_mpi.comm.routes.mean import Mean
@@ -19,14 +21,15 @@ from dog_mpi.comm.routes.queued import QueuedRoutes
 from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import CodecName
-from dog_mpi.errors import ContractError, InputError, on_every_rank
+from dog_mpi.errors import ContractError, InputError, JobError, on_every_rank
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Channel, Meter
 from dog_mpi.support.memory import require_memory
 
 MAX_CHANNELS = 255  # A channel's number keys its random rounding, in 8 bits.
 RULES = {
-    "unmixed": "every send must be followed by a mix on its channel, in the same round and before the next send",
+    "unmixed": "every send must be followed by a mix on its channel in the same round",
+    "resent": "every send must be followed by a mix on its channel before the next send",
     "unsent": "every mix must follow a send on its channel",
     "outside": "it may send only in share and learn",
     "partial": "send takes `where` only on a channel from gossip.open(width, partial=True)",
@@ -53,10 +56,12 @@ class Counts(NamedTuple):
 
 
 class Channels:
+    overlap: Overlap  # Of the first channel.
+
     def __init__(
         self, team: Team, config: ResolvedConfig, nodes: Array, graphs: list[Links], owner: str, takes_mean: bool
     ) -> None:
-        """All ranks make this, and later `connect`, together.
+        """All ranks make this together. They then call `open_first`, and `build` the algorithm.
 
         With no `graphs`, nothing travels on a channel. `owner` is the algorithm's class, for messages.
         """
@@ -66,7 +71,8 @@ class Channels:
         self.opened: list[OpenChannel] = []
         self._mean: Mean | None = None
         self._lockstep: Lockstep | None = None
-        self._is_connected = False
+        self._neighbourhoods: list[Neighbourhood] = []
+        self._is_built = False
         if takes_mean:
             codec_for = partial(make_codec, config.gossip, seed=config.seed, nodes=nodes)
             self._mean = Mean(team, config.nodes, len(nodes), None if config.gossip.codec == "none" else codec_for)
@@ -74,7 +80,7 @@ class Channels:
     def open(self, width: int, is_partial: bool = False, codec_name: CodecName | None = None) -> Channel:
         config, clock, number = self._config, self._team.clock, len(self.opened)
         keys = replace(config.gossip, codec=codec_name or config.gossip.codec)
-        if self._is_connected:
+        if self._is_built:
             self.refuse("late")
         if not (isinstance(width, int | np.integer) and width > 0 and number < MAX_CHANNELS):
             self.refuse(f"it may open up to {MAX_CHANNELS} channels, each with a whole, positive width, not {width!r}")
@@ -101,19 +107,48 @@ class Channels:
         self.opened.append(OpenChannel(channel, routes, meter, codec.row_bytes))
         return channel
 
-    def connect(self) -> None:
+    def open_first(self, width: int) -> Channel:
+        channel = self.open(width)
+        self.overlap = Overlap(channel, self.opened[0].routes, self._config, self.refuse)
+        return channel
+
+    def build(self, algorithm: Callable[[], None]) -> None:
+        """Call what makes the algorithm, which may open further channels, and may already talk on the first."""
+        team = self._team
+        self._connect(self.opened)
+
+        def build() -> None:
+            try:
+                algorithm()
+            finally:
+                self._is_built = self.overlap.is_built = True
+
+        try:
+            team.on_all(build)
+            self._connect(self.opened[1:])
+        except JobError as error:
+            if team.all_raised(error):
+                self.close()
+            raise
+        for sender in self._senders():
+            sender.end_setup()
+        for meter in self.meters:
+            meter.messages = meter.bytes = 0
+
+    def _connect(self, channels: list[OpenChannel]) -> None:
         team = self._team
         if team.differs(
             hash(tuple((one.channel.width, one.row_bytes, type(one.routes) is DirectRoutes) for one in self.opened))
         ):
             raise on_every_rank(self._error("all ranks must open the same channels"))
-        self._is_connected = True
-        if team.size > 1:
-            neighbourhoods = [Neighbourhood(team, links, self._config.gossip.persistent) for links in self._graphs]
-            for one in self.opened:
-                one.routes.connect(neighbourhoods)
+        if team.size == 1:
+            return
+        if self._lockstep is None:
+            self._neighbourhoods = [Neighbourhood(team, one, self._config.gossip.persistent) for one in self._graphs]
             peers = {rank for links in self._graphs for rank in links.destinations}
             self._lockstep = Lockstep(team, peers, self._position, partial(self.refuse, "lockstep"))
+        for one in channels:
+            one.routes.connect(self._neighbourhoods)
 
     @property
     def talks_every(self) -> int | None:
@@ -123,7 +158,7 @@ class Channels:
     def mean(self, values: Array) -> Array:
         if self._mean is None:
             self.refuse("mean")
-        if not self._team.clock.is_in_round:
+        if self._is_built and not self._team.clock.is_in_round:
             self.refuse("outside")
         if np.ndim(values) != 2 or len(values) != len(self._nodes):
             self.refuse(f"mean takes one row for each of the {len(self._nodes)} hosted nodes, not {np.shape(values)}")
@@ -131,12 +166,12 @@ class Channels:
 
     # The rules
 
-    def _error(self, rule: str) -> ContractError:
+    def _error(self, rule: str, why: str = "") -> ContractError:
         round = f" in round {self._team.clock.round}" if self._team.clock.is_in_round else ""
-        return ContractError(f"{self._owner} breaks a rule{round}: {RULES.get(rule, rule)}")
+        return ContractError(f"{self._owner} breaks a rule{round}: {RULES.get(rule, rule)}{why and ', '}{why}")
 
-    def refuse(self, rule: str) -> NoReturn:
-        raise self._error(rule)
+    def refuse(self, rule: str, why: str = "") -> NoReturn:
+        raise self._error(rule, why)
 
     def _refuse_on_channel(self, shape: tuple[int, int], rule: str, method: str = "", array: object = None) -> NoReturn:
         if rule == "shape":
@@ -147,15 +182,19 @@ class Channels:
 
     def check_mixed(self) -> None:
         for one in self.opened:
-            if one.channel.is_pending:
-                self.refuse("unmixed")
+            if one.channel.is_pending and not one.channel.counts_mixes:
+                one.channel.excuse("unmixed")
 
     def _users(self) -> list[Channel | Mean]:
-        return [*(one.channel for one in self.opened), *([self._mean] if self._mean else [])]
+        return [*([self._mean] if self._mean else []), *(one.channel for one in self.opened)]
+
+    def _senders(self) -> list[Routes | Mean]:
+        return [*(one.routes for one in self.opened), *([self._mean] if self._mean else [])]
 
     def _position(self) -> list[int]:
         clock = self._team.clock
-        return [2 * clock.round + (not clock.is_in_round), *(user.exchanges for user in self._users())]
+        is_between_rounds = self._is_built and not clock.is_in_round
+        return [2 * clock.round + is_between_rounds, *(user.exchanges for user in self._users())]
 
     def signature(self) -> int:
         """Between rounds, it is the same on all ranks that have made the same exchanges."""
@@ -163,27 +202,25 @@ class Channels:
 
     # Counters and checkpoints
 
-    @property
-    def skipped_all_sends(self) -> bool:
-        """Whether `gossip.every` is why nothing has been exchanged."""
-        return (
-            bool(self._graphs) and self._config.gossip.every > 1 and not any(user.exchanges for user in self._users())
-        )
+    def notes(self) -> list[str]:
+        """For a run's summary, on a use of the channels that was hardly meant."""
+        if self._graphs and self._config.gossip.every > 1 and not any(user.exchanges for user in self._users()):
+            return ["nothing travelled: gossip.every skipped every round in which the algorithm sent"]
+        return self.overlap.notes()
 
     @property
     def meters(self) -> list[Meter]:
         return [*(one.meter for one in self.opened), *([self._mean.meter] if self._mean else [])]
 
     def counts(self) -> Counts:
-        senders: list[Routes | Mean] = [*(one.routes for one in self.opened), *([self._mean] if self._mean else [])]
         return Counts(
             [(meter.messages, meter.bytes) for meter in self.meters],
             sum(int(one.routes.lost_messages) for one in self.opened),
-            [sent for sender in senders for sent in sender.sent() if sent.messages],
+            [sent for sender in self._senders() for sent in sender.sent() if sent.messages],
         )
 
     def save(self) -> dict[str, Array]:
-        return {
+        return prefixed("overlap.", self.overlap.save()) | {
             f"{number}.{name}": array
             for number, one in enumerate(self.opened)
             for name, array in ({"exchanges": np.array(one.channel.exchanges)} | one.routes.save()).items()
@@ -194,9 +231,11 @@ class Channels:
             if own := under(f"{number}.", saved):
                 one.channel.exchanges = int(own.pop("exchanges"))
                 one.routes.restore(own)
+        if saved:
+            self.overlap.restore(under("overlap.", saved))
 
     def close(self) -> None:
+        for one in self.opened:  # First, since only the lockstep ends a wait for a send that no neighbour matches.
+            one.routes.close()
         if self._lockstep:
             self._lockstep.close([np.iinfo(np.int64).max, *self._position()[1:]])
-        for one in self.opened:
-            one.routes.close()

@@ -14,9 +14,14 @@ class Gossip:
     """`send`, `mix`, `adopt` and `talks` are those of the first channel, which is open from the start."""
 
     def __init__(self, channels: "Channels", width: int) -> None:
-        self._channels, self._first = channels, channels.open(width)
+        self._channels, self._first = channels, channels.open_first(width)
         # The channel's own methods: two more Python calls would add a tenth to a short round.
-        self.send, self.mix, self.adopt = self._first.send, self._first.mix, self._first.adopt
+        self.send, self.mix = self._first.send, self._first.mix
+
+    def adopt(self, values: Array) -> Array:
+        """An array to use in the place of `values`, which may be one that `send` need not copy."""
+        self._channels.overlap.rule_out("gossip.adopt, which lends the channel's buffer to the algorithm")
+        return self._first.adopt(values)
 
     @property
     def talks(self) -> bool:

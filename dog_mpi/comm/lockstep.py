@@ -36,13 +36,14 @@ class Lockstep:
             self._told = position
             self._sending += [(self._team.comm.Issend(own, peer, TAG), own) for peer in self._peers]
         for theirs in self._receive():
-            if (theirs < own).any() and (theirs > own).any():
+            lead = theirs[: len(own)] - own[: len(theirs)]  # One of the two may have channels still to open.
+            if lead.min() < 0 < lead.max():
                 self._refuse()
 
     def _receive(self) -> list[Array]:
         received, status = [], MPI.Status()
         while self._team.comm.Iprobe(MPI.ANY_SOURCE, TAG, status):
-            received.append(np.array(self._position()))
+            received.append(np.empty(status.Get_count(MPI.INT64_T), dtype=np.int64))
             self._team.comm.Recv(received[-1], status.source, TAG)
         self._sending = [pair for pair in self._sending if not pair[0].Test()]
         return received

@@ -20,6 +20,9 @@ class Routes:
     def connect(self, neighbourhoods: list[Neighbourhood]) -> None:
         """One for each graph. It is not called where all nodes are on one rank."""
 
+    def end_setup(self) -> None:
+        """What was sent so far counts as set-up."""
+
     def sent(self) -> Iterator[Sent]:
         """What this rank has handed to MPI."""
         return iter(())

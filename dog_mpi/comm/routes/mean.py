@@ -24,6 +24,7 @@ class Mean:
         self._comm = team.duplicate()  # A rank that takes one mean too many must not meet the others' reports.
         self._hosted = np.array(team.gather(hosted))
         self._bytes_to_each = self._calls = 0
+        self._setup = 0, 0
         self.meter = Meter(team.clock)
         self.exchanges = self.round_sum = 0
 
@@ -59,6 +60,10 @@ class Mean:
         codec.decode(own[:1], mean := np.empty((1, width)))
         return mean[0]
 
+    def end_setup(self) -> None:
+        self._setup, self._bytes_to_each, self._calls = (self._bytes_to_each, self._calls), 0, 0
+
     def sent(self) -> Iterator[Sent]:
-        ranks = range(1, self._team.size) if self._team.is_root else [0]
-        return (Sent("models", rank, self._bytes_to_each, self._calls) for rank in ranks)
+        for rank in range(1, self._team.size) if self._team.is_root else [0]:
+            yield Sent("models", rank, self._bytes_to_each, self._calls)
+            yield Sent("setup", rank, *self._setup)

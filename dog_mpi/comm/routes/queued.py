@@ -96,9 +96,9 @@ class QueuedRoutes(Routes):
             if self._is_partial:
                 side.header = Exchange(neighbourhood, side.leaving[:, None], side.announced[:, None])
 
-    def send(self, values: Array, where: Array | None, number: int, draw: int) -> Array:
+    def send(self, values: Array, where: Array | None, number: int, count: int, draw: int) -> Array:
         flight = self._new_flight(number % len(self._sides), self._clock.round, use=draw >> 8)
-        self._codec.encode(values, flight.encoded, flight.round, draw)
+        self._codec.encode(values, flight.encoded, count, draw)
         if self._is_partial:
             flight.senders[:] = True if where is None else where
         messages, lost, mpi_rows = self._launch(flight, "models", "headers")

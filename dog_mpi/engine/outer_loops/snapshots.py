@@ -61,10 +61,12 @@ class Snapshots:
         run, snapshot = self._run, self.checkpoints.restore()
         absent = [name for name in run.loop.state.names if f"algorithm.{name}" not in snapshot.nodes]
         if snapshot.round and absent:
-            note = f"the checkpoint did not hold the algorithm's {absent[0]}, so the run began again"
-            self.checkpoints.notes.append(note)
-            return Snapshot()
-        return upgraded(snapshot, self._team, run.config, run.loop, run.layout)
+            return self._without(absent[0])
+        return upgraded(snapshot, self._team, run.config, run.loop, run.layout) or self._without("last send")
+
+    def _without(self, part: str) -> Snapshot:
+        self.checkpoints.notes.append(f"the checkpoint did not hold the algorithm's {part}, so the run began again")
+        return Snapshot()
 
 
 def loop_state(run: Run) -> dict[str, Array]:

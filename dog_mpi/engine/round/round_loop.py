@@ -48,15 +48,26 @@ class RoundLoop:
         audience, owner = self.chosen.audience, self.chosen.kind.__name__
         graphs = hosting.graphs if audience.uses_graph else []
         self.channels = Channels(team, config, hosting.nodes, graphs, owner, audience.takes_mean)
-        team.on_all(lambda: self._build(config, hosting, loss, first_models))
-        self.channels.connect()
+        gossip = team.on_all(lambda: self._open(len(hosting.nodes)))
+        self.channels.build(lambda: self._build(config, hosting, loss, gossip, first_models))
 
-    def _build(self, config: ResolvedConfig, hosting: Hosting, loss: Loss, first_models: Array | None) -> None:
-        family, mechanism, domain = self._family, self._mechanism, make_domain(config.domain)
-        hosted, parameters = len(hosting.nodes), family.parameters
+    def _open(self, hosted: int) -> Gossip:
+        parameters = self._family.parameters
         check_kernels()
         require_memory(
             8 * MODEL_COPIES * hosted * parameters, f"{hosted:,} nodes of {parameters:,} parameters on one rank"
+        )
+        return Gossip(self.channels, self.chosen.row_width(parameters))
+
+    def _build(
+        self, config: ResolvedConfig, hosting: Hosting, loss: Loss, gossip: Gossip, first_models: Array | None
+    ) -> None:
+        family, mechanism, domain = self._family, self._mechanism, make_domain(config.domain)
+        hosted, parameters, kind, overlap = (
+            len(hosting.nodes),
+            family.parameters,
+            self.chosen.kind,
+            self.channels.overlap,
         )
         models = np.zeros((hosted, parameters)) if first_models is None else first_models
         if first_models is None and (start := family.start()).any():  # Zeros that are never written take no memory.
@@ -64,8 +75,10 @@ class RoundLoop:
         if domain:
             domain.project(models)
         context = Context(config, hosting.nodes, hosting.rho, family.features, self.clock, self._evaluate)
-        gossip = Gossip(self.channels, self.chosen.row_width(parameters))
-        self.algorithm = algorithm = self.chosen.build(models, gossip, context)
+        if getattr(kind.learn, "takes_factored_gradient", False):
+            overlap.rule_out("takes_factored_gradient, which lets the loop scale the models in silent rounds")
+        overlap.begin(starts_at_zero=first_models is None and not models[0].any(), every_counts=kind.every_counts)
+        self.algorithm = overlap.algorithm = algorithm = self.chosen.build(models, gossip, context)
         self.state, self.models = AlgorithmState(algorithm, (hosted, parameters)), HostedModels(algorithm.models)
         scoring = algorithm.models, loss, config.loss.l2, config.data.batch
         self.scorer = family.scorer(*scoring, mechanism.clip if mechanism else None)

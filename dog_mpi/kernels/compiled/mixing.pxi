@@ -94,13 +94,13 @@ cdef class Meter:
 
 @cython.final
 cdef class Mixer:
-    cdef readonly object own, outbox, inbox
+    cdef readonly object own, outbox, inbox, encoded, rounding
     cdef readonly int64_t exchanges
     cdef Mixing mixing
     cdef Meter meter
     cdef Clock clock
     cdef bint has_adopted
-    cdef object links, table, spare_table, received, codec, encoded, rounding, start, test
+    cdef object links, table, spare_table, received, codec, start, test
     cdef double *own_rows
     cdef void *outbox_rows
     cdef const int32_t *sent
@@ -150,7 +150,7 @@ cdef class Mixer:
         self.spare_table[:], self.own[:] = self.table, adopted
         self.mixing.table = <double *>cnp.PyArray_DATA(self.spare_table)
 
-    cpdef send(self, values, where, int64_t number, int64_t draw):
+    cpdef send(self, values, where, int64_t number, int64_t count, int64_t draw):
         cdef Py_ssize_t nodes = self.mixing.nodes, width = self.mixing.width
         cdef double *rows = floats(values, nodes * width)
         cdef const void *encoded = rows
@@ -159,7 +159,7 @@ cdef class Mixer:
         else:
             self.mixing.table = self.own_rows
             if self.codec is not None:
-                self.codec.encode(values, self.encoded, self.clock.round, draw)
+                self.codec.encode(values, self.encoded, count, draw)
                 encoded = cnp.PyArray_DATA(self.encoded)
             elif rows != self.own_rows:
                 memcpy(self.own_rows, rows, nodes * width * sizeof(double))

@@ -89,9 +89,10 @@ class Mixer:
         self._matrix = csr_array((links.weights, links.slots, links.starts), shape=(nodes, len(self._table)))
         self.own, self._received = self._table[:nodes], self._table[nodes:]
         coded = np.zeros((len(self._table), codec.row_bytes), dtype=np.uint8) if codec else self._table.view(np.uint8)
-        self._encoded, self.inbox = coded[:nodes], coded[nodes:]
+        self.encoded, self.inbox = coded[:nodes], coded[nodes:]
         # A rank's only row goes to every destination from where it is.
-        self.outbox = self._encoded[links.sent] if nodes > 1 else self._encoded
+        self.outbox = self.encoded[links.sent] if nodes > 1 else self.encoded
+        self.rounding = np.zeros((nodes, width if codec else 0))
         self.exchanges = 0
         self.connect(lambda: None, lambda: True)
 
@@ -99,16 +100,16 @@ class Mixer:
         """`start` sends the outbox, and `test` says whether the inbox is full."""
         self._start, self._test = start, test
 
-    def send(self, values: Array, where: Array | None, number: int, draw: int) -> Array:
-        links, row_bytes = self._links, self._encoded.shape[1]
+    def send(self, values: Array, where: Array | None, number: int, count: int, draw: int) -> Array:
+        links, row_bytes = self._links, self.encoded.shape[1]
         if self._codec:
-            self._codec.encode(values, self._encoded, self._clock.round, draw)
-            self._codec.decode(self._encoded, self.own)
-            self._rounding = values - self.own
+            self._codec.encode(values, self.encoded, count, draw)
+            self._codec.decode(self.encoded, self.own)
+            self.rounding[:] = values - self.own
         else:
             self.own[:] = values
         if len(self.own) > 1:
-            self.outbox[:] = self._encoded[links.sent]
+            self.outbox[:] = self.encoded[links.sent]
         self._clock.wait_for(self._start)
         self.exchanges += 1
         self._meter.charge(links.messages, links.messages * row_bytes, len(links.sent) * row_bytes)
@@ -121,4 +122,4 @@ class Mixer:
         mixed = self._matrix @ self._table
         out[:] = mixed if gradient is None else mixed - step * written_out(gradient)
         if self._codec:
-            out += self._rounding
+            out += self.rounding

@@ -70,7 +70,7 @@ def algorithm_class(name: str) -> type[Algorithm]:
     if not (isinstance(kind, type) and issubclass(kind, Algorithm)) or kind.learn is Algorithm.learn:
         raise InputError(f"algorithm.name: {name} must be a subclass of dog_mpi.Algorithm that defines learn")
     allowed = get_type_hints(Algorithm, localns={"Context": object})
-    for declaration in ("talks_to", "sends"):
+    for declaration in ("talks_to", "sends", "every_counts"):
         if getattr(kind, declaration) not in (choices_here := get_args(allowed[declaration])):
             raise InputError(f"{kind.__name__}.{declaration} must be one of {', '.join(choices_here)}")
     if unknown := set(kind.sound_with) - SETTINGS:

@@ -44,6 +44,8 @@ class Algorithm:
     talks_to: Literal["neighbours", "everyone", "nobody"] = "neighbours"  # Everyone is through `gossip.mean`.
     sends: Literal["models", "gradient sums", "gradients"] = "models"
     sound_with: frozenset[Setting] = EVERYTHING
+    # What gossip.every counts on the first channel. A class that mixes in a later round than it sent counts mixes.
+    every_counts: Literal["rounds", "mixes"] = "rounds"
     uses_step = True
     has_regret_bound = False  # Whether the paper's theorem is about its update. Subclasses do not inherit it.
     # A row of `gossip.send` holds this many vectors as long as a model, and then this many more numbers.
