@@ -102,8 +102,7 @@ class Traffic(Recorder):
         columns |= {name: values[name] for name in ("report_bytes", "evaluation_bytes")}
         is_persistent = any(one.routes.is_persistent for one in opened)
         provenance = {"persistent_collectives": is_persistent}
-        silence = "nothing travelled: gossip.every skipped every round in which the algorithm sent"
-        notes = [silence] if self._channels.skipped_all_sends else []
+        notes = self._channels.notes()
         tables = {results.TRAFFIC: Table(Entry._fields, ledger)}
         return Findings({"communication": facts, "provenance": provenance}, columns, notes=notes, tables=tables)
 
