@@ -8,6 +8,7 @@ from dog_mpi import InputError
 from dog_mpi.config.schema import Data
 from dog_mpi.data.streams.synthetic import SyntheticStream
 from dog_mpi.kernels.threefry import Purpose
+from dog_mpi.learning.losses import Logistic
 
 
 def cvxpy_comparator(streams, budget, loss="logistic", outputs=1):
@@ -220,7 +221,8 @@ def test_a_regret_that_cannot_be_measured_is_refused_up_front(run, words, messag
 
 
 def test_a_warm_start_from_a_subsample_finds_the_same_comparator(run):
-    regret = run("nodes=500", "rounds=400").summary["regret"]
+    result = run("nodes=500", "rounds=400")
+    regret = result.summary["regret"]
     a, y = map(np.concatenate, zip(*oracle.synthetic(500, 400), strict=True))
     x = (
         LogisticRegression(C=1 / (oracle.L2 * len(y)), fit_intercept=False, solver="newton-cholesky", tol=1e-12)
@@ -229,3 +231,26 @@ def test_a_warm_start_from_a_subsample_finds_the_same_comparator(run):
     )
     best = np.logaddexp(0, -y * (a @ x)).sum() + len(y) * oracle.L2 / 2 * x @ x
     assert regret["static_comparator_loss"] == pytest.approx(best, rel=1e-10) and regret["static_passes"] <= 4
+    theirs = (np.logaddexp(0, -y * (a @ x)) + oracle.L2 / 2 * x @ x).reshape(500, 400).sum(axis=0).cumsum()
+    ours = 500 * result.rounds["round"] * result.rounds["average_loss"]
+    np.testing.assert_allclose(ours - result.rounds["static_regret"], theirs, rtol=1e-5)
+
+
+class Counted(Logistic):
+    values = curvatures = 0
+
+    def value(self, scores, labels):
+        Counted.values += labels.size
+        return super().value(scores, labels)
+
+    def curvature(self, scores, labels):
+        Counted.curvatures += labels.size
+        return super().curvature(scores, labels)
+
+
+def test_static_regret_reads_drifting_samples_little_more_than_three_times(run):
+    nodes, rounds = 2500, 400
+    result = run(f"nodes={nodes}", f"rounds={rounds}", "data={source: drift, features: 4}", loss=Counted)
+    assert result.summary["regret"]["static_gap"] < 1e-12 * result.summary["regret"]["static_comparator_loss"]
+    # The loop and the true path take the loss once each.
+    assert Counted.values / (nodes * rounds) < 2 + 3.4 and Counted.curvatures / (nodes * rounds) < 2.4

@@ -34,9 +34,9 @@ def check_dynamic(problem: Problem) -> None:
         )
 
 
-def fit_all(objective: Objective, settings: RegretKeys) -> Fits:
+def fit_all(objective: Objective, settings: RegretKeys, rounds: Array | None = None) -> Fits:
     """On rank 0, within `objective.lead`. Each budget starts from the next smaller one's path."""
-    fits = {0.0: fit_static(objective)}
+    fits = {0.0: fit_static(objective, rounds)}
     latest = fits[0.0]
     for budget in sorted(settings.budgets):
         if budget > 0 and objective.problem.rounds > 1:
@@ -48,6 +48,9 @@ def fit_all(objective: Objective, settings: RegretKeys) -> Fits:
 
 
 def cumulative_losses(objective: Objective, fit: Comparator, rounds: Array) -> Array:
+    """`rounds` are those that `fit_all` was given."""
+    if fit.loss_so_far is not None:
+        return fit.loss_so_far
     if fit.round_losses is None:
         return objective.losses_up_to(fit.models, rounds)
     return np.cumsum(fit.round_losses)[rounds - 1]

@@ -19,6 +19,7 @@ from dog_mpi.errors import InputError, JobError, StoppedError, on_every_rank
 from dog_mpi.learning.domains import Domain
 from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.models.linear import Linear
+from dog_mpi.regret.subsample import MaskedSamples, subsample
 
 T = TypeVar("T")
 Curvature = Literal["hessian", "squares"] | None
@@ -53,6 +54,7 @@ class Sums(NamedTuple):
     samples: Array
     gradient: Array
     curvature: Array
+    loss_so_far: Array | None = None  # At the rounds that were asked for.
 
 
 class RoundSamples(NamedTuple):
@@ -126,34 +128,53 @@ class Objective:
             )
 
     @_on_all_ranks
-    def at_model(self, model: Array, curvature: Curvature, thinning: int = 1) -> Sums:
-        """Sums over all rounds for one model, or over about one in `thinning` of them."""
-        p = self.problem
-        size = 2 + p.parameters + {"hessian": p.parameters**2, "squares": p.stream.width, None: 0}[curvature]
+    def at_model(self, model: Array, curvature: Curvature, rounds: Array | None = None) -> Sums:
+        """Sums over all rounds for one model. With `rounds`, the pass also does the work of `losses_up_to`."""
+        p, size, points = self.problem, self._term_size(curvature), 0 if rounds is None else len(rounds)
+        tally, curve = Tally(size), Tally(points, COMPACT)
+        for tiles in self._until_stopped(p.stream.groups(p.rounds, max(size, points))):
+            sums = losses = None
+            for span, tile in self._until_stopped(tiles):
+                values, terms = self._node_sums(MaskedSamples(tile.features, tile.labels, tile.real), model, curvature)
+                terms = np.hstack([terms, tile.squares()]) if curvature == "squares" else terms
+                sums = terms if sums is None else sums + terms
+                if rounds is not None:
+                    losses = self._add_losses(losses, values, model, tile, span, rounds)
+            for terms_so_far, subtotal in ((sums, tally), (losses, curve)):
+                if terms_so_far is not None:
+                    subtotal.add(terms_so_far)
+        total, so_far = self._masked.on_root(tally), np.cumsum(self._masked.on_root(curve)) if points else None
+        return self._with_penalty(total, model)._replace(loss_so_far=so_far) if self._team.is_root else _ONLY_ON_ROOT
+
+    @_on_all_ranks
+    def on_subsample(self, model: Array, thinning: int) -> Sums:
+        """With the Hessian, over about one round in `thinning`."""
+        p, size = self.problem, self._term_size("hessian")
         tally = Tally(size)
-        for tiles in self._until_stopped(p.stream.groups(p.rounds, size, thinning)):
-            sums = sum(self._node_sums(tile, model, curvature) for _, tile in self._until_stopped(tiles))
-            if isinstance(sums, np.ndarray):
-                tally.add(sums)
+        for group in self._until_stopped(subsample(p.stream, p.rounds, thinning, size)):
+            terms = sum(self._node_sums(samples, model, "hessian")[1] for samples in self._until_stopped(group))
+            if isinstance(terms, np.ndarray):
+                tally.add(terms)
         total = self._masked.on_root(tally)
         return self._with_penalty(total, model) if self._team.is_root else _ONLY_ON_ROOT
 
-    def _node_sums(self, tile: Tile, model: Array, curvature: Curvature) -> Array:
-        loss, family, real = self.problem.loss, self.problem.family, tile.real
-        scores = family.scores(model, tile.features)
-        slopes = np.where(real[..., None], loss.slope(scores, tile.labels), 0)
+    def _term_size(self, curvature: Curvature) -> int:
+        p = self.problem
+        return 2 + p.parameters + {"hessian": p.parameters**2, "squares": p.stream.width, None: 0}[curvature]
+
+    def _node_sums(self, samples: MaskedSamples, model: Array, curvature: Curvature) -> tuple[Array, Array]:
+        """Each sample's loss, and a row of sums for each node."""
+        loss, family, (features, labels, real) = self.problem.loss, self.problem.family, samples
+        scores = family.scores(model, features)
+        values, slopes = np.where(real, loss.value(scores, labels), 0), loss.slope(scores, labels)
         parts = [
-            np.where(real, loss.value(scores, tile.labels), 0).sum(axis=1),
-            tile.counts,
-            family.pullback(model, tile.features, slopes),
+            values.sum(axis=1),
+            np.count_nonzero(real, axis=1),
+            family.pullback(model, features, np.where(real[..., None], slopes, 0)),
         ]
         if curvature == "hessian":
-            parts.append(
-                family.hessian(tile.features, np.where(real[..., None, None], loss.curvature(scores, tile.labels), 0))
-            )
-        elif curvature == "squares":
-            parts.append(tile.squares())
-        return np.hstack([part.reshape(len(real), -1) for part in parts])
+            parts.append(family.hessian(features, np.where(real[..., None, None], loss.curvature(scores, labels), 0)))
+        return values, np.hstack([part.reshape(len(real), -1) for part in parts])
 
     @_on_all_ranks
     def along_path(self, path: Array, sketch: Array | None) -> Sums:
@@ -209,21 +230,28 @@ class Objective:
     def losses_up_to(self, model: Array, rounds: Array) -> Array:
         """One model's cumulative loss at each of the given rounds, of which the last is the run's."""
         p = self.problem
-        penalty, tally = p.l2 / 2 * (model @ model), Tally(len(rounds), COMPACT)
+        tally = Tally(len(rounds), COMPACT)
         for tiles in self._until_stopped(p.stream.groups(p.rounds, len(rounds))):
             terms = None
             for span, tile in self._until_stopped(tiles):
-                values = p.loss.value(p.family.scores(model, tile.features), tile.labels) + penalty
-                running = np.zeros((len(values), values.shape[1] + 1))
-                np.cumsum(values, axis=1, out=running[:, 1:])
-                first, last = np.searchsorted(rounds, [span.start + 1, span.stop])
-                cuts = np.concatenate([[0], rounds[first:last] - span.start, [len(span)]])
-                ends = round_bounds(tile, len(span), p.stream.batch)[:, cuts]
-                terms = np.zeros((len(values), len(rounds))) if terms is None else terms
-                terms[:, first : last + 1] += np.diff(np.take_along_axis(running, ends, axis=1))
+                values = p.loss.value(p.family.scores(model, tile.features), tile.labels)
+                terms = self._add_losses(terms, values, model, tile, span, rounds)
             if terms is not None:
                 tally.add(terms)
         return np.cumsum(self._masked.on_root(tally))
+
+    def _add_losses(
+        self, terms: Array | None, values: Array, model: Array, tile: Tile, span: range, rounds: Array
+    ) -> Array:
+        """To each node's loss between successive `rounds`, add that of a tile whose samples have these `values`."""
+        p, running = self.problem, np.zeros((len(values), values.shape[1] + 1))
+        np.cumsum(values + p.l2 / 2 * (model @ model), axis=1, out=running[:, 1:])
+        first, last = np.searchsorted(rounds, [span.start + 1, span.stop])
+        cuts = np.concatenate([[0], rounds[first:last] - span.start, [len(span)]])
+        ends = round_bounds(tile, len(span), p.stream.batch)[:, cuts]
+        terms = np.zeros((len(values), len(rounds))) if terms is None else terms
+        terms[:, first : last + 1] += np.diff(np.take_along_axis(running, ends, axis=1))
+        return terms
 
     def _with_penalty(self, totals: Array, models: Array) -> Sums:
         samples, end = totals[..., 1], 2 + self.problem.parameters

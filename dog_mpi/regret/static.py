@@ -9,15 +9,17 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.masked import WIDE, in_range
 from dog_mpi.data.streams.base import NARROW
-from dog_mpi.regret.objective import Curvature, Objective, Problem, Sums
+from dog_mpi.regret.objective import Objective, Problem, Sums
 
 TOLERANCE = 1e-9  # Relative, on the comparator's loss.
+NEWTON_TOLERANCE = 1e-12
 NEWTON_PASSES = 100
 GRADIENT_PASSES = 2000
 LBFGS_MEMORY_VALUES = 10_000_000
 WARM_START_SAMPLES = 20_000  # For each 10 parameters.
-WARM_START_TOLERANCE = 1e-4  # A subsample's best model is no closer than this to the whole's.
+WARM_START_TOLERANCE = 1e-2  # The step that follows squares it, and no subsample's best model is closer than that.
 LEAST_THINNING = 8
+LAST_THINNING = 12
 REMEMBERED_LOSSES = 10  # A projected gradient step must improve on the worst of so many.
 
 
@@ -28,6 +30,7 @@ class Comparator(NamedTuple):
     converged: bool
     passes: int
     round_losses: Array | None = None
+    loss_so_far: Array | None = None  # At the rounds that the fit was given.
 
 
 class Solution(NamedTuple):
@@ -36,25 +39,29 @@ class Solution(NamedTuple):
     converged: bool
 
 
-def fit_static(objective: Objective) -> Comparator:
+def fit_static(objective: Objective, rounds: Array | None = None) -> Comparator:
+    """If it costs no further pass, the comparator comes with its cumulative loss at the `rounds`."""
     problem = objective.problem
     model = _projected(problem, np.zeros(problem.parameters))
     use_newton = problem.parameters <= NARROW and problem.loss.has_curvature
-    thinning = (
-        problem.nodes * problem.rounds * problem.stream.batch // (WARM_START_SAMPLES * -(-problem.parameters // 10))
-    )
-    if (
-        use_newton
-        and thinning >= LEAST_THINNING
-        and problem.rounds >= LEAST_THINNING
-        and problem.stream.can_skip
-        and problem.l2
-    ):
-        model = _newton(objective, model, WARM_START_TOLERANCE, thinning).model
+    for thinning in _thinnings(problem) if use_newton else []:
+        model = _warm_start(objective, model, thinning)
     before = objective.passes
-    solver = _newton if use_newton else _projected_gradient if problem.domain else _lbfgs
-    model, sums, converged = solver(objective, model)
-    return Comparator(model, float(sums.loss), _gap(problem, model, sums), converged, objective.passes - before)
+    if use_newton:
+        model, sums, converged = _newton(objective, model, rounds)
+    else:
+        model, sums, converged = (_projected_gradient if problem.domain else _lbfgs)(objective, model)
+    gap, passes = _gap(problem, model, sums), objective.passes - before
+    return Comparator(model, float(sums.loss), gap, converged, passes, loss_so_far=sums.loss_so_far)
+
+
+def _thinnings(problem: Problem) -> list[int]:
+    """Of the subsamples that lead up to the whole data: a small one for the many first steps, then a larger one."""
+    samples = problem.nodes * problem.rounds * problem.stream.batch
+    most = min(samples // (WARM_START_SAMPLES * -(-problem.parameters // 10)), problem.rounds)
+    if most < LEAST_THINNING or not problem.stream.can_skip or not problem.l2:
+        return []
+    return [most, LAST_THINNING] if most >= 4 * LAST_THINNING else [most]
 
 
 def _projected(problem: Problem, model: Array) -> Array:
@@ -78,27 +85,52 @@ def _is_certain(problem: Problem, model: Array, sums: Sums, slack: float = 1) ->
     return gap is not None and bool(gap <= slack * TOLERANCE * abs(sums.loss))
 
 
-def _first_pass(objective: Objective, model: Array, curvature: Curvature, thinning: int = 1) -> Sums:
-    sums = objective.at_model(model, curvature, thinning)
+def _in_range(sums: Sums) -> Sums:
     in_range(sums.loss, WIDE, "the sums of the features' squares")
     return sums
 
 
-def _newton(objective: Objective, model: Array, tolerance: float = 1e-3 * TOLERANCE, thinning: int = 1) -> Solution:
-    problem, sums = objective.problem, _first_pass(objective, model, "hessian", thinning)
-    negligible = 1e-6 * abs(float(sums.loss))  # Without a penalty, separable data's loss falls to 0 for ever.
-    length = 1.0
+def _warm_start(objective: Objective, model: Array, thinning: int) -> Array:
+    """Near the best model of a subsample. The last step is short, and is taken without a pass to check it."""
+    problem, sums, length = objective.problem, _in_range(objective.on_subsample(model, thinning)), 1.0
     for _ in range(NEWTON_PASSES):
         direction = _newton_direction(problem, model, sums)
         promised = -sums.gradient @ direction
-        if promised <= tolerance * max(abs(float(sums.loss)), negligible):
-            return Solution(model, sums, True)
-        trial = objective.at_model(model + length * direction, "hessian", thinning)
-        if trial.loss <= sums.loss - 1e-4 * length * promised:
+        if promised <= WARM_START_TOLERANCE * abs(sums.loss):
+            return model + direction
+        trial = objective.on_subsample(model + length * direction, thinning)
+        if _falls_enough(sums, trial, length * promised):
             model, sums, length = model + length * direction, trial, 1.0
         else:
             length /= 3
+    return model
+
+
+def _newton(objective: Objective, model: Array, rounds: Array | None) -> Solution:
+    problem, sums = objective.problem, _in_range(objective.at_model(model, "hessian"))
+    negligible = 1e-6 * abs(float(sums.loss))  # Without a penalty, separable data's loss falls to 0 for ever.
+    length, seems_last = 1.0, False
+    for _ in range(NEWTON_PASSES):
+        direction = _newton_direction(problem, model, sums)
+        promised, point = -sums.gradient @ direction, model + length * direction
+        if promised <= NEWTON_TOLERANCE * max(abs(float(sums.loss)), negligible):
+            return Solution(model, sums, True)
+        # A step about squares the relative error. One that should end the search is too short to change the Hessian.
+        seems_last = not seems_last and promised <= NEWTON_TOLERANCE**0.5 * abs(sums.loss)
+        if seems_last:
+            trial = objective.at_model(point, None, rounds)._replace(curvature=sums.curvature)
+        else:
+            trial = objective.at_model(point, "hessian")
+        if _falls_enough(sums, trial, length * promised):
+            model, sums, length = point, trial, 1.0
+        else:
+            length /= 3
     return Solution(model, sums, False)
+
+
+def _falls_enough(sums: Sums, trial: Sums, promised: float) -> bool:
+    """Armijo's condition."""
+    return bool(trial.loss <= sums.loss - 1e-4 * promised)
 
 
 def _newton_direction(problem: Problem, model: Array, sums: Sums) -> Array:
@@ -114,7 +146,7 @@ def _newton_direction(problem: Problem, model: Array, sums: Sums) -> Array:
 def _lbfgs(objective: Objective, model: Array) -> Solution:
     from scipy.optimize import minimize
 
-    problem, sums = objective.problem, _first_pass(objective, model, "squares")
+    problem, sums = objective.problem, _in_range(objective.at_model(model, "squares"))
     # In these units the loss has about the same curvature along every feature.
     curvatures = problem.family.for_each_parameter(sums.curvature) / 4 + problem.l2 * sums.samples
     scales = 1 / np.sqrt(np.where(curvatures > 0, curvatures, 1))
@@ -140,7 +172,7 @@ def _lbfgs(objective: Objective, model: Array) -> Solution:
 
 def _projected_gradient(objective: Objective, model: Array) -> Solution:
     """The spectral projected gradient method of Birgin, Martinez and Raydan."""
-    problem, sums = objective.problem, _first_pass(objective, model, "squares")
+    problem, sums = objective.problem, _in_range(objective.at_model(model, "squares"))
     step, length = 1 / max(float(sums.curvature.sum() + problem.l2 * sums.samples), 1e-300), 1.0
     recent = deque([float(sums.loss)], REMEMBERED_LOSSES)
     for _ in range(GRADIENT_PASSES):

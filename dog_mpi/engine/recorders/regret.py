@@ -92,7 +92,8 @@ class Regret(Recorder):
         objective.lead(solve)
 
     def _fitted(self, objective: Objective, values: Columns, on_fresh_draws: comparators.Fits | None) -> Findings:
-        keys, ours, fits = self._keys, values["loss_so_far"], comparators.fit_all(objective, self._keys)
+        keys, ours = self._keys, values["loss_so_far"]
+        fits = comparators.fit_all(objective, keys, values["round"])
         facts: dict[str, Any] = NO_REGRET | comparators.regret_facts(fits, keys, float(ours[-1]), lambda fit: fit.loss)
         if on_fresh_draws:
             facts["independent"] = comparators.regret_facts(
