@@ -11,6 +11,7 @@ from dog_mpi.arrays import Array, prefixed, under
 from dog_mpi.comm.codecs import make_codec
 from dog_mpi.comm.exchange import Neighbourhood
 from dog_mpi.comm.faults import Faults
+from dog_mpi.comm.footprint import Rows, flight_bytes, is_queued, table_bytes
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.lockstep import Lockstep
 from dog_mpi.comm.overlap import Overlap
@@ -24,7 +25,7 @@ from dog_mpi.config.schema import CodecName
 from dog_mpi.errors import ContractError, InputError, JobError, on_every_rank
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Channel, Meter
-from dog_mpi.support.memory import require_memory
+from dog_mpi.support.memory import ADVICE, Budget
 
 MAX_CHANNELS = 255  # A channel's number keys its random rounding, in 8 bits.
 RULES = {
@@ -67,6 +68,8 @@ class Channels:
         """
         self._team, self._config, self._nodes, self._graphs = team, config, nodes, graphs
         self._owner, self.takes_mean = owner, takes_mean
+        self.budget = Budget(team.ranks_on_host)  # For the whole round loop.
+        self._rows = [Rows(len(nodes), len(links.sent), sum(links.received_counts)) for links in graphs]
         self.faults = Faults(config.faults, config.seed) if config.faults.any else None
         self.opened: list[OpenChannel] = []
         self._mean: Mean | None = None
@@ -92,10 +95,12 @@ class Channels:
                 "keep a copy of what a node last sent, so they must get every send, and get it once"
             )
         codec, meter, width = make_codec(keys, int(width), config.seed, self._nodes), Meter(clock), int(width)
-        rows = sum(len(self._nodes) + sum(links.received_counts) for links in self._graphs)
-        require_memory(8 * width * rows * (1 + 2 * keys.delay), f"a channel of {width:,} numbers on one rank")
+        needed = table_bytes(config, self._rows, width, codec.row_bytes, is_partial)
+        self.budget.add(needed, f"a channel of {width:,} numbers on one rank")
+        if number:
+            self._budget_flights(width, codec.row_bytes, is_partial)
         routes = Routes()
-        if self._graphs and (is_partial or keys.delay or self.faults):
+        if self._graphs and is_queued(config, is_partial):
             routes = QueuedRoutes(self._graphs, width, meter, codec, clock, keys.delay, self.faults, is_partial)
         elif self._graphs:
             routes = DirectRoutes(self._graphs, width, meter, None if keys.codec == "none" else codec)
@@ -106,6 +111,11 @@ class Channels:
         )
         self.opened.append(OpenChannel(channel, routes, meter, codec.row_bytes))
         return channel
+
+    def _budget_flights(self, width: int, row_bytes: int, is_partial: bool) -> None:
+        needed = flight_bytes(self._config, self._rows, width, row_bytes, is_partial)
+        advice = "lower gossip.delay or gossip.steps, or use more hosts" if self._config.gossip.delay else ADVICE
+        self.budget.add(needed, "the exchanges in flight on one rank", advice)
 
     def open_first(self, width: int) -> Channel:
         channel = self.open(width)
@@ -122,6 +132,9 @@ class Channels:
                 algorithm()
             finally:
                 self._is_built = self.overlap.is_built = True
+            first, *further = self.opened
+            if all(one.channel.width < first.channel.width for one in further):  # Or it may never use the first.
+                self._budget_flights(first.channel.width, first.row_bytes, is_partial=False)
 
         try:
             team.on_all(build)

@@ -11,22 +11,40 @@ from dog_mpi.support.units import in_bytes
 
 CGROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
+ADVICE = "use fewer nodes or features, or more hosts"
 
 
-def require_memory(needed: float, what: str, advice: str = "use fewer nodes or features, or more hosts") -> None:
+def require_memory(needed: float, what: str, advice: str = ADVICE) -> None:
     """Refuse now what could only end in a crash later. `what` is the subject of the message."""
-    limit, holder = min(_limits())
-    if needed > limit:
-        raise InputError(f"{what} would need {in_bytes(needed)} of memory, and {holder} {in_bytes(limit)}; {advice}")
+    Budget().add(needed, what, advice)
 
 
-def _limits() -> Iterator[tuple[int, str]]:
-    yield os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), "this host has"
+class Budget:
+    """Adds up what the parts of a run will need on one rank, and refuses the part with which they no longer fit."""
+
+    def __init__(self, ranks_on_host: int = 1) -> None:
+        """The ranks on a host are taken to need the same."""
+        self._total = 0.0
+        self._limit, self._holder = min(_limits(ranks_on_host))
+
+    def add(self, needed: float, what: str, advice: str = ADVICE) -> None:
+        earlier, self._total = self._total, self._total + needed
+        if self._total > self._limit:
+            beside = f" beside {in_bytes(earlier)} for the rest of the run" if earlier else ""
+            raise InputError(f"{what} would need {in_bytes(needed)} of memory{beside}, and {self._holder}; {advice}")
+
+
+def _limits(ranks_on_host: int) -> Iterator[tuple[int, str]]:
+    """Each limit for one rank, and in words."""
+    sharing = f" for {ranks_on_host:,} ranks" if ranks_on_host > 1 else ""
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    yield physical // ranks_on_host, f"this host has {in_bytes(physical)}{sharing}"
     for kind, flag, field in ((resource.RLIMIT_AS, "-v", 0), (resource.RLIMIT_DATA, "-d", 5)):
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            yield max(limit - _in_use(field), 0), f"`ulimit {flag}` leaves"
+            left = max(limit - _in_use(field), 0)
+            yield left, f"`ulimit {flag}` leaves {in_bytes(left)}"
     for limit in cgroup_limits(MEMBERSHIP, CGROUPS):
-        yield limit, "this job's cgroup allows"
+        yield limit // ranks_on_host, f"this job's cgroup allows {in_bytes(limit)}{sharing}"
 
 
 def _in_use(field: int) -> int:

@@ -11,6 +11,7 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.engine.round.algorithm_state import AlgorithmState
+from dog_mpi.engine.round.footprint import WEIGHT_BYTES, loop_bytes, undeclared_bytes
 from dog_mpi.engine.round.hosted_models import HostedModels, ScaledModels
 from dog_mpi.engine.round.stages import Downtime, Noise, Outcomes, Projection, Rescoring, RoundCalls, Stage
 from dog_mpi.errors import ContractError
@@ -22,9 +23,7 @@ from dog_mpi.learning.domains import make_domain
 from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.noise import make_mechanism
-from dog_mpi.support.memory import require_memory
 
-MODEL_COPIES = 8  # The models, their gradient, a sample, the mixing table, and four to measure their disagreement.
 Timer = Callable[[float, float], int]  # See Clock.rounds.
 
 
@@ -48,15 +47,15 @@ class RoundLoop:
         audience, owner = self.chosen.audience, self.chosen.kind.__name__
         graphs = hosting.graphs if audience.uses_graph else []
         self.channels = Channels(team, config, hosting.nodes, graphs, owner, audience.takes_mean)
-        gossip = team.on_all(lambda: self._open(len(hosting.nodes)))
+        gossip = team.on_all(lambda: self._open(config, hosting))
         self.channels.build(lambda: self._build(config, hosting, loss, gossip, first_models))
 
-    def _open(self, hosted: int) -> Gossip:
-        parameters = self._family.parameters
+    def _open(self, config: ResolvedConfig, hosting: Hosting) -> Gossip:
+        hosted, parameters = len(hosting.nodes), self._family.parameters
         check_kernels()
-        require_memory(
-            8 * MODEL_COPIES * hosted * parameters, f"{hosted:,} nodes of {parameters:,} parameters on one rank"
-        )
+        needed = loop_bytes(config, self.chosen.kind, hosted, parameters)
+        needed += WEIGHT_BYTES * sum(len(links.weights) for links in hosting.graphs)
+        self.channels.budget.add(needed, f"{hosted:,} nodes of {parameters:,} parameters on one rank")
         return Gossip(self.channels, self.chosen.row_width(parameters))
 
     def _build(
@@ -80,6 +79,7 @@ class RoundLoop:
         overlap.begin(starts_at_zero=first_models is None and not models[0].any(), every_counts=kind.every_counts)
         self.algorithm = overlap.algorithm = algorithm = self.chosen.build(models, gossip, context)
         self.state, self.models = AlgorithmState(algorithm, (hosted, parameters)), HostedModels(algorithm.models)
+        self.channels.budget.add(undeclared_bytes(algorithm), f"the arrays of {kind.__name__} on one rank")
         scoring = algorithm.models, loss, config.loss.l2, config.data.batch
         self.scorer = family.scorer(*scoring, mechanism.clip if mechanism else None)
         self.stages: list[Stage] = []

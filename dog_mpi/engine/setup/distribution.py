@@ -1,13 +1,17 @@
 """The graph on the ranks: rank 0 plans it, and tells each rank its part."""
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING
 
+from dog_mpi.comm.footprint import Rows, flight_bytes, table_bytes
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import Topology
+from dog_mpi.engine.round.footprint import WEIGHT_BYTES, loop_bytes
 from dog_mpi.graphs.layout import Hosting, Layout
 from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.soundness import GraphKind, check_soundness
+from dog_mpi.support.memory import Budget
 
 if TYPE_CHECKING:
     from dog_mpi.comm.team import Team
@@ -18,8 +22,31 @@ DRAWN_EDGES = 5000  # Larger graphs are not kept for the report's picture.
 
 def distribute(team: "Team", config: ResolvedConfig, known_rho: float | None = None) -> tuple[Hosting, Layout | None]:
     """This rank's part and, on rank 0, the whole. A resumed run keeps its rho, whose last bit depends on the CPU."""
-    layout, parts = team.on_root(lambda: plan_layout(config, team.size, known_rho)) or (None, None)
+
+    def plan() -> tuple[Layout, list[Hosting]]:
+        _check_memory(config, team.size, team.ranks_on_host)
+        return plan_layout(config, team.size, known_rho)
+
+    layout, parts = team.on_root(plan) or (None, None)
     return team.scatter(parts), layout
+
+
+def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> None:
+    """The least that the config could need, since a large graph is slow to build. The round loop checks the rest."""
+    algorithm, hosted = find_algorithm(config), math.ceil(config.nodes / ranks)
+    is_generated = config.data.source in ("synthetic", "drift")
+    parameters = config.data.generated_features if is_generated else 1  # The data is not open yet.
+    width, graphs = algorithm.row_width(parameters), [Rows(hosted)] if algorithm.audience.uses_graph else []
+    channel = config, graphs, width, 8 * width * (config.gossip.codec == "none"), False
+    budget, what = (
+        Budget(ranks_on_host),
+        f"{hosted:,} nodes{f' of {parameters:,} parameters' * is_generated} on one rank",
+    )
+    budget.add(loop_bytes(config, algorithm.kind, hosted, parameters) + table_bytes(*channel), what)
+    if config.gossip.delay:
+        budget.add(flight_bytes(*channel), "the exchanges in flight on one rank", "lower gossip.delay or gossip.steps")
+    weights = config.nodes * (1 + (config.topology.degree or 2) * len(graphs))
+    Budget().add(WEIGHT_BYTES * weights, f"the graph of {config.nodes:,} nodes on rank 0", "use fewer nodes")
 
 
 def plan_layout(config: ResolvedConfig, ranks: int, known_rho: float | None = None) -> tuple[Layout, list[Hosting]]:

@@ -25,6 +25,7 @@ class Admm(Algorithm):
 
     state = ("models", "multipliers")
     sound_with = frozenset({"skipped rounds", "repeated gossip", "link failure", "domain", "privacy"})
+    model_copies = 2
 
     def __init__(self, models: Array, gossip: Gossip, penalty: Penalty = 1.0) -> None:
         super().__init__(models, gossip)

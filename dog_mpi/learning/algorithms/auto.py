@@ -29,6 +29,7 @@ class Auto(Algorithm):
         {"changing graph", "skipped rounds", "repeated gossip", "delay", "link failure", "one-way loss"}
     )
     uses_step = False
+    model_copies = 2 * len(SCALES)
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         super().__init__(models, gossip)

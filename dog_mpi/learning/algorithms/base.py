@@ -51,6 +51,7 @@ class Algorithm:
     # A row of `gossip.send` holds this many vectors as long as a model, and then this many more numbers.
     vectors_sent = 1
     extra_columns = 0
+    model_copies = 0  # How many further arrays as large as the models it keeps, for the check of a run's memory.
 
     context: "Context"  # It is there before `__init__` runs.
 

@@ -18,6 +18,7 @@ class Choco(Algorithm):
 
     state = ("models", "public", "pull")
     sound_with = frozenset({"harsh codec", "skipped rounds", "delay", "domain", "privacy"})
+    model_copies = 4
 
     def __init__(self, models: Array, gossip: Gossip, consensus: Consensus) -> None:
         super().__init__(models, gossip)

@@ -17,6 +17,7 @@ class ExactDiffusion(Algorithm):
 
     state = ("models", "stepped")
     sound_with = frozenset({"repeated gossip", "privacy"})
+    model_copies = 2
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         super().__init__(models, gossip)

@@ -21,6 +21,7 @@ class PushSum(Algorithm):
     sound_with = frozenset(
         {"changing graph", "directed graph", "skipped rounds", "repeated gossip", "delay", "link failure", "privacy"}
     )
+    model_copies = 1
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         super().__init__(models, gossip)

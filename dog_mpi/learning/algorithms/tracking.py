@@ -21,6 +21,7 @@ class Tracking(Algorithm):
         {"changing graph", "skipped rounds", "repeated gossip", "delay", "link failure", "domain", "privacy"}
     )
     vectors_sent = 2
+    model_copies = 3
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         super().__init__(models, gossip)

@@ -1,0 +1,42 @@
+"""The memory that a channel takes on one rank."""
+
+import math
+from typing import NamedTuple
+
+from dog_mpi.config import ResolvedConfig
+
+FLIGHT_BYTES = 2000  # The objects around a flight's buffers.
+
+
+class Rows(NamedTuple):
+    """A rank's rows in one graph."""
+
+    hosted: int
+    sent: int = 0
+    received: int = 0
+
+
+def is_queued(config: ResolvedConfig, is_partial: bool) -> bool:
+    return bool(is_partial or config.gossip.delay or config.faults.any)
+
+
+def table_bytes(config: ResolvedConfig, graphs: list[Rows], width: int, row_bytes: int, is_partial: bool) -> int:
+    """Of the buffers that a channel has from the start."""
+    floats, total = 8 * width, 0
+    for hosted, sent, received in graphs:
+        total += (hosted + received) * floats
+        if is_queued(config, is_partial):
+            total += (hosted + received) * floats
+        else:
+            total += sent * row_bytes + (row_bytes != floats) * (hosted * floats + (hosted + received) * row_bytes)
+    return total + (graphs[0].hosted * floats if graphs and config.gossip.steps > 1 else 0)
+
+
+def flight_bytes(config: ResolvedConfig, graphs: list[Rows], width: int, row_bytes: int, is_partial: bool) -> int:
+    """Of the exchanges in flight on a channel that sends once in a round, with their copy for a checkpoint."""
+    if not (graphs and is_queued(config, is_partial)):
+        return 0
+    keys = config.gossip
+    in_flight = keys.steps * math.ceil(min(keys.delay, config.rounds or keys.delay) / keys.every)
+    each = sum(FLIGHT_BYTES + rows.hosted * 8 * width + sum(rows) * row_bytes for rows in graphs)
+    return math.ceil((in_flight + 1) / len(graphs)) * each + in_flight * graphs[0].hosted * row_bytes

@@ -1,0 +1,26 @@
+"""The memory that the round loop takes on one rank, without its channels. A copy is as large as the hosted models."""
+
+import numpy as np
+
+from dog_mpi.config import ResolvedConfig
+from dog_mpi.learning.algorithms import Algorithm
+
+LOOP_COPIES = 5.5  # The models, their gradient, a sample, and what measures their disagreement.
+NOISE_COPIES = 4
+NODE_BYTES = 230  # A node's totals and measures.
+WEIGHT_BYTES = 45  # An entry of a mixing matrix, in all its forms.
+
+
+def loop_bytes(config: ResolvedConfig, kind: type[Algorithm], hosted: int, parameters: int) -> float:
+    copies = LOOP_COPIES + kind.model_copies + (config.scoring == "after-update")
+    copies += NOISE_COPIES * (config.privacy.epsilon is not None)
+    copies += config.faults.node_downtime * (1 + kind.model_copies)
+    return hosted * (8 * parameters * copies + NODE_BYTES)
+
+
+def undeclared_bytes(algorithm: Algorithm) -> int:
+    """What the arrays among its attributes hold beyond the models and its `model_copies`."""
+    arrays = [one for one in vars(algorithm).values() if isinstance(one, np.ndarray)]
+    owners = [one.base if isinstance(one.base, np.ndarray) else one for one in arrays if one is not algorithm.models]
+    held = sum({id(one): one.nbytes for one in owners if one is not algorithm.models}.values())
+    return max(0, held - algorithm.model_copies * algorithm.models.nbytes)
