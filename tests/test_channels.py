@@ -184,3 +184,11 @@ def test_auto_does_not_depend_on_the_losss_scale_and_finds_out_whether_to_talk(r
         )
         assert (result.nodes["talking_weight"].mean() > 0.3) == talks
     assert result.summary["communication"]["model_bytes"] == 500 * 8 * 32 and result.summary["step_size"] is None
+
+
+def test_a_run_stores_as_few_arrays_for_many_exchanges_in_flight_as_for_one(run):
+    words = "nodes=5", "rounds=30", "topology=one-peer-exponential", "regret.static=false"
+    one, many = run(*words, "gossip.delay=1"), run(*words, "gossip={delay: 9, steps: 20}")
+    assert len(np.load(many.folder / "models/rank-0.npz")) == len(np.load(one.folder / "models/rank-0.npz"))
+    stopped = run(*words, "gossip={delay: 9, steps: 20}", *STOP_SOON)
+    assert np.array_equal(dog_mpi.resume(stopped.folder, "checkpoint.wall_seconds=null").models, many.models)

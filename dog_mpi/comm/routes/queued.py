@@ -7,7 +7,8 @@ With q what the neighbours know of each node, and `lag` newer exchanges in fligh
 The divisor keeps old values from making the nodes oscillate, on any graph.
 """
 
-from collections import deque
+import json
+from collections import defaultdict, deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -29,6 +30,8 @@ from dog_mpi.kernels import (
     unpack_rows,
 )
 from dog_mpi.kernels.definitions.codecs import Codec
+
+MOST_UNFINISHED = 64  # MPI visits every unfinished exchange at each poll, so thousands of them are slow.
 
 
 class Flight:
@@ -86,7 +89,10 @@ class QueuedRoutes(Routes):
         self._sides = [Side(links, width, is_whole) for links in graphs]
         self._meter, self._codec, self._clock = meter, codec, clock
         self._delay, self._faults, self._is_partial = delay, faults, partial
-        self._flights: deque[Flight] = deque()
+        self._flights: dict[Flight, None] = {}  # A set, in the order of their sends.
+        # A round's second send may carry something else than its first, so each meets an earlier one of its own place.
+        self._by_use: dict[int, deque[Flight]] = defaultdict(deque)
+        self._latest: deque[Exchange] = deque(maxlen=max(MOST_UNFINISHED, delay + 1))
         self._sent: dict[tuple[Purpose, int], list[int]] = {}  # Bytes and messages for each purpose and rank.
         self.in_turn = [self]
 
@@ -104,7 +110,7 @@ class QueuedRoutes(Routes):
         messages, lost, mpi_rows = self._launch(flight, "models", "headers")
         self._meter.charge(messages, messages * self._codec.row_bytes, mpi_rows * self._codec.row_bytes)
         self.lost_messages += lost
-        self._values = values
+        self._values, self._queue = values, self._by_use[flight.use]
         return flight.side.known
 
     def mix(self, out: Array, gradient: Array | FactoredGradient | None, step: float) -> None:
@@ -114,13 +120,9 @@ class QueuedRoutes(Routes):
             descend(stepped, gradient, step)
         if stepped is not out:
             out[:] = stepped
-        # A round's second send may carry something else than its first, so each meets an earlier one of its own place.
-        flight, use = self._flights[0], self._flights[-1].use
-        if flight.use != use:
-            flight = next(one for one in self._flights if one.use == use)
-        if flight.round > self._clock.round - self._delay:
+        if self._queue[0].round > self._clock.round - self._delay:
             return
-        self._flights.remove(flight)
+        del self._flights[flight := self._queue.popleft()]
         side, links = flight.side, flight.side.links
         unpack_rows(side.own, flight.decoded, flight.senders, packed=False)
         if flight.exchange:
@@ -134,7 +136,8 @@ class QueuedRoutes(Routes):
         side = self._sides[graph]
         flight = side.idle.pop() if side.idle else Flight(side, self._codec.row_bytes)
         flight.round, flight.use = round, use
-        self._flights.append(flight)
+        self._flights[flight] = None
+        self._by_use[use].append(flight)
         return flight
 
     def _launch(self, flight: Flight, purpose: Purpose, header_purpose: Purpose) -> tuple[int, int, int]:
@@ -162,6 +165,9 @@ class QueuedRoutes(Routes):
                 self._clock.wait_for(exchange.start)
             else:
                 exchange.start_some(counts, count_flags(flight.arriving, side.received_ends))
+            self._latest.append(exchange)
+            if len(self._flights) > len(self._latest) == self._latest.maxlen:
+                self._latest[0].wait()
             if any(counts):
                 self._count(side, purpose, counts, self._codec.row_bytes)
         return messages, lost, sum(counts)
@@ -193,21 +199,26 @@ class QueuedRoutes(Routes):
 
     def save(self) -> dict[str, Array]:
         saved = {f"table.{graph}": side.own for graph, side in enumerate(self._sides) if self._is_partial}
-        for place, flight in enumerate(self._flights):
-            if flight.exchange:
-                flight.exchange.wait()  # Some libraries advance an exchange only while it is asked about.
-            numbers = {"graph": self._sides.index(flight.side), "round": flight.round, "use": flight.use}
-            saved |= {f"{place}.{name}": np.array(number) for name, number in numbers.items()}
-            saved |= {f"{place}.encoded": flight.encoded, f"{place}.senders": flight.senders}
+        self._wait()  # Some libraries advance an exchange only while it is asked about.
+        if self._flights:  # Side by side in three arrays, since each array of a file takes its time.
+            places = [(self._sides.index(flight.side), flight.round, flight.use) for flight in self._flights]
+            saved["flights"] = np.array(json.dumps(places))
+            saved["encoded"] = np.stack([flight.encoded for flight in self._flights], axis=1)
+            saved["senders"] = np.stack([flight.senders for flight in self._flights], axis=1)
         return saved
+
+    def _wait(self) -> None:
+        for flight in self._flights:
+            if flight.exchange:
+                flight.exchange.wait()
 
     def restore(self, saved: dict[str, Array]) -> None:
         """Each node's own rows were saved, and are sent again, as set-up, to whichever ranks now need them."""
-        while self._flights:  # Those of `start_from`, which a checkpoint supersedes.
-            flight = self._flights.popleft()
-            if flight.exchange:
-                flight.exchange.wait()
+        self._wait()
+        for flight in self._flights:  # Those of `start_from`, which a checkpoint supersedes.
             flight.side.idle.append(flight)
+        self._flights.clear()
+        self._by_use.clear()
         for graph, side in enumerate(self._sides if self._is_partial else []):
             side.own[:] = side.known[:] = saved[f"table.{graph}"]
             if side.neighbourhood:
@@ -215,12 +226,21 @@ class QueuedRoutes(Routes):
                 exchange.start()
                 exchange.close()
                 self._count(side, "setup", side.links.sent_counts, side.own[0].nbytes)
-        for place in range(sum(name.endswith(".round") for name in saved)):
-            flight = self._new_flight(*(int(saved[f"{place}.{name}"]) for name in ("graph", "round", "use")))
-            flight.encoded[:], flight.senders[:] = saved[f"{place}.encoded"], saved[f"{place}.senders"]
+        for place, encoded, senders in _saved_flights(saved):
+            flight = self._new_flight(*place)
+            flight.encoded[:], flight.senders[:] = encoded, senders
             self._launch(flight, "setup", "setup")
 
     def close(self) -> None:
         flights = [*self._flights, *(flight for side in self._sides for flight in side.idle)]
         for exchange in filter(None, [*(one.exchange for one in flights), *(side.header for side in self._sides)]):
             exchange.close()
+
+
+def _saved_flights(saved: dict[str, Array]) -> Iterator[tuple[list[int], Array, Array]]:
+    """The graph, round and use of each, its encoded rows and its senders."""
+    for at, place in enumerate(json.loads(str(saved.get("flights", "[]")))):
+        yield place, saved["encoded"][:, at], saved["senders"][:, at]
+    for at in range(sum(name.endswith(".round") for name in saved)):  # Release 0.2.0 gave each arrays of its own.
+        place = [int(saved[f"{at}.{name}"]) for name in ("graph", "round", "use")]
+        yield place, saved[f"{at}.encoded"], saved[f"{at}.senders"]

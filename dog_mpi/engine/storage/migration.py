@@ -10,14 +10,14 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.engine.round.round_loop import RoundLoop
-from dog_mpi.engine.storage.checkpoints import FORMAT_VERSION, Snapshot
+from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.graphs.layout import Layout, times_used
 from dog_mpi.support.plugins import is_plugin
 
 
 def upgraded(snapshot: Snapshot, team: Team, config: Config, loop: RoundLoop, layout: Layout | None) -> Snapshot | None:
     """None if the algorithm's exchanges overlap, since format 1 did not hold the last send."""
-    if snapshot.version == FORMAT_VERSION:
+    if snapshot.version > 1:  # The queued route reads format 2's exchanges in flight itself.
         return snapshot
     counts = team.broadcast(team.on_root_with(layout, partial(_add_traffic, snapshot, config, loop)))
     if counts is None:
