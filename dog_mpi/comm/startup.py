@@ -4,7 +4,9 @@ import atexit
 import faulthandler
 import os
 import re
+import signal
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Iterator
@@ -24,7 +26,11 @@ LAUNCHERS = (
     ("srun", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
 )
 FORWARDING_SECONDS = 0.2  # At an abort, launchers drop output that they have not yet forwarded.
+ABORT_SIGNAL = signal.SIGURG  # Has the main thread abort. Nothing else uses it, and by default it is ignored.
+HANDOVER_SECONDS = 2
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+_wished_statuses: list[int] = []  # Of other threads that want the job aborted.
 
 
 def user_chose_threads() -> bool:
@@ -83,6 +89,8 @@ def world(*, own_process: bool = False) -> Comm:
     """COMM_WORLD, unless the launcher does not match the library."""
     if "mpi4py.MPI" not in sys.modules:
         _initialize(own_process)
+    if own_process:
+        signal.signal(ABORT_SIGNAL, lambda *_: abort(_wished_statuses[0]) if _wished_statuses else None)
     comm = load_mpi().COMM_WORLD
     if comm.size == 1 and launched_as()[1] > 1:
         raise _mismatch()
@@ -144,7 +152,12 @@ def abort(status: int) -> NoReturn:
     """End every rank of the job."""
     sys.stdout.flush()
     sys.stderr.flush()
-    if (comm := joined_world()) is not None:
+    if threading.current_thread() is not threading.main_thread():
+        # Under MPI_THREAD_FUNNELED only the main thread may call MPI. If it is stuck, the launcher sees this rank exit.
+        _wished_statuses.append(status)
+        signal.pthread_kill(threading.main_thread().ident or 0, ABORT_SIGNAL)
+        time.sleep(HANDOVER_SECONDS)
+    elif (comm := joined_world()) is not None:
         time.sleep(FORWARDING_SECONDS)
         faulthandler.dump_traceback_later(5, exit=True)  # Over a cut link, the abort itself may block.
         comm.Abort(status)

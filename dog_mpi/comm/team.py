@@ -222,7 +222,9 @@ class Team:
     def concatenate(self, rows: Array, counts: Array) -> Array:
         """Every rank's rows, in the order of the ranks, on all of them. `counts` are their numbers of rows."""
         whole, row_values = np.empty((counts.sum(), *rows.shape[1:])), rows[0].size
-        self.finish(self.comm.Iallgatherv(rows, [whole, counts * row_values]), patiently=False)
+        with counting_unit(whole.nbytes, 8 * row_values) as (unit, per_row):
+            own = [rows, len(rows) * per_row, unit]
+            self.finish(self.comm.Iallgatherv(own, [whole, counts * per_row, unit]), patiently=False)
         self.ledger.count_rooted(8 * row_values * counts[1:], inward=True)
         self.ledger.count_rooted(8 * row_values * (counts.sum() - counts[1:]), inward=False)
         return whole
@@ -240,7 +242,8 @@ class Team:
 
     def sum_on_root(self, values: Array) -> None:
         self._meet()
-        self.finish(self.begin_sum(values), patiently=False)
+        for piece in in_pieces(values):
+            self.finish(self.begin_sum(piece), patiently=False)
 
     # Waiting
 
@@ -276,6 +279,23 @@ class Team:
     def _meet(self) -> None:
         """Sleep until all ranks are here, so that what follows may poll eagerly."""
         self.finish(self.comm.Ibarrier())
+
+
+@contextmanager
+def counting_unit(buffer_bytes: int, row_bytes: int) -> Iterator[tuple[MPI.Datatype, int]]:
+    """What to count a buffer's rows in, and how many of that make a row: bytes, or rows if there are too many bytes."""
+    if buffer_bytes <= LARGEST_COUNT:
+        yield MPI.BYTE, row_bytes
+    else:
+        yield (row := MPI.BYTE.Create_contiguous(row_bytes).Commit()), 1
+        row.Free()
+
+
+def in_pieces(values: Array) -> list[Array]:
+    """Views of a contiguous array, each short enough for one reduction."""
+    if values.size <= LARGEST_COUNT:
+        return [values]
+    return np.split(values.reshape(-1), range(LARGEST_COUNT, values.size, LARGEST_COUNT))
 
 
 def _pieces(payload: bytes | bytearray) -> list[Any]:

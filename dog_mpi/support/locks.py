@@ -1,6 +1,5 @@
 """Locks between jobs, on file systems that differ in which kind of lock they pass between hosts."""
 
-import errno
 import fcntl
 import os
 import re
@@ -14,7 +13,6 @@ from dog_mpi.errors import InputError
 
 POLL_SECONDS = 0.05
 LONGEST_MARKER_WAIT_SECONDS = 60
-UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
 
 # A process does not conflict with its own `lockf` locks, and loses them when it closes any copy of the file.
 _held: set[str] = set()
@@ -86,10 +84,8 @@ def _attempt(lock: Callable[[int, int], object], descriptor: int) -> bool | None
         lock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         return False
-    except OSError as error:
-        if error.errno in UNSUPPORTED:
-            return None
-        raise
+    except OSError:  # File systems without such a lock say so in many ways, such as errno 524 on Cray's DVS.
+        return None
     return True
 
 

@@ -8,7 +8,7 @@ from mpi4py import MPI
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.ledger import Sent
-from dog_mpi.comm.team import Team
+from dog_mpi.comm.team import Team, counting_unit, in_pieces
 from dog_mpi.kernels import Meter
 from dog_mpi.kernels.definitions.codecs import Codec
 
@@ -42,8 +42,8 @@ class Mean:
 
     def _exact(self, values: Array) -> Array:
         total = np.einsum("nj->j", values).astype(float, copy=False)
-        if self._team.size > 1:
-            self._team.clock.wait_until(self._comm.Iallreduce(MPI.IN_PLACE, total, MPI.SUM).Test)
+        for piece in in_pieces(total) if self._team.size > 1 else ():
+            self._team.clock.wait_until(self._comm.Iallreduce(MPI.IN_PLACE, piece, MPI.SUM).Test)
         return total / self._nodes
 
     def _coded(self, values: Array, codec: Codec) -> Array:
@@ -52,11 +52,13 @@ class Mean:
             np.empty((rows, codec.row_bytes), dtype=np.uint8) for rows in (len(values), self._nodes * is_root)
         )
         codec.encode(values, own, clock.round, 0)
-        clock.wait_until(self._comm.Igatherv(own, [every, self._hosted * codec.row_bytes] if is_root else None).Test)
-        if is_root:
-            codec.decode(every, decoded := np.empty((self._nodes, width)))
-            codec.encode(decoded.mean(axis=0, keepdims=True), own[:1], clock.round, 1)
-        clock.wait_until(self._comm.Ibcast(own[:1]).Test)
+        with counting_unit(self._nodes * codec.row_bytes, codec.row_bytes) as (unit, per_row):
+            gathered = [every, self._hosted * per_row, unit] if is_root else None
+            clock.wait_until(self._comm.Igatherv([own, len(own) * per_row, unit], gathered).Test)
+            if is_root:
+                codec.decode(every, decoded := np.empty((self._nodes, width)))
+                codec.encode(decoded.mean(axis=0, keepdims=True), own[:1], clock.round, 1)
+            clock.wait_until(self._comm.Ibcast([own, per_row, unit]).Test)
         codec.decode(own[:1], mean := np.empty((1, width)))
         return mean[0]
 
