@@ -112,6 +112,13 @@ def test_a_first_send_that_went_out_by_its_round_is_charged_and_not_mixed(run):
     assert result.summary["communication"]["model_messages"] == messages + 2 * NODES
 
 
+def test_a_mean_in_init_counts_as_set_up(run):
+    result = run(*SHORT, "rounds=1", "algorithm=released_plugins:AgreesInInit")
+    slopes = [oracle.logistic(np.full(10, 0.25), a[0], y[0])[1] for a, y in oracle.synthetic(NODES, 1)]
+    np.testing.assert_allclose(result.models[0], 0.25 - 0.3 * (np.mean(slopes, axis=0) + L2 * 0.25))
+    assert result.summary["communication"]["channels"][-1]["messages"] == 2 * (NODES - 1)
+
+
 def test_a_class_that_mixes_in_the_round_of_its_send_still_goes_by_rounds(run):
     result = run(*SHORT, "algorithm=released_plugins:EveryTenth", "gossip.every=4")
     assert np.flatnonzero(np.diff(result.rounds["model_messages"], prepend=0)).tolist() == [19]

@@ -78,6 +78,7 @@ dog_mpi.run({}, *sys.argv[1:], comm=Checked(MPI.COMM_WORLD), out="small")
 
 
 @pytest.mark.launcher
+@pytest.mark.slow
 def test_no_count_exceeds_the_largest_int(run):
     words = "nodes=25", "rounds=9", "algorithm=cog", "gossip.codec=float16", "regret.global_loss=true"
     mpirun(2, sys.executable, "-m", "mpi4py", "-c", WITH_SMALL_INTS, *words, timeout=60)

@@ -64,11 +64,11 @@ class Overlap:
         channel, codec = self._channel, self._keys.codec
         if self._obstacle:
             self._refuse(rule, f"since it runs with {self._obstacle}")
-        is_skipped = (channel.mixes + 1) % self._keys.every != 0
-        if self._direct and channel.is_pending and channel.route and is_skipped and codec == "none":
+        should_be_skipped = channel.is_pending and channel.route and (channel.mixes + 1) % self._keys.every != 0
+        if self._direct and should_be_skipped and channel.other_talks == 1 and codec == "none":
             # It went out by the round's number, but the algorithm has seen nothing of that.
             self._direct.wait()
-            channel.route, channel.other_talks = None, channel.other_talks - 1
+            channel.route, channel.other_talks = None, 0
         if (channel.other_talks or (channel.other_keys and codec == "quantize")) and not self._config.start_from:
             setting = "gossip.every" if channel.other_talks else "gossip.codec=quantize"
             self._refuse(rule, f"unless the class declares {COUNTS_MIXES}, since {setting} has gone by rounds so far")

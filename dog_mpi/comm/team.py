@@ -48,8 +48,8 @@ class Team:
         self.finish(copying)
         places = self.gather((socket.gethostname(), _usable_cores()))
         self.hosts: list[str] = [host for host, _ in places]  # On rank 0 only.
-        ranks_per_core, ranks_on_hosts = self.broadcast((_most_ranks_per_core(places), dict(Counter(self.hosts))))
-        self.ranks_on_host: int = ranks_on_hosts[socket.gethostname()]
+        most, counts = _most_ranks_per_core(places), Counter(self.hosts)
+        ranks_per_core, self.ranks_on_host = self.scatter([(most, counts[host]) for host in self.hosts])
         # Beside other teams on its machine, it cannot count the ranks, and takes them to be a few too many.
         self.clock.ranks_per_core = 2 if shares_machine else ranks_per_core
         self.oversubscribed = self.clock.ranks_per_core > 1

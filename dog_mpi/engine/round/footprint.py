@@ -22,5 +22,5 @@ def undeclared_bytes(algorithm: Algorithm) -> int:
     """What the arrays among its attributes hold beyond the models and its `model_copies`."""
     arrays = [one for one in vars(algorithm).values() if isinstance(one, np.ndarray)]
     owners = [one.base if isinstance(one.base, np.ndarray) else one for one in arrays if one is not algorithm.models]
-    held = sum({id(one): one.nbytes for one in owners if one is not algorithm.models}.values())
+    held = sum({id(one): one.nbytes for one in owners if one.flags.owndata and one is not algorithm.models}.values())
     return max(0, held - algorithm.model_copies * algorithm.models.nbytes)

@@ -38,10 +38,8 @@ def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> Non
     parameters = config.data.generated_features if is_generated else 1  # The data is not open yet.
     width, graphs = algorithm.row_width(parameters), [Rows(hosted)] if algorithm.audience.uses_graph else []
     channel = config, graphs, width, 8 * width * (config.gossip.codec == "none"), False
-    budget, what = (
-        Budget(ranks_on_host),
-        f"{hosted:,} nodes{f' of {parameters:,} parameters' * is_generated} on one rank",
-    )
+    what = f"{hosted:,} nodes" + (f" of {parameters:,} parameters" if is_generated else "") + " on one rank"
+    budget = Budget(ranks_on_host)
     budget.add(loop_bytes(config, algorithm.kind, hosted, parameters) + table_bytes(*channel), what)
     if config.gossip.delay:
         budget.add(flight_bytes(*channel), "the exchanges in flight on one rank", "lower gossip.delay or gossip.steps")
