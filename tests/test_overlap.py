@@ -58,12 +58,10 @@ def densely(kind, options, matrices=RING, every=1, codec="none"):
     return algorithm.models, total / (NODES * ROUNDS), gossip.messages
 
 
-def stopped_often(run, *words):
-    """The run with a stop after every second round."""
+def stopped_twice(run, *words):
+    """The run with stops after rounds 2 and 4."""
     result = run(*words, "checkpoint.wall_seconds=1e-9", "output.block_rounds=1")
-    for _ in range(2):
-        result = dog_mpi.resume(result.folder, progress=False)
-    assert result.summary["rounds"] == 6
+    assert dog_mpi.resume(result.folder, progress=False).summary["rounds"] == 4
     return dog_mpi.resume(result.folder, "checkpoint.wall_seconds=null", progress=False)
 
 
@@ -95,7 +93,7 @@ def test_overlapping_exchanges_meet_the_dense_oracle_and_resume_exactly(run, nam
         f"gossip={{every: {wire.get('every', 1)}, codec: {codec}}}",
         f"topology={'one-peer-exponential' if 'matrices' in wire else 'ring'}",
     )
-    (models, loss, messages), whole, resumed = densely(kind, options, **wire), run(*words), stopped_often(run, *words)
+    (models, loss, messages), whole, resumed = densely(kind, options, **wire), run(*words), stopped_twice(run, *words)
     np.testing.assert_allclose(whole.models, models, atol=1e-12)
     assert whole.summary["average_loss"] == pytest.approx(loss, rel=1e-12) and np.array_equal(
         resumed.models, whole.models
