@@ -1,5 +1,7 @@
-"""Names for the array types used throughout."""
+"""Names for the array types used throughout, and small helpers for arrays."""
 
+from collections.abc import Iterator
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +39,13 @@ def first_places(labels: Array, counts: Array) -> Array:
 def runs_of(firsts: Array, lengths: Array) -> Array:
     """For each pair, so many successive numbers from the first on; all in one array."""
     return np.repeat(firsts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+
+
+def apart(is_marked: Array, longest: int) -> Iterator[slice]:
+    """Slices of at most that length that cover all places. Each marked place has one to itself."""
+    marked, count = np.flatnonzero(is_marked), len(is_marked)
+    edges = np.unique(np.concatenate([np.arange(0, count, longest), marked, marked + 1, [count]]))
+    return starmap(slice, pairwise(edges.tolist()))
 
 
 def rows_at(features: Array | SparseRows, nodes: Array, places: Array) -> Array:

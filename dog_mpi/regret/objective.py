@@ -10,11 +10,11 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, apart
 from dog_mpi.comm.sums.masked import COMPACT, MaskedSum, Tally
 from dog_mpi.comm.team import Team
 from dog_mpi.data.samples import Samples, Tile, round_bounds
-from dog_mpi.data.streams.base import Stream
+from dog_mpi.data.streams.base import BURST_FACTOR, Stream
 from dog_mpi.errors import InputError, JobError, StoppedError, on_every_rank
 from dog_mpi.learning.domains import Domain
 from dog_mpi.learning.losses import Loss
@@ -203,9 +203,10 @@ class Objective:
             count = min(span, p.rounds - first)
             models = stream.true_path(first, count) if path is None else path[first : first + count]
             tally, group = Tally(count * size, COMPACT), max(1, TERM_VALUES // (count * values))
-            for start in self._until_stopped(range(0, len(stream.nodes), group)):
-                samples = stream.read_rounds(first, count, slice(start, start + group))
-                tally.add(terms(_with_rounds_axis(samples, count, stream.batch), models))
+            for rows in self._until_stopped(stream.node_groups([range(first, first + count)], group)):
+                samples = stream.read_rounds(first, count, rows)
+                parts = [terms(own, models[span]) for span, own in _with_rounds_axis(samples, count, stream.batch)]
+                tally.add(np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0])
             totals[first : first + count] = self._masked.on_root(tally).reshape(-1, size)
         return totals
 
@@ -260,8 +261,11 @@ class Objective:
         return Sums(loss, samples, totals[..., 2:end] + weights[..., None] * models, totals[..., end:])
 
 
-def _with_rounds_axis(samples: Samples, rounds: int, batch: int) -> RoundSamples:
+def _with_rounds_axis(samples: Samples, rounds: int, batch: int) -> Iterator[tuple[slice, RoundSamples]]:
+    """In stretches of rounds. A round with a burst is one by itself, so that it pads no other."""
     bounds, nodes = round_bounds(samples, rounds, batch), np.arange(len(samples.counts))[:, None, None]
-    places = bounds[:, :-1, None] + np.arange(max(1, np.diff(bounds).max()))
-    real, places = places < bounds[:, 1:, None], np.minimum(places, samples.labels.shape[1] - 1)
-    return RoundSamples(samples.features[nodes, places], samples.labels[nodes, places], real)
+    sizes = np.diff(bounds).max(axis=0)
+    for span in apart(sizes > BURST_FACTOR * batch, rounds):
+        places = bounds[:, :-1][:, span, None] + np.arange(max(1, sizes[span].max()))
+        real, places = places < bounds[:, 1:][:, span, None], np.minimum(places, samples.labels.shape[1] - 1)
+        yield span, RoundSamples(samples.features[nodes, places], samples.labels[nodes, places], real)

@@ -33,4 +33,4 @@ def subsample(stream: Stream, rounds: int, thinning: int, term_size: int) -> Ite
             parts = zip(*((tile.features, tile.labels, tile.real) for tile in tiles), strict=True)
             yield MaskedSamples(*(np.concatenate(part, axis=1) for part in parts))
 
-    return (group(slice(start, start + size)) for start in range(0, len(stream.nodes), size))
+    return map(group, stream.node_groups([range(first, first + length) for first in firsts], size))

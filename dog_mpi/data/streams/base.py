@@ -6,6 +6,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.data.samples import Samples, SparseSamples, Tile
 
 TILE_VALUES = 1 << 17  # A megabyte, which stays in cache.
+BURST_FACTOR = 4  # More than so many times the usual number of samples are a burst.
 NARROW = 128  # Up to this width, tiles are always dense.
 
 
@@ -79,16 +80,14 @@ class Stream:
         """How many of these rounds the longest hosted stream has. Asked only of one that `is_open_ended`."""
         return count
 
-    def groups(self, rounds: int, term_size: int, thinning: int = 1) -> Iterator[Iterator[tuple[range, Tile]]]:
+    def groups(self, rounds: int, term_size: int) -> Iterator[Iterator[tuple[range, Tile]]]:
         """One pass over the first `rounds`: for each group of nodes, its tiles and their rounds.
 
-        Tiles are cut in the same places on any layout, so a node's sum never depends on it. With a `thinning`, only
-        about one round in so many is read.
+        Tiles are cut in the same places on any layout, so a node's sum never depends on it.
         """
         samples = 1 << 16 if self.has_sparse_tiles else TILE_VALUES // self.width
-        stride = min(rounds, max(thinning, samples // self.batch))
-        length = max(1, stride // thinning)
-        spans = [range(first, min(first + length, rounds)) for first in range(0, rounds, stride)]
+        length = max(1, min(rounds, samples // self.batch))
+        spans = [range(first, min(first + length, rounds)) for first in range(0, rounds, length)]
         size = 1 if self.has_sparse_tiles else max(1, TILE_VALUES // max(length * self.batch * self.width, term_size))
         for rows in self.node_groups(spans, size):
             yield self._tiles(spans, rows)

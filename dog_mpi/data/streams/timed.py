@@ -1,19 +1,17 @@
 """A stream whose rounds are ticks of a clock, so that a node has any number of rows in a round."""
 
 from collections.abc import Iterator
-from itertools import pairwise, starmap
 
 import numpy as np
 
-from dog_mpi.arrays import Array, runs_of
+from dog_mpi.arrays import Array, apart, runs_of
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.timeline import Timeline, ticks_of
 from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.data.shards.format import Shards
+from dog_mpi.data.streams.base import BURST_FACTOR
 from dog_mpi.data.streams.stored import StoredStream
-
-BURST_FACTOR = 4  # More than so many times the usual number of rows are a burst.
 
 
 class RowTicks:
@@ -87,6 +85,4 @@ class TimedStream(StoredStream):
         has_burst = np.zeros(len(self.nodes), dtype=bool)
         for span in spans if size > 1 else []:
             has_burst |= self.spans(span.start, len(span), slice(None))[1] > BURST_FACTOR * len(span) * self.batch
-        bursts = np.flatnonzero(has_burst)
-        edges = np.unique(np.concatenate([np.arange(0, len(self.nodes), size), bursts, bursts + 1, [len(self.nodes)]]))
-        return starmap(slice, pairwise(edges.tolist()))
+        return apart(has_burst, size)

@@ -62,12 +62,8 @@ class RoundLoop:
         self, config: ResolvedConfig, hosting: Hosting, loss: Loss, gossip: Gossip, first_models: Array | None
     ) -> None:
         family, mechanism, domain = self._family, self._mechanism, make_domain(config.domain)
-        hosted, parameters, kind, overlap = (
-            len(hosting.nodes),
-            family.parameters,
-            self.chosen.kind,
-            self.channels.overlap,
-        )
+        hosted, parameters = len(hosting.nodes), family.parameters
+        kind, overlap = self.chosen.kind, self.channels.overlap
         models = np.zeros((hosted, parameters)) if first_models is None else first_models
         if first_models is None and (start := family.start()).any():  # Zeros that are never written take no memory.
             models[:] = start

@@ -34,7 +34,7 @@ def distribute(team: "Team", config: ResolvedConfig, known_rho: float | None = N
 def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> None:
     """The least that the config could need, since a large graph is slow to build. The round loop checks the rest."""
     algorithm, hosted = find_algorithm(config), math.ceil(config.nodes / ranks)
-    is_generated = config.data.source in ("synthetic", "drift")
+    is_generated = config.data.is_generated
     parameters = config.data.generated_features if is_generated else 1  # The data is not open yet.
     width, graphs = algorithm.row_width(parameters), [Rows(hosted)] if algorithm.audience.uses_graph else []
     channel = config, graphs, width, 8 * width * (config.gossip.codec == "none"), False

@@ -17,6 +17,7 @@ class DualAveraging(Algorithm):
 
     state = ("models", "sums", "first_models")
     state_assumes = ("step", "domain.name", "domain.radius")
+    model_copies = 2
     sends = "gradient sums"
     sound_with = frozenset(
         {"changing graph", "skipped rounds", "repeated gossip", "delay", "link failure", "domain", "privacy"}
