@@ -74,7 +74,6 @@ class NodeFiles:
 
     def __init__(self, options: Data, nodes: Array, schema: Schema, is_trained: bool) -> None:
         """`is_trained` says that the schema is a trained model's, and not that of a site's file."""
-        self.marks = summed_marks(options, nodes.tolist())
         self.spool = Spool(options, Path(tempfile.gettempdir()), schema, TRAINING_DATA if is_trained else FIRST_FILE)
         counts = []
         for node in nodes.tolist():

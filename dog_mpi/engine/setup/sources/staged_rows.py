@@ -86,9 +86,10 @@ class RowStager:
         return shards
 
     def _node_files(self, options: Data, trained: Schema | None) -> StagedRows:
-        from dog_mpi.data.shards.node_files import NodeFiles
+        from dog_mpi.data.shards.node_files import NodeFiles, summed_marks
 
         team, masked = self._team, self._masked
+        own_marks = team.on_all(lambda: summed_marks(options, self._nodes.tolist()))
         schema = trained or self._agreed_schema(options)
         files = team.on_all(lambda: NodeFiles(options, self._nodes, schema, trained is not None))
         is_sparse, is_indexed = masked_counts(masked, [bool(files.spool.is_sparse), files.spool.is_indexed])
@@ -103,7 +104,7 @@ class RowStager:
         has_missing = not self._hides_rows and bool(masked_counts(masked, [own.has_missing])[0])
         counts = [own.dropped_rows, own.late_rows, 0 if self._withholds_counts else own.unknown_values]
         dropped, late, unknown = counts_on_root(masked, counts)
-        marks = checksum_on_root(masked, files.marks)
+        marks = checksum_on_root(masked, own_marks)
         return StagedRows(options, shards, self._nodes, places, longest, has_missing, dropped, late, unknown, marks)
 
     def _agreed_schema(self, options: Data) -> Schema:
