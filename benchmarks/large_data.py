@@ -1,6 +1,6 @@
 """Time and memory on large files, which are generated in a temporary folder (5 GB).
 
-python benchmarks/large_data.py
+python benchmarks/large_data.py [SPAM.arff]
 """
 
 import io
@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from harness import dog_mpi, execute
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
@@ -52,6 +53,29 @@ def wide_libsvm(scratch: Path) -> None:
     )
 
 
+def burst(scratch: Path) -> None:
+    """300 nodes have a row in each of 10 ticks. 30,000 more are spread evenly, or fall in one node's one tick."""
+    random, rows = np.random.default_rng(0), np.arange(33_000)
+    even = pd.DataFrame(random.normal(size=(len(rows), 10))).add_prefix("x")
+    even = even.assign(site=rows % 300, tick=rows // 300 % 10, label=np.sign(even.x0 + random.normal(size=len(rows))))
+    in_a_burst = even.copy()
+    in_a_burst.loc[3000:, ["site", "tick"]] = 7, 4
+    for name, table in {"even": even, "burst": in_a_burst}.items():
+        table.to_parquet(path := scratch / f"{name}.parquet")
+        keys = f"data={{path: {path}, cache: {scratch}, split: column, split_column: site, time: tick, tick: 1}}"
+        run = dog_mpi(1, "nodes=300", keys, watch=True)
+        print(f"33,000 rows on a clock, {name}: {run.wall:.1f} s, {sum(run.peaks) / 1e6:.0f} MB")
+
+
+def spam(scratch: Path, path: str) -> None:
+    config = Path(__file__).parent.parent / "configs/spam.yaml"
+    run = dog_mpi(4, config, f"data.path={path}", f"data.cache={scratch}", "regret.path_budget=10", watch=True)
+    print(f"spam with dynamic regret, on 4 ranks: {run.wall:.0f} s, {sum(run.peaks) / 1e6:.0f} MB in all")
+
+
 with tempfile.TemporaryDirectory() as folder:
     wide_libsvm(Path(folder))
     susy_like(Path(folder))
+    burst(Path(folder))
+    for path in sys.argv[1:]:
+        spam(Path(folder), path)

@@ -103,10 +103,10 @@ def many_paths(scratch: Path, repeats: int) -> None:
 
 
 def regret(scratch: Path, repeats: int) -> None:
-    seconds = [dog_mpi(None, "nodes=10000", "rounds=300", *RANDOM_GRAPH).summary["seconds"] for _ in range(repeats)]
-    show(
-        "10,000 nodes, 300 rounds, one rank", "s", {name: [one[name] for one in seconds] for name in ("loop", "regret")}
-    )
+    for graph, words in {"a ring": (), "degree 15": RANDOM_GRAPH}.items():
+        seconds = [dog_mpi(None, "nodes=10000", "rounds=300", *words).summary["seconds"] for _ in range(repeats)]
+        times = {name: [one[name] for one in seconds] for name in ("loop", "regret")}
+        show(f"10,000 nodes, {graph}, 300 rounds, one rank", "s", times)
 
 
 def sparse_rows(scratch: Path, repeats: int) -> None:

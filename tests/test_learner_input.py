@@ -177,7 +177,7 @@ def test_predictions_are_spelled_as_the_labels_also_after_a_load(row, classes, d
 
 def test_a_program_gets_a_class_before_any_label():
     with dog_mpi.Learner(world(), 1) as learner:
-        assert learner.predict_one([1.0]) == -1 and learner.predict_one({"a": 1.0}) is True
+        assert learner.predict_one([1.0]) == -1 and learner.predict_one({"a": 1.0}) is False
         learner.learn_one([1.0], 1)
         assert (learner.predict_one([-1.0]), learner.predict_one({"a": -1.0})) == (-1, 0)
 

@@ -130,17 +130,13 @@ class Learner(RiverModel):
             self._excuse(error, "has no prediction")
             return None
         spelling = self._spelling
-        return self._guess(place, scores, features) if spelling.guessed else spelling.names[place]
+        return self._guess(place, features) if spelling.guessed else spelling.names[place]
 
-    def _guess(self, place: int, scores: Array, features: Any) -> Any:
+    def _guess(self, place: int, features: Any) -> Any:
         """A class that no label stands for would be one more class in a metric such as macro F1."""
-        spelling = self._spelling
-        if place in spelling.guessed:
-            if self._is_driven_by_river and self.samples < SPELLING_SAMPLES:
-                return None
-            if hasattr(features, "keys") and not spelling.is_declared and not scores.any():
-                place = 1  # A tie. Whether the other class is False, 0 or -1, this one equals 1.
-        return spelling.names_for(features)[place]
+        if place in self._spelling.guessed and self._is_driven_by_river and self.samples < SPELLING_SAMPLES:
+            return None
+        return self._spelling.names_for(features)[place]
 
     def predict_proba_one(self, features: Any = ABSENT, x: Any = ABSENT) -> dict[Any, float]:
         """Each class's probability, by its label."""

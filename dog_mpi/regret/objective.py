@@ -20,6 +20,7 @@ from dog_mpi.learning.domains import Domain
 from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.models.linear import Linear
 from dog_mpi.regret.subsample import MaskedSamples, subsample
+from dog_mpi.support.memory import keep_freed_memory
 
 T = TypeVar("T")
 Curvature = Literal["hessian", "squares"] | None
@@ -89,6 +90,7 @@ class Objective:
     def __init__(self, team: Team, masked: MaskedSum, problem: Problem, supervisor: Supervisor) -> None:
         self._team, self._masked, self.problem, self._supervisor = team, masked, problem, supervisor
         self.passes = 0
+        keep_freed_memory()
 
     def lead(self, solve: Callable[[], T]) -> T | None:
         """Run `solve` on rank 0, and serve its passes elsewhere."""

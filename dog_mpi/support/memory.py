@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from dog_mpi.errors import InputError
 from dog_mpi.support.units import in_bytes
 
@@ -17,6 +19,14 @@ ADVICE = "use fewer nodes or features, or more hosts"
 def require_memory(needed: float, what: str, advice: str = ADVICE) -> None:
     """Refuse now what could only end in a crash later. `what` is the subject of the message."""
     Budget().add(needed, what, advice)
+
+
+def keep_freed_memory() -> None:
+    """Before a loop whose arrays of about a megabyte come and go.
+
+    glibc hands freed memory back to the system, and faults it in again, until it has seen a larger block freed.
+    """
+    np.empty(16 << 20, dtype=np.uint8)
 
 
 class Budget:
