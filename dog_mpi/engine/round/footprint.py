@@ -1,5 +1,7 @@
 """The memory that the round loop takes on one rank, without its channels. A copy is as large as the hosted models."""
 
+import gc
+
 import numpy as np
 
 from dog_mpi.config import ResolvedConfig
@@ -20,7 +22,9 @@ def loop_bytes(config: ResolvedConfig, kind: type[Algorithm], hosted: int, param
 
 def undeclared_bytes(algorithm: Algorithm) -> int:
     """What the arrays among its attributes hold beyond the models and its `model_copies`."""
-    arrays = [one for one in vars(algorithm).values() if isinstance(one, np.ndarray)]
+    attributes = gc.get_referents(algorithm)  # After `vars`, Python reads an object's attributes more slowly for good.
+    attributes += gc.get_referents(*(one for one in attributes if isinstance(one, dict)))
+    arrays = [one for one in attributes if isinstance(one, np.ndarray)]
     owners = [one.base if isinstance(one.base, np.ndarray) else one for one in arrays if one is not algorithm.models]
     held = sum({id(one): one.nbytes for one in owners if one.flags.owndata and one is not algorithm.models}.values())
     return max(0, held - algorithm.model_copies * algorithm.models.nbytes)
