@@ -149,6 +149,27 @@ def test_state_that_other_keys_would_rescale_is_not_taken(run, algorithm, change
     assert not run(*words, f"start_from={first.folder}").summary["notes"]
 
 
+def test_a_users_state_is_taken_with_a_note_unless_it_declares_what_it_assumes(run):
+    class Sums(dog_mpi.Algorithm):
+        state, talks_to = ("models", "sums"), "nobody"
+
+        def __init__(self, models, gossip):
+            super().__init__(models, gossip)
+            self.sums = np.zeros_like(models)
+
+        def learn(self, gradient, step):
+            self.sums += gradient
+            self.models[:] = -step * self.sums
+
+    words = "rounds=9", "step.size=0.1", f"start_from={run('rounds=9', algorithm=Sums).folder}"
+    assert "state_assumes" in run(*words, algorithm=Sums).summary["notes"][0]
+    Sums.state_assumes = ("step",)
+    assert "only its models were taken" in run(*words, algorithm=Sums).summary["notes"][0]
+    Sums.state_assumes = ("steps",)
+    with pytest.raises(InputError, match="not 'steps'"):
+        run(*words, algorithm=Sums)
+
+
 @pytest.mark.parametrize("weights", ["{up: 5}", "balanced"])
 def test_class_weights(run, write, weights):
     features, signs = oracle.table(rows=90)

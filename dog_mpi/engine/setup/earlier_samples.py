@@ -20,19 +20,19 @@ from dog_mpi.data.dataset import Dataset
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.engine.setup.sources.staged_rows import RowStager
-from dog_mpi.engine.storage.privacy_account import AccountFile, EarlierLooks, Overlap, PrivateRun
+from dog_mpi.engine.storage.privacy_account import AccountFile, EarlierLooks, PrivateRun, Repetition
 from dog_mpi.errors import InputError
 from dog_mpi.results.preparation import read_preparation
 from dog_mpi.support.files import digest, read_versioned
 
-UNKNOWN: Overlap = "cannot be compared with this run"
+UNKNOWN: Repetition = "cannot be compared with this run"
 
 
 def find_earlier_looks(team: Team, masked: MaskedSum, config: ResolvedConfig, dataset: Dataset) -> list[EarlierLooks]:
     """All ranks call this together, and only rank 0 may rely on the answer."""
     return [
         EarlierLooks(
-            run, None if _is_plainly_new(config, dataset, run) else _overlap(team, masked, config, dataset, run)
+            run, None if _is_plainly_new(config, dataset, run) else _repetition(team, masked, config, dataset, run)
         )
         for run in team.from_root(lambda: _private_runs(config.start_from))
     ]
@@ -69,9 +69,9 @@ def _is_plainly_new(config: Config, dataset: Dataset, earlier: PrivateRun) -> bo
     return False
 
 
-def _overlap(
+def _repetition(
     team: Team, masked: MaskedSum, config: ResolvedConfig, dataset: Dataset, earlier: PrivateRun
-) -> Overlap | None:
+) -> Repetition | None:
     stream, before = dataset.stream, earlier.data
     is_same = stream.replayable and not before.is_generated and digest(dataset.fingerprint) == earlier.fingerprint
     if team.broadcast(is_same):

@@ -19,7 +19,7 @@ from dog_mpi.learning.noise import GaussianMechanism
 from dog_mpi.results.findings import Findings
 from dog_mpi.support.files import read_versioned, write_json, writing
 
-Overlap = Literal["had the same data", "had some equal rows", "cannot be compared with this run"]
+Repetition = Literal["had the same data", "had some equal rows", "cannot be compared with this run"]
 
 
 class PrivateRun(Struct):
@@ -67,7 +67,7 @@ class AccountFile(Struct):
 
 class EarlierLooks(NamedTuple):
     run: PrivateRun
-    overlap: Overlap | None  # Why this run may play its samples again, if it may.
+    repetition: Repetition | None  # Why this run may play its samples again, if it may.
 
 
 class PrivacyAccount:
@@ -77,7 +77,7 @@ class PrivacyAccount:
         self, folder: Path, config: Config, mechanism: GaussianMechanism, earlier: Sequence[EarlierLooks] = ()
     ) -> None:
         self._folder, self._file, self._config, self._mechanism = folder, AccountFile.read(folder), config, mechanism
-        self._earlier = [one for one in earlier if one.overlap]
+        self._earlier = [one for one in earlier if one.repetition]
         self._file.earlier = [one.run for one in earlier]
 
     def include(self, folder: Path) -> None:
@@ -96,7 +96,9 @@ class PrivacyAccount:
             raise self._refusal(
                 f"an earlier job may have sent rounds after round {done:,}, and playing them again", after
             )
-        if not before and (same := [run.folder for run, overlap in self._earlier if overlap == "had the same data"]):
+        if not before and (
+            same := [run.folder for run, repetition in self._earlier if repetition == "had the same data"]
+        ):
             raise self._refusal(f"start_from: {same[0]} had the same data, and playing it again", after)
 
     def _with_job(self, done: int) -> list[tuple[int, int | None]]:
@@ -145,7 +147,7 @@ class PrivacyAccount:
         if looks > 1:
             notes.append(f"some rounds were sent {looks} times, which raised epsilon to {epsilon:.4g}")
         if self._earlier:
-            reasons = listing(f"{run.folder} {overlap}" for run, overlap in self._earlier)
+            reasons = listing(f"{run.folder} {repetition}" for run, repetition in self._earlier)
             notes.append(
                 f"epsilon is {epsilon:.4g}, since {reasons}; "
                 f"for a sample that no earlier run had, it is {self._mechanism.epsilon_after(looks):.4g}"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.config import Config
-from dog_mpi.config.keys import value_of
+from dog_mpi.config.keys import KEYS, value_of
 from dog_mpi.config.options import checked_options, declared_options
 from dog_mpi.errors import InputError, suggestion
 from dog_mpi.learning.algorithms.base import Algorithm
@@ -73,6 +73,8 @@ def algorithm_class(name: str) -> type[Algorithm]:
     for declaration in ("talks_to", "sends", "every_counts"):
         if getattr(kind, declaration) not in (choices_here := get_args(allowed[declaration])):
             raise InputError(f"{kind.__name__}.{declaration} must be one of {', '.join(choices_here)}")
+    if strange := set(kind.state_assumes) - {"step", *KEYS}:
+        raise InputError(f"{kind.__name__}.state_assumes must list keys or the word step, not {min(strange)!r}")
     if unknown := set(kind.sound_with) - SETTINGS:
         raise InputError(f"{kind.__name__}.sound_with has {min(unknown)!r}; it may have {', '.join(sorted(SETTINGS))}")
     return kind
