@@ -131,11 +131,23 @@ def test_rows_with_names_are_read_by_name(kind, features):
 
 def test_rows_whose_columns_are_no_names_go_by_position():
     with dog_mpi.Learner(world(), ["a", "b"]) as named, dog_mpi.Learner(world(), 2) as plain:
-        for row in (pd.Series([1.0, 2.0]), namedtuple("Row", "u v")(1.0, 2.0)):
-            assert named.learn_one(row, 1) == plain.learn_one([1.0, 2.0], 1)
+        for row in (pd.Series([1.0, 2.0], ["u", "v"]), namedtuple("Row", "u v")(1.0, 2.0)):
+            with pytest.warns(UserWarning, match="read by position"):
+                assert named.learn_one(row, 1) == plain.learn_one([1.0, 2.0], 1)
         # A model that was learnt by position is in the order of the first table that follows.
         for row in (pd.Series({"z": 1.0, "columns": 5.0}), pd.Series({"columns": 5.0, "z": 1.0})):
-            assert plain.predict_proba_one(row) == named.predict_proba_one([1.0, 5.0])
+            assert plain.predict_proba_one(row)[1] == named.predict_proba_one([1.0, 5.0])[1]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("features", [3, ["a", "b", "c"]])
+@pytest.mark.parametrize("index", [range(8), range(7, -1, -1), pd.date_range("2024-01-01", periods=8)])
+def test_windows_of_a_series_go_by_position(index, features):
+    series = pd.Series(np.random.default_rng(0).normal(size=8), index)
+    with dog_mpi.Learner(world(), features) as windows, dog_mpi.Learner(world(), 3) as plain:
+        for start in range(6):
+            window = series.iloc[start : start + 3]
+            assert windows.learn_one(window, 1) == plain.learn_one(window.to_numpy(), 1)
 
 
 @pytest.mark.parametrize(
@@ -160,7 +172,7 @@ def test_errors_name_the_feature(row, message):
         assert learner.rounds == 0
 
 
-@pytest.mark.parametrize("row", [lambda value: [value], lambda value: {"a": value}])
+@pytest.mark.parametrize("row", [lambda value: pd.Series({"a": value}), lambda value: {"a": value}])
 @pytest.mark.parametrize(
     ("classes", "declared"),
     [*((pair, None) for pair in SPELLINGS), (("1", "2"), [1, 2]), ((1, 2), ["1", "2"]), (("No", "Yes"), ["no", "yes"])],
@@ -173,6 +185,17 @@ def test_predictions_are_spelled_as_the_labels_also_after_a_load(row, classes, d
         for learner in (first, second):
             assert repr((learner.predict_one(row(-1.0)), learner.predict_one(row(1.0)))) == repr(classes)
             assert repr(tuple(learner.predict_proba_one(row(1.0)))) == repr(classes)
+
+
+@pytest.mark.parametrize("classes", SPELLINGS)
+def test_arrays_get_signs_unless_the_labels_are_text_or_river_asks(classes):
+    with dog_mpi.Learner(world(), 1) as learner:
+        learner.learn_one([1.0], classes[1]), learner.learn_one([-1.0], classes[0])
+        said = classes if isinstance(classes[0], str) else (-1, 1)
+        assert repr((learner.predict_one([-1.0]), learner.predict_one([1.0]))) == repr(said)
+        assert repr(tuple(learner.predict_proba_one([1.0]))) == repr(said)
+    samples = [(row, classes[label]) for row, label in zip(ROWS, TRUTHS.tolist(), strict=True)]
+    assert evaluated(samples) == pytest.approx(expected(SCORES))
 
 
 def test_a_program_gets_a_class_before_any_label():

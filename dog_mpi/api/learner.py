@@ -57,7 +57,7 @@ class Learner(RiverModel):
 
     def _set_up(self, features: int | Sequence[Hashable], settings: dict[str, Any]) -> None:
         team = self._team
-        self._row = row = team.on_all(lambda: FeatureRow(features, lambda: self.samples > 0))
+        self._row = row = team.on_all(lambda: FeatureRow(features, has_peers=team.size > 1))
         config = team.on_all(lambda: _configure(settings, row.width, team.size))
         self._settings = {name: repr(value) for name, value in significant(config, Trait.LEARNER).items()}
         self._settings["features"] = repr(row.names or row.width)
@@ -105,8 +105,7 @@ class Learner(RiverModel):
     @property
     def model(self) -> Array:
         """A copy, whose weights for each score are in the order of the features."""
-        model, places = self._loop.models.rows[0], self._row.column_places
-        return model.reshape(-1, self._row.width)[:, places].flatten() if places else model.copy()
+        return self._loop.models.rows[0].copy()
 
     @property
     def average_loss(self) -> float:
@@ -114,7 +113,7 @@ class Learner(RiverModel):
         return self.total_loss / self.samples if self.samples else math.nan
 
     def predict_one(self, features: Any = ABSENT, x: Any = ABSENT) -> Any:
-        """This node's prediction, spelled as its labels are; nothing is sent. `x` is River's name for `features`."""
+        """This node's prediction; nothing is sent. `x` is River's name for `features`."""
         if features is ABSENT or x is not ABSENT:
             features = _either(features, x, "features or x")
         try:
@@ -129,14 +128,15 @@ class Learner(RiverModel):
         except Exception as error:
             self._excuse(error, "has no prediction")
             return None
-        spelling = self._spelling
-        return self._guess(place, features) if spelling.guessed else spelling.names[place]
-
-    def _guess(self, place: int, features: Any) -> Any:
-        """A class that no label stands for would be one more class in a metric such as macro F1."""
         if place in self._spelling.guessed and self._is_driven_by_river and self.samples < SPELLING_SAMPLES:
-            return None
-        return self._spelling.names_for(features)[place]
+            return None  # A class that no label stands for would be one more class in a metric such as macro F1.
+        return self._classes(features)[place]
+
+    def _classes(self, features: Any) -> list[Any]:
+        """For the row that was read last."""
+        if self._row.was_read_by_name or self._is_driven_by_river:
+            return self._spelling.names_for(features)
+        return self._spelling.names_for_arrays
 
     def predict_proba_one(self, features: Any = ABSENT, x: Any = ABSENT) -> dict[Any, float]:
         """Each class's probability, by its label."""
@@ -148,7 +148,7 @@ class Learner(RiverModel):
         except Exception as error:
             self._excuse(error, "has no prediction")
             return {}
-        probabilities = Probabilities(zip(self._spelling.names_for(features), shares.tolist(), strict=True))
+        probabilities = Probabilities(zip(self._classes(features), shares.tolist(), strict=True))
         probabilities.spelling = self._spelling
         return probabilities
 

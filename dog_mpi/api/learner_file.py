@@ -52,10 +52,6 @@ class LearnerFile:
 
 
 def _added_in_version_2(saved: dict[str, Array], settings: dict[str, str]) -> dict[str, Array]:
-    """Version 1 knew of the labels only whether one was -1, and its models are in the order of a Series' columns."""
+    """Version 1 knew of the labels only whether one was -1."""
     has_seen_minus_one = not saved["speaks_river"] and settings.get("data.classes", "None") == "None"
-    return {
-        "labels": np.array("[-1]" if has_seen_minus_one else "[]"),
-        "column_places": np.array([]),
-        "may_sort_columns": saved["rounds"] == 0,
-    }
+    return {"labels": np.array("[-1]" if has_seen_minus_one else "[]")}

@@ -3,7 +3,7 @@
 import math
 import reprlib
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from operator import itemgetter
 from typing import Any
 
@@ -21,10 +21,10 @@ class FeatureRow:
     """Reads a row into `values`: by name if it has names, and otherwise by position.
 
     A row with names may leave features out, which are then 0. Unless the names were given, the first such row must
-    have them all, and they are put in sorted order, so that ranks with the same names agree.
+    have them all. A table's keep their order, as rows without names would. A mapping's are sorted, so that ranks agree.
     """
 
-    def __init__(self, features: int | Iterable[Hashable], has_learnt: Callable[[], bool]) -> None:
+    def __init__(self, features: int | Iterable[Hashable], has_peers: bool) -> None:
         names = list(features) if isinstance(features, Iterable) and not isinstance(features, str) else []
         width: Any = len(names) or features
         if (
@@ -35,9 +35,7 @@ class FeatureRow:
             raise InputError(f"features must be a whole number from 1 to {MAX_FEATURES:,}, or a list of distinct names")
         self.width, self.values = int(width), np.zeros(int(width))
         self.is_private = False  # If so, no row may decide how another is read.
-        # Where a table's columns lie in `values`, if they had to be sorted. Rows without names follow the table.
-        self.column_places: list[int] = []
-        self._has_learnt, self._may_sort_columns = has_learnt, True
+        self.was_read_by_name, self._has_peers = False, has_peers
         self._expected: list[str] = []  # The names that were found earlier, as `repr` shows them.
         self._are_names_given = bool(names)
         self._name(names)
@@ -47,26 +45,20 @@ class FeatureRow:
         self._pick = itemgetter(*names) if len(names) > 1 else None
 
     def save(self) -> dict[str, Any]:
-        return {
-            "names": list(map(repr, self.names)) or self._expected,
-            "column_places": self.column_places,
-            "may_sort_columns": self._may_sort_columns,
-        }
+        return {"names": list(map(repr, self.names)) or self._expected}
 
     def restore(self, saved: dict[str, Array]) -> None:
-        self._expected, self.column_places = saved["names"].tolist(), saved["column_places"].tolist()
-        self._may_sort_columns = saved["may_sort_columns"].item()
+        self._expected = saved["names"].tolist()
         if not self._are_names_given:
             self._name([])  # A prediction before the load may have brought others.
 
     def read(self, features: Any) -> Array:
         try:  # The usual cases, without the cost of NumPy's calls on a short row.
             if type(features) is dict and self._pick and len(features) == self.width:
-                numbers = self._pick(features)
-            elif self.column_places:
-                numbers = None
+                numbers, self.was_read_by_name = self._pick(features), True
             else:
                 numbers = features.tolist() if type(features) is np.ndarray and self.width < 64 else features
+                self.was_read_by_name = False
             if type(numbers) in (list, tuple) and copy_if_finite(self.values, numbers):
                 return self.values
         except (KeyError, TypeError, OverflowError):
@@ -74,40 +66,36 @@ class FeatureRow:
         if isinstance(features, Mapping):
             return self._read_by_name(features, is_table=False)
         columns, cells = _columns_and_cells(features)
-        if not self._are_names(columns, features):
-            places = self.column_places
-            names = [self.names[place] for place in places] if places and self.names else self.names
-            self.values[places or slice(None)] = _numbers(cells, names, self.width)
-            return self.values
-        if len(set(columns)) < len(columns):
-            raise ValueError(f"the feature {next(name for name in columns if columns.count(name) > 1)!r} stands twice")
-        has_own_order = set(columns) != set(range(len(columns)))  # Numbered columns go by their numbers.
-        return self._read_by_name(dict(zip(columns, cells, strict=True)), is_table=has_own_order)
+        if self._are_names(columns):
+            if len(set(columns)) < len(columns):
+                twice = next(name for name in columns if columns.count(name) > 1)
+                raise ValueError(f"the feature {twice!r} stands twice")
+            return self._read_by_name(dict(zip(columns, cells, strict=True)), is_table=True)
+        self.values[:] = _numbers(cells, self.names, self.width)
+        if _has_text(columns):
+            _warn(f"a row that has none of the features {listing(self.names)} is read by position")
+        return self.values
 
-    def _are_names(self, columns: list[Hashable], features: Any) -> bool:
-        """pandas numbers columns that have no names, and a named tuple is also a plain one."""
-        is_numbered = columns == list(range(len(columns)))
-        if self.names:
-            return not (is_numbered or isinstance(features, tuple)) or not self._known.isdisjoint(columns)
-        return not is_numbered
+    def _are_names(self, columns: list[Hashable]) -> bool:
+        """Numbers and dates may only say where in a longer series the row was cut out."""
+        return not self._known.isdisjoint(columns) if self.names else _has_text(columns)
 
     def _read_by_name(self, features: Mapping[Hashable, Any], is_table: bool) -> Array:
+        self.was_read_by_name = True
         if self.names:
             if unknown := [name for name in features if name not in self._known]:
-                raise ValueError(f"the feature {unknown[0]!r} is not one of {listing(self.names)}")
+                advice = "; pass only the values to have a row read by position" * is_table
+                raise ValueError(f"the feature {unknown[0]!r} is not one of {listing(self.names)}{advice}")
             self.values[:] = _numbers([features.get(name, 0.0) for name in self.names], self.names, self.width)
             return self.values
-        if self.is_private and is_table:
-            raise InputError(f"under privacy.epsilon no sample may decide the order of the features; {GIVE_NAMES}")
         names = self._first_names(features, is_table)
         self.values[:] = _numbers([features[name] for name in names], names, self.width)
+        if self._has_peers and not self._expected and names != _in_sorted_order(names):
+            _warn(f"nothing checks that the other ranks also have the order {listing(names)}; {GIVE_NAMES}")
         if self.is_private:
-            self._warn_of_other(names)
-            return self.values
-        if is_table and not self._expected and names != list(features):
-            places = {name: place for place, name in enumerate(names)}
-            self.column_places = [places[name] for name in features]
-        self._name(names)
+            self._warn_of_other(names, is_table)
+        else:
+            self._name(names)
         return self.values
 
     def _first_names(self, features: Mapping[Hashable, Any], is_table: bool) -> list[Hashable]:
@@ -118,21 +106,28 @@ class FeatureRow:
             raise ValueError(f"{which} row with names must have {wanted}, not {listing(features)}; or {GIVE_NAMES}")
         if expected:
             return [shown[name] for name in expected]
-        if is_table and (self._has_learnt() or not self._may_sort_columns):  # The model already has the table's order.
-            return list(features)
-        return sorted(features, key=lambda name: (isinstance(name, str), name if isinstance(name, int) else str(name)))
+        return list(features) if is_table else _in_sorted_order(features)
 
-    def _warn_of_other(self, names: list[Hashable]) -> None:
+    def _warn_of_other(self, names: list[Hashable], is_table: bool) -> None:
         """A refusal would let the first row's names decide whether all later rows count."""
         shown = list(map(repr, names))
         self._expected = self._expected or shown
-        if shown == self._expected and len(names) > 1 and all(type(name) is str for name in names):
-            self._pick = itemgetter(*names)  # Only a short cut: it reads a row as sorting would.
         if shown != self._expected:
-            warnings.warn(
-                f"the features {listing(shown)} are read in the places of {listing(self._expected)}; {GIVE_NAMES}",
-                stacklevel=1,
-            )
+            _warn(f"the features {listing(shown)} are read in the places of {listing(self._expected)}; {GIVE_NAMES}")
+        elif not is_table and len(names) > 1 and all(type(name) is str for name in names):
+            self._pick = itemgetter(*names)  # Only a short cut: it reads a row as sorting would.
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=1)  # From one place, so that Python shows each message only once.
+
+
+def _in_sorted_order(names: Iterable[Hashable]) -> list[Hashable]:
+    return sorted(names, key=lambda name: (isinstance(name, str), name if isinstance(name, int) else str(name)))
+
+
+def _has_text(columns: list[Hashable]) -> bool:
+    return any(isinstance(name, str) for name in columns)
 
 
 def _columns_and_cells(row: Any) -> tuple[list[Hashable], Any]:

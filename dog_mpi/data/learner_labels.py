@@ -45,7 +45,7 @@ class LabelSpelling:
         return int(target > 0 if self._is_binary else target)
 
     def _spell(self) -> None:
-        """Sets `names`, and `guessed`, the places of those that may be wrong."""
+        """Sets `names`, `names_for_arrays`, and `guessed`, the places of the names that may be wrong."""
         seen, labels, names = self._seen, self._reader.labels, list(self._usual)
         example, is_sure = next(iter(seen.values()), None), False
         if self.is_declared:
@@ -63,6 +63,8 @@ class LabelSpelling:
         elif seen:
             names, is_sure = [-1.0, 1.0] if isinstance(example, float) else [-1, 1], 0 in seen
         self.names = [seen.get(place, name) for place, name in enumerate(names)]
+        # Programs that pass arrays rely on -1 and 1, whatever numbers or truth values their labels are.
+        self.names_for_arrays = self.names if self.is_declared or isinstance(example, str) else self._usual
         self.guessed = set() if is_sure else set(range(len(names))) - seen.keys()
 
     def names_for(self, features: Any) -> list[Any]:

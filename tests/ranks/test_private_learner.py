@@ -45,7 +45,8 @@ def observed(monkeypatch, features, keys, round, change, load=False):
             learner.predict_one(sample["x"])
             learner.learn_one(sample["x"], sample["y"], **{"w": sample["w"]} if "w" in sample else {})
             assert played in log[start:]  # The tap does see the models.
-            log[start:] = ["model" if len(sent) == len(played) else sent for sent in log[start:]]
+            sizes = len(played), len(played) * min(2, WORLD.size - 1)  # Its own, and its neighbours' on the ring.
+            log[start:] = ["models" if len(sent) in sizes else sent for sent in log[start:]]
             models.append(learner.model)
         learner.save("node-{node}.npz")
     return log, np.array(models)
@@ -110,11 +111,24 @@ def test_a_private_learner_stops_when_its_noisy_model_overflows():
             learner.learn_one(USUAL, 1)
 
 
-def test_ranks_agree_on_rows_whose_columns_differ_in_order():
-    row = namedtuple("Row", NAMES[:: -1 if WORLD.rank else 1])(**USUAL)
+@pytest.mark.filterwarnings("error")
+def test_a_table_on_one_rank_agrees_with_arrays_on_the_others_and_with_names_in_any_order():
+    values = list(USUAL.values())
     with dog_mpi.Learner(WORLD, 3) as found, dog_mpi.Learner(WORLD, NAMES) as named:
+        unsorted = namedtuple("Row", "z y x")(*values)
+        if WORLD.rank == 0:
+            with pytest.warns(UserWarning, match="list of all names"):
+                found.predict_one(unsorted)
         for _ in range(3):
-            assert found.learn_one(row, 1) == named.learn_one(USUAL, 1)
-    private = dog_mpi.Learner(WORLD, 3, privacy={"epsilon": 4})
-    with private, pytest.raises(dog_mpi.InputError, match="list of all names"):
-        private.learn_one(row, 1)
+            any_order = namedtuple("Row", NAMES[:: -1 if WORLD.rank else 1])(**USUAL)
+            assert found.learn_one(values if WORLD.rank else unsorted, 1) == named.learn_one(any_order, 1)
+
+
+def test_a_private_learner_without_names_reads_tables_by_position():
+    with dog_mpi.Learner(MPI.COMM_SELF, 3, privacy={"epsilon": 4}) as learner:
+        learner.learn_one(namedtuple("Row", "c b a")(1.0, 2.0, 3.0), 1)
+        with pytest.warns(UserWarning, match="in the places of"):
+            by_table = learner.predict_proba_one(namedtuple("Row", "b c a")(1.0, 2.0, 3.0))
+        with pytest.warns(UserWarning, match="in the places of"):
+            by_mapping = learner.predict_proba_one({"c": 3.0, "b": 2.0, "a": 1.0})
+        assert by_table[1] == by_mapping[1] == learner.predict_proba_one([1.0, 2.0, 3.0])[1]
