@@ -39,6 +39,7 @@ class Hoards(dog_mpi.Algorithm):
         ["algorithm=event", "gossip.delay=6"],
         ["algorithm=test_memory:Hoards"],
         ["gossip={delay: 2, steps: 4}", "topology=one-peer-exponential"],
+        ["topology=one-peer-exponential", "gossip.delay=1", "rounds=1"],
     ],
     ids=lambda words: words[0],
 )

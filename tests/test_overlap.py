@@ -129,6 +129,16 @@ def test_a_new_run_takes_over_the_last_send(run, name):
     assert np.array_equal(later.models, run(*words).models)
 
 
+@pytest.mark.parametrize("change", ["topology=complete", "gossip.codec=float32", "gossip.every=2"])
+def test_a_new_run_that_cannot_use_the_last_send_takes_only_the_models(run, change):
+    words = *SHORT, "algorithm=released_plugins:MixesLate"
+    earlier = run(*words, "rounds=8")
+    later = run(*words, "rounds=1", f"start_from={earlier.folder}", change)
+    alone = run(*SHORT, "algorithm=released_plugins:Silent", "rounds=1", f"start_from={earlier.folder}")
+    assert np.array_equal(later.models, alone.models)  # Its first round has nothing to mix.
+    assert "only its models were taken" in " ".join(later.summary["notes"])
+
+
 def test_a_checkpoint_of_the_first_release_lacks_the_last_send_so_the_run_begins_again(run, monkeypatch):
     shutil.unpack_archive(TESTS / "stored/checkpoints/1-algorithms.zip")
     monkeypatch.setattr(released_plugins, "Twice", released_plugins.MixesFirst)

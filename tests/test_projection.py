@@ -81,6 +81,14 @@ def test_a_runs_own_setting_projects_to_what_it_sent(run, project, words):
 
 
 @pytest.mark.launcher
+def test_a_class_with_further_channels_may_mix_before_its_first_send(run, write, project):
+    send, mix = "self.gossip.send(self.models)", "self.gossip.mix(self.models, gradient, step)"
+    swapped = PLUGIN.replace(f"{send}\n        {mix}", f"{mix}\n        {send}")
+    assert swapped != PLUGIN
+    found = project(run(*RING).folder, f"algorithm={write('mine.py', swapped)}:Further")
+    assert found[0] == about(60 * on_a_ring(80) + 20 * on_a_ring(120))
+
+
 def test_event_sends_what_it_sent_and_always_waits_for_headers(project):
     cli(2, "nodes=2", "rounds=60", "regret.static=false", "algorithm=event", "gossip.every=2", "--out", "run")
     counted = dog_mpi.load("run").summary["communication"]
@@ -118,8 +126,10 @@ def test_the_mean_with_and_without_a_codec(run, project):
 
 
 @pytest.mark.parametrize("archive", sorted(TESTS.glob("stored/*.zip")), ids=lambda path: path.name)
-def test_runs_of_earlier_releases(project, archive):
+def test_runs_of_earlier_releases(project, capsys, archive):
     shutil.unpack_archive(archive)
     sent = dog_mpi.load("finished").summary["communication"]["mpi_model_bytes"]
     assert project("finished", "--ranks", 2) == (about(15 * (LATENCY + 2 * 32 / BANDWIDTH)), in_bytes(sent))
     assert project("finished", "gossip.delay=1")[0] == about(15 * on_a_ring(32) / 2)
+    main(["project", "finished", "--latency", "1e-3", "--bandwidth", "8e4"])
+    assert ("as in the run" in capsys.readouterr().out) == (archive.name != "1.zip")  # 0.1.0 did not count sends.

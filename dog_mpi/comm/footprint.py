@@ -39,4 +39,7 @@ def flight_bytes(config: ResolvedConfig, graphs: list[Rows], width: int, row_byt
     keys = config.gossip
     in_flight = keys.steps * math.ceil(min(keys.delay, config.rounds or keys.delay) / keys.every)
     each = sum(FLIGHT_BYTES + rows.hosted * 8 * width + sum(rows) * row_bytes for rows in graphs)
-    return math.ceil((in_flight + 1) / len(graphs)) * each + in_flight * graphs[0].hosted * row_bytes
+    flights = math.ceil((in_flight + 1) / len(graphs)) * len(graphs)  # Each graph has its own.
+    if config.rounds:
+        flights = min(flights, keys.steps * math.ceil(config.rounds / keys.every))
+    return flights * each // len(graphs) + in_flight * graphs[0].hosted * row_bytes

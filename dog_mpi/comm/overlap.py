@@ -135,6 +135,11 @@ class Overlap:
             channel.values = _put_back(self.algorithm, saved)
 
 
+def needs_last_send(saved: dict[str, Array]) -> bool:
+    """Whether, by what `Overlap.save` gave, the algorithm's state may stand for a send that is yet to be mixed."""
+    return bool(saved and (saved["is_pending"] or saved["mixes"] > saved["sends"]))
+
+
 def _place_in(algorithm: object, values: Array) -> dict[str, Array]:
     """The attribute that `values` is, or is a view of. A skipped send copies nothing, so its mix sees later changes."""
     arrays = {name: one for name, one in sorted(vars(algorithm).items()) if isinstance(one, np.ndarray)}

@@ -9,6 +9,7 @@ import numpy as np
 
 from dog_mpi import results
 from dog_mpi.arrays import Array, under
+from dog_mpi.comm.overlap import needs_last_send
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config, ResolvedConfig
@@ -73,7 +74,7 @@ class EarlierRun:
         if not keeps_state:
             self.notes.append(f"{self._folder} ran {before.algorithm.name}, so only its models were taken")
         elif not keeps_channels and "changing graph" not in algorithm_class(config.algorithm.name).sound_with:
-            self.notes.append(f"{self._folder} had another graph or other gossip keys, so only its models were taken")
+            self.notes.append(_other_gossip(self._folder))
             keeps_state = False
         earlier_steps = Steps(earlier.summary["step_size"], decays=before.step.schedule == "inverse-sqrt")
         keeps_state = keeps_state and self._suits_state(config, before, earlier_steps == steps)
@@ -124,6 +125,12 @@ class EarlierRun:
         missing = [name for name in loop.state.names if name not in state]
         if plan.keeps_state and missing:
             self.notes.append(f"{self._folder} did not store {', '.join(missing)}, so only its models were taken")
+        elif plan.keeps_state and not plan.keeps_channels and needs_last_send(under("channel.overlap.", saved)):
+            self.notes.append(_other_gossip(self._folder))
         elif plan.keeps_state:
             loop.state.restore(state)
             loop.channels.restore(under("channel.", saved) if plan.keeps_channels else {})
+
+
+def _other_gossip(folder: Path) -> str:
+    return f"{folder} had another graph or other gossip keys, so only its models were taken"

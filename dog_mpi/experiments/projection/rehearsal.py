@@ -31,6 +31,9 @@ class LoneChannel:
     sends: int = 0
     talks = True
 
+    def __post_init__(self) -> None:
+        self._sent: Array | float = 0.0  # What a mix before the first send takes.
+
     def adopt(self, values: Array) -> Array:
         return values
 

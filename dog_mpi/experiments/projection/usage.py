@@ -40,14 +40,14 @@ def counted_usage(run: Result, config: ResolvedConfig, rehearsal: Rehearsal) -> 
     summary, ran = run.summary, resolve(run.config)
     traffic, channels = summary["communication"], rehearsal.channels
     is_same = (ran.algorithm.name, ran.algorithm.options) == (config.algorithm.name, config.algorithm.options)
-    if not (is_same and traffic["model_messages"]):
+    is_counted = "channels" in traffic  # Release 0.1.0 charged one exchange to each round, whatever was sent.
+    if not (is_same and is_counted and traffic["model_messages"]):
         return None
     if summary["graph"]["name"] == "all-reduce":
         usual = Rehearsal(ran, summary["features"], summary["parameters"], summary["rho"]).channels[0].row_bytes
         row_bytes = traffic["model_bytes"] / traffic["model_messages"] * channels[0].row_bytes / usual
         return [Usage(row_bytes, traffic["model_messages"] / (2 * (ran.nodes - 1) * summary["rounds"]))]
-    # Release 0.1.0 had one channel, and stored only the total.
-    counts = [channel["messages"] for channel in traffic.get("channels", [])] or [traffic["model_messages"]]
+    counts = [channel["messages"] for channel in traffic["channels"]]
     if len(counts) != len(channels):
         raise InputError(
             f"the run used {len(counts)} channels, but {ran.algorithm.name} opens {len(channels)} here; "
