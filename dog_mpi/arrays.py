@@ -36,12 +36,12 @@ def first_places(labels: Array, counts: Array) -> Array:
     return np.arange(len(counts)) * labels.shape[1] if len(labels) == len(counts) else counts.cumsum() - counts
 
 
-def runs_of(firsts: Array, lengths: Array) -> Array:
+def joined_ranges(firsts: Array, lengths: Array) -> Array:
     """For each pair, so many successive numbers from the first on; all in one array."""
     return np.repeat(firsts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
 
 
-def apart(is_marked: Array, longest: int) -> Iterator[slice]:
+def isolating_slices(is_marked: Array, longest: int) -> Iterator[slice]:
     """Slices of at most that length that cover all places. Each marked place has one to itself."""
     marked, count = np.flatnonzero(is_marked), len(is_marked)
     edges = np.unique(np.concatenate([np.arange(0, count, longest), marked, marked + 1, [count]]))

@@ -21,7 +21,7 @@ class LabelSpelling:
     """
 
     def __init__(self, reader: LabelReader, is_declared: bool, is_declared_as_text: bool) -> None:
-        self._reader, self.is_declared = reader, is_declared
+        self._reader, self._is_declared = reader, is_declared
         labels, self._is_binary = reader.labels, reader.labels.kind == "binary"
         self._has_rest = self._is_binary and len(labels.classes) > 2  # One class against all others.
         self._usual = labels.restore(np.array([-1.0, 1.0]) if self._is_binary else np.arange(labels.outputs)).tolist()
@@ -48,7 +48,7 @@ class LabelSpelling:
         """Sets `names`, `names_for_arrays`, and `guessed`, the places of the names that may be wrong."""
         seen, labels, names = self._seen, self._reader.labels, list(self._usual)
         example, is_sure = next(iter(seen.values()), None), False
-        if self.is_declared:
+        if self._is_declared:
             is_sure = bool(seen) or not self._may_be_text
             if isinstance(example, str) and not self._has_rest:
                 order = (1 - labels.positive, labels.positive) if self._is_binary else range(labels.outputs)
@@ -64,12 +64,12 @@ class LabelSpelling:
             names, is_sure = [-1.0, 1.0] if isinstance(example, float) else [-1, 1], 0 in seen
         self.names = [seen.get(place, name) for place, name in enumerate(names)]
         # Programs that pass arrays rely on -1 and 1, whatever numbers or truth values their labels are.
-        self.names_for_arrays = self.names if self.is_declared or isinstance(example, str) else self._usual
+        self.names_for_arrays = self.names if self._is_declared or isinstance(example, str) else self._usual
         self.guessed = set() if is_sure else set(range(len(names))) - seen.keys()
 
     def names_for(self, features: Any) -> list[Any]:
         """For a dictionary, the guesses are River's False and True, in the place of -1 and 1."""
-        if not self.guessed or self.is_declared or not isinstance(features, dict):
+        if not self.guessed or self._is_declared or not isinstance(features, dict):
             return self.names
         if not self._seen:
             return [False, True]

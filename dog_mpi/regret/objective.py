@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from dog_mpi.arrays import Array, apart
+from dog_mpi.arrays import Array, isolating_slices
 from dog_mpi.comm.sums.masked import COMPACT, MaskedSum, Tally
 from dog_mpi.comm.team import Team
 from dog_mpi.data.samples import Samples, Tile, round_bounds
@@ -19,7 +19,7 @@ from dog_mpi.errors import InputError, JobError, StoppedError, on_every_rank
 from dog_mpi.learning.domains import Domain
 from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.models.linear import Linear
-from dog_mpi.regret.subsample import MaskedSamples, subsample
+from dog_mpi.regret.subsample import PaddedSamples, subsample
 from dog_mpi.support.memory import keep_freed_memory
 
 T = TypeVar("T")
@@ -137,7 +137,7 @@ class Objective:
         for tiles in self._until_stopped(p.stream.groups(p.rounds, max(size, points))):
             sums = losses = None
             for span, tile in self._until_stopped(tiles):
-                values, terms = self._node_sums(MaskedSamples(tile.features, tile.labels, tile.real), model, curvature)
+                values, terms = self._node_sums(PaddedSamples(tile.features, tile.labels, tile.real), model, curvature)
                 terms = np.hstack([terms, tile.squares()]) if curvature == "squares" else terms
                 sums = terms if sums is None else sums + terms
                 if rounds is not None:
@@ -164,7 +164,7 @@ class Objective:
         p = self.problem
         return 2 + p.parameters + {"hessian": p.parameters**2, "squares": p.stream.width, None: 0}[curvature]
 
-    def _node_sums(self, samples: MaskedSamples, model: Array, curvature: Curvature) -> tuple[Array, Array]:
+    def _node_sums(self, samples: PaddedSamples, model: Array, curvature: Curvature) -> tuple[Array, Array]:
         """Each sample's loss, and a row of sums for each node."""
         loss, family, (features, labels, real) = self.problem.loss, self.problem.family, samples
         scores = family.scores(model, features)
@@ -207,7 +207,9 @@ class Objective:
             tally, group = Tally(count * size, COMPACT), max(1, TERM_VALUES // (count * values))
             for rows in self._until_stopped(stream.node_groups([range(first, first + count)], group)):
                 samples = stream.read_rounds(first, count, rows)
-                parts = [terms(own, models[span]) for span, own in _with_rounds_axis(samples, count, stream.batch)]
+                parts = [
+                    terms(own, models[stretch]) for stretch, own in _with_rounds_axis(samples, count, stream.batch)
+                ]
                 tally.add(np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0])
             totals[first : first + count] = self._masked.on_root(tally).reshape(-1, size)
         return totals
@@ -267,7 +269,7 @@ def _with_rounds_axis(samples: Samples, rounds: int, batch: int) -> Iterator[tup
     """In stretches of rounds. A round with a burst is one by itself, so that it pads no other."""
     bounds, nodes = round_bounds(samples, rounds, batch), np.arange(len(samples.counts))[:, None, None]
     sizes = np.diff(bounds).max(axis=0)
-    for span in apart(sizes > BURST_FACTOR * batch, rounds):
+    for span in isolating_slices(sizes > BURST_FACTOR * batch, rounds):
         places = bounds[:, :-1][:, span, None] + np.arange(max(1, sizes[span].max()))
         real, places = places < bounds[:, 1:][:, span, None], np.minimum(places, samples.labels.shape[1] - 1)
         yield span, RoundSamples(samples.features[nodes, places], samples.labels[nodes, places], real)

@@ -11,7 +11,7 @@ from dog_mpi.data.streams.base import TILE_VALUES, Stream
 STRETCHES = 8  # In so many places at least, since the best model of the first rounds may be far from the whole's.
 
 
-class MaskedSamples(NamedTuple):
+class PaddedSamples(NamedTuple):
     """Some nodes' samples, of which any may be padding: (nodes, samples, ...)."""
 
     features: Matrix
@@ -19,7 +19,7 @@ class MaskedSamples(NamedTuple):
     real: Array
 
 
-def subsample(stream: Stream, rounds: int, thinning: int, term_size: int) -> Iterator[Iterator[MaskedSamples]]:
+def subsample(stream: Stream, rounds: int, thinning: int, term_size: int) -> Iterator[Iterator[PaddedSamples]]:
     """Like `Stream.groups`, for about one round in `thinning`, in evenly spread stretches of a dense stream."""
     taken, in_tile = max(1, rounds // thinning), max(1, TILE_VALUES // (stream.width * stream.batch))
     length = max(1, min(taken // STRETCHES, in_tile))
@@ -27,10 +27,10 @@ def subsample(stream: Stream, rounds: int, thinning: int, term_size: int) -> Ite
     firsts = [(2 * place + 1) * (rounds - length) // (2 * count) for place in range(count)]
     size = max(1, TILE_VALUES // max(min(count, joined) * length * stream.batch * stream.width, term_size))
 
-    def group(rows: slice) -> Iterator[MaskedSamples]:
+    def group(rows: slice) -> Iterator[PaddedSamples]:
         for at in range(0, count, joined):
             tiles = [stream.read_rounds(first, length, rows) for first in firsts[at : at + joined]]
             parts = zip(*((tile.features, tile.labels, tile.real) for tile in tiles), strict=True)
-            yield MaskedSamples(*(np.concatenate(part, axis=1) for part in parts))
+            yield PaddedSamples(*(np.concatenate(part, axis=1) for part in parts))
 
     return map(group, stream.node_groups([range(first, first + length) for first in firsts], size))

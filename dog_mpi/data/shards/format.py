@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from dog_mpi.arrays import Array, runs_of
+from dog_mpi.arrays import Array, joined_ranges
 from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.errors import InputError
@@ -71,7 +71,7 @@ class Shards:
 
     def rows_of(self, places: Array) -> Array:
         """All rows of these nodes, node by node."""
-        return runs_of(self.offsets[places], self.offsets[places + 1] - self.offsets[places])
+        return joined_ranges(self.offsets[places], self.offsets[places + 1] - self.offsets[places])
 
     def row_hashes(self) -> Array:
         """Equal for rows with equal features and labels, within one process.

@@ -56,9 +56,8 @@ class Spool:
     def add(self, paths: list[str], report: Callable[[int], None] = lambda rows: None) -> int:
         """Append the rows of files that follow each other, and return how many were kept."""
         before, read = self.rows, 0
-        may_have_none = self._options.has_node_files and bool(
-            self._options.tick
-        )  # A site on a clock only gossips then.
+        # On a clock, a site without rows only gossips.
+        may_have_none = self._options.has_node_files and bool(self._options.tick)
         for path in paths:
             try:
                 read += self._add_file(path, read, report)

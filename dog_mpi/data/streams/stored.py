@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dog_mpi.arrays import Array, Sparse, SparseRows, runs_of
+from dog_mpi.arrays import Array, Sparse, SparseRows, joined_ranges
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.samples import Samples, SparseSamples, Tile
@@ -83,7 +83,7 @@ class StoredStream(Stream):
     def sources(self, first: int, count: int) -> dict[str, Array]:
         """`row` is a sample's number in its files."""
         numbers = self.shards.row_numbers
-        return {} if numbers is None else {"row": numbers[runs_of(*self.spans(first, count, slice(None))[:2])]}
+        return {} if numbers is None else {"row": numbers[joined_ranges(*self.spans(first, count, slice(None))[:2])]}
 
     def _sparse_rows(self, found: Array) -> Sparse:
         from scipy.sparse import csr_array
@@ -91,7 +91,7 @@ class StoredStream(Stream):
         values, indices, starts = self.shards.csr
         lengths = starts[found + 1] - starts[found]
         new_starts = np.concatenate([[0], np.cumsum(lengths)])
-        entries = runs_of(starts[found], lengths)
+        entries = joined_ranges(starts[found], lengths)
         shape = len(found), self.shards.manifest.schema.width
         return csr_array((values[entries], indices[entries], new_starts), shape=shape)
 

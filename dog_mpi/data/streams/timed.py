@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dog_mpi.arrays import Array, apart, runs_of
+from dog_mpi.arrays import Array, isolating_slices, joined_ranges
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.timeline import Timeline, ticks_of
@@ -59,7 +59,7 @@ class TimedStream(StoredStream):
 
     def _locate_packed(self, first: int, count: int) -> tuple[Array, Array | None, Array, Array]:
         starts, counts, bounds = self.spans(first, count, slice(None))
-        found = runs_of(starts, counts)
+        found = joined_ranges(starts, counts)
         return counts, bounds, np.arange(max(1, len(found)))[None] < len(found), found
 
     def read_chunk(self, first: int, count: int) -> Samples:
@@ -68,7 +68,7 @@ class TimedStream(StoredStream):
     def read_sparse(self, first: int, count: int) -> SparseSamples:
         starts, _, _ = self.spans(first, count, slice(None))
         counts, bounds, real, found = self._locate_packed(first, count)
-        rows = np.resize(runs_of(starts, counts + 1), real.size + len(counts))
+        rows = np.resize(joined_ranges(starts, counts + 1), real.size + len(counts))
         return SparseSamples(self._sparse_features(rows), self._targets(found, real), counts, bounds)
 
     def sources(self, first: int, count: int) -> dict[str, Array]:
@@ -85,4 +85,4 @@ class TimedStream(StoredStream):
         has_burst = np.zeros(len(self.nodes), dtype=bool)
         for span in spans if size > 1 else []:
             has_burst |= self.spans(span.start, len(span), slice(None))[1] > BURST_FACTOR * len(span) * self.batch
-        return apart(has_burst, size)
+        return isolating_slices(has_burst, size)

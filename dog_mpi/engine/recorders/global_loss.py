@@ -5,7 +5,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from dog_mpi.arrays import Array, runs_of
+from dog_mpi.arrays import Array, joined_ranges
 from dog_mpi.comm.sums.masked import COMPACT, Tally
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.data.samples import Samples, round_bounds
@@ -82,7 +82,7 @@ class GlobalLoss(Recorder):
             bounds, firsts = round_bounds(samples, chunk.rounds, self._batch), samples.firsts
             features = samples.features.reshape(samples.labels.size, -1)
             for first, end in zip(bounds.T, bounds.T[1:], strict=False):
-                places = runs_of(firsts + first, end - first)
+                places = joined_ranges(firsts + first, end - first)
                 found.append((features[places], samples.labels.ravel()[places]))
         return found
 

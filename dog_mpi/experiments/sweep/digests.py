@@ -19,7 +19,7 @@ from dog_mpi.support.plugins import IN_MEMORY, code_checksum, is_plugin
 from dog_mpi.version import __version__
 
 # The runs of these releases have the results that this one would give them, but for those that `_was_corrected` names.
-FIRST_FORMAT_RELEASE, LAST_RELEASE = "0.1.0", "0.2.0"
+FIRST_FORMAT_RELEASE, SECOND_FORMAT_RELEASE = "0.1.0", "0.2.0"
 KNOWN_BY_CONTENT = ("data.path", "data.test")
 LONGEST_WORD = 32
 LONGEST_DESCRIPTION = 150  # In bytes, of the 255 that a name may have.
@@ -45,7 +45,7 @@ class InputChecksums:
         keys = significant(config, Trait.RESULT)
         keys = {name: value for name, value in keys.items() if name not in (*KNOWN_BY_CONTENT, "seed")}
         counts = [len(config.data.paths), len(as_list(config.data.test))]
-        release = __version__ if _was_corrected(config) else LAST_RELEASE
+        release = __version__ if _was_corrected(config) else SECOND_FORMAT_RELEASE
         return digest([keys, counts, self._files, self._others, self._of_node_files, KERNELS, release])
 
     def first_format_digests(self, config: Config, ranks: int, timed: bool) -> Callable[[int, int], str] | None:

@@ -63,9 +63,8 @@ class RankGroup:
         for _ in range(task.warmup):
             if not self._run(task, replace(config, output=replace(config.output, predictions=None))):
                 return False
-            if (
-                config.privacy.epsilon is not None
-            ):  # Whoever asks for a warm-up asks for another look, which is counted.
+            # Whoever asks for a warm-up asks for another look, which is counted.
+            if config.privacy.epsilon is not None:
                 config = replace(config, privacy=replace(config.privacy, allow_repeats=True))
         return self._run(task, config)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dog_mpi.arrays import Array, first_places, runs_of
+from dog_mpi.arrays import Array, first_places, joined_ranges
 
 # Scores are binned by their floating-point bits: 16 bins for each doubling of their size, and 128 more where most lie.
 # Each entry is the smallest size, the largest size, and the bits that are dropped.
@@ -56,7 +56,7 @@ def count_scores(bins: Array, earliest: Array, seen: Array, labels: Array, score
         chosen = (labels > 0) == label
         own, added = nodes[chosen], np.bincount(nodes[chosen], minlength=len(counts))
         np.add.at(bins[:, label], (own, places[chosen]), 1)
-        numbers = runs_of(seen[:, label], added)
+        numbers = joined_ranges(seen[:, label], added)
         kept = numbers < earliest.shape[2]
         earliest[own[kept], label, numbers[kept]] = clipped[chosen][kept]
         seen[:, label] += added
@@ -64,7 +64,7 @@ def count_scores(bins: Array, earliest: Array, seen: Array, labels: Array, score
 
 def _real_samples(labels: Array, scores: Array, counts: Array) -> tuple[Array, Array, Array]:
     """Their nodes, labels and scores, whether they are padded or packed."""
-    places = runs_of(first_places(labels, counts), counts)
+    places = joined_ranges(first_places(labels, counts), counts)
     return np.repeat(np.arange(len(counts)), counts), labels.ravel()[places], scores.reshape(labels.size, -1)[places]
 
 
