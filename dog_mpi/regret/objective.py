@@ -58,14 +58,6 @@ class Sums(NamedTuple):
     loss_so_far: Array | None = None  # At the rounds that were asked for.
 
 
-class RoundSamples(NamedTuple):
-    """Some nodes' samples with an axis of rounds: (nodes, rounds, samples, ...)."""
-
-    features: Array
-    labels: Array
-    real: Array
-
-
 _ONLY_ON_ROOT = Sums(*np.empty((4, 0)))
 
 
@@ -189,14 +181,14 @@ class Objective:
     def path_losses(self, path: Array | None) -> Array:
         """Each round's loss for its own model. With no path, those of the source's true one."""
 
-        def losses(samples: RoundSamples, models: Array) -> Array:
+        def losses(samples: PaddedSamples, models: Array) -> Array:
             values = self.problem.loss.value(self.problem.family.scores(models, samples.features), samples.labels)
             penalties = self.problem.l2 / 2 * (models * models).sum(axis=1)[:, None]
             return np.where(samples.real, values + penalties, 0).sum(axis=2)
 
         return self._by_round(path, 1, losses)[:, 0]
 
-    def _by_round(self, path: Array | None, size: int, terms: Callable[[RoundSamples, Array], Array]) -> Array:
+    def _by_round(self, path: Array | None, size: int, terms: Callable[[PaddedSamples, Array], Array]) -> Array:
         """On rank 0: (rounds, size), the sums over all nodes of their terms in each round."""
         p, stream = self.problem, self.problem.stream
         values = max(size, stream.batch * p.parameters)
@@ -214,7 +206,7 @@ class Objective:
             totals[first : first + count] = self._masked.on_root(tally).reshape(-1, size)
         return totals
 
-    def _round_sums(self, samples: RoundSamples, models: Array, sketch: Array | None) -> Array:
+    def _round_sums(self, samples: PaddedSamples, models: Array, sketch: Array | None) -> Array:
         p, (features, labels, real) = self.problem, samples
         scores = p.family.scores(models, features)
         slopes = np.where(real[..., None], p.loss.slope(scores, labels), 0)
@@ -265,11 +257,11 @@ class Objective:
         return Sums(loss, samples, totals[..., 2:end] + weights[..., None] * models, totals[..., end:])
 
 
-def _with_rounds_axis(samples: Samples, rounds: int, batch: int) -> Iterator[tuple[slice, RoundSamples]]:
+def _with_rounds_axis(samples: Samples, rounds: int, batch: int) -> Iterator[tuple[slice, PaddedSamples]]:
     """In stretches of rounds. A round with a burst is one by itself, so that it pads no other."""
     bounds, nodes = round_bounds(samples, rounds, batch), np.arange(len(samples.counts))[:, None, None]
     sizes = np.diff(bounds).max(axis=0)
     for span in isolating_slices(sizes > BURST_FACTOR * batch, rounds):
         places = bounds[:, :-1][:, span, None] + np.arange(max(1, sizes[span].max()))
         real, places = places < bounds[:, 1:][:, span, None], np.minimum(places, samples.labels.shape[1] - 1)
-        yield span, RoundSamples(samples.features[nodes, places], samples.labels[nodes, places], real)
+        yield span, PaddedSamples(samples.features[nodes, places], samples.labels[nodes, places], real)

@@ -12,7 +12,7 @@ STRETCHES = 8  # In so many places at least, since the best model of the first r
 
 
 class PaddedSamples(NamedTuple):
-    """Some nodes' samples, of which any may be padding: (nodes, samples, ...)."""
+    """Some nodes' samples, of which any may be padding: (nodes, samples, ...) or (nodes, rounds, samples, ...)."""
 
     features: Matrix
     labels: Array

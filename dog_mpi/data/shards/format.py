@@ -73,6 +73,10 @@ class Shards:
         """All rows of these nodes, node by node."""
         return joined_ranges(self.offsets[places], self.offsets[places + 1] - self.offsets[places])
 
+    def row_owners(self) -> Array:
+        """For each row, its node's number within the shards."""
+        return np.repeat(np.arange(self.manifest.nodes), np.diff(self.offsets))
+
     def row_hashes(self) -> Array:
         """Equal for rows with equal features and labels, within one process.
 

@@ -10,7 +10,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from dog_mpi import results
-from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import counts_on_root
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
@@ -100,8 +99,5 @@ def _are_alike(first: Shards, second: Shards) -> bool:
 
 
 def _share_a_row(first: Shards, second: Shards, within_nodes: bool) -> bool:
-    def hashes(shards: Shards) -> Array:
-        owners = np.repeat(np.arange(shards.manifest.nodes), np.diff(shards.offsets))
-        return shards.row_hashes() + owners * within_nodes
-
-    return bool(np.isin(hashes(second), hashes(first)).any())
+    earlier, later = (shards.row_hashes() + shards.row_owners() * within_nodes for shards in (first, second))
+    return bool(np.isin(later, earlier).any())

@@ -1,6 +1,7 @@
 """The scaling of a run's features: fitted to the rows of all nodes, or taken over from the run before."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ class Scaler:
         options = self._rows.options
         if not options.standardize and not self._may_miss:
             return PooledScaling(Scaling(options.intercept), {}, [])
-        found = self._statistics()
+        found = self._statistics
         scaling = Scaling(options.intercept, fill=found.mean if self._may_miss else None)
         if options.standardize:
             scaling = scaling._replace(centre=found.mean, scale=found.scale)
@@ -62,7 +63,7 @@ class Scaler:
         took_none = f"data.missing=mean: {earlier.folder} took no means"
         if not may_measure:
             raise on_every_rank(InputError(f"{took_none}, and privacy.epsilon forbids taking them of these rows"))
-        found = self._statistics()
+        found = self._statistics
         if not found.counts.all():
             name = self._rows.shards.manifest.schema.feature_names()[found.counts.argmin()]
             raise on_every_rank(InputError(f"{took_none}, and {name!r} has no value in these rows to take one of"))
@@ -70,7 +71,7 @@ class Scaler:
 
     def _completed(self, scaling: Scaling, unscaled: dict[str, Unscaled], folder: str) -> PooledScaling:
         """Scaled, such a column was 0 in every sample so far, so no weight depends on its centre and scale."""
-        found, places = self._statistics(), {name: at for at, name in enumerate(self._names)}
+        found, places = self._statistics, {name: at for at, name in enumerate(self._names)}
         with_values = [at for name, at in places.items() if name in unscaled and found.counts[at]]
         changed = []
         if scaling.centre is not None:
@@ -93,6 +94,7 @@ class Scaler:
         notes = [f"{listing(changed)} did not vary in {folder}, and got its scaling from these rows"] * bool(changed)
         return PooledScaling(completed, left, notes + _blank_notes(left))
 
+    @cached_property
     def _statistics(self) -> Statistics:
         def total(groups: Iterator[Array], size: int) -> Array:
             tally = Tally(size)

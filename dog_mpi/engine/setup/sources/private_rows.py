@@ -41,8 +41,7 @@ def _check_shaping(split: object, missing: object) -> None:
 
 def negative_label(kind: str, rows: StagedRows) -> float:
     """How the hosted rows spell the class that is not 1. Any other labels must be declared, and not looked for."""
-    shards = rows.shards
-    owners = np.repeat(np.arange(shards.manifest.nodes), np.diff(shards.offsets))
+    shards, owners = rows.shards, rows.shards.row_owners()
     with_zero, with_minus_one = owners[shards.labels == 0], owners[shards.labels == -1]
     are_signs = np.isin(shards.labels, [-1, 0, 1]).all() and not np.isin(with_zero, with_minus_one).any()
     if kind != "binary" or rows.options.positive is not None or not are_signs:
