@@ -2,13 +2,10 @@
 # Stores one of everything in today's formats, for test_stored.py: tests/stored/make.sh NAME.zip
 # Needs root, for a neutral host name and path.
 set -euo pipefail
-if [[ ${2:-} != inside ]]; then exec unshare --mount --uts "$0" "$(realpath "$1")" inside; fi
-tests=$(realpath "$(dirname "$0")/..")
-hostname host
-mount -t tmpfs tmpfs /mnt
-cd /mnt
+# shellcheck source=tests/stored/neutral_host.sh
+source "$(dirname "$0")/neutral_host.sh"
 
-PYTHONPATH=$tests python -c "import oracle; print(oracle.csv_text(*oracle.table()), end='')" > table.csv
+python -c "import oracle; print(oracle.csv_text(*oracle.table()), end='')" > table.csv
 echo "{base: {nodes: 4, rounds: 20}, grid: {algorithm.name: [dog, local]}}" > sweep.yaml
 dog-mpi split data.path=table.csv nodes=4 --out shards
 mpirun -n 2 dog-mpi data.path=shards output.models_every=5 --out finished
@@ -16,7 +13,7 @@ mpirun -n 2 dog-mpi data.path=shards output.block_rounds=3 checkpoint.wall_secon
 dog-mpi sweep sweep.yaml --out sweep
 mpirun -n 2 dog-mpi data.path=shards algorithm.name=event gossip.delay=2 output.block_rounds=3 \
     checkpoint.wall_seconds=1e-9 --out delayed || [[ $? = 75 ]]
-PYTHONPATH=$tests python -c "
+python -c "
 import dog_mpi, oracle
 from mpi4py import MPI
 learner = dog_mpi.Learner(MPI.COMM_SELF, 4)

@@ -1,14 +1,12 @@
 #!/usr/bin/env bash
-# Stops a private run whose rows decide its split, for test_privacy_account.py. Only release 0.2.0 can make one.
+# Stops a private run whose rows decide its split, for test_privacy_account.py.
+# Only release 0.2.0 can make one: copy this script and neutral_host.sh into its checkout.
 # Needs root, for a neutral host name and path: tests/stored/checkpoints/make-private.sh NAME.zip
 set -euo pipefail
-if [[ ${2:-} != inside ]]; then exec unshare --mount --uts "$0" "$(realpath "$1")" inside; fi
-tests=$(realpath "$(dirname "$0")/../..")
-hostname host
-mount -t tmpfs tmpfs /mnt
-cd /mnt
+# shellcheck source=tests/stored/neutral_host.sh
+source "$(dirname "$0")/../neutral_host.sh"
 
-PYTHONPATH=$tests python -c "
+python -c "
 import oracle
 features, labels = oracle.table()
 features[7, 1] = float('nan')

@@ -2,12 +2,8 @@
 # Stops a run of each kind of algorithm, for test_stored_algorithms.py: tests/stored/checkpoints/make.sh NAME.zip
 # Needs root, for a neutral host name and path.
 set -euo pipefail
-if [[ ${2:-} != inside ]]; then exec unshare --mount --uts "$0" "$(realpath "$1")" inside; fi
-PYTHONPATH=$(realpath "$(dirname "$0")/../..")${PYTHONPATH:+:$PYTHONPATH}
-export PYTHONPATH
-hostname host
-mount -t tmpfs tmpfs /mnt
-cd /mnt
+# shellcheck source=tests/stored/neutral_host.sh
+source "$(dirname "$0")/../neutral_host.sh"
 
 stop() {
     mpirun -n 2 python -m dog_mpi nodes=6 rounds=60 output.block_rounds=11 checkpoint.wall_seconds=1e-9 \
