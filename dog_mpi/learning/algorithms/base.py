@@ -38,8 +38,8 @@ class Algorithm:
     """
 
     state: tuple[str, ...] = ("models",)  # The arrays and numbers that carry over between rounds.
-    # Keys under which the state would stand for other models; "step" is the step's size and schedule. If one changes,
-    # `start_from` takes only the models.
+    # Keys that must stay the same for the state to keep its meaning; "step" is the step's size and schedule.
+    # If one changes, `start_from` takes only the models.
     state_assumes: tuple[str, ...] = ()
     talks_to: Literal["neighbours", "everyone", "nobody"] = "neighbours"  # Everyone is through `gossip.mean`.
     sends: Literal["models", "gradient sums", "gradients"] = "models"
