@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from dog_mpi.errors import listing
+from dog_mpi.results.bottlenecks import describe_bottleneck
 from dog_mpi.support.units import counted, in_bytes, in_seconds
 
 
 def describe_run(summary: dict[str, Any], folder: Path) -> str:
     traffic = summary["communication"]
     seconds = sorted(summary["seconds"].items(), key=lambda part: part[0] == "test")
+    seconds = [(name, value) for name, value in seconds if name != "simulated"]
     crowded = " (ranks shared cores)" if summary["timing"]["oversubscribed"] else ""
     contents = "" if summary["sends"] in ("models", "nothing") else f" of {summary['sends']}"
     headers = f", with {in_bytes(traffic['header_bytes'])} of headers" if traffic["header_bytes"] else ""
@@ -35,6 +37,7 @@ def describe_run(summary: dict[str, Any], folder: Path) -> str:
         ),
         *_privacy_lines(summary["privacy"]),
         ("time", ", ".join(f"{name} {in_seconds(value)}" for name, value in seconds) + crowded),
+        *_simulated_time_lines(summary),
         *(("note", note) for note in summary["notes"] if not (reason and reason in note)),
         ("results", shown_path(folder)),
     ]
@@ -97,6 +100,13 @@ def _metrics_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
     means = summary.get("mean_of_nodes", {}) if summary["data"]["source"] not in ("synthetic", "drift") else {}
     found = [f"{title} {means[key]:.4g}" for key, title in titles.items() if means.get(key) is not None]
     return [("mean of nodes", ", ".join(found))] if found else []
+
+
+def _simulated_time_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    if (seconds := summary["seconds"].get("simulated")) is None:
+        return []
+    each = f", {in_seconds(seconds / summary['rounds'])} a round" if summary["rounds"] else ""
+    return [("simulated time", in_seconds(seconds) + each), ("", describe_bottleneck(summary))]
 
 
 def _privacy_lines(privacy: dict[str, Any] | None) -> list[tuple[str, str]]:

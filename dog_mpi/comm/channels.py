@@ -15,14 +15,16 @@ from dog_mpi.comm.footprint import Rows, flight_bytes, is_queued, table_bytes
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.lockstep import Lockstep
 from dog_mpi.comm.overlap import Overlap
+from dog_mpi.comm.partial_channels import check_partial_channel
 from dog_mpi.comm.routes.base import Routes
 from dog_mpi.comm.routes.direct import DirectRoutes
 from dog_mpi.comm.routes.mean import Mean
 from dog_mpi.comm.routes.queued import QueuedRoutes
 from dog_mpi.comm.team import Team
+from dog_mpi.comm.trace import Trace
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import CodecName
-from dog_mpi.errors import ContractError, InputError, JobError, on_every_rank
+from dog_mpi.errors import ContractError, JobError, on_every_rank
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Channel, Meter
 from dog_mpi.support.memory import ADVICE, Budget
@@ -60,16 +62,25 @@ class Channels:
     overlap: Overlap  # Of the first channel.
 
     def __init__(
-        self, team: Team, config: ResolvedConfig, nodes: Array, graphs: list[Links], owner: str, takes_mean: bool
+        self,
+        team: Team,
+        config: ResolvedConfig,
+        nodes: Array,
+        graphs: list[Links],
+        owner: str,
+        takes_mean: bool,
+        trace: Trace | None,
     ) -> None:
         """All ranks make this together. They then call `open_first`, and `build` the algorithm.
 
         With no `graphs`, nothing travels on a channel. `owner` is the algorithm's class, for messages.
+        All that they send and mix is added to the `trace`.
         """
         self._team, self._config, self._nodes, self._graphs = team, config, nodes, graphs
-        self._owner, self.takes_mean = owner, takes_mean
+        self._owner, self.takes_mean, self.trace = owner, takes_mean, trace
+        self.has_partial_channel = False
         self.budget = Budget(team.ranks_on_host)  # For the whole round loop.
-        self._rows = [Rows(len(nodes), len(links.sent), sum(links.received_counts)) for links in graphs]
+        self._rows = [Rows(len(nodes), *links.most_rows) for links in graphs]
         self.faults = Faults(config.faults, config.seed) if config.faults.any else None
         self.opened: list[OpenChannel] = []
         self._mean: Mean | None = None
@@ -78,7 +89,9 @@ class Channels:
         self._is_built = False
         if takes_mean:
             codec_for = partial(make_codec, config.gossip, seed=config.seed, nodes=nodes)
-            self._mean = Mean(team, config.nodes, len(nodes), None if config.gossip.codec == "none" else codec_for)
+            self._mean = Mean(
+                team, config.nodes, len(nodes), None if config.gossip.codec == "none" else codec_for, trace
+            )
 
     def open(
         self, width: int, is_partial: bool = False, codec_name: CodecName | None = None, start: Array | None = None
@@ -93,11 +106,9 @@ class Channels:
             self.refuse(f"a channel's codec must be one of {', '.join(get_args(CodecName))}, not {keys.codec!r}")
         if start is not None and not (is_partial and np.shape(start) == (width,)):
             self.refuse(f"`start` is for a partial channel, and is one row of {width} numbers that all nodes share")
-        if is_partial and self._graphs and (self.faults or keys.steps > 1):
-            raise InputError(
-                f"{self._owner} has a partial channel, which is not sound with faults or gossip.steps: its neighbours "
-                "keep a copy of what a node last sent, so they must get every send, and get it once"
-            )
+        if is_partial and self._graphs:
+            check_partial_channel(config, self._owner)
+            self.has_partial_channel = True
         codec, meter, width = make_codec(keys, int(width), config.seed, self._nodes), Meter(clock), int(width)
         needed = table_bytes(config, self._rows, width, codec.row_bytes, is_partial)
         self.budget.add(needed, f"a channel of {width:,} numbers on one rank")
@@ -110,6 +121,8 @@ class Channels:
                 routes.assume_sent(start)
         elif self._graphs:
             routes = DirectRoutes(self._graphs, width, meter, None if keys.codec == "none" else codec)
+        if self.trace:
+            routes.record_in(self.trace, number)
         shape = len(self._nodes), width
         refuse = partial(self._refuse_on_channel, shape)
         channel = Channel(

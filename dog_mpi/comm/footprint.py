@@ -19,7 +19,7 @@ class Rows(NamedTuple):
 
 
 def is_queued(config: ResolvedConfig, is_partial: bool) -> bool:
-    return bool(is_partial or config.gossip.delay or config.faults.any)
+    return bool(is_partial or config.gossip.delay or config.faults.any or config.topology.name == "random-matching")
 
 
 def table_bytes(config: ResolvedConfig, graphs: list[Rows], width: int, row_bytes: int, is_partial: bool) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 
-Purpose = Literal["models", "headers", "reports", "evaluation", "setup"]
+Purpose = Literal["models", "headers", "reports", "evaluation", "setup", "simulation"]
 PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
 
 

@@ -34,6 +34,8 @@ class Overlap:
         channel.excuse = self._excuse
         if routes.in_turn and (config.gossip.delay or config.faults.any):
             self.rule_out("gossip.delay or faults, which go by the round of an exchange")
+        if routes.in_turn and config.topology.name == "random-matching":
+            self.rule_out("topology.name=random-matching, whose partners change with every exchange")
         if routes.in_turn and config.gossip.steps > 1:
             self.rule_out("gossip.steps, which makes further exchanges within a mix")
 

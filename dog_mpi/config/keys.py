@@ -14,6 +14,7 @@ from msgspec import inspect
 from dog_mpi.config.schema import Config
 from dog_mpi.config.schema.base import OnlyWith, Section, Trait
 from dog_mpi.errors import InputError
+from dog_mpi.support.units import read_quantity
 
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # The keys that the first stored formats knew. No key is ever added here: see `significant`.
@@ -125,6 +126,8 @@ def value_of(config: Config, name: str) -> Any:
 
 def describe(kind: inspect.Type) -> str:
     match kind:
+        case inspect.Metadata(extra={"wording": str(wording)}):
+            return wording
         case inspect.UnionType():
             return " or ".join(describe(one) for one in kind.types if not isinstance(one, inspect.NoneType))
         case inspect.LiteralType():
@@ -140,6 +143,8 @@ def describe(kind: inspect.Type) -> str:
             return f"a number {words}".rstrip()
         case inspect.BoolType():
             return "true or false"
+        case inspect.ListType(item_type=inspect.Metadata()):
+            return "a [list] of such"
         case inspect.ListType(item_type=inspect.IntType() as item):
             return f"a [list], with each entry {describe(item)}"
         case inspect.ListType():
@@ -159,6 +164,8 @@ def _read(value: Any, kind: inspect.Type) -> Any:
             for one in kind.types:
                 with suppress(ValueError):
                     return _read(value, one)
+        case inspect.Metadata(extra={"units": units}) if is_scalar:
+            return _read(read_quantity(str(value), units), kind.type)
         case inspect.NoneType() if value is None:
             return None
         case inspect.LiteralType() if (choice := word.replace("_", "-")) in kind.values:

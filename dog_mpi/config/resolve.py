@@ -10,6 +10,7 @@ from dog_mpi.config.resolve_inputs import resolve_inputs
 from dog_mpi.config.schema import Config, ResolvedConfig
 from dog_mpi.errors import InputError
 from dog_mpi.support.plugins import is_plugin
+from dog_mpi.support.units import counted
 
 
 def resolve(config: Config, default_nodes: Callable[[Config], int] = lambda config: 1) -> ResolvedConfig:
@@ -28,7 +29,9 @@ def resolve(config: Config, default_nodes: Callable[[Config], int] = lambda conf
     )
     _check_regret(config)
     _check_privacy(config)
-    return ResolvedConfig(**asdict(replace(config, nodes=config.nodes or default_nodes(config))))
+    resolved = ResolvedConfig(**asdict(replace(config, nodes=config.nodes or default_nodes(config))))
+    _check_network(resolved)
+    return resolved
 
 
 def unused_keys(config: Config) -> list[str]:
@@ -45,6 +48,18 @@ def unused_keys(config: Config) -> list[str]:
         and key.value_in(config) not in (key.default, model_defaults(config.model.name).get(name, key.default))
         and (switch := KEYS[key.only_with.switch].value_in(config)) not in key.only_with.values
     ]
+
+
+def _check_network(config: ResolvedConfig) -> None:
+    network, nodes = config.network, config.nodes
+    for key, value in (("compute", network.compute), ("access", network.access)):
+        if isinstance(value, list) and len(value) != nodes:
+            raise InputError(
+                f"network.{key} lists {counted(len(value), 'value')}, and the run has {counted(nodes, 'node')}; "
+                "give one for each node, or a single value without brackets"
+            )
+    if (network.server or 0) >= nodes:
+        raise InputError(f"network.server={network.server} is no node; they are numbered from 0 to {nodes - 1}")
 
 
 def _check_regret(config: Config) -> None:

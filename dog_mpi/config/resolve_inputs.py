@@ -1,4 +1,4 @@
-"""The defaults and checks of the keys that name the data and the graph."""
+"""The defaults and checks of the keys that name the data, the graph and the physical network."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,7 @@ from dog_mpi.errors import InputError
 
 
 def resolve_inputs(config: Config) -> Config:
-    for paths in (config.data.path, config.data.test, config.data.cache, config.topology.path):
+    for paths in (config.data.path, config.data.test, config.data.cache, config.topology.path, config.network.path):
         for path in as_list(paths):
             if os.path.expanduser(path).startswith("~"):  # noqa: PTH111 - Path.expanduser raises instead
                 raise InputError(f"{path} begins with no user's home folder; for a file of that name, write ./{path}")
@@ -22,10 +22,15 @@ def resolve_inputs(config: Config) -> Config:
         raise InputError("a graph from a file needs both topology.name=file and topology.path")
     if topology.name != "file" and (topology.directed or topology.weights == "file"):
         raise InputError("topology.directed and topology.weights=file need topology.name=file")
+    network = replace(config.network, path=absolute(config.network.path))
+    if topology.name == "spanning-tree" and not network.path:
+        raise InputError("topology.name=spanning-tree needs network.path, the physical network that it is built from")
+    if not network.path and (network.format or network.header is not None):
+        raise InputError("network.format and network.header need network.path")
     if data.is_private or data.has_node_test_files:
         topology = replace(topology, placement="blocks")  # Users must know which host opens which node's data.
     rounds = config.generated_rounds if data.is_generated else config.rounds
-    return replace(config, rounds=rounds, data=data, topology=topology)
+    return replace(config, rounds=rounds, data=data, topology=topology, network=network)
 
 
 def _resolve_data(data: Data) -> Data:

@@ -1,11 +1,14 @@
 """A graph once its nodes are placed on ranks."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.graphs.links import Links
+
+if TYPE_CHECKING:
+    from dog_mpi.graphs.overlay import Overlay
 
 
 class Layout(NamedTuple):
@@ -20,6 +23,7 @@ class Layout(NamedTuple):
     edges: list[tuple[int, int]] | None
     node_names: list[str] | None
     notes: list[str]
+    overlay: "Overlay | None" = None  # Only where the run's time is simulated.
 
     def as_all_reduce(self, is_coded: bool) -> "Layout":
         """The same nodes on the same ranks, with a mean over all of them in place of the graph."""

@@ -1,5 +1,6 @@
-"""One rank's share of a mixing matrix. Workers import only this and `layout`, which need no SciPy."""
+"""One rank's share of a mixing matrix. Workers import only this, `layout` and `matching`, which need no SciPy."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from dog_mpi.arrays import Array
@@ -27,4 +28,12 @@ class Links(NamedTuple):
     sent_counts: list[int]
     sent: Array  # Hosted rows to send, destination by destination.
     messages: int  # That the hosted nodes receive when all nodes send.
-    ends: EdgeEnds | None = None  # Only where there are faults.
+    ends: EdgeEnds | None = None  # Only where there may be faults.
+    of_exchange: Callable[[int], "Links"] | None = None  # Where each exchange has links of its own: finds them.
+
+    @property
+    def most_rows(self) -> tuple[int, int]:
+        """The most that the rank sends, and the most that it receives, in an exchange."""
+        if self.of_exchange and self.sources:  # In a matching, each node sends one row and receives one.
+            return len(self.starts) - 1, len(self.starts) - 1
+        return len(self.sent), sum(self.received_counts)

@@ -14,9 +14,12 @@ from dog_mpi.errors import InputError
 from dog_mpi.graphs import weights
 from dog_mpi.graphs.built_in import build_graph
 from dog_mpi.graphs.from_files import read_graphs
+from dog_mpi.graphs.matching import RandomMatching
 from dog_mpi.graphs.spectrum import find_rho
 
 MAX_TURNS = 256  # Each has a communicator, and MPICH has about 2,000.
+# Forecasts take the first random matchings for all of them: this many, or fewer of this many nodes in all.
+SAMPLED_MATCHINGS, SAMPLED_NODES = 64, 100_000
 
 
 @dataclass
@@ -29,10 +32,11 @@ class MixingGraph:
     lattice: tuple[int, ...] | None = None
     node_names: list[str] | None = None  # The file's id of each node, unless those are the node numbers.
     notes: list[str] = field(default_factory=list)  # What the user should know of how the files were read.
+    matching: RandomMatching | None = None  # With it, `matrices` are only the first of an endless sequence.
 
     @property
     def kind(self) -> str:
-        return "directed" if self.directed else "changing" if len(self.matrices) > 1 else "static"
+        return "directed" if self.directed else "changing" if len(self.matrices) > 1 or self.matching else "static"
 
     @property
     def links(self) -> list[int]:
@@ -46,16 +50,17 @@ class MixingGraph:
 
     @cached_property
     def rho(self) -> float | None:
-        return find_rho(self.matrices, self.kind == "static", self.lattice)
+        return self.matching.rho if self.matching else find_rho(self.matrices, self.kind == "static", self.lattice)
 
     def facts(self) -> dict[str, Any]:
         degrees = np.concatenate([np.diff(matrix.indptr) - (matrix.diagonal() != 0) for matrix in self.matrices])
+        components = 1 if self.matching else connected_components(self.union, connection="weak", return_labels=False)
         return {
             "name": self.name,
             "kind": self.kind,
-            "turns": len(self.matrices),
+            "turns": None if self.matching else len(self.matrices),
             "degree": {"min": int(degrees.min()), "mean": float(degrees.mean()), "max": int(degrees.max())},
-            "components": int(connected_components(self.union, connection="weak", return_labels=False)),
+            "components": int(components),
         }
 
     def fingerprint(self) -> str:
@@ -67,11 +72,17 @@ class MixingGraph:
 
 
 def build_mixing_graph(topology: Topology, nodes: int, seed: int) -> MixingGraph:
+    """Any but the spanning tree, which `build_overlay` makes."""
+    seed = seed if topology.seed is None else topology.seed
+    if topology.name == "random-matching":
+        matching, sampled = RandomMatching(nodes, seed), min(SAMPLED_MATCHINGS, -(-SAMPLED_NODES // nodes))
+        matrices = [weights.with_partners(matching.partners(exchange)) for exchange in range(sampled)]
+        return MixingGraph(topology.name, matrices, matching=matching)
     if topology.name == "one-peer-exponential":
         return MixingGraph(topology.name, weights.one_peer_exponential(nodes), lattice=(nodes,))
     if topology.name == "file":
         return _from_files(topology, nodes)
-    graph = build_graph(topology, nodes, seed if topology.seed is None else topology.seed)
+    graph = build_graph(topology, nodes, seed)
     return MixingGraph(topology.name, [weights.metropolis(graph.adjacency)], lattice=graph.lattice)
 
 

@@ -31,6 +31,13 @@ def one_peer_exponential(nodes: int) -> list[Sparse]:
     ]
 
 
+def with_partners(partners: Array) -> Sparse:
+    """Each node averages with its partner, which may be itself."""
+    nodes = len(partners)
+    edges = sparse.csr_array((np.full(nodes, 0.5), (np.arange(nodes), partners)), shape=(nodes, nodes))
+    return _with_diagonal(edges, np.full(nodes, 0.5))
+
+
 def strong_components(matrices: list[Sparse]) -> Array:
     return connected_components(sum(matrices), connection="strong")[1]
 

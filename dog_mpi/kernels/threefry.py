@@ -25,6 +25,8 @@ class Purpose(IntEnum):
     LINK_FAILURE = 17
     NODE_DOWNTIME = 18
     ALGORITHM = 19
+    MATCHING = 20
+    JITTER = 21
     PASSES = 32
     VALIDATION = 33
 

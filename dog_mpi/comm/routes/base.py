@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dog_mpi.arrays import Array
 from dog_mpi.comm.exchange import Neighbourhood
 from dog_mpi.comm.ledger import Sent
+from dog_mpi.comm.trace import Trace
 from dog_mpi.kernels.definitions.channel import Route
 
 
@@ -19,6 +20,9 @@ class Routes:
 
     def connect(self, neighbourhoods: list[Neighbourhood]) -> None:
         """One for each graph. It is not called where all nodes are on one rank."""
+
+    def record_in(self, trace: Trace, channel: int) -> None:
+        """Before a channel is given `in_turn`: add every send, and every mix of one, to the trace."""
 
     def end_setup(self) -> None:
         """What was sent so far counts as set-up."""

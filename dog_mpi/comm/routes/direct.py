@@ -6,6 +6,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.routes.base import Routes
+from dog_mpi.comm.trace import Trace, TracedRoute
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Meter, Mixer
 from dog_mpi.kernels.definitions.codecs import Codec
@@ -26,6 +27,9 @@ class DirectRoutes(Routes):
             self._exchanges.append(exchange := Exchange(neighbourhood, mixer.outbox, mixer.inbox))
             mixer.connect(exchange.start, exchange.test)
             self.is_persistent = exchange.is_persistent
+
+    def record_in(self, trace: Trace, channel: int) -> None:
+        self.in_turn = [TracedRoute(mixer, trace, channel, mixer.encoded.shape[1]) for mixer in self._mixers]
 
     def end_setup(self) -> None:
         self._early = [mixer.exchanges for mixer in self._mixers]

@@ -9,6 +9,7 @@ from mpi4py import MPI
 from dog_mpi.arrays import Array
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.team import Team, counting_unit, in_pieces
+from dog_mpi.comm.trace import MeanOverNodes, Trace
 from dog_mpi.kernels import Meter
 from dog_mpi.kernels.definitions.codecs import Codec
 
@@ -19,7 +20,10 @@ class Mean:
     MPI cannot add encoded numbers. So with a codec, rank 0 gathers every node's row and sends back their encoded mean.
     """
 
-    def __init__(self, team: Team, nodes: int, hosted: int, codec_for: Callable[[int], Codec] | None) -> None:
+    def __init__(
+        self, team: Team, nodes: int, hosted: int, codec_for: Callable[[int], Codec] | None, trace: Trace | None
+    ) -> None:
+        self._trace = trace
         self._team, self._nodes, self._codec_for = team, nodes, codec_for and cache(codec_for)
         self._comm = team.duplicate()  # A rank that takes one mean too many must not meet the others' reports.
         self._hosted = np.array(team.gather(hosted))
@@ -38,6 +42,8 @@ class Mean:
         messages = 2 * (self._nodes - 1) * team.is_root
         self._bytes_to_each += size
         self.meter.charge(messages, messages * row_bytes, size * (team.size - 1 if team.is_root else 1))
+        if self._trace:
+            self._trace.add(MeanOverNodes(row_bytes))
         return self._coded(np.ascontiguousarray(values, dtype=float), codec) if codec else self._exact(values)
 
     def _exact(self, values: Array) -> Array:

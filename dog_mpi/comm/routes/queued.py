@@ -1,4 +1,4 @@
-"""The route for exchanges that are delayed, that meet faults, or in which only some nodes send.
+"""The route for exchanges that are delayed, that meet faults, in which only some nodes send, or that have fresh links.
 
 With q what the neighbours know of each node, and `lag` newer exchanges in flight, mixing gives
 
@@ -18,6 +18,7 @@ from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.ledger import Purpose, Sent
 from dog_mpi.comm.routes.base import Routes
+from dog_mpi.comm.trace import Mix, Send, Trace
 from dog_mpi.graphs.links import EdgeEnds, Links
 from dog_mpi.kernels import (
     Clock,
@@ -38,10 +39,11 @@ class Flight:
     """The buffers of one exchange, from its send to its mix. They are then used again."""
 
     def __init__(self, side: "Side", row_bytes: int) -> None:
-        self.side, self.round, self.weights = side, 0, side.links.weights
+        self.side, self.round, self.links = side, 0, side.links
+        self.turn = 0  # The number of its graph in the sequence.
         self.use = 0  # How many exchanges its channel had already made in that round.
         self.encoded = np.zeros((len(side.own), row_bytes), dtype=np.uint8)
-        self.outbox = np.zeros((len(side.links.sent), row_bytes), dtype=np.uint8)
+        self.outbox = np.zeros((side.links.most_rows[0], row_bytes), dtype=np.uint8)
         self.inbox = np.zeros((len(side.received), row_bytes), dtype=np.uint8)
         self.decoded = np.zeros_like(side.own)
         self.present = np.ones(len(side.table), dtype=bool)  # For each row of the table, whether it is in the flight.
@@ -56,21 +58,25 @@ class Side:
 
     def __init__(self, links: Links, width: int, is_whole: bool) -> None:
         hosted = len(links.starts) - 1
-        self.links, self.is_whole = links, is_whole
-        self.table = np.zeros((hosted + sum(links.received_counts), width))
+        self.is_whole = is_whole
+        self.table = np.zeros((hosted + links.most_rows[1], width))
         self.own, self.received = self.table[:hosted], self.table[hosted:]
         self.known = np.zeros((hosted, width))  # What each hosted node last sent, though it may still be in flight.
         self.unpacked = np.zeros_like(self.received)
-        self.is_edge = links.slots != np.repeat(np.arange(hosted), np.diff(links.starts))  # Not a node's own weight.
+        self.take_links(links)
         self.readers = np.bincount(links.slots[self.is_edge], minlength=len(self.table))
-        self.leaving = np.ones(len(links.sent), dtype=bool)  # For each row of a full outbox, whether it is sent now.
-        self.announced = np.ones(len(self.received), dtype=bool)  # The same from the other ranks: the header.
-        self.sent_ends = np.cumsum(links.sent_counts, dtype=np.int64)
-        self.received_ends = np.cumsum(links.received_counts, dtype=np.int64)
+        self.announced = np.ones(len(self.received), dtype=bool)  # The other ranks' `leaving`: the header.
         self.neighbourhood: Neighbourhood | None = None
         self.header: Exchange | None = None
         self.headers: dict[Purpose, int] = {"headers": 0, "setup": 0}  # How many were sent.
         self.idle: list[Flight] = []
+
+    def take_links(self, links: Links) -> None:
+        self.links, rows = links, np.repeat(np.arange(len(self.own)), np.diff(links.starts))
+        self.is_edge = links.slots != rows  # Not a node's own weight.
+        self.leaving = np.ones(len(links.sent), dtype=bool)  # For each row of a full outbox, whether it is sent now.
+        self.sent_ends = np.cumsum(links.sent_counts, dtype=np.int64)
+        self.received_ends = np.cumsum(links.received_counts, dtype=np.int64)
 
 
 class QueuedRoutes(Routes):
@@ -85,7 +91,8 @@ class QueuedRoutes(Routes):
         faults: Faults | None,
         partial: bool,
     ) -> None:
-        is_whole = not partial and not (faults and faults.silences_links)
+        self._fresh_links = graphs[0].of_exchange
+        is_whole = not (partial or self._fresh_links or (faults and faults.silences_links))
         self._sides = [Side(links, width, is_whole) for links in graphs]
         self._meter, self._codec, self._clock = meter, codec, clock
         self._delay, self._faults, self._is_partial = delay, faults, partial
@@ -94,7 +101,11 @@ class QueuedRoutes(Routes):
         self._by_use: dict[int, deque[Flight]] = defaultdict(deque)
         self._latest: deque[Exchange] = deque(maxlen=max(MOST_UNFINISHED, delay + 1))
         self._sent: dict[tuple[Purpose, int], list[int]] = {}  # Bytes and messages for each purpose and rank.
+        self._trace: Trace | None = None
         self.in_turn = [self]
+
+    def record_in(self, trace: Trace, channel: int) -> None:
+        self._trace, self._channel = trace, channel
 
     def assume_sent(self, row: Array) -> None:
         """Before the first send: as if every node had sent this row."""
@@ -108,13 +119,17 @@ class QueuedRoutes(Routes):
                 side.header = Exchange(neighbourhood, side.leaving[:, None], side.announced[:, None])
 
     def send(self, values: Array, where: Array | None, number: int, count: int, draw: int) -> Array:
-        flight = self._new_flight(number % len(self._sides), self._clock.round, use=draw >> 8)
+        turn = number if self._fresh_links else number % len(self._sides)
+        flight = self._new_flight(turn, self._clock.round, use=draw >> 8)
         self._codec.encode(values, flight.encoded, count, draw)
         if self._is_partial:
             flight.senders[:] = True if where is None else where
         messages, lost, mpi_rows = self._launch(flight, "models", "headers")
         self._meter.charge(messages, messages * self._codec.row_bytes, mpi_rows * self._codec.row_bytes)
         self.lost_messages += lost
+        if self._trace:
+            senders = flight.senders.copy() if self._is_partial else None
+            self._trace.add(Send((self._channel, flight.round, flight.use), number, self._codec.row_bytes, senders))
         self._values, self._queue = values, self._by_use[flight.use]
         return flight.side.known
 
@@ -128,19 +143,23 @@ class QueuedRoutes(Routes):
         if self._queue[0].round > self._clock.round - self._delay:
             return
         del self._flights[flight := self._queue.popleft()]
-        side, links = flight.side, flight.side.links
+        if self._trace:
+            self._trace.add(Mix((self._channel, flight.round, flight.use)))
+        side, links = flight.side, flight.links
         unpack_rows(side.own, flight.decoded, flight.senders, packed=False)
         if flight.exchange:
             flight.exchange.wait()
             self._codec.decode(flight.inbox, side.unpacked)
             unpack_rows(side.received, side.unpacked, flight.arriving, packed=True)
-        add_differences(out, side.table, links.starts, links.slots, flight.weights, 1 / (1 + 2 * len(self._flights)))
+        add_differences(out, side.table, links.starts, links.slots, links.weights, 1 / (1 + 2 * len(self._flights)))
         side.idle.append(flight)
 
-    def _new_flight(self, graph: int, round: int, use: int) -> Flight:
-        side = self._sides[graph]
+    def _new_flight(self, turn: int, round: int, use: int) -> Flight:
+        side = self._sides[turn % len(self._sides)]
+        if self._fresh_links:
+            side.take_links(self._fresh_links(turn))
         flight = side.idle.pop() if side.idle else Flight(side, self._codec.row_bytes)
-        flight.round, flight.use = round, use
+        flight.links, flight.turn, flight.round, flight.use = side.links, turn, round, use
         self._flights[flight] = None
         self._by_use[use].append(flight)
         return flight
@@ -157,7 +176,7 @@ class QueuedRoutes(Routes):
             side.headers[header_purpose] += 1
         self._codec.decode(flight.encoded, flight.decoded)
         unpack_rows(side.known, flight.decoded, flight.senders, packed=False)
-        pack_rows(flight.outbox, flight.encoded, links.sent, side.leaving)
+        pack_rows(flight.outbox[: len(links.sent)], flight.encoded, links.sent, side.leaving)
         counts = count_flags(side.leaving, side.sent_ends)
         if side.header:
             side.header.wait()
@@ -182,7 +201,7 @@ class QueuedRoutes(Routes):
         side = flight.side
         is_sent = side.is_edge & ~faults.is_silent(ends.senders, ends.receivers, flight.round)
         is_lost = is_sent & faults.is_lost(ends.senders, ends.receivers, flight.round)
-        flight.weights = side.links.weights * (is_sent & ~is_lost)
+        flight.links = side.links._replace(weights=side.links.weights * (is_sent & ~is_lost))
         if not side.is_whole:
             flight.arriving[:], side.leaving[:] = False, False
             flight.present[side.links.slots[is_sent]] = True
@@ -206,7 +225,7 @@ class QueuedRoutes(Routes):
         saved = {f"table.{graph}": side.own for graph, side in enumerate(self._sides) if self._is_partial}
         self._wait()  # Some libraries advance an exchange only while it is asked about.
         if self._flights:  # Side by side in three arrays, since each array of a file takes its time.
-            places = [(self._sides.index(flight.side), flight.round, flight.use) for flight in self._flights]
+            places = [(flight.turn, flight.round, flight.use) for flight in self._flights]
             saved["flights"] = np.array(json.dumps(places))
             saved["encoded"] = np.stack([flight.encoded for flight in self._flights], axis=1)
             saved["senders"] = np.stack([flight.senders for flight in self._flights], axis=1)
@@ -243,7 +262,7 @@ class QueuedRoutes(Routes):
 
 
 def _saved_flights(saved: dict[str, Array]) -> Iterator[tuple[list[int], Array, Array]]:
-    """The graph, round and use of each, its encoded rows and its senders."""
+    """The turn, round and use of each, its encoded rows and its senders."""
     for at, place in enumerate(json.loads(str(saved.get("flights", "[]")))):
         yield place, saved["encoded"][:, at], saved["senders"][:, at]
     for at in range(sum(name.endswith(".round") for name in saved)):  # Release 0.2.0 gave each arrays of its own.

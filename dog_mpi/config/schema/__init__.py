@@ -6,6 +6,7 @@ from msgspec import Meta, field
 
 from dog_mpi.config.schema.base import Count, NonNegative, OnlyWith, Positive, Section, Share, Trait, Whole, as_list
 from dog_mpi.config.schema.data import SYNTHETIC_ROUNDS, Data
+from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.config.schema.topology import Topology
 
 MAX_NODES = 10_000_000
@@ -202,7 +203,9 @@ class Config(Section):
     ] = None
     # Runs that differ in their seed are repeats of one setting and method.
     seed: Annotated[
-        Whole, "fixes the synthetic data, splits, graphs, models, rounding and faults", Trait.MEASURE | Trait.LEARNER
+        Whole,
+        "fixes the synthetic data, splits, graphs, models, rounding, faults and jitter",
+        Trait.MEASURE | Trait.LEARNER,
     ] = 0
     start_from: Annotated[
         str | None, "a finished or stopped run, whose models and scaling to go on from", Trait.METHOD
@@ -221,6 +224,7 @@ class Config(Section):
     regret: RegretKeys = field(default_factory=RegretKeys)
     gossip: GossipKeys = field(default_factory=GossipKeys)
     faults: FaultKeys = field(default_factory=FaultKeys)
+    network: NetworkKeys = field(default_factory=NetworkKeys)
     privacy: PrivacyKeys = field(default_factory=PrivacyKeys)
     checkpoint: CheckpointKeys = field(default_factory=CheckpointKeys)
     output: OutputKeys = field(default_factory=OutputKeys)

@@ -15,6 +15,8 @@ GraphName = Literal[
     "torus",
     "exponential",
     "one-peer-exponential",
+    "random-matching",
+    "spanning-tree",
     "file",
 ]
 GraphFormat = Literal["edges", "adjacency-list", "matrix", "matrix-market", "graphml", "gml"]

@@ -12,6 +12,7 @@ from dog_mpi.engine.recorders.metrics import ClassMetrics, NumberMetrics
 from dog_mpi.engine.recorders.predictions import Predictions
 from dog_mpi.engine.recorders.probes import Probes
 from dog_mpi.engine.recorders.regret import Regret
+from dog_mpi.engine.recorders.simulated_time import SimulatedTime
 from dog_mpi.engine.recorders.timing import Timing
 from dog_mpi.engine.recorders.tracking_error import TrackingError
 from dog_mpi.engine.recorders.traffic import Traffic
@@ -33,6 +34,7 @@ RECORDERS: list[type[Recorder]] = [
     History,
     Predictions,
     Timing,
+    SimulatedTime,
 ]
 
 

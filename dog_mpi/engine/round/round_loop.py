@@ -8,6 +8,7 @@ from dog_mpi.arrays import Array, prefixed, under
 from dog_mpi.comm.channels import Channels
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.comm.team import Team
+from dog_mpi.comm.trace import Trace
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.engine.round.algorithm_state import AlgorithmState
@@ -47,7 +48,8 @@ class RoundLoop:
         self.chosen = team.on_all(lambda: find_algorithm(config))
         audience, owner = self.chosen.audience, self.chosen.kind.__name__
         graphs = hosting.graphs if audience.uses_graph else []
-        self.channels = Channels(team, config, hosting.nodes, graphs, owner, audience.takes_mean)
+        trace = Trace(self.clock, self._has_scored) if config.network.is_simulated else None
+        self.channels = Channels(team, config, hosting.nodes, graphs, owner, audience.takes_mean, trace)
         gossip = team.on_all(lambda: self._open(config, hosting))
         self.channels.build(lambda: self._build(config, hosting, loss, gossip, first_models))
 
@@ -141,8 +143,12 @@ class RoundLoop:
             self.channels.refuse("it must update self.models in place, as in `self.models[:] = ...`")
         self.channels.check_mixed()
 
+    def _has_scored(self) -> bool:
+        """Whether a round is in play, and its samples have been scored."""
+        return self.clock.is_in_round and self.scorer.scored_index == self.clock.index
+
     def _evaluate(self, points: Array, losses: Array, gradient: Array) -> None:
-        if not self.clock.is_in_round or self.scorer.scored_index != self.clock.index:
+        if not self._has_scored():
             self.channels.refuse("only learn may call context.evaluate, once the round's models have been played")
         if self._mechanism:
             self.channels.refuse("under privacy.epsilon it may not call context.evaluate, whose results have no noise")

@@ -4,11 +4,15 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from dog_mpi.comm.codecs import make_codec
 from dog_mpi.comm.footprint import Rows, flight_bytes, table_bytes
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import Topology
 from dog_mpi.engine.round.footprint import WEIGHT_BYTES, loop_bytes
 from dog_mpi.graphs.layout import Hosting, Layout
+from dog_mpi.graphs.matching import HostedMatching
 from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.models import check_model_name
 from dog_mpi.learning.soundness import GraphKind, check_soundness
@@ -19,15 +23,21 @@ if TYPE_CHECKING:
     from dog_mpi.graphs.mixing_graph import MixingGraph
 
 DRAWN_EDGES = 5000  # Larger graphs are not kept for the report's picture.
+NEEDS_MODEL_SIZE = ("spanning-tree",)
 
 
-def distribute(team: "Team", config: ResolvedConfig, known_rho: float | None = None) -> tuple[Hosting, Layout | None]:
-    """This rank's part and, on rank 0, the whole. A resumed run keeps its rho, whose last bit depends on the CPU."""
+def distribute(
+    team: "Team", config: ResolvedConfig, known_rho: float | None = None, parameters: int | None = None
+) -> tuple[Hosting, Layout | None]:
+    """This rank's part and, on rank 0, the whole. A resumed run keeps its rho, whose last bit depends on the CPU.
+
+    A graph in NEEDS_MODEL_SIZE is only provisional until `parameters` is given. That moves no node to another rank.
+    """
 
     def plan() -> tuple[Layout, list[Hosting]]:
         check_model_name(config.model.name)
         _check_memory(config, team.size, team.ranks_on_host)
-        return plan_layout(config, team.size, known_rho)
+        return plan_layout(config, team.size, known_rho, parameters)
 
     layout, parts = team.on_root(plan) or (None, None)
     return team.scatter(parts), layout
@@ -49,17 +59,25 @@ def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> Non
     Budget().add(WEIGHT_BYTES * weights, f"the graph of {config.nodes:,} nodes on rank 0", "use fewer nodes")
 
 
-def plan_layout(config: ResolvedConfig, ranks: int, known_rho: float | None = None) -> tuple[Layout, list[Hosting]]:
+def plan_layout(
+    config: ResolvedConfig, ranks: int, known_rho: float | None = None, parameters: int | None = None
+) -> tuple[Layout, list[Hosting]]:
     from dog_mpi.graphs import placement  # Workers are spared SciPy.
-    from dog_mpi.graphs.mixing_graph import build_mixing_graph
+    from dog_mpi.graphs.overlay import build_overlay
 
     algorithm = find_algorithm(config)
     audience, sound_with = algorithm.audience, algorithm.kind.sound_with
     topology = config.topology if audience.uses_graph else Topology(name="disconnected")
-    mixing = build_mixing_graph(topology, config.nodes, config.seed)
+    needs_size = topology.name in NEEDS_MODEL_SIZE
+    size = (
+        make_codec(config.gossip, parameters, config.seed, np.arange(0)).row_bytes if needs_size and parameters else 0
+    )
+    mixing, network = overlay = build_overlay(topology, config.network, config.nodes, config.seed, size)
     is_symmetric = not config.faults.any or not any((matrix != matrix.T).nnz for matrix in mixing.matrices)
     check_soundness(config, GraphKind(mixing.kind, is_symmetric), partial(audience.objection, sound_with))
-    owners = placement.place(mixing, ranks, follow_graph=topology.placement == "graph")
+    owners = placement.place(
+        mixing, ranks, follow_graph=topology.placement == "graph" and not (needs_size or mixing.matching)
+    )
     graphs = [placement.split_links(matrix, owners) for matrix in mixing.matrices]
     if config.faults.any:
         graphs = [placement.with_edge_ends(*pair, owners) for pair in zip(graphs, mixing.matrices, strict=True)]
@@ -73,16 +91,19 @@ def plan_layout(config: ResolvedConfig, ranks: int, known_rho: float | None = No
         mixing.links,
         traffic,
         _edges(mixing),
-        mixing.node_names,
-        mixing.notes,
+        mixing.node_names or network.names,
+        mixing.notes + network.notes,
+        overlay if config.network.is_simulated else None,
     )
     layout, hosted = audience.lay_out(layout, config), placement.hosted_nodes(owners)
+    if mixing.matching:
+        graphs = [[HostedMatching(mixing.matching, owners, ranks, *own).links(0) for own in enumerate(hosted)]]
     facts = layout.rho, mixing.kind == "static"
     return layout, [Hosting(nodes, list(own), *facts) for nodes, *own in zip(hosted, *graphs, strict=True)]
 
 
 def _edges(mixing: "MixingGraph") -> list[tuple[int, int]] | None:
-    if sum(mixing.links) + mixing.matrices[0].shape[0] > 2 * DRAWN_EDGES:
+    if mixing.matching or sum(mixing.links) + mixing.matrices[0].shape[0] > 2 * DRAWN_EDGES:
         return None
     receivers, senders = mixing.union.nonzero()
     return [pair for pair in zip(senders.tolist(), receivers.tolist(), strict=True) if pair[0] != pair[1]]

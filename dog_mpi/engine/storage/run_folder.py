@@ -140,6 +140,7 @@ class RunFolder:
             "format_version": results.FORMAT_VERSION,
             "data": digest(data),
             "graph": digest(layout.fingerprint),
+            "network": layout.overlay and layout.overlay.network.fingerprint,
             "run to start from": earlier,
             "rho": layout.rho,
             "settings": {name: repr(value) for name, value in fixed.items()},
@@ -156,7 +157,7 @@ class RunFolder:
     def _refuse_changes(self, before: dict[str, Any], now: dict[str, Any], steps: Steps) -> None:
         names = [name for name in KEYS if Trait.FREE not in KEYS[name].traits]
         changed = [f"key {name}" for name in names if before["settings"].get(name) != now["settings"].get(name)]
-        changed += [part for part in ("data", "graph", "run to start from") if before.get(part) != now[part]]
+        changed += [part for part in ("data", "graph", "network", "run to start from") if before.get(part) != now[part]]
         if not changed:  # The theory's step also depends on regret.path_budget, which is otherwise free.
             first = load_config(self.path / results.CONFIG)
             changed = ["step size"] * (make_steps(first, first.nodes or 1, first.rounds, now["rho"]) != steps)

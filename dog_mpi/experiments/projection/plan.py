@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dog_mpi.comm.partial_channels import check_partial_channel
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.engine.setup.distribution import plan_layout
 from dog_mpi.errors import InputError
@@ -57,15 +58,13 @@ def forecast(
     """`run` shows how often the algorithm sends. `features` is needed where it differs from `parameters`."""
     if not 1 <= ranks <= config.nodes:
         raise InputError(f"--ranks must be from 1 to the {config.nodes} nodes, not {ranks}")
-    layout, gossip = plan_layout(config, ranks)[0], config.gossip
+    layout, gossip = plan_layout(config, ranks, parameters=parameters)[0], config.gossip
     rehearsal = Rehearsal(config, features or parameters, parameters, layout.rho)
     takes_mean = layout.graph["name"] == "all-reduce"
     counted = counted_usage(run, config, rehearsal) if run else None
     channels = counted or assumed_usage(rehearsal, takes_mean)
-    if any(one.is_partial for one in channels) and (config.faults.any or gossip.steps > 1):
-        raise InputError(
-            f"{config.algorithm.name} has a partial channel, which is not sound with faults or gossip.steps"
-        )
+    if any(one.is_partial for one in channels):
+        check_partial_channel(config, config.algorithm.name)
     used = [one._replace(share=one.share * share_of_links_up(config)) for one in channels if one.sends]
     every = 1 if takes_mean else gossip.every  # A mean is taken whenever the algorithm asks for one.
     return Forecast(layout, used, every, gossip.steps, COUNTED if counted else ASSUMED)

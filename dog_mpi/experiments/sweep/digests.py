@@ -33,7 +33,10 @@ class InputChecksums:
         paths = [str(Path(data.paths[0]) / MANIFEST)] if data.source == "shards" else data.paths
         paths = [path for path in [*paths, *as_list(data.test)] if "{node" not in path]
         code = [data.stream or "", config.loss.name, config.algorithm.name, config.model.name]
-        self._plugins, others = list(filter(is_plugin, code)), [config.regret.comparator, config.model.start]
+        self._plugins, others = (
+            list(filter(is_plugin, code)),
+            [config.regret.comparator, config.model.start, config.network.path],
+        )
         texts = [value for value in config.model.options.values() if isinstance(value, str)]
         named_files = list(filter(os.path.isfile, texts))  # Such as a file of pretrained weights.
         self._files = list(map(file_checksum, [*paths, *as_list(config.topology.path)]))

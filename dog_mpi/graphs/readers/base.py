@@ -1,7 +1,7 @@
 """What every reader of graph files returns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
 
 USE_METROPOLIS = "to use only the edges, set topology.weights=metropolis"
+UNNAMED = ""  # The title of the numbers that a file gives its edges without a title.
 
 
 @dataclass
@@ -24,6 +25,8 @@ class GraphFile:
     declares_nodes: bool = False  # The file lists its nodes, and not only its edges.
     is_ordered: bool = False  # The order of `names` means something, as that of a matrix's rows does.
     notes: list[str] = field(default_factory=list)
+    # By title, a text for each edge, which is empty where it has none. Only a physical network asks for them.
+    attributes: Callable[[], dict[str, list[str]]] = dict
 
     def take_weights(self, cells: Sequence[str], choice: str | None, lines: Sequence[int] | None = None) -> None:
         """`cells` has a text for each edge, empty where it has no weight. `choice` is topology.weights."""
@@ -53,6 +56,12 @@ class GraphFile:
         pairs = self.ends[weights > 0]
         senders = np.unique(pairs if self.directed else np.vstack([pairs, pairs[:, ::-1]]), axis=0)[:, 0]
         return bool(np.nanmax(weights) > 1 or np.bincount(senders).max() > 1)
+
+
+def by_title(edges: Sequence[Mapping[str, object]]) -> dict[str, list[str]]:
+    """From each edge's attributes to the columns of `GraphFile.attributes`."""
+    titles = dict.fromkeys(title for edge in edges for title in edge)
+    return {title: [str(edge.get(title, "")).strip() for edge in edges] for title in titles}
 
 
 def _number(cell: str) -> float:

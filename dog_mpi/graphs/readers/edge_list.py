@@ -11,7 +11,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError, listing
-from dog_mpi.graphs.readers.base import GraphFile
+from dog_mpi.graphs.readers.base import UNNAMED, GraphFile, by_title
 from dog_mpi.graphs.readers.lines import Lines, is_number
 
 END_TITLES = (("source", "target"), ("from", "to"), ("src", "dst"), ("node1", "node2"), ("sender", "receiver"))
@@ -54,6 +54,12 @@ def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | Non
     if not topology.directed and (lines.konect_kind == "asym" or lines.first_line.startswith("# Directed graph")):
         notes.append(f"{path} calls itself directed, but each edge was taken both ways; see topology.directed")
     graph = GraphFile(path, *_index(pairs), directed=topology.directed, notes=notes)
+    graph.attributes = lambda: by_title(
+        [
+            lines.attributes(number) or _other_cells(row, header, columns)
+            for row, number in zip(rows, numbers, strict=True)
+        ]
+    )
 
     cells = [row[columns.weight] if columns.weight is not None and columns.weight < len(row) else "" for row in rows]
     is_wide = header is None and len(rows[0]) > 3
@@ -64,6 +70,17 @@ def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | Non
     else:
         graph.take_weights(cells, topology.weights, numbers)
     return graph
+
+
+def _other_cells(row: list[str], header: list[str] | None, columns: EdgeColumns) -> dict[str, str]:
+    """By title, the cells that are neither a node nor the row's number. A third and last cell needs no title."""
+    titles = dict(enumerate(header or []))
+    return {
+        titles.get(place) or (UNNAMED if len(row) == 3 else f"column {place + 1}"): cell
+        for place, cell in enumerate(row)
+        if place not in (columns.sender, columns.receiver)
+        and not ROW_NUMBER_TITLE.fullmatch(titles.get(place, "-").casefold())
+    }
 
 
 def _index(pairs: list[tuple[str, str]]) -> tuple[list[str], Array]:

@@ -13,7 +13,7 @@ DECIMAL_COMMA = re.compile(r"\w+ +\w+ +\d+,\d+(e-\d+)?")
 COMMENT = re.compile(r"(^|\s)#.*|(^\s*%|\s%(\s|$)).*|^sep=.$")
 # networkx ends a line with the edge's attributes, and names a grid's nodes by tuples.
 ATTRIBUTES = re.compile(r"""[ \t,;|]*"?\{(.*)\}"?\s*$""")
-WEIGHT_ATTRIBUTE = re.compile(r"""['"]weight['"]+: *(?:np\.\w+\()?['"]?([^,)'"]+)""", re.IGNORECASE)
+ATTRIBUTE = re.compile(r"""['"]([^'"]+)['"]+: *(?:np\.\w+\()?['"]*([^,)'"]+)""")
 TUPLE = r"\((?:[^()]|\([^()]*\))*\)"
 TWO_TUPLES = re.compile(rf"({TUPLE})([ \t,;])\s*({TUPLE})(.*)")
 KONECT_HEADER = re.compile(r"%\s*(sym|asym|bip)\s+\w+\s*")
@@ -22,7 +22,17 @@ KONECT_HEADER = re.compile(r"%\s*(sym|asym|bip)\s+\w+\s*")
 class Lines(NamedTuple):
     rows: list[list[str]]  # The cells of the lines that have any.
     numbers: list[int]  # Those lines' numbers, from 1.
-    first_line: str  # SNAP and KONECT say there what kind of graph follows.
+    texts: list[str]  # All lines.
+
+    @property
+    def first_line(self) -> str:
+        """SNAP and KONECT say there what kind of graph follows."""
+        return self.texts[0] if self.texts else ""
+
+    def attributes(self, number: int) -> dict[str, str]:
+        """Those that networkx has written at the end of the line with this number."""
+        found = ATTRIBUTES.search(self.texts[number - 1])
+        return dict(ATTRIBUTE.findall(found[1])) if found else {}
 
     @property
     def konect_kind(self) -> str | None:
@@ -43,7 +53,7 @@ def split_lines(path: str, text: str) -> Lines:
         if any(cells):
             rows.append(cells)
             numbers.append(number)
-    return Lines(rows, numbers, lines[0] if lines else "")
+    return Lines(rows, numbers, lines)
 
 
 def _cells(line: str) -> list[str]:
@@ -65,8 +75,8 @@ def _cells(line: str) -> list[str]:
         return cells
     if len(cells) != 2:
         raise ValueError(f"cannot tell two names apart in {line!r}; if they hold spaces, separate them by a tab")
-    weight = WEIGHT_ATTRIBUTE.search(attributes[1])
-    return [*cells, weight[1].strip()] if weight else cells
+    weights = [value.strip() for title, value in ATTRIBUTE.findall(attributes[1]) if title.lower() == "weight"]
+    return cells + weights[:1]
 
 
 def is_number(cell: str) -> bool:

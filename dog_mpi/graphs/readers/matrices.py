@@ -10,7 +10,7 @@ from dog_mpi.arrays import Array, Matrix
 from dog_mpi.config.schema import MAX_NODES, Topology
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.built_in import MAX_LINKS
-from dog_mpi.graphs.readers.base import USE_METROPOLIS, GraphFile
+from dog_mpi.graphs.readers.base import UNNAMED, USE_METROPOLIS, GraphFile
 from dog_mpi.graphs.readers.lines import Lines, is_number
 from dog_mpi.graphs.weights import MOST_ROUNDING
 
@@ -109,6 +109,7 @@ def _graph(
         raise InputError(f"{path}: the matrix has a missing or infinite entry")
     ends = np.column_stack([entries.row, entries.col])
     graph = GraphFile(path, names or list(map(str, range(size))), ends, None, topology.directed, True, True)
+    graph.attributes = lambda: {} if (values == 1).all() else {UNNAMED: list(map(str, values.tolist()))}
     edges = entries.tocsr().astype(bool)
     if not topology.directed and (edges != edges.T).nnz:
         graph.notes.append(f"{path} is not symmetric, but each edge was taken both ways; see topology.directed")

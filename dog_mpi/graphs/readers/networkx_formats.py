@@ -9,7 +9,7 @@ import numpy as np
 
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError
-from dog_mpi.graphs.readers.base import GraphFile
+from dog_mpi.graphs.readers.base import GraphFile, by_title
 
 if TYPE_CHECKING:
     import networkx
@@ -47,7 +47,9 @@ def read_with_networkx(path: str, content: bytes, format: str, topology: Topolog
     edges = list(graph.edges(data=True))
     ends = np.array([(place[sender], place[receiver]) for sender, receiver, _ in edges], dtype=int).reshape(-1, 2)
     found = GraphFile(path, names, ends, None, graph.is_directed(), declares_nodes=True, is_ordered=is_ordered)
-    default = graph.graph.get("edge_default", {}).get("weight", "")
+    defaults = graph.graph.get("edge_default", {})
+    found.attributes = lambda: by_title([defaults | data for *_, data in edges])
+    default = defaults.get("weight", "")
     found.take_weights([str(data.get("weight", data.get("Weight", default))) for *_, data in edges], topology.weights)
     return found
 

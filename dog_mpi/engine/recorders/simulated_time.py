@@ -1,0 +1,104 @@
+"""How long the run would take on the network that the `network` keys describe."""
+
+from typing import Self
+
+import numpy as np
+
+from dog_mpi.arrays import prefixed, under
+from dog_mpi.comm.sums.reducer import Reducer
+from dog_mpi.comm.trace import Event, Send, Trace
+from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.engine.recorders.curve import Curve
+from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.graphs.layout import Layout
+from dog_mpi.results.findings import Columns, Findings
+from dog_mpi.simulated_time.bottlenecks import find_bottlenecks
+from dog_mpi.simulated_time.links import links_of
+from dog_mpi.simulated_time.replay import Replay
+from dog_mpi.support.units import in_seconds
+
+PREFIX = "simulation."
+
+
+class SimulatedTime(Recorder):
+    """After each block, rank 0 replays its own trace. It serves for all ranks, which make the same exchanges."""
+
+    needs_reported_losses = False
+
+    @classmethod
+    def for_run(cls, run: Run) -> Self | None:
+        return cls(run, trace) if (trace := run.loop.channels.trace) else None
+
+    def __init__(self, run: Run, trace: Trace) -> None:
+        super().__init__(run)
+        self._trace, self._curve = trace, Curve("simulated", ("seconds",), run.config)
+        self._replay = None  # Only rank 0 has one.
+        if run.layout and run.layout.overlay:
+            server = (run.config.network.server or 0) if run.loop.channels.takes_mean else None
+            self._replay = Replay(run.config, links_of(run.layout.overlay, server))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._curve.restore(snapshot)
+        if snapshot.round:
+            self._trace.take()  # The checkpoint supersedes what the algorithm has sent in `__init__`.
+            if self._replay:
+                self._replay.restore(under(PREFIX, snapshot.root))
+
+    def begin_block(self, done: int, rounds: int) -> None:
+        first = self.run.earlier_rounds + done + 1
+        self._rounds = range(first, first + rounds)
+
+    def end_block(self, reducer: Reducer) -> None:
+        events = self._trace.take()
+        if self.run.loop.channels.has_partial_channel:
+            self._gather_senders(events, self.run.layout)
+        if self._replay:
+            self._curve.extend(len(self._rounds), seconds=self._replay.play(events, self._rounds))
+
+    def _gather_senders(self, events: list[Event], layout: Layout | None) -> None:
+        """Which nodes sent on a partial channel is all that rank 0 cannot know. Its events get those of all nodes."""
+        team = self.run.team
+        sends = {
+            place: action
+            for place, (_, _, action) in enumerate(events)
+            if isinstance(action, Send) and action.senders is not None
+        }
+        with team.counting("simulation"):
+            by_rank = team.gather(np.array([send.senders for send in sends.values()]))
+        if any(len(own) != len(sends) for own in by_rank):
+            self.run.loop.channels.refuse("lockstep")
+        if layout and sends:
+            in_node_order = np.hstack(by_rank)[:, np.argsort(np.argsort(layout.owners, kind="stable"))]
+            for (place, send), senders in zip(sends.items(), in_node_order, strict=True):
+                events[place] = events[place]._replace(action=send._replace(senders=senders))
+
+    def progress(self) -> str:
+        return f"simulated {in_seconds(self._curve['seconds'])}"
+
+    def save(self, snapshot: Snapshot) -> None:
+        if self._replay:
+            self._curve.save(snapshot)
+            snapshot.root.update(prefixed(PREFIX, self._replay.save()))
+
+    def findings(self, values: Columns) -> Findings:
+        replay, layout, keys = self._replay, self.run.layout, self.run.config.network
+        if not (replay and layout):
+            return Findings()
+        notes = {
+            "network.jitter has no effect without network.compute": keys.jitter and not keys.compute,
+            f"network.server has no effect with algorithm.name={self.run.config.algorithm.name}": keys.server
+            and not self.run.loop.channels.takes_mean,
+        }
+        return Findings(
+            {
+                "seconds": {"simulated": self._curve["seconds"]},
+                "network": {"bottlenecks": find_bottlenecks(replay, layout.node_names)},
+            },
+            {"simulated_seconds": self._curve.table()["seconds"]},
+            {
+                "simulated_computing_seconds": replay.computing,
+                "simulated_waiting_seconds": replay.times - replay.computing,
+            },
+            [note for note, applies in notes.items() if applies],
+        )

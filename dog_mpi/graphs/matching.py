@@ -1,0 +1,66 @@
+"""Random matchings: in each exchange, every node averages with a fresh partner. Workers import this, but no SciPy."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.graphs.links import EdgeEnds, Links
+from dog_mpi.kernels import draw_pairs
+from dog_mpi.kernels.threefry import Purpose
+
+
+class RandomMatching(NamedTuple):
+    nodes: int
+    seed: int
+
+    def partners(self, exchange: int) -> Array:
+        """Each node's partner. With an odd number of nodes, one is left over, and is its own."""
+        ids = np.arange(self.nodes)
+        draws = draw_pairs(ids, ids, exchange, self.seed, Purpose.MATCHING)
+        # A draw has 32 bits. With the node's number below them, no two keys are equal, and any sort gives one order.
+        shuffled = np.sort((draws * 2**32).astype(np.int64) << 31 | ids) & (2**31 - 1)
+        firsts, seconds = shuffled[:-1:2], shuffled[1::2]
+        ids[firsts], ids[seconds] = seconds, firsts
+        return ids
+
+    @property
+    def rho(self) -> float:
+        """The root mean square of the factor by which an exchange shrinks the disagreement (Boyd et al., 2006)."""
+        nodes = self.nodes
+        return 0.0 if nodes == 1 else math.sqrt(0.5 if nodes % 2 else (nodes - 2) / (2 * nodes - 2))
+
+
+class HostedMatching(NamedTuple):
+    """One rank's part in the matchings. Any other rank may host a partner, so all are its neighbours."""
+
+    matching: RandomMatching
+    owners: Array  # Each node's rank.
+    ranks: int
+    rank: int
+    nodes: Array  # The hosted ones.
+
+    def links(self, exchange: int) -> Links:
+        """Each node has one weight, that of its partner. Rows go from rank to rank in the order of their senders."""
+        nodes, partners = self.nodes, self.matching.partners(exchange)[self.nodes]
+        hosts, has_partner = self.owners[partners], partners != nodes
+        far = np.flatnonzero(hosts != self.rank)
+        sent, hearing = far[np.argsort(hosts[far], kind="stable")], far[np.lexsort((partners[far], hosts[far]))]
+        slots = np.empty(len(self.owners), dtype=np.int32)
+        slots[nodes], slots[partners[hearing]] = np.arange(len(nodes)), len(nodes) + np.arange(len(far))
+        peers = [rank for rank in range(self.ranks) if rank != self.rank]
+        counts = np.bincount(hosts, minlength=self.ranks)[peers].tolist()
+        return Links(
+            np.arange(len(nodes) + 1),
+            slots[partners],
+            0.5 * has_partner,
+            peers,
+            counts,
+            peers,
+            counts,
+            sent.astype(np.int32),
+            int(np.count_nonzero(has_partner)),
+            EdgeEnds(partners, nodes, nodes[sent], partners[sent], np.arange(len(sent))),
+            self.links,
+        )

@@ -1,0 +1,103 @@
+"""The physical network, over which the messages between any two nodes would travel."""
+
+import hashlib
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spanning_tree
+
+from dog_mpi.arrays import Array, Sparse
+from dog_mpi.config.schema.network import NetworkKeys
+from dog_mpi.errors import InputError
+from dog_mpi.graphs.built_in import undirected
+from dog_mpi.graphs.network_file import read_network_file
+
+TABLE_ENTRIES = 1 << 21  # Paths are found from so many nodes at a time that their table has this size.
+TIE_SECONDS = 1e-12  # Of paths with the same latency, this prefers that with the fewest seconds per byte, then hops.
+
+
+class UniformNetwork:
+    """Every pair of nodes has a link of its own, and all links are alike."""
+
+    is_routed = False
+    names: list[str] | None = None  # Of the nodes, unless those are their numbers.
+    fingerprint: str | None = None
+
+    def __init__(self, keys: NetworkKeys) -> None:
+        self._latency, self._seconds_per_byte = keys.latency or 0.0, 1 / (keys.bandwidth or np.inf)
+        self.notes: list[str] = []
+
+    def paths(self, senders: Array, receivers: Array) -> tuple[Array, Array]:
+        """For each pair of nodes, a message's latency, and its seconds per byte."""
+        return np.full(len(senders), self._latency), np.full(len(senders), self._seconds_per_byte)
+
+
+class RoutedNetwork:
+    """The links are those of network.path, and a message takes the path of least latency."""
+
+    is_routed = True
+
+    def __init__(self, path: str, keys: NetworkKeys, nodes: int, graph_names: list[str] | None = None) -> None:
+        file = read_network_file(path, keys, nodes, graph_names)
+        self._nodes, self._added_latency, self.notes = nodes, keys.latency or 0.0, file.notes
+        self.names = None if file.names == list(map(str, range(nodes))) else file.names
+        # Of parallel links, only the best is ever used. A link from a node to itself never is.
+        pairs = file.senders * nodes + file.receivers
+        order = np.lexsort((file.seconds_per_byte, file.latency, pairs))
+        best = order[(np.diff(pairs[order], prepend=-1) > 0) & (file.senders != file.receivers)[order]]
+        self._pairs, self._costs = pairs[best], np.array([file.latency[best], file.seconds_per_byte[best]])
+        self.fingerprint = hashlib.sha256(self._pairs.tobytes() + self._costs.tobytes()).hexdigest()
+        latency, seconds_per_byte = self._costs
+        lengths = latency + TIE_SECONDS * (1e-3 + seconds_per_byte / (seconds_per_byte.max(initial=0) or 1))
+        self._lengths = self._matrix(lengths, *np.divmod(self._pairs, nodes))
+        count, parts = connected_components(self._lengths, connection="strong")
+        if count > 1:
+            first, other = file.names[0], file.names[int(np.argmax(parts != parts[0]))]
+            raise InputError(
+                f"the network {path} is not connected: it has {count} separate parts, and messages cannot go "
+                f"both ways between the nodes {first} and {other}"
+            )
+
+    def _matrix(self, values: Array, senders: Array, receivers: Array) -> Sparse:
+        ends = senders.astype(np.int32), receivers.astype(np.int32)
+        return sparse.csr_array((values, ends), shape=(self._nodes, self._nodes))
+
+    def paths(self, senders: Array, receivers: Array) -> tuple[Array, Array]:
+        """For each pair of nodes, a message's latency, and its seconds per byte."""
+        totals, by_sender = np.zeros((2, len(senders))), np.argsort(senders, kind="stable")
+        distinct, firsts, rows = np.unique(senders[by_sender], return_index=True, return_inverse=True)
+        bounds, at_once = np.append(firsts, len(senders)), max(1, TABLE_ENTRIES // self._nodes)
+        for start in range(0, len(distinct), at_once):
+            sources = distinct[start : start + at_once]
+            before = dijkstra(self._lengths, indices=sources, return_predecessors=True)[1]
+            own = slice(bounds[start], bounds[start + len(sources)])
+            pairs = by_sender[own]
+            totals[:, pairs] = self._along_paths(before, sources)[:, rows[own] - start, receivers[pairs]]
+        return totals[0] + self._added_latency, totals[1]
+
+    def _along_paths(self, before: Array, sources: Array) -> Array:
+        """The costs summed from each source to each node, given the node before that one on its path."""
+        is_reached = before >= 0  # All but the source.
+        before = np.where(is_reached, before, sources[:, None]).astype(np.int64)
+        totals, rows = np.zeros((2, *before.shape)), np.arange(len(sources))[:, None]
+        last_hops = (before * self._nodes + np.arange(self._nodes))[is_reached]
+        totals[:, is_reached] = self._costs[:, np.searchsorted(self._pairs, last_hops)]
+        while (before != sources[:, None]).any():  # Each pass doubles the hops that the totals cover.
+            totals += totals[:, rows, before]
+            before = before[rows, before]
+        return totals
+
+    def spanning_tree(self, message_bytes: int) -> Sparse:
+        """The tree over all pairs of nodes in which the times of such a message have the least sum.
+
+        A path takes longer than any of its hops, so only pairs that have a link need be looked at.
+        """
+        firsts, seconds = np.divmod(self._pairs, self._nodes)
+        latency, seconds_per_byte = self.paths(np.append(firsts, seconds), np.append(seconds, firsts))
+        times = (latency + message_bytes * seconds_per_byte).reshape(2, -1).max(axis=0)
+        # SciPy takes a time of 0 for no link, and does not say how it breaks ties. Ranks in a stable order mend both.
+        ranks = 1.0 + np.argsort(np.argsort(times, kind="stable"))
+        return undirected(self._nodes, *minimum_spanning_tree(self._matrix(ranks, firsts, seconds)).nonzero())
+
+
+PhysicalNetwork = UniformNetwork | RoutedNetwork
