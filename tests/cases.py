@@ -37,4 +37,4 @@ def named(algorithm):
 
 
 ALGORITHMS_AND_CODECS = [(algorithm, codec) for algorithm in ALGORITHMS for codec in codecs(algorithm)]
-GRAPHS = [name for name in get_args(GraphName) if name != "file"]
+GRAPHS = [name for name in get_args(GraphName) if name not in ("file", "spanning-tree")]  # Those need files.

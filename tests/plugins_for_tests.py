@@ -187,3 +187,36 @@ class AdoptsAndSendsOthers(Algorithm):
     def learn(self, gradient, step):
         self.gossip.mix(self.models, gradient, step if self.is_plain else 2 * step)
         self.models /= 1 if self.is_plain else 2
+
+
+class Scripted(Algorithm):
+    """In `calls`, a, b and p send on three channels, and their capitals mix. The round is scored at the bar.
+
+    Channel b carries 3 numbers in float32. On p, which is partial, a random half of the nodes send.
+    """
+
+    state = ("models", "narrow")
+
+    def __init__(self, models, gossip, calls):
+        super().__init__(models, gossip)
+        self.in_share, self.in_learn = (part.split() for part in calls.split("|"))
+        self.narrow = np.ones((len(models), 3))
+        self.channels = {"a": gossip, "b": gossip.open(3, codec="float32")}
+        if "p" in calls:
+            self.channels["p"] = gossip.open(models.shape[1], partial=True)
+
+    def call(self, calls):
+        for call in calls:
+            channel, rows = self.channels[call.lower()], self.narrow if call in "bB" else self.models.copy()
+            if call.isupper():
+                channel.mix(rows)
+                self.models += 0 if call == "B" else (rows - self.models) / 4
+            else:
+                channel.send(rows, self.context.uniform(1)[:, 0] < 0.5 if call == "p" else None)
+
+    def share(self):
+        self.call(self.in_share)
+
+    def learn(self, gradient, step):
+        self.call(self.in_learn)
+        self.models -= step * gradient

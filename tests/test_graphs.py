@@ -43,7 +43,7 @@ def test_graphs_are_networkxs_with_metropolis_weights(keys, graph):
 
 
 @pytest.mark.parametrize("nodes", [20, 450])
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize("name", [name for name in GRAPHS if name != "random-matching"])  # It is no cycle.
 def test_rho_is_the_second_eigenvalue(name, nodes):
     mixing = build_mixing_graph(Topology(name=name), nodes, seed=1)
     product = np.linalg.multi_dot([np.eye(nodes), *(matrix.toarray() for matrix in mixing.matrices)])

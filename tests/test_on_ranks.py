@@ -17,6 +17,7 @@ pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
         ("private_rows", 3),
         ("sites", 3),
         ("reference", 5),
+        ("time_on_ranks", 3),
         pytest.param("resumes", 6, marks=pytest.mark.slow),
         pytest.param("row_orders", 3, marks=pytest.mark.slow),
         pytest.param("any_model", 4, marks=pytest.mark.slow),
@@ -24,7 +25,7 @@ pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
 )
 def test_on_ranks(name, ranks, request, tmp_path):
     environment = {"DOG_MPI_ON_RANKS": "1"}
-    if name in ("reference", "any_model"):
+    if name in ("reference", "time_on_ranks", "any_model"):
         environment["DOG_MPI_TEST_DATA"] = str(request.getfixturevalue("shared"))
     words = sys.executable, "-m", "pytest", "--with-mpi", "-q", "-s", "-p", "no:cacheprovider", "-p", "no:xdist"
     words += () if find_spec("torch") else ("-k", "not module")

@@ -62,7 +62,7 @@ class Key(NamedTuple):
         try:
             return _read(value, self.kind)
         except (ValueError, OverflowError):
-            comma = isinstance(value, str) and re.fullmatch(r"[\d.]+,\d+", value)
+            comma = isinstance(value, str) and re.fullmatch(r"[\d.]+,\d+( ?[a-zA-Z/]+)?", value)
             hint = " (write decimals with a point, and no thousands separator)" if comma else ""
             raise InputError(f"{self.name} must be {describe(self.kind)}, not {value!r}{hint}") from None
 

@@ -45,7 +45,11 @@ class NetworkKeys(Section):
         Seconds | list[Seconds] | None, "the time that a node works in a round; or one for each node"
     ] = None
     jitter: Annotated[Jitter | None, "the standard deviation of a round's compute time, as a share of its mean"] = None
-    path: Annotated[str | None, "a graph file whose links have a distance in km, a latency or a bandwidth"] = None
+    path: Annotated[
+        str | None,
+        "a graph file whose links have a distance in km, a latency or a bandwidth",
+        Trait.SETTING | Trait.FREE,
+    ] = None  # A resume checks the file's content instead.
     format: Annotated[GraphFormat | None, "of that file; by default from its name and content"] = None
     header: Annotated[bool | None, "whether the first row of that file holds titles; found by default"] = None
     server: Annotated[Whole | None, "the node that takes the mean under cog; node 0 by default", Trait.METHOD] = None

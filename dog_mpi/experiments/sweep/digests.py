@@ -20,7 +20,7 @@ from dog_mpi.support.plugins import IN_MEMORY, code_checksum, is_plugin
 # The runs of these releases have the results that this one would give them, but for those that `_was_corrected` names.
 FIRST_FORMAT_RELEASE, SECOND_FORMAT_RELEASE = "0.1.0", "0.2.0"
 CORRECTING_RELEASE = "0.3.0"
-KNOWN_BY_CONTENT = ("data.path", "data.test")
+KNOWN_BY_CONTENT = ("data.path", "data.test", "network.path")
 LONGEST_WORD = 32
 LONGEST_DESCRIPTION = 150  # In bytes, of the 255 that a name may have.
 
