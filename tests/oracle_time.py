@@ -134,4 +134,5 @@ class Clocks:
         np.testing.assert_allclose(result.nodes["simulated_computing_seconds"], self.computing, rtol=1e-12)
         waiting = np.subtract(self.times, self.computing)
         np.testing.assert_allclose(result.nodes["simulated_waiting_seconds"], waiting, rtol=1e-12, atol=1e-12)
+        assert math.isclose(sum(result.summary["network"]["critical_path_seconds"].values()), max(self.times))
         assert result.summary["seconds"]["simulated"] == result.rounds["simulated_seconds"][-1]

@@ -68,6 +68,17 @@ def test_numbers_without_a_title_are_distances_with_a_note(write, text):
     assert between(network, 0, 1) == pytest.approx([0.0085, 0]) and "taken for distances in km" in network.notes[0]
 
 
+def test_a_unit_says_what_a_column_without_a_title_is(write):
+    network = read(write("network.txt", "a b 20ms\nb c 5ms\n"))
+    assert between(network, 0, 2) == pytest.approx([0.025, 0]) and not network.notes
+
+
+def test_a_networkx_graph_is_a_network(run):
+    graph = nx.MultiGraph([("b", "a", {"latency": "3s"}), ("a", "b", {"latency": np.float64(2)})])
+    result = run(*QUICK, network={"path": graph})
+    assert result.summary["seconds"]["simulated"] == 18 and result.nodes["id"].tolist() == ["b", "a"]
+
+
 def test_each_way_may_have_its_own_values_and_other_numbers_get_a_note(write):
     network = read(write("n.csv", "source,target,latency,capacity\n0,1,1,9\n1,0,2,9\n1,2,4,9\n"))
     assert [between(network, *pair)[0] for pair in ((0, 2), (2, 0))] == [5, 6] and "not capacity" in network.notes[0]
@@ -76,7 +87,7 @@ def test_each_way_may_have_its_own_values_and_other_numbers_get_a_note(write):
 def test_without_distances_a_message_takes_the_fewest_hops(write):
     network = read(write("n.txt", "0 1\n1 2\n2 3\n3 4\n4 0\n"), 5, bandwidth=1)
     assert [between(network, 0, node)[1] for node in range(1, 5)] == [1, 2, 2, 1]
-    assert network.spanning_tree(0).nnz == 8
+    assert network.spanning_tree(0).nnz == 8 and "adds no latency; that holds for 5 of the 5" in network.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -90,6 +101,7 @@ def test_without_distances_a_message_takes_the_fewest_hops(write):
         ("source;target;distance\na;b;1\nb;c;3,560\n", "no thousands separator"),
         ("source,target,distance\na,b,1\nb,c,\n", "the link b - c has no distance, latency or bandwidth"),
         ("source,target,ping\na,b,1\nb,c,2\n", "has no distance, latency or bandwidth; the file has ping"),
+        ("source,target,delay,bw\na,b,1ms,1Mbps\nb,c,2ms,1Mbps\n", "the file has delay, bw, so rename"),
         ("source,target,distance (miles)\na,b,1\nb,c,2\n", r"the file has distance \(miles\)"),
         ("source,target,latency,latency_ms\na,b,1,1\nb,c,2,2\n", "gives its latency twice"),
         ("a b 1\nb\n", r"network\.path: .*set network\.format"),
@@ -111,9 +123,18 @@ def test_a_graphs_names_find_their_nodes_in_the_network(run, write):
     write("graph.txt", "x y\nz z\n")
     result = run(*words)
     assert result.nodes["id"].tolist() == ["x", "y", "z"] and result.summary["seconds"]["simulated"] == 0
+    assert run(*words, "algorithm=cog").nodes["id"].tolist() == ["x", "y", "z"]
     write("graph.txt", "x y\ny w\n")
     with pytest.raises(InputError, match=r"names 'w', which the network .* lacks"):
         run(*words)
+
+
+def test_names_that_are_numbers_are_matched_too(write):
+    path = str(write("n.csv", "source,target,latency\n10,20,1\n20,30,2\n"))
+    assert between(RoutedNetwork(path, NetworkKeys(), 3, ["30", "10", "20"]), 0, 1)[0] == 3
+    assert "matched by their order" in RoutedNetwork(path, NetworkKeys(), 3, ["a", "b", "c"]).notes[0]
+    with pytest.raises(InputError, match="names '40'"):
+        RoutedNetwork(path, NetworkKeys(), 3, ["10", "20", "40"])
 
 
 def test_the_spanning_tree_suits_the_size_of_the_model(run, write):

@@ -182,27 +182,67 @@ def test_the_published_times_of_a_round(run, shared):
 
 
 @pytest.mark.parametrize(
-    ("words", "kind", "nodes", "sentence"),
+    ("words", "sentence"),
     [
-        (["network.compute=[1ms, 1ms, 1ms, 20ms, 1ms]"], "compute", [3], "by node 3, which computes for 0.60 s"),
-        (["network={latency: 50ms, compute: [0, 0, 20ms, 0, 0]}", "gossip.delay=4"], "compute", [2], "node 2"),
-        (["network.access=[1e6, 1e3, 1e6, 1e6, 1e6]"], "access", [1], "the access line of node 1"),
-        (["algorithm=cog", "network={access: 1e3, server: 4}"], "access", [4], "the access line of node 4"),
-        (["network.path=far.csv"], "latency", [2, 3], "the latency of the link from node"),
-        (["network.path=thin.csv", "gossip.delay=3"], "bandwidth", [2, 3], "node 3 (d)"),
-        (["network.latency=1"], "latency", None, "No single node or link stands out"),
+        ("network.compute=[0,0,0,20ms,0] network.latency=1ms", "by the computing of node 3, which takes 0.60 s"),
+        ("network.compute=[0,0,20ms,0,0] network.latency=50ms gossip.delay=4", "the computing of node 2"),
+        ("network.access=[1e6,1e3,1e6,1e6,1e6]", "the access line of node 1, which takes 4.80 s, or 100%"),
+        ("network.access=[1e6,1e6,1e3,1e6,1e6] topology=random-matching topology.path=null", "access line of node 2"),
+        # The way to the server and the way back each take less than the slow node, but together more.
+        (
+            "algorithm=cog network.access=3200 network.compute=[0,0,0.15,0,0]",
+            "line of node 0, which takes 6.00 s, or 57%",
+        ),
+        ("algorithm=cog network.path=far.csv", "the latency between node 0 (a) and node 4 (e)"),
+        ("network.path=far.csv", "the latency between node 2 (c) and node 3 (d), which takes 30.00 s, or 100%"),
+        # Latency hides behind a link that is always busy, and computing behind a message.
+        ("network.path=thin.csv network.latency=2 gossip.delay=4", "the bandwidth between node 2 (c) and node 3 (d)"),
+        ("algorithm=dog network.latency=20ms network.compute=[0,0,15ms,0,0]", "out; the time goes on latency (100%)."),
+        ("algorithm=cog network.compute=1 network.jitter=2", "out; the time goes on computing (100%)."),
+        (
+            "network.latency=3 network.compute=1",
+            "No single node or link stands out; the time goes on latency (75%), comp",
+        ),
     ],
 )
-def test_what_holds_a_run_back_is_named(run, write, words, kind, nodes, sentence):
+def test_what_holds_a_run_back_is_named(run, write, words, sentence):
     write("far.csv", "from,to,latency\na,b,1ms\nb,c,1ms\nc,d,1\nd,e,1ms\n")
     write("thin.csv", "from,to,bandwidth\na,b,1e6\nb,c,1e6\nc,d,100\nd,e,1e6\n")
-    write("line.txt", "0 1\n1 2\n2 3\n3 4\n")
-    result = run(
-        *QUICK, "nodes=5", "rounds=30", "algorithm=dog-atc", "topology={name: file, path: line.txt}", LINKS, *words
+    graph = {"name": "file", "path": write("line.txt", "0 1\n1 2\n2 3\n3 4\n")}
+    summary = run(*QUICK, *words.split(), nodes=5, rounds=30, algorithm="dog-atc", topology=graph).summary
+    assert sentence in describe_bottleneck(summary) and sentence in describe_run(summary, Path())
+
+
+def test_the_critical_paths_parts_are_what_each_cost_adds_to_the_time(run):
+    """That holds exactly where no message has to wait for its link."""
+
+    def summary(**factors):
+        network = {
+            "latency": 0.003,
+            "compute": [0.02, 0.04, 0.03, 0.04],
+            "bandwidth": 2e4,
+            "access": [3e4] + [1e6] * 3,
+        }
+        network |= {key: np.multiply(network[key], factor) for key, factor in factors.items()}
+        return run(*QUICK, "nodes=4", "rounds=20", "algorithm=dog-atc", "network.jitter=0.4", network=network).summary
+
+    usual = summary()
+    for kind, seconds in usual["network"]["critical_path_seconds"].items():
+        slower = summary(**{kind: (1 + 1e-6) ** (1 if kind in ("latency", "compute") else -1)})
+        assert seconds > 0
+        assert slower["seconds"]["simulated"] - usual["seconds"]["simulated"] == pytest.approx(1e-6 * seconds, rel=1e-4)
+
+
+@pytest.mark.parametrize(("graph", "is_short"), [("ring", False), ("random-matching", True)])
+def test_a_line_that_overlapping_exchanges_overload_gets_a_note(run, graph, is_short):
+    notes = run(*QUICK, "nodes=32", "rounds=20", "network.access=800", "gossip.delay=8", topology=graph).summary[
+        "notes"
+    ]
+    assert (
+        any("too short: the access line of node 0 would need 2.00 s" in note for note in notes)
+        == is_short
+        == bool(notes)
     )
-    first = result.summary["network"]["bottlenecks"][0]
-    assert first["kind"] == kind and sorted(first["nodes"]) == (nodes or sorted(first["nodes"]))
-    assert sentence in describe_bottleneck(result.summary) and sentence in describe_run(result.summary, Path())
 
 
 def test_any_key_turns_the_clock_on_and_one_without_effect_gets_a_note(run):
@@ -277,10 +317,10 @@ def test_the_kernels_equal_their_definitions(seed, nodes, share):
     times, latency, durations, busy = (
         1.0 * random.integers(3, size=size) for size in (nodes, *[len(links)] * 2, nodes**2)
     )
-    limits = random.integers(1, 4, len(links), dtype=np.uint8)
+    paths, columns = random.random((nodes, 8)), random.integers(8, size=(2, len(links)), dtype=np.uint8)
     for module in (kernels, definitions):
-        own_times, own_busy, waits = times.copy(), busy.copy(), np.zeros(4 * nodes**2)
-        arrivals = module.deliver(own_times, *np.divmod(links, nodes), links, latency, durations, limits, own_busy)
-        module.wait_for_arrivals(own_times, *arrivals, waits)
-        found.append(np.concatenate([*arrivals, own_times, own_busy, waits]))
+        state, own_busy = (times.copy(), paths.copy()), busy.copy()
+        arrivals = module.deliver(*state, *np.divmod(links, nodes), links, latency, durations, columns, own_busy)
+        module.wait_for_arrivals(*state, *arrivals)
+        found.append(np.concatenate([*arrivals, *state, own_busy], axis=None))
     assert np.array_equal(*found)

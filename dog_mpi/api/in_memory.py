@@ -70,6 +70,9 @@ class ObjectFiles:
             if is_instance(value, "networkx", "Graph") and key in ("topology", "topology.path"):
                 named |= {"topology.name": "file", "topology.path": self._graph_file(value)}
                 implied |= {"nodes": len(value), "topology.weights": "metropolis"}
+            elif is_instance(value, "networkx", "Graph") and key == "network.path":
+                named[key] = self._graph_file(value, is_physical=True)
+                implied["nodes"] = len(value)
             elif key in ("data", "data.path", "data.test") and _holds_tables(value):
                 path, described = self._table_files(value)
                 named["data.path" if key == "data" else key] = path
@@ -95,16 +98,21 @@ class ObjectFiles:
             shutil.rmtree(self._shared, ignore_errors=True)
 
     @writing("the graph")
-    def _graph_file(self, graph: Any) -> str:
+    def _graph_file(self, graph: Any, is_physical: bool = False) -> str:
         """It stays with the results, so that the stored config repeats the run."""
         import networkx
 
         plain = networkx.DiGraph() if graph.is_directed() else networkx.Graph()
+        plain = type(graph)() if is_physical else plain  # Parallel cables stay apart.
         plain.add_nodes_from(map(str, graph))
         if len(plain) < len(graph):
             raise InputError("two of the graph's nodes have the same name as text")
-        for sender, receiver, weight in graph.edges(data="weight"):
-            plain.add_edge(str(sender), str(receiver), **({} if weight is None else {"weight": float(weight)}))
+        for sender, receiver, data in graph.edges(data=True):
+            if is_physical:
+                kept: dict[str, object] = {str(title): str(value) for title, value in data.items()}
+            else:
+                kept = {} if data.get("weight") is None else {"weight": float(data["weight"])}
+            plain.add_edges_from([(str(sender), str(receiver), kept)])
         text = "\n".join(networkx.generate_graphml(plain))
         path = self._results / "graphs" / f"{hashlib.sha256(text.encode()).hexdigest()[:20]}.graphml"
         if self._team.is_root:

@@ -52,12 +52,12 @@ def _paths(files: list[GraphFile]) -> str:
     return " with ".join(file.path for file in files)
 
 
-def _is_whole(name: str) -> bool:
+def is_whole(name: str) -> bool:
     return name.isdecimal() and len(name) < 100
 
 
 def _whole_ids(names: set[str]) -> dict[str, int] | None:
-    return {name: int(name) for name in names} if names and all(map(_is_whole, names)) else None
+    return {name: int(name) for name in names} if names and all(map(is_whole, names)) else None
 
 
 def _span(ids: dict[str, int]) -> int:
@@ -78,7 +78,7 @@ def _number_nodes(files: list[GraphFile], nodes: int, notes: list[str]) -> tuple
         return re.sub(r"\d+", lambda digits: digits[0].zfill(20), key), key, name
 
     ordered = sorted(names, key=natural)
-    if 0 < 4 * len(words := [name for name in ordered if not _is_whole(name)]) <= len(names):
+    if 0 < 4 * len(words := [name for name in ordered if not is_whole(name)]) <= len(names):
         notes.append(f"the graph {_paths(files)} has nodes named {listing(map(repr, words))} among numbered ones")
     if len(names) == nodes:
         notes += _similar_names(ordered, _paths(files))

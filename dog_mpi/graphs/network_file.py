@@ -10,9 +10,10 @@ from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Topology
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError, listing
+from dog_mpi.graphs.from_files import is_whole
 from dog_mpi.graphs.readers import read_graph_file
 from dog_mpi.graphs.readers.base import UNNAMED, GraphFile
-from dog_mpi.graphs.readers.lines import is_number
+from dog_mpi.graphs.readers.lines import NUMBER, is_number
 from dog_mpi.support.units import BYTES_PER_SECOND, KILOMETRES, SECONDS, read_quantity
 
 SECONDS_PER_KM = 8.5e-6  # Marfoq, Xu, Neglia and Vidal, NeurIPS 2020.
@@ -71,7 +72,7 @@ def _with_network_keys(message: str) -> str:
 
 
 def _are_numbers(names: list[str]) -> bool:
-    return all(name.isdecimal() and len(name) < 100 for name in names)
+    return all(map(is_whole, names))
 
 
 def _in_order(file: GraphFile, nodes: int | None, graph_names: list[str] | None, notes: list[str]) -> list[str]:
@@ -80,14 +81,16 @@ def _in_order(file: GraphFile, nodes: int | None, graph_names: list[str] | None,
         raise InputError(
             f"the network {file.path} has {len(names):,} nodes and the run has {nodes:,}; set nodes={len(names)}"
         )
-    if _are_numbers(names):
-        return sorted(names, key=int)
-    if not graph_names or _are_numbers(graph_names) or graph_names == names:
-        return names
-    if strangers := sorted(set(graph_names) - set(names)):
+    own = sorted(names, key=int) if _are_numbers(names) else names
+    if not graph_names or graph_names == own:
+        return own
+    if not (strangers := sorted(set(graph_names) - set(own))):
+        notes.append(f"the nodes of {file.path} were matched by name to those of topology.path, and have their numbers")
+        return graph_names
+    if _are_numbers(graph_names) == _are_numbers(own):
         raise InputError(f"topology.path names {listing(map(repr, strangers))}, which the network {file.path} lacks")
-    notes.append(f"the nodes of {file.path} were matched by name to those of topology.path, whose numbers they have")
-    return graph_names
+    notes.append(f"{file.path} and topology.path call the nodes differently, so they were matched by their order")
+    return own
 
 
 def _quantities(file: GraphFile, notes: list[str]) -> Array:
@@ -95,8 +98,7 @@ def _quantities(file: GraphFile, notes: list[str]) -> Array:
     values, unused = np.full((len(QUANTITIES), len(file.ends)), np.nan), []
     for title, cells in file.attributes().items():
         if title == UNNAMED and any(cells):
-            notes.append(f"{file.path} does not name its numbers, so they were taken for distances in km")
-            title = "distance"
+            title = _title_by_unit(file.path, next(filter(None, cells)), notes)
         name, unit = (parts[1].lower(), parts[2]) if (parts := TITLE.fullmatch(title)) else ("", "")
         if name and (not unit or unit in QUANTITIES[name].units):
             row = values[list(QUANTITIES).index(name)]
@@ -104,15 +106,28 @@ def _quantities(file: GraphFile, notes: list[str]) -> Array:
                 if not np.isnan(row[link]):
                     raise InputError(f"{_place(file, link)} gives its {name} twice")
                 row[link] = _value(file, link, name, cells[link], unit)
-        elif name or any(map(is_number, cells)):
+        elif name or any(map(NUMBER.match, cells)):
             unused.append(title)
-    is_bare = np.isnan(values).all(axis=0)
+    is_bare, is_instant = np.isnan(values).all(axis=0), np.isnan(values[:2]).all(axis=0)
     if is_bare.any() and (unused or not is_bare.all()):
-        others = f"; the file has {listing(unused)}" if unused else ""
+        others = f"; the file has {listing(unused)}, so rename what you mean, to latency_ms say" if unused else ""
         raise InputError(f"{_place(file, int(is_bare.argmax()))} has no distance, latency or bandwidth{others}")
     if unused:
         notes.append(f"{file.path}: only distance, latency and bandwidth count, and not {listing(unused)}")
+    if is_instant.any():
+        notes.append(
+            f"{_place(file, int(is_instant.argmax()))} has no distance or latency, so it adds no latency; "
+            f"that holds for {is_instant.sum():,} of the {len(is_instant):,} links"
+        )
     return values
+
+
+def _title_by_unit(path: str, cell: str, notes: list[str]) -> str:
+    """For a column without a title, given its first cell."""
+    unit = NUMBER.sub("", cell, count=1).strip()
+    if not unit:
+        notes.append(f"{path} does not name its numbers, so they were taken for distances in km")
+    return next((name for name, quantity in QUANTITIES.items() if unit in quantity.units), "distance")
 
 
 def _value(file: GraphFile, link: int, name: str, cell: str, unit: str) -> float:

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import Topology
-from dog_mpi.config.schema.network import NetworkKeys
+from dog_mpi.graphs.from_files import read_graphs
 from dog_mpi.graphs.mixing_graph import MixingGraph, build_mixing_graph
 from dog_mpi.graphs.physical import PhysicalNetwork, RoutedNetwork, UniformNetwork
 from dog_mpi.graphs.weights import metropolis
@@ -14,12 +15,17 @@ class Overlay(NamedTuple):
     network: PhysicalNetwork
 
 
-def build_overlay(topology: Topology, keys: NetworkKeys, nodes: int, seed: int, message_bytes: int) -> Overlay:
-    """`message_bytes` is the size for which a spanning tree is made."""
+def build_overlay(config: ResolvedConfig, topology: Topology, message_bytes: int) -> Overlay:
+    """`topology` may differ from the config's, as it does for an algorithm that uses no graph.
+
+    The config's graph file numbers the nodes all the same, so that a number means one site under every algorithm.
+    `message_bytes` is the size for which a spanning tree is made.
+    """
+    keys, nodes = config.network, config.nodes
     if not keys.path:
-        return Overlay(build_mixing_graph(topology, nodes, seed), UniformNetwork(keys))
+        return Overlay(build_mixing_graph(topology, nodes, config.seed), UniformNetwork(keys))
+    graph_names = read_graphs(config.topology, nodes).node_names if config.topology.path else None
+    network = RoutedNetwork(keys.path, keys, nodes, graph_names)
     if topology.name == "spanning-tree":
-        network = RoutedNetwork(keys.path, keys, nodes)
         return Overlay(MixingGraph(topology.name, [metropolis(network.spanning_tree(message_bytes))]), network)
-    graph = build_mixing_graph(topology, nodes, seed)
-    return Overlay(graph, RoutedNetwork(keys.path, keys, nodes, graph.node_names))
+    return Overlay(build_mixing_graph(topology, nodes, config.seed), network)

@@ -65,26 +65,22 @@ class RoutedNetwork:
     def paths(self, senders: Array, receivers: Array) -> tuple[Array, Array]:
         """For each pair of nodes, a message's latency, and its seconds per byte."""
         totals, by_sender = np.zeros((2, len(senders))), np.argsort(senders, kind="stable")
-        distinct, firsts, rows = np.unique(senders[by_sender], return_index=True, return_inverse=True)
-        bounds, at_once = np.append(firsts, len(senders)), max(1, TABLE_ENTRIES // self._nodes)
-        for start in range(0, len(distinct), at_once):
-            sources = distinct[start : start + at_once]
-            before = dijkstra(self._lengths, indices=sources, return_predecessors=True)[1]
-            own = slice(bounds[start], bounds[start + len(sources)])
-            pairs = by_sender[own]
-            totals[:, pairs] = self._along_paths(before, sources)[:, rows[own] - start, receivers[pairs]]
+        firsts, at_once = np.unique(senders[by_sender], return_index=True)[1], max(1, TABLE_ENTRIES // self._nodes)
+        for pairs in np.split(by_sender, firsts[at_once::at_once]) if len(senders) else []:
+            totals[:, pairs] = self._along_paths(senders[pairs], receivers[pairs])
         return totals[0] + self._added_latency, totals[1]
 
-    def _along_paths(self, before: Array, sources: Array) -> Array:
-        """The costs summed from each source to each node, given the node before that one on its path."""
-        is_reached = before >= 0  # All but the source.
-        before = np.where(is_reached, before, sources[:, None]).astype(np.int64)
-        totals, rows = np.zeros((2, *before.shape)), np.arange(len(sources))[:, None]
-        last_hops = (before * self._nodes + np.arange(self._nodes))[is_reached]
-        totals[:, is_reached] = self._costs[:, np.searchsorted(self._pairs, last_hops)]
-        while (before != sources[:, None]).any():  # Each pass doubles the hops that the totals cover.
-            totals += totals[:, rows, before]
-            before = before[rows, before]
+    def _along_paths(self, senders: Array, receivers: Array) -> Array:
+        """The sums of the links' costs. All pairs walk back together, hop by hop, until they are at their senders."""
+        sources, rows = np.unique(senders, return_inverse=True)
+        before = dijkstra(self._lengths, indices=sources, return_predecessors=True)[1]
+        totals, walking = np.zeros((2, len(senders))), np.flatnonzero(senders != receivers)
+        here = receivers[walking]
+        while len(walking):
+            previous = before[rows[walking], here].astype(np.int64)
+            totals[:, walking] += self._costs[:, np.searchsorted(self._pairs, previous * self._nodes + here)]
+            goes_on = previous != senders[walking]
+            walking, here = walking[goes_on], previous[goes_on]
         return totals
 
     def spanning_tree(self, message_bytes: int) -> Sparse:

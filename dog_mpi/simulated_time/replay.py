@@ -11,11 +11,21 @@ from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.trace import Event, ExchangeKey, MeanOverNodes, Mix, Send
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.kernels import draw_uniform, wait_for_arrivals
-from dog_mpi.kernels.definitions.simulated_time import Cause
+from dog_mpi.kernels.definitions.simulated_time import OF_SLOWEST, Cost
 from dog_mpi.kernels.threefry import Purpose
-from dog_mpi.simulated_time.links import FROM_SERVER, TO_SERVER, Arrivals, Durations, FixedLinks, MatchedLinks, Messages
+from dog_mpi.simulated_time.link_state import (
+    FROM_SERVER,
+    TO_SERVER,
+    Arrivals,
+    Durations,
+    FixedLinks,
+    MatchedLinks,
+    Messages,
+)
+from dog_mpi.simulated_time.slowest import find_slowest, go_between
 
 HEADER_BYTES = 1
+STATE = ("times", "paths", "computing", "on_lines")
 
 
 class Replay:
@@ -29,74 +39,92 @@ class Replay:
         self._faults = Faults(config.faults, config.seed)
         self._usual_durations: dict[tuple[int, int], Durations] = {}  # By graph and size, if all edges carry a row.
         self._in_flight: dict[ExchangeKey, Arrivals] = {}
+        self.slowest = find_slowest(links, self._compute, self._access)
         self.times, self.computing = np.zeros(nodes), np.zeros(nodes)
-        self.waits = np.zeros(len(Cause) * links.count)  # For each link and Cause; see `wait_for_arrivals`.
+        self.paths = np.zeros((nodes, 2 * len(Cost)))  # The nodes' critical paths, as the kernels define them.
+        self.on_lines = np.zeros((2, nodes))  # The seconds that each access line needs for all it sent, and received.
 
     def play(self, events: list[Event], rounds: range) -> Array:
         """Returns the run's time after each of the rounds. The events' `senders` must cover all nodes."""
-        upcoming, times = deque(events), np.empty(len(rounds))
+        upcoming, after_rounds = deque(events), np.empty(len(rounds))
         for place, round in enumerate(rounds):
             while upcoming and (upcoming[0].round, upcoming[0].is_after_scoring) < (round, True):
                 self._follow(upcoming.popleft())
-            seconds = self._compute_seconds(round)
-            self.times += seconds
-            self.computing += seconds
+            self._score(round)
             while upcoming and upcoming[0].round == round:
                 self._follow(upcoming.popleft())
-            times[place] = self.times.max()
-        return times
+            after_rounds[place] = self.times[self.times.argmax()]  # `max` takes three times as long on few nodes.
+        return after_rounds
 
-    def _compute_seconds(self, round: int) -> Array:
-        """Under jitter they are log-normal, with network.compute as their mean."""
-        if not (deviation := self._log_deviation):
-            return self._compute
-        draw_uniform(draws := np.empty((len(self._ids), 4)), self._ids, round, self._seed, Purpose.JITTER)
-        normal = np.sqrt(-2 * np.log(draws[:, 0])) * np.cos(2 * np.pi * draws[:, 1])
-        return self._compute * np.exp(deviation * normal - deviation**2 / 2)
+    def _score(self, round: int) -> None:
+        seconds = self._compute
+        if deviation := self._log_deviation:  # The times are log-normal, with network.compute as their mean.
+            draw_uniform(draws := np.empty((len(self._ids), 4)), self._ids, round, self._seed, Purpose.JITTER)
+            normal = np.sqrt(-2 * np.log(draws[:, 0])) * np.cos(2 * np.pi * draws[:, 1])
+            seconds = seconds * np.exp(deviation * normal - deviation**2 / 2)
+        self.times += seconds
+        self.computing += seconds
+        self.paths[:, Cost.COMPUTE] += seconds
+        for node in self.slowest[Cost.COMPUTE]:
+            self.paths[node, OF_SLOWEST + Cost.COMPUTE] += seconds[node]
 
     def _follow(self, event: Event) -> None:
         action = event.action
         if isinstance(action, Send):
             self._in_flight[action.key] = self._send(event.round, action.number, action.row_bytes, action.senders)
         elif isinstance(action, MeanOverNodes):
-            for graph in (TO_SERVER, FROM_SERVER):
-                wait_for_arrivals(self.times, *self._send(event.round, graph, action.row_bytes), self.waits)
+            for turn in (TO_SERVER, FROM_SERVER):
+                wait_for_arrivals(self.times, self.paths, *self._send(event.round, turn, action.row_bytes))
         # An exchange is not in flight if it has been mixed before, or was sent in the run that this one starts from.
         elif isinstance(action, Mix) and (arrivals := self._in_flight.pop(action.key, None)):
-            wait_for_arrivals(self.times, *arrivals, self.waits)
+            wait_for_arrivals(self.times, self.paths, *arrivals)
 
-    def _send(self, round: int, exchange: int, row_bytes: int, senders: Array | None = None) -> Arrivals:
-        messages, turns = self.links.messages(exchange), self.links.turns
+    def _send(self, round: int, turn: int, row_bytes: int, senders: Array | None = None) -> Arrivals:
+        """`turn` counts through the sequence of graphs."""
+        messages, graphs = self.links.messages(turn), self.links.graphs
         if self._faults.silences_links:
             ends = messages.senders.astype(np.int64), messages.receivers.astype(np.int64)
             messages = messages.only(np.flatnonzero(~self._faults.is_silent(*ends, round)))
         if senders is not None:
-            durations = self._durations(messages, (HEADER_BYTES + float(row_bytes) * senders)[messages.senders])
-        elif turns is None or self._faults.silences_links:
-            durations = self._durations(messages, np.full(len(messages.senders), float(row_bytes)))
+            durations = self._durations(messages, HEADER_BYTES + float(row_bytes) * senders)
+        elif graphs is None or self._faults.silences_links:
+            durations = self._durations(messages, np.full(len(self._ids), float(row_bytes)))
         else:
-            if (key := (exchange % turns, row_bytes)) not in self._usual_durations:
-                self._usual_durations[key] = self._durations(messages, np.full(len(messages.senders), float(row_bytes)))
+            if (key := (turn % graphs, row_bytes)) not in self._usual_durations:
+                self._usual_durations[key] = self._durations(messages, np.full(len(self._ids), float(row_bytes)))
             durations = self._usual_durations[key]
-        return self.links.carry(self.times, messages, durations)
+        self.on_lines += durations.on_lines
+        return self.links.carry(self.times, self.paths, messages, durations)
 
     def _durations(self, messages: Messages, sizes: Array) -> Durations:
-        """Each message takes as long as its link, its sender's line or its receiver's line needs, if that is longer."""
-        seconds, limits = sizes * messages.seconds_per_byte, np.full(len(sizes), Cause.BANDWIDTH, dtype=np.uint8)
-        for cause, ends in ((Cause.SENDERS_ACCESS, messages.senders), (Cause.RECEIVERS_ACCESS, messages.receivers)):
-            on_line = (np.bincount(ends, sizes, len(self._access)) / self._access)[ends]
-            limits[on_line > seconds], seconds = cause, np.maximum(seconds, on_line)
-        return Durations(seconds, limits)
+        """`sizes` has the bytes of each node's message. It takes the longest of its link's and its two lines' times."""
+        senders, receivers, nodes = messages.senders, messages.receivers, len(sizes)
+        carried = sizes.take(senders)
+        seconds = carried * messages.seconds_per_byte
+        on_lines = np.array([np.bincount(ends, carried, nodes) for ends in (senders, receivers)]) / self._access
+        columns = np.empty((2, len(senders)), dtype=np.uint8)
+        for row, cost in zip(columns, (Cost.LATENCY, Cost.BANDWIDTH), strict=True):
+            row[:] = cost
+            row[go_between(messages, self.slowest[cost])] += OF_SLOWEST
+        for ends, on_line in zip((senders, receivers), on_lines, strict=True):
+            needed = on_line.take(ends)
+            is_limit = needed > seconds
+            columns[1, is_limit] = Cost.ACCESS
+            for node in self.slowest[Cost.ACCESS]:
+                columns[1, is_limit & (ends == node)] += OF_SLOWEST
+            np.maximum(seconds, needed, out=seconds)
+        return Durations(seconds, columns, on_lines)
 
     def save(self) -> dict[str, Array]:
-        saved = {"times": self.times, "computing": self.computing, "waits": self.waits}
+        saved = {name: getattr(self, name) for name in STATE}
         saved["in_flight"] = np.array(json.dumps(list(self._in_flight)))
         for part in Arrivals._fields:
             saved[f"in_flight.{part}"] = np.array([getattr(one, part) for one in self._in_flight.values()])
         return saved | prefixed("links.", self.links.save())
 
     def restore(self, saved: dict[str, Array]) -> None:
-        self.times[:], self.computing[:], self.waits[:] = saved["times"], saved["computing"], saved["waits"]
+        for name in STATE:
+            getattr(self, name)[:] = saved[name]
         keys, parts = json.loads(str(saved["in_flight"])), (saved[f"in_flight.{part}"] for part in Arrivals._fields)
         self._in_flight = {tuple(key): Arrivals(*own) for key, *own in zip(keys, *parts, strict=True)}
         self.links.restore(under("links.", saved))

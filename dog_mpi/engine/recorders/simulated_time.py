@@ -1,6 +1,6 @@
 """How long the run would take on the network that the `network` keys describe."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.graphs.layout import Layout
+from dog_mpi.kernels.definitions.simulated_time import OF_SLOWEST, Cost
 from dog_mpi.results.findings import Columns, Findings
-from dog_mpi.simulated_time.bottlenecks import find_bottlenecks
-from dog_mpi.simulated_time.links import links_of
+from dog_mpi.simulated_time.link_state import links_of
 from dog_mpi.simulated_time.replay import Replay
 from dog_mpi.support.units import in_seconds
 
 PREFIX = "simulation."
+OVERLOAD = 1.02  # An access line that needs this many times the simulated time gets a note.
 
 
 class SimulatedTime(Recorder):
@@ -82,23 +83,37 @@ class SimulatedTime(Recorder):
             snapshot.root.update(prefixed(PREFIX, self._replay.save()))
 
     def findings(self, values: Columns) -> Findings:
-        replay, layout, keys = self._replay, self.run.layout, self.run.config.network
-        if not (replay and layout):
+        if not ((replay := self._replay) and self.run.layout):
             return Findings()
-        notes = {
-            "network.jitter has no effect without network.compute": keys.jitter and not keys.compute,
-            f"network.server has no effect with algorithm.name={self.run.config.algorithm.name}": keys.server
-            and not self.run.loop.channels.takes_mean,
-        }
+        waiting = replay.times - replay.computing
         return Findings(
-            {
-                "seconds": {"simulated": self._curve["seconds"]},
-                "network": {"bottlenecks": find_bottlenecks(replay, layout.node_names)},
-            },
+            {"seconds": {"simulated": self._curve["seconds"]}, "network": _critical_path(replay, self.run.layout)},
             {"simulated_seconds": self._curve.table()["seconds"]},
-            {
-                "simulated_computing_seconds": replay.computing,
-                "simulated_waiting_seconds": replay.times - replay.computing,
-            },
-            [note for note, applies in notes.items() if applies],
+            {"simulated_computing_seconds": replay.computing, "simulated_waiting_seconds": waiting},
+            self._notes(replay),
         )
+
+    def _notes(self, replay: Replay) -> list[str]:
+        config, notes = self.run.config, []
+        if config.network.jitter and not config.network.compute:
+            notes.append("network.jitter has no effect without network.compute")
+        if config.network.server is not None and not self.run.loop.channels.takes_mean:
+            notes.append(f"network.server has no effect with algorithm.name={config.algorithm.name}")
+        needed = replay.on_lines.max(axis=0)
+        if needed.max() > OVERLOAD * max(replay.times.max(), replay.links.busy_until.max(initial=0)):
+            notes.append(
+                f"the simulated time is too short: the access line of node {needed.argmax()} would need "
+                f"{in_seconds(needed.max())} for its bytes, but only messages of the same exchange share it"
+            )
+        return notes
+
+
+def _critical_path(replay: Replay, layout: Layout) -> dict[str, Any]:
+    """That of the node that ends last."""
+    path, bottlenecks = replay.paths[replay.times.argmax()].tolist(), []
+    for cost in sorted(Cost, key=lambda cost: -path[OF_SLOWEST + cost]):
+        if seconds := path[OF_SLOWEST + cost]:
+            nodes = replay.slowest[cost]
+            names = [layout.node_names[node] if layout.node_names else str(node) for node in nodes]
+            bottlenecks.append({"kind": cost.name.lower(), "nodes": nodes, "names": names, "seconds": seconds})
+    return {"critical_path_seconds": {cost.name.lower(): path[cost] for cost in Cost}, "bottlenecks": bottlenecks}

@@ -12,7 +12,7 @@ from dog_mpi.config import ResolvedConfig
 from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.round.stopwatch import Stopwatch
 from dog_mpi.engine.setup.class_weights import class_frequencies, weighted
-from dog_mpi.engine.setup.distribution import NEEDS_MODEL_SIZE, distribute
+from dog_mpi.engine.setup.distribution import distribute, needs_model_size
 from dog_mpi.engine.setup.earlier_run import EarlierRun
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
 from dog_mpi.engine.setup.sources import open_dataset
@@ -50,7 +50,7 @@ class Run:
         shape = dataset.stream.width, dataset.labels.outputs, dataset.scaling.intercept
         self.family = family = team.on_all(lambda: make_family(config, *shape))
         team.on_all(partial(check, self))
-        if config.topology.name in NEEDS_MODEL_SIZE:  # The data had to be open first, on the ranks of its nodes.
+        if needs_model_size(config):
             self.hosting, self.layout = distribute(team, config, known_rho, family.parameters)
         agree_on_initial_values(team, config, family, folder)
         self.steps = team.on_all(lambda: make_steps(config, config.nodes, config.rounds, self.hosting.rho))

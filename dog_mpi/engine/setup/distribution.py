@@ -23,7 +23,11 @@ if TYPE_CHECKING:
     from dog_mpi.graphs.mixing_graph import MixingGraph
 
 DRAWN_EDGES = 5000  # Larger graphs are not kept for the report's picture.
-NEEDS_MODEL_SIZE = ("spanning-tree",)
+
+
+def needs_model_size(config: ResolvedConfig) -> bool:
+    """Whether the graph depends on the model's size, which is known only once the ranks have opened their data."""
+    return config.topology.name == "spanning-tree"
 
 
 def distribute(
@@ -31,7 +35,7 @@ def distribute(
 ) -> tuple[Hosting, Layout | None]:
     """This rank's part and, on rank 0, the whole. A resumed run keeps its rho, whose last bit depends on the CPU.
 
-    A graph in NEEDS_MODEL_SIZE is only provisional until `parameters` is given. That moves no node to another rank.
+    If it `needs_model_size`, the graph has no edges until `parameters` is given. That moves no node to another rank.
     """
 
     def plan() -> tuple[Layout, list[Hosting]]:
@@ -67,12 +71,13 @@ def plan_layout(
 
     algorithm = find_algorithm(config)
     audience, sound_with = algorithm.audience, algorithm.kind.sound_with
-    topology = config.topology if audience.uses_graph else Topology(name="disconnected")
-    needs_size = topology.name in NEEDS_MODEL_SIZE
+    needs_size = needs_model_size(config)
+    can_build = audience.uses_graph and (parameters or not needs_size)
+    topology = config.topology if can_build else Topology(name="disconnected")
     size = (
         make_codec(config.gossip, parameters, config.seed, np.arange(0)).row_bytes if needs_size and parameters else 0
     )
-    mixing, network = overlay = build_overlay(topology, config.network, config.nodes, config.seed, size)
+    mixing, network = overlay = build_overlay(config, topology, size)
     is_symmetric = not config.faults.any or not any((matrix != matrix.T).nnz for matrix in mixing.matrices)
     check_soundness(config, GraphKind(mixing.kind, is_symmetric), partial(audience.objection, sound_with))
     owners = placement.place(

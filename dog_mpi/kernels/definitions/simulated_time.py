@@ -1,4 +1,9 @@
-"""When the messages of an exchange arrive, in simulated time, and how long the nodes wait for them."""
+"""When the messages of an exchange arrive, in simulated time, and how long the nodes wait for them.
+
+A node's *critical path* is the chain of computing and messages, each begun by the end of the one before, that leads to
+its present time. `paths` has a row for each node: the seconds of each Cost on that chain and then, from the column
+OF_SLOWEST on, how many of those seconds belong to the slowest node or link of their kind.
+"""
 
 from enum import IntEnum
 
@@ -7,46 +12,51 @@ import numpy as np
 from dog_mpi.arrays import Array
 
 
-class Cause(IntEnum):
-    """What a message spends most of its time on."""
+class Cost(IntEnum):
+    COMPUTE = 0
+    LATENCY = 1
+    BANDWIDTH = 2
+    ACCESS = 3
 
-    LATENCY = 0
-    BANDWIDTH = 1
-    SENDERS_ACCESS = 2
-    RECEIVERS_ACCESS = 3
+
+OF_SLOWEST = len(Cost)
 
 
 def deliver(
     times: Array,
+    paths: Array,
     senders: Array,
     receivers: Array,
     links: Array,
     latency: Array,
     durations: Array,
-    limits: Array,
+    columns: Array,
     busy_until: Array,
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array]:
     """Send one message over each of the `links`, when its sender's time has come and the link is no longer busy.
 
-    A message keeps its link busy for its duration, of which `limits` has the Cause. `busy_until` is brought up to date.
-    Returns three values for each node, which describe the last message to reach it, or the first such in a tie: its
-    arrival, how long it was under way, and len(Cause) * its link + its Cause. All are 0 at a node that gets none.
+    A message keeps its link busy for its duration, and `busy_until` is brought up to date. The two rows of `columns`
+    say where in a path its latency and its duration count. Returns, for each node, the arrival of its last message,
+    which is the first such in a tie, and the critical path to that arrival. Both are 0 at a node that gets none.
     """
     busy_until[links] = np.maximum(times[senders], busy_until[links]) + durations
-    ends = busy_until[links] + latency
-    arrivals, under_way, reasons = np.zeros(len(times)), np.zeros(len(times)), np.zeros(len(times), dtype=np.int64)
+    ends, arrivals, arriving_paths = busy_until[links] + latency, np.zeros(len(times)), np.zeros_like(paths)
     np.maximum.at(arrivals, receivers, ends)
     latest = np.flatnonzero((ends == arrivals[receivers]) & (ends > 0))
     nodes, firsts = np.unique(receivers[latest], return_index=True)
     last = latest[firsts]
-    under_way[nodes] = ends[last] - times[senders[last]]
-    causes = np.where(2 * latency[last] >= under_way[nodes], Cause.LATENCY, limits[last])
-    reasons[nodes] = len(Cause) * links[last].astype(np.int64) + causes
-    return arrivals, under_way, reasons
+    sent_at = times[senders[last]]
+    # Less latency would not shorten the queue of a link that is always busy, so all of such a time is duration.
+    was_queued = busy_until[links[last]] > sent_at + durations[last]
+    seconds = np.where(was_queued, [np.zeros(len(last)), ends[last] - sent_at], [latency[last], durations[last]])
+    arriving_paths[nodes] = paths[senders[last]]
+    for column, own in zip(columns[:, last], seconds, strict=True):
+        arriving_paths[nodes, column % OF_SLOWEST] += own
+        arriving_paths[nodes, column] += own * (column >= OF_SLOWEST)
+    return arrivals, arriving_paths
 
 
-def wait_for_arrivals(times: Array, arrivals: Array, under_way: Array, reasons: Array, waits: Array) -> None:
-    """Move the nodes' times on to their arrivals. `waits` is charged the part of each wait that its message took."""
-    late = np.flatnonzero(arrivals > times)
-    waits[reasons[late]] += np.minimum(arrivals - times, under_way)[late]
-    times[late] = arrivals[late]
+def wait_for_arrivals(times: Array, paths: Array, arrivals: Array, arriving_paths: Array) -> None:
+    """A node whose last message is still to come moves on to its time, and takes over its critical path."""
+    is_late = arrivals > times
+    times[is_late], paths[is_late] = arrivals[is_late], arriving_paths[is_late]

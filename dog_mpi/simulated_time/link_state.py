@@ -33,20 +33,22 @@ class Messages(NamedTuple):
 
 class Durations(NamedTuple):
     seconds: Array  # For which each message keeps its link busy.
-    limits: Array  # The Cause of that.
+    columns: Array  # Where it counts in a critical path; see `deliver`.
+    on_lines: Array  # The seconds that each node's access line needs for what it sends, and for what it receives.
 
 
 class Arrivals(NamedTuple):
     """For each node, as `deliver` describes them."""
 
     times: Array
-    under_way: Array
-    reasons: Array
+    paths: Array
 
 
-def _deliver(times: Array, messages: Messages, durations: Durations, busy_until: Array) -> Arrivals:
+def _deliver(times: Array, paths: Array, messages: Messages, durations: Durations, busy_until: Array) -> Arrivals:
     senders, receivers, links, latency, _ = messages
-    return Arrivals(*deliver(times, senders, receivers, links, latency, *durations, busy_until))
+    return Arrivals(
+        *deliver(times, paths, senders, receivers, links, latency, durations.seconds, durations.columns, busy_until)
+    )
 
 
 class FixedLinks:
@@ -58,78 +60,69 @@ class FixedLinks:
         require_memory(LINK_BYTES * edges, f"simulating the time of {edges:,} links on rank 0", "use a sparser graph")
         pairs = [receivers.astype(np.int64) * nodes + senders for senders, receivers in graphs]
         distinct = np.unique(np.concatenate(pairs))
-        self._receivers, self._senders = (ends.astype(np.int32) for ends in np.divmod(distinct, nodes))
-        self.count, self.turns = len(distinct), len(graphs)
-        links = np.arange(self.count, dtype=np.int32)
-        every = Messages(self._senders, self._receivers, links, *network.paths(self._senders, self._receivers))
-        self._messages = [every.only(np.searchsorted(distinct, own)) for own in pairs]
-        self._busy_until = np.zeros(self.count)
+        receivers, senders = (ends.astype(np.int32) for ends in np.divmod(distinct, nodes))
+        links = np.arange(len(distinct), dtype=np.int32)
+        self.every = Messages(senders, receivers, links, *network.paths(senders, receivers))  # One on each link.
+        self._messages = [self.every.only(np.searchsorted(distinct, own)) for own in pairs]
+        self.graphs, self.busy_until = len(graphs), np.zeros(len(distinct))
 
-    def messages(self, exchange: int) -> Messages:
-        return self._messages[exchange % self.turns]
+    def messages(self, turn: int) -> Messages:
+        return self._messages[turn % self.graphs]
 
-    def carry(self, times: Array, messages: Messages, durations: Durations) -> Arrivals:
-        return _deliver(times, messages, durations, self._busy_until)
-
-    def ends(self, link: int) -> tuple[int, int]:
-        """Its sender and its receiver."""
-        return int(self._senders[link]), int(self._receivers[link])
+    def carry(self, times: Array, paths: Array, messages: Messages, durations: Durations) -> Arrivals:
+        return _deliver(times, paths, messages, durations, self.busy_until)
 
     def save(self) -> dict[str, Array]:
-        return {"busy_until": self._busy_until}
+        return {"busy_until": self.busy_until}
 
     def restore(self, saved: dict[str, Array]) -> None:
-        self._busy_until[:] = saved["busy_until"]
+        self.busy_until[:] = saved["busy_until"]
 
 
 class MatchedLinks:
     """Those of random matchings. Any two nodes may meet, so only the links that are still busy are remembered.
 
-    For the count of waits, all links to one node are one link, which has that node's number.
+    Within an exchange, a link has its receiver's number.
     """
 
-    turns = None
+    graphs = None  # They never repeat.
 
     def __init__(self, matching: RandomMatching, network: "PhysicalNetwork") -> None:
-        self._matching, self._network, self.count = matching, network, matching.nodes
-        self._pairs, self._busy_until = np.zeros(0, dtype=np.int64), np.zeros(0)  # A pair is sender * nodes + receiver.
+        self._matching, self._network, self._nodes = matching, network, matching.nodes
+        self._pairs, self.busy_until = np.zeros(0, dtype=np.int64), np.zeros(0)  # A pair is sender * nodes + receiver.
         self._all_paths = None
         if network.is_routed:  # Finding each exchange's paths anew would take far longer than the exchange.
-            what = f"the paths between all pairs of {self.count:,} nodes on rank 0"
-            require_memory(PAIR_BYTES * self.count**2, what, "use a fixed graph, or no network.path")
-            self._all_paths = np.array(network.paths(*np.divmod(np.arange(self.count**2), self.count)))
+            what = f"the paths between all pairs of {self._nodes:,} nodes on rank 0"
+            require_memory(PAIR_BYTES * self._nodes**2, what, "use a fixed graph, or no network.path")
+            self._all_paths = np.array(network.paths(*np.divmod(np.arange(self._nodes**2), self._nodes)))
 
-    def messages(self, exchange: int) -> Messages:
-        partners = self._matching.partners(exchange)
-        receivers = np.flatnonzero(partners != np.arange(self.count)).astype(np.int32)
+    def messages(self, turn: int) -> Messages:
+        partners = self._matching.partners(turn)
+        receivers = np.flatnonzero(partners != np.arange(self._nodes)).astype(np.int32)
         senders = partners[receivers]
         if self._all_paths is None:
             latency, seconds_per_byte = self._network.paths(senders, receivers)
         else:
-            latency, seconds_per_byte = self._all_paths.take(senders * self.count + receivers, axis=1)
+            latency, seconds_per_byte = self._all_paths.take(senders * self._nodes + receivers, axis=1)
         return Messages(senders.astype(np.int32), receivers, receivers, latency, seconds_per_byte)
 
-    def carry(self, times: Array, messages: Messages, durations: Durations) -> Arrivals:
-        senders, receivers = np.divmod(self._pairs, self.count)
-        partners, busy_until = np.full(self.count, -1), np.zeros(self.count)
+    def carry(self, times: Array, paths: Array, messages: Messages, durations: Durations) -> Arrivals:
+        senders, receivers = np.divmod(self._pairs, self._nodes)
+        partners, busy_until = np.full(self._nodes, -1), np.zeros(self._nodes)
         partners[messages.receivers] = messages.senders
         meet_again = partners[receivers] == senders
-        busy_until[receivers[meet_again]] = self._busy_until[meet_again]
-        arrivals = _deliver(times, messages, durations, busy_until)
-        kept = ~meet_again & (self._busy_until > times[senders])
-        self._pairs = np.append(self._pairs[kept], messages.senders.astype(np.int64) * self.count + messages.receivers)
-        self._busy_until = np.append(self._busy_until[kept], busy_until[messages.receivers])
+        busy_until[receivers[meet_again]] = self.busy_until[meet_again]
+        arrivals = _deliver(times, paths, messages, durations, busy_until)
+        kept = ~meet_again & (self.busy_until > times[senders])
+        self._pairs = np.append(self._pairs[kept], messages.senders.astype(np.int64) * self._nodes + messages.receivers)
+        self.busy_until = np.append(self.busy_until[kept], busy_until[messages.receivers])
         return arrivals
 
-    def ends(self, link: int) -> tuple[int, int]:
-        """There is no one sender, so both ends are the receiver."""
-        return link, link
-
     def save(self) -> dict[str, Array]:
-        return {"pairs": self._pairs, "busy_until": self._busy_until}
+        return {"pairs": self._pairs, "busy_until": self.busy_until}
 
     def restore(self, saved: dict[str, Array]) -> None:
-        self._pairs, self._busy_until = saved["pairs"], saved["busy_until"]
+        self._pairs, self.busy_until = saved["pairs"], saved["busy_until"]
 
 
 def links_of(overlay: "Overlay", server: int | None) -> FixedLinks | MatchedLinks:
