@@ -1,10 +1,11 @@
-"""Projected against measured communication time, over 4 hosts whose bandwidth is capped. Needs root and MPICH.
+"""Simulated and projected times against measured ones, on 4 hosts with capped and delayed lines. Needs root and MPICH.
 
     python benchmarks/capped_links.py
 
-The links are fitted once, on a ring, and the fit is then projected to other graphs, sizes and node counts.
+It prints the tables of docs/simulated-time-accuracy.md. No prediction uses a figure of the run that it predicts.
 """
 
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -16,27 +17,99 @@ from dog_mpi.experiments.projection import forecast, projected_seconds
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from hosts import cluster
 
-from launch import cli
+from launch import ROOT, mpirun
 
-HOSTS, BYTES_PER_SECOND = 4, 5_000_000
-SETTINGS = [
-    ["topology=ring", "data.features=2000", "rounds=300"],
-    ["topology=complete", "data.features=5000", "rounds=100"],
-    ["topology=torus", "nodes=16", "data.features=1000", "rounds=150"],
-    ["topology=one-peer-exponential", "gossip.codec=float32", "data.features=10000", "rounds=300"],
+HOSTS, BYTES_PER_SECOND = 4, 1_000_000
+RANKS = Path(__file__).resolve().with_name("capped_ranks.py")
+COMMON = f"nodes={HOSTS}", "topology=ring", "regret.static=false"
+SLOW = f"loss.name={RANKS}:SlowLoss"
+ROUNDS = {1000: 30, 10_000: 12}  # For each number of parameters.
+METHODS = [
+    "algorithm=dog",
+    "algorithm=dog-atc",
+    "algorithm=choco gossip.codec=top-k",
+    "algorithm=dog gossip.delay=2",
+    "algorithm=cog",
+    "algorithm=cog gossip.codec=float32",
+]
+AS_THE_CLOCK = {
+    # With these two on, a send does not end until its receiver has acknowledged it.
+    "MPIR_CVAR_CH4_OFI_ENABLE_RMA": "0",
+    "MPIR_CVAR_CH4_OFI_ENABLE_ATOMICS": "0",
+    # A tree in which all other ranks are children of rank 0 is a server.
+    **{f"MPIR_CVAR_{call}_INTRA_ALGORITHM": "tsp_tree" for call in ("IALLREDUCE", "IBCAST")},
+    **{f"MPIR_CVAR_{call}_TREE_KVAL": str(HOSTS) for call in ("IALLREDUCE", "IBCAST")},
+}
+PROJECTED = [
+    "data.features=2000 rounds=60",
+    "topology=complete data.features=5000 rounds=15",
+    "topology=torus nodes=16 data.features=1000 rounds=30",
+    "topology=one-peer-exponential gossip.codec=float32 data.features=10000 rounds=50",
 ]
 
-with tempfile.TemporaryDirectory() as scratch, cluster(HOSTS, Path(scratch)) as hosts:
-    hosts.cap(BYTES_PER_SECOND)
-    cli(HOSTS, "rounds=10", "output.measure_links=true", "--out", f"{scratch}/fit", **hosts.options)
-    links = dog_mpi.load(f"{scratch}/fit").summary["communication"]["links"]
-    latency, bandwidth = links["latency_seconds"], links["bytes_per_second"]
-    print(f"cap {BYTES_PER_SECOND / 1e6:g} MB/s; fitted {bandwidth / 1e6:.2f} MB/s and {latency * 1e6:.0f} us")
-    for number, words in enumerate(SETTINGS):
-        cli(HOSTS, *words, "regret.static=false", "--out", f"{scratch}/{number}", **hosts.options)
-        result = dog_mpi.load(f"{scratch}/{number}")
+
+def over_network(latency: float, environment: dict[str, str], settings: list[list[str]]) -> list[dog_mpi.Result]:
+    """A short run that measures the links, and then a run for each setting."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    fit = [SLOW, f"data.features={min(ROUNDS)}", "rounds=20", "output.measure_links=true"]
+    runs = {f"{folder}/{number}": [*COMMON, *words] for number, words in enumerate([fit, *settings])}
+    with cluster(HOSTS, folder, latency) as hosts:
+        hosts.cap(BYTES_PER_SECOND)
+        options = hosts.options | {"env": hosts.options["env"] | environment | {"PYTHONPATH": str(ROOT)}}
+        mpirun(HOSTS, sys.executable, RANKS, json.dumps(runs), timeout=600, **options)
+    return [dog_mpi.load(run) for run in runs]
+
+
+def seconds_here(*words: str) -> dict[str, float]:
+    """Of a run in this one process."""
+    return dog_mpi.run(None, *COMMON, *words, out=tempfile.mkdtemp(dir=scratch), progress=False).summary["seconds"]
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_head(title: str, *columns: str) -> None:
+    print(f"\n{title}\n")
+    print_row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def with_error(predicted: float, measured: float) -> tuple[str, str]:
+    return f"{predicted:.2f} s", f"{predicted / measured - 1:+.0%}"
+
+
+def compare_clock(title: str, latency: float, environment: dict[str, str], compute: dict[int, float]) -> None:
+    cases = [(method, size) for method in METHODS for size in ROUNDS]
+    settings = [[*method.split(), f"data.features={size}", f"rounds={ROUNDS[size]}"] for method, size in cases]
+    fit, *results = over_network(latency, environment, [[*words, SLOW] for words in settings])
+    suggested = fit.summary["communication"]["links"]["suggested"]
+    columns = "method", "parameters", "measured", "from known values", "error", "from suggested values", "error"
+    print_head(f"### {title}\n\nThe suggested values were `{suggested}`.", *columns)
+    for (method, size), words, result in zip(cases, settings, results, strict=True):
+        measured = result.summary["seconds"]["loop"]
+        known = f"network.latency={latency} network.access={BYTES_PER_SECOND} network.compute={compute[size]}"
+        first, second = (seconds_here(*words, *values.split())["simulated"] for values in (known, suggested))
+        name = f"`{method.removeprefix('algorithm=')}`"
+        print_row(name, f"{size:,}", f"{measured:.2f} s", *with_error(first, measured), *with_error(second, measured))
+
+
+def compare_projection(latency: float) -> None:
+    fit, *results = over_network(latency, {}, [words.split() for words in PROJECTED])
+    links = fit.summary["communication"]["links"]
+    print_head(f"`project`, at a latency of {latency * 1e3:g} ms:", "setting", "measured waiting", "projected", "error")
+    for words, result in zip(PROJECTED, results, strict=True):
         summary, config = result.summary, resolve(result.config)
-        plan = forecast(config, HOSTS, summary["parameters"])
-        projected = projected_seconds(plan, config, HOSTS, summary["rounds"], latency, bandwidth)
+        plan, rounds = forecast(config, HOSTS, summary["parameters"]), summary["rounds"]
+        projected = projected_seconds(plan, config, HOSTS, rounds, links["latency_seconds"], links["bytes_per_second"])
         measured = summary["timing"]["mean_seconds"]["waiting"]
-        print(*words, f"\n  projected {projected:.2f} s, waited {measured:.2f} s: {projected / measured - 1:+.0%}")
+        print_row(f"`{words}`", f"{measured:.2f} s", *with_error(projected, measured))
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    alone = {size: seconds_here(SLOW, "nodes=1", f"data.features={size}", "rounds=20")["loop"] / 20 for size in ROUNDS}
+    print("A round of one node alone:", ", ".join(f"{alone[size] * 1e3:.1f} ms at {size:,}" for size in ROUNDS))
+    compare_clock("A latency of 1 ms", 0.001, {}, alone)
+    compare_clock("A latency of 20 ms", 0.02, {}, alone)
+    compare_clock("A latency of 20 ms, without acknowledgements and with a server", 0.02, AS_THE_CLOCK, alone)
+    compare_projection(0.001)

@@ -3,10 +3,14 @@
 import json
 import os
 import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 SUBNET = "10.231.0"
+FRAME_BYTES = 1514
+RELAY = Path(__file__).with_name("relay.py")
 
 # Stands in for ssh. Each host gets its own name, and its own folder mounted at site/.
 ENTER = """#!/bin/sh
@@ -36,28 +40,34 @@ class Hosts(NamedTuple):
         ip("-n", f"{self.prefix}-switch", "link", "set", f"port{host + 1}", "nomaster")
 
     def cap(self, bytes_per_second):
-        for host in range(self.count):
-            limits = "rate", f"{bytes_per_second}bps", "burst", "4kb", "limit", "8mb"
-            ip(
-                "netns",
-                "exec",
-                f"{self.prefix}-{host + 1}",
-                "tc",
-                "qdisc",
-                "replace",
-                "dev",
-                "eth0",
-                "root",
-                "tbf",
-                *limits,
-            )
+        """What each host sends, and what it receives. Only two frames may pass faster after a pause."""
+        limits = "root", "tbf", "rate", f"{bytes_per_second}bps", "burst", 2 * FRAME_BYTES, "limit", "8mb"
+        for number in range(1, self.count + 1):
+            for place, device in (number, "eth0"), ("switch", f"port{number}"):
+                ip("netns", "exec", f"{self.prefix}-{place}", "tc", "qdisc", "replace", "dev", device, *limits)
 
 
 @contextmanager
-def cluster(count, folder):
+def cables(switch, numbers, latency):
+    """Pairs of devices in the switch's namespace. A frame crosses two cables, so each has half of the latency."""
+    if not latency:
+        for number in numbers:
+            ip("-n", switch, "link", "add", f"port{number}", "type", "veth", "peer", "name", f"plug{number}")
+        yield
+        return
+    ends = [f"port{number}:plug{number}" for number in numbers]
+    words = ["ip", "netns", "exec", switch, sys.executable, RELAY, str(latency / 2), *ends]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as relay:
+        assert relay.stdout.readline(), "the relay did not start"
+        yield
+
+
+@contextmanager
+def cluster(count, folder, latency=0):
     """Host k's own files are in `folder/host{k + 1}`; it alone sees them, as `folder/site`.
 
-    The launcher runs on the switch, so nothing is added to the machine's own network.
+    The launcher runs on the switch, so nothing is added to the machine's own network. `latency` is the seconds
+    that a frame takes from one host to another.
     """
     prefix, script = f"dog{os.getpid()}", folder / "enter"
     switch = f"{prefix}-switch"
@@ -68,9 +78,10 @@ def cluster(count, folder):
             ip("-n", name, "link", "set", "lo", "up")
         ip("-n", switch, "link", "add", "name", "hub", "up", "type", "bridge")
         ip("-n", switch, "address", "add", f"{SUBNET}.254/24", "dev", "hub")
+        cleanup.enter_context(cables(switch, range(1, count + 1), latency))
         for number in range(1, count + 1):
             host = f"{prefix}-{number}"
-            ip("-n", switch, "link", "add", f"port{number}", "type", "veth", "peer", "name", "eth0", "netns", host)
+            ip("-n", switch, "link", "set", f"plug{number}", "netns", host, "name", "eth0")
             ip("-n", switch, "link", "set", f"port{number}", "master", "hub", "up")
             ip("-n", host, "address", "add", f"{SUBNET}.{number}/24", "dev", "eth0")
             ip("-n", host, "link", "set", "eth0", "up")

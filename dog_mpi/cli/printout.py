@@ -38,6 +38,7 @@ def describe_run(summary: dict[str, Any], folder: Path) -> str:
         *_privacy_lines(summary["privacy"]),
         ("time", ", ".join(f"{name} {in_seconds(value)}" for name, value in seconds) + crowded),
         *_simulated_time_lines(summary),
+        *suggestion_lines(summary),
         *(("note", note) for note in summary["notes"] if not (reason and reason in note)),
         ("results", shown_path(folder)),
     ]
@@ -69,6 +70,19 @@ def describe_graph(graph: dict[str, Any], rho: float | None) -> str:
     if rho is None:
         return ", ".join([*parts, "rho not computed"])
     return ", ".join([*parts, f"rho = 1 - {1 - rho:.2e}" if 0.9999 < rho < 1 else f"rho = {rho:.4f}"])
+
+
+def suggestion_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    """The `network.*` words of a run that measured its links, and why they may mislead."""
+    if not (words := (summary["communication"]["links"] or {}).get("suggested")):
+        return []
+    caveats = {
+        "as if each node had a rank of its own": summary["nodes"] > summary["ranks"],
+        "measured within one host": len(summary["provenance"]["hosts"]) == 1,
+        "ranks shared cores": summary["timing"]["oversubscribed"],
+    }
+    said = "; ".join(caveat for caveat, applies in caveats.items() if applies)
+    return [("to simulate", words), *([("", f"({said})")] if said else [])]
 
 
 def _data_lines(data: dict[str, Any]) -> list[tuple[str, str]]:

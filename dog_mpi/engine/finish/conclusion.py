@@ -8,9 +8,11 @@ import numpy as np
 from dog_mpi import results
 from dog_mpi.comm.link_fit import measure_links
 from dog_mpi.comm.sums.masked import Tally
+from dog_mpi.engine.finish.suggestion import suggested_words
 from dog_mpi.engine.outer_loops.snapshots import loop_state
 from dog_mpi.engine.recorders import root_values
 from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.engine.recorders.timing import Timing
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Checkpoints
 from dog_mpi.graphs.layout import Layout
@@ -41,6 +43,9 @@ def conclude(
         from dog_mpi.engine.finish.description import description_of
         from dog_mpi.engine.finish.result_files import write_results
 
+        if links:
+            (timing,) = (recorder for recorder in recorders if isinstance(recorder, Timing))
+            links["suggested"] = suggested_words(links, 8 * run.family.parameters, timing.node_round_seconds(layout))
         values = node_values | root_values(recorders)
         findings = [
             description_of(run, layout, finished, began, checkpoints.notes),

@@ -7,6 +7,7 @@ from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.round.stopwatch import percentiles
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.graphs.layout import Layout
 from dog_mpi.results.findings import Columns, Findings, Table
 
 PARTS = ("data", "computing", "waiting")
@@ -29,6 +30,11 @@ class Timing(Recorder):
             team.sum_on_root(self._latencies)
             own = watch.data_seconds, watch.round_seconds - waiting, waiting + watch.report_seconds
             self._by_rank = np.array(team.gather(own))  # On rank 0: each rank's seconds for each of PARTS.
+
+    def node_round_seconds(self, layout: Layout) -> float | None:
+        """The most that a rank spent on one node in one round, waiting aside. None if this job played no round."""
+        rounds = self.run.done - self._from_round + 1
+        return float((self._by_rank[:, :2].sum(axis=1) / np.bincount(layout.owners)).max() / rounds) if rounds else None
 
     def findings(self, values: Columns) -> Findings:
         team, watch = self.run.team, self.run.stopwatch
