@@ -23,7 +23,7 @@ HOSTS, BYTES_PER_SECOND = 4, 1_000_000
 RANKS = Path(__file__).resolve().with_name("capped_ranks.py")
 COMMON = f"nodes={HOSTS}", "topology=ring", "regret.static=false"
 SLOW = f"loss.name={RANKS}:SlowLoss"
-ROUNDS = {1000: 30, 10_000: 12}  # For each number of parameters.
+ROUNDS = {1000: 24, 10_000: 10}  # For each number of parameters.
 METHODS = [
     "algorithm=dog",
     "algorithm=dog-atc",
@@ -41,10 +41,10 @@ AS_THE_CLOCK = {
     **{f"MPIR_CVAR_{call}_TREE_KVAL": str(HOSTS) for call in ("IALLREDUCE", "IBCAST")},
 }
 PROJECTED = [
-    "data.features=2000 rounds=60",
-    "topology=complete data.features=5000 rounds=15",
-    "topology=torus nodes=16 data.features=1000 rounds=30",
-    "topology=one-peer-exponential gossip.codec=float32 data.features=10000 rounds=50",
+    "data.features=2000 rounds=50",
+    "topology=complete data.features=5000 rounds=12",
+    "topology=torus nodes=16 data.features=1000 rounds=25",
+    "topology=one-peer-exponential gossip.codec=float32 data.features=10000 rounds=40",
 ]
 
 

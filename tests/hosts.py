@@ -43,6 +43,8 @@ class Hosts(NamedTuple):
         """What each host sends, and what it receives. Only two frames may pass faster after a pause."""
         limits = "root", "tbf", "rate", f"{bytes_per_second}bps", "burst", 2 * FRAME_BYTES, "limit", "8mb"
         for number in range(1, self.count + 1):
+            # Machines differ in their default congestion control, and times depend on it.
+            ip("-n", f"{self.prefix}-{number}", "route", "replace", f"{SUBNET}.0/24", "dev", "eth0", "congctl", "cubic")
             for place, device in (number, "eth0"), ("switch", f"port{number}"):
                 ip("netns", "exec", f"{self.prefix}-{place}", "tc", "qdisc", "replace", "dev", device, *limits)
 

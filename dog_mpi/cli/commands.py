@@ -66,8 +66,8 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "graph": {"--ranks": {"type": int, "help": "also show the traffic between this many ranks"}},
     "project": {
         "--ranks": {"type": int, "help": "default: one for each node"},
-        "--latency": {"type": float, "metavar": "SECONDS", "help": "default: as the run measured"},
-        "--bandwidth": {"type": float, "metavar": "BYTES_PER_SECOND", "help": "default: as the run measured"},
+        "--latency": {"metavar": "TIME", "help": "such as 20ms or 0.02 (seconds); default: as the run measured"},
+        "--bandwidth": {"metavar": "RATE", "help": "such as 1Gbit/s or 5e6 (bytes a second); default: as measured"},
     },
     "split": {"--out": {"type": as_path, "required": True, "help": "a new folder for the shards"}},
     "fetch": {

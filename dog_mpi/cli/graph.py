@@ -1,15 +1,20 @@
 """`graph` and `project`, which need no MPI."""
 
 from argparse import Namespace
+from collections.abc import Mapping
+from contextlib import suppress
+
+from msgspec.structs import asdict, replace
 
 from dog_mpi.cli.arguments import one_path, required_path
-from dog_mpi.cli.printout import describe_graph, tabulate
+from dog_mpi.cli.printout import describe_graph, suggestion_lines, tabulate
 from dog_mpi.config import Config
 from dog_mpi.config.load import config_of, load_config, read_overrides, read_settings
 from dog_mpi.config.resolve import resolve
-from dog_mpi.errors import InputError
+from dog_mpi.config.schema.network import NetworkKeys
+from dog_mpi.errors import InputError, listing
 from dog_mpi.learning.models import make_family
-from dog_mpi.support.units import counted, in_bytes, in_seconds
+from dog_mpi.support.units import BYTES_PER_SECOND, SECONDS, counted, in_bytes, in_seconds, read_quantity
 
 EXAMPLE_NODES = 64
 
@@ -47,14 +52,14 @@ def project(arguments: Namespace) -> None:
 
     result = load(required_path(arguments, "a run's folder"))
     overrides = read_overrides(arguments.overrides)
-    config = resolve(config_of(read_settings(result.config) | overrides))
+    config, notes = _without_network(config_of(read_settings(result.config) | overrides))
+    config = resolve(config)
     fitted = result.summary["communication"]["links"] or {}
-    latency = fitted.get("latency_seconds") if arguments.latency is None else arguments.latency
-    bandwidth = fitted.get("bytes_per_second") if arguments.bandwidth is None else arguments.bandwidth
+    latency = _quantity("--latency", arguments.latency, SECONDS, "20ms", fitted.get("latency_seconds"))
+    bandwidth = _quantity("--bandwidth", arguments.bandwidth, BYTES_PER_SECOND, "5MB/s", fitted.get("bytes_per_second"))
     if latency is None or bandwidth is None:
-        raise InputError(
-            "this run did not measure its links: use output.measure_links=true, or --latency and --bandwidth"
-        )
+        advice = "this run did not measure its links: use output.measure_links=true, or --latency and --bandwidth"
+        raise InputError("; ".join([advice, *notes]))
     if not (latency >= 0 and bandwidth > 0):
         raise InputError("--latency must be at least 0, and --bandwidth above 0")
     features, parameters = result.summary["features"], result.summary["parameters"]
@@ -76,6 +81,31 @@ def project(arguments: Namespace) -> None:
         ("communication", f"{seconds:.4g} s in all, {in_seconds(seconds / rounds)} a round"),
         ("assumes", plan.assumption),
         ("assumes", f"the busiest rank sets the pace, links do not contend, and {overlap}"),
+        *suggestion_lines(result.summary),
+        *(("note", note) for note in notes),
     ]
     sizes = f"{counted(config.nodes, 'node')} on {counted(ranks, 'rank')}, {counted(rounds, 'round')}"
     print(tabulate(f"A projection, not a measurement: {sizes}", lines))
+
+
+def _without_network(config: Config) -> tuple[Config, list[str]]:
+    """The config, less the `network` keys unless its graph is built from them, and a note if it had any."""
+    if not (given := [f"network.{name}" for name, value in asdict(config.network).items() if value is not None]):
+        return config, []
+    keys, advice = listing(given), "make a run to get its simulated time"
+    if config.topology.name == "spanning-tree":
+        return config, [f"project uses {keys} only to build the spanning tree; {advice}"]
+    return replace(config, network=NetworkKeys()), [f"project ignores {keys}; {advice}"]
+
+
+def _quantity(
+    flag: str, text: str | None, units: Mapping[str, float], example: str, measured: float | None
+) -> float | None:
+    if text is None:
+        return measured
+    with suppress(ValueError):
+        return float(text)  # This also reads inf.
+    try:
+        return read_quantity(text, units)
+    except (ValueError, OverflowError):
+        raise InputError(f"{flag} must be a number, perhaps with a unit as in {example}, not {text!r}") from None

@@ -11,7 +11,7 @@ from dog_mpi.graphs.links import Links
 
 SIZES = [8 * 8**power for power in range(7)]  # 8 bytes to 2 MB.
 SECONDS_PER_SIZE = 0.25
-LATENCIES = 4  # The largest size takes at least so many times as long as the smallest, or it shows no bandwidth.
+LATENCIES = 8  # The largest size takes at least so many times as long as the smallest, or it shows no bandwidth.
 MOST_REPEATS = 2000
 MOST_BYTES = 1 << 26  # For one rank in one exchange.
 
@@ -32,7 +32,7 @@ def measure_links(team: Team, links: Links) -> dict[str, Any] | None:
         points.append((size, _seconds_each(team, exchange, repeats)))
         exchange.close()
         exchanges, sent = exchanges + 3 + repeats, sent + (3 + repeats) * size
-        if points[-1][1] > max(SECONDS_PER_SIZE / 8, LATENCIES * points[0][1]) and len(points) > 2:
+        if points[-1][1] > max(SECONDS_PER_SIZE / 2, LATENCIES * points[0][1]) and len(points) > 2:
             break
     for rank, destinations in enumerate(team.gather(links.destinations)):
         for destination in destinations:

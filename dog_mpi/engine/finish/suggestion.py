@@ -15,8 +15,8 @@ def suggested_words(links: dict[str, Any], model_bytes: int, compute: float | No
     Under the clock, a node's messages share its line but travel side by side, so an exchange pays the latency once.
     """
     sizes, seconds = np.array([(one["message_bytes"], one["exchange_seconds"]) for one in links["measured"]]).T
-    # MPI may add a handshake above some size. It cancels between the two largest, and counts as latency.
-    seconds_per_byte = max(0.0, (seconds[-1] - seconds[-2]) / (sizes[-1] - sizes[-2]))
+    # MPI may add a handshake to all but the smallest messages. It must count as latency, and not lower the rate.
+    seconds_per_byte = max(0.0, np.polyfit(sizes[-3:], seconds[-3:], 1)[0])
     size = min(model_bytes, LARGEST_FOR_LATENCY)
     latency = max(seconds[0], np.interp(size, sizes, seconds) - size * seconds_per_byte)
     words = [f"network.latency={_time(latency)}"]
