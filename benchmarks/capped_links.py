@@ -6,6 +6,7 @@ It prints the tables of docs/simulated-time-accuracy.md. No prediction uses a fi
 """
 
 import json
+import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -15,14 +16,16 @@ from dog_mpi.config.resolve import resolve
 from dog_mpi.experiments.projection import forecast, projected_seconds
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from hosts import cluster
+from hosts import FRAME_BYTES, cluster
 
 from launch import ROOT, mpirun
 
 HOSTS, BYTES_PER_SECOND = 4, 1_000_000
+# A full frame carries 1,448 bytes of TCP's payload, and every second one is answered by a frame of 66 bytes.
+PAYLOAD_PER_SECOND = BYTES_PER_SECOND * 1448 / (FRAME_BYTES + 66 / 2)
 RANKS = Path(__file__).resolve().with_name("capped_ranks.py")
-COMMON = f"nodes={HOSTS}", "topology=ring", "regret.static=false"
-SLOW = f"loss.name={RANKS}:SlowLoss"
+COMMON = f"nodes={HOSTS} topology=ring regret.static=false"
+SLOW = shlex.quote(f"loss.name={RANKS}:SlowLoss")
 ROUNDS = {1000: 24, 10_000: 10}  # For each number of parameters.
 METHODS = [
     "algorithm=dog",
@@ -32,6 +35,11 @@ METHODS = [
     "algorithm=cog",
     "algorithm=cog gossip.codec=float32",
 ]
+SIMULATED = {
+    (method, size): f"{method} data.features={size} rounds={rounds}"
+    for method in METHODS
+    for size, rounds in ROUNDS.items()
+}
 AS_THE_CLOCK = {
     # With these two on, a send does not end until its receiver has acknowledged it.
     "MPIR_CVAR_CH4_OFI_ENABLE_RMA": "0",
@@ -48,11 +56,11 @@ PROJECTED = [
 ]
 
 
-def over_network(latency: float, environment: dict[str, str], settings: list[list[str]]) -> list[dog_mpi.Result]:
+def over_network(latency: float, environment: dict[str, str], settings: list[str]) -> list[dog_mpi.Result]:
     """A short run that measures the links, and then a run for each setting."""
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    fit = [SLOW, f"data.features={min(ROUNDS)}", "rounds=20", "output.measure_links=true"]
-    runs = {f"{folder}/{number}": [*COMMON, *words] for number, words in enumerate([fit, *settings])}
+    fit = f"{SLOW} data.features={min(ROUNDS)} rounds=40 output.measure_links=true"
+    runs = {f"{folder}/{number}": shlex.split(f"{COMMON} {words}") for number, words in enumerate([fit, *settings])}
     with cluster(HOSTS, folder, latency) as hosts:
         hosts.cap(BYTES_PER_SECOND)
         options = hosts.options | {"env": hosts.options["env"] | environment | {"PYTHONPATH": str(ROOT)}}
@@ -60,9 +68,10 @@ def over_network(latency: float, environment: dict[str, str], settings: list[lis
     return [dog_mpi.load(run) for run in runs]
 
 
-def seconds_here(*words: str) -> dict[str, float]:
+def seconds_here(words: str) -> dict[str, float]:
     """Of a run in this one process."""
-    return dog_mpi.run(None, *COMMON, *words, out=tempfile.mkdtemp(dir=scratch), progress=False).summary["seconds"]
+    folder = tempfile.mkdtemp(dir=scratch)
+    return dog_mpi.run(None, *shlex.split(f"{COMMON} {words}"), out=folder, progress=False).summary["seconds"]
 
 
 def print_row(*cells: object) -> None:
@@ -79,25 +88,21 @@ def with_error(predicted: float, measured: float) -> tuple[str, str]:
     return f"{predicted:.2f} s", f"{predicted / measured - 1:+.0%}"
 
 
-def compare_clock(title: str, latency: float, environment: dict[str, str], compute: dict[int, float]) -> None:
-    cases = [(method, size) for method in METHODS for size in ROUNDS]
-    settings = [[*method.split(), f"data.features={size}", f"rounds={ROUNDS[size]}"] for method, size in cases]
-    fit, *results = over_network(latency, environment, [[*words, SLOW] for words in settings])
+def compare_clock(title: str, latency: float, fit: dog_mpi.Result, results: list[dog_mpi.Result]) -> None:
     suggested = fit.summary["communication"]["links"]["suggested"]
     columns = "method", "parameters", "measured", "from known values", "error", "from suggested values", "error"
     print_head(f"### {title}\n\nThe suggested values were `{suggested}`.", *columns)
-    for (method, size), words, result in zip(cases, settings, results, strict=True):
+    for ((method, size), words), result in zip(SIMULATED.items(), results, strict=True):
         measured = result.summary["seconds"]["loop"]
-        known = f"network.latency={latency} network.access={BYTES_PER_SECOND} network.compute={compute[size]}"
-        first, second = (seconds_here(*words, *values.split())["simulated"] for values in (known, suggested))
+        known = f"network.latency={latency} network.access={PAYLOAD_PER_SECOND} network.compute={compute[size]}"
+        first, second = (seconds_here(f"{words} {values}")["simulated"] for values in (known, suggested))
         name = f"`{method.removeprefix('algorithm=')}`"
         print_row(name, f"{size:,}", f"{measured:.2f} s", *with_error(first, measured), *with_error(second, measured))
 
 
-def compare_projection(latency: float) -> None:
-    fit, *results = over_network(latency, {}, [words.split() for words in PROJECTED])
+def compare_projection(title: str, fit: dog_mpi.Result, results: list[dog_mpi.Result]) -> None:
     links = fit.summary["communication"]["links"]
-    print_head(f"`project`, at a latency of {latency * 1e3:g} ms:", "setting", "measured waiting", "projected", "error")
+    print_head(title, "setting", "measured waiting", "projected", "error")
     for words, result in zip(PROJECTED, results, strict=True):
         summary, config = result.summary, resolve(result.config)
         plan, rounds = forecast(config, HOSTS, summary["parameters"]), summary["rounds"]
@@ -107,9 +112,12 @@ def compare_projection(latency: float) -> None:
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    alone = {size: seconds_here(SLOW, "nodes=1", f"data.features={size}", "rounds=20")["loop"] / 20 for size in ROUNDS}
-    print("A round of one node alone:", ", ".join(f"{alone[size] * 1e3:.1f} ms at {size:,}" for size in ROUNDS))
-    compare_clock("A latency of 1 ms", 0.001, {}, alone)
-    compare_clock("A latency of 20 ms", 0.02, {}, alone)
-    compare_clock("A latency of 20 ms, without acknowledgements and with a server", 0.02, AS_THE_CLOCK, alone)
-    compare_projection(0.001)
+    compute = {size: seconds_here(f"{SLOW} nodes=1 data.features={size} rounds=40")["loop"] / 40 for size in ROUNDS}
+    print("A round of one node alone:", ", ".join(f"{compute[size] * 1e3:.1f} ms at {size:,}" for size in ROUNDS))
+    slow = [f"{words} {SLOW}" for words in SIMULATED.values()]
+    near_fit, *near = over_network(0.001, {}, slow + PROJECTED)
+    compare_clock("A latency of 1 ms", 0.001, near_fit, near[: len(slow)])
+    for ending, environment in ("", {}), (", without acknowledgements and with a server", AS_THE_CLOCK):
+        far_fit, *far = over_network(0.02, environment, slow)
+        compare_clock(f"A latency of 20 ms{ending}", 0.02, far_fit, far)
+    compare_projection("`project`, at a latency of 1 ms:", near_fit, near[len(slow) :])

@@ -176,11 +176,18 @@ def test_progress_is_a_bar_on_a_terminal():
 
 
 @launcher
-def test_links_are_fitted_and_projected():
-    cli(2, "rounds=100", "output.measure_links=true", "--out", "run")
-    links = dog_mpi.load("run").summary["communication"]["links"]
+def test_links_are_fitted_and_projected(run):
+    printed = cli(2, "nodes=5", "rounds=100", "output.measure_links=true", "--out", "run").stdout
+    ran = dog_mpi.load("run")
+    links = ran.summary["communication"]["links"]
     assert links["latency_seconds"] > 0 and links["bytes_per_second"] > 0
-    assert "not a measurement" in cli(None, "project", "run", "nodes=1000").stdout
+    words, caveats = re.search(r"to simulate +(.*)\n(.*)", printed).groups()
+    assert words == links["suggested"] and "a rank of its own" in caveats and "within one host" in caveats
+    working = (ran.ranks["data_seconds"] + ran.ranks["computing_seconds"]) / np.bincount(ran.nodes["rank"].astype(int))
+    pasted = run("nodes=5", "rounds=100", *words.split())
+    assert pasted.nodes["simulated_computing_seconds"] == pytest.approx([working.max()] * 5, rel=0.01)
+    output = cli(None, "project", "run", "nodes=1000").stdout
+    assert "not a measurement" in output and words in output
     output = cli(
         None, "project", "run", "nodes=100", "topology=torus", "--latency", "1e-3", "--bandwidth", "8e4"
     ).stdout

@@ -7,6 +7,7 @@ import pytest
 
 import dog_mpi
 from dog_mpi.cli import main
+from dog_mpi.engine.finish.suggestion import suggested_words
 from dog_mpi.support.units import in_bytes
 from launch import TESTS, cli
 
@@ -123,6 +124,36 @@ def test_the_mean_with_and_without_a_codec(run, project):
     folder, message = run(*RING, "algorithm=cog").folder, LATENCY + 40 / BANDWIDTH
     assert project(folder, "nodes=8") == (about(60 * 3 * (LATENCY + 80 / BANDWIDTH)), in_bytes(60 * 14 * 80))
     assert project(folder, "nodes=8", "gossip.codec=float32")[0] == about(60 * (7 + 3) * message)
+
+
+def test_flags_take_units_and_network_keys_are_said_to_be_ignored(run, write, capsys):
+    folder = str(run(*RING, "network.compute=[1,1,1,2]").folder)  # The list would not fit the 9 nodes below.
+    units = "--latency", "1ms", "--bandwidth", "640kbit/s"
+    assert not main(["project", folder, "nodes=9", "network.latency=1s", *units])
+    text = capsys.readouterr().out
+    assert f"{60 * on_a_ring(80):.4g} s in all" in text and "ignores network.latency, network.compute;" in text
+    path = write("network.csv", "source,target,latency\n0,1,1ms\n1,2,1ms\n2,3,1ms\n")
+    assert not main(["project", folder, "topology=spanning-tree", f"network.path={path}", *units[:3], "inf"])
+    assert "only to build the spanning tree" in capsys.readouterr().out
+    for flags, cause in [
+        (["--latency", "5MB/s", "--bandwidth", "5MB/s"], "--latency must be a number"),
+        (["--latency=-1ms", "--bandwidth", "5MB/s"], "--latency must be at least 0"),
+        ([], "project ignores network.compute"),
+    ]:
+        assert main(["project", folder, *flags]) and cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("features", [8, 1000])
+def test_the_suggested_values_give_back_the_measured_exchanges(run, features):
+    """On lines of 2 MB/s, with a latency of 20 ms that a handshake doubles for all but the smallest messages."""
+
+    def exchange(size):
+        return 0.02 * (1 + (size > 128)) + 3 * size / 2e6
+
+    measured = [{"message_bytes": 8**power, "exchange_seconds": exchange(8**power)} for power in range(1, 7)]
+    words = suggested_words({"measured": measured, "busiest_messages": 3}, 8 * features, 0.005).split()
+    ran = run(*RING, "topology=complete", "algorithm=dog-atc", f"data.features={features}", *words)
+    assert ran.summary["seconds"]["simulated"] == pytest.approx(60 * (0.005 + exchange(8 * features)), rel=0.002)
 
 
 @pytest.mark.parametrize("archive", sorted(TESTS.glob("stored/*.zip")), ids=lambda path: path.name)
