@@ -11,7 +11,7 @@ from dog_mpi.graphs.links import Links
 
 SIZES = [8 * 8**power for power in range(7)]  # 8 bytes to 2 MB.
 SECONDS_PER_SIZE = 0.25
-LATENCIES = 8  # The largest size takes at least so many times as long as the smallest, or it shows no bandwidth.
+LATENCIES = 8  # Sizes grow until an exchange takes so many latencies, since a shorter one hardly shows the bandwidth.
 MOST_REPEATS = 2000
 MOST_BYTES = 1 << 26  # For one rank in one exchange.
 

@@ -12,7 +12,6 @@ from dog_mpi.engine.finish.suggestion import suggested_words
 from dog_mpi.engine.outer_loops.snapshots import loop_state
 from dog_mpi.engine.recorders import root_values
 from dog_mpi.engine.recorders.base import Recorder
-from dog_mpi.engine.recorders.timing import Timing
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Checkpoints
 from dog_mpi.graphs.layout import Layout
@@ -44,8 +43,8 @@ def conclude(
         from dog_mpi.engine.finish.result_files import write_results
 
         if links:
-            (timing,) = (recorder for recorder in recorders if isinstance(recorder, Timing))
-            links["suggested"] = suggested_words(links, 8 * run.family.parameters, timing.node_round_seconds(layout))
+            compute = node_values["work_seconds"].max() if "work_seconds" in node_values else None
+            links["suggested"] = suggested_words(links, 8 * run.family.parameters, compute)
         values = node_values | root_values(recorders)
         findings = [
             description_of(run, layout, finished, began, checkpoints.notes),

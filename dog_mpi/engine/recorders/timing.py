@@ -7,7 +7,6 @@ from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.round.stopwatch import percentiles
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
-from dog_mpi.graphs.layout import Layout
 from dog_mpi.results.findings import Columns, Findings, Table
 
 PARTS = ("data", "computing", "waiting")
@@ -23,6 +22,15 @@ class Timing(Recorder):
     def restore(self, snapshot: Snapshot) -> None:
         self._from_round = snapshot.round + 1
 
+    def node_values(self) -> Columns:
+        """Each node's share of its rank's work in a round, from which `network.compute` is suggested."""
+        run, watch = self.run, self.run.stopwatch
+        hosted, rounds = len(run.hosting.nodes), run.done - self._from_round + 1
+        if not (run.config.output.measure_links and rounds):
+            return {}
+        working = watch.data_seconds + watch.round_seconds - watch.waiting_seconds
+        return {"work_seconds": np.full(hosted, working / hosted / rounds)}
+
     def flush(self) -> None:
         team, watch = self.run.team, self.run.stopwatch
         self._latencies, waiting = np.array(watch.latencies, dtype=float), watch.waiting_seconds
@@ -30,11 +38,6 @@ class Timing(Recorder):
             team.sum_on_root(self._latencies)
             own = watch.data_seconds, watch.round_seconds - waiting, waiting + watch.report_seconds
             self._by_rank = np.array(team.gather(own))  # On rank 0: each rank's seconds for each of PARTS.
-
-    def node_round_seconds(self, layout: Layout) -> float | None:
-        """The most that a rank spent on one node in one round, waiting aside. None if this job played no round."""
-        rounds = self.run.done - self._from_round + 1
-        return float((self._by_rank[:, :2].sum(axis=1) / np.bincount(layout.owners)).max() / rounds) if rounds else None
 
     def findings(self, values: Columns) -> Findings:
         team, watch = self.run.team, self.run.stopwatch
