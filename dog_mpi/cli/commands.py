@@ -52,7 +52,16 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
             "given-regret, tracking-error, disagreement, test-accuracy, test-squared-error, test-loss, or one of the "
             "last three after worst-; several with commas (default: all that were recorded)",
         },
-        "--x": {"action": "append", "metavar": "AXIS", "help": "rounds, bytes or seconds; several with commas"},
+        "--x": {
+            "action": "append",
+            "metavar": "AXIS",
+            "help": "rounds, bytes, seconds or simulated-seconds; several with commas",
+        },
+        "--target": {
+            "metavar": "VALUE",
+            "help": "give each method's rounds, bytes and simulated seconds to reach this value of the measure, such "
+            "as 0.3 or 85%%",
+        },
         "--log": {"choices": ("none", "x", "y", "xy"), "help": "the logarithmic axes (default: as suits the values)"},
         "--window": {"type": int, "metavar": "ROUNDS", "help": "the length of the rolling window"},
         "--label": {

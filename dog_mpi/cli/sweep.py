@@ -17,6 +17,7 @@ from dog_mpi.support.units import counted
 
 if TYPE_CHECKING:
     from dog_mpi.experiments.sweep.grid import Sweep
+    from dog_mpi.experiments.sweep.index import IndexRow
     from dog_mpi.experiments.sweep.runner import SweepSummary
 
 
@@ -65,6 +66,11 @@ def _read(arguments: Namespace) -> "list[Sweep]":
     return [read_sweep(path, read_overrides(arguments.overrides), arguments.quick) for path in paths]
 
 
+def _for_points(rows: "list[IndexRow]") -> str:
+    points = sorted({" ".join(map(str, row.labels.values())) for row in rows})
+    return f" for: {listing(points)}" if any(points) else ""
+
+
 def _conclude(summary: "SweepSummary", finished: bool, arguments: Namespace) -> None:
     from dog_mpi.cli.printout import shown_path, tabulate
     from dog_mpi.experiments.sweep.index import check_outcomes
@@ -72,9 +78,11 @@ def _conclude(summary: "SweepSummary", finished: bool, arguments: Namespace) -> 
     statuses = Counter(row.status for row in summary.rows)
     lines = [("note", note) for note in summary.notes]
     for key in {key: None for row in summary.rows for key in row.at_edge}:
-        points = sorted({" ".join(map(str, row.labels.values())) for row in summary.rows if key in row.at_edge})
-        where = f" for: {listing(points)}" if any(points) else ""
+        where = _for_points([row for row in summary.rows if key in row.at_edge])
         lines.append(("warning", f"the best {key.removesuffix('.size')} is at the edge of its grid{where}"))
+    if missed := [row for row in summary.rows if row.missed_target]:
+        warning = "no candidate reached tune.target in every tuning seed, so the one that ended best was taken"
+        lines.append(("warning", warning + _for_points(missed)))
     lines += [("table", shown_path(folder / "results.csv")) for folder in summary.folders]
     if not finished:
         lines.append(("stopped early", "run the same command again to go on"))

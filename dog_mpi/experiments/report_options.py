@@ -10,6 +10,7 @@ from dog_mpi.config.keys import untyped
 from dog_mpi.config.schema import Count
 from dog_mpi.errors import InputError, suggestion
 from dog_mpi.results.curves import MEASURES, X_AXES, chosen
+from dog_mpi.results.targets import target_value
 
 LISTS = ("baseline", "measure", "x")
 
@@ -22,6 +23,7 @@ class ReportOptions(Struct, omit_defaults=True):
     window: Count | None = None  # In rounds.
     labels: dict[str, str] = {}  # For a name, the text that stands for it; $...$ is mathematics.
     width: Annotated[float, Meta(ge=2, le=30)] | None = None  # In inches.
+    target: str | None = None  # Such as 0.3 or 85%.
 
     def overridden_by(self, other: "ReportOptions") -> "ReportOptions":
         labels = {"labels": self.labels | other.labels}
@@ -37,6 +39,9 @@ def read_report_options(given: Mapping[str, object]) -> ReportOptions:
             content[key] = [str(one) for one in (value if isinstance(value, list | tuple) else [value])]
         elif key == "labels" and isinstance(value, Mapping):
             content[key] = {str(name): str(text) for name, text in value.items()}
+        elif key == "target" and value is not None:
+            content[key] = str(value)
+            target_value(str(value))
         elif value is not None:
             content[key] = untyped(value)
     try:

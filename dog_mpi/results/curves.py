@@ -21,6 +21,10 @@ class Measure(NamedTuple):
     def is_held_out(self) -> bool:
         return self.column.startswith("test_")
 
+    @property
+    def is_accuracy(self) -> bool:
+        return "accuracy" in self.column
+
     def gain(self, value: float, other: float) -> float:
         """By how much `value` is better than `other`."""
         return value - other if self.higher_is_better else other - value
@@ -60,12 +64,18 @@ MEASURES = {
     **_held_out("mean_squared_error", "squared-error", "numbers as labels, "),
     **_held_out("loss", "loss"),
 }
+# Those that say how well the nodes learn. A sweep can tune by them, and they can have a target.
+LEARNING_MEASURES = {name: measure for name, measure in MEASURES.items() if name == "loss" or measure.is_held_out}
+SIMULATED_SECONDS = XAxis("simulated_seconds", "simulated time (s)")
+NEEDS_NETWORK = "which needs a network key, such as network.latency=20ms"
 X_AXES = {
     "rounds": XAxis("round", "round"),
     "bytes": XAxis("model_bytes", "bytes sent"),
     "seconds": XAxis("seconds", "wall time (s)"),
+    "simulated-seconds": SIMULATED_SECONDS,
 }
 SYNONYMS = {"regret": "static-regret", "average-loss": "loss", "round": "rounds"}
+SYNONYMS |= dict.fromkeys(("simulated", "simulated-time"), "simulated-seconds")
 SYNONYMS |= {f"{whose}test-mean-squared-error": f"{whose}test-squared-error" for whose in ("", "worst-")}
 
 

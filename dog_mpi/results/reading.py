@@ -23,7 +23,7 @@ from dog_mpi.learning.losses import make_loss
 from dog_mpi.learning.models import make_family
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.models.plugin import is_built
-from dog_mpi.results.curves import MEASURES, X_AXES, chosen, curve
+from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, X_AXES, chosen, curve
 from dog_mpi.results.initial_values import read_finished_values, warn_of_other_scores
 from dog_mpi.support.files import read_versioned
 from dog_mpi.support.plugins import register
@@ -97,6 +97,8 @@ class Result:
         values = curve(self.rounds, what, window)
         if not (known := np.isfinite(values)).any():
             raise InputError(f"this run did not record its {what.title}, which needs {what.needs}")
+        if along.column not in self.rounds:
+            raise InputError(f"this run has no simulated time, {NEEDS_NETWORK}")
         if ax is None:
             from matplotlib import pyplot
 

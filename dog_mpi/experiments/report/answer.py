@@ -6,9 +6,16 @@ from typing import NamedTuple
 from dog_mpi.config.schema import ModelKeys
 from dog_mpi.experiments.report.held_out import share_their_rows
 from dog_mpi.experiments.report.samples import is_content_unknown
-from dog_mpi.experiments.report.statistics import Comparison, against_best, final_estimate, model_bytes, paired_runs
+from dog_mpi.experiments.report.statistics import (
+    Comparison,
+    against_best,
+    final_estimate,
+    model_bytes,
+    paired_runs,
+    simulated_seconds,
+)
 from dog_mpi.experiments.report.study import Group, Setting, Study
-from dog_mpi.results.curves import MEASURES
+from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK
 from dog_mpi.support.units import counted, in_bytes
 
 MOST_SENTENCES = 8
@@ -173,11 +180,20 @@ def warnings(study: Study) -> list[str]:
         for setting, group in groups
         for key in group.at_edge
     ]
+    found += [
+        f"{opening(setting, group)}: no candidate reached the target in every tuning seed, so the one that ended best "
+        "was taken."
+        for setting, group in groups
+        if group.missed_tuning_target
+    ]
     runs = study.runs
+    untimed = [group for _, group in study.groups if not simulated_seconds(group)]
+    if untimed and (len(untimed) < len(study.groups) or "simulated-seconds" in study.options.x):
+        found.append(f"These methods have no simulated time, {NEEDS_NETWORK}: {'; '.join(_names(study, untimed))}.")
     if len(runs) > 1 and any(map(is_content_unknown, runs)):
         found.append("A stream that is not replayable has no checksum. Runs on it were paired by their keys alone.")
     if any(run.summary["timing"]["oversubscribed"] for run in runs):
-        found.append("Ranks or runs shared the machine, so the times are not those of a dedicated one.")
+        found.append("Ranks or runs shared the machine, so the wall times are not those of a dedicated one.")
     if stopped := sum(run.summary["status"] == "stopped" for run in runs):
         found.append(f"{stopped:,} of {counted(len(runs), 'run')} stopped before the end.")
     return found + _held_out_warnings(study) + _notes(study)

@@ -40,11 +40,7 @@ def opening_of(study: Study) -> Opening:
 def _text(measure: Measure, value: Estimate | float) -> str:
     """An accuracy is in percent."""
     value = value if isinstance(value, Estimate) else Estimate(value, None)
-    return " ± ".join(f"{part}%" for part in str(value.times(100)).split(" ± ")) if _is_share(measure) else str(value)
-
-
-def _is_share(measure: Measure) -> bool:
-    return "accuracy" in measure.column
+    return " ± ".join(f"{part}%" for part in str(value.times(100)).split(" ± ")) if measure.is_accuracy else str(value)
 
 
 def _verdict(study: Study, measure: Measure, found: list[HeldOutComparison]) -> str:
@@ -77,7 +73,7 @@ def _comparison_sentences(measure: Measure, found: list[HeldOutComparison]) -> l
 
 
 def _comparison_sentence(measure: Measure, one: HeldOutComparison) -> str:
-    scale, unit = (100, " percentage points") if _is_share(measure) else (1, "")
+    scale, unit = (100, " percentage points") if measure.is_accuracy else (1, "")
     change, margin = scale * (one.score - one.baseline_score), scale * (one.gain.margin or 0)
     interval = f"95% interval {change - margin:+.3g} to {change + margin:+.3g}, over" if margin else "no interval from"
     return (

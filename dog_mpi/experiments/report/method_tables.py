@@ -1,27 +1,32 @@
 """The tables that compare methods, and the one that says where the runs came from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import geometric_mean, mean, median
 from typing import Any
 
 from dog_mpi.experiments.report.answer import findings
 from dog_mpi.experiments.report.held_out import HELD_OUT, leading_measure, rows_name, share_their_rows
 from dog_mpi.experiments.report.samples import same_samples, sample_keys
-from dog_mpi.experiments.report.statistics import Estimate, against_best, final_estimate, model_bytes
+from dog_mpi.experiments.report.statistics import Estimate, against_best, final_estimate, model_bytes, simulated_seconds
 from dog_mpi.experiments.report.study import Group, Setting, Study, short
 from dog_mpi.experiments.report.table import Row, Table
 from dog_mpi.results.curves import MEASURES, Measure
 
 
-def _best(setting: Setting, measure: Measure) -> list[Group]:
-    """The methods with the best mean. There is no contest unless all saw the same data."""
-    values = {group: value.mean for group in setting.groups if (value := final_estimate(group, measure))}
-    runs = [run for group in values for run in group.by_seed().values()]
+def is_fair_contest(groups: Iterable[Group], measure: Measure) -> bool:
+    """Whether all saw the same data."""
+    runs = [run for group in groups for run in group.by_seed().values()]
     one_of_seed = {run.config.seed: run for run in runs}
     keys = [sample_keys(run) | {"rounds": None} for run in runs]  # A split's length may depend on the seed.
     is_paired = all(same_samples(run, one_of_seed[run.config.seed]) for run in runs)
     is_fair = is_paired and all(own == keys[0] for own in keys)
-    if not is_fair or len(values) < 2 or (measure.is_held_out and not share_their_rows(runs)):
+    return is_fair and (not measure.is_held_out or share_their_rows(runs))
+
+
+def _best(setting: Setting, measure: Measure) -> list[Group]:
+    """The methods with the best mean."""
+    values = {group: value.mean for group in setting.groups if (value := final_estimate(group, measure))}
+    if len(values) < 2 or not is_fair_contest(values, measure):
         return []
     best = (max if measure.higher_is_better else min)(values.values())
     return [group for group, own in values.items() if own == best]
@@ -34,7 +39,7 @@ def _best_cells(study: Study, measures: list[Measure]) -> frozenset[tuple[int, s
     return frozenset((places[group], title) for group, title in best)
 
 
-def _row_names(setting: Setting, group: Group) -> Row:
+def row_names(setting: Setting, group: Group) -> Row:
     return {**{short(axis): label for axis, label in setting.labels.items()}, "method": group.method}
 
 
@@ -45,9 +50,10 @@ def held_out_tables(study: Study) -> Iterator[Table]:
     measures = [MEASURES[name] for name in [name for name in study.options.measure if name in HELD_OUT] or HELD_OUT]
     rows: list[Row] = [
         {
-            **_row_names(setting, group),
+            **row_names(setting, group),
             **{measure.title: final_estimate(group, measure) for measure in measures},
             "model bytes": model_bytes(group),
+            "simulated seconds": simulated_seconds(group),
         }
         for setting, group in study.groups
     ]
@@ -56,7 +62,7 @@ def held_out_tables(study: Study) -> Iterator[Table]:
         "for the worst node. They are means over the seeds, with 95% intervals where seeds differ. The best in a "
         "setting is bold, if its methods saw the same samples."
     )
-    yield Table("held-out", caption, rows, _best_cells(study, measures), tuple(_row_names(*study.groups[0])))
+    yield Table("held-out", caption, rows, _best_cells(study, measures), tuple(row_names(*study.groups[0])))
 
 
 def results_table(study: Study) -> Table:
@@ -64,9 +70,9 @@ def results_table(study: Study) -> Table:
     rows = [_results_row(study, setting, group, measures) for setting, group in study.groups]
     caption = (
         "Means with 95% intervals. The best in a setting is bold, if its methods saw the same samples. Differences "
-        "are paired on the same samples. Seconds are medians."
+        "are paired on the same samples. Loop seconds are medians."
     )
-    return Table("results", caption, rows, _best_cells(study, measures), tuple(_row_names(*study.groups[0])))
+    return Table("results", caption, rows, _best_cells(study, measures), tuple(row_names(*study.groups[0])))
 
 
 def _results_row(study: Study, setting: Setting, group: Group, measures: list[Measure]) -> Row:
@@ -76,7 +82,7 @@ def _results_row(study: Study, setting: Setting, group: Group, measures: list[Me
     central = against_best(group, setting.peers(group, "centralized")) if group.role == "talks" else None
     loss, *others = measures
     return {
-        **_row_names(setting, group),
+        **row_names(setting, group),
         loss.title: final_estimate(group, loss),
         "saved against silence": silent and silent.saved,
         "behind centralized": central and central.saved.times(-1),
@@ -85,6 +91,7 @@ def _results_row(study: Study, setting: Setting, group: Group, measures: list[Me
         "step": _mean_if_known([one["step_size"] for one in summaries]),
         "rho": _mean_if_known([one["rho"] for one in summaries]),
         "model bytes": model_bytes(group),
+        "simulated seconds": simulated_seconds(group),
         "loop seconds": median(one["seconds"]["loop"] for one in summaries),
         "runs": len(summaries),
         "baseline": next((one.baseline.method for one in (chosen, silent) if one), None),

@@ -11,7 +11,7 @@ import matplotlib
 
 from dog_mpi import results
 from dog_mpi.errors import InputError, listing, suggestion
-from dog_mpi.experiments.report import answer, method_tables, sites
+from dog_mpi.experiments.report import answer, method_tables, simulated_time, sites, to_target
 from dog_mpi.experiments.report.figures.curves import curve_figures
 from dog_mpi.experiments.report.figures.one_run import featured, run_figures
 from dog_mpi.experiments.report.figures.overview import overview_figures
@@ -20,12 +20,12 @@ from dog_mpi.experiments.report.folder import PAGE, report_folder
 from dog_mpi.experiments.report.headline import opening_of
 from dog_mpi.experiments.report.lettering import SEPARATORS, Lettering
 from dog_mpi.experiments.report.reading import read_studies
-from dog_mpi.experiments.report.statistics import final_values
+from dog_mpi.experiments.report.statistics import final_values, simulated_seconds
 from dog_mpi.experiments.report.study import Study, short
 from dog_mpi.experiments.report.table import Table
 from dog_mpi.experiments.report.theorem import theorem_figures, theorem_tables
 from dog_mpi.experiments.report_options import ReportOptions
-from dog_mpi.results.curves import MEASURES, X_AXES
+from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, X_AXES
 from dog_mpi.support.progress import Progress
 from dog_mpi.version import __version__
 
@@ -44,6 +44,7 @@ class Image(NamedTuple):
 def write_report(folders: list[Path], out: Path, options: ReportOptions | None = None) -> Path:
     studies = read_studies(folders, options)
     _check_names(studies, options or ReportOptions())
+    _check_recorded(studies)
     with report_folder(out) as draft:
         for name in ("figures", "tables"):
             (draft / name).mkdir()
@@ -68,15 +69,25 @@ def _check_names(studies: list[Study], options: ReportOptions) -> None:
             raise InputError(
                 f"the baseline {word!r} is none of the methods that finished: {listing(map(repr, methods))}"
             )
-    for name in {name: None for study in studies for name in study.options.measure}:
-        if not any(final_values(group, MEASURES[name]) for setting in settings for group in setting.groups):
-            raise InputError(f"no run recorded its {MEASURES[name].title}, which needs {MEASURES[name].needs}")
     names = [*methods, *(setting.name for setting in settings), *MEASURES, *X_AXES]
     names += [str(word) for setting in settings for pair in setting.labels.items() for word in pair]
     known = {*names, *(part for name in names for part in SEPARATORS.split(name))}
     for name in options.labels:
         if name not in known and short(name) not in known:
             raise InputError(f"there is nothing named {name!r} to label{suggestion(name, known)}")
+
+
+def _check_recorded(studies: list[Study]) -> None:
+    groups = [group for study in studies for _, group in study.groups]
+    for name in {name: None for study in studies for name in study.options.measure}:
+        if not any(final_values(group, MEASURES[name]) for group in groups):
+            raise InputError(f"no run recorded its {MEASURES[name].title}, which needs {MEASURES[name].needs}")
+    if any("simulated-seconds" in study.options.x for study in studies) and not any(map(simulated_seconds, groups)):
+        raise InputError(f"no run has a simulated time, {NEEDS_NETWORK}")
+    aimed = [(study.target, run) for study in studies for run in study.runs if study.target]
+    if aimed and not any(target.is_recorded(run.rounds) for target, run in aimed):
+        target = aimed[0][0]
+        raise InputError(f"the target is {target}, but no run has a curve of that, which needs {target.measure.needs}")
 
 
 def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
@@ -93,10 +104,12 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
         overview_figures(study),
         theorem_figures(study),
         curve_figures(study),
+        simulated_time.time_figures(study),
         sites.site_figures(study, by_site),
         run_figures(study),
     )
     summed_up = [
+        *to_target.target_tables(study),
         *method_tables.held_out_tables(study),
         *method_tables.measure_tables(study),
         *method_tables.ratio_tables(study),
@@ -104,6 +117,7 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
     return {
         "title": study.title,
         **opening_of(study)._asdict(),
+        "target_sentences": to_target.target_sentences(study),
         "disclosures": answer.disclosures(study),
         "warnings": answer.warnings(study),
         "tuning": study.tuning,
@@ -112,6 +126,8 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
         "graph_too_large": not (run.folder / results.EDGES).exists() and run.summary["graph"]["name"] != "all-reduce",
         "tables": written(*summed_up, method_tables.results_table(study), *theorem_tables(study)),
         "has_several_settings": len(study.settings) > 1,
+        "bottlenecks": simulated_time.bottleneck_sentences(study),
+        "time_tables": written(*simulated_time.time_tables(study)),
         "site_sentences": sites.site_sentences(by_site),
         "site_tables": written(*sites.site_tables(by_site)),
         "provenance": written(method_tables.provenance_table(study))[0],

@@ -6,13 +6,23 @@ from pathlib import Path
 
 from dog_mpi.config.keys import KEYS, Trait, value_of
 from dog_mpi.errors import InputError
+from dog_mpi.experiments.network_labels import has_unit, with_unit
+from dog_mpi.experiments.report.held_out import leading_measure
 from dog_mpi.experiments.report.models import fixed_content, model_keys, seeded_content
-from dog_mpi.experiments.report.samples import content_may_vary_with_seed, contents, loss_of, setting_of
+from dog_mpi.experiments.report.samples import (
+    content_may_vary_with_seed,
+    contents,
+    loss_of,
+    network_keys,
+    same_samples,
+    setting_of,
+)
 from dog_mpi.experiments.report.study import Labels, Study, name_of
 from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.experiments.sweep.index import Index, IndexRow, read_index, sweep_folders
 from dog_mpi.results.curves import MEASURES
 from dog_mpi.results.reading import Result
+from dog_mpi.results.targets import Target, read_target
 from dog_mpi.support.units import counted
 
 METHOD_KEYS = [name for name, key in KEYS.items() if Trait.METHOD in key.traits and Trait.FREE not in key.traits]
@@ -31,8 +41,17 @@ def read_studies(folders: list[Path], options: ReportOptions | None = None) -> l
     if not studies:
         raise InputError(f"no run in {folders[0]} has finished")
     for study in studies:
-        study.options = study.options.overridden_by(options or ReportOptions())
+        _choose(study, options or ReportOptions())
     return studies
+
+
+def _choose(study: Study, options: ReportOptions) -> None:
+    """A sweep's own target stays with the measure that it was written for, whatever measure is shown now."""
+    if options.target:
+        study.options = study.options.overridden_by(options)
+    if study.options.target:
+        study.target = read_target(study.options.target, study.options.measure, leading_measure(study) or "loss")
+    study.options = study.options.overridden_by(options)
 
 
 def _differences(values: list[Labels]) -> list[Labels]:
@@ -70,6 +89,9 @@ def _add_row(study: Study, row: IndexRow, compare: str | None, run: Result | Non
     method = name_of({compare: labels.pop(compare)}) if compare else row.algorithm
     group = study.group(labels, method)
     group.tuned, group.at_edge, group.candidates = row.tuned, row.at_edge, row.candidates or None
+    group.missed_tuning_target = row.missed_target
+    if row.status == "diverged":
+        group.diverged_seeds.add(row.seed)
     if run:
         group.runs.append(run)
     else:
@@ -91,9 +113,10 @@ def _tuning_sentences(index: Index) -> list[str]:
         sentences.append(f"Each method could try up to {counted(index.budget, 'candidate')}.")
     if lists:
         measure = MEASURES[index.measure]
-        sentences.append(
-            f"The best is that with the {'highest' if measure.higher_is_better else 'lowest'} {measure.title}."
-        )
+        best = f"that with the {'highest' if measure.higher_is_better else 'lowest'} {measure.title}"
+        if index.target is not None:
+            best = f"that which reaches {Target(measure, index.target)} soonest, and among equals {best} at the end"
+        sentences.append(f"The best is {best}.")
     ways = dict.fromkeys(row.tuned_on for row in index.runs if row.tuned_on)
     return sentences + [f"Tuning used {way}." for way in ways]
 
@@ -111,9 +134,11 @@ def _studies_of_runs(runs: list[Result]) -> Iterator[Study]:
 def _study_of_runs(title: str, runs: list[Result]) -> Study:
     """What differs in the data makes the settings; what differs in the learning makes the methods."""
     study = Study(title)
+    placed = [(run, network) for run in runs for network in _networks_of(run, runs)]
+    runs = [run for run, _ in placed]
     labels = [
-        setting_of(run) | {"data": data, "model.name": model}
-        for run, data, model in zip(runs, _data_names(runs), _model_names(runs), strict=True)
+        setting_of(run) | _network_labels(network) | {"data": data, "model.name": model}
+        for (run, network), data, model in zip(placed, _data_names(runs), _model_names(runs), strict=True)
     ]
     settings = _differences(_with_lengths_joined(runs, labels))
     methods = [
@@ -129,6 +154,27 @@ def _study_of_runs(title: str, runs: list[Result]) -> Study:
         is_repeat = all(other is run or math.isclose(other.average_loss, run.average_loss) for other in by_place[place])
         study.group(setting, method if is_repeat else f"{method} ({run.folder})").runs.append(run)
     return study
+
+
+def _networks_of(run: Result, runs: list[Result]) -> list[Labels]:
+    """Learning alone needs no network, so without one it stands beside the others on each of theirs."""
+    if not _is_silent(run) or any(one.config.network.is_simulated for one in runs if _is_silent(one)):
+        return [network_keys(run)]
+    if not any(one.config.network.is_simulated for one in runs):
+        return [{}]
+    networks = [network_keys(one) for one in runs if not _is_silent(one) and same_samples(run, one)]
+    return list({repr(network): network for network in networks}.values()) or [{}]
+
+
+def _is_silent(run: Result) -> bool:
+    return not run.summary["communication"]["model_messages"]
+
+
+def _network_labels(network: Labels) -> dict[str, object]:
+    return {
+        key: with_unit(key, value) if has_unit(key) and isinstance(value, list) else value
+        for key, value in network.items()
+    }
 
 
 def _with_lengths_joined(runs: list[Result], settings: list[dict[str, object]]) -> list[Labels]:

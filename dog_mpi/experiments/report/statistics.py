@@ -90,6 +90,12 @@ def model_bytes(group: Group) -> float:
     return fmean(run.summary["communication"]["model_bytes"] for run in group.runs)
 
 
+def simulated_seconds(group: Group) -> Estimate | None:
+    """None unless every seed has a simulated time."""
+    values = [run.summary["seconds"].get("simulated") for run in group.by_seed().values()]
+    return None if None in values else estimate(values)
+
+
 def paired_runs(first: Group, second: Group) -> list[tuple[Result, Result]]:
     """The runs that saw the same samples."""
     others = second.by_seed() if first.has_loss and second.has_loss else {}

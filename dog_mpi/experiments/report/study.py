@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from typing import Literal, cast
 
 from dog_mpi.config.keys import KEYS, entry_key
+from dog_mpi.experiments.network_labels import has_unit, with_unit
 from dog_mpi.experiments.report.models import model_keys
 from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.results.reading import Result
+from dog_mpi.results.targets import Target
 from dog_mpi.support.plugins import IN_MEMORY
 
 Labels = Mapping[str, object]  # For each axis, a value.
@@ -21,9 +23,11 @@ class Group:
     method: str
     runs: list[Result] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    diverged_seeds: set[int] = field(default_factory=set)
     tuned: Mapping[str, object] = field(default_factory=dict)
     at_edge: list[str] = field(default_factory=list)  # The tuned keys whose best value is the first or last tried.
     candidates: int | None = None
+    missed_tuning_target: bool = False
 
     def by_seed(self) -> dict[int, Result]:
         """Repeats of a seed differ only in their timing."""
@@ -92,6 +96,7 @@ class Study:
     options: ReportOptions = field(default_factory=ReportOptions)
     tuning: list[str] = field(default_factory=list)  # Sentences on how the methods were tuned.
     all_settings: dict[str, Setting] = field(default_factory=dict)
+    target: Target | None = None
 
     @property
     def settings(self) -> list[Setting]:
@@ -152,12 +157,14 @@ def name_of(labels: Labels) -> str:
     return ", ".join(
         value.removeprefix(f"{IN_MEMORY}:")
         if isinstance(value, str) and _holds_names(key)
-        else f"{short(key)} = {_brief(value)}"
+        else f"{short(key)} = {_brief(key, value)}"
         for key, value in labels.items()
     )
 
 
-def _brief(value: object) -> str:
+def _brief(key: str, value: object) -> str:
+    if has_unit(key) and isinstance(value, float):
+        return with_unit(key, value)
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
@@ -166,4 +173,6 @@ def _holds_names(axis: str) -> bool:
 
 
 def short(key: str) -> str:
-    return re.sub(r"^(data|gossip|topology|faults|privacy|algorithm(?=\.options))\.(options\.)?", "", key)
+    return re.sub(
+        r"^(data|gossip|topology|faults|network(?=\.(?!path))|privacy|algorithm(?=\.options))\.(options\.)?", "", key
+    )

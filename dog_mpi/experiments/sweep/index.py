@@ -32,6 +32,7 @@ class IndexRow(Struct, kw_only=True):
     tuned: dict[str, Any] = {}  # The best value of each tuned key.
     at_edge: list[str] = []  # The keys whose best value is the first or last of their list.
     candidates: int | None = None  # How many were tried.
+    missed_target: bool = False  # Whether no candidate reached the target of tuning.
 
 
 class Index(Struct, kw_only=True):
@@ -44,6 +45,7 @@ class Index(Struct, kw_only=True):
     spaces: dict[str, dict[str, list[Any]]] = {}  # For each method, the tuned keys and their values.
     budget: int | None = None
     measure: str = "loss"  # What tuning went by.
+    target: float | None = None  # The value of that measure which a candidate was to reach soonest.
     report: ReportOptions = field(default_factory=ReportOptions)
     files: list[str] = []  # The tables that the sweep wrote beside this file.
     runs: list[IndexRow]

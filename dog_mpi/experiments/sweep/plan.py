@@ -13,17 +13,19 @@ from dog_mpi.config.load import Settings, config_of
 from dog_mpi.config.schema import as_list
 from dog_mpi.engine.setup.job_config import resolve_for_job
 from dog_mpi.errors import InputError
+from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.experiments.sweep.digests import InputChecksums, describe_point
 from dog_mpi.experiments.sweep.grid import Point, Sweep
 from dog_mpi.experiments.sweep.store import RunState, Store, Task
-from dog_mpi.experiments.sweep.tuning import STEP, VALIDATION_SHARE, Candidate, Search, search, settings_at
+from dog_mpi.experiments.sweep.tuning import STEP, VALIDATION_SHARE, Candidate, Loss, Search, search, settings_at
 from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.losses import make_loss
-from dog_mpi.results.curves import MEASURES
-from dog_mpi.results.reading import summary_value
+from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, SIMULATED_SECONDS
+from dog_mpi.results.reading import Result, summary_value
+from dog_mpi.results.targets import read_target
 from dog_mpi.support.files import digest
 
-# Tuning looks only at one number at the end.
+# Tuning has no use for these.
 WHILE_TUNING: Settings = {
     "output.test_every": None,
     "regret.static": False,
@@ -32,6 +34,7 @@ WHILE_TUNING: Settings = {
     "regret.global_loss": False,
     "regret.comparator": None,
 }
+OPTIONAL_FILES = ("data.path", "network.path")  # With `optional_data`.
 
 
 class PointPlan:
@@ -48,12 +51,13 @@ class PointPlan:
         self.space = {name: values for name, values in point.space.items() if self._has_effect(name, values)}
         self.measure = MEASURES[sweep.tuning.measure]
         self._validation = sweep.tuning.validation or self.config.data.validation or VALIDATION_SHARE
+        self.is_simulated = self.config.network.is_simulated or any(name.startswith("network.") for name in self.space)
         self._check()
         self.node_file_checksums: list[float] = []  # Masked sums, added once the ranks have opened their files.
         self._checksums_by_text: dict[str, InputChecksums] = {}
         self._checksums(self.config, {})  # So that a missing file is refused before any run.
         self._tuning_tasks: dict[Candidate, list[Task]] = {}
-        self._losses: dict[Candidate, float] = {}
+        self._losses: dict[Candidate, Loss] = {}
 
     def _config_with(self, changes: Settings) -> ResolvedConfig:
         return resolve_for_job(config_of(self.point.settings | {"nodes": self.config.nodes} | changes), self.ranks)
@@ -91,6 +95,8 @@ class PointPlan:
         if not (self.space and self.measure.is_held_out):
             return
         asked = f"tune.measure={self.sweep.tuning.measure}"
+        if self.sweep.tuning.target and not self.config.output.test_every:
+            raise InputError(f"tune.target with {asked} needs output.test_every, to see when a run reaches it")
         if self.config.data.source not in ("file", "shards"):
             raise InputError(f"{asked} holds out a share of the rows, so it needs data from files")
         if "loss" not in self.measure.column and quality not in self.measure.column:
@@ -133,6 +139,8 @@ class PointPlan:
             changes["rounds"] = min(rounds, self.config.rounds or rounds)
         if self.measure.is_held_out:
             changes |= {"data.validation": self._validation, "data.test": None}
+            if self.sweep.tuning.target:
+                del changes["output.test_every"]
         return changes
 
     def tuning_tasks(self, candidate: Candidate) -> list[Task]:
@@ -142,14 +150,29 @@ class PointPlan:
             )
         return self._tuning_tasks[candidate]
 
-    def _loss(self, candidate: Candidate) -> float | None:
-        """The mean over the tuning seeds, and infinite if a run diverged. A run that was refused says nothing."""
+    def _loss(self, candidate: Candidate) -> Loss | None:
+        """Means over the tuning seeds, which are infinite if a run diverged. A run that was refused says nothing."""
         if candidate not in self._losses:
-            states = list(map(self._store.state, self.tuning_tasks(candidate)))
+            tasks = self.tuning_tasks(candidate)
+            states = list(map(self._store.state, tasks))
             if any(state.status not in ("done", "diverged") for state in states):
                 return None
-            self._losses[candidate] = fmean(map(self._loss_of_run, states))
+            self._losses[candidate] = Loss(
+                fmean(map(self._time_to_target, tasks, states)), fmean(map(self._loss_of_run, states))
+            )
         return self._losses[candidate]
+
+    def _time_to_target(self, task: Task, state: RunState) -> float:
+        """In simulated seconds, or in rounds if the point has no simulated time."""
+        if (target := self.sweep.tuning.target) is None:
+            return 0
+        if state.summary is None:
+            return math.inf
+        rounds = Result(self._store.folder(task)).rounds
+        row = target.row_reached(rounds)
+        return (
+            math.inf if row is None else float(rounds[SIMULATED_SECONDS.column if self.is_simulated else "round"][row])
+        )
 
     def _loss_of_run(self, state: RunState) -> float:
         if state.summary is None:
@@ -179,7 +202,7 @@ class PointPlan:
         seeds = f"seeds {' '.join(map(str, tuning.seeds))}"
         if self.measure.is_held_out:
             share = f"a validation share of {self._validation:g}"
-            return f"the {self.measure.title} on {share}, after {stretch} of the other rows, {seeds}"
+            return f"the {self.measure.title} on {share}, {'in' if tuning.target else 'after'} {stretch} of the other rows, {seeds}"
         return f"{stretch} of {'other draws' if self.config.data.is_generated else 'the same data'}, {seeds}"
 
 
@@ -194,7 +217,7 @@ def _algorithm_accepts(config: Config) -> bool:
 def plan_points(sweep: Sweep, world_size: int, store: Store, note: Callable[[str], None]) -> list[PointPlan]:
     plans = []
     for point in sweep.points:
-        paths = [path for path in as_list(point.settings.get("data.path")) if "{node" not in path]
+        paths = [path for key in OPTIONAL_FILES for path in as_list(point.settings.get(key)) if "{node" not in path]
         if sweep.optional_data and (absent := [path for path in paths if not Path(path).expanduser().exists()]):
             note(f"{absent[0]} is absent, so its runs are left out")
             continue
@@ -209,4 +232,20 @@ def plan_points(sweep: Sweep, world_size: int, store: Store, note: Callable[[str
     methods = {str(point.labels.get(sweep.compare or "")) for point in sweep.points}
     if plans and (unknown := set(sweep.report.baseline) - methods - {plan.config.algorithm.name for plan in plans}):
         raise InputError(f"{sweep.name}: report.baseline names no method of the grid: {min(unknown)!r}")
+    if plans:
+        try:
+            _check_report(sweep.report, plans)
+        except InputError as error:
+            raise InputError(f"{sweep.name}: report: {error}") from None
     return plans
+
+
+def _check_report(options: ReportOptions, plans: list[PointPlan]) -> None:
+    """So that the runs are not made in vain."""
+    if "simulated-seconds" in options.x and not any(plan.is_simulated for plan in plans):
+        raise InputError(f"no run would have a simulated time, {NEEDS_NETWORK}")
+    if options.target:
+        holds_out = any(plan.config.data.test or plan.config.data.validation for plan in plans)
+        target = read_target(options.target, options.measure, "test-loss" if holds_out else "loss")
+        if target.measure.is_held_out and not any(plan.config.output.test_every for plan in plans):
+            raise InputError("a target on held-out rows needs output.test_every, to see when a run reaches it")

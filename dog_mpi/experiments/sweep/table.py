@@ -52,6 +52,7 @@ OPTIONAL_COLUMNS = {
     "tracking_error": "regret.tracking_error",
     "given_regret": "regret.given",
     "lost_messages": "communication.lost_messages",
+    "seconds_simulated": "seconds.simulated",
 }
 
 
@@ -94,6 +95,7 @@ def write_tables(folder: Path, sweep: Sweep, plans: list[PointPlan], store: Stor
         spaces={str(plan.point.labels.get(sweep.compare or "", "")): plan.space for plan in plans if plan.space},
         budget=sweep.tuning.budget,
         measure=sweep.tuning.measure,
+        target=sweep.tuning.target.value if sweep.tuning.target else None,
         report=sweep.report,
         files=[RESULTS, *[TUNING] * bool(tuning)],
         runs=entries,
@@ -119,7 +121,11 @@ def _tuning_rows(plan: PointPlan, progress: Search) -> Iterator[Row]:
     for candidate, loss in [] if progress.waiting else sorted(progress.losses.items()):
         values = settings_at(plan.space, candidate)
         step = values.pop(STEP, None)
-        yield {**plan.point.labels, "step_size": step, column: sign * loss if loss < math.inf else None, **values}
+        means = {column: sign * loss.final}
+        if plan.sweep.tuning.target:
+            means[f"{'simulated_seconds' if plan.is_simulated else 'rounds'}_to_target"] = loss.time_to_target
+        finite = {name: mean if math.isfinite(mean) else None for name, mean in means.items()}
+        yield {**plan.point.labels, "step_size": step, **finite, **values}
 
 
 def _result_rows(plan: PointPlan, progress: Search, store: Store, runs: str) -> Iterator[tuple[IndexRow, Row]]:
@@ -141,6 +147,7 @@ def _result_rows(plan: PointPlan, progress: Search, store: Store, runs: str) -> 
             tuned=tuned,
             at_edge=at_edge,
             candidates=len(progress.losses),
+            missed_target=bool(tuned) and progress.losses[progress.best].time_to_target == math.inf,
             tuned_on=plan.tuned_on() if tuned else None,
             run=f"{runs}/{store.folder(task).name}",
         )
@@ -152,6 +159,7 @@ def _result_rows(plan: PointPlan, progress: Search, store: Store, runs: str) -> 
         row |= {"message": state.message, "run": entry.run}
         row |= {name: value for name, value in tuned.items() if name != STEP}
         row |= {"at_edge": " ".join(at_edge)} if tuned.keys() - {STEP} else {}
+        row |= {"tuning_missed_target": entry.missed_target} if tuned and plan.sweep.tuning.target else {}
         row |= {
             name: value
             for name, path in OPTIONAL_COLUMNS.items()

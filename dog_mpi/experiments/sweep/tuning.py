@@ -12,13 +12,13 @@ from dog_mpi.config.keys import KEYS, entry_key, untyped
 from dog_mpi.config.load import Settings, settings_of, spelled
 from dog_mpi.config.schema import Count, Whole
 from dog_mpi.errors import InputError
-from dog_mpi.results.curves import MEASURES, chosen
+from dog_mpi.results.curves import LEARNING_MEASURES, MEASURES, chosen
+from dog_mpi.results.targets import Target, read_target
 
 MAX_RUNS = 1_000_000
 FIRST_TUNING_SEED = 1000
 STEP = "step.size"
 VALIDATION_SHARE = 0.1  # Unless the sweep or its config gives one.
-TUNING_MEASURES = {name: measure for name, measure in MEASURES.items() if name == "loss" or measure.is_held_out}
 Seeds = Annotated[int, Meta(ge=1, le=MAX_RUNS)] | Annotated[list[Whole], Meta(min_length=1)]
 Space = dict[str, list[object]]  # Config keys, and the values to try.
 Candidate = tuple[int, ...]  # For each key of a space, the position of a value in its list.
@@ -29,6 +29,7 @@ class TuningKeys(Struct):
     rounds: Count | None = None  # A prefix; by default the whole run.
     budget: Count | None = None  # The most candidates that a method may try; by default all.
     measure: str = "loss"
+    target: str | float | None = None  # The value of the measure to reach soonest.
     validation: Annotated[float, Meta(gt=0, le=0.9)] | None = None  # The share of the rows to hold out.
 
 
@@ -38,15 +39,23 @@ class Tuning(NamedTuple):
     seeds: list[int]
     rounds: int | None
     budget: int | None
-    measure: str  # One of TUNING_MEASURES.
+    measure: str  # One of LEARNING_MEASURES.
     validation: float | None
+    target: Target | None
 
     def space(self, method: object) -> Space:
         return self.shared | self.by_method.get(str(method), {})
 
 
+class Loss(NamedTuple):
+    """How badly a candidate did. The second field decides between those that are equal in the first."""
+
+    time_to_target: float  # Infinite if it was not reached, and 0 if there is no target.
+    final: float  # The lowest is best, so an accuracy stands with a minus sign.
+
+
 class Search(NamedTuple):
-    losses: dict[Candidate, float]  # The lowest is best, so an accuracy stands with a minus sign.
+    losses: dict[Candidate, Loss]
     waiting: list[Candidate]  # Their losses are needed before the search can go on.
 
     @property
@@ -69,10 +78,14 @@ def read_tuning(content: Mapping[str, object], reported_seeds: list[int]) -> Tun
         raise InputError("tune.methods must give, for a method's name, the keys to tune for it")
     seeds = seed_list(own.seeds, max(FIRST_TUNING_SEED, max(reported_seeds) + 1))
     by_method = {str(method): _space(lists) for method, lists in methods.items()}
-    measure = chosen(own.measure, TUNING_MEASURES, "tune.measure")
+    measure = chosen(own.measure, LEARNING_MEASURES, "tune.measure")
     if own.validation and not MEASURES[measure].is_held_out:
         raise InputError("tune.validation needs a held-out tune.measure, such as test-accuracy or test-loss")
-    tuning = Tuning(_space(keys), by_method, seeds, own.rounds, own.budget, measure, own.validation)
+    try:
+        target = None if own.target is None else read_target(str(own.target), [measure], measure)
+    except InputError as error:
+        raise InputError(f"tune.target and tune.measure: {error}") from None
+    tuning = Tuning(_space(keys), by_method, seeds, own.rounds, own.budget, measure, own.validation, target)
     if (tuning.shared or by_method) and set(seeds) & set(reported_seeds):
         raise InputError("tune.seeds must differ from the seeds that are reported")
     return tuning
@@ -118,14 +131,14 @@ def keys_at_edge(space: Space, candidate: Candidate) -> list[str]:
     ]
 
 
-def search(space: Space, budget: int | None, loss_of: Callable[[Candidate], float | None]) -> Search:
+def search(space: Space, budget: int | None, loss_of: Callable[[Candidate], Loss | None]) -> Search:
     """Goes as far as the losses are known; `loss_of` gives None for the others.
 
     All candidates are tried if the budget allows. Otherwise the search starts in the middle of the lists, and keeps
     trying the candidates nearest to the best so far. It depends only on the losses, so a later job can retrace it.
     """
     untried = list(itertools.product(*(range(len(values)) for values in space.values()))) if space else []
-    allowed, losses = min(budget or len(untried), len(untried)), dict[Candidate, float]()
+    allowed, losses = min(budget or len(untried), len(untried)), dict[Candidate, Loss]()
     while left := allowed - len(losses):
         if left < len(untried):
             centre = Search(losses, []).best if losses else tuple(len(values) // 2 for values in space.values())

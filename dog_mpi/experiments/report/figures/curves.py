@@ -12,7 +12,7 @@ from dog_mpi.experiments.report.figures.style import MOST_PANELS, Panels, Report
 from dog_mpi.experiments.report.held_out import leading_measure, rows_name
 from dog_mpi.experiments.report.statistics import margins
 from dog_mpi.experiments.report.study import Group, Study
-from dog_mpi.results.curves import MEASURES, X_AXES, Measure, XAxis, curve
+from dog_mpi.results.curves import MEASURES, SIMULATED_SECONDS, X_AXES, Measure, XAxis, curve
 
 MOST_POINTS = 400
 WINDOWS_IN_A_RUN = 20  # Unless the user chose the rolling window.
@@ -30,7 +30,7 @@ class Band(NamedTuple):
 
 def curve_figures(study: Study) -> Iterator[ReportFigure]:
     options, leading = study.options, leading_measure(study)
-    usual_axes = {} if options.measure else {"loss": list(X_AXES), leading: ["rounds", "bytes"]}
+    usual_axes = {} if options.measure else {"loss": list(X_AXES), leading: ["rounds", "bytes", "simulated-seconds"]}
     for measure in options.measure or sorted(MEASURES, key=lambda name: name != leading):
         for x in options.x or usual_axes.get(measure, ["rounds"]):
             name = measure if x == "rounds" else f"{measure}-{x}"
@@ -43,8 +43,14 @@ def curve_figures(study: Study) -> Iterator[ReportFigure]:
 
 
 def _band(group: Group, measure: Measure, along: XAxis, window: int | None) -> Band | None:
-    """A seed that has ended keeps its last value, so that a line ends at the mean that the tables give."""
+    """A seed that has ended keeps its last value, so that a line ends at the mean that the tables give.
+
+    The seeds are averaged at equal rounds or, against simulated time, at equal times.
+    """
     tables = [run.rounds for run in group.by_seed().values()]
+    if not all(along.column in table for table in tables):
+        return None
+    common = along.column if along == SIMULATED_SECONDS else "round"
     curves = [curve(table, measure, window) for table in tables]
     # The first windows are not full, unless the run is shorter than one.
     known = [
@@ -53,12 +59,12 @@ def _band(group: Group, measure: Measure, along: XAxis, window: int | None) -> B
     ]
     if not all(rows.any() for rows in known):
         return None
-    recorded = [table["round"][rows] for table, rows in zip(tables, known, strict=True)]
-    rounds = np.unique(np.concatenate(recorded))  # Long runs' tables are thinned, each in its own way.
-    rounds = rounds[rounds >= max(own[0] for own in recorded)]
-    y = np.array([np.interp(rounds, at, own[rows]) for at, own, rows in zip(recorded, curves, known, strict=True)])
+    recorded = [table[common][rows] for table, rows in zip(tables, known, strict=True)]
+    grid = np.unique(np.concatenate(recorded))  # Long runs' tables are thinned, each in its own way.
+    grid = grid[grid >= max(own[0] for own in recorded)]
+    y = np.array([np.interp(grid, at, own[rows]) for at, own, rows in zip(recorded, curves, known, strict=True)])
     x = np.array(
-        [rounds if along.column == "round" else np.interp(rounds, one["round"], one[along.column]) for one in tables]
+        [grid if along.column == common else np.interp(grid, one[common], one[along.column]) for one in tables]
     )
     rows = np.flatnonzero((y > 0).all(axis=0) | (measure.column != "disagreement"))
     if not len(rows):
@@ -78,15 +84,21 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
     if not any(band.x.any() for band in every_band):
         return
     title = measure.axis_title(window)
+    target = study.target if study.target and study.target.measure == measure and not window else None
     panels = Panels(study, [setting.name for setting, _ in found], along.title, title)
     for axes, (_, bands) in zip(panels.axes, found, strict=True):
         _draw(panels, axes, bands)
         _set_scales(panels, axes, list(bands.values()), measure, along, window)
+        if target:
+            _draw_target(axes, target.value)
     panels.add_legend({method for _, bands in found for method in bands})
     where = f" on {rows_name(study.runs)}" if measure.is_held_out else ""
     caption = f"{title[0].upper()}{title[1:]}{where}, by {along.title}."
     if not all(band.x.any() for band in every_band):
-        caption += " A method that sends nothing is a level line at its last value."
+        free = "takes no simulated time" if along == SIMULATED_SECONDS else "sends nothing"
+        caption += f" A method that {free} is a level line at its last value."
+    if target:
+        caption += " The thin grey line is the target."
     if any(band.margin.any() for band in every_band):
         caption += " Bands are 95% intervals over seeds."
     if any(len({run.summary["rounds"] for run in group.runs}) > 1 for one, _ in found for group in one.groups):
@@ -123,6 +135,14 @@ def _draw(panels: Panels, axes: Axes, bands: dict[str, Band]) -> None:
                 axes.axhspan(y[-1] - margin[-1], y[-1] + margin[-1], color=style["color"], alpha=0.15, lw=0)
 
 
+def _draw_target(axes: Axes, value: float) -> None:
+    """It stays in view, also where no method came near it."""
+    axes.axhline(value, color="#666666", linewidth=0.6, zorder=1)
+    low, high = axes.get_ylim()
+    if not low < value < high and (value > 0 or axes.get_yscale() != "log"):
+        axes.autoscale(axis="y")
+
+
 def _set_scales(
     panels: Panels, axes: Axes, bands: list[Band], measure: Measure, along: XAxis, window: int | None
 ) -> None:
@@ -131,6 +151,8 @@ def _set_scales(
     low, high = values.min(), values.max()
     is_cumulative = measure.kind == "total" and not window
     suits_log_x = along.column == "model_bytes" or not (is_cumulative or window or measure.is_held_out)
+    if along == SIMULATED_SECONDS and (ends := [band.x[-1] for band in bands if band.x.any()]):
+        suits_log_x |= max(ends) > 5 * min(ends)  # Or the fastest method would be squeezed against the y axis.
     if any(band.x.any() for band in bands) and panels.wants_log("x", suits_log_x):
         axes.set_xscale("log")
         axes.xaxis.set_minor_formatter(NullFormatter())

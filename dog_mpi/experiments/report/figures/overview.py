@@ -67,7 +67,7 @@ def _overview(study: Study, name: str, axis: str | None, title: str, estimator: 
         means = [values[group].mean for setting in settings for group in setting.groups if group in values]
         is_log = bool(means) and not is_difference and panels.wants_log("y", False)
         if axis:
-            panels.set_positions(axes, [setting.position(axis) for setting in settings])
+            panels.set_positions(axes, [setting.position(axis) for setting in settings], axis)
             if is_log:
                 set_log_y(axes, min(means), max(means))
         else:

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from dog_mpi.experiments.network_labels import has_unit, with_unit
 from dog_mpi.experiments.report.lettering import MATHEMATICS, Lettering
 from dog_mpi.experiments.report.study import Study
 
@@ -105,7 +106,7 @@ class Panels:
             handletextpad=0.5,
         )
 
-    def set_positions(self, axes: Axes, values: list[float]) -> None:
+    def set_positions(self, axes: Axes, values: list[float], key: str = "") -> None:
         """Puts the x ticks at the values of a sweep's axis."""
         positive = [value for value in values if value > 0]
         if positive and self.wants_log("x", min(values) >= 0 and max(values) >= 10 * min(positive)):
@@ -115,7 +116,7 @@ class Panels:
                 axes.set_xscale("symlog", linthresh=min(positive), linscale=0.4)
             axes.minorticks_off()
         ticks = values[:: 1 + len(values) // 10]
-        axes.set_xticks(ticks, [f"{value:,g}" for value in ticks])
+        axes.set_xticks(ticks, [with_unit(key, value) if has_unit(key) else f"{value:,g}" for value in ticks])
 
 
 def set_log_y(axes: Axes, low: float, high: float) -> None:

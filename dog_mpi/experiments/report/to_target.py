@@ -1,0 +1,158 @@
+"""The rounds, bytes and simulated seconds that each method needed to reach a target."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dog_mpi.experiments.report.answer import opening
+from dog_mpi.experiments.report.method_tables import is_fair_contest, row_names
+from dog_mpi.experiments.report.statistics import Estimate, estimate
+from dog_mpi.experiments.report.study import Group, Setting, Study
+from dog_mpi.experiments.report.table import Row, Table
+from dog_mpi.results.curves import SIMULATED_SECONDS, X_AXES
+from dog_mpi.results.targets import Target
+from dog_mpi.support.units import counted, in_bytes
+
+ROUNDS, BYTES, SECONDS = "rounds", "model bytes", "simulated seconds"
+COSTS = {ROUNDS: X_AXES["rounds"].column, BYTES: X_AXES["bytes"].column, SECONDS: SIMULATED_SECONDS.column}
+MOST_SETTINGS = 4  # That get sentences.
+
+
+class Outcome(NamedTuple):
+    """Of one method in one setting."""
+
+    group: Group
+    costs: dict[int, dict[str, float]]  # For each seed that reached the target.
+    is_recorded: bool
+
+    @property
+    def seeds(self) -> int:
+        """One that diverged counts, as one that did not reach the target."""
+        return len(self.group.by_seed().keys() | self.group.diverged_seeds)
+
+    def cost(self, name: str) -> Estimate | None:
+        """None unless every seed reached the target, since a mean of the others would flatter the method."""
+        values = [own[name] for own in self.costs.values() if name in own]
+        return estimate(values) if len(values) == self.seeds else None
+
+    @property
+    def verdict(self) -> str:
+        if not self.is_recorded:
+            return "not recorded"
+        return "yes" if len(self.costs) == self.seeds else "in some seeds" if self.costs else "never"
+
+
+def _outcome(group: Group, target: Target) -> Outcome:
+    tables = {seed: run.rounds for seed, run in group.by_seed().items()}
+    if not all(map(target.is_recorded, tables.values())):
+        return Outcome(group, {}, False)
+    costs = {
+        seed: {name: float(table[column][row]) for name, column in COSTS.items() if column in table}
+        for seed, table in tables.items()
+        if (row := target.row_reached(table)) is not None
+    }
+    return Outcome(group, costs, True)
+
+
+def _outcomes(setting: Setting, target: Target) -> list[Outcome]:
+    return [_outcome(group, target) for group in setting.all_groups.values() if group.runs or group.diverged_seeds]
+
+
+def _ranked(outcomes: list[Outcome], name: str, target: Target) -> list[Outcome]:
+    """Those that reached the target, cheapest first. There is no ranking unless all can be compared."""
+    means = [(cost.mean, one) for one in outcomes if (cost := one.cost(name))]
+    reached = sum(one.verdict == "yes" for one in outcomes)
+    if (
+        len(outcomes) < 2
+        or len(means) < reached
+        or not is_fair_contest([one.group for _, one in means], target.measure)
+    ):
+        return []
+    return [one for _, one in sorted(means, key=lambda pair: pair[0])]
+
+
+def target_tables(study: Study) -> Iterator[Table]:
+    if (target := study.target) is None:
+        return
+    rows: list[Row] = []
+    bold = set()
+    for setting in study.all_settings.values():
+        outcomes = _outcomes(setting, target)
+        least = {name: ranked[0].cost(name) for name in COSTS if (ranked := _ranked(outcomes, name, target))}
+        for one in outcomes:
+            costs = {name: one.cost(name) for name in COSTS}
+            bold |= {
+                (len(rows), name)
+                for name, best in least.items()
+                if best and (own := costs[name]) and own.mean == best.mean
+            }
+            counts = {"seeds": one.seeds, "seeds that reached it": len(one.costs) if one.is_recorded else None}
+            rows.append({**row_names(setting, one.group), "reached": one.verdict, **counts, **costs})
+    caption = (
+        f"What each method needed to reach {target}: means, with 95% intervals where seeds differ. A method has no "
+        "mean unless all its seeds reached the target. The least in a setting is bold, if its methods saw the same "
+        f"samples. {_definition(study, target)}"
+    )
+    yield Table("target", caption, rows, frozenset(bold), tuple(row_names(*study.groups[0])))
+
+
+def _definition(study: Study, target: Target) -> str:
+    if not target.measure.is_held_out:
+        return "A run reaches the target in the first recorded round from which its average loss stays at or below it."
+    gaps = sorted({every for run in study.runs if (every := run.config.output.test_every)})
+    every = f", and scorings are {' or '.join(map(str, gaps))} rounds apart" if gaps and gaps != [1] else ""
+    return f"A run reaches the target at the first scoring that meets it{every}."
+
+
+def target_sentences(study: Study) -> list[str]:
+    if (target := study.target) is None:
+        return []
+    found = [(setting, own) for setting in study.all_settings.values() if (own := _outcomes(setting, target))]
+    sentences = [f"The target is {target}. {_definition(study, target)}"]
+    for setting, outcomes in found[:MOST_SETTINGS]:
+        first, *others = outcomes
+        parts = [f"{opening(setting, first.group)} {_result(first, target)}."]
+        parts += [f"{one.group.method} {_result(one, target)}." for one in others]
+        sentences.append(" ".join([*parts, *_soonest(outcomes, target)]))
+    if rest := found[MOST_SETTINGS:]:
+        missed = sum(one.verdict != "yes" for _, outcomes in rest for one in outcomes)
+        sentences.append(
+            f"The target table has {counted(len(rest), 'more setting')}. In {counted(missed, 'row')} of those, the "
+            "method did not reach the target in every seed, or did not record the measure."
+        )
+    return sentences
+
+
+def _result(one: Outcome, target: Target) -> str:
+    rounds, sent, seconds = map(one.cost, COSTS)
+    if rounds and sent:
+        spent = [
+            f"{_count(rounds)} rounds",
+            in_bytes(sent.mean) + (f" ± {in_bytes(sent.margin)}" if sent.margin else ""),
+        ]
+        spent += [f"{seconds} simulated seconds"] * bool(seconds)
+        return f"reached it after {', '.join(spent[:-1])} and {spent[-1]}"
+    if not one.is_recorded:
+        return f"has no curve of its {target.measure.title}, which needs {target.measure.needs}"
+    diverged = f" ({counted(len(one.group.diverged_seeds), 'seed')} diverged)" * bool(one.group.diverged_seeds)
+    if one.costs:
+        return f"reached it in only {len(one.costs)} of {one.seeds} seeds{diverged}, so it has no mean"
+    longest = max((run.summary["rounds"] for run in one.group.runs), default=0)
+    return f"never reached it{f' in {longest:,} rounds' * bool(longest)}{diverged}"
+
+
+def _count(value: Estimate) -> str:
+    return str(value) if value.margin else f"{value.mean:,.0f}"
+
+
+def _soonest(outcomes: list[Outcome], target: Target) -> list[str]:
+    """The first against the second, paired by seed."""
+    name = SECONDS if any(one.cost(SECONDS) for one in outcomes) else ROUNDS
+    if len(ranked := _ranked(outcomes, name, target)) < 2 or ranked[0].costs.keys() != ranked[1].costs.keys():
+        return []
+    first, second = ranked[:2]
+    lead = estimate(second.costs[seed][name] - own[name] for seed, own in first.costs.items())
+    ours, theirs = first.group.method, second.group.method
+    if not lead.mean:
+        return [f"{ours} and {theirs} needed the fewest {name}, and equally many."]
+    doubt = "" if lead.sign else ", which is no clear difference" if lead.margin else "; the seeds give no interval"
+    return [f"{ours} needed the fewest {name}: {_count(lead) if name == ROUNDS else lead} fewer than {theirs}{doubt}."]
