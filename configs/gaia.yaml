@@ -2,12 +2,13 @@
 title: Time to accuracy on the Gaia sites
 optional_data: true
 base:
+  nodes: 11
+  rounds: 200
   model: {name: mlp, hidden: [32]}
   data: {path: fashion-train.npz, test: fashion-test.npz, split: dirichlet-equal, alpha: 1, batch: 32, passes: 2}
   loss: {name: softmax, l2: 0.0001}
   output: {test_every: 20}
   algorithm: {name: dog-atc}
-  nodes: 11
   network:
     path: data/networks/gaia.gml   # the distances between the sites
     latency: 4ms                   # on top of what the distance takes
@@ -33,10 +34,12 @@ tune:
   measure: test-accuracy
   target: 80%
   validation: 0.05
-  steps: [0.03, 0.1, 0.2, 0.4]
+  steps: [0.05, 0.1, 0.2, 0.4]
+  methods: {server: {steps: [0.1, 0.2, 0.4, 0.8]}}   # a mean of 11 gradients bears a larger step
+  rounds: 160
   seeds: 1
 report: {baseline: server, measure: test-accuracy, x: simulated-seconds, target: 80%}
 quick:
-  base: {rounds: 20, output.test_every: 10, model.hidden: [8]}
+  base: {rounds: 10, output.test_every: 5, model.hidden: [8], step.size: 0.1}
   seeds: 1
-  tune: {steps: [0.1]}
+  tune: {steps: [], methods: {server: {steps: [0.1, 0.4]}}}

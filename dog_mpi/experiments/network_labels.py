@@ -1,6 +1,7 @@
 """Values of the network's keys, as they stand in the names of settings."""
 
 from collections import Counter
+from typing import Any
 
 from dog_mpi.support.files import digest
 
@@ -12,10 +13,14 @@ def has_unit(key: str) -> bool:
     return key in (*TIMES, *RATES)
 
 
-def with_unit(key: str, value: float | list[float]) -> str:
-    """Such as "20 ms", or "5 ms but 50 ms at node 3" for a value for each node. Different lists get different texts."""
-    if not isinstance(value, list):
-        return _time(value) if key in TIMES else _rate(value)
+def with_unit(key: str, value: float) -> str:
+    return _time(value) if key in TIMES else _rate(value)
+
+
+def label_of(key: str, value: Any) -> Any:
+    """A value for each node becomes a text such as "5 ms but 50 ms at node 3", which no other list gets."""
+    if not (has_unit(key) and isinstance(value, list)):
+        return value
     usual = Counter(value).most_common(1)[0][0]
     others = [f"{with_unit(key, own)} at node {node}" for node, own in enumerate(value) if own != usual]
     if len(others) > MOST_EXCEPTIONS:

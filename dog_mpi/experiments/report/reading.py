@@ -6,14 +6,14 @@ from pathlib import Path
 
 from dog_mpi.config.keys import KEYS, Trait, value_of
 from dog_mpi.errors import InputError
-from dog_mpi.experiments.network_labels import has_unit, with_unit
+from dog_mpi.experiments.network_labels import label_of
 from dog_mpi.experiments.report.held_out import leading_measure
 from dog_mpi.experiments.report.models import fixed_content, model_keys, seeded_content
 from dog_mpi.experiments.report.samples import (
     content_may_vary_with_seed,
     contents,
+    identity_of,
     loss_of,
-    network_keys,
     same_samples,
     setting_of,
 )
@@ -134,10 +134,10 @@ def _studies_of_runs(runs: list[Result]) -> Iterator[Study]:
 def _study_of_runs(title: str, runs: list[Result]) -> Study:
     """What differs in the data makes the settings; what differs in the learning makes the methods."""
     study = Study(title)
-    placed = [(run, network) for run in runs for network in _networks_of(run, runs)]
+    placed = list(_on_networks(runs))
     runs = [run for run, _ in placed]
     labels = [
-        setting_of(run) | _network_labels(network) | {"data": data, "model.name": model}
+        setting_of(run) | dict(network) | {"data": data, "model.name": model}
         for (run, network), data, model in zip(placed, _data_names(runs), _model_names(runs), strict=True)
     ]
     settings = _differences(_with_lengths_joined(runs, labels))
@@ -156,25 +156,22 @@ def _study_of_runs(title: str, runs: list[Result]) -> Study:
     return study
 
 
-def _networks_of(run: Result, runs: list[Result]) -> list[Labels]:
-    """Learning alone needs no network, so without one it stands beside the others on each of theirs."""
-    if not _is_silent(run) or any(one.config.network.is_simulated for one in runs if _is_silent(one)):
-        return [network_keys(run)]
-    if not any(one.config.network.is_simulated for one in runs):
-        return [{}]
-    networks = [network_keys(one) for one in runs if not _is_silent(one) and same_samples(run, one)]
-    return list({repr(network): network for network in networks}.values()) or [{}]
+def _on_networks(runs: list[Result]) -> Iterator[tuple[Result, Labels]]:
+    """Learning alone needs no network, so without one it stands beside the other runs on each of theirs."""
+    paths = [run.config.network.path or "" for run in runs]
+    files = _with_versions(runs, paths, paths, [identity_of(run).get("network") for run in runs])
+    networks = {run: _network_labels(run, file) for run, file in zip(runs, files, strict=True)}
+    talking = {run: network for run, network in networks.items() if run.summary["communication"]["model_messages"]}
+    shares = any(talking.values()) and not any(networks[run] for run in runs if run not in talking)
+    for run in runs:
+        others = talking if shares and run not in talking else {}
+        theirs = {repr(network): network for other, network in others.items() if same_samples(run, other)}
+        yield from ((run, network) for network in list(theirs.values()) or [networks[run]])
 
 
-def _is_silent(run: Result) -> bool:
-    return not run.summary["communication"]["model_messages"]
-
-
-def _network_labels(network: Labels) -> dict[str, object]:
-    return {
-        key: with_unit(key, value) if has_unit(key) and isinstance(value, list) else value
-        for key, value in network.items()
-    }
+def _network_labels(run: Result, file: str) -> Labels:
+    keys = {key: value for key, value in setting_of(run).items() if key.startswith("network.")}
+    return {key: file if key == "network.path" else label_of(key, value) for key, value in keys.items()}
 
 
 def _with_lengths_joined(runs: list[Result], settings: list[dict[str, object]]) -> list[Labels]:

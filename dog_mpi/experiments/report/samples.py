@@ -17,13 +17,9 @@ def is_model_key(name: str) -> bool:
     return name.startswith("model.") or name == "data.intercept"
 
 
-def network_keys(run: Result) -> dict[str, object]:
-    return {name: value for name, value in setting_of(run).items() if name.startswith("network.")}
-
-
 def sample_keys(run: Result) -> dict[str, object]:
-    network = network_keys(run)
-    return {name: value for name, value in setting_of(run).items() if not (is_model_key(name) or name in network)}
+    keys = setting_of(run)
+    return {name: value for name, value in keys.items() if not (is_model_key(name) or name.startswith("network."))}
 
 
 def loss_of(run: Result) -> dict[str, object]:

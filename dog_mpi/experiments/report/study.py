@@ -173,6 +173,4 @@ def _holds_names(axis: str) -> bool:
 
 
 def short(key: str) -> str:
-    return re.sub(
-        r"^(data|gossip|topology|faults|network(?=\.(?!path))|privacy|algorithm(?=\.options))\.(options\.)?", "", key
-    )
+    return re.sub(r"^(data|gossip|topology|faults|privacy|algorithm(?=\.options))\.(options\.)?", "", key)

@@ -1,6 +1,7 @@
 """The rounds, bytes and simulated seconds that each method needed to reach a target."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from dog_mpi.experiments.report.answer import opening
@@ -15,6 +16,16 @@ from dog_mpi.support.units import counted, in_bytes
 ROUNDS, BYTES, SECONDS = "rounds", "model bytes", "simulated seconds"
 COSTS = {ROUNDS: X_AXES["rounds"].column, BYTES: X_AXES["bytes"].column, SECONDS: SIMULATED_SECONDS.column}
 MOST_SETTINGS = 4  # That get sentences.
+
+
+class CountEstimate(Estimate):
+    def __str__(self) -> str:
+        return f"{self.mean:,.0f}" if self.margin is None else super().__str__()
+
+
+def _estimate(name: str, values: Iterable[float]) -> Estimate:
+    found = estimate(values)
+    return found if name == SECONDS else CountEstimate(*found)
 
 
 class Outcome(NamedTuple):
@@ -32,7 +43,10 @@ class Outcome(NamedTuple):
     def cost(self, name: str) -> Estimate | None:
         """None unless every seed reached the target, since a mean of the others would flatter the method."""
         values = [own[name] for own in self.costs.values() if name in own]
-        return estimate(values) if len(values) == self.seeds else None
+        return _estimate(name, values) if len(values) == self.seeds else None
+
+    def mean(self, name: str) -> float:
+        return cost.mean if (cost := self.cost(name)) else math.inf
 
     @property
     def verdict(self) -> str:
@@ -59,15 +73,9 @@ def _outcomes(setting: Setting, target: Target) -> list[Outcome]:
 
 def _ranked(outcomes: list[Outcome], name: str, target: Target) -> list[Outcome]:
     """Those that reached the target, cheapest first. There is no ranking unless all can be compared."""
-    means = [(cost.mean, one) for one in outcomes if (cost := one.cost(name))]
-    reached = sum(one.verdict == "yes" for one in outcomes)
-    if (
-        len(outcomes) < 2
-        or len(means) < reached
-        or not is_fair_contest([one.group for _, one in means], target.measure)
-    ):
-        return []
-    return [one for _, one in sorted(means, key=lambda pair: pair[0])]
+    reached = [one for one in outcomes if one.verdict == "yes"]
+    is_fair = all(one.cost(name) for one in reached) and is_fair_contest((one.group for one in reached), target.measure)
+    return sorted(reached, key=lambda one: one.mean(name)) if is_fair and len(outcomes) > 1 else []
 
 
 def target_tables(study: Study) -> Iterator[Table]:
@@ -77,16 +85,21 @@ def target_tables(study: Study) -> Iterator[Table]:
     bold = set()
     for setting in study.all_settings.values():
         outcomes = _outcomes(setting, target)
-        least = {name: ranked[0].cost(name) for name in COSTS if (ranked := _ranked(outcomes, name, target))}
-        for one in outcomes:
-            costs = {name: one.cost(name) for name in COSTS}
+        for name in COSTS:
+            least = [one.mean(name) for one in _ranked(outcomes, name, target)[:1]]
             bold |= {
-                (len(rows), name)
-                for name, best in least.items()
-                if best and (own := costs[name]) and own.mean == best.mean
+                (place, f"{name} to target") for place, one in enumerate(outcomes, len(rows)) if one.mean(name) in least
             }
-            counts = {"seeds": one.seeds, "seeds that reached it": len(one.costs) if one.is_recorded else None}
-            rows.append({**row_names(setting, one.group), "reached": one.verdict, **counts, **costs})
+        rows += [
+            {
+                **row_names(setting, one.group),
+                "reached": one.verdict,
+                "seeds": one.seeds,
+                "seeds that reached it": len(one.costs) if one.is_recorded else None,
+                **{f"{name} to target": one.cost(name) for name in COSTS},
+            }
+            for one in outcomes
+        ]
     caption = (
         f"What each method needed to reach {target}: means, with 95% intervals where seeds differ. A method has no "
         "mean unless all its seeds reached the target. The least in a setting is bold, if its methods saw the same "
@@ -126,7 +139,7 @@ def _result(one: Outcome, target: Target) -> str:
     rounds, sent, seconds = map(one.cost, COSTS)
     if rounds and sent:
         spent = [
-            f"{_count(rounds)} rounds",
+            f"{rounds} round{'s' * (rounds.mean != 1)}",
             in_bytes(sent.mean) + (f" ± {in_bytes(sent.margin)}" if sent.margin else ""),
         ]
         spent += [f"{seconds} simulated seconds"] * bool(seconds)
@@ -140,19 +153,16 @@ def _result(one: Outcome, target: Target) -> str:
     return f"never reached it{f' in {longest:,} rounds' * bool(longest)}{diverged}"
 
 
-def _count(value: Estimate) -> str:
-    return str(value) if value.margin else f"{value.mean:,.0f}"
-
-
 def _soonest(outcomes: list[Outcome], target: Target) -> list[str]:
     """The first against the second, paired by seed."""
     name = SECONDS if any(one.cost(SECONDS) for one in outcomes) else ROUNDS
     if len(ranked := _ranked(outcomes, name, target)) < 2 or ranked[0].costs.keys() != ranked[1].costs.keys():
         return []
     first, second = ranked[:2]
-    lead = estimate(second.costs[seed][name] - own[name] for seed, own in first.costs.items())
+    lead = _estimate(name, (second.costs[seed][name] - own[name] for seed, own in first.costs.items()))
     ours, theirs = first.group.method, second.group.method
+    among = "Of the methods that reached it in every seed, " * (len(ranked) < len(outcomes))
     if not lead.mean:
-        return [f"{ours} and {theirs} needed the fewest {name}, and equally many."]
+        return [f"{among}{ours} and {theirs} needed equally many {name}, and no other needed fewer."]
     doubt = "" if lead.sign else ", which is no clear difference" if lead.margin else "; the seeds give no interval"
-    return [f"{ours} needed the fewest {name}: {_count(lead) if name == ROUNDS else lead} fewer than {theirs}{doubt}."]
+    return [f"{among}{ours} needed the fewest {name}: {lead} fewer than {theirs}{doubt}."]

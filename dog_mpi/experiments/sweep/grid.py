@@ -13,7 +13,7 @@ from dog_mpi.config.keys import KEYS, SECTIONS, Key, untyped
 from dog_mpi.config.load import Settings, read_settings, read_yaml, settings_of, spelled
 from dog_mpi.config.schema import Count, Whole, as_list
 from dog_mpi.errors import InputError, listing, suggestion
-from dog_mpi.experiments.network_labels import has_unit, with_unit
+from dog_mpi.experiments.network_labels import label_of
 from dog_mpi.experiments.report_options import ReportOptions, read_report_options
 from dog_mpi.experiments.sweep.store import Label
 from dog_mpi.experiments.sweep.tuning import MAX_RUNS, Seeds, Space, Tuning, read_tuning, seed_list, size
@@ -206,7 +206,7 @@ def _combined(parts: Sequence[object], folder: Path) -> Settings:
 
 def _key_value(name: str, value: object) -> AxisValue:
     settings = settings_of({name: value})
-    labels = [with_unit(key, own) if has_unit(key) and isinstance(own, list) else own for key, own in settings.items()]
+    labels = [label_of(key, own) for key, own in settings.items()]
     is_plain = len(labels) == 1 and isinstance(labels[0], str | int | float)
     return AxisValue(labels[0] if is_plain else " ".join(map(str, labels)), settings)
 

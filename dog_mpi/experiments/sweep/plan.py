@@ -202,7 +202,8 @@ class PointPlan:
         seeds = f"seeds {' '.join(map(str, tuning.seeds))}"
         if self.measure.is_held_out:
             share = f"a validation share of {self._validation:g}"
-            return f"the {self.measure.title} on {share}, {'in' if tuning.target else 'after'} {stretch} of the other rows, {seeds}"
+            when = "in" if tuning.target else "after"
+            return f"the {self.measure.title} on {share}, {when} {stretch} of the other rows, {seeds}"
         return f"{stretch} of {'other draws' if self.config.data.is_generated else 'the same data'}, {seeds}"
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
@@ -29,7 +29,7 @@ class TuningKeys(Struct):
     rounds: Count | None = None  # A prefix; by default the whole run.
     budget: Count | None = None  # The most candidates that a method may try; by default all.
     measure: str = "loss"
-    target: str | float | None = None  # The value of the measure to reach soonest.
+    target: Any = None  # The value of the measure to reach soonest.
     validation: Annotated[float, Meta(gt=0, le=0.9)] | None = None  # The share of the rows to hold out.
 
 

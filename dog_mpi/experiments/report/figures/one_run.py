@@ -37,7 +37,7 @@ def _graph(study: Study, run: Result, title: str) -> ReportFigure:
     edges, nodes = run.table(results.EDGES), run.summary["nodes"]
     graph = networkx.empty_graph(nodes)
     graph.add_edges_from(pairs := list(zip(edges["sender"].tolist(), edges["receiver"].tolist(), strict=True)))
-    is_irregular = run.summary["graph"]["name"] in ("star", "torus", "file") and nodes <= 300
+    is_irregular = run.summary["graph"]["name"] in ("star", "torus", "file", "spanning-tree") and nodes <= 300
     places = (
         networkx.kamada_kawai_layout if is_irregular and networkx.is_connected(graph) else networkx.circular_layout
     )(graph)
