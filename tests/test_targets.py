@@ -231,7 +231,7 @@ def test_the_page(jittery):
 def test_the_quick_form_of_the_sweep_on_the_gaia_sites(shared):
     """Small made-up images stand in for Fashion-MNIST."""
     Path("data").symlink_to(shared / "data")
-    labels = np.arange(550) % 10
+    labels = np.arange(2200) % 10
     images = np.eye(10)[labels] + np.random.default_rng(0).normal(0, 0.1, (len(labels), 10))
     np.savez("fashion-train.npz", X=images, y=labels)
     np.savez("fashion-test.npz", X=images[:50], y=labels[:50])

@@ -112,8 +112,8 @@ def _definition(study: Study, target: Target) -> str:
     if not target.measure.is_held_out:
         return "A run reaches the target in the first recorded round from which its average loss stays at or below it."
     gaps = sorted({every for run in study.runs if (every := run.config.output.test_every)})
-    every = f", and scorings are {' or '.join(map(str, gaps))} rounds apart" if gaps and gaps != [1] else ""
-    return f"A run reaches the target at the first scoring that meets it{every}."
+    apart = f", and scorings are {' or '.join(map(str, gaps))} rounds apart" if gaps and gaps != [1] else ""
+    return f"A run reaches the target at the first scoring that meets it{apart}."
 
 
 def target_sentences(study: Study) -> list[str]:
