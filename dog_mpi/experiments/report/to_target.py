@@ -15,7 +15,7 @@ from dog_mpi.support.units import counted, in_bytes
 
 ROUNDS, BYTES, SECONDS = "rounds", "model bytes", "simulated seconds"
 COSTS = {ROUNDS: X_AXES["rounds"].column, BYTES: X_AXES["bytes"].column, SECONDS: SIMULATED_SECONDS.column}
-MOST_SETTINGS = 4  # That get sentences.
+MOST_SETTINGS = 4  # The others are only in the table.
 
 
 class CountEstimate(Estimate):
@@ -128,10 +128,8 @@ def target_sentences(study: Study) -> list[str]:
         sentences.append(" ".join([*parts, *_soonest(outcomes, target)]))
     if rest := found[MOST_SETTINGS:]:
         missed = sum(one.verdict != "yes" for _, outcomes in rest for one in outcomes)
-        sentences.append(
-            f"The target table has {counted(len(rest), 'more setting')}. In {counted(missed, 'row')} of those, the "
-            "method did not reach the target in every seed, or did not record the measure."
-        )
+        gaps = f", with {counted(missed, 'row')} in which not every seed is known to have reached it" * bool(missed)
+        sentences.append(f"The target table has {counted(len(rest), 'more setting')}{gaps}.")
     return sentences
 
 

@@ -169,10 +169,8 @@ class PointPlan:
         if state.summary is None:
             return math.inf
         rounds = Result(self._store.folder(task)).rounds
-        row = target.row_reached(rounds)
-        return (
-            math.inf if row is None else float(rounds[SIMULATED_SECONDS.column if self.is_simulated else "round"][row])
-        )
+        times = rounds[SIMULATED_SECONDS.column if self.is_simulated else "round"]
+        return math.inf if (row := target.row_reached(rounds)) is None else float(times[row])
 
     def _loss_of_run(self, state: RunState) -> float:
         if state.summary is None:
