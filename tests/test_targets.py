@@ -141,6 +141,18 @@ def test_a_held_out_target_by_latency_beside_learning_alone(run, write):
         alone.plot(x="simulated-seconds")
 
 
+def test_the_lead_of_the_soonest_and_a_method_that_ended_early(run):
+    """Each exchange takes one second."""
+    keys = SMALL | {"rounds": 6, "network.latency": "1s"}
+    quick, slow = (run(algorithm="dog-atc", **keys, **{"gossip.steps": steps}) for steps in (1, 2))
+    idle = run(algorithm="local", **keys, **{"step.size": 1e-9})
+    target = max(quick.average_loss, slow.average_loss) + 1e-9
+    first, second = (np.flatnonzero(one.rounds["average_loss"] > target)[-1] + 2 for one in (quick, slow))
+    said = target_sentences(study_of(quick, slow, idle, target=target))[1]
+    assert f"steps = 1 needed the fewest simulated seconds: {2.0 * second - first:#.4g} fewer than" in said
+    assert said.endswith("ended after only 0 simulated seconds, so with more rounds it might be sooner.")
+
+
 def test_a_target_that_no_run_has_a_curve_for(jittery):
     with pytest.raises(dog_mpi.InputError, match=r"held-out accuracy of 85%, but no run has a curve.*test_every"):
         dog_mpi.report(jittery, target="85%")
@@ -171,7 +183,7 @@ def test_a_sweep_over_the_network():
 
 
 def test_tuning_takes_the_soonest_and_not_the_best_at_the_end():
-    """Both candidates learn alike, but one also waits for a second exchange in each round."""
+    """A second exchange in each round lowers the loss, and doubles the time."""
     base = SMALL | {"nodes": 6, "algorithm": "dog-atc", "network.latency": "1s"}
     tune = {"gossip.steps": [1, 2], "seeds": 1}
     soonest = sweep_of(base=base, tune=tune | {"target": 10})

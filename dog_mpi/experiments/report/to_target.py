@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dog_mpi.experiments.report.answer import opening
 from dog_mpi.experiments.report.method_tables import is_fair_contest, row_names
-from dog_mpi.experiments.report.statistics import Estimate, estimate
+from dog_mpi.experiments.report.statistics import Estimate, estimate, simulated_seconds
 from dog_mpi.experiments.report.study import Group, Setting, Study
 from dog_mpi.experiments.report.table import Row, Table
 from dog_mpi.results.curves import SIMULATED_SECONDS, X_AXES
@@ -15,6 +15,7 @@ from dog_mpi.support.units import counted, in_bytes
 
 ROUNDS, BYTES, SECONDS = "rounds", "model bytes", "simulated seconds"
 COSTS = {ROUNDS: X_AXES["rounds"].column, BYTES: X_AXES["bytes"].column, SECONDS: SIMULATED_SECONDS.column}
+ALL, SOME, NEVER = "yes", "in some seeds", "never"  # Whether a method reached the target.
 MOST_SETTINGS = 4  # The others are only in the table.
 
 
@@ -52,7 +53,7 @@ class Outcome(NamedTuple):
     def verdict(self) -> str:
         if not self.is_recorded:
             return "not recorded"
-        return "yes" if len(self.costs) == self.seeds else "in some seeds" if self.costs else "never"
+        return ALL if len(self.costs) == self.seeds else SOME if self.costs else NEVER
 
 
 def _outcome(group: Group, target: Target) -> Outcome:
@@ -73,7 +74,7 @@ def _outcomes(setting: Setting, target: Target) -> list[Outcome]:
 
 def _ranked(outcomes: list[Outcome], name: str, target: Target) -> list[Outcome]:
     """Those that reached the target, cheapest first. There is no ranking unless all can be compared."""
-    reached = [one for one in outcomes if one.verdict == "yes"]
+    reached = [one for one in outcomes if one.verdict == ALL]
     is_fair = all(one.cost(name) for one in reached) and is_fair_contest((one.group for one in reached), target.measure)
     return sorted(reached, key=lambda one: one.mean(name)) if is_fair and len(outcomes) > 1 else []
 
@@ -125,9 +126,9 @@ def target_sentences(study: Study) -> list[str]:
         first, *others = outcomes
         parts = [f"{opening(setting, first.group)} {_result(first, target)}."]
         parts += [f"{one.group.method} {_result(one, target)}." for one in others]
-        sentences.append(" ".join([*parts, *_soonest(outcomes, target)]))
+        sentences.append(" ".join([*parts, *_soonest(outcomes, target), *_ended_early(outcomes)]))
     if rest := found[MOST_SETTINGS:]:
-        missed = sum(one.verdict != "yes" for _, outcomes in rest for one in outcomes)
+        missed = sum(one.verdict != ALL for _, outcomes in rest for one in outcomes)
         gaps = f", with {counted(missed, 'row')} in which not every seed is known to have reached it" * bool(missed)
         sentences.append(f"The target table has {counted(len(rest), 'more setting')}{gaps}.")
     return sentences
@@ -149,6 +150,17 @@ def _result(one: Outcome, target: Target) -> str:
         return f"reached it in only {len(one.costs)} of {one.seeds} seeds{diverged}, so it has no mean"
     longest = max((run.summary["rounds"] for run in one.group.runs), default=0)
     return f"never reached it{f' in {longest:,} rounds' * bool(longest)}{diverged}"
+
+
+def _ended_early(outcomes: list[Outcome]) -> list[str]:
+    """With equal rounds, a method whose rounds are quick gets less time."""
+    soonest = min(one.mean(SECONDS) for one in outcomes)
+    missed = [one.group for one in outcomes if one.verdict in (NEVER, SOME) and not one.group.diverged_seeds]
+    return [
+        f"{group.method} ended after only {end.mean:.4g} simulated seconds, so with more rounds it might be sooner."
+        for group in missed
+        if (end := simulated_seconds(group)) and end.mean < soonest < math.inf
+    ]
 
 
 def _soonest(outcomes: list[Outcome], target: Target) -> list[str]:

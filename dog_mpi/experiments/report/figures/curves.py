@@ -85,10 +85,13 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
         return
     title = measure.axis_title(window)
     target = study.target if study.target and study.target.measure == measure and not window else None
+    ends = [band.x[-1] for band in every_band if band.x.any()]
+    # On a linear axis, the cheapest method would then be squeezed against the left edge.
+    is_spread = along.column == "model_bytes" or (along == SIMULATED_SECONDS and max(ends) > 5 * min(ends))
     panels = Panels(study, [setting.name for setting, _ in found], along.title, title)
     for axes, (_, bands) in zip(panels.axes, found, strict=True):
         _draw(panels, axes, bands)
-        _set_scales(panels, axes, list(bands.values()), measure, along, window)
+        _set_scales(panels, axes, list(bands.values()), measure, is_spread, window)
         if target:
             _draw_target(axes, target.value)
     panels.add_legend({method for _, bands in found for method in bands})
@@ -144,15 +147,13 @@ def _draw_target(axes: Axes, value: float) -> None:
 
 
 def _set_scales(
-    panels: Panels, axes: Axes, bands: list[Band], measure: Measure, along: XAxis, window: int | None
+    panels: Panels, axes: Axes, bands: list[Band], measure: Measure, is_spread: bool, window: int | None
 ) -> None:
     """The limits follow the means, since the first rounds' bands are wide enough to hide everything else."""
     values = np.concatenate([band.y[band.x > 0] if band.x.any() else band.y[-1:] for band in bands])
     low, high = values.min(), values.max()
     is_cumulative = measure.kind == "total" and not window
-    suits_log_x = along.column == "model_bytes" or not (is_cumulative or window or measure.is_held_out)
-    if along == SIMULATED_SECONDS and (ends := [band.x[-1] for band in bands if band.x.any()]):
-        suits_log_x |= max(ends) > 5 * min(ends)  # Or the fastest method would be squeezed against the y axis.
+    suits_log_x = is_spread or not (is_cumulative or window or measure.is_held_out)
     if any(band.x.any() for band in bands) and panels.wants_log("x", suits_log_x):
         axes.set_xscale("log")
         axes.xaxis.set_minor_formatter(NullFormatter())
