@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from dog_mpi.arrays import Array
 from dog_mpi.experiments.report.figures.style import MOST_PANELS, Panels, ReportFigure, panels_note, set_log_y
@@ -92,6 +92,8 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
     for axes, (_, bands) in zip(panels.axes, found, strict=True):
         _draw(panels, axes, bands)
         _set_scales(panels, axes, list(bands.values()), measure, is_spread, window)
+        if along == SIMULATED_SECONDS:
+            _label_short_log_axis(axes)
         if target:
             _draw_target(axes, target.value)
     panels.add_legend({method for _, bands in found for method in bands})
@@ -136,6 +138,14 @@ def _draw(panels: Panels, axes: Axes, bands: dict[str, Band]) -> None:
             axes.plot(across, np.full(len(across), y[-1]), transform=axes.get_yaxis_transform(), **style)
             if margin[-1]:
                 axes.axhspan(y[-1] - margin[-1], y[-1] + margin[-1], color=style["color"], alpha=0.15, lw=0)
+
+
+def _label_short_log_axis(axes: Axes) -> None:
+    """With only the powers of ten, it could have a single label."""
+    low, high = axes.get_xlim()
+    if axes.get_xscale() == "log" and high < 200 * low:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
 
 
 def _draw_target(axes: Axes, value: float) -> None:
