@@ -174,7 +174,7 @@ def test_a_sweep_over_the_network():
     study = study_of(sweep)
     names = [one.setting.name for one in answer.findings(study)]
     assert names == ["network.compute = 1 ms", "network.compute = 1 ms but 100 ms at node 2"]
-    assert "held back most by node 2" in simulated_time.bottleneck_sentences(study)[2]
+    assert "the computing of node 2" in simulated_time.bottleneck_sentences(study)[2]
     alone = next(simulated_time.time_tables(study)).rows[3]
     assert (alone["seconds computing"], alone["seconds waiting"]) == pytest.approx((30 * 0.102 / 3, 0))
     lists = [[1.0, 2.0, 3.0, 4.0], [4.0, 3.0, 2.0, 1.0], [1.25e7] * 4, [1.25e7] * 5]
@@ -232,7 +232,7 @@ def test_the_page(jittery):
     )
     page = Path("out/report.html").read_text()
     assert "<dog>" not in page and "<dog> reached it after 1 round," in html.unescape(page)
-    assert "held back most by node 1" in page
+    assert "the computing of node 1" in page
     waited = pd.read_csv("out/figures/simulated-time.csv").query("method == 'timid'")["seconds waiting"]
     expected = np.mean([one.nodes["simulated_waiting_seconds"] for one in jittery.runs(method="timid")], axis=0)
     assert waited.tolist() == pytest.approx(expected) and waited.iloc[0] > 5 * waited.iloc[1]
