@@ -258,7 +258,7 @@ class Team:
             if patiently and waited > AWAKE_SECONDS:
                 time.sleep(min(NAP_SHARE * waited, LONGEST_NAP_SECONDS))
             else:
-                self.clock.give_way()
+                self.clock.give_way(waited)
             if self.on_waiting:
                 self.on_waiting(waited)
         self.is_waiting, self.operations = False, self.operations + 1

@@ -9,6 +9,8 @@ cdef enum:
     POLLS_IN_A_ROW = 8
     CROWDED = 8
 
+cdef double YIELDING_SECONDS = 1e-4
+
 
 cdef inline int64_t nanoseconds() noexcept:
     cdef timespec now
@@ -60,21 +62,22 @@ cdef class Clock:
             self.waited += nanoseconds() - began
         return result
 
-    cpdef give_way(self):
+    cpdef give_way(self, double waited):
         cdef timespec moment
         moment.tv_sec, moment.tv_nsec = 0, 1000
-        if self.ranks_per_core > CROWDED:
+        if self.ranks_per_core > (1 if waited > YIELDING_SECONDS else CROWDED):
             nanosleep(&moment, NULL)
         else:
             sched_yield()
 
     cpdef wait_until(self, test):
-        cdef int64_t began = nanoseconds() if self.is_timed else 0, polls = 0, first_look = 0
+        cdef int64_t began = nanoseconds() if self.is_timed else 0, polls = 0, first_look = 0, first_yield = 0
         self.is_waiting = True
         while not test():
             polls += 1
             if self.ranks_per_core > 1 and polls % POLLS_IN_A_ROW == 0:
-                self.give_way()
+                first_yield = first_yield or nanoseconds()
+                self.give_way(1e-9 * (nanoseconds() - first_yield))
             if polls % POLLS_BETWEEN_LOOKS == 0:
                 PyErr_CheckSignals()
                 first_look = first_look or nanoseconds()

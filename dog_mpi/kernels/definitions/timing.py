@@ -11,6 +11,9 @@ T = TypeVar("T")
 POLLS_IN_A_ROW = 8  # MPI may need several polls to finish with a message that has already come.
 # A rank that only yields is soon run again. With more ranks to a core than this, a moment's sleep is faster.
 CROWDED = 8
+# Linux may ignore a yield to a rank in another session, and MPICH gives each rank its own. So on shared cores, a wait
+# that has lasted about twice the shortest sleep goes on by sleeping.
+YIELDING_SECONDS = 1e-4
 
 
 class Clock:
@@ -40,9 +43,9 @@ class Clock:
         self.is_waiting, self._waited = False, self._waited + perf_counter() - began
         return result
 
-    def give_way(self) -> None:
-        """Let other ranks have this core."""
-        if self.ranks_per_core > CROWDED:
+    def give_way(self, waited: float) -> None:
+        """Let other ranks have this core, in a wait that has lasted so many seconds."""
+        if self.ranks_per_core > (1 if waited > YIELDING_SECONDS else CROWDED):
             sleep(1e-6)
         else:
             os.sched_yield()
@@ -54,7 +57,7 @@ class Clock:
                 if test():
                     return
                 if self.ranks_per_core > 1 and polls % POLLS_IN_A_ROW == 0:
-                    self.give_way()
+                    self.give_way(perf_counter() - began)
                 if self.on_waiting:
                     self.on_waiting(perf_counter() - began)
 
