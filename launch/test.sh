@@ -6,4 +6,5 @@ set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 install_with test
 cd "$root"
+unset PYTHONDONTWRITEBYTECODE  # Or each of the hundreds of processes that the tests start would compile them again.
 exec pytest -q --numprocesses 2 --dist worksteal "$@"

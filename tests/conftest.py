@@ -1,30 +1,46 @@
+import gc
 import os
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import HealthCheck, settings
 
 import dog_mpi
 from dog_mpi.comm.startup import limit_threads
 
 limit_threads()
+# Each test has a cache folder of its own, for which Matplotlib would read all fonts again.
+os.environ.setdefault("MPLCONFIGDIR", str(Path(__file__).parent.parent / ".matplotlib_cache"))
 # Tests start many launchers, so they keep the environment as it was before MPI_Init added to it.
 import launch  # noqa: E402
 
-settings.register_profile(
-    "quick", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("quick")
+if "DOG_MPI_ON_RANKS" not in os.environ:
+    collect_ignore = ["ranks"]  # Those tests run only under a launcher, which test_on_ranks.py provides.
 
-# The tests in ranks/ run only under a launcher, which test_on_ranks.py provides.
-collect_ignore = [] if "DOG_MPI_ON_RANKS" in os.environ else ["ranks"]
+    from hypothesis import HealthCheck, settings  # They do not use it, and every rank would have to load it.
+
+    unchecked = list(HealthCheck)
+    settings.register_profile(
+        "quick", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=unchecked
+    )
+    settings.load_profile("quick")
 
 
 def pytest_addoption(parser):
     parser.addoption("--cluster", action="store_true", help="also run the tests that need root and system packages")
     parser.addoption("--slow", action="store_true", help="also run the tutorials, the notebook and whole sweeps")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports large libraries. They are never garbage, so the garbage collector need not scan them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_collection_modifyitems(config, items):

@@ -3,7 +3,6 @@
 from collections import deque
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import logsumexp, softmax
 
 from dog_mpi.kernels.threefry import Purpose, uniforms
@@ -30,6 +29,8 @@ def compress(codec, values, round, seed=0, keep=1, bits=4):
 def project(domain, x):
     """`domain` is None, "simplex" or a ball's radius."""
     if domain == "simplex":
+        from scipy.optimize import brentq
+
         shifts = [brentq(lambda s, r=r: np.maximum(r - s, 0).sum() - 1, r.min() - 2, r.max(), xtol=1e-16) for r in x]
         return np.maximum(x - np.array(shifts)[:, None], 0)
     return x if domain is None else np.array([r * min(1, domain / (np.linalg.norm(r) or 1)) for r in x])

@@ -9,13 +9,11 @@ pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
 
 
 @pytest.mark.parametrize(
-    ("name", "ranks"),
+    ("names", "ranks"),
     [
         ("layouts", 6),
-        ("privacy", 3),
+        ("private_rows privacy sites", 3),  # One job, since loading their libraries takes longer than their tests.
         ("private_learner", 2),
-        ("private_rows", 3),
-        ("sites", 3),
         ("reference", 5),
         ("time_on_ranks", 3),
         pytest.param("resumes", 6, marks=pytest.mark.slow),
@@ -23,11 +21,13 @@ pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
         pytest.param("any_model", 4, marks=pytest.mark.slow),
     ],
 )
-def test_on_ranks(name, ranks, request, tmp_path):
+def test_on_ranks(names, ranks, request, tmp_path):
     environment = {"DOG_MPI_ON_RANKS": "1"}
-    if name in ("reference", "time_on_ranks", "any_model"):
+    if names in ("reference", "time_on_ranks", "any_model"):
         environment["DOG_MPI_TEST_DATA"] = str(request.getfixturevalue("shared"))
-    words = sys.executable, "-m", "pytest", "--with-mpi", "-q", "-s", "-p", "no:cacheprovider", "-p", "no:xdist"
+    words = sys.executable, "-m", "pytest", "--with-mpi", "-q", "-s"
+    words += "-p", "no:cacheprovider", "-p", "no:xdist", "-p", "no:hypothesispytest"
     words += () if find_spec("torch") else ("-k", "not module")
-    job = mpirun(ranks, *words, TESTS / f"ranks/test_{name}.py", env=environment, timeout=480)
+    files = (TESTS / f"ranks/test_{name}.py" for name in names.split())
+    job = mpirun(ranks, *words, *files, env=environment, timeout=480)
     assert job.stdout.count(" passed") == ranks and "skipped" not in job.stdout
