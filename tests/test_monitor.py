@@ -1,40 +1,54 @@
 """Open MPI's own count of the bytes between ranks, against the ledger."""
 
+import json
 import sys
 from collections import Counter
-from pathlib import Path
 
+import numpy as np
 import pytest
 
 import dog_mpi
-from launch import is_open_mpi, launcher_version, mpirun
+from launch import TESTS, is_open_mpi, launcher_version, mpirun
 
 HAS_MONITOR = is_open_mpi() and ") 4." not in launcher_version()
 REASON = "needs the monitor of Open MPI 5"
 pytestmark = [pytest.mark.launcher, pytest.mark.skipif(not HAS_MONITOR, reason=REASON)]
 RANKS = 6
-# Open MPI's monitor of collectives crashes in Ineighbor_alltoallv, so it is left out. The monitor of single messages
-# sees those inside collectives too, but it needs a table that the other would have made.
-PROGRAM = """
-import ctypes, runpy
-from mpi4py import MPI
-ctypes.CDLL(MPI.__file__).mca_common_monitoring_coll_new(ctypes.c_void_p(MPI.COMM_WORLD.handle))
-runpy.run_module("dog_mpi", run_name="__main__")
-"""
+# Each case's keys, and the number of pairs of ranks that talk.
+CASES = {
+    "dense": (["nodes=6"], 12),
+    "hosting": (["nodes=14", "topology={name: watts-strogatz, rewire: 0.1}"], 12),
+    "float16": (["nodes=6", "gossip.codec=float16", "gossip.every=3"], 12),
+    "top-k": (["nodes=6", "algorithm=choco", "gossip={codec: top-k, keep: 2}"], 12),
+    "quantize": (["nodes=6", "algorithm=choco", "gossip.codec=quantize"], 12),
+    "one-peer": (["nodes=6", "topology=one-peer-exponential"], 18),
+    "tracking": (["nodes=6", "algorithm=tracking"], 12),
+    "steps": (["nodes=6", "gossip.steps=3"], 12),
+    "tenth": (["nodes=6", "algorithm=released_plugins:EveryTenth"], 12),
+    "event": (
+        ["nodes=14", "algorithm=event", "data.features=1000", "step.size=0.003", "algorithm.options.threshold=0.02"],
+        12,
+    ),
+    "faults": (["nodes=14", "gossip.delay=3", "faults={link_failure: 0.3, message_loss: 0.1}"], 12),
+}
 
 
-def monitored(name, *words):
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """The folder of two runs for each case. They share one job, since starting it takes longer than a run."""
+    folder, plan, short = tmp_path_factory.mktemp("monitored"), {}, ("rounds=100", "regret.static=false")
+    for case, (words, _) in CASES.items():
+        plan[f"{folder}/{case}-talks"] = *short, "gossip.every=1", *words
+        plan[f"{folder}/{case}-quiet"] = *short, *words, "gossip.every=101"
+    flags = "--mca", "pml_monitoring_enable", 1, "--mca", "coll", "^monitoring"
+    mpirun(RANKS, sys.executable, TESTS / "monitored.py", json.dumps(plan), flags=flags, timeout=220)
+    return folder
+
+
+def monitored(folder):
     """Bytes for each pair of ranks: by the monitor, and the ledger's for models and for headers."""
-    settings = {"enable": 2, "enable_output": 3, "filename": Path.cwd() / name}
-    flags = [word for key, value in settings.items() for word in ("--mca", f"pml_monitoring_{key}", value)]
-    flags += "--mca", "coll", "^monitoring"
-    mpirun(RANKS, sys.executable, "-c", PROGRAM, *words, "regret.static=false", "--out", name, flags=flags)
-    seen = Counter()
-    for path in Path().glob(f"{name}.*.prof"):
-        for kind, *fields in (line.split() for line in path.read_text().splitlines() if line.strip()):
-            if kind in ("E", "I"):  # The program's messages, and those inside collectives.
-                seen[int(fields[0]), int(fields[1])] += int(fields[2])
-    table = dog_mpi.load(name).traffic
+    seen = Counter(dict(np.ndenumerate([np.load(folder / f"seen-{rank}.npy") for rank in range(RANKS)])))
+    table = dog_mpi.load(folder).traffic
     rows = list(zip(*(table[column].tolist() for column in ("purpose", "sender", "receiver", "bytes")), strict=True))
     return (
         seen,
@@ -43,55 +57,19 @@ def monitored(name, *words):
     )
 
 
-def pairs_that_share_an_edge(name):
-    result = dog_mpi.load(name)
+def pairs_that_share_an_edge(folder):
+    result = dog_mpi.load(folder)
     senders, receivers = (result.nodes["rank"][nodes].tolist() for nodes in result.table("edges.csv").values())
     return {pair for pair in zip(senders, receivers, strict=True) if pair[0] != pair[1]}
 
 
-@pytest.mark.parametrize(
-    ("words", "pairs"),
-    [
-        (["nodes=6"], 12),
-        (["nodes=14", "topology={name: watts-strogatz, rewire: 0.1}"], 12),
-        (["nodes=6", "gossip.codec=float16", "gossip.every=3"], 12),
-        (["nodes=6", "algorithm=choco", "gossip={codec: top-k, keep: 2}"], 12),
-        (["nodes=6", "algorithm=choco", "gossip.codec=quantize"], 12),
-        (["nodes=6", "topology=one-peer-exponential"], 18),
-        (["nodes=6", "algorithm=tracking"], 12),
-        (["nodes=6", "gossip.steps=3"], 12),
-        (["nodes=6", "algorithm=released_plugins:EveryTenth"], 12),
-        (
-            [
-                "nodes=14",
-                "algorithm=event",
-                "data.features=1000",
-                "step.size=0.003",
-                "algorithm.options.threshold=0.02",
-            ],
-            12,
-        ),
-        (["nodes=14", "gossip.delay=3", "faults={link_failure: 0.3, message_loss: 0.1}"], 12),
-    ],
-    ids=[
-        "dense",
-        "hosting",
-        "float16",
-        "top-k",
-        "quantize",
-        "one-peer",
-        "tracking",
-        "steps",
-        "tenth",
-        "event",
-        "faults",
-    ],
-)
-def test_the_monitor_confirms_the_model_bytes(words, pairs):
+@pytest.mark.parametrize("case", CASES)
+def test_the_monitor_confirms_the_model_bytes(runs, case):
     # Two runs that differ only in how often they talk have the same set-up and reports, so their difference is models.
-    talking, claimed, headers = monitored("talks", "rounds=100", "gossip.every=1", *words)
-    silent, none, _ = monitored("quiet", "rounds=100", *words, "gossip.every=101")
-    assert not none and claimed.keys() == pairs_that_share_an_edge("talks") and len(claimed) == pairs
+    talking, claimed, headers = monitored(runs / f"{case}-talks")
+    silent, none, _ = monitored(runs / f"{case}-quiet")
+    words, pairs = CASES[case]
+    assert not none and claimed.keys() == pairs_that_share_an_edge(runs / f"{case}-talks") and len(claimed) == pairs
     seen = {pair: talking[pair] - silent[pair] for pair in talking | silent}
     # The counters themselves go to rank 0 at the end, and a rank that has sent something has more of them.
     surplus = {pair: size - claimed.get(pair, 0) - headers[pair] for pair, size in seen.items()}
