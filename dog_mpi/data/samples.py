@@ -61,9 +61,15 @@ class Samples(_Layout):
 
     def moments(self, centre: Array) -> Array:
         """(nodes, 3, width): for each feature, the values present, and the sums of value - centre and its square."""
-        present = self.real[:, :, None] & ~np.isnan(self.features)
-        deviations = np.where(present, self.features - centre, 0)
-        return np.stack([present.sum(axis=1), _in_order_sums(deviations), _in_order_sums(deviations**2)], axis=1)
+        deviations = np.subtract(self.features, centre, order="C")
+        deviations[~self.real] = 0
+        sums = _in_order_sums(deviations)
+        counts = np.broadcast_to(self.real.sum(axis=1, keepdims=True), sums.shape)
+        if np.isnan(sums).any():  # Looking for missing values takes most of the time, and most data has none.
+            missing = self.real[:, :, None] & np.isnan(self.features)
+            deviations[missing] = 0
+            counts, sums = counts - missing.sum(axis=1), _in_order_sums(deviations)
+        return np.stack([counts, sums, _in_order_sums(np.square(deviations, out=deviations))], axis=1)
 
 
 @dataclass
