@@ -6,5 +6,5 @@ set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 install_with test
 cd "$root"
-unset PYTHONDONTWRITEBYTECODE  # Or each of the hundreds of processes that the tests start would compile them again.
+unset PYTHONDONTWRITEBYTECODE  # Or pytest would compile the tests and its plugins again in every process.
 exec pytest -q --numprocesses 2 --dist worksteal "$@"

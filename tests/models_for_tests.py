@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit, softmax
 
 import dog_mpi
 
@@ -64,7 +64,7 @@ def loss_through(scores, name="logistic"):
         stepped = scores(x + 1e-30j * np.eye(len(x)), a).reshape(len(x), -1)
         s, derivatives = stepped[0].real, stepped.imag / 1e-30
         if name == "softmax":
-            return logsumexp(s) - s[int(y)], derivatives @ (softmax(s) - np.eye(len(s))[int(y)])
+            return np.logaddexp.reduce(s) - s[int(y)], derivatives @ (softmax(s) - np.eye(len(s))[int(y)])
         if name == "squared":
             return (s[0] - y) ** 2 / 2, derivatives[:, 0] * (s[0] - y)
         return np.logaddexp(0, -y * s[0]), derivatives[:, 0] * -y * expit(-y * s[0])

@@ -3,7 +3,7 @@
 import numpy as np
 import oracle_methods
 from oracle_methods import L2, Wire, project
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit, softmax
 
 from dog_mpi.config.schema import Data
 from dog_mpi.data.streams.synthetic import SyntheticStream
@@ -44,7 +44,8 @@ def squared(x, a, y):
 
 def cross_entropy(x, a, y):
     scores = x.reshape(-1, len(a)) @ a
-    return logsumexp(scores) - scores[int(y)], np.outer(softmax(scores) - np.eye(len(scores))[int(y)], a).ravel()
+    slopes = softmax(scores) - np.eye(len(scores))[int(y)]
+    return np.logaddexp.reduce(scores) - scores[int(y)], np.outer(slopes, a).ravel()
 
 
 def learn(

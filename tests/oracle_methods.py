@@ -3,7 +3,7 @@
 from collections import deque
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from dog_mpi.kernels.threefry import Purpose, uniforms
 
@@ -176,7 +176,7 @@ def auto(s, g, eta, W):
     learners[:, 1] = 0.4 * learners[:, 0]
     weights, gaps = s["weights"].copy(), s["gaps"].copy()
     for node, excess in enumerate(losses - losses.min(axis=1, keepdims=True)):
-        mix_loss = -gaps[node] * logsumexp(-excess / gaps[node], b=weights[node]) if gaps[node] else 0
+        mix_loss = -gaps[node] * np.logaddexp.reduce(np.log(weights[node]) - excess / gaps[node]) if gaps[node] else 0
         gaps[node] = 0.99 * gaps[node] + max(weights[node] @ excess - mix_loss, 0)
         weights[node] = softmax(np.log(weights[node]) - excess / (gaps[node] or 1))
     weights += 0.1 / (W.round + 2) * (first - weights)

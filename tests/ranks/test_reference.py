@@ -25,7 +25,8 @@ def test_reference_values(run_on, shared, number):
         assert summary["average_loss"] == pytest.approx(expected, rel=1e-9)
         assert summary["regret"]["static_comparator_loss"] == pytest.approx(case["static_comparator_loss"], rel=1e-7)
     best = case["dynamic_comparator_loss"]
-    found = run_on(4, *words, regret={"path_budget": list(best)}).summary["regret"]["budgets"]
+    ranks = 2 if "usenet" in case["file"] else 4  # Masking its wide paths takes four times as long on four ranks.
+    found = run_on(ranks, *words, regret={"path_budget": list(best)}).summary["regret"]["budgets"]
     for facts, expected in zip(found, best.values(), strict=True):
         loss, slack = facts["dynamic_comparator_loss"], 1e-6 * expected  # The reference's own accuracy.
         assert (
