@@ -112,9 +112,15 @@ def _own_files(names: dict[str, Any], found: set[Path]) -> set[Path]:
 
 def _is_users(path: Path) -> bool:
     """Whether it is source code that belongs neither to Python, nor to an installed package, nor to this one."""
-    foreign = [Path(__file__).parents[1], *map(Path, map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))]
-    is_foreign = "site-packages" in path.parts or any(path.resolve().is_relative_to(one.resolve()) for one in foreign)
-    return path.suffix == ".py" and not is_foreign
+    if path.suffix != ".py" or "site-packages" in path.parts:
+        return False
+    return not any(map(path.resolve().is_relative_to, _foreign_folders()))
+
+
+@cache
+def _foreign_folders() -> list[Path]:
+    folders = [Path(__file__).parents[1], *map(Path, map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))]
+    return [folder.resolve() for folder in folders]
 
 
 def _settings(plugin: Any) -> Iterator[Any]:
