@@ -1,6 +1,6 @@
 """Makes several runs in one job, and saves the bytes that Open MPI saw this rank send to each other in each run.
 
-python monitored.py '{"FOLDER": ["KEY=VALUE", ...], ...}'
+Its argument is JSON, which gives the `key=value` words for each run's folder.
 """
 
 import ctypes
