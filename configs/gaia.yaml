@@ -3,9 +3,9 @@ title: Time to accuracy on the Gaia sites
 optional_data: true
 base:
   nodes: 11
-  rounds: 200
+  rounds: 600
   model: {name: mlp, hidden: [32]}
-  data: {path: fashion-train.npz, test: fashion-test.npz, split: dirichlet-equal, alpha: 1, batch: 32, passes: 2}
+  data: {path: fashion-train.npz, test: fashion-test.npz, split: dirichlet-equal, alpha: 1, batch: 32, passes: 4}
   loss: {name: softmax, l2: 0.0001}
   output: {test_every: 20}
   algorithm: {name: dog-atc}
@@ -29,14 +29,14 @@ grid:
     spanning tree: {topology: spanning-tree}
     ring with 4 bits: {topology: ring, algorithm: {name: choco, consensus: 1}, gossip: {codec: quantize, bits: 4}}
     ring with delay: {topology: ring, gossip.delay: 2}
-seeds: 3
+seeds: 5
 tune:
   measure: test-accuracy
   target: 80%
   validation: 0.05
   steps: [0.05, 0.1, 0.2, 0.4]
   methods: {server: {steps: [0.1, 0.2, 0.4, 0.8]}}   # a mean of 11 gradients bears a larger step
-  rounds: 160
+  rounds: 500
   seeds: 1
 report: {baseline: server, measure: test-accuracy, x: simulated-seconds, target: 80%}
 quick:

@@ -1,6 +1,6 @@
 """From YAML files, `key.path=value` words and mappings to a Config, and back."""
 
-import pickle
+import json
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -165,10 +165,10 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def to_yaml(config: Config) -> str:
-    return "".join(_section_yaml(pickle.dumps({name: value})) for name, value in msgspec.to_builtins(config).items())
+    return "".join(_section_yaml(json.dumps({name: value})) for name, value in msgspec.to_builtins(config).items())
 
 
 @lru_cache(256)
-def _section_yaml(pickled: bytes) -> str:
+def _section_yaml(as_json: str) -> str:
     """Writing all keys takes as long as a short run, and the runs of a sweep have most sections in common."""
-    return yaml.dump(pickle.loads(pickled), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    return yaml.dump(json.loads(as_json), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
