@@ -312,15 +312,17 @@ def test_a_stored_checkpoint_leads_to_the_stored_times(archive, name):
 @given(st.integers(0, 2**32), st.integers(1, 12), st.floats(0, 1))
 def test_the_kernels_equal_their_definitions(seed, nodes, share):
     random, found = np.random.default_rng(seed), []
-    links = random.permutation(np.flatnonzero(random.random(nodes**2) < share)).astype(np.int32)
+    receivers, senders = (np.array(ends, dtype=np.int32) for ends in np.nonzero(random.random((nodes, nodes)) < share))
+    count, starts = len(senders), np.searchsorted(receivers, np.arange(nodes + 1))
     # Whole numbers make ties and zeros.
-    times, latency, durations, busy = (
-        1.0 * random.integers(3, size=size) for size in (nodes, *[len(links)] * 2, nodes**2)
-    )
-    paths, columns = random.random((nodes, 8)), random.integers(8, size=(2, len(links)), dtype=np.uint8)
+    times, latency, per_byte, busy = (1.0 * random.integers(3, size=size) for size in (nodes, count, count, count))
+    paths, columns = random.random((nodes, 8)), random.integers(8, size=(2, count), dtype=np.uint8)
+    lines = times + 1, 1.0 * random.integers(1, 9, nodes), random.integers(8, size=nodes, dtype=np.uint8)
+    is_sent = random.random(count) < 0.8
     for module in (kernels, definitions):
         state, own_busy = (times.copy(), paths.copy()), busy.copy()
-        arrivals = module.deliver(*state, *np.divmod(links, nodes), links, latency, durations, columns, own_busy)
+        timed = module.time_messages(*lines, senders, receivers, per_byte, columns, is_sent)
+        arrivals = module.deliver(*state, starts, senders, latency, *timed[:2], own_busy)
         module.wait_for_arrivals(*state, *arrivals)
-        found.append(np.concatenate([*arrivals, *state, own_busy], axis=None))
+        found.append(np.concatenate([*timed, *arrivals, *state, own_busy], axis=None))
     assert np.array_equal(*found)

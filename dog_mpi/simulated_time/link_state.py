@@ -19,16 +19,14 @@ PAIR_BYTES = 80  # For each pair of nodes, while their paths are found.
 
 
 class Messages(NamedTuple):
-    """Those of one exchange."""
+    """Those of one exchange, in the order of their receivers."""
 
     senders: Array
     receivers: Array
-    links: Array
     latency: Array
     seconds_per_byte: Array
-
-    def only(self, chosen: Array) -> "Messages":
-        return Messages(*(column[chosen] for column in self))
+    starts: Array  # Where each node's incoming messages begin, and where the last node's end.
+    links: Array | slice  # Their places in `busy_until`.
 
 
 class Durations(NamedTuple):
@@ -44,11 +42,18 @@ class Arrivals(NamedTuple):
     paths: Array
 
 
+def _messages(nodes: int, senders: Array, receivers: Array, costs: Array, links: Array | slice) -> Messages:
+    """`costs` has two rows: the latency, and the seconds for a byte."""
+    starts = np.append(0, np.bincount(receivers, minlength=nodes).cumsum())
+    return Messages(senders.astype(np.int32), receivers.astype(np.int32), costs[0], costs[1], starts, links)
+
+
 def _deliver(times: Array, paths: Array, messages: Messages, durations: Durations, busy_until: Array) -> Arrivals:
-    senders, receivers, links, latency, _ = messages
-    return Arrivals(
-        *deliver(times, paths, senders, receivers, links, latency, durations.seconds, durations.columns, busy_until)
-    )
+    senders, _, latency, _, starts, links = messages
+    busy = busy_until[links]
+    arrivals = deliver(times, paths, starts, senders, latency, durations.seconds, durations.columns, busy)
+    busy_until[links] = busy
+    return Arrivals(*arrivals)
 
 
 class FixedLinks:
@@ -60,10 +65,13 @@ class FixedLinks:
         require_memory(LINK_BYTES * edges, f"simulating the time of {edges:,} links on rank 0", "use a sparser graph")
         pairs = [receivers.astype(np.int64) * nodes + senders for senders, receivers in graphs]
         distinct = np.unique(np.concatenate(pairs))
-        receivers, senders = (ends.astype(np.int32) for ends in np.divmod(distinct, nodes))
-        links = np.arange(len(distinct), dtype=np.int32)
-        self.every = Messages(senders, receivers, links, *network.paths(senders, receivers))  # One on each link.
-        self._messages = [self.every.only(np.searchsorted(distinct, own)) for own in pairs]
+        receivers, senders = np.divmod(distinct, nodes)
+        costs = np.array(network.paths(senders, receivers))
+        self.every = _messages(nodes, senders, receivers, costs, slice(None))  # One on each link; a slice saves copies.
+        self._messages = [self.every]
+        if len(graphs) > 1:
+            places = (np.searchsorted(distinct, np.sort(own)) for own in pairs)
+            self._messages = [_messages(nodes, senders[at], receivers[at], costs.take(at, axis=1), at) for at in places]
         self.graphs, self.busy_until = len(graphs), np.zeros(len(distinct))
 
     def messages(self, turn: int) -> Messages:
@@ -98,13 +106,13 @@ class MatchedLinks:
 
     def messages(self, turn: int) -> Messages:
         partners = self._matching.partners(turn)
-        receivers = np.flatnonzero(partners != np.arange(self._nodes)).astype(np.int32)
+        receivers = np.flatnonzero(partners != np.arange(self._nodes))
         senders = partners[receivers]
         if self._all_paths is None:
-            latency, seconds_per_byte = self._network.paths(senders, receivers)
+            costs = np.array(self._network.paths(senders, receivers))
         else:
-            latency, seconds_per_byte = self._all_paths.take(senders * self._nodes + receivers, axis=1)
-        return Messages(senders.astype(np.int32), receivers, receivers, latency, seconds_per_byte)
+            costs = self._all_paths.take(senders * self._nodes + receivers, axis=1)
+        return _messages(self._nodes, senders, receivers, costs, links=receivers)
 
     def carry(self, times: Array, paths: Array, messages: Messages, durations: Durations) -> Arrivals:
         senders, receivers = np.divmod(self._pairs, self._nodes)

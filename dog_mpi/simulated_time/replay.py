@@ -10,7 +10,7 @@ from dog_mpi.arrays import Array, prefixed, under
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.trace import Event, ExchangeKey, MeanOverNodes, Mix, Send
 from dog_mpi.config import ResolvedConfig
-from dog_mpi.kernels import draw_uniform, wait_for_arrivals
+from dog_mpi.kernels import draw_uniform, time_messages, wait_for_arrivals
 from dog_mpi.kernels.definitions.simulated_time import OF_SLOWEST, Cost
 from dog_mpi.kernels.threefry import Purpose
 from dog_mpi.simulated_time.link_state import (
@@ -22,7 +22,8 @@ from dog_mpi.simulated_time.link_state import (
     MatchedLinks,
     Messages,
 )
-from dog_mpi.simulated_time.slowest import find_slowest, go_between
+from dog_mpi.simulated_time.slowest import columns_of, find_slowest, go_between
+from dog_mpi.support.memory import keep_freed_memory
 
 HEADER_BYTES = 1
 STATE = ("times", "paths", "computing", "on_lines")
@@ -32,14 +33,16 @@ class Replay:
     """It has all nodes, and is kept by rank 0 alone. So its numbers cannot depend on the ranks."""
 
     def __init__(self, config: ResolvedConfig, links: FixedLinks | MatchedLinks) -> None:
+        keep_freed_memory()
         keys, nodes = config.network, config.nodes
         self.links, self._seed, self._ids = links, config.seed, np.arange(nodes)
         self._compute, self._access = np.full(nodes, keys.compute or 0.0), np.full(nodes, keys.access or np.inf)
         self._log_deviation = math.sqrt(math.log1p((keys.jitter or 0) ** 2))
         self._faults = Faults(config.faults, config.seed)
-        self._usual_durations: dict[tuple[int, int], Durations] = {}  # By graph and size, if all edges carry a row.
+        self._usual_durations: dict[object, Durations] = {}  # By graph and size, where all edges carry a row.
         self._in_flight: dict[ExchangeKey, Arrivals] = {}
         self.slowest = find_slowest(links, self._compute, self._access)
+        self._access_columns = columns_of(Cost.ACCESS, np.isin(self._ids, self.slowest[Cost.ACCESS]))
         self.times, self.computing = np.zeros(nodes), np.zeros(nodes)
         self.paths = np.zeros((nodes, 2 * len(Cost)))  # The nodes' critical paths, as the kernels define them.
         self.on_lines = np.zeros((2, nodes))  # The seconds that each access line needs for all it sent, and received.
@@ -82,38 +85,27 @@ class Replay:
     def _send(self, round: int, turn: int, row_bytes: int, senders: Array | None = None) -> Arrivals:
         """`turn` counts through the sequence of graphs."""
         messages, graphs = self.links.messages(turn), self.links.graphs
-        if self._faults.silences_links:
-            ends = messages.senders.astype(np.int64), messages.receivers.astype(np.int64)
-            messages = messages.only(np.flatnonzero(~self._faults.is_silent(*ends, round)))
-        if senders is not None:
-            durations = self._durations(messages, HEADER_BYTES + float(row_bytes) * senders)
-        elif graphs is None or self._faults.silences_links:
-            durations = self._durations(messages, np.full(len(self._ids), float(row_bytes)))
-        else:
-            if (key := (turn % graphs, row_bytes)) not in self._usual_durations:
-                self._usual_durations[key] = self._durations(messages, np.full(len(self._ids), float(row_bytes)))
-            durations = self._usual_durations[key]
+        key = (turn % graphs, row_bytes) if graphs and senders is None and not self._faults.silences_links else None
+        if (durations := self._usual_durations.get(key)) is None:
+            sizes = np.full(len(self._ids), float(row_bytes))
+            durations = self._durations(messages, sizes if senders is None else HEADER_BYTES + sizes * senders, round)
+            if key:
+                self._usual_durations[key] = durations
         self.on_lines += durations.on_lines
         return self.links.carry(self.times, self.paths, messages, durations)
 
-    def _durations(self, messages: Messages, sizes: Array) -> Durations:
-        """`sizes` has the bytes of each node's message. It takes the longest of its link's and its two lines' times."""
-        senders, receivers, nodes = messages.senders, messages.receivers, len(sizes)
-        carried = sizes.take(senders)
-        seconds = carried * messages.seconds_per_byte
-        on_lines = np.array([np.bincount(ends, carried, nodes) for ends in (senders, receivers)]) / self._access
-        columns = np.empty((2, len(senders)), dtype=np.uint8)
-        for row, cost in zip(columns, (Cost.LATENCY, Cost.BANDWIDTH), strict=True):
-            row[:] = cost
-            row[go_between(messages, self.slowest[cost])] += OF_SLOWEST
-        for ends, on_line in zip((senders, receivers), on_lines, strict=True):
-            needed = on_line.take(ends)
-            is_limit = needed > seconds
-            columns[1, is_limit] = Cost.ACCESS
-            for node in self.slowest[Cost.ACCESS]:
-                columns[1, is_limit & (ends == node)] += OF_SLOWEST
-            np.maximum(seconds, needed, out=seconds)
-        return Durations(seconds, columns, on_lines)
+    def _durations(self, messages: Messages, sizes: Array, round: int) -> Durations:
+        """`sizes` has the bytes of each node's message."""
+        senders, receivers = messages.senders, messages.receivers
+        is_sent = np.ones(len(senders), dtype=bool)
+        if self._faults.silences_links:
+            is_sent = ~self._faults.is_silent(senders.astype(np.int64), receivers.astype(np.int64), round)
+        link_columns = np.array([self._link_columns(messages, cost) for cost in (Cost.LATENCY, Cost.BANDWIDTH)])
+        nodes = sizes, self._access, self._access_columns
+        return Durations(*time_messages(*nodes, senders, receivers, messages.seconds_per_byte, link_columns, is_sent))
+
+    def _link_columns(self, messages: Messages, cost: Cost) -> Array:
+        return columns_of(cost, go_between(messages, self.slowest[cost]))
 
     def save(self) -> dict[str, Array]:
         saved = {name: getattr(self, name) for name in STATE}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.kernels.definitions.simulated_time import Cost
+from dog_mpi.kernels.definitions.simulated_time import OF_SLOWEST, Cost
 from dog_mpi.simulated_time.link_state import FixedLinks, MatchedLinks, Messages
 
 TIE = 1e-9  # The two directions of a path may differ by rounding.
@@ -28,6 +28,11 @@ def find_slowest(links: FixedLinks | MatchedLinks, compute: Array, access: Array
 def _largest(values: Array, owners: Array) -> list[int]:
     tied = owners[values >= (1 - TIE) * values.max(initial=0)]
     return tied[0].tolist() if values.any() and (tied == tied[0]).all() else []
+
+
+def columns_of(cost: Cost, is_slowest: Array) -> Array:
+    """Where each of some nodes or links counts in a critical path."""
+    return np.uint8(cost) + np.uint8(OF_SLOWEST) * is_slowest
 
 
 def go_between(messages: Messages, ends: list[int]) -> Array:

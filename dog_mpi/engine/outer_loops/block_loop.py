@@ -74,6 +74,8 @@ class BlockLoop:
         wish, began = Decision(timetable.wants_stop(), timetable.wants_checkpoint(), diverged_in), time.perf_counter()
         decision = reducer.collect()
         for recorder in recorders:
+            recorder.work_on_block()
+        for recorder in recorders:
             recorder.end_block(reducer)
         reducer.post_wish(wish, run.loop.channels.signature())
         if decision != Decision() or self._stream.is_open_ended:  # No sum may be under way when such a stream fails.

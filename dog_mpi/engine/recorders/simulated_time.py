@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 
 from dog_mpi.arrays import prefixed, under
-from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.comm.trace import Event, Send, Trace
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.recorders.curve import Curve
@@ -50,7 +49,7 @@ class SimulatedTime(Recorder):
         first = self.run.earlier_rounds + done + 1
         self._rounds = range(first, first + rounds)
 
-    def end_block(self, reducer: Reducer) -> None:
+    def work_on_block(self) -> None:
         events = self._trace.take()
         if self.run.loop.channels.has_partial_channel:
             self._gather_senders(events, self.run.layout)

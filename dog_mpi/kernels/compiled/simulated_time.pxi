@@ -1,6 +1,7 @@
 cdef enum:
     OF_SLOWEST = 4
     PATH = 8  # The columns of a critical path.
+    NOT_SENT = -1
 
 
 cdef inline void add_to_path(double *path, uint8_t column, double seconds) noexcept:
@@ -9,48 +10,77 @@ cdef inline void add_to_path(double *path, uint8_t column, double seconds) noexc
         path[column] += seconds
 
 
-def deliver(times, paths, senders, receivers, links, latency, durations, columns, busy_until):
-    cdef Py_ssize_t nodes = length(times, 0), count = length(senders, 0), all_links = length(busy_until, 0), at, node
+def time_messages(sizes, access, access_columns, senders, receivers, seconds_per_byte, link_columns, is_sent):
+    cdef Py_ssize_t nodes = length(sizes, 0), count = length(senders, 0), at, node
+    cdef const double *size = floats(sizes, nodes)
+    cdef const double *rate = floats(access, nodes)
+    cdef const uint8_t *access_column = octets(access_columns, nodes)
+    cdef const int32_t *sender = <int32_t *>address(senders, cnp.NPY_INT32, count)
+    cdef const int32_t *receiver = <int32_t *>address(receivers, cnp.NPY_INT32, count)
+    cdef const double *per_byte = floats(seconds_per_byte, count)
+    cdef const uint8_t *sent = <uint8_t *>address(is_sent, cnp.NPY_BOOL, count)
+    durations, columns, on_lines = np.empty(count), link_columns.copy(), np.zeros((2, nodes))
+    cdef double *duration = floats(durations, count)
+    cdef uint8_t *column = octets(columns, 2 * count) + count
+    cdef double *leaving = floats(on_lines, 2 * nodes)
+    cdef double *entering = leaving + nodes
+    cdef double on_link, on_line
+    for at in range(count):
+        leaving[sender[at]] += size[sender[at]] * sent[at]
+        entering[receiver[at]] += size[sender[at]] * sent[at]
+    for node in range(nodes):
+        leaving[node], entering[node] = leaving[node] / rate[node], entering[node] / rate[node]
+    for at in range(count):
+        on_link = size[sender[at]] * sent[at] * per_byte[at]
+        on_line = max(leaving[sender[at]], entering[receiver[at]])
+        node = sender[at] + (entering[receiver[at]] > leaving[sender[at]]) * (receiver[at] - sender[at])
+        column[at] += (on_line > on_link) * (access_column[node] - column[at])  # Branches could not be predicted.
+        duration[at] = max(on_link, on_line) if sent[at] else NOT_SENT
+    return durations, columns, on_lines
+
+
+cdef inline Py_ssize_t send_to_node(
+    Py_ssize_t first, Py_ssize_t stop, const double *now, const int32_t *sender, const double *delay,
+    const double *duration, double *busy
+) noexcept:
+    """Sends one node's messages, and returns the place of the last to arrive, or -1."""
+    cdef Py_ssize_t last = -1, at
+    cdef double end, latest = 0
+    for at in range(first, stop):
+        if duration[at] != NOT_SENT:
+            end = max(now[sender[at]], busy[at]) + duration[at]
+            busy[at], end = end, end + delay[at]
+            last += (end > latest) * (at - last)  # A branch here could not be predicted.
+            latest = max(latest, end)
+    return last
+
+
+def deliver(times, paths, starts, senders, latency, durations, columns, busy_until):
+    cdef Py_ssize_t nodes = length(times, 0), count, node, at
+    cdef const int64_t *start = integers(starts, nodes + 1)
+    count = start[nodes]
     cdef const double *now = floats(times, nodes)
     cdef const double *path = floats(paths, nodes * PATH)
     cdef const int32_t *sender = <int32_t *>address(senders, cnp.NPY_INT32, count)
-    cdef const int32_t *receiver = <int32_t *>address(receivers, cnp.NPY_INT32, count)
-    cdef const int32_t *link = <int32_t *>address(links, cnp.NPY_INT32, count)
     cdef const double *delay = floats(latency, count)
     cdef const double *duration = floats(durations, count)
     cdef const uint8_t *column = octets(columns, 2 * count)
-    cdef double *busy = floats(busy_until, all_links)
-    arrivals, arriving_paths, lasts = np.zeros(nodes), np.empty((nodes, PATH)), np.zeros(nodes, dtype=np.int64)
+    cdef double *busy = floats(busy_until, count)
+    arrivals, arriving_paths = np.zeros(nodes), np.empty((nodes, PATH))
     cdef double *arrival = floats(arrivals, nodes)
     cdef double *arriving = floats(arriving_paths, nodes * PATH)
-    cdef int64_t *last = integers(lasts, nodes)
-    cdef double end, sent_at, latest = 0
-    cdef Py_ssize_t latest_at = 0
-    node = -1
-    for at in range(count):
-        if not (<size_t>sender[at] < <size_t>nodes and <size_t>receiver[at] < <size_t>nodes
-                and <size_t>link[at] < <size_t>all_links):
-            require(False)
-        if receiver[at] != node:  # A receiver's messages mostly follow each other, so its latest stays in registers.
-            node = receiver[at]
-            latest, latest_at = arrival[node], last[node]
-        end = busy[link[at]] = max(now[sender[at]], busy[link[at]]) + duration[at]
-        end += delay[at]
-        latest_at += (end > latest) * (at - latest_at)  # A branch here could not be predicted.
-        latest = max(latest, end)
-        arrival[node], last[node] = latest, latest_at
     for node in range(nodes):
-        if arrival[node] > 0:
-            at = last[node]
-            sent_at = now[sender[at]]
+        at = send_to_node(start[node], start[node + 1], now, sender, delay, duration, busy)
+        if at < 0:
+            memset(arriving, 0, PATH * sizeof(double))
+        else:
+            arrival[node] = busy[at] + delay[at]
             memcpy(arriving, path + <Py_ssize_t>sender[at] * PATH, PATH * sizeof(double))
-            if busy[link[at]] > sent_at + duration[at]:
-                add_to_path(arriving, column[count + at], arrival[node] - sent_at)
+            if busy[at] > now[sender[at]] + duration[at]:
+                add_to_path(arriving, column[count + at], arrival[node] - now[sender[at]])
             else:
                 add_to_path(arriving, column[at], delay[at])
                 add_to_path(arriving, column[count + at], duration[at])
-        else:
-            memset(arriving, 0, PATH * sizeof(double))
         arriving += PATH
     return arrivals, arriving_paths
 

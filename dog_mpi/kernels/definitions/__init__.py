@@ -6,7 +6,7 @@ from dog_mpi.kernels.definitions.counting import add_digits, copy_if_finite, cou
 from dog_mpi.kernels.definitions.drawing import draw_pairs, draw_synthetic, draw_uniform
 from dog_mpi.kernels.definitions.mixing import Meter, Mixer, add_differences, count_flags, pack_rows, unpack_rows
 from dog_mpi.kernels.definitions.scoring import FactoredGradient, Scorer, add_penalty, score_losses
-from dog_mpi.kernels.definitions.simulated_time import deliver, wait_for_arrivals
+from dog_mpi.kernels.definitions.simulated_time import deliver, time_messages, wait_for_arrivals
 from dog_mpi.kernels.definitions.stepping import (
     adagrad_step,
     adahedge,
@@ -51,6 +51,7 @@ __all__ = [
     "reweight",
     "score_losses",
     "squared_norms",
+    "time_messages",
     "unpack_rows",
     "wait_for_arrivals",
     "weighted_mean",

@@ -20,34 +20,60 @@ class Cost(IntEnum):
 
 
 OF_SLOWEST = len(Cost)
+NOT_SENT = -1.0  # In the place of a duration.
+
+
+def time_messages(
+    sizes: Array,
+    access: Array,
+    access_columns: Array,
+    senders: Array,
+    receivers: Array,
+    seconds_per_byte: Array,
+    link_columns: Array,
+    is_sent: Array,
+) -> tuple[Array, Array, Array]:
+    """A message's duration is the longest of its link's time, its sender's line's and its receiver's line's.
+
+    The first three arrays have a value for each node, and the others one for each message; `link_columns` has two rows.
+    Returns the `durations` and `columns` for `deliver`, and each line's seconds for sending and for receiving.
+    """
+    carried, ends = sizes[senders] * is_sent, (senders, receivers)
+    on_lines = np.array([np.bincount(nodes, carried, len(sizes)) for nodes in ends]) / access
+    durations, columns = carried * seconds_per_byte, link_columns.copy()
+    for nodes, on_line in zip(ends, on_lines, strict=True):
+        columns[1] = np.where(on_line[nodes] > durations, access_columns[nodes], columns[1])
+        durations = np.maximum(durations, on_line[nodes])
+    return np.where(is_sent, durations, NOT_SENT), columns, on_lines
 
 
 def deliver(
     times: Array,
     paths: Array,
+    starts: Array,
     senders: Array,
-    receivers: Array,
-    links: Array,
     latency: Array,
     durations: Array,
     columns: Array,
     busy_until: Array,
 ) -> tuple[Array, Array]:
-    """Send one message over each of the `links`, when its sender's time has come and the link is no longer busy.
+    """Send each message, when its sender's time has come and its link is no longer busy.
 
+    The messages stand in the order of their receivers, and `starts` says where each receiver's begin.
     A message keeps its link busy for its duration, and `busy_until` is brought up to date. The two rows of `columns`
     say where in a path its latency and its duration count. Returns, for each node, the arrival of its last message,
     which is the first such in a tie, and the critical path to that arrival. Both are 0 at a node that gets none.
     """
-    busy_until[links] = np.maximum(times[senders], busy_until[links]) + durations
-    ends, arrivals, arriving_paths = busy_until[links] + latency, np.zeros(len(times)), np.zeros_like(paths)
+    is_sent, receivers = durations != NOT_SENT, np.repeat(np.arange(len(times)), np.diff(starts))
+    busy_until[is_sent] = (np.maximum(times[senders], busy_until) + durations)[is_sent]
+    ends, arrivals, arriving_paths = (busy_until + latency) * is_sent, np.zeros(len(times)), np.zeros_like(paths)
     np.maximum.at(arrivals, receivers, ends)
     latest = np.flatnonzero((ends == arrivals[receivers]) & (ends > 0))
     nodes, firsts = np.unique(receivers[latest], return_index=True)
     last = latest[firsts]
     sent_at = times[senders[last]]
     # Less latency would not shorten the queue of a link that is always busy, so all of such a time is duration.
-    was_queued = busy_until[links[last]] > sent_at + durations[last]
+    was_queued = busy_until[last] > sent_at + durations[last]
     seconds = np.where(was_queued, [np.zeros(len(last)), ends[last] - sent_at], [latency[last], durations[last]])
     arriving_paths[nodes] = paths[senders[last]]
     for column, own in zip(columns[:, last], seconds, strict=True):
