@@ -38,12 +38,13 @@ MOST_UNFINISHED = 64  # MPI visits every unfinished exchange at each poll, so th
 class Flight:
     """The buffers of one exchange, from its send to its mix. They are then used again."""
 
-    def __init__(self, side: "Side", row_bytes: int) -> None:
+    def __init__(self, side: "Side", turn: int, row_bytes: int) -> None:
         self.side, self.round, self.links = side, 0, side.links
-        self.turn = 0  # The number of its graph in the sequence.
+        self.turn = turn  # The number of its graph in the sequence.
         self.use = 0  # How many exchanges its channel had already made in that round.
         self.encoded = np.zeros((len(side.own), row_bytes), dtype=np.uint8)
         self.outbox = np.zeros((side.links.most_rows[0], row_bytes), dtype=np.uint8)
+        self.outgoing = self.outbox  # The rows of it that the exchange's links may fill.
         self.inbox = np.zeros((len(side.received), row_bytes), dtype=np.uint8)
         self.decoded = np.zeros_like(side.own)
         self.present = np.ones(len(side.table), dtype=bool)  # For each row of the table, whether it is in the flight.
@@ -119,8 +120,7 @@ class QueuedRoutes(Routes):
                 side.header = Exchange(neighbourhood, side.leaving[:, None], side.announced[:, None])
 
     def send(self, values: Array, where: Array | None, number: int, count: int, draw: int) -> Array:
-        turn = number if self._fresh_links else number % len(self._sides)
-        flight = self._new_flight(turn, self._clock.round, use=draw >> 8)
+        flight = self._new_flight(number, self._clock.round, use=draw >> 8)
         self._codec.encode(values, flight.encoded, count, draw)
         if self._is_partial:
             flight.senders[:] = True if where is None else where
@@ -154,12 +154,13 @@ class QueuedRoutes(Routes):
         add_differences(out, side.table, links.starts, links.slots, links.weights, 1 / (1 + 2 * len(self._flights)))
         side.idle.append(flight)
 
-    def _new_flight(self, turn: int, round: int, use: int) -> Flight:
-        side = self._sides[turn % len(self._sides)]
+    def _new_flight(self, number: int, round: int, use: int) -> Flight:
+        side = self._sides[turn := number % len(self._sides)]
+        flight = side.idle.pop() if side.idle else Flight(side, turn, self._codec.row_bytes)
+        flight.round, flight.use = round, use
         if self._fresh_links:
-            side.take_links(self._fresh_links(turn))
-        flight = side.idle.pop() if side.idle else Flight(side, self._codec.row_bytes)
-        flight.links, flight.turn, flight.round, flight.use = side.links, turn, round, use
+            side.take_links(links := self._fresh_links(number))
+            flight.turn, flight.links, flight.outgoing = number, links, flight.outbox[: len(links.sent)]
         self._flights[flight] = None
         self._by_use[use].append(flight)
         return flight
@@ -176,7 +177,7 @@ class QueuedRoutes(Routes):
             side.headers[header_purpose] += 1
         self._codec.decode(flight.encoded, flight.decoded)
         unpack_rows(side.known, flight.decoded, flight.senders, packed=False)
-        pack_rows(flight.outbox[: len(links.sent)], flight.encoded, links.sent, side.leaving)
+        pack_rows(flight.outgoing, flight.encoded, links.sent, side.leaving)
         counts = count_flags(side.leaving, side.sent_ends)
         if side.header:
             side.header.wait()
