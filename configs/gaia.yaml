@@ -35,7 +35,9 @@ tune:
   target: 80%
   validation: 0.05
   steps: [0.05, 0.1, 0.2, 0.4]
-  methods: {server: {steps: [0.1, 0.2, 0.4, 0.8]}}   # a mean of 11 gradients bears a larger step
+  methods:
+    server: {steps: [0.1, 0.2, 0.4, 0.8]}             # a mean of 11 gradients bears a larger step
+    ring with delay: {steps: [0.025, 0.05, 0.1, 0.2]}  # old models bear only a smaller one
   rounds: 500
   seeds: 1
 report: {baseline: server, measure: test-accuracy, x: simulated-seconds, target: 80%}

@@ -143,7 +143,7 @@ def _draw(panels: Panels, axes: Axes, bands: dict[str, Band]) -> None:
 def _label_short_log_axis(axes: Axes) -> None:
     """With only the powers of ten, it could have a single label."""
     low, high = axes.get_xlim()
-    if axes.get_xscale() == "log" and high < 200 * low:
+    if axes.get_xscale() == "log" and high < 1000 * low:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
 
