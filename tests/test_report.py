@@ -19,7 +19,7 @@ from dog_mpi.experiments.report.figures.style import Panels
 from dog_mpi.experiments.report.reading import read_studies
 from dog_mpi.experiments.report.statistics import fit_lines, loss_saved
 from dog_mpi.experiments.report.study import Group, Study
-from dog_mpi.experiments.report.theorem import theorem_tables
+from dog_mpi.experiments.report.topics.theorem import theorem_tables
 from dog_mpi.experiments.report_options import read_report_options
 from launch import ROOT, STRUCK, cli, mpirun
 

@@ -7,12 +7,13 @@ from scipy import stats
 
 import dog_mpi
 from dog_mpi.engine.recorders import curve
-from dog_mpi.experiments.report import answer, sites
+from dog_mpi.experiments.report import answer
 from dog_mpi.experiments.report.figures.curves import curve_figures
 from dog_mpi.experiments.report.figures.one_run import featured
 from dog_mpi.experiments.report.method_tables import results_table
 from dog_mpi.experiments.report.reading import read_studies
-from dog_mpi.experiments.report.theorem import regret_lines
+from dog_mpi.experiments.report.topics import sites
+from dog_mpi.experiments.report.topics.theorem import regret_lines
 from dog_mpi.experiments.report_options import read_report_options
 
 SMALL = "nodes=3", "rounds=12", "regret.static=false"

@@ -14,10 +14,11 @@ import dog_mpi
 from dog_mpi.cli.arguments import parse
 from dog_mpi.cli.report import report
 from dog_mpi.experiments.network_labels import label_of
-from dog_mpi.experiments.report import answer, simulated_time
+from dog_mpi.experiments.report import answer
 from dog_mpi.experiments.report.figures.curves import curve_figures
 from dog_mpi.experiments.report.reading import read_studies
-from dog_mpi.experiments.report.to_target import target_sentences, target_tables
+from dog_mpi.experiments.report.topics import simulated_time
+from dog_mpi.experiments.report.topics.to_target import target_sentences, target_tables
 from dog_mpi.experiments.report_options import read_report_options
 from dog_mpi.results.curves import MEASURES
 from dog_mpi.results.targets import Target, read_target

@@ -11,7 +11,7 @@ import matplotlib
 
 from dog_mpi import results
 from dog_mpi.errors import InputError, listing, suggestion
-from dog_mpi.experiments.report import answer, method_tables, simulated_time, sites, to_target
+from dog_mpi.experiments.report import answer, method_tables
 from dog_mpi.experiments.report.figures.curves import curve_figures
 from dog_mpi.experiments.report.figures.one_run import featured, run_figures
 from dog_mpi.experiments.report.figures.overview import overview_figures
@@ -23,7 +23,8 @@ from dog_mpi.experiments.report.reading import read_studies
 from dog_mpi.experiments.report.statistics import final_values, simulated_seconds
 from dog_mpi.experiments.report.study import Study, short
 from dog_mpi.experiments.report.table import Table
-from dog_mpi.experiments.report.theorem import theorem_figures, theorem_tables
+from dog_mpi.experiments.report.topics import simulated_time, sites, to_target
+from dog_mpi.experiments.report.topics.theorem import theorem_figures, theorem_tables
 from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, X_AXES
 from dog_mpi.support.progress import Progress
