@@ -186,11 +186,14 @@ def test_links_are_fitted_and_projected(run):
     working = (ran.ranks["data_seconds"] + ran.ranks["computing_seconds"]) / np.bincount(ran.nodes["rank"].astype(int))
     pasted = run("nodes=5", "rounds=100", *words.split())
     assert pasted.nodes["simulated_computing_seconds"] == pytest.approx([working.max()] * 5, rel=0.01)
+    summary = Path("run/summary.json")
+    summary.write_text(summary.read_text().replace('"oversubscribed": false', '"oversubscribed": true'))
     output = cli(None, "project", "run", "nodes=1000").stdout
-    assert "not a measurement" in output and words in output
+    assert "not a measurement" in output and words in output and "measured on shared cores" in output
     output = cli(
         None, "project", "run", "nodes=100", "topology=torus", "--latency", "1e-3", "--bandwidth", "8e4"
     ).stdout
+    assert "measured on shared cores" not in output  # Both values were given.
     assert f"{100 * 4 * (1e-3 + 80 / 8e4):.4g} s in all" in output
 
 

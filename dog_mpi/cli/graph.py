@@ -70,7 +70,8 @@ def project(arguments: Namespace) -> None:
     ranks, rounds = arguments.ranks or config.nodes, config.rounds or result.summary["rounds"]
     plan = forecast(config, ranks, parameters, features, result)
     seconds = projected_seconds(plan, config, ranks, rounds, latency, bandwidth)
-    crowded = " (measured on shared cores)" if fitted and result.summary["timing"]["oversubscribed"] else ""
+    uses_fit = None in (arguments.latency, arguments.bandwidth)
+    crowded = " (measured on shared cores)" if uses_fit and result.summary["timing"]["oversubscribed"] else ""
     headers = f", and {in_bytes(size)} of headers" if (size := plan.header_bytes(rounds)) else ""
     overlap = "only delayed exchanges overlap, with each other" if config.gossip.delay else "nothing overlaps"
     lines = [
