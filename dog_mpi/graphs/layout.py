@@ -25,6 +25,10 @@ class Layout(NamedTuple):
     notes: list[str]
     overlay: "Overlay | None" = None  # Only where the run's time is simulated.
 
+    def gathered_places(self) -> Array:
+        """Where each node stands once the ranks' rows have been gathered, rank after rank."""
+        return np.argsort(np.argsort(self.owners, kind="stable"))
+
     def as_all_reduce(self, is_coded: bool) -> "Layout":
         """The same nodes on the same ranks, with a mean over all of them in place of the graph."""
         hosted = np.bincount(self.owners).tolist()

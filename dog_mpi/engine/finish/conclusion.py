@@ -66,7 +66,7 @@ def _gathered(run: Run, own: Columns) -> Columns:
     by_rank = run.team.gather(own)
     if run.layout is None:
         return {}
-    places = np.argsort(np.argsort(run.layout.owners, kind="stable"))
+    places = run.layout.gathered_places()
     return {name: np.concatenate([columns.pop(name) for columns in by_rank])[places] for name in list(own)}
 
 

@@ -69,7 +69,7 @@ class SimulatedTime(Recorder):
         if any(len(own) != len(sends) for own in by_rank):
             self.run.loop.channels.refuse("lockstep")
         if layout and sends:
-            in_node_order = np.hstack(by_rank)[:, np.argsort(np.argsort(layout.owners, kind="stable"))]
+            in_node_order = np.hstack(by_rank)[:, layout.gathered_places()]
             for (place, send), senders in zip(sends.items(), in_node_order, strict=True):
                 events[place] = events[place]._replace(action=send._replace(senders=senders))
 
