@@ -51,3 +51,8 @@ def uniforms(seed: int, purpose: int, nodes: Array, times: Array | int, slots: A
     """Four arrays uniform on (0, 1), for broadcastable nodes, times and slots."""
     counter = np.array(np.broadcast_arrays(slots, nodes, times & LOW, times >> 32))
     return (threefry(counter, (seed & LOW, seed >> 32, int(purpose), 0)) + 0.5) * 2.0**-32
+
+
+def standard_normal(first: Array, second: Array) -> Array:
+    """From two independent draws that are uniform on (0, 1), by the Box-Muller transform."""
+    return np.sqrt(-2 * np.log(first)) * np.cos(2 * np.pi * second)

@@ -8,7 +8,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.errors import ContractError
 from dog_mpi.kernels import Clock, draw_uniform
-from dog_mpi.kernels.threefry import Purpose
+from dog_mpi.kernels.threefry import Purpose, standard_normal
 
 
 class Evaluator(Protocol):
@@ -54,7 +54,7 @@ class Context:
     def normal(self, count: int, draw: int = 0) -> Array:
         """Like `uniform`, but standard normal."""
         pairs = self.uniform(2 * count, draw)
-        return np.sqrt(-2 * np.log(pairs[:, ::2])) * np.cos(2 * np.pi * pairs[:, 1::2])
+        return standard_normal(pairs[:, ::2], pairs[:, 1::2])
 
     def evaluate(self, points: Array, out: tuple[Array, Array] | None = None) -> tuple[Array, Array]:
         """The round's mean loss, with the penalty, and its gradient, at other points than the played models.

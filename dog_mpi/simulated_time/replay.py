@@ -12,7 +12,7 @@ from dog_mpi.comm.trace import Event, ExchangeKey, MeanOverNodes, Mix, Send
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.kernels import draw_uniform, time_messages, wait_for_arrivals
 from dog_mpi.kernels.definitions.simulated_time import OF_SLOWEST, Cost
-from dog_mpi.kernels.threefry import Purpose
+from dog_mpi.kernels.threefry import Purpose, standard_normal
 from dog_mpi.simulated_time.link_state import (
     FROM_SERVER,
     TO_SERVER,
@@ -63,7 +63,7 @@ class Replay:
         seconds = self._compute
         if deviation := self._log_deviation:  # The times are log-normal, with network.compute as their mean.
             draw_uniform(draws := np.empty((len(self._ids), 4)), self._ids, round, self._seed, Purpose.JITTER)
-            normal = np.sqrt(-2 * np.log(draws[:, 0])) * np.cos(2 * np.pi * draws[:, 1])
+            normal = standard_normal(draws[:, 0], draws[:, 1])
             seconds = seconds * np.exp(deviation * normal - deviation**2 / 2)
         self.times += seconds
         self.computing += seconds

@@ -9,6 +9,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.data.samples import Samples
 from dog_mpi.kernels import Scorer, definitions
+from dog_mpi.kernels.threefry import standard_normal
 from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.models.base import HostedNodes, InitialValues, ModelFamily, keyed_uniform
 from dog_mpi.learning.models.linear import Linear
@@ -43,7 +44,7 @@ class Fourier(ModelFamily):
         require_memory(DRAWING_COPIES * self.working_bytes, what, "lower model.features")
         draws = keyed_uniform(self._seed, (1 + 2 * self._columns) * self._count)
         phases, (sizes, turns) = draws[: self._count], draws[self._count :].reshape(2, -1)
-        frequencies = np.sqrt(-2 * np.log(sizes)) * np.cos(2 * np.pi * turns) / self._width
+        frequencies = standard_normal(sizes, turns) / self._width
         return InitialValues(np.zeros(self.parameters), frozen=np.append(2 * np.pi * phases, frequencies))
 
     def inputs_of(self, features: Array) -> Array:
