@@ -20,6 +20,8 @@ _HOMES = {
     "Algorithm": "learning.algorithms.base",
     "Loss": "learning.losses",
     "Model": "learning.models.own",
+    "Rule": "learning.rules.own",
+    "Attack": "learning.attacks",
     "Option": "config.options",
     "Consensus": "learning.algorithms.base",
     "EVERYTHING": "learning.soundness",

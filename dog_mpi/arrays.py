@@ -10,6 +10,8 @@ Array = np.ndarray[Any, Any]
 Sparse = Any  # A SciPy CSR array. Workers on dense data never import SciPy.
 Matrix = Any  # Either.
 
+ROW_COUNTS = ".row_counts"  # See `ragged`.
+
 
 class SparseRows(NamedTuple):
     """Several nodes' samples, as views of one CSR matrix."""
@@ -58,6 +60,11 @@ def rows_at(features: Array | SparseRows, nodes: Array, places: Array) -> Array:
 def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
     """The arrays whose names begin with the prefix, by the rest of their names."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def ragged(name: str, rows: Array, starts: Array) -> dict[str, Array]:
+    """How a checkpoint holds an array in which hosted node i has the rows from starts[i] to starts[i + 1]."""
+    return {name: rows, name + ROW_COUNTS: np.diff(starts)}
 
 
 def prefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:

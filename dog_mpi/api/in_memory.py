@@ -21,7 +21,10 @@ if TYPE_CHECKING:
     from dog_mpi.comm.team import Team
 
 Keys = dict[str, object]
-CODE_KEYS = ("algorithm", "algorithm.name", "loss", "loss.name", "model", "model.name", "data", "data.stream")
+CODE_KEYS = (
+    *("algorithm", "algorithm.name", "loss", "loss.name", "model", "model.name", "data", "data.stream"),
+    *("gossip.rule", "liars.attack"),
+)
 
 
 def is_code(value: object) -> bool:

@@ -25,6 +25,7 @@ def describe_run(summary: dict[str, Any], folder: Path) -> str:
     ]
     lines = [
         ("graph", describe_graph(summary["graph"], summary["rho"])),
+        *_rule_lines(summary),
         *_data_lines(summary["data"]),
         *([] if summary["model"] == "linear" else [("model", f"{summary['model']}; {parameters}")]),
         *_held_out_lines(summary["test"]),
@@ -83,6 +84,21 @@ def suggestion_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
     }
     said = "; ".join(caveat for caveat, applies in caveats.items() if applies)
     return [("to simulate", words), *([("", f"({said})")] if said else [])]
+
+
+def _rule_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    lines, trust = [], summary.get("trust")
+    if liars := summary.get("liars"):
+        attack = f"{liars['attack'].rpartition(':')[2]} at scale {liars['scale']:g}"
+        lines.append(("liars", f"{counted(liars['count'], 'node')}, by {attack}; all scores are of the honest nodes"))
+    if summary.get("rule") not in (None, "mean"):
+        lines.append(("mixing rule", summary["rule"].rpartition(":")[2]))
+    if trust and trust["share"] is not None:
+        of_liars = "" if trust["share_of_liars"] is None else f", and {trust['share_of_liars']:.0%} of the liars'"
+        lines.append(("trusted", f"{trust['share']:.0%} of the {'honest ' * bool(liars)}nodes' rows{of_liars}"))
+    if trust and trust["distrusted"]:
+        lines.append(("distrusted", f"node {listing(trust['distrusted'], count=trust['distrusted_count'])}"))
+    return lines
 
 
 def _data_lines(data: dict[str, Any]) -> list[tuple[str, str]]:

@@ -19,7 +19,8 @@ from dog_mpi.comm.partial_channels import check_partial_channel
 from dog_mpi.comm.routes.base import Routes
 from dog_mpi.comm.routes.direct import DirectRoutes
 from dog_mpi.comm.routes.mean import Mean
-from dog_mpi.comm.routes.queued import QueuedRoutes
+from dog_mpi.comm.routes.mixing_rule import MixingRule
+from dog_mpi.comm.routes.queued import Handling, Lie, QueuedRoutes
 from dog_mpi.comm.team import Team
 from dog_mpi.comm.trace import Trace
 from dog_mpi.config import ResolvedConfig
@@ -70,14 +71,17 @@ class Channels:
         owner: str,
         takes_mean: bool,
         trace: Trace | None,
+        make_rule: Callable[[int], MixingRule],
+        lie: Lie | None,
     ) -> None:
         """All ranks make this together. They then call `open_first`, and `build` the algorithm.
 
         With no `graphs`, nothing travels on a channel. `owner` is the algorithm's class, for messages.
-        All that they send and mix is added to the `trace`.
+        All that they send and mix is added to the `trace`. `make_rule` is given a channel's width.
         """
         self._team, self._config, self._nodes, self._graphs = team, config, nodes, graphs
         self._owner, self.takes_mean, self.trace = owner, takes_mean, trace
+        self._make_rule, self._lie = make_rule, lie
         self.has_partial_channel = False
         self.budget = Budget(team.ranks_on_host)  # For the whole round loop.
         self._rows = [Rows(len(nodes), *links.most_rows) for links in graphs]
@@ -116,7 +120,8 @@ class Channels:
             self._budget_flights(width, codec.row_bytes, is_partial)
         routes = Routes()
         if self._graphs and is_queued(config, is_partial):
-            routes = QueuedRoutes(self._graphs, width, meter, codec, clock, keys.delay, self.faults, is_partial)
+            handling = Handling(keys.delay, self.faults, is_partial, self._make_rule(width), self._lie)
+            routes = QueuedRoutes(self._graphs, width, meter, codec, clock, handling)
             if start is not None:
                 routes.assume_sent(start)
         elif self._graphs:
@@ -194,7 +199,7 @@ class Channels:
             self.refuse("outside")
         if np.ndim(values) != 2 or len(values) != len(self._nodes):
             self.refuse(f"mean takes one row for each of the {len(self._nodes)} hosted nodes, not {np.shape(values)}")
-        return self._mean(values)
+        return self._mean(self._lie(values) if self._lie else values)
 
     # The rules
 

@@ -10,6 +10,7 @@ from typing import NoReturn
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.comm.footprint import queueing_cause
 from dog_mpi.comm.routes.base import Routes
 from dog_mpi.comm.routes.direct import DirectRoutes
 from dog_mpi.config import ResolvedConfig
@@ -32,10 +33,8 @@ class Overlap:
         self._has_one_way = not routes.in_turn or (len(routes.in_turn) == 1 and config.gossip.every == 1)
         self._obstacle, self._starts_at_zero, self.is_built = "", False, False
         channel.excuse = self._excuse
-        if routes.in_turn and (config.gossip.delay or config.faults.any):
-            self.rule_out("gossip.delay or faults, which go by the round of an exchange")
-        if routes.in_turn and config.topology.name == "random-matching":
-            self.rule_out("topology.name=random-matching, whose partners change with every exchange")
+        if routes.in_turn and (cause := queueing_cause(config)):
+            self.rule_out(cause)
         if routes.in_turn and config.gossip.steps > 1:
             self.rule_out("gossip.steps, which makes further exchanges within a mix")
 

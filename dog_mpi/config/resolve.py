@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 from dog_mpi.config.keys import KEYS, model_defaults
 from dog_mpi.config.paths import absolute, code_name
 from dog_mpi.config.resolve_inputs import resolve_inputs
-from dog_mpi.config.schema import Config, ResolvedConfig
+from dog_mpi.config.schema import Config, LiarKeys, ResolvedConfig
 from dog_mpi.errors import InputError
 from dog_mpi.support.plugins import is_plugin
 from dog_mpi.support.units import counted
@@ -24,6 +24,8 @@ def resolve(config: Config, default_nodes: Callable[[Config], int] = lambda conf
         model=replace(config.model, name=code_name(config.model.name), start=absolute(config.model.start)),
         loss=replace(config.loss, name=code_name(config.loss.name)),
         algorithm=replace(config.algorithm, name=code_name(config.algorithm.name)),
+        gossip=replace(config.gossip, rule=code_name(config.gossip.rule)),
+        liars=replace(config.liars, nodes=sorted(set(config.liars.nodes)), attack=code_name(config.liars.attack)),
         regret=replace(config.regret, comparator=absolute(config.regret.comparator)),
         output=replace(config.output, predictions=absolute(config.output.predictions)),
     )
@@ -31,14 +33,19 @@ def resolve(config: Config, default_nodes: Callable[[Config], int] = lambda conf
     _check_privacy(config)
     resolved = ResolvedConfig(**asdict(replace(config, nodes=config.nodes or default_nodes(config))))
     _check_network(resolved)
+    _check_liars(resolved)
     return resolved
 
 
 def unused_keys(config: Config) -> list[str]:
     """Remarks on keys that were changed to no effect. They are no error: sweeps and overrides leave them behind."""
     model, remarks = config.model, []
-    if model.options and not is_plugin(model.name):
-        remarks.append(f"model.options has no effect with model.name={model.name}")
+    for section, key in (("model", "name"), ("gossip", "rule"), ("liars", "attack")):
+        keys = getattr(config, section)
+        if keys.options and not is_plugin(name := getattr(keys, key)):
+            remarks.append(f"{section}.options has no effect with {section}.{key}={name}")
+    if not config.liars.nodes and config.liars != LiarKeys():
+        remarks.append("nobody lied, since liars.nodes lists no node")
     if model.start and config.start_from:
         remarks.append("model.start has no effect with start_from, whose models go on")
     return remarks + [
@@ -60,6 +67,14 @@ def _check_network(config: ResolvedConfig) -> None:
             )
     if (network.server or 0) >= nodes:
         raise InputError(f"network.server={network.server} is no node; they are numbered from 0 to {nodes - 1}")
+
+
+def _check_liars(config: ResolvedConfig) -> None:
+    liars, nodes = config.liars.nodes, config.nodes
+    if liars and liars[-1] >= nodes:
+        raise InputError(f"liars.nodes has {liars[-1]}, which is no node; they are numbered from 0 to {nodes - 1}")
+    if len(liars) == nodes:
+        raise InputError("liars.nodes lists every node, but the results cover only the honest ones; leave one out")
 
 
 def _check_regret(config: Config) -> None:

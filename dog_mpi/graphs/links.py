@@ -28,7 +28,7 @@ class Links(NamedTuple):
     sent_counts: list[int]
     sent: Array  # Hosted rows to send, destination by destination.
     messages: int  # That the hosted nodes receive when all nodes send.
-    ends: EdgeEnds | None = None  # Only where there may be faults.
+    ends: EdgeEnds | None = None  # Only where there may be faults, or the mixing rule needs them.
     of_exchange: Callable[[int], "Links"] | None = None  # Where each exchange has links of its own: finds them.
 
     @property

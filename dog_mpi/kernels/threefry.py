@@ -27,6 +27,7 @@ class Purpose(IntEnum):
     ALGORITHM = 19
     MATCHING = 20
     JITTER = 21
+    ATTACK = 22
     PASSES = 32
     VALIDATION = 33
 

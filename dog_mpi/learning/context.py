@@ -15,7 +15,34 @@ class Evaluator(Protocol):
     def __call__(self, points: Array, losses: Array, gradient: Array, /) -> None: ...
 
 
-class Context:
+class NodeContext:
+    """An attack's `self.context`, and a part of an algorithm's. Nothing in it depends on the ranks."""
+
+    def __init__(self, config: ResolvedConfig, nodes: Array, clock: Clock, purpose: Purpose) -> None:
+        self.nodes = nodes.copy()  # The hosted nodes' numbers, one for each row.
+        self.node_count = config.nodes
+        self._seed, self._nodes, self._clock, self._purpose = config.seed, nodes, clock, purpose
+
+    @property
+    def round(self) -> int:
+        """The round in play, counted from 1, and on from the run that this one started from."""
+        return self._clock.round
+
+    def uniform(self, count: int, draw: int = 0) -> Array:
+        """(nodes, count) numbers uniform on (0, 1), keyed by seed, node and round. Another `draw` gives others."""
+        if not 0 <= draw < 1 << 24:
+            raise ContractError(f"context.uniform and context.normal take a draw from 0 to {(1 << 24) - 1:,}")
+        numbers = np.empty((len(self._nodes), -(-count // 4) * 4))
+        draw_uniform(numbers, self._nodes, self._clock.round, self._seed, self._purpose + (draw << 8))
+        return numbers[:, :count]
+
+    def normal(self, count: int, draw: int = 0) -> Array:
+        """Like `uniform`, but standard normal."""
+        pairs = self.uniform(2 * count, draw)
+        return standard_normal(pairs[:, ::2], pairs[:, 1::2])
+
+
+class Context(NodeContext):
     """An algorithm's `self.context`. Nothing in it depends on the ranks, or shows a sample."""
 
     def __init__(
@@ -28,33 +55,14 @@ class Context:
         clock: Clock,
         evaluate: Evaluator,
     ) -> None:
-        self.nodes = nodes.copy()  # The hosted nodes' numbers, one for each row.
-        self.node_count = config.nodes
+        super().__init__(config, nodes, clock, Purpose.ALGORITHM)
         self.rho = rho  # Of one exchange over the graph. None if it is not known.
         self.features = features
         self.start = start.view()  # A model that every node knows: the one that a run begins with, before any domain.
         self.start.flags.writeable = False
         self.l2 = config.loss.l2
         self.domain = config.domain.name
-        self._seed, self._nodes, self._clock, self._evaluate = config.seed, nodes, clock, evaluate
-
-    @property
-    def round(self) -> int:
-        """The round in play, counted from 1, and on from the run that this one started from."""
-        return self._clock.round
-
-    def uniform(self, count: int, draw: int = 0) -> Array:
-        """(nodes, count) numbers uniform on (0, 1), keyed by seed, node and round. Another `draw` gives others."""
-        if not 0 <= draw < 1 << 24:
-            raise ContractError(f"context.uniform and context.normal take a draw from 0 to {(1 << 24) - 1:,}")
-        numbers = np.empty((len(self._nodes), -(-count // 4) * 4))
-        draw_uniform(numbers, self._nodes, self._clock.round, self._seed, Purpose.ALGORITHM + (draw << 8))
-        return numbers[:, :count]
-
-    def normal(self, count: int, draw: int = 0) -> Array:
-        """Like `uniform`, but standard normal."""
-        pairs = self.uniform(2 * count, draw)
-        return standard_normal(pairs[:, ::2], pairs[:, 1::2])
+        self._evaluate = evaluate
 
     def evaluate(self, points: Array, out: tuple[Array, Array] | None = None) -> tuple[Array, Array]:
         """The round's mean loss, with the penalty, and its gradient, at other points than the played models.

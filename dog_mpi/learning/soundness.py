@@ -17,6 +17,7 @@ Setting = Literal[
     "one-way loss",
     "domain",
     "privacy",
+    "mixing rule",
 ]
 SETTINGS: frozenset[Setting] = frozenset(get_args(Setting))
 # Users' classes declare or inherit this. It never grows, so that they refuse a setting that came after them.
@@ -46,6 +47,7 @@ REASONS: dict[Setting, str] = {
     "one-way loss": "it conserves a sum over the nodes, which a message that is missed one way changes for good",
     "domain": "its update has no form with a projection",
     "privacy": "what it sends depends on losses or gradients that have no noise",
+    "mixing rule": "its update holds only if mixing keeps the sum of the nodes' rows, which only the mean does",
 }
 
 
@@ -74,6 +76,7 @@ def settings_asked(config: Config, graph: GraphKind) -> dict[Setting, str]:
         "one-way loss": next((keys for keys, applies in one_way.items() if applies), ""),
         "domain": config.domain.name != "none" and f"domain.name={config.domain.name}",
         "privacy": config.privacy.epsilon is not None and "privacy.epsilon",
+        "mixing rule": gossip.rule != "mean" and f"gossip.rule={gossip.rule}",
     }
     return {setting: str(keys) for setting, keys in asked.items() if keys}
 

@@ -39,6 +39,8 @@ def departure_from_theory(config: Config) -> str | None:
         f"gossip.every={gossip.every}": gossip.every > 1,
         f"gossip.delay={gossip.delay}": gossip.delay,
         "faults": config.faults.any,
+        f"gossip.rule={gossip.rule}": gossip.rule != "mean",
+        "liars": config.liars.nodes,
     }
     return next((setting for setting, applies in settings.items() if applies), None)
 

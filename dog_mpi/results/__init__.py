@@ -20,6 +20,7 @@ CONFIG = "config.yaml"
 SUMMARY = "summary.json"
 STOPPED = "stopped.json"  # The summary so far, of a run that can be resumed.
 ROUNDS, NODES, RANKS, TRAFFIC, EDGES = "rounds.csv", "nodes.csv", "ranks.csv", "traffic.csv", "edges.csv"
+TRUST = "trust.csv"
 PREPARATION, SCALING = "preparation.json", "scaling.npz"
 MODELS, HISTORY = "models", "history"
 INITIAL = "initial_values.npz"
@@ -37,6 +38,7 @@ FILES = (
     RANKS,
     TRAFFIC,
     EDGES,
+    TRUST,
     PREPARATION,
     SCALING,
     INITIAL,

@@ -72,7 +72,7 @@ class Result:
         return {title: _column(title, [row[place] for row in rows]) for place, title in enumerate(header)}
 
     def frame(self, name: str = "rounds") -> "DataFrame":
-        """One of the tables rounds, nodes, ranks, traffic and edges. Needs pandas."""
+        """One of the tables rounds, nodes, ranks, traffic, edges and trust. Needs pandas."""
         import pandas
 
         return pandas.DataFrame(self.table(TABLES[chosen(name.removesuffix(".csv"), TABLES, "the table")]))
@@ -150,9 +150,10 @@ class Result:
         return rows
 
     def _model_of(self, node: int | None) -> tuple[Array, Array]:
-        """The parameters and buffers of one node, or their means."""
+        """The parameters and buffers of one node, or their means over the honest nodes."""
         if node is None:
-            return self.models.mean(axis=0), self.buffers.mean(axis=0)
+            honest = np.delete(np.arange(len(self.models)), self.config.liars.nodes) if self.config.liars.nodes else ...
+            return self.models[honest].mean(axis=0), self.buffers[honest].mean(axis=0)
         if node not in range(self.summary["nodes"]):
             raise InputError(f"there is no node {node!r}; they count from 0 to {self.summary['nodes'] - 1}")
         return self.models[int(node)], self.buffers[int(node)]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dog_mpi.arrays import Array
 from dog_mpi.comm.exchange import Neighbourhood
 from dog_mpi.comm.ledger import Sent
+from dog_mpi.comm.routes.mixing_rule import MixingRule
 from dog_mpi.comm.trace import Trace
 from dog_mpi.kernels.definitions.channel import Route
 
@@ -14,6 +15,7 @@ class Routes:
 
     is_persistent = False
     lost_messages = 0
+    rule: MixingRule | None = None  # Unless it mixes by W alone.
 
     def __init__(self) -> None:
         self.in_turn: list[Route] = []

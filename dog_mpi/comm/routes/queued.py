@@ -1,38 +1,45 @@
-"""The route for exchanges that are delayed, that meet faults, in which only some nodes send, or that have fresh links.
+"""The route that keeps each heard row apart: for delay, faults, partial channels, fresh links, mixing rules and liars.
 
-With q what the neighbours know of each node, and `lag` newer exchanges in flight, mixing gives
+With q what the neighbours know of each node, and `lag` newer exchanges in flight, mixing by the mean gives
 
     values[i] + sum over what arrived of W[i,j] (q[j] - q[i]) / (1 + 2 lag)
 
-The divisor keeps old values from making the nodes oscillate, on any graph.
+The divisor keeps old values from making the nodes oscillate, on any graph. Another rule replaces the sum.
+A liar's own q[i] is what the neighbours would know if it were honest.
 """
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, prefixed, under
 from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.ledger import Purpose, Sent
 from dog_mpi.comm.routes.base import Routes
+from dog_mpi.comm.routes.mixing_rule import MixingRule
 from dog_mpi.comm.trace import Mix, Send, Trace
 from dog_mpi.graphs.links import EdgeEnds, Links
-from dog_mpi.kernels import (
-    Clock,
-    FactoredGradient,
-    Meter,
-    add_differences,
-    count_flags,
-    descend,
-    pack_rows,
-    unpack_rows,
-)
+from dog_mpi.kernels import Clock, FactoredGradient, Meter, count_flags, descend, pack_rows, unpack_rows
 from dog_mpi.kernels.definitions.codecs import Codec
+from dog_mpi.kernels.definitions.rules import Heard, edge_owners
 
 MOST_UNFINISHED = 64  # MPI visits every unfinished exchange at each poll, so thousands of them are slow.
+
+Lie = Callable[[Array], Array]  # From the hosted nodes' rows to those that they send.
+
+
+class Handling(NamedTuple):
+    """What becomes of a channel's rows on their way."""
+
+    delay: int
+    faults: Faults | None
+    is_partial: bool
+    rule: MixingRule
+    lie: Lie | None
 
 
 class Flight:
@@ -43,6 +50,7 @@ class Flight:
         self.turn = turn  # The number of its graph in the sequence.
         self.use = 0  # How many exchanges its channel had already made in that round.
         self.encoded = np.zeros((len(side.own), row_bytes), dtype=np.uint8)
+        self.truthful = np.zeros_like(self.encoded) if side.has_lies else self.encoded  # As if nobody lied.
         self.outbox = np.zeros((side.links.most_rows[0], row_bytes), dtype=np.uint8)
         self.outgoing = self.outbox  # The rows of it that the exchange's links may fill.
         self.inbox = np.zeros((len(side.received), row_bytes), dtype=np.uint8)
@@ -57,11 +65,12 @@ class Flight:
 class Side:
     """This rank's side of one graph. The table holds what has arrived, and keeps it for the nodes that do not send."""
 
-    def __init__(self, links: Links, width: int, is_whole: bool) -> None:
+    def __init__(self, links: Links, width: int, is_whole: bool, has_lies: bool) -> None:
         hosted = len(links.starts) - 1
-        self.is_whole = is_whole
+        self.is_whole, self.has_lies = is_whole, has_lies
         self.table = np.zeros((hosted + links.most_rows[1], width))
         self.own, self.received = self.table[:hosted], self.table[hosted:]
+        self.truthful = np.zeros_like(self.own) if has_lies else self.own
         self.known = np.zeros((hosted, width))  # What each hosted node last sent, though it may still be in flight.
         self.unpacked = np.zeros_like(self.received)
         self.take_links(links)
@@ -73,34 +82,28 @@ class Side:
         self.idle: list[Flight] = []
 
     def take_links(self, links: Links) -> None:
-        self.links, rows = links, np.repeat(np.arange(len(self.own)), np.diff(links.starts))
-        self.is_edge = links.slots != rows  # Not a node's own weight.
+        self.is_edge = links.slots != edge_owners(links.starts)  # Not a node's own weight.
+        self.links = links._replace(weights=links.weights * self.is_edge)
         self.leaving = np.ones(len(links.sent), dtype=bool)  # For each row of a full outbox, whether it is sent now.
         self.sent_ends = np.cumsum(links.sent_counts, dtype=np.int64)
         self.received_ends = np.cumsum(links.received_counts, dtype=np.int64)
 
 
 class QueuedRoutes(Routes):
+    rule: MixingRule
+
     def __init__(
-        self,
-        graphs: list[Links],
-        width: int,
-        meter: Meter,
-        codec: Codec,
-        clock: Clock,
-        delay: int,
-        faults: Faults | None,
-        partial: bool,
+        self, graphs: list[Links], width: int, meter: Meter, codec: Codec, clock: Clock, handling: Handling
     ) -> None:
+        self._delay, self._faults, self._is_partial, self.rule, self._lie = handling
         self._fresh_links = graphs[0].of_exchange
-        is_whole = not (partial or self._fresh_links or (faults and faults.silences_links))
-        self._sides = [Side(links, width, is_whole) for links in graphs]
+        is_whole = not (self._is_partial or self._fresh_links or (self._faults and self._faults.silences_links))
+        self._sides = [Side(links, width, is_whole, self._lie is not None) for links in graphs]
         self._meter, self._codec, self._clock = meter, codec, clock
-        self._delay, self._faults, self._is_partial = delay, faults, partial
         self._flights: dict[Flight, None] = {}  # A set, in the order of their sends.
         # A round's second send may carry something else than its first, so each meets an earlier one of its own place.
         self._by_use: dict[int, deque[Flight]] = defaultdict(deque)
-        self._latest: deque[Exchange] = deque(maxlen=max(MOST_UNFINISHED, delay + 1))
+        self._latest: deque[Exchange] = deque(maxlen=max(MOST_UNFINISHED, self._delay + 1))
         self._sent: dict[tuple[Purpose, int], list[int]] = {}  # Bytes and messages for each purpose and rank.
         self._trace: Trace | None = None
         self.in_turn = [self]
@@ -111,7 +114,7 @@ class QueuedRoutes(Routes):
     def assume_sent(self, row: Array) -> None:
         """Before the first send: as if every node had sent this row."""
         for side in self._sides:
-            side.table[:] = side.known[:] = row
+            side.table[:] = side.truthful[:] = side.known[:] = row
 
     def connect(self, neighbourhoods: list[Neighbourhood]) -> None:
         for side, neighbourhood in zip(self._sides, neighbourhoods, strict=True):
@@ -121,7 +124,9 @@ class QueuedRoutes(Routes):
 
     def send(self, values: Array, where: Array | None, number: int, count: int, draw: int) -> Array:
         flight = self._new_flight(number, self._clock.round, use=draw >> 8)
-        self._codec.encode(values, flight.encoded, count, draw)
+        self._codec.encode(values, flight.truthful, count, draw)
+        if self._lie:
+            self._codec.encode(self._lie(values), flight.encoded, count, draw)
         if self._is_partial:
             flight.senders[:] = True if where is None else where
         messages, lost, mpi_rows = self._launch(flight, "models", "headers")
@@ -146,12 +151,16 @@ class QueuedRoutes(Routes):
         if self._trace:
             self._trace.add(Mix((self._channel, flight.round, flight.use)))
         side, links = flight.side, flight.links
-        unpack_rows(side.own, flight.decoded, flight.senders, packed=False)
+        unpack_rows(side.truthful, flight.decoded, flight.senders, packed=False)
+        if self._lie:
+            self._codec.decode(flight.encoded, flight.decoded)
+            unpack_rows(side.own, flight.decoded, flight.senders, packed=False)
         if flight.exchange:
             flight.exchange.wait()
             self._codec.decode(flight.inbox, side.unpacked)
             unpack_rows(side.received, side.unpacked, flight.arriving, packed=True)
-        add_differences(out, side.table, links.starts, links.slots, links.weights, 1 / (1 + 2 * len(self._flights)))
+        heard = Heard(side.truthful, side.table, links.starts, links.slots, links.weights)
+        self.rule.add_pull(out, heard, flight.turn % len(self._sides), 1 / (1 + 2 * len(self._flights)))
         side.idle.append(flight)
 
     def _new_flight(self, number: int, round: int, use: int) -> Flight:
@@ -159,8 +168,8 @@ class QueuedRoutes(Routes):
         flight = side.idle.pop() if side.idle else Flight(side, turn, self._codec.row_bytes)
         flight.round, flight.use = round, use
         if self._fresh_links:
-            side.take_links(links := self._fresh_links(number))
-            flight.turn, flight.links, flight.outgoing = number, links, flight.outbox[: len(links.sent)]
+            side.take_links(self._fresh_links(number))
+            flight.turn, flight.links, flight.outgoing = number, side.links, flight.outbox[: len(side.links.sent)]
         self._flights[flight] = None
         self._by_use[use].append(flight)
         return flight
@@ -175,7 +184,7 @@ class QueuedRoutes(Routes):
             flight.senders.take(links.sent, None, side.leaving, "clip")  # This mode spares a copy.
             self._clock.wait_for(side.header.start)
             side.headers[header_purpose] += 1
-        self._codec.decode(flight.encoded, flight.decoded)
+        self._codec.decode(flight.truthful, flight.decoded)
         unpack_rows(side.known, flight.decoded, flight.senders, packed=False)
         pack_rows(flight.outgoing, flight.encoded, links.sent, side.leaving)
         counts = count_flags(side.leaving, side.sent_ends)
@@ -223,13 +232,17 @@ class QueuedRoutes(Routes):
                 yield from (Sent(purpose, rank, count * rows, count) for purpose, count in side.headers.items())
 
     def save(self) -> dict[str, Array]:
-        saved = {f"table.{graph}": side.own for graph, side in enumerate(self._sides) if self._is_partial}
+        saved = prefixed("rule.", self.rule.save())
+        for graph, side in enumerate(self._sides if self._is_partial else []):
+            saved |= {f"table.{graph}": side.own} | ({f"truthful.{graph}": side.truthful} if self._lie else {})
         self._wait()  # Some libraries advance an exchange only while it is asked about.
         if self._flights:  # Side by side in three arrays, since each array of a file takes its time.
             places = [(flight.turn, flight.round, flight.use) for flight in self._flights]
             saved["flights"] = np.array(json.dumps(places))
             saved["encoded"] = np.stack([flight.encoded for flight in self._flights], axis=1)
             saved["senders"] = np.stack([flight.senders for flight in self._flights], axis=1)
+            if self._lie:
+                saved["truthful"] = np.stack([flight.truthful for flight in self._flights], axis=1)
         return saved
 
     def _wait(self) -> None:
@@ -244,16 +257,19 @@ class QueuedRoutes(Routes):
             flight.side.idle.append(flight)
         self._flights.clear()
         self._by_use.clear()
+        self.rule.restore(under("rule.", saved))
         for graph, side in enumerate(self._sides if self._is_partial else []):
-            side.own[:] = side.known[:] = saved[f"table.{graph}"]
+            side.own[:] = saved[f"table.{graph}"]
+            side.truthful[:] = side.known[:] = saved.get(f"truthful.{graph}", side.own)
             if side.neighbourhood:
                 exchange = Exchange(side.neighbourhood, side.own[side.links.sent], side.received)
                 exchange.start()
                 exchange.close()
                 self._count(side, "setup", side.links.sent_counts, side.own[0].nbytes)
-        for place, encoded, senders in _saved_flights(saved):
+        for at, (place, encoded, senders) in enumerate(_saved_flights(saved)):
             flight = self._new_flight(*place)
             flight.encoded[:], flight.senders[:] = encoded, senders
+            flight.truthful[:] = saved["truthful"][:, at] if "truthful" in saved else encoded
             self._launch(flight, "setup", "setup")
 
     def close(self) -> None:

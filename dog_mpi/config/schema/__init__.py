@@ -113,7 +113,7 @@ class RegretKeys(Section):
 
 
 class GossipKeys(Section):
-    """How often the nodes talk, and how their messages are encoded."""
+    """How often the nodes talk, how their messages are encoded, and how a node mixes what it hears."""
 
     traits = LEARNING
 
@@ -126,6 +126,26 @@ class GossipKeys(Section):
         Annotated[int, Meta(ge=2, le=8)], "quantize: bits for each entry", OnlyWith("gossip.codec", "quantize")
     ] = 4
     persistent: Annotated[bool, "use persistent collectives where the library has them", LEARNING | Trait.FREE] = True
+    rule: Annotated[str, "how a node mixes what it hears: mean, trimmed-mean, nearest, trust, or file.py:Class"] = (
+        "mean"
+    )
+    tolerate: Annotated[
+        Annotated[int, Meta(ge=0, le=MAX_NODES)],
+        "trimmed-mean, nearest: how many of a node's neighbours may lie",
+        OnlyWith("gossip.rule", "trimmed-mean", "nearest"),
+    ] = 1
+    options: Annotated[dict[str, Any], "arguments of your own rule"] = {}
+
+
+class LiarKeys(Section):
+    """Simulated nodes that send something else than their own rows. The results cover only the other nodes."""
+
+    traits = Trait.SETTING
+
+    nodes: Annotated[list[Whole], "the nodes that lie, such as [2, 7]"] = []
+    attack: Annotated[str, "how they lie: flip, noise, constant, labels, pull, or file.py:Class"] = "flip"
+    scale: Annotated[float, "the size of the lie"] = 1.0
+    options: Annotated[dict[str, Any], "arguments of your own attack"] = {}
 
 
 class FaultKeys(Section):
@@ -168,7 +188,7 @@ class CheckpointKeys(Section):
     wall_seconds: Annotated[Positive | None, "stop with a checkpoint after this long"] = None
     margin_seconds: Annotated[NonNegative, "stop this long before Slurm's end time"] = 60.0
     stall_seconds: Annotated[Positive | None, "end the job when a rank is stuck for this long; null for never"] = 600.0
-    allow_changed_code: Annotated[bool, "resume although your algorithm, model, loss or stream has been edited"] = False
+    allow_changed_code: Annotated[bool, "resume although your own code, such as an algorithm, has been edited"] = False
 
 
 class OutputKeys(Section):
@@ -204,7 +224,7 @@ class Config(Section):
     # Runs that differ in their seed are repeats of one setting and method.
     seed: Annotated[
         Whole,
-        "fixes the synthetic data, splits, graphs, models, rounding, faults and jitter",
+        "fixes the synthetic data, splits, graphs, models, rounding, faults, attacks and jitter",
         Trait.MEASURE | Trait.LEARNER,
     ] = 0
     start_from: Annotated[
@@ -224,6 +244,7 @@ class Config(Section):
     regret: RegretKeys = field(default_factory=RegretKeys)
     gossip: GossipKeys = field(default_factory=GossipKeys)
     faults: FaultKeys = field(default_factory=FaultKeys)
+    liars: LiarKeys = field(default_factory=LiarKeys)
     network: NetworkKeys = field(default_factory=NetworkKeys)
     privacy: PrivacyKeys = field(default_factory=PrivacyKeys)
     checkpoint: CheckpointKeys = field(default_factory=CheckpointKeys)
@@ -233,6 +254,18 @@ class Config(Section):
     def generated_rounds(self) -> int:
         """The length of a run on samples that are drawn from the seed."""
         return self.rounds or SYNTHETIC_ROUNDS
+
+    @property
+    def code_names(self) -> dict[str, str]:
+        """For each part of a run that may be the user's own code, the name that the config gives it."""
+        return {
+            "stream": self.data.stream or "",
+            "loss": self.loss.name,
+            "algorithm": self.algorithm.name,
+            "model": self.model.name,
+            "rule": self.gossip.rule,
+            "attack": self.liars.attack if self.liars.nodes else "",
+        }
 
 
 class ResolvedConfig(Config):

@@ -14,6 +14,7 @@ from dog_mpi.config.resolve import unused_keys
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.kernels import KERNELS
+from dog_mpi.learning.rules import rule_class
 from dog_mpi.learning.steps import departure_from_theory
 from dog_mpi.results.findings import Findings, Table
 from dog_mpi.version import __version__
@@ -28,6 +29,7 @@ WIDTH_ADVICE = "the default model.width suits standardised features; with data.s
 
 def description_of(run: Run, layout: Layout, finished: bool, began: float, resume_notes: list[str]) -> Findings:
     kind, options, _ = chosen = run.loop.chosen
+    liars = run.config.liars
     versions = {"dog_mpi": __version__, "python": platform.python_version(), "numpy": np.__version__}
     facts = {
         "format_version": results.FORMAT_VERSION,
@@ -35,6 +37,8 @@ def description_of(run: Run, layout: Layout, finished: bool, began: float, resum
         "algorithm": run.config.algorithm.name,
         "algorithm_options": options,
         "sends": chosen.audience.receives(kind.sends),
+        "rule": run.config.gossip.rule if chosen.audience.uses_graph else None,
+        "liars": {"count": len(liars.nodes), "attack": liars.attack, "scale": liars.scale} if liars.nodes else None,
         "nodes": run.config.nodes,
         "ranks": run.team.size,
         "rounds": run.done,
@@ -59,6 +63,7 @@ def description_of(run: Run, layout: Layout, finished: bool, began: float, resum
     }
     ids = {"id": np.array(layout.node_names, dtype=object)} if layout.node_names else {}
     nodes = {"node": np.arange(run.config.nodes), "rank": layout.owners} | ids
+    nodes |= {"liar": np.isin(nodes["node"], liars.nodes).astype(int)} if liars.nodes else {}
     inherited = [*run.dataset.notes, *layout.notes, *run.family.notes, *(run.earlier.notes if run.earlier else [])]
     edges = {} if layout.edges is None else {results.EDGES: Table(["sender", "receiver"], layout.edges)}
     return Findings(facts, nodes=nodes, notes=[*inherited, *resume_notes, *_notes(run, layout)], tables=edges)
@@ -117,4 +122,5 @@ def _notes(run: Run, layout: Layout) -> list[str]:
         WIDTH_ADVICE: config.model.name == "fourier" and not (config.model.width or config.data.standardize),
         SPARSE_ADVICE: stream.has_sparse_tiles and run.dataset.scaling.centre is not None,
     }
-    return [*unused_keys(config), *(note for note, applies in notes.items() if applies)]
+    on_rule = rule_class(config.gossip.rule).notes(config, layout.graph) if has_graph else []
+    return [*unused_keys(config), *on_rule, *(note for note, applies in notes.items() if applies)]

@@ -28,7 +28,7 @@ class BlockLoop:
         config, ranks = self._run.config, self._team.size
         samples = math.ceil(config.nodes / ranks) * math.ceil(self._stream.batch / self._run.family.cheap_batch)
         work = samples * self._run.loop.models.values_per_sample * config.gossip.steps
-        is_users = any(is_plugin(keys.name) for keys in (config.algorithm, config.loss, config.model))
+        is_users = any(is_plugin(name) for part, name in config.code_names.items() if part != "stream")
         usual = max(1, min(BLOCK_VALUES // work, max(SHORT_BLOCK_ROUNDS, 0 if is_users else 8192 // ranks)))
         chosen = config.output.block_rounds or self._stream.usual_block_rounds or usual
         return min(chosen, *(recorder.longest_block for recorder in self._recorders))
@@ -70,7 +70,8 @@ class BlockLoop:
         for recorder in recorders:
             recorder.begin_block(run.done, until - run.done)
         self._chunks.play_until(until)
-        diverged_in = min(NEVER if run.loop.models.are_finite() else until, *(one.diverged_in() for one in recorders))
+        are_finite = run.loop.models.are_finite(run.honest.rows)
+        diverged_in = min(NEVER if are_finite else until, *(one.diverged_in() for one in recorders))
         wish, began = Decision(timetable.wants_stop(), timetable.wants_checkpoint(), diverged_in), time.perf_counter()
         decision = reducer.collect()
         for recorder in recorders:
@@ -91,6 +92,8 @@ class BlockLoop:
             step = run.steps.between(run.earlier_rounds + round - 1, run.earlier_rounds + round)[0]
             advice = f", at step size {step:g}; lower step.size" if run.loop.chosen.kind.uses_step else ""
             codec = "; float16 also overflows at 65,504" if run.config.gossip.codec == "float16" else ""
+            if run.config.liars.nodes:
+                advice = f"; gossip.rule={run.config.gossip.rule} did not withstand the liars, or the step is too large"
             raise on_every_rank(
                 DivergedError(f"a model or its loss stopped being finite in round {round}{advice}{codec}")
             )

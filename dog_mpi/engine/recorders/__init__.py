@@ -16,6 +16,7 @@ from dog_mpi.engine.recorders.simulated_time import SimulatedTime
 from dog_mpi.engine.recorders.timing import Timing
 from dog_mpi.engine.recorders.tracking_error import TrackingError
 from dog_mpi.engine.recorders.traffic import Traffic
+from dog_mpi.engine.recorders.trusted import Trusted
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.results.findings import Columns
 
@@ -30,6 +31,7 @@ RECORDERS: list[type[Recorder]] = [
     Probes,
     TrackingError,
     Traffic,
+    Trusted,
     GlobalLoss,
     History,
     Predictions,

@@ -12,6 +12,7 @@ from dog_mpi.data.samples import Samples, round_bounds
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.honest import Honest
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.errors import InputError
 from dog_mpi.results.findings import Columns
@@ -63,7 +64,7 @@ class GlobalLoss(Recorder):
         if self._hosted is None:
             self._hosted = team.broadcast(self.run.layout and np.bincount(self.run.layout.owners))
         with team.counting("evaluation"), np.errstate(all="ignore"):
-            models = team.concatenate(np.ascontiguousarray(played.swapaxes(0, 1)), self._hosted)
+            models = team.concatenate(np.ascontiguousarray(self.run.honest.zeroed(played.swapaxes(0, 1))), self._hosted)
             losses = np.array(
                 [self._losses(models[:, place], *samples) for place, samples in enumerate(self._rounds_samples())]
             )
@@ -72,14 +73,15 @@ class GlobalLoss(Recorder):
         if self._order is not None:
             running = self._totals[self._order] + total.reshape(losses.shape).cumsum(axis=0)
             self._totals[self._order] = running[-1]
+            running = running[:, Honest(self.run.config, self._order).rows]
             self._curve.extend(len(running), worst=running.max(axis=1), mean=running.mean(axis=1))
 
     def _rounds_samples(self) -> list[tuple[Array, Array]]:
-        """For each round of the block, all the hosted nodes' features and labels."""
-        found = []
+        """For each round of the block, the features and labels of all honest hosted nodes."""
+        found, honest = [], self.run.honest.rows
         for chunk in self._chunks:
             samples = cast(Samples, chunk.samples)
-            bounds, firsts = round_bounds(samples, chunk.rounds, self._batch), samples.firsts
+            bounds, firsts = round_bounds(samples, chunk.rounds, self._batch)[honest], samples.firsts[honest]
             features = samples.features.reshape(samples.labels.size, -1)
             for first, end in zip(bounds.T, bounds.T[1:], strict=False):
                 places = joined_ranges(firsts + first, end - first)
@@ -107,5 +109,5 @@ class GlobalLoss(Recorder):
 
     def root_values(self) -> Columns:
         """Each node's total, and for each row of rounds.csv, the worst and the mean total up to it."""
-        table = self._curve.table()
-        return {"global_loss": self._totals} | {f"{name}_global_loss_so_far": table[name] for name in ("worst", "mean")}
+        table, totals = self._curve.table(), Honest(self.run.config, np.arange(len(self._totals))).blanked(self._totals)
+        return {"global_loss": totals} | {f"{name}_global_loss_so_far": table[name] for name in ("worst", "mean")}

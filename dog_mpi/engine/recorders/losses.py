@@ -1,4 +1,4 @@
-"""The losses that the nodes suffer: in each round, and at each node."""
+"""The losses that the honest nodes suffer: in each round, and at each node."""
 
 import math
 import time
@@ -41,11 +41,12 @@ class Losses(Recorder):
 
     def after(self, chunk: Chunk) -> None:
         report, samples = self._report[:, chunk.done - self._done : chunk.end - self._done], chunk.samples
-        report[0] = chunk.losses.sum(axis=1)  # Not the quality: at a model of 0, it would spell out the label.
+        honest = self.run.honest.rows
+        report[0] = chunk.losses[:, honest].sum(axis=1)  # Not the quality: at a model of 0, it spells out the label.
         if samples.bounds is None and samples.counts.min() == chunk.rounds * self._batch:
-            report[1] = len(samples.counts) * self._batch
+            report[1] = len(samples.counts[honest]) * self._batch
         else:
-            report[1] = np.diff(round_bounds(samples, chunk.rounds, self._batch).sum(axis=0))
+            report[1] = np.diff(round_bounds(samples, chunk.rounds, self._batch)[honest].sum(axis=0))
         for totals, values in zip(self._node_totals, (chunk.losses, chunk.qualities), strict=False):
             totals += values.sum(axis=0) if chunk.rounds > 1 else values[0]
         self._node_totals[2] += samples.counts
@@ -96,7 +97,8 @@ class Losses(Recorder):
         self._curve.restore(snapshot)
 
     def _totals(self) -> Array:
-        return self._node_totals if self._is_reported else self._node_totals * [[math.nan], [math.nan], [1]]
+        totals = self._node_totals if self._is_reported else self._node_totals * [[math.nan], [math.nan], [1]]
+        return self.run.honest.zeroed(totals.T).T
 
     def root_values(self) -> Columns:
         """For each row of rounds.csv: its round, and the totals up to it."""
@@ -109,7 +111,8 @@ class Losses(Recorder):
 
     def findings(self, values: Columns) -> Findings:
         table, samples, name = self._curve.table(), values["samples"], self.run.loss.quality_name
-        divisor, idle = np.where(samples > 0, samples, math.nan), np.flatnonzero(samples == 0).tolist()
+        divisor = np.where(samples > 0, samples, math.nan)
+        idle = np.setdiff1d(np.flatnonzero(samples == 0), self.run.config.liars.nodes).tolist()
         only_gossiped = f", and only gossiped: node {listing(idle)}" if samples.any() else ""
         return Findings(
             facts={

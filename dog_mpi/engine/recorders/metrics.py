@@ -43,7 +43,7 @@ class Metrics(Recorder):
 
     def node_values(self) -> Columns:
         with np.errstate(all="ignore"):
-            columns = self.columns()
+            columns = {name: self.run.honest.blanked(column) for name, column in self.columns().items()}
         self._names = list(columns)
         return columns if self._is_whole else {name: column * math.nan for name, column in columns.items()}
 
@@ -64,6 +64,8 @@ class Metrics(Recorder):
     def _advice(self, average: float, zero_model: float) -> str:
         """For a run whose average loss is above that of not learning at all."""
         config, start = self.run.config, self.run.family.start()
+        if config.liars.nodes and self.run.loop.channels.talks_every:
+            return f"gossip.rule={config.gossip.rule} may not have withstood the liars"
         penalty, excess, slight = config.loss.l2 / 2 * float(start @ start), average - zero_model, zero_model / 10
         if start.any() and config.start_from is None:
             if penalty > max(excess, slight):

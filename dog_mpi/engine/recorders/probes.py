@@ -22,7 +22,7 @@ PENDING_VALUES = 2_000_000  # Once a rank keeps more than this many, they are su
 
 
 class Probe(NamedTuple):
-    """Root mean squares over the nodes, in one round."""
+    """Root mean squares over the honest nodes, in one round."""
 
     round: int
     disagreement: float  # Distance from the mean model.
@@ -36,7 +36,7 @@ class Probes(Recorder):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         config, self._loop = run.config, run.loop
-        self._nodes, self._rounds, self._stride = config.nodes, config.rounds, row_stride(config.rounds)
+        self._nodes, self._rounds, self._stride = run.honest.count, config.rounds, row_stride(config.rounds)
         self._width = SCALARS + run.family.parameters
         # Only the bound needs the gradients' noise, and only a convex model has a bound.
         self._last_gradient = np.zeros((len(run.hosting.nodes), run.family.parameters * run.family.is_convex))
@@ -64,7 +64,7 @@ class Probes(Recorder):
     def before(self, chunk: Chunk) -> bool:
         if chunk.end != self._upcoming:
             return False
-        models = self._loop.models.current()
+        models = self.run.honest.zeroed(self._loop.models.current())
         self._squares, few = squared_norms(models), _as_few_rows(models)
         self._pending[chunk.end] = np.hstack([np.empty((len(few), SCALARS)), few])
         return True
@@ -84,13 +84,14 @@ class Probes(Recorder):
         scalars = np.column_stack(
             [np.ones(len(active)), active, self._squares, squared_norms(gradient), changes, sizes]
         )
+        scalars = self.run.honest.zeroed(scalars)
         if (scalars < COMPACT.limit).all():
             self._pending[chunk.end][:, :SCALARS] = _as_few_rows(scalars)
         else:
             self._pending[chunk.end][:] = 0  # Rank 0 will miss these nodes, and leave the round out.
 
     def end_block(self, reducer: Reducer) -> None:
-        most_rows = min(COMPACT.digits, math.ceil(self._nodes / self.run.team.size))  # The same on all ranks.
+        most_rows = min(COMPACT.digits, math.ceil(self.run.config.nodes / self.run.team.size))  # Alike on all ranks.
         if len(self._pending) * most_rows * self._width > PENDING_VALUES:
             self.flush()
 

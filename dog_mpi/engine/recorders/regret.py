@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from dog_mpi import results
 from dog_mpi.data.streams.base import Stream
+from dog_mpi.data.streams.derived import SomeNodesStream
 from dog_mpi.data.streams.synthetic import SyntheticStream
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.setup.assembly import Run
@@ -118,6 +119,7 @@ class Regret(Recorder):
         found = Findings({"regret": facts}, {name: ours - losses for name, losses in theirs.items()})
         if keys.global_loss:
             found.nodes["global_regret"] = regrets = values["global_loss"] - fits[0.0].loss
+            regrets = np.delete(regrets, self.run.config.liars.nodes)
             facts |= {"global_worst": float(regrets.max()), "global_mean": float(regrets.mean())}
             for name in ("worst", "mean"):
                 found.rounds[f"global_regret_{name}"] = values[f"{name}_global_loss_so_far"] - theirs["static_regret"]
@@ -173,10 +175,11 @@ class Regret(Recorder):
 
 
 def _problem_of(run: Run, rounds: int, stream: Stream | None = None) -> Problem | None:
-    """On the run's own samples, unless others are given. None unless the models are convex."""
+    """On the honest nodes' samples: the run's own, unless others are given. None unless the models are convex."""
     if (form := linear_form(run.family, stream or run.dataset.stream)) is None:
         return None
     config, (family, stream) = run.config, form
+    stream = stream if run.honest.flags.all() else SomeNodesStream(stream, run.honest.flags)
     return Problem(stream, run.loss, config.loss.l2, family, config.nodes, rounds, make_domain(config.domain))
 
 

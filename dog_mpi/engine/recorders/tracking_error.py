@@ -28,10 +28,12 @@ class TrackingError(Recorder):
 
     def after(self, chunk: Chunk) -> None:
         best = self.run.dataset.stream.true_path(chunk.done, chunk.rounds)
-        self._distances.append(np.linalg.norm(chunk.played - best[:, None], axis=2).sum(axis=1))
+        self._distances.append(
+            np.linalg.norm(chunk.played[:, self.run.honest.rows] - best[:, None], axis=2).sum(axis=1)
+        )
 
     def end_block(self, reducer: Reducer) -> None:
-        reducer.post_sum(np.concatenate(self._distances) / self.run.config.nodes, self._extend)
+        reducer.post_sum(np.concatenate(self._distances) / self.run.honest.count, self._extend)
         self._distances = []
 
     def _extend(self, errors: Array) -> None:

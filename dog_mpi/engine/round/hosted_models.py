@@ -27,8 +27,8 @@ class HostedModels:
         """The models themselves. A part of them takes no more memory than that part."""
         return self.rows[nodes, parameters]
 
-    def are_finite(self) -> bool:
-        return bool(np.isfinite(self.rows).all())
+    def are_finite(self, nodes: Array | slice = slice(None)) -> bool:
+        return bool(np.isfinite(self.rows)[nodes].all())
 
     def write_out(self) -> None:
         """Make `rows` the models themselves."""
@@ -74,8 +74,8 @@ class ScaledModels(HostedModels):
     def current(self, nodes: slice = slice(None), parameters: slice = slice(None)) -> Array:
         return self.rows[nodes, parameters] * self._scorer.scales[nodes, None]
 
-    def are_finite(self) -> bool:
-        return bool(np.isfinite(self._scorer.squares).all())
+    def are_finite(self, nodes: Array | slice = slice(None)) -> bool:
+        return bool(np.isfinite(self._scorer.squares[nodes]).all())
 
     def write_out(self) -> None:
         self._scorer.apply_scales()

@@ -1,12 +1,14 @@
 """The round loop, for runs and for `Learner`: the loop scores, then the algorithm learns."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from dog_mpi.arrays import Array, prefixed, under
 from dog_mpi.comm.channels import Channels
 from dog_mpi.comm.gossip import Gossip
+from dog_mpi.comm.routes.mixing_rule import ChannelFacts, MixingRule
 from dog_mpi.comm.team import Team
 from dog_mpi.comm.trace import Trace
 from dog_mpi.config import ResolvedConfig
@@ -14,9 +16,11 @@ from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.engine.round.algorithm_state import AlgorithmState
 from dog_mpi.engine.round.footprint import WEIGHT_BYTES, family_bytes, loop_bytes, undeclared_bytes, writing_bytes
 from dog_mpi.engine.round.hosted_models import HostedModels, ScaledModels
+from dog_mpi.engine.round.liars import Liars
 from dog_mpi.engine.round.stages import Downtime, Noise, Outcomes, Projection, Rescoring, RoundCalls, Stage
 from dog_mpi.errors import ContractError, InputError
 from dog_mpi.graphs.layout import Hosting
+from dog_mpi.graphs.links import Links
 from dog_mpi.kernels.check import check_kernels
 from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.context import Context
@@ -24,6 +28,7 @@ from dog_mpi.learning.domains import make_domain
 from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.models.base import HostedNodes, ModelFamily
 from dog_mpi.learning.noise import make_mechanism
+from dog_mpi.learning.rules import rule_class
 from dog_mpi.support.units import counted
 
 Timer = Callable[[float, float], int]  # See Clock.rounds.
@@ -49,9 +54,17 @@ class RoundLoop:
         audience, owner = self.chosen.audience, self.chosen.kind.__name__
         graphs = hosting.graphs if audience.uses_graph else []
         trace = Trace(self.clock, self._has_scored) if config.network.is_simulated else None
-        self.channels = Channels(team, config, hosting.nodes, graphs, owner, audience.takes_mean, trace)
+        liars = partial(Liars, config, hosting.nodes, self.clock, loss.labels, family.outputs)
+        self._liars = team.on_all(liars) if config.liars.nodes else None
+        lie = self._liars.as_sent if self._liars and self._liars.change_rows else None
+        make_rule = partial(self._make_rule, config, graphs, family.start() if first_models is None else first_models)
+        self.channels = Channels(team, config, hosting.nodes, graphs, owner, audience.takes_mean, trace, make_rule, lie)
         gossip = team.on_all(lambda: self._open(config, hosting))
         self.channels.build(lambda: self._build(config, hosting, loss, gossip, first_models))
+
+    def _make_rule(self, config: ResolvedConfig, graphs: list[Links], first_models: Array, width: int) -> MixingRule:
+        channel = ChannelFacts(config, graphs, width, self.clock, self.channels.budget, first_models, self._losses_at)
+        return rule_class(config.gossip.rule)(channel)
 
     def _open(self, config: ResolvedConfig, hosting: Hosting) -> Gossip:
         hosted, parameters = len(hosting.nodes), self._family.parameters
@@ -117,6 +130,7 @@ class RoundLoop:
         return getattr(self.algorithm.learn, "takes_factored_gradient", False) and not self.stages
 
     def load(self, samples: Samples | SparseSamples, rounds: int) -> Outcomes:
+        samples = self._liars.as_learnt(samples) if self._liars else samples
         losses, qualities = np.empty((2, rounds, len(samples.counts)))
         outcomes = Outcomes(losses, qualities, np.zeros((*samples.labels.shape, self._family.outputs)))
         self.scorer.load(samples, *outcomes)
@@ -158,6 +172,11 @@ class RoundLoop:
                 f"evaluate takes the shape ({nodes}, {parameters}) or ({nodes}, k, {parameters}), not {points.shape}"
             )
         self.scorer.evaluate(self.clock.index, points, losses, gradient)
+
+    def _losses_at(self, points: Array, starts: Array) -> Array:
+        if not self._has_scored():
+            self.channels.refuse("this gossip.rule judges rows by the round's samples, so only learn may mix")
+        return self.scorer.losses_at(self.clock.index, points, starts)
 
     def node_columns(self) -> dict[str, Array]:
         columns = {name: np.asarray(column, dtype=float) for name, column in self.algorithm.node_columns().items()}

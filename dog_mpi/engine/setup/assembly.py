@@ -14,6 +14,7 @@ from dog_mpi.engine.round.stopwatch import Stopwatch
 from dog_mpi.engine.setup.class_weights import class_frequencies, weighted
 from dog_mpi.engine.setup.distribution import distribute, needs_model_size
 from dog_mpi.engine.setup.earlier_run import EarlierRun
+from dog_mpi.engine.setup.honest import Honest
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
 from dog_mpi.engine.setup.sources import open_dataset
 from dog_mpi.engine.storage.privacy_account import AccountFile
@@ -42,6 +43,7 @@ class Run:
         self.team, self.folder, self.is_resumed, self.stopwatch = team, folder, is_resumed, Stopwatch()
         self.hosting, self.layout = distribute(team, config, known_rho)  # The layout is None but on rank 0.
         self.masked, nodes = MaskedSum(team), self.hosting.nodes
+        self.honest = Honest(config, nodes)
         loss = team.on_all(lambda: make_loss(config.loss))
         hides_rows = config.privacy.epsilon is not None and team.from_root(lambda: AccountFile.read(folder).hides_rows)
         self.dataset = dataset = open_dataset(team, self.masked, config, loss.labels, nodes, hides_rows)

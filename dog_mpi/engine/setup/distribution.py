@@ -11,10 +11,13 @@ from dog_mpi.comm.footprint import Rows, flight_bytes, table_bytes
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import Topology
 from dog_mpi.engine.round.footprint import WEIGHT_BYTES, loop_bytes
+from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Hosting, Layout
 from dog_mpi.graphs.matching import HostedMatching
 from dog_mpi.learning.algorithms import find_algorithm
+from dog_mpi.learning.attacks import attack_class
 from dog_mpi.learning.models import check_model_name
+from dog_mpi.learning.rules import rule_class
 from dog_mpi.learning.soundness import GraphKind, check_soundness
 from dog_mpi.support.memory import Budget
 
@@ -40,6 +43,7 @@ def distribute(
 
     def plan() -> tuple[Layout, list[Hosting]]:
         check_model_name(config.model.name)
+        attack_class(config.liars.attack)
         _check_memory(config, team.size, team.ranks_on_host)
         return plan_layout(config, team.size, known_rho, parameters)
 
@@ -69,7 +73,7 @@ def plan_layout(
     from dog_mpi.graphs import placement  # Workers are spared SciPy.
     from dog_mpi.graphs.overlay import build_overlay
 
-    algorithm = find_algorithm(config)
+    algorithm, rule = find_algorithm(config), rule_class(config.gossip.rule)
     audience, sound_with = algorithm.audience, algorithm.kind.sound_with
     needs_size = needs_model_size(config)
     can_build = audience.uses_graph and (parameters or not needs_size)
@@ -80,11 +84,13 @@ def plan_layout(
     mixing, network = overlay = build_overlay(config, topology, size)
     is_symmetric = not config.faults.any or not any((matrix != matrix.T).nnz for matrix in mixing.matrices)
     check_soundness(config, GraphKind(mixing.kind, is_symmetric), partial(audience.objection, sound_with))
+    if audience.uses_graph and (objection := rule.objection(config, algorithm.kind.sends)):
+        raise InputError(f"gossip.rule={config.gossip.rule} is not sound with {objection}")
     owners = placement.place(
         mixing, ranks, follow_graph=topology.placement == "graph" and not (needs_size or mixing.matching)
     )
     graphs = [placement.split_links(matrix, owners) for matrix in mixing.matrices]
-    if config.faults.any:
+    if config.faults.any or rule.needs_senders:
         graphs = [placement.with_edge_ends(*pair, owners) for pair in zip(graphs, mixing.matrices, strict=True)]
     rho = mixing.rho if known_rho is None else known_rho
     traffic = [placement.rank_traffic(links) for links in graphs]

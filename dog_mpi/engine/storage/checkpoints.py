@@ -7,6 +7,7 @@ checkpoints/round-N/manifest.json  the version, every file's SHA-256, and rank 0
 
 import os
 import shutil
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import ROW_COUNTS, Array, joined_ranges
 from dog_mpi.comm.team import Team
 from dog_mpi.errors import InputError, listing, on_every_rank
 from dog_mpi.support.files import checksum, digest, read_versioned, replacing, write_json, writing
@@ -31,7 +32,7 @@ class Snapshot:
     """A run's state after a round, as one rank sees it."""
 
     round: int = 0
-    nodes: dict[str, Array] = field(default_factory=dict)  # Rows for the hosted nodes, or a number with no axis.
+    nodes: dict[str, Array] = field(default_factory=dict)  # Rows for the hosted nodes, perhaps `ragged`, or a number.
     root: dict[str, Any] = field(default_factory=dict)  # Arrays, or what JSON can hold. Only rank 0's is kept.
     version: int = FORMAT_VERSION
 
@@ -39,16 +40,28 @@ class Snapshot:
 def read_rows(folder: Path, owners: Array, nodes: Array) -> dict[str, Array]:
     """These nodes' rows of all arrays in the files rank-R.npz, given the rank that wrote each node's."""
     arrays: dict[str, Array] = {}
+    ragged_parts: dict[str, list[Array]] = defaultdict(list)
     for rank in np.unique(owners):
         with np.load(folder / f"rank-{rank}.npz") as saved:
             rows = np.searchsorted(saved["nodes"], nodes[owners == rank])
             for name in set(saved) - {"nodes"}:
-                if (array := saved[name]).ndim:
+                array = saved[name]
+                if name + ROW_COUNTS in saved:
+                    ragged_parts[name].append(_ragged_rows(array, saved[name + ROW_COUNTS], rows))
+                elif array.ndim:
                     whole = arrays.setdefault(name, np.empty((len(nodes), *array.shape[1:]), dtype=array.dtype))
                     whole[owners == rank] = array[rows]
                 else:
                     arrays[name] = array
+    as_read = np.argsort(owners, kind="stable")
+    for name, parts in ragged_parts.items():
+        arrays[name] = _ragged_rows(np.concatenate(parts), arrays[name + ROW_COUNTS][as_read], np.argsort(as_read))
     return arrays
+
+
+def _ragged_rows(array: Array, counts: Array, chosen: Array) -> Array:
+    """Of an array in which the nodes have so many rows each: those of the chosen nodes."""
+    return array[joined_ranges((counts.cumsum() - counts)[chosen], counts[chosen])]
 
 
 class Checkpoints:

@@ -134,8 +134,6 @@ class RunFolder:
             for name, value in significant(config, Trait.RESULT).items()
             if Trait.FREE not in KEYS[name].traits
         }
-        plugins = {"algorithm": config.algorithm.name, "loss": config.loss.name, "stream": config.data.stream or ""}
-        plugins["model"] = config.model.name
         now: dict[str, Any] = {
             "format_version": results.FORMAT_VERSION,
             "data": digest(data),
@@ -144,7 +142,7 @@ class RunFolder:
             "run to start from": earlier,
             "rho": layout.rho,
             "settings": {name: repr(value) for name, value in fixed.items()},
-            "code": {part: code_checksum(name) for part, name in plugins.items() if is_plugin(name)},
+            "code": {part: code_checksum(name) for part, name in config.code_names.items() if is_plugin(name)},
             "notes": [],
         }
         if before:

@@ -32,9 +32,8 @@ class InputChecksums:
         data = config.data
         paths = [str(Path(data.paths[0]) / MANIFEST)] if data.source == "shards" else data.paths
         paths = [path for path in [*paths, *as_list(data.test)] if "{node" not in path]
-        code = [data.stream or "", config.loss.name, config.algorithm.name, config.model.name]
         self._plugins, others = (
-            list(filter(is_plugin, code)),
+            list(filter(is_plugin, config.code_names.values())),
             [config.regret.comparator, config.model.start, config.network.path],
         )
         texts = [value for value in config.model.options.values() if isinstance(value, str)]

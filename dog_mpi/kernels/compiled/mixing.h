@@ -82,36 +82,6 @@ DISPATCHED void mix_singles(const Mixing *shared, const float *table, const doub
     }
 }
 
-INLINE void add_strip_of_differences(const Mixing *m, ptrdiff_t node, ptrdiff_t column, double *out, double factor,
-                                     const int strip) {
-    const int quads = strip / 4, has_duo = strip & 2, has_single = strip & 1;
-    const double *own = m->table + node * m->width + column;
-    quad fours[STRIP / 8] = {{0}};
-    duo two = has_duo ? DUO(out + 4 * quads) : (duo){0};
-    double one = out[strip - 1];
-    UNROLLED for (int q = 0; q < quads; q++) fours[q] = QUAD(out + 4 * q);
-    for (int64_t edge = m->starts[node], end = m->starts[node + 1]; edge < end; edge++) {
-        const double weight = factor * m->weights[edge], *row = m->table + m->slots[edge] * m->width + column;
-        if (weight == 0) continue;
-        UNROLLED for (int q = 0; q < quads; q++) fours[q] += weight * (QUAD(row + 4 * q) - QUAD(own + 4 * q));
-        if (has_duo) two += weight * (DUO(row + 4 * quads) - DUO(own + 4 * quads));
-        if (has_single) one += weight * (row[strip - 1] - own[strip - 1]);
-    }
-    UNROLLED for (int q = 0; q < quads; q++) QUAD(out + 4 * q) = fours[q];
-    if (has_duo) DUO(out + 4 * quads) = two;
-    if (has_single) out[strip - 1] = one;
-}
-
-DISPATCHED void add_weighted_differences(const Mixing *shared, double *out, double factor) {
-    const Mixing m = *shared;
-    for (ptrdiff_t node = 0; node < m.nodes; node++, out += m.width) {
-        ptrdiff_t column = 0;
-#define ADD(strip) add_strip_of_differences(&m, node, column, out + column, factor, strip)
-        for (; m.width - column > STRIP / 2; column += STRIP / 2) ADD(STRIP / 2);
-        switch (m.width - column) { SHORT_CASES(ADD) }
-    }
-}
-
 DISPATCHED void gather_rows(void *out, const void *rows, const int32_t *chosen, ptrdiff_t count, ptrdiff_t bytes) {
 #define GATHER(bytes) \
     for (ptrdiff_t i = 0; i < count; i++) \

@@ -11,7 +11,6 @@ cdef extern from "mixing.h" nogil:
 
     void mix_rows(const Mixing *, double *, const double *, const Scoring *, double)
     void mix_singles(const Mixing *, const float *, const double *, double *, const double *, const Scoring *, double)
-    void add_weighted_differences(const Mixing *, double *, double)
     void gather_rows(void *, const void *, const int32_t *, Py_ssize_t, Py_ssize_t)
 
 cdef Py_ssize_t CACHE_BYTES = 1 << 22
@@ -24,11 +23,6 @@ cdef Mixing mixing_of(table, starts, slots, weights) except *:
     return Mixing(floats(table, rows * width), floats(weights, first_edges[nodes]), first_edges,
                   <int32_t *>address(slots, cnp.NPY_INT32, first_edges[nodes]), nodes, width,
                   nodes > 1 and rows * width * 8 > CACHE_BYTES)
-
-
-def add_differences(out, table, starts, slots, weights, double factor):
-    cdef Mixing mixing = mixing_of(table, starts, slots, weights)
-    add_weighted_differences(&mixing, floats(out, mixing.nodes * mixing.width), factor)
 
 
 def count_flags(flags, ends):

@@ -209,6 +209,21 @@ DISPATCHED void score_points(const Scoring *shared, const double *points, ptrdif
     }
 }
 
+/* As `score_points` without gradients, for the rows of `points` from starts[node] to starts[node + 1]. */
+DISPATCHED void score_own_points(const Scoring *shared, const double *points, const int64_t *starts, double *losses) {
+    const Scoring s = *shared;
+    double scores[MAX_OUTPUTS], slopes[MAX_OUTPUTS], quality;
+    for (ptrdiff_t node = 0, parameters = s.outputs * s.width, first, end; node < s.nodes; node++) {
+        round_span(&s, node, &first, &end);
+        for (int64_t row = starts[node]; row < starts[node + 1]; row++) {
+            const double *x = points + row * parameters;
+            double sum = 0;
+            for (ptrdiff_t at = first; at < end; at++) sum += score_sample(&s, node, at, x, 1, scores, slopes, &quality, s.width);
+            losses[row] = end > first ? sum / (end - first) + s.l2 / 2 * dot(x, x, parameters) : 0;
+        }
+    }
+}
+
 /* ---- For models that work out their own scores and gradients ---- */
 
 DISPATCHED double sum_losses(const Scoring *s, double factor, double *quality) {

@@ -27,6 +27,7 @@ cdef extern from "scoring.h" nogil:
     void score_single_samples(const Scoring *)
     void score_batches(const Scoring *)
     void score_points(const Scoring *, const double *, Py_ssize_t, double *, double *)
+    void score_own_points(const Scoring *, const double *, const int64_t *, double *)
     double sum_losses(const Scoring *, double, double *)
     double penalise(double *, const double *, Py_ssize_t, double)
 
@@ -145,6 +146,14 @@ cdef class Scorer:
         self.s.index = index
         score_points(self.s, floats(points, rows * parameters), copies, floats(losses, rows),
                      floats(gradient, rows * parameters))
+
+    def losses_at(self, Py_ssize_t index, points, starts):
+        cdef const int64_t *firsts = integers(starts, self.s.nodes + 1)
+        cdef Py_ssize_t rows = firsts[self.s.nodes]
+        require(0 <= index < self.s.rounds)
+        self.s.index, losses = index, np.empty(rows)
+        score_own_points(self.s, floats(points, rows * self.s.outputs * self.s.width), firsts, floats(losses, rows))
+        return losses
 
     def apply_scales(self):
         for node in range(self.s.nodes):

@@ -4,7 +4,14 @@ from dog_mpi.kernels.definitions.channel import Channel
 from dog_mpi.kernels.definitions.codecs import Floats, Quantize, TopK
 from dog_mpi.kernels.definitions.counting import add_digits, copy_if_finite, count_classes, count_scores
 from dog_mpi.kernels.definitions.drawing import draw_pairs, draw_synthetic, draw_uniform
-from dog_mpi.kernels.definitions.mixing import Meter, Mixer, add_differences, count_flags, pack_rows, unpack_rows
+from dog_mpi.kernels.definitions.mixing import Meter, Mixer, count_flags, pack_rows, unpack_rows
+from dog_mpi.kernels.definitions.rules import (
+    add_differences,
+    add_limited_differences,
+    add_trimmed_means,
+    drop_farthest,
+    move_towards,
+)
 from dog_mpi.kernels.definitions.scoring import FactoredGradient, Scorer, add_penalty, score_losses
 from dog_mpi.kernels.definitions.simulated_time import deliver, time_messages, wait_for_arrivals
 from dog_mpi.kernels.definitions.stepping import (
@@ -34,7 +41,9 @@ __all__ = [
     "adahedge",
     "add_differences",
     "add_digits",
+    "add_limited_differences",
     "add_penalty",
+    "add_trimmed_means",
     "combine",
     "copy_if_finite",
     "count_classes",
@@ -45,6 +54,8 @@ __all__ = [
     "draw_pairs",
     "draw_synthetic",
     "draw_uniform",
+    "drop_farthest",
+    "move_towards",
     "pack_rows",
     "project_on_ball",
     "project_on_simplex",

@@ -30,13 +30,6 @@ class MixingRows(Protocol):
     def messages(self) -> int: ...
 
 
-def add_differences(out: Array, table: Array, starts: Array, slots: Array, weights: Array, factor: float) -> None:
-    """out[i] += factor * sum_j weights[i, j] (table[j] - table[i]), for weights in CSR form."""
-    used = weights != 0
-    rows = np.repeat(np.arange(len(out)), np.diff(starts))[used]
-    np.add.at(out, rows, (factor * weights[used])[:, None] * (table[slots[used]] - table[rows]))
-
-
 def count_flags(flags: Array, ends: Array) -> list[int]:
     """How many flags are set in each of the stretches that stop at `ends`."""
     return np.diff(np.append(0, flags.cumsum())[ends], prepend=0).tolist()

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from dog_mpi.arrays import Array, SparseRows, first_places, rows_at
+from dog_mpi.arrays import Array, SparseRows, first_places, joined_ranges, rows_at
 
 PADDED_SAMPLES = 8  # Batches up to this size are all padded to one.
 UNDERFLOW_BOUND = 1e-290  # More than a sum of squares can lose by underflow.
@@ -141,6 +141,16 @@ class Scorer:
             _, sums, found = self._at(own.reshape(len(own), -1, self._models.shape[1]), nodes, places, real)
             losses[nodes] = (sums / np.maximum(real.sum(axis=1), 1)[:, None]).reshape(own.shape[:-1])
             gradient[nodes] = found.reshape(own.shape)
+
+    def losses_at(self, index: int, points: Array, starts: Array) -> Array:
+        """The mean loss at each row of `points`. Node i has those from starts[i] to starts[i + 1], if any."""
+        losses, counts = np.zeros(len(points)), np.diff(starts)
+        for nodes, places, real in self._batches(index):
+            rows, own = joined_ranges(starts[:-1][nodes], counts[nodes]), np.repeat(np.arange(len(real)), counts[nodes])
+            if len(rows):
+                _, sums, _ = self._at(points[rows, None], np.arange(len(counts))[nodes][own], places[own], real[own])
+                losses[rows] = sums[:, 0] / np.maximum(real.sum(axis=1), 1)[own]
+        return losses
 
     def apply_scales(self) -> None:
         """Make `models` the models themselves, and measure their norms afresh."""

@@ -26,7 +26,7 @@ class Auto(Algorithm):
 
     state = ("models", "learners", "squares", "weights", "gaps", "zero_losses", "zero_norms")
     sound_with = frozenset(
-        {"changing graph", "skipped rounds", "repeated gossip", "delay", "link failure", "one-way loss"}
+        {"changing graph", "skipped rounds", "repeated gossip", "delay", "link failure", "one-way loss", "mixing rule"}
     )
     uses_step = False
     needs_convex_model = "it plays the mean of models that learn apart, and for neural networks that is worse than each"

@@ -21,6 +21,7 @@ class Dog(Algorithm):
             "one-way loss",
             "domain",
             "privacy",
+            "mixing rule",
         }
     )
     has_regret_bound = True

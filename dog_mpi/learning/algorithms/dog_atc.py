@@ -20,6 +20,7 @@ class DogAtc(Algorithm):
             "one-way loss",
             "domain",
             "privacy",
+            "mixing rule",
         }
     )
 

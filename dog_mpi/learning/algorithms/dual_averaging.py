@@ -20,7 +20,16 @@ class DualAveraging(Algorithm):
     model_copies = 2
     sends = "gradient sums"
     sound_with = frozenset(
-        {"changing graph", "skipped rounds", "repeated gossip", "delay", "link failure", "domain", "privacy"}
+        {
+            "changing graph",
+            "skipped rounds",
+            "repeated gossip",
+            "delay",
+            "link failure",
+            "domain",
+            "privacy",
+            "mixing rule",
+        }
     )
 
     def __init__(self, models: Array, gossip: Gossip) -> None:

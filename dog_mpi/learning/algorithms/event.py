@@ -22,7 +22,7 @@ class Event(Algorithm):
     """
 
     state = ("models", "public")
-    sound_with = frozenset({"skipped rounds", "delay", "domain", "privacy"})
+    sound_with = frozenset({"skipped rounds", "delay", "domain", "privacy", "mixing rule"})
     model_copies = 3
 
     def __init__(self, models: Array, gossip: Gossip, consensus: Consensus, threshold: Threshold = 0.5) -> None:

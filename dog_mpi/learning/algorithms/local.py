@@ -22,6 +22,7 @@ class Local(Algorithm):
             "one-way loss",
             "domain",
             "privacy",
+            "mixing rule",
         }
     )
 

@@ -22,6 +22,7 @@ class MirrorDescent(Algorithm):
             "one-way loss",
             "domain",
             "privacy",
+            "mixing rule",
         }
     )
 

@@ -2,7 +2,7 @@
 
 from dog_mpi.config import Config
 from dog_mpi.data.streams.base import Stream
-from dog_mpi.data.streams.mapped import MappedStream
+from dog_mpi.data.streams.derived import MappedStream
 from dog_mpi.errors import InputError, suggestion
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.models.fourier import Fourier

@@ -96,3 +96,6 @@ class MappingScorer(definitions.Scorer):
 
     def evaluate(self, index: int, points: Array, losses: Array, gradient: Array) -> None:
         self._inner.evaluate(index, points, losses, gradient)
+
+    def losses_at(self, index: int, points: Array, starts: Array) -> Array:
+        return self._inner.losses_at(index, points, starts)

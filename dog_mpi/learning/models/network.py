@@ -8,7 +8,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.data.samples import Samples, round_bounds
-from dog_mpi.kernels import Scorer, add_penalty, definitions, score_losses
+from dog_mpi.kernels import Scorer, add_penalty, definitions, score_losses, squared_norms
 from dog_mpi.learning.losses import Loss, Weighted, kernel_name
 from dog_mpi.learning.models.base import HostedNodes, ModelFamily, keyed_uniform
 from dog_mpi.learning.models.isolation import isolated
@@ -106,6 +106,20 @@ class NodeByNodeScorer(definitions.Scorer):
                 loss, _ = self._score_batch(points[at], batch, buffers, found)
                 losses[at], gradient[at] = loss / max(len(batch.rows), 1), found
 
+    def losses_at(self, index: int, points: Array, starts: Array) -> Array:
+        """By forward passes alone. All of a node's points meet the same dropout."""
+        losses = np.zeros(len(points))
+        for batch in self._node_batches(index, self._scores):
+            for row in range(*starts[batch.node : batch.node + 2]) if len(batch.rows) else ():
+                model, buffers = points[row], self._hosted.buffers[batch.node].copy()
+                scores, _ = self._network.forward(model, batch.rows, buffers, self._key(batch))
+                loss = self._losses_of(np.ascontiguousarray(scores, dtype=float), batch.labels, 1.0)[0]
+                losses[row] = loss / len(batch.rows) + self._l2 / 2 * squared_norms(model[None])[0]
+        return losses
+
+    def _key(self, batch: _Batch) -> tuple[int, ...]:
+        return self._hosted.seed, self._nodes[batch.node], self._hosted.clock.round
+
     def _node_batches(self, index: int, scores: Array) -> Iterator[_Batch]:
         scores = scores.reshape(len(self._labels), -1)
         for node, span in enumerate(map(slice, self._first_rows[index], self._first_rows[index + 1])):
@@ -116,7 +130,7 @@ class NodeByNodeScorer(definitions.Scorer):
         if not (count := len(batch.rows)):
             gradient[:] = 0
             return 0.0, 0.0
-        key = self._hosted.seed, self._nodes[batch.node], self._hosted.clock.round
+        key = self._key(batch)
         if self._clip:
             loss, quality = self._clipped(model, batch, buffers, key, gradient, self._clip)
         else:

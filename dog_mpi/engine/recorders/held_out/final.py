@@ -38,7 +38,7 @@ class HeldOutScores(Recorder):
         facts = {
             "source": "test" if self.run.config.data.test else "validation",
             "fingerprint": self._fingerprint,  # So that a report compares only scores on the same rows.
-            "rows": int(rows.sum() if self._is_per_node else rows[0]),
+            "rows": int(rows.sum() if self._is_per_node else rows.max()),
             "mean_model": dict(zip(names, per_row(self._of_mean).tolist(), strict=True)),
             "mean_of_nodes": {name: mean for name, (mean, _) in scores.items()},
             "worst_node": {name: worst for name, (_, worst) in scores.items()},

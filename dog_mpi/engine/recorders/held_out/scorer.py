@@ -28,18 +28,21 @@ class HeldOutScorer:
         self.names = "loss", run.loss.quality_name
 
     def of_nodes(self) -> Array:
-        """The sums of each hosted node's model. It sends nothing."""
+        """The sums of each hosted node's model. A liar has no rows. It sends nothing."""
         rows = range(len(self._run.hosting.nodes))
-        if self._held_out.per_node:
-            return np.vstack([self._sums([row], row) for row in rows])
-        return self._sums(list(rows), 0)
+        sums = (
+            np.vstack([self._sums([row], row) for row in rows]) if self._held_out.per_node else self._sums([*rows], 0)
+        )
+        return self._run.honest.zeroed(sums)
 
     def of_mean_model(self) -> Array:
         """On rank 0: its sums over all rows. All ranks call it together."""
         run, rows = self._run, range(len(self._run.hosting.nodes))
         self._average_models()
         if self._held_out.per_node:
-            sums = run.masked.rows_on_root(np.vstack([self._sums([MEAN_MODEL], row) for row in rows]))
+            sums = run.masked.rows_on_root(
+                run.honest.zeroed(np.vstack([self._sums([MEAN_MODEL], row) for row in rows]))
+            )
         else:
             sums = self._sums([MEAN_MODEL], 0)[0] if run.team.is_root else np.empty(0)
         self._mean = np.empty((1, 0))
@@ -51,10 +54,12 @@ class HeldOutScorer:
         self._mean = np.empty((1, run.family.parameters if is_shared or run.team.is_root else 0))
         for first in range(0, run.family.parameters, PIECE_VALUES):
             piece = slice(first, first + PIECE_VALUES)
-            mean = run.masked.rows_on_root(run.loop.models.current(parameters=piece)) / run.config.nodes
+            mean = (
+                run.masked.rows_on_root(run.honest.zeroed(run.loop.models.current(parameters=piece))) / run.honest.count
+            )
             self._mean[0, piece] = run.team.broadcast(mean) if is_shared else mean
         if run.loop.buffers.size:
-            mean = run.masked.rows_on_root(run.loop.buffers) / run.config.nodes
+            mean = run.masked.rows_on_root(run.honest.zeroed(run.loop.buffers)) / run.honest.count
             self._mean_buffers = run.team.broadcast(mean) if is_shared else mean
 
     def _model(self, row: int | None) -> Array:

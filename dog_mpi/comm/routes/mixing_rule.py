@@ -1,0 +1,56 @@
+"""How a channel's nodes mix the rows that they have heard."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from dog_mpi.arrays import Array
+from dog_mpi.config import ResolvedConfig
+from dog_mpi.graphs.links import Links
+from dog_mpi.kernels import Clock, add_differences
+from dog_mpi.kernels.definitions.rules import Heard
+from dog_mpi.support.memory import Budget
+
+
+class ChannelFacts(NamedTuple):
+    """What a rule may know of its channel, and ask of the round loop."""
+
+    config: ResolvedConfig
+    graphs: list[Links]
+    width: int
+    clock: Clock
+    budget: Budget
+    first_models: Array  # One for each hosted node, or one for all.
+    losses_at: Callable[[Array, Array], Array]  # As the scorer's, for the round in play.
+
+
+class MixingRule:
+    """Each channel has its own. This base class is the plain mean; the other rules are in learning/rules."""
+
+    needs_senders = False  # Whether its links must have their `ends`.
+
+    @classmethod
+    def objection(cls, config: ResolvedConfig, sends: str) -> str | None:
+        """Why it cannot serve this run, if it cannot. `sends` is what the algorithm declares."""
+        return None
+
+    @classmethod
+    def notes(cls, config: ResolvedConfig, graph: dict[str, Any]) -> list[str]:
+        """For a run's summary, given its facts on the graph."""
+        return []
+
+    def __init__(self, channel: ChannelFacts) -> None:
+        self.channel = channel
+
+    def add_pull(self, out: Array, heard: Heard, graph: int, factor: float) -> None:
+        """A node's pull is the way from its own row to the rule's result. Add `factor` times that to its row of `out`.
+
+        `graph` is the place of the exchange's graph in the sequence.
+        """
+        add_differences(out, heard, factor)
+
+    def save(self) -> dict[str, Array]:
+        """What carries over between rounds, as a checkpoint holds it."""
+        return {}
+
+    def restore(self, saved: dict[str, Array]) -> None:
+        pass

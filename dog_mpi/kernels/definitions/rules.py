@@ -1,0 +1,104 @@
+"""What the mixing rules compute from the rows that the hosted nodes have heard. A row may hold any value, even NaN."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+
+LARGEST_VALUE = 1e150  # The square of a larger one could overflow.
+
+
+class Heard(NamedTuple):
+    """One exchange on one rank. Hosted node i has the edges from starts[i] to starts[i + 1], in its senders' order."""
+
+    own: Array  # Each hosted node's own row.
+    table: Array  # The rows as they were sent.
+    starts: Array
+    slots: Array  # For each edge, its row of the table,
+    weights: Array  # and its entry of W. That is 0 if nothing arrived, and on the edge from a node to itself.
+
+
+def edge_owners(starts: Array) -> Array:
+    """For each edge, the row of the hosted node that hears over it."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+def add_differences(out: Array, heard: Heard, factor: float) -> None:
+    """out[i] += factor * sum_j W[i,j] (table[j] - own[i])"""
+    edges, owners, differences = _differences(heard)
+    np.add.at(out, owners, (factor * heard.weights[edges])[:, None] * differences)
+
+
+def add_trimmed_means(out: Array, heard: Heard, dropped: int, factor: float) -> None:
+    """out[i] += factor * (m - own[i]), where m is the mean of own[i] and the heard values, column by column.
+
+    So many of the largest and of the smallest heard values are `dropped`, with NaN as the largest. So is any other
+    that is beyond LARGEST_VALUE.
+    """
+    for node, own in enumerate(heard.own):
+        edges = slice(*heard.starts[node : node + 2])
+        rows = heard.table[heard.slots[edges][heard.weights[edges] != 0]]
+        middle = np.sort(rows, axis=0)[dropped : max(len(rows) - dropped, 0)]
+        is_kept = np.abs(middle) <= LARGEST_VALUE
+        out[node] += factor * np.where(is_kept, middle - own, 0).sum(axis=0) / (1 + is_kept.sum(axis=0))
+
+
+def drop_farthest(weights: Array, heard: Heard, dropped: int) -> None:
+    """Set `weights` to those that were heard, but to 0 for so many rows of each node that are farthest from its own.
+
+    Of equally far rows, the later one goes. So does any other whose distance is beyond LARGEST_VALUE, or NaN.
+    """
+    edges, owners, differences = _differences(heard)
+    squares = _squares(differences)
+    order = np.lexsort((squares, owners))
+    farther = np.searchsorted(owners, owners, side="right") - 1 - np.arange(len(order))
+    kept = edges[order[(farther >= dropped) & (squares[order] < np.inf)]]
+    weights[:] = 0
+    weights[kept] = heard.weights[kept]
+
+
+def move_towards(points: Array, is_made: Array, heard: Heard, share: float, radii: Array) -> None:
+    """For each edge, the point that lies a `share` of the way from its node's own row to the heard one.
+
+    The way is first shortened to the node's radius. Where nothing was heard, or the distance is beyond LARGEST_VALUE
+    or NaN, the point is the own row, and `is_made` is false.
+    """
+    edges, owners, differences = _differences(heard)
+    is_near = (squares := _squares(differences)) < np.inf
+    points[:], is_made[:], is_made[edges] = heard.own[edge_owners(heard.starts)], False, is_near
+    shares = share * _shortening(np.sqrt(squares[is_near]), radii[owners[is_near]])
+    points[edges[is_near]] += shares[:, None] * differences[is_near]
+
+
+def add_limited_differences(
+    out: Array, is_limited: Array, sums: Array, heard: Heard, radii: Array, memory: float, factor: float
+) -> None:
+    """Like `add_differences`, but of each difference only so much that the edge's sum of them stays within the radius.
+
+    The `sums` first shrink by the factor `memory`. `is_limited` says on which edges a difference was cut.
+    """
+    edges, owners, differences = _differences(heard)
+    sums *= memory
+    wanted = sums[edges] + differences
+    shares = _shortening(np.sqrt(_squares(wanted)), radii[owners])
+    allowed = shares[:, None] * wanted
+    np.add.at(out, owners, (factor * heard.weights[edges])[:, None] * (allowed - sums[edges]))
+    sums[edges], is_limited[:], is_limited[edges] = allowed, False, shares < 1
+
+
+def _differences(heard: Heard) -> tuple[Array, Array, Array]:
+    """The edges over which a row arrived, their owners, and each such row minus the owner's own."""
+    edges = np.flatnonzero(heard.weights)
+    owners = edge_owners(heard.starts)[edges]
+    return edges, owners, heard.table[heard.slots[edges]] - heard.own[owners]
+
+
+def _squares(rows: Array) -> Array:
+    """The squared norms. They are infinite in the place of NaN, and for a norm beyond LARGEST_VALUE."""
+    squares = np.einsum("ej,ej->e", rows, rows)
+    return np.where(squares <= LARGEST_VALUE**2, squares, np.inf)
+
+
+def _shortening(lengths: Array, radii: Array) -> Array:
+    return np.divide(radii, lengths, out=np.ones(len(lengths)), where=lengths > radii)

@@ -1,0 +1,77 @@
+"""What simulated liars do. docs/robustness.md explains it."""
+
+import math
+
+from dog_mpi.arrays import Array
+from dog_mpi.config.options import checked_options
+from dog_mpi.config.schema import LiarKeys
+from dog_mpi.errors import InputError, suggestion
+from dog_mpi.learning.context import NodeContext
+from dog_mpi.learning.stateless import Stateless
+from dog_mpi.support.plugins import is_plugin, load_plugin
+
+
+class Attack(Stateless):
+    """A liar learns as the other nodes do, and mixes with its true row. The parameters of `__init__` are options."""
+
+    learns_wrong_labels = False  # Whether it learns the other class, the next class or the negated number.
+
+    # Both are there before `__init__` runs.
+    scale: float  # liars.scale
+    context: NodeContext  # For the liars that this rank hosts.
+
+    def send(self, rows: Array) -> Array:
+        """What the hosted liars send in the place of their rows, of which each has one."""
+        return rows
+
+
+class Flip(Attack):
+    def send(self, rows: Array) -> Array:
+        return -self.scale * rows
+
+
+class Noise(Attack):
+    def send(self, rows: Array) -> Array:
+        return rows + self.scale * self.context.normal(rows.shape[1])
+
+
+class Constant(Attack):
+    def send(self, rows: Array) -> Array:
+        rows[:] = self.scale
+        return rows
+
+
+class WrongLabels(Attack):
+    learns_wrong_labels = True
+
+
+class Pull(Attack):
+    """Stays at the distance `scale` from its true row, always on the same side."""
+
+    def send(self, rows: Array) -> Array:
+        return rows + self.scale / math.sqrt(rows.shape[1])
+
+
+ATTACKS = {"flip": Flip, "noise": Noise, "constant": Constant, "labels": WrongLabels, "pull": Pull}
+
+
+def attack_class(name: str) -> type[Attack]:
+    if not is_plugin(name) and name not in ATTACKS:
+        choices = f"{', '.join(ATTACKS)} or file.py:Class"
+        raise InputError(f"liars.attack must be {choices}, not {name!r}{suggestion(name, ATTACKS)}")
+    kind = load_plugin(name, "liars.attack") if is_plugin(name) else ATTACKS[name]
+    if not (isinstance(kind, type) and issubclass(kind, Attack) and (changes_rows(kind) or kind.learns_wrong_labels)):
+        raise InputError(f"liars.attack: {name} must be a subclass of dog_mpi.Attack that defines send")
+    return kind
+
+
+def changes_rows(kind: type[Attack]) -> bool:
+    return kind.send is not Attack.send
+
+
+def make_attack(keys: LiarKeys, context: NodeContext) -> Attack:
+    kind = attack_class(keys.attack)
+    attack = kind.__new__(kind)
+    attack.scale, attack.context = keys.scale, context
+    kind.__init__(attack, **checked_options(kind, keys.attack, "liars", keys.options if is_plugin(keys.attack) else {}))
+    return attack.sealed()

@@ -1,0 +1,113 @@
+import numpy as np
+
+from dog_mpi.arrays import Array, ragged
+from dog_mpi.comm.routes.mixing_rule import ChannelFacts, MixingRule
+from dog_mpi.config import ResolvedConfig
+from dog_mpi.errors import InputError
+from dog_mpi.graphs.links import Links
+from dog_mpi.kernels import add_limited_differences, move_towards, squared_norms
+from dog_mpi.kernels.definitions.rules import Heard, edge_owners
+
+MEMORY = 0.998  # Of the evidence, the sums and the radius, so that each covers about the last 500 exchanges.
+REACH = 1.5  # The radius, in units of the distance that a node's own steps would cover at random.
+TRIAL_SHARE = 0.5  # The mean of two equally good models is better than each, so the test is of the point between them.
+THRESHOLD = 1.1  # In standard deviations. One sample alone gives at most 1.
+
+
+class Edges:
+    """What the hosted nodes keep of their neighbours in one graph, with a row for each edge."""
+
+    def __init__(self, links: Links, width: int) -> None:
+        self.links, self.owners, edges = links, edge_owners(links.starts), len(links.slots)
+        self.harm, self.squared_harm = np.zeros((2, edges))  # The evidence: R and Q.
+        self.sums = np.zeros((edges, width))  # S
+        self.is_trusted, self.is_limited = np.zeros((2, edges), dtype=bool)
+        self.judged_in = 0  # The latest such round.
+        # For the results: in how many exchanges a row was heard, was trusted, and was cut by the radius.
+        self.counts = np.zeros((3, edges), dtype=np.int64)
+
+    def state(self) -> dict[str, Array]:
+        return {"harm": self.harm, "squared_harm": self.squared_harm, "sums": self.sums}
+
+
+class Trust(MixingRule):
+    """A node mixes in a neighbour while its own samples show no harm, and only as far as its own steps go.
+
+    With u the node's row after its last mix, s its own step since, and m = MEMORY, it does this for each neighbour j:
+
+        r^2 <- m^2 r^2 + (REACH |s|)^2
+        e = loss(u + TRIAL_SHARE shorten(v[j] - u, r)) - loss(u)     on this round's samples, which u has not learnt
+        R <- m R + e,  Q <- m^2 Q + e^2
+        if R <= THRESHOLD sqrt(Q):  S <- shorten(m S + v[j] - v[i], r),  and it mixes in W[i,j] (S - m S_old)
+
+    Honest neighbours pull now one way and now another, so their sums S stay short. A steady pull fills its sum, and
+    then moves the node no further, even if it is too slight for the samples to show.
+    """
+
+    needs_senders = True
+
+    @classmethod
+    def objection(cls, config: ResolvedConfig, sends: str) -> str | None:
+        objections = {
+            "privacy.epsilon: whom a node trusts depends on its samples, without noise": config.privacy.epsilon,
+            "topology.name=random-matching: a node judges a neighbour over many exchanges, and here it meets ever "
+            "new ones": config.topology.name == "random-matching",
+            f"algorithm.name={config.algorithm.name}: a node judges the rows that it hears as models, and it sends "
+            f"{sends}": sends != "models",
+        }
+        return next((objection for objection, applies in objections.items() if applies), None)
+
+    def __init__(self, channel: ChannelFacts) -> None:
+        super().__init__(channel)
+        width, parameters, hosted = channel.width, channel.first_models.shape[-1], len(channel.graphs[0].starts) - 1
+        if width != parameters:
+            raise InputError(
+                f"gossip.rule=trust judges each row as a model of {parameters:,} parameters, but "
+                f"algorithm.name={channel.config.algorithm.name} sends rows of {width:,} numbers"
+            )
+        edges = [len(links.slots) for links in channel.graphs]
+        rows = sum(edges) + max(edges) + 3 * hosted
+        channel.budget.add(8 * (width + 5) * rows, f"gossip.rule=trust, with {sum(edges):,} edges on one rank,")
+        self.edges = [Edges(links, width) for links in channel.graphs]
+        self._trial_points, self._each_node = np.empty((max(edges), width)), np.arange(hosted + 1)
+        self._mixed, self._squared_radii = np.zeros((hosted, width)) + channel.first_models, np.zeros(hosted)
+        self._unlearnt, self._round = self._mixed, 0
+
+    def add_pull(self, out: Array, heard: Heard, graph: int, factor: float) -> None:
+        edges, round = self.edges[graph], self.channel.clock.round
+        self._squared_radii = MEMORY**2 * self._squared_radii + REACH**2 * squared_norms(out - self._mixed)
+        radii = np.sqrt(self._squared_radii)
+        if round != self._round:  # An old row is compared with an own row of the same age.
+            self._round, self._unlearnt = round, heard.own.copy() if self.channel.config.gossip.delay else self._mixed
+        points, is_usable = self._trial_points[: len(heard.slots)], np.empty(len(heard.slots), dtype=bool)
+        move_towards(points, is_usable, heard._replace(own=self._unlearnt), TRIAL_SHARE, radii)
+        if round != edges.judged_in:  # With gossip.steps, the same samples must not count again.
+            edges.judged_in = round
+            self._add_evidence(edges, points, is_usable)
+        edges.is_trusted = is_usable & (edges.harm <= THRESHOLD * np.sqrt(edges.squared_harm))
+        trusted = heard._replace(weights=heard.weights * edges.is_trusted)
+        add_limited_differences(out, edges.is_limited, edges.sums, trusted, radii, MEMORY, factor)
+        for counts, flags in zip(edges.counts, (heard.weights != 0, edges.is_trusted, edges.is_limited), strict=True):
+            counts += flags
+        self._mixed = out.copy()
+
+    def _add_evidence(self, edges: Edges, points: Array, is_usable: Array) -> None:
+        """Without a row or without a sample there is none, and nothing is forgotten either."""
+        losses_at = self.channel.losses_at
+        harm = losses_at(points, edges.links.starts) - losses_at(self._unlearnt, self._each_node)[edges.owners]
+        is_evidence = is_usable & (harm != 0) & np.isfinite(harm * harm)
+        np.copyto(edges.harm, MEMORY * edges.harm + harm, where=is_evidence)
+        np.copyto(edges.squared_harm, MEMORY**2 * edges.squared_harm + harm * harm, where=is_evidence)
+
+    def save(self) -> dict[str, Array]:
+        saved = {"mixed": self._mixed, "squared_radii": self._squared_radii}
+        for graph, edges in enumerate(self.edges):
+            for name, array in edges.state().items():
+                saved |= ragged(f"{graph}.{name}", array, edges.links.starts)
+        return saved
+
+    def restore(self, saved: dict[str, Array]) -> None:
+        self._mixed, self._squared_radii = saved["mixed"].copy(), saved["squared_radii"].copy()
+        for graph, edges in enumerate(self.edges):
+            for name, array in edges.state().items():
+                array[:] = saved[f"{graph}.{name}"]
