@@ -110,7 +110,7 @@ INLINE double squared_length(const double *row, const double *own, double factor
     return square <= LARGEST_VALUE * LARGEST_VALUE ? square : INFINITY;
 }
 
-INLINE double shortening(double square, double radius) { return sqrt(square) > radius ? radius / sqrt(square) : 1; }
+INLINE double shortening(double square, double radius) { return square > radius * radius ? radius / sqrt(square) : 1; }
 
 /* `weights` first holds the squared distances, with -1 for the rows that are gone. */
 DISPATCHED void drop_rows(const Mixing *shared, const double *own, double *weights, ptrdiff_t dropped) {
@@ -148,8 +148,8 @@ DISPATCHED void make_points(const Mixing *shared, const double *own, double *poi
         }
 }
 
-DISPATCHED void add_limited(const Mixing *shared, const double *own, double *restrict out, uint8_t *is_limited,
-                            double *sums, const double *radii, double memory, double factor) {
+DISPATCHED void add_limited(const Mixing *shared, const double *own, double *restrict out, double *sums,
+                            const double *radii, double memory, double factor) {
     const Mixing m = *shared;
     for (ptrdiff_t node = 0; node < m.nodes; node++, own += m.width, out += m.width)
         FOR_EACH_EDGE(m, node, edge) {
@@ -157,11 +157,9 @@ DISPATCHED void add_limited(const Mixing *shared, const double *own, double *res
             double *restrict sum = sums + edge * m.width;
             if (m.weights[edge] == 0) {
                 for (ptrdiff_t j = 0; j < m.width; j++) sum[j] *= memory;
-                is_limited[edge] = 0;
                 continue;
             }
             const double share = shortening(squared_length(row, own, memory, sum, m.width), radii[node]);
-            is_limited[edge] = share < 1;
             for (ptrdiff_t j = 0; j < m.width; j++) {
                 const double before = memory * sum[j];
                 sum[j] = share * (before + (row[j] - own[j]));

@@ -6,7 +6,7 @@ cdef extern from "rules.h" nogil:
     void add_trimmed(const Mixing *, const double *, double *, double *, Py_ssize_t, double)
     void drop_rows(const Mixing *, const double *, double *, Py_ssize_t)
     void make_points(const Mixing *, const double *, double *, uint8_t *, double, const double *)
-    void add_limited(const Mixing *, const double *, double *, uint8_t *, double *, const double *, double, double)
+    void add_limited(const Mixing *, const double *, double *, double *, const double *, double, double)
 
 
 cdef inline Mixing mixing_heard(heard) except *:
@@ -19,10 +19,6 @@ cdef inline double *node_rows(array, const Mixing *m) except NULL:
 
 cdef inline double *edge_rows(array, const Mixing *m) except NULL:
     return floats(array, m.starts[m.nodes] * m.width)
-
-
-cdef inline uint8_t *edge_flags(array, const Mixing *m) except NULL:
-    return <uint8_t *>address(array, cnp.NPY_BOOL, m.starts[m.nodes])
 
 
 def add_differences(out, heard, double factor):
@@ -48,10 +44,10 @@ def drop_farthest(weights, heard, Py_ssize_t dropped):
 
 def move_towards(points, is_made, heard, double share, radii):
     cdef Mixing m = mixing_heard(heard)
-    make_points(&m, node_rows(heard.own, &m), edge_rows(points, &m), edge_flags(is_made, &m), share, floats(radii, m.nodes))
+    cdef uint8_t *flags = <uint8_t *>address(is_made, cnp.NPY_BOOL, m.starts[m.nodes])
+    make_points(&m, node_rows(heard.own, &m), edge_rows(points, &m), flags, share, floats(radii, m.nodes))
 
 
-def add_limited_differences(out, is_limited, sums, heard, radii, double memory, double factor):
+def add_limited_differences(out, sums, heard, radii, double memory, double factor):
     cdef Mixing m = mixing_heard(heard)
-    add_limited(&m, node_rows(heard.own, &m), node_rows(out, &m), edge_flags(is_limited, &m), edge_rows(sums, &m),
-                floats(radii, m.nodes), memory, factor)
+    add_limited(&m, node_rows(heard.own, &m), node_rows(out, &m), edge_rows(sums, &m), floats(radii, m.nodes), memory, factor)

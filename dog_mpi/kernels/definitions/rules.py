@@ -67,24 +67,21 @@ def move_towards(points: Array, is_made: Array, heard: Heard, share: float, radi
     edges, owners, differences = _differences(heard)
     is_near = (squares := _squares(differences)) < np.inf
     points[:], is_made[:], is_made[edges] = heard.own[edge_owners(heard.starts)], False, is_near
-    shares = share * _shortening(np.sqrt(squares[is_near]), radii[owners[is_near]])
+    shares = share * _shortening(squares[is_near], radii[owners[is_near]])
     points[edges[is_near]] += shares[:, None] * differences[is_near]
 
 
-def add_limited_differences(
-    out: Array, is_limited: Array, sums: Array, heard: Heard, radii: Array, memory: float, factor: float
-) -> None:
+def add_limited_differences(out: Array, sums: Array, heard: Heard, radii: Array, memory: float, factor: float) -> None:
     """Like `add_differences`, but of each difference only so much that the edge's sum of them stays within the radius.
 
-    The `sums` first shrink by the factor `memory`. `is_limited` says on which edges a difference was cut.
+    The `sums` first shrink by the factor `memory`.
     """
     edges, owners, differences = _differences(heard)
     sums *= memory
     wanted = sums[edges] + differences
-    shares = _shortening(np.sqrt(_squares(wanted)), radii[owners])
-    allowed = shares[:, None] * wanted
+    allowed = _shortening(_squares(wanted), radii[owners])[:, None] * wanted
     np.add.at(out, owners, (factor * heard.weights[edges])[:, None] * (allowed - sums[edges]))
-    sums[edges], is_limited[:], is_limited[edges] = allowed, False, shares < 1
+    sums[edges] = allowed
 
 
 def _differences(heard: Heard) -> tuple[Array, Array, Array]:
@@ -100,5 +97,6 @@ def _squares(rows: Array) -> Array:
     return np.where(squares <= LARGEST_VALUE**2, squares, np.inf)
 
 
-def _shortening(lengths: Array, radii: Array) -> Array:
-    return np.divide(radii, lengths, out=np.ones(len(lengths)), where=lengths > radii)
+def _shortening(squares: Array, radii: Array) -> Array:
+    """The factors that bring rows with these squared norms within the radii."""
+    return np.divide(radii, np.sqrt(squares), out=np.ones(len(squares)), where=squares > radii * radii)

@@ -21,10 +21,8 @@ class Edges:
         self.links, self.owners, edges = links, edge_owners(links.starts), len(links.slots)
         self.harm, self.squared_harm = np.zeros((2, edges))  # The evidence: R and Q.
         self.sums = np.zeros((edges, width))  # S
-        self.is_trusted, self.is_limited = np.zeros((2, edges), dtype=bool)
         self.judged_in = 0  # The latest such round.
-        # For the results: in how many exchanges a row was heard, was trusted, and was cut by the radius.
-        self.counts = np.zeros((3, edges), dtype=np.int64)
+        self.counts = np.zeros((2, edges), dtype=np.int64)  # For the results: the rows heard, and those trusted.
 
     def state(self) -> dict[str, Array]:
         return {"harm": self.harm, "squared_harm": self.squared_harm, "sums": self.sums}
@@ -84,11 +82,10 @@ class Trust(MixingRule):
         if round != edges.judged_in:  # With gossip.steps, the same samples must not count again.
             edges.judged_in = round
             self._add_evidence(edges, points, is_usable)
-        edges.is_trusted = is_usable & (edges.harm <= THRESHOLD * np.sqrt(edges.squared_harm))
-        trusted = heard._replace(weights=heard.weights * edges.is_trusted)
-        add_limited_differences(out, edges.is_limited, edges.sums, trusted, radii, MEMORY, factor)
-        for counts, flags in zip(edges.counts, (heard.weights != 0, edges.is_trusted, edges.is_limited), strict=True):
-            counts += flags
+        is_trusted = is_usable & (edges.harm <= THRESHOLD * np.sqrt(edges.squared_harm))
+        trusted = heard._replace(weights=heard.weights * is_trusted)
+        add_limited_differences(out, edges.sums, trusted, radii, MEMORY, factor)
+        edges.counts += heard.weights != 0, is_trusted
         self._mixed = out.copy()
 
     def _add_evidence(self, edges: Edges, points: Array, is_usable: Array) -> None:
