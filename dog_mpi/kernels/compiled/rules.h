@@ -110,7 +110,7 @@ INLINE double squared_length(const double *row, const double *own, double factor
     return square <= LARGEST_VALUE * LARGEST_VALUE ? square : INFINITY;
 }
 
-INLINE double shortening(double square, double radius) { return square > radius * radius ? radius / sqrt(square) : 1; }
+INLINE double at_most_one(double numerator, double divisor) { return divisor > numerator ? numerator / divisor : 1; }
 
 /* `weights` first holds the squared distances, with -1 for the rows that are gone. */
 DISPATCHED void drop_rows(const Mixing *shared, const double *own, double *weights, ptrdiff_t dropped) {
@@ -132,16 +132,16 @@ DISPATCHED void drop_rows(const Mixing *shared, const double *own, double *weigh
     }
 }
 
-DISPATCHED void make_points(const Mixing *shared, const double *own, double *points, uint8_t *is_made, double share,
+DISPATCHED void make_points(const Mixing *shared, const double *own, double *points, double *distances, double share,
                             const double *radii) {
     const Mixing m = *shared;
     for (ptrdiff_t node = 0; node < m.nodes; node++, own += m.width)
         FOR_EACH_EDGE(m, node, edge) {
             const double *row = heard_row(&m, edge);
-            const double square = m.weights[edge] == 0 ? INFINITY : squared_length(row, own, 0, NULL, m.width);
-            const double part = share * shortening(square, radii[node]);
+            distances[edge] = m.weights[edge] == 0 ? INFINITY : sqrt(squared_length(row, own, 0, NULL, m.width));
+            const double part = share * at_most_one(radii[node], distances[edge]);
             double *restrict point = points + edge * m.width;
-            if ((is_made[edge] = square < INFINITY))
+            if (distances[edge] < INFINITY)
                 for (ptrdiff_t j = 0; j < m.width; j++) point[j] = own[j] + part * (row[j] - own[j]);
             else
                 memcpy(point, own, m.width * sizeof(double));
@@ -149,7 +149,7 @@ DISPATCHED void make_points(const Mixing *shared, const double *own, double *poi
 }
 
 DISPATCHED void add_limited(const Mixing *shared, const double *own, double *restrict out, double *sums,
-                            const double *radii, double memory, double factor) {
+                            const double *limits, double memory, double factor) {
     const Mixing m = *shared;
     for (ptrdiff_t node = 0; node < m.nodes; node++, own += m.width, out += m.width)
         FOR_EACH_EDGE(m, node, edge) {
@@ -159,7 +159,7 @@ DISPATCHED void add_limited(const Mixing *shared, const double *own, double *res
                 for (ptrdiff_t j = 0; j < m.width; j++) sum[j] *= memory;
                 continue;
             }
-            const double share = shortening(squared_length(row, own, memory, sum, m.width), radii[node]);
+            const double share = at_most_one(limits[edge] * limits[edge], squared_length(row, own, memory, sum, m.width));
             for (ptrdiff_t j = 0; j < m.width; j++) {
                 const double before = memory * sum[j];
                 sum[j] = share * (before + (row[j] - own[j]));

@@ -5,7 +5,7 @@ cdef extern from "rules.h" nogil:
     void add_weighted_differences(const Mixing *, const double *, double *, double)
     void add_trimmed(const Mixing *, const double *, double *, double *, Py_ssize_t, double)
     void drop_rows(const Mixing *, const double *, double *, Py_ssize_t)
-    void make_points(const Mixing *, const double *, double *, uint8_t *, double, const double *)
+    void make_points(const Mixing *, const double *, double *, double *, double, const double *)
     void add_limited(const Mixing *, const double *, double *, double *, const double *, double, double)
 
 
@@ -19,6 +19,10 @@ cdef inline double *node_rows(array, const Mixing *m) except NULL:
 
 cdef inline double *edge_rows(array, const Mixing *m) except NULL:
     return floats(array, m.starts[m.nodes] * m.width)
+
+
+cdef inline double *edge_values(array, const Mixing *m) except NULL:
+    return floats(array, m.starts[m.nodes])
 
 
 def add_differences(out, heard, double factor):
@@ -39,15 +43,14 @@ def add_trimmed_means(out, heard, Py_ssize_t dropped, double factor):
 def drop_farthest(weights, heard, Py_ssize_t dropped):
     cdef Mixing m = mixing_heard(heard)
     require(weights is not heard.weights)
-    drop_rows(&m, node_rows(heard.own, &m), floats(weights, m.starts[m.nodes]), dropped)
+    drop_rows(&m, node_rows(heard.own, &m), edge_values(weights, &m), dropped)
 
 
-def move_towards(points, is_made, heard, double share, radii):
+def move_towards(points, distances, heard, double share, radii):
     cdef Mixing m = mixing_heard(heard)
-    cdef uint8_t *flags = <uint8_t *>address(is_made, cnp.NPY_BOOL, m.starts[m.nodes])
-    make_points(&m, node_rows(heard.own, &m), edge_rows(points, &m), flags, share, floats(radii, m.nodes))
+    make_points(&m, node_rows(heard.own, &m), edge_rows(points, &m), edge_values(distances, &m), share, floats(radii, m.nodes))
 
 
-def add_limited_differences(out, sums, heard, radii, double memory, double factor):
+def add_limited_differences(out, sums, heard, limits, double memory, double factor):
     cdef Mixing m = mixing_heard(heard)
-    add_limited(&m, node_rows(heard.own, &m), node_rows(out, &m), edge_rows(sums, &m), floats(radii, m.nodes), memory, factor)
+    add_limited(&m, node_rows(heard.own, &m), node_rows(out, &m), edge_rows(sums, &m), edge_values(limits, &m), memory, factor)

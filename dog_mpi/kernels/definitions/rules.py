@@ -58,28 +58,28 @@ def drop_farthest(weights: Array, heard: Heard, dropped: int) -> None:
     weights[kept] = heard.weights[kept]
 
 
-def move_towards(points: Array, is_made: Array, heard: Heard, share: float, radii: Array) -> None:
-    """For each edge, the point that lies a `share` of the way from its node's own row to the heard one.
+def move_towards(points: Array, distances: Array, heard: Heard, share: float, radii: Array) -> None:
+    """For each edge: the distance from its node's own row to the heard one, and the point a `share` of the way there.
 
     The way is first shortened to the node's radius. Where nothing was heard, or the distance is beyond LARGEST_VALUE
-    or NaN, the point is the own row, and `is_made` is false.
+    or NaN, the distance is infinite and the point is the own row.
     """
     edges, owners, differences = _differences(heard)
-    is_near = (squares := _squares(differences)) < np.inf
-    points[:], is_made[:], is_made[edges] = heard.own[edge_owners(heard.starts)], False, is_near
-    shares = share * _shortening(squares[is_near], radii[owners[is_near]])
-    points[edges[is_near]] += shares[:, None] * differences[is_near]
+    points[:], distances[:] = heard.own[edge_owners(heard.starts)], np.inf
+    distances[edges] = lengths = np.sqrt(_squares(differences))
+    moves = share * _at_most_one(radii[owners], lengths)[:, None] * np.where(lengths[:, None] < np.inf, differences, 0)
+    points[edges] += moves
 
 
-def add_limited_differences(out: Array, sums: Array, heard: Heard, radii: Array, memory: float, factor: float) -> None:
-    """Like `add_differences`, but of each difference only so much that the edge's sum of them stays within the radius.
+def add_limited_differences(out: Array, sums: Array, heard: Heard, limits: Array, memory: float, factor: float) -> None:
+    """Like `add_differences`, but with the change in each edge's sum of differences, which has a limit on its length.
 
-    The `sums` first shrink by the factor `memory`.
+    The `sums` first shrink by the factor `memory`. One that would become k times too long becomes k times too short.
     """
     edges, owners, differences = _differences(heard)
     sums *= memory
     wanted = sums[edges] + differences
-    allowed = _shortening(_squares(wanted), radii[owners])[:, None] * wanted
+    allowed = _at_most_one(limits[edges] ** 2, _squares(wanted))[:, None] * wanted
     np.add.at(out, owners, (factor * heard.weights[edges])[:, None] * (allowed - sums[edges]))
     sums[edges] = allowed
 
@@ -97,6 +97,5 @@ def _squares(rows: Array) -> Array:
     return np.where(squares <= LARGEST_VALUE**2, squares, np.inf)
 
 
-def _shortening(squares: Array, radii: Array) -> Array:
-    """The factors that bring rows with these squared norms within the radii."""
-    return np.divide(radii, np.sqrt(squares), out=np.ones(len(squares)), where=squares > radii * radii)
+def _at_most_one(numerators: Array, divisors: Array) -> Array:
+    return np.divide(numerators, divisors, out=np.ones(len(divisors)), where=divisors > numerators)

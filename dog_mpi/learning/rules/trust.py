@@ -8,10 +8,10 @@ from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import add_limited_differences, move_towards, squared_norms
 from dog_mpi.kernels.definitions.rules import Heard, edge_owners
 
-MEMORY = 0.998  # Of the evidence, the sums and the radius, so that each covers about the last 500 exchanges.
+MEMORY = 0.999  # Of the evidence, the sums and the radius, so that each covers about the last 1,000 exchanges.
 REACH = 1.5  # The radius, in units of the distance that a node's own steps would cover at random.
 TRIAL_SHARE = 0.5  # The mean of two equally good models is better than each, so the test is of the point between them.
-THRESHOLD = 1.1  # In standard deviations. One sample alone gives at most 1.
+CONVICTION = 3  # With this many standard deviations of harm, no trust is left.
 
 
 class Edges:
@@ -24,22 +24,31 @@ class Edges:
         self.judged_in = 0  # The latest such round.
         self.counts = np.zeros((2, edges), dtype=np.int64)  # For the results: the rows heard, and those trusted.
 
+    def trust(self) -> Array:
+        scale = np.maximum(CONVICTION * np.sqrt(self.squared_harm), np.finfo(float).tiny)
+        return np.clip(1 - self.harm / scale, 0, 1)
+
     def state(self) -> dict[str, Array]:
         return {"harm": self.harm, "squared_harm": self.squared_harm, "sums": self.sums}
 
 
 class Trust(MixingRule):
-    """A node mixes in a neighbour while its own samples show no harm, and only as far as its own steps go.
+    """A neighbour may move a node only as far as the node's own steps do, and less if its samples show harm.
 
-    With u the node's row after its last mix, s its own step since, and m = MEMORY, it does this for each neighbour j:
+    With u the node's row after its last mix, s its own step since, and m = MEMORY:
 
-        r^2 <- m^2 r^2 + (REACH |s|)^2
+        r^2 <- m^2 r^2 + (REACH |s|)^2                               the radius
+
+    and for each neighbour j:
+
         e = loss(u + TRIAL_SHARE shorten(v[j] - u, r)) - loss(u)     on this round's samples, which u has not learnt
         R <- m R + e,  Q <- m^2 Q + e^2
-        if R <= THRESHOLD sqrt(Q):  S <- shorten(m S + v[j] - v[i], r),  and it mixes in W[i,j] (S - m S_old)
+        t = 1 - R / (CONVICTION sqrt(Q)), kept from 0 to 1           the trust
+        S <- limit(m S + v[j] - v[i], t r)
+        v[i] gains W[i,j] (S - m S_old)
 
-    Honest neighbours pull now one way and now another, so their sums S stay short. A steady pull fills its sum, and
-    then moves the node no further, even if it is too slight for the samples to show.
+    Honest neighbours pull now one way and now another, so their sums S stay short, and they are mixed as by the mean.
+    A steady pull fills its sum and then moves the node no further, even if it is too slight for the samples to show.
     """
 
     needs_senders = True
@@ -77,22 +86,23 @@ class Trust(MixingRule):
         radii = np.sqrt(self._squared_radii)
         if round != self._round:  # An old row is compared with an own row of the same age.
             self._round, self._unlearnt = round, heard.own.copy() if self.channel.config.gossip.delay else self._mixed
-        points, is_usable = self._trial_points[: len(heard.slots)], np.empty(len(heard.slots), dtype=bool)
-        move_towards(points, is_usable, heard._replace(own=self._unlearnt), TRIAL_SHARE, radii)
+        points, distances = self._trial_points[: len(heard.slots)], np.empty(len(heard.slots))
+        move_towards(points, distances, heard._replace(own=self._unlearnt), TRIAL_SHARE, radii)
         if round != edges.judged_in:  # With gossip.steps, the same samples must not count again.
             edges.judged_in = round
-            self._add_evidence(edges, points, is_usable)
-        is_trusted = is_usable & (edges.harm <= THRESHOLD * np.sqrt(edges.squared_harm))
-        trusted = heard._replace(weights=heard.weights * is_trusted)
-        add_limited_differences(out, edges.sums, trusted, radii, MEMORY, factor)
-        edges.counts += heard.weights != 0, is_trusted
+            self._add_evidence(edges, points)
+        trust, radii = edges.trust(), radii[edges.owners]
+        usable = heard._replace(weights=heard.weights * (distances < np.inf))
+        add_limited_differences(out, edges.sums, usable, trust * radii, MEMORY, factor)
+        edges.counts[0] += heard.weights != 0
+        edges.counts[1] += (trust >= 1 / 2) & (distances <= radii)
         self._mixed = out.copy()
 
-    def _add_evidence(self, edges: Edges, points: Array, is_usable: Array) -> None:
+    def _add_evidence(self, edges: Edges, points: Array) -> None:
         """Without a row or without a sample there is none, and nothing is forgotten either."""
         losses_at = self.channel.losses_at
         harm = losses_at(points, edges.links.starts) - losses_at(self._unlearnt, self._each_node)[edges.owners]
-        is_evidence = is_usable & (harm != 0) & np.isfinite(harm * harm)
+        is_evidence = (harm != 0) & np.isfinite(harm * harm)
         np.copyto(edges.harm, MEMORY * edges.harm + harm, where=is_evidence)
         np.copyto(edges.squared_harm, MEMORY**2 * edges.squared_harm + harm * harm, where=is_evidence)
 
