@@ -65,18 +65,18 @@ def learn(
     zeros, wire.domain = np.zeros((nodes, outputs * width if start is None else len(start))), domain
     start = zeros if start is None else zeros + start
     state = dict.fromkeys(["y", "z", "old"], zeros) | {"x": project(domain, start), "p": start, "w": np.ones(nodes)}
-    wire.first = state["x"]
+    wire.first, wire.start = state["x"], start
     state |= {"push-sum": {"z": start}, "exact-diffusion": {"old": start}}.get(algorithm, {})
     state |= oracle_methods.auto_start(*zeros.shape)
     losses, played = np.zeros((max(map(len, by_round)), nodes)), [state["x"]]
     for wire.round in range(len(losses)):
         t, before = wire.round, dict(state)
 
-        def evaluate(points, t=t):
+        def evaluate(points, owners=range(nodes), t=t):
             """Each node's summed loss, mean gradient and number of samples."""
-            sums, gradient, counts = np.zeros(nodes), np.zeros_like(points), np.zeros(nodes)
-            for i, x in enumerate(points):
-                for a, y in zip(*by_round[i][t], strict=True) if t < len(by_round[i]) else ():
+            sums, gradient, counts = np.zeros(len(points)), np.zeros_like(points), np.zeros(len(points))
+            for i, (x, node) in enumerate(zip(points, owners, strict=True)):
+                for a, y in zip(*by_round[node][t], strict=True) if t < len(by_round[node]) else ():
                     value, slope = loss(x, a, y)
                     sums[i] += value + L2 / 2 * x @ x
                     gradient[i] += slope + L2 * x

@@ -57,10 +57,9 @@ class Wire:
     def down(self):
         return self.strikes("down", Purpose.NODE_DOWNTIME, self.nodes, self.nodes)
 
-    def spread(self, known, senders=True):
-        """What one exchange adds to each node, given what the neighbours are to know of it."""
-        matrix = self.matrices[self.exchanges % len(self.matrices)]
-        weights = matrix * (1 - np.eye(len(known)))
+    def arrivals(self, senders):
+        """Makes an exchange. Returns the weights of the rows that arrive."""
+        weights = self.matrices[self.exchanges % len(self.matrices)] * (1 - np.eye(len(self.nodes)))
         if self.faults:
             i, j = np.meshgrid(self.nodes, self.nodes, indexing="ij")
             failed = self.strikes("link", Purpose.LINK_FAILURE, np.minimum(i, j), np.maximum(i, j))
@@ -68,24 +67,28 @@ class Wire:
             self.lost += np.count_nonzero(weights * (lost := self.strikes("loss", Purpose.MESSAGE_LOSS, j, i)))
         self.messages += np.count_nonzero(weights * senders)
         self.exchanges += 1
-        weights = weights * ~lost if self.faults else weights
+        return weights * ~lost if self.faults else weights
+
+    def spread(self, known, senders=True, rows=None):
+        """What one exchange adds to each node's row, given what the neighbours are to know of it."""
+        matrix, weights = self.matrices[self.exchanges % len(self.matrices)], self.arrivals(senders)
         own = weights.sum(axis=1) if self.faults else 1 - matrix.diagonal()
         self.queue.append((self.round, weights @ known - own[:, None] * known))
         if self.queue[0][0] > self.round - self.delay:
             return 0 * known
         return self.queue.popleft()[1] / (1 + 2 * len(self.queue))
 
-    def __call__(self, values):
+    def __call__(self, values, step=0):
         for _ in range(self.steps * self.talks):
             values = values + self.spread(compress(self.codec, values, self.round))
-        return values
+        return values + step
 
 
 # Each takes the state s, the gradient g, the step, and W, and updates s. s["x"] is then projected.
 
 
 def dog(s, g, eta, W):
-    s["x"] = W(s["x"]) - eta * g
+    s["x"] = W(s["x"], -eta * g)
 
 
 def dog_atc(s, g, eta, W):
@@ -118,7 +121,7 @@ def event(s, g, eta, W, threshold=0.2):
     if W.talks:
         far = np.linalg.norm(s["x"] - s["p"], axis=1) > threshold
         s["p"] = np.where(far[:, None], compress(W.codec, s["x"], W.round), s["p"])
-        s["x"] = s["x"] + CONSENSUS * W.spread(s["p"], far)
+        s["x"] = s["x"] + CONSENSUS * W.spread(s["p"], far, s["x"])
 
 
 def tracking(s, g, eta, W):

@@ -16,6 +16,7 @@ from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import check, definitions
 from dog_mpi.kernels.definitions.counting import SCORE_BINS
 from dog_mpi.kernels.definitions.mixing import LONG_ROW
+from dog_mpi.kernels.definitions.rules import Heard
 from dog_mpi.kernels.threefry import threefry
 from dog_mpi.learning.losses import LOSSES, Weighted
 
@@ -137,9 +138,34 @@ def test_mixing_is_a_matrix_product_and_is_charged(seed, nodes, width):
         mixer.mix(values, gradient, 0.3)
         np.testing.assert_allclose(values, dense @ table - 0.3 * gradient, atol=1e-13)
         assert log.tolist() == [[7, 7 * 8 * width, 5 * 8 * width]] and (meter.messages, meter.bytes) == (7, 56 * width)
-        module.add_differences(out := gradient.copy(), table, links.starts, links.slots, links.weights, 0.5)
+        module.add_differences(out := gradient.copy(), Heard(table[:nodes], table, *links[:3]), 0.5)
         expected = gradient + 0.5 * (dense @ table - dense.sum(axis=1)[:, None] * table[:nodes])
         np.testing.assert_allclose(out, expected, atol=1e-12)
+
+
+@compiled_only
+@given(SEEDS, st.integers(1, 12), st.integers(1, 21), st.integers(0, 5))
+def test_the_rules_equal_their_definitions_whatever_they_hear(seed, nodes, width, dropped):
+    random = np.random.default_rng(seed)
+    links = links_of(random.random((nodes, nodes + 9)) * (random.random((nodes, nodes + 9)) < random.random()), [])
+    edges, own = len(links.slots), 1.0 * random.integers(3, size=(nodes, width))
+    table = 1.0 * random.integers(3, size=(nodes + 9, width))  # Whole numbers make ties.
+    table[random.integers(nodes + 9, size=5), random.integers(width, size=5)] = np.nan, np.inf, -np.inf, 1e300, -1e200
+    heard = Heard(own, table, links.starts, links.slots, links.weights * (random.random(edges) < 0.8))
+    radii, limits, first, found = 3 * random.random(nodes), 3 * random.random(edges), random.random((edges, width)), []
+    for module in (kernels, definitions):
+        trimmed, limited, sums, points = own.copy(), own.copy(), first.copy(), np.empty((edges, width))
+        weights, distances = np.empty((2, edges))
+        with np.errstate(all="ignore"):
+            module.add_trimmed_means(trimmed, heard, dropped, 0.5)
+            module.drop_farthest(weights, heard, dropped)
+            module.move_towards(points, distances, heard, 0.5, radii)
+            usable = heard._replace(weights=heard.weights * np.isfinite(distances))
+            module.add_limited_differences(limited, sums, usable, limits, 0.9, 0.5)
+        found.append([trimmed, weights, points, limited, sums, distances])
+        assert all(np.abs(array).max(initial=0) < 100 for array in found[-1][:-1])
+    for ours, theirs in zip(*found, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-13)
 
 
 class BrokenRule(Exception):

@@ -1,6 +1,7 @@
 """From YAML files, `key.path=value` words and mappings to a Config, and back."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -113,7 +114,7 @@ def read_overrides(words: Iterable[str]) -> Settings:
             raise InputError(f"expected key.path=value, not {word!r}")
         value: Any = Unquoted(text)
         # Only lists, mappings and null are YAML here: a file's name may hold '#', ': ' or a leading '{node}'.
-        if text in ("", "null", "~") or (text.startswith(("[", "{")) and not text.startswith("{node")):
+        if text in ("", "null", "~") or re.match(r"\[|\{(?!node\b)", text):
             try:
                 value = yaml.load(text, _Loader)
             except yaml.MarkedYAMLError as error:

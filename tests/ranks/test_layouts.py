@@ -53,6 +53,16 @@ def test_a_standardised_file_and_its_dynamic_regret(run_on, write):
     assert len({result.summary["regret"]["dynamic_comparator_loss"] for result in results}) == 1
 
 
+def test_trust_among_liars_in_files(run_on, write):
+    path = write("a.csv", oracle.csv_text(*oracle.table(rows=101)))
+    words = f"data={{path: {path}, test: {path}}}", "nodes=7", "topology=star", "gossip.rule=trust", "liars.nodes=[1,2]"
+    first, *others = results = [run_on(ranks, *words) for ranks in (1, 3, N)]
+    assert_same(results)
+    for other in others:
+        assert other.summary["test"] == first.summary["test"]
+        assert (other.folder / "trust.csv").read_text() == (first.folder / "trust.csv").read_text()
+
+
 def test_thousands_of_rounds_of_a_changing_graph(run_on):
     assert_same([run_on(ranks, "nodes=6", "rounds=5000", "topology=one-peer-exponential") for ranks in (1, N)])
 

@@ -48,6 +48,13 @@ def test_the_published_curves(run_on, shared):
         assert [losses[round - 1] for round in points] == pytest.approx(list(points.values()), rel=1e-8)
 
 
+def test_liars_and_rules(run_on, shared):
+    words = f"data.path={shared}/data/usenet/usenet2.arff", "nodes=10", "data.intercept=false", "step.size=0.05"
+    for case in json.loads((shared / "reference/models-time-liars.json").read_text())["liars"]["cases"]:
+        result = run_on(3, *words, "topology=exponential", "regret.static=false", *case["keys"].split())
+        assert result.average_loss == pytest.approx(case["average_loss"], rel=1e-9), case["keys"]
+
+
 def test_the_further_methods(run_on, shared):
     reference = json.loads((shared / "reference/methods.json").read_text())
     words = f"data.path={shared}/data/usenet/usenet2.arff", "nodes=10", "data.intercept=false", "step.size=0.05"

@@ -6,6 +6,7 @@ from cases import codecs, named
 from comparing import SHORT, N, assert_same
 
 from dog_mpi.learning.algorithms import ALGORITHMS
+from dog_mpi.learning.rules import RULES
 from launch import ROOT
 
 pytestmark = pytest.mark.mpi(min_size=6)
@@ -32,6 +33,22 @@ def test_every_algorithm_and_codec_also_when_resumed(run_on, algorithm, codec):
             )
 
 
+ATTACKS = "flip", "noise", "constant", "labels", "pull", f"{ROOT}/examples/attack.py:Swing"
+
+
+@pytest.mark.parametrize("rule", [*RULES, f"{ROOT}/examples/rule.py:ClippedGossip"], ids=lambda rule: rule[-12:])
+def test_every_rule_and_attack_also_when_resumed(run_on, rule):
+    """The first of three ranks hosts only liars, and the last none."""
+    for attack in ATTACKS:
+        words = *SHORT, "rounds=20", "topology=exponential", f"gossip.rule={rule}", "topology.placement=blocks"
+        words += "liars.nodes=[0,1,3]", f"liars.attack={attack}", "liars.scale=0.3", "regret.static=false"
+        whole, stopped = run_on(1, *words), run_on(3, *words, "checkpoint.wall_seconds=1e-9")
+        assert 0 < stopped.summary["rounds"] < 20
+        for other in (run_on(N, *words), run_on(3, "checkpoint.wall_seconds=null", resume=stopped.folder)):
+            assert np.array_equal(other.models, whole.models), attack
+            np.testing.assert_allclose(other.rounds["average_loss"], whole.rounds["average_loss"], rtol=1e-12)
+
+
 @pytest.mark.parametrize(
     "words",
     [
@@ -49,6 +66,16 @@ def test_every_algorithm_and_codec_also_when_resumed(run_on, algorithm, codec):
         ["faults.node_downtime=0.3", "gossip.delay=2", "topology=star"],
         ["domain=simplex", "algorithm=mirror-descent", "regret.global_loss=true"],
         ["gossip.every=3", "topology=one-peer-exponential", "gossip.codec=float16"],
+        ["gossip={rule: trust, delay: 3}", "liars.nodes=[0,1,2]", "nodes=13", "topology=erdos-renyi", "algorithm=auto"],
+        ["gossip={rule: trust, steps: 2}", "topology=one-peer-exponential", "faults.link_failure=0.3"],
+        ["liars={nodes: 1, attack: noise}", "gossip={rule: trust, delay: 2}", "topology=star", *named("event")],
+        [
+            "liars.nodes=[0,1]",
+            "gossip.rule=nearest",
+            "topology=complete",
+            "data.source=drift",
+            "regret.global_loss=true",
+        ],
         ["algorithm=choco", "gossip={codec: quantize, every: 2}"],
         ["algorithm=push-sum", f"topology={{name: file, directed: true, path: {ROOT}/configs/directed.edges}}"],
         [f"algorithm={ROOT}/examples/algorithm.py:Momentum", "output.models_every=4"],
@@ -67,5 +94,6 @@ def test_other_ways_to_run_resumed_on_changing_ranks(run_on, words):
     assert list(result.rounds) == list(whole.rounds) and list(result.nodes) == list(whole.nodes)
     for name in whole.nodes.keys() - {"rank"}:
         np.testing.assert_allclose(result.nodes[name], whole.nodes[name], rtol=1e-9)
+    assert result.summary.get("trust") == whole.summary.get("trust")
     assert result.history.keys() == whole.history.keys()
     assert all(np.array_equal(models, whole.history[round]) for round, models in result.history.items())

@@ -1,0 +1,14 @@
+"""An attack of your own: mpirun -n 4 python -m dog_mpi liars.nodes=1 liars.attack=examples/attack.py:Swing"""
+
+import dog_mpi
+
+
+class Swing(dog_mpi.Attack):
+    """Designed against `trust`, which limits how far a neighbour pulls in all, but not how often it turns round."""
+
+    def __init__(self, rounds=10):
+        self.rounds = rounds
+
+    def send(self, rows):
+        side = (-1) ** (self.context.round // self.rounds)
+        return rows + side * self.scale / rows.shape[1] ** 0.5
