@@ -3,7 +3,7 @@
 #include "mixing.h"
 
 #define LARGEST_VALUE 1e150
-#define LANES 4 /* Columns that are trimmed together. */
+#define LANES 12 /* Columns that are trimmed together. */
 
 #define FOR_EACH_EDGE(m, node, edge) for (int64_t edge = (m).starts[node]; edge < (m).starts[(node) + 1]; edge++)
 
@@ -40,55 +40,58 @@ DISPATCHED void add_weighted_differences(const Mixing *shared, const double *own
 
 /* ---- The trimmed mean ---- */
 
-typedef struct {
-    double lanes[LANES];
-} Values;
+typedef double Values[LANES];
 
-#define FOR_EACH_LANE _Pragma("GCC ivdep") _Pragma("GCC unroll 1") for (int lane = 0; lane < LANES; lane++)
+/* Unrolled only once it is vectorised, or the compiler misses the instructions for a minimum and a maximum. */
+#define FOR_EACH_LANE _Pragma("GCC ivdep") _Pragma("GCC unroll 3") for (int lane = 0; lane < LANES; lane++)
 
-/* In each lane, `larger` and `smaller` swap their values unless those are in that order. */
-INLINE void put_in_order(Values *larger, Values *smaller) {
-    FOR_EACH_LANE {
-        const double first = larger->lanes[lane], second = smaller->lanes[lane];
-        larger->lanes[lane] = first > second ? first : second;
-        smaller->lanes[lane] = first < second ? first : second;
-    }
-}
-
-/* A value passes the largest so far, then the smallest so far, and changes places with those that it beats. What comes
- * out is neither. `values` has room for a node's heard rows, of which it takes LANES columns. */
-INLINE void add_trimmed_columns(const Mixing *m, ptrdiff_t node, ptrdiff_t column, const double *own, double *out,
-                                Values *values, ptrdiff_t dropped, double factor, const int columns) {
-    Values centre = {{0}}, sums = {{0}}, counts = {{0}};
+/* Copies so many columns of each row that a node heard, with infinity for NaN. Returns the number of rows. */
+INLINE ptrdiff_t copy_heard(Values *restrict values, const Mixing *m, ptrdiff_t node, ptrdiff_t column, const int columns) {
     ptrdiff_t heard = 0;
-    memcpy(&centre, own + column, columns * sizeof(double));
     FOR_EACH_EDGE(*m, node, edge) {
-        if (m->weights[edge] == 0) continue;
-        Values next = {{0}};
-        memcpy(&next, heard_row(m, edge) + column, columns * sizeof(double));
-        FOR_EACH_LANE next.lanes[lane] = next.lanes[lane] < INFINITY ? next.lanes[lane] : INFINITY;
-        for (ptrdiff_t at = 0; at < smaller(heard, dropped); at++) put_in_order(values + at, &next);
-        for (ptrdiff_t at = dropped; at < smaller(heard, 2 * dropped); at++) put_in_order(&next, values + at);
-        values[heard++] = next;
+        const double *restrict row = heard_row(m, edge) + column;
+        _Pragma("GCC unroll 3") for (int lane = 0; lane < columns; lane++)
+            values[heard][lane] = row[lane] < INFINITY ? row[lane] : INFINITY;
+        heard += m->weights[edge] != 0;
     }
-    for (ptrdiff_t at = 2 * dropped; at < heard; at++)
-        FOR_EACH_LANE {
-            const double value = values[at].lanes[lane];
-            sums.lanes[lane] += fabs(value) <= LARGEST_VALUE ? value - centre.lanes[lane] : 0;
-            counts.lanes[lane] += fabs(value) <= LARGEST_VALUE ? 1 : 0;
-        }
-    for (int lane = 0; lane < columns; lane++) out[column + lane] += factor * sums.lanes[lane] / (1 + counts.lanes[lane]);
+    return heard;
 }
 
+/* In each lane, the first `count` - 1 values become all but the largest, or all but the smallest, of the first `count`. */
+INLINE void drop_extreme(Values *values, ptrdiff_t count, const int is_largest) {
+    Values extreme;
+    memcpy(extreme, values[count - 1], sizeof extreme);
+    for (ptrdiff_t at = 0; at < count - 1; at++)
+        FOR_EACH_LANE {
+            const double value = values[at][lane], held = extreme[lane];
+            const double larger = value > held ? value : held, lesser = value < held ? value : held;
+            extreme[lane] = is_largest ? larger : lesser;
+            values[at][lane] = is_largest ? lesser : larger;
+        }
+}
+
+/* `scratch` has room for LANES columns of one node's rows. */
 DISPATCHED void add_trimmed(const Mixing *shared, const double *own, double *out, double *scratch, ptrdiff_t dropped,
                             double factor) {
     const Mixing m = *shared;
-    for (ptrdiff_t node = 0; node < m.nodes; node++, own += m.width, out += m.width) {
-        ptrdiff_t column = 0;
-#define TRIM(columns) add_trimmed_columns(&m, node, column, own, out, (Values *)scratch, dropped, factor, columns)
-        for (; m.width - column > LANES; column += LANES) TRIM(LANES);
-        switch (m.width - column) { CASE(TRIM, 1) CASE(TRIM, 2) CASE(TRIM, 3) CASE(TRIM, 4) }
-    }
+    Values *values = (Values *)scratch;
+    for (ptrdiff_t node = 0; node < m.nodes; node++, own += m.width, out += m.width)
+        for (ptrdiff_t column = 0; column < m.width; column += LANES) {
+            const int columns = smaller(LANES, m.width - column);
+            ptrdiff_t count = 0;
+#define COPY(columns) count = copy_heard(values, &m, node, column, smaller(columns, LANES))
+            switch (columns) { SHORT_CASES(COPY) }
+            if (count <= 2 * dropped) break;
+            for (ptrdiff_t turn = 0; turn < dropped; turn++) drop_extreme(values, count--, 1), drop_extreme(values, count--, 0);
+            Values sums = {0}, counts = {0};
+            for (ptrdiff_t at = 0; at < count; at++)
+                FOR_EACH_LANE {
+                    sums[lane] += fabs(values[at][lane]) <= LARGEST_VALUE ? values[at][lane] : 0;
+                    counts[lane] += fabs(values[at][lane]) <= LARGEST_VALUE ? 1 : 0;
+                }
+            for (int lane = 0; lane < columns; lane++)
+                out[column + lane] += factor * (sums[lane] - counts[lane] * own[column + lane]) / (1 + counts[lane]);
+        }
 }
 
 /* ---- Rules that go by distances ---- */
@@ -112,23 +115,32 @@ INLINE double squared_length(const double *row, const double *own, double factor
 
 INLINE double at_most_one(double numerator, double divisor) { return divisor > numerator ? numerator / divisor : 1; }
 
-/* `weights` first holds the squared distances, with -1 for the rows that are gone. */
-DISPATCHED void drop_rows(const Mixing *shared, const double *own, double *weights, ptrdiff_t dropped) {
+/* `weights` first holds the squared distances, with -1 where nothing was heard. `largest` has room for the `dropped`
+ * largest of a node's, in falling order. No branch depends on a distance, since it could only be guessed. */
+DISPATCHED void drop_rows(const Mixing *shared, const double *own, double *restrict weights, double *restrict largest,
+                          ptrdiff_t dropped) {
     const Mixing m = *shared;
     for (ptrdiff_t node = 0; node < m.nodes; node++, own += m.width) {
+        const ptrdiff_t count = smaller(dropped, m.starts[node + 1] - m.starts[node]);
+        for (ptrdiff_t at = 0; at < count; at++) largest[at] = -1;
         FOR_EACH_EDGE(m, node, edge)
             weights[edge] = m.weights[edge] == 0 ? -1 : squared_length(heard_row(&m, edge), own, 0, NULL, m.width);
-        for (ptrdiff_t turn = smaller(dropped, m.starts[node + 1] - m.starts[node]); turn > 0; turn--) {
-            int64_t farthest = m.starts[node];
-            double largest = -1;
-            FOR_EACH_EDGE(m, node, edge) {
-                farthest += (edge - farthest) & -(int64_t)(weights[edge] >= largest); /* A branch would be a guess. */
-                largest = largest > weights[edge] ? largest : weights[edge];
+        FOR_EACH_EDGE(m, node, edge) {
+            double square = weights[edge];
+            for (ptrdiff_t at = 0; at < count; at++) {
+                const double held = largest[at];
+                largest[at] = square > held ? square : held;
+                square = held > square ? square : held;
             }
-            weights[farthest] = -1;
         }
-        FOR_EACH_EDGE(m, node, edge)
-            weights[edge] = (weights[edge] >= 0) & (weights[edge] < INFINITY) ? m.weights[edge] : 0;
+        const double least = count ? largest[count - 1] : INFINITY;
+        ptrdiff_t ties = 0; /* How many of the rows at just that distance are still to be dropped. */
+        for (ptrdiff_t at = 0; at < count; at++) ties += largest[at] == least;
+        for (int64_t edge = m.starts[node + 1] - 1; edge >= m.starts[node]; edge--) {
+            const double square = weights[edge];
+            ties -= square == least;
+            weights[edge] = m.weights[edge] * ((square < least) | ((square == least) & (ties < 0) & (square < INFINITY)));
+        }
     }
 }
 

@@ -4,7 +4,7 @@ cdef extern from "rules.h" nogil:
 
     void add_weighted_differences(const Mixing *, const double *, double *, double)
     void add_trimmed(const Mixing *, const double *, double *, double *, Py_ssize_t, double)
-    void drop_rows(const Mixing *, const double *, double *, Py_ssize_t)
+    void drop_rows(const Mixing *, const double *, double *, double *, Py_ssize_t)
     void make_points(const Mixing *, const double *, double *, double *, double, const double *)
     void add_limited(const Mixing *, const double *, double *, double *, const double *, double, double)
 
@@ -25,6 +25,13 @@ cdef inline double *edge_values(array, const Mixing *m) except NULL:
     return floats(array, m.starts[m.nodes])
 
 
+cdef Py_ssize_t most_edges(const Mixing *m) noexcept:
+    cdef Py_ssize_t most = 0, node
+    for node in range(m.nodes):
+        most = max(most, m.starts[node + 1] - m.starts[node])
+    return most
+
+
 def add_differences(out, heard, double factor):
     cdef Mixing m = mixing_heard(heard)
     add_weighted_differences(&m, node_rows(heard.own, &m), node_rows(out, &m), factor)
@@ -32,18 +39,18 @@ def add_differences(out, heard, double factor):
 
 def add_trimmed_means(out, heard, Py_ssize_t dropped, double factor):
     cdef Mixing m = mixing_heard(heard)
-    cdef Py_ssize_t most = 0, node
+    cdef Py_ssize_t most = most_edges(&m)
     require(dropped >= 0)
-    for node in range(m.nodes):
-        most = max(most, m.starts[node + 1] - m.starts[node])
-    scratch = np.empty(most * LANES)
-    add_trimmed(&m, node_rows(heard.own, &m), node_rows(out, &m), floats(scratch, most * LANES), min(dropped, most), factor)
+    scratch = np.zeros(most * LANES)
+    add_trimmed(&m, node_rows(heard.own, &m), node_rows(out, &m), floats(scratch, most * LANES), dropped, factor)
 
 
 def drop_farthest(weights, heard, Py_ssize_t dropped):
     cdef Mixing m = mixing_heard(heard)
-    require(weights is not heard.weights)
-    drop_rows(&m, node_rows(heard.own, &m), edge_values(weights, &m), dropped)
+    cdef Py_ssize_t most = most_edges(&m)
+    require(dropped >= 0 and weights is not heard.weights)
+    scratch = np.empty(most)
+    drop_rows(&m, node_rows(heard.own, &m), edge_values(weights, &m), floats(scratch, most), dropped)
 
 
 def move_towards(points, distances, heard, double share, radii):
