@@ -9,7 +9,7 @@ grid:
     usenet2: {data.path: data/usenet/usenet2.arff}
     spam: {data.path: data/spam/spam_data.arff}
     SUSY sample: {data: {path: data/susy/sample.csv.gz, header: false, label: 0}}
-  liars:
+  lying:
     4 liars: {liars.nodes: [2, 7, 18, 29]}
     16 liars: {liars.nodes: [0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30]}
   attack:
@@ -32,5 +32,5 @@ seeds: 3
 report: {baseline: alone, measure: loss}
 quick:
   base: {rounds: 20}
-  grid: {liars: {4 liars: {liars.nodes: [2, 7, 18, 29]}}}
+  grid: {lying: {4 liars: {liars.nodes: [2, 7, 18, 29]}}}
   seeds: 1

@@ -3,7 +3,7 @@ title: Every mixing rule against every attack, with DOG on the paper's stream
 base: {nodes: 32, topology: {name: random-regular, degree: 8}, regret.static: false}
 ranks: 1
 grid:
-  liars:
+  lying:
     4 liars: {liars.nodes: [2, 7, 18, 29]}
     16 liars: {liars.nodes: [0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30]}
   attack:
@@ -26,5 +26,5 @@ seeds: 3
 report: {baseline: alone, measure: loss}
 quick:
   base: {rounds: 20}
-  grid: {liars: {4 liars: {liars.nodes: [2, 7, 18, 29]}}}
+  grid: {lying: {4 liars: {liars.nodes: [2, 7, 18, 29]}}}
   seeds: 1
