@@ -1,6 +1,6 @@
 """Names for the array types used throughout, and small helpers for arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
@@ -55,9 +55,9 @@ def rows_at(features: Array | SparseRows, nodes: Array, places: Array) -> Array:
     return features.reshape(-1, features.shape[-1])[places]
 
 
-def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
     """The arrays whose names begin with the prefix, by the rest of their names."""
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
 
 
 def prefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:

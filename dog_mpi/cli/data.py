@@ -26,7 +26,7 @@ def split(arguments: Namespace) -> None:
         raise InputError(f"{out} is not empty; choose another --out")
     earlier = read_preparation(config.start_from)
     if earlier:
-        earlier.check_keys(config.data, earlier.labels.kind)
+        earlier.check_keys(config.data, earlier.labels.kind, config.nodes)
     with writing(str(out)):
         out.parent.mkdir(parents=True, exist_ok=True)
         manifest = make_shards(out, config.data, config.nodes, config.seed, earlier and earlier.schema_for(config.data))

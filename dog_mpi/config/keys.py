@@ -131,7 +131,7 @@ def describe(kind: inspect.Type) -> str:
         case inspect.UnionType():
             return " or ".join(describe(one) for one in kind.types if not isinstance(one, inspect.NoneType))
         case inspect.LiteralType():
-            return "one of " + ", ".join(map(str, kind.values))
+            return "one of " * (len(kind.values) > 1) + ", ".join(map(str, kind.values))
         case inspect.IntType():
             if kind.ge is None:
                 return "a whole number" + ("" if kind.le is None else f" of at most {kind.le:,}")

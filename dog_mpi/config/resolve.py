@@ -99,11 +99,14 @@ def _check_privacy(config: Config) -> None:
     if privacy.epsilon is None:
         return
     is_fitted = data.source in ("file", "shards") and config.start_from is None
+    public_scaling = "scale the features by public figures, and set data.standardize=false"
+    if is_fitted and data.standardize == "node":
+        raise InputError(
+            "privacy.epsilon cannot hold with data.standardize=node, by which one row changes all other samples of "
+            f"its node; {public_scaling}"
+        )
     statistics = {
-        "data.standardize": (
-            is_fitted and data.standardize,
-            "scale the features by public figures, and set data.standardize=false",
-        ),
+        "data.standardize": (is_fitted and data.standardize, public_scaling),
         "data.missing=mean": (is_fitted and data.missing == "mean", "use data.missing=zero or drop"),
         "loss.class_weights=balanced": (config.loss.class_weights == "balanced", "give each class's weight"),
     }

@@ -12,7 +12,9 @@ from dog_mpi.data.streams.base import Stream
 class HeldOut(NamedTuple):
     stream: Stream
     rows: int  # The most that a node of the stream has.
-    per_node: bool = False  # Whether each hosted node has its own rows. Otherwise all share the stream's one node.
+    per_node: bool = False  # Whether each node has rows of its own.
+    # Whether all nodes have the same scaled rows, as the stream's one node. Otherwise it has each hosted node.
+    is_common: bool = True
 
 
 @dataclass

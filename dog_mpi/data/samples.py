@@ -60,7 +60,10 @@ class Samples(_Layout):
         return self.moments(np.zeros(1))[:, 2]
 
     def moments(self, centre: Array) -> Array:
-        """(nodes, 3, width): for each feature, the values present, and the sums of value - centre and its square."""
+        """(nodes, 3, width): for each feature, the values present, and the sums of value - centre and its square.
+
+        `centre` is (width,) for all nodes, or (nodes, 1, width).
+        """
         deviations = np.subtract(self.features, centre, order="C")
         deviations[~self.real] = 0
         sums = _in_order_sums(deviations)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, prefixed
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.schema import Schema
@@ -15,6 +15,8 @@ from dog_mpi.errors import InputError
 from dog_mpi.support.files import read_versioned, replacing, write_json
 
 FORMAT_VERSION = 1
+# Of the preparation file where each node has its own scaling, which a release that knows only 1 would take for none.
+PER_NODE_VERSION = 2
 
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"
@@ -22,6 +24,7 @@ STOPPED = "stopped.json"  # The summary so far, of a run that can be resumed.
 ROUNDS, NODES, RANKS, TRAFFIC, EDGES = "rounds.csv", "nodes.csv", "ranks.csv", "traffic.csv", "edges.csv"
 PREPARATION, SCALING = "preparation.json", "scaling.npz"
 MODELS, HISTORY = "models", "history"
+NODE_SCALING = "scaling."  # In the models' files, this begins the names of the arrays of the nodes' own scaling.
 INITIAL = "initial_values.npz"
 IDENTITY = "identity.json"  # What a resume must find unchanged.
 STRETCHES = "privacy.json"  # The rounds that each job of a private run has sent.
@@ -52,9 +55,12 @@ def _write_arrays(path: Path, **arrays: Any) -> None:
         np.savez(file, **arrays)
 
 
-def write_models(folder: Path, rank: int, nodes: Array, models: Array, state: dict[str, Array]) -> None:
-    """With the rest of the algorithm's state, for a run that starts from this one."""
-    _write_arrays(folder / MODELS / f"rank-{rank}.npz", nodes=nodes, models=models, **state)
+def write_models(
+    folder: Path, rank: int, nodes: Array, models: Array, state: dict[str, Array], scaling: Scaling
+) -> None:
+    """With the rest of the algorithm's state, for a run that starts from this one, and any scaling of their own."""
+    own = prefixed(NODE_SCALING, scaling.arrays) if scaling.is_per_node else {}
+    _write_arrays(folder / MODELS / f"rank-{rank}.npz", nodes=nodes, models=models, **state, **own)
 
 
 def write_history(folder: Path, rank: int, nodes: Array, kept: dict[int, Array]) -> None:
@@ -65,10 +71,10 @@ def write_history(folder: Path, rank: int, nodes: Array, kept: dict[int, Array])
 
 def write_preparation(folder: Path, schema: Schema | None, labels: Labels, scaling: Scaling) -> None:
     content = {"format_version": FORMAT_VERSION, "schema": schema, "labels": labels, "intercept": scaling.intercept}
+    if scaling.is_per_node:
+        content |= {"format_version": PER_NODE_VERSION, "per_node": True}
     write_json(folder / PREPARATION, msgspec.to_builtins(content))
-    _write_arrays(
-        folder / SCALING, **{name: part for name, part in scaling._asdict().items() if isinstance(part, np.ndarray)}
-    )
+    _write_arrays(folder / SCALING, **({} if scaling.is_per_node else scaling.arrays))
 
 
 def read_summary(folder: Path) -> dict[str, Any]:

@@ -19,12 +19,13 @@ def read_preparation(start_from: str | None) -> Preparation | None:
     if start_from is None:
         return None
     folder = Path(start_from)
-    rounds = results.read_summary(folder)["rounds"]
-    content = read_versioned(folder / results.PREPARATION, results.FORMAT_VERSION)
+    summary = results.read_summary(folder)
+    content = read_versioned(folder / results.PREPARATION, results.PER_NODE_VERSION)
     try:
         with np.load(folder / results.SCALING) as arrays:
             scaling = Scaling(content["intercept"], **arrays)
         schema, labels = msgspec.convert(content["schema"], Schema | None), msgspec.convert(content["labels"], Labels)
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, msgspec.ValidationError) as error:
         raise InputError(f"start_from: {results.PREPARATION} or {results.SCALING} in {folder} is damaged") from error
-    return Preparation(start_from, schema, labels, scaling, rounds)
+    scaled_nodes = summary["nodes"] if content.get("per_node") else None
+    return Preparation(start_from, schema, labels, scaling, summary["rounds"], scaled_nodes)

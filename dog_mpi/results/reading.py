@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from dog_mpi import results
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, under
 from dog_mpi.config import Config
 from dog_mpi.config.paths import code_name
 from dog_mpi.data.columns.labels import Labels
@@ -153,9 +153,12 @@ class Result:
         """The parameters and buffers of one node, or their means."""
         if node is None:
             return self.models.mean(axis=0), self.buffers.mean(axis=0)
+        return self.models[self._known(node)], self.buffers[self._known(node)]
+
+    def _known(self, node: int) -> int:
         if node not in range(self.summary["nodes"]):
             raise InputError(f"there is no node {node!r}; they count from 0 to {self.summary['nodes'] - 1}")
-        return self.models[int(node)], self.buffers[int(node)]
+        return int(node)
 
     def module(self, node: int | None = None) -> Any:
         """A new `torch.nn.Module` in evaluation mode, with one node's model or the mean one. It takes `scaled` rows."""
@@ -178,10 +181,18 @@ class Result:
 
     @cached_property
     def _preparation(self) -> tuple[Schema | None, Labels, Scaling]:
-        content = read_versioned(self.folder / results.PREPARATION, results.FORMAT_VERSION)
+        content = read_versioned(self.folder / results.PREPARATION, results.PER_NODE_VERSION)
         with np.load(self.folder / results.SCALING) as arrays:
-            scaling = Scaling(content["intercept"], **arrays)
+            scaling = Scaling(content["intercept"], **(self._node_scalings() if content.get("per_node") else arrays))
         return msgspec.convert(content["schema"], Schema | None), msgspec.convert(content["labels"], Labels), scaling
+
+    def _node_scalings(self) -> dict[str, Array]:
+        with np.load(self.folder / results.MODELS / "rank-0.npz") as saved:
+            first = under(results.NODE_SCALING, saved)
+        return {
+            name: self._final(results.NODE_SCALING + name, np.empty((self.summary["nodes"], rows.shape[1]), rows.dtype))
+            for name, rows in first.items()
+        }
 
     @cached_property
     def family(self) -> ModelFamily:
@@ -213,11 +224,15 @@ class Result:
             return np.vstack(
                 [self.scores(rows[at : at + size].toarray(), node) for at in range(0, rows.shape[0], size)]
             )
-        return self.family.scores(model, self.scaled(samples), buffers)
+        return self.family.scores(model, self.scaled(samples, node), buffers)
 
-    def scaled(self, samples: Any) -> Array:
-        """The rows of features that the models take, for raw samples as in `scores`."""
+    def scaled(self, samples: Any, node: int | None = None) -> Array:
+        """The rows of features that the models take, or this node's does, for raw samples as in `scores`."""
         schema, _, scaling = self._preparation
+        if scaling.is_per_node:
+            if node is None:
+                raise InputError("each node of this run has its own scaling, and the mean model has none; give node=")
+            scaling = scaling.of(self._known(node))
         samples = samples.toarray() if hasattr(samples, "toarray") else samples
         values = as_features(samples, schema, self.summary["features"] - scaling.intercept)
         features = scaling.apply(np.nan_to_num(values) if self.config.data.missing == "zero" else values)

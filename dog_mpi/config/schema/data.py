@@ -108,9 +108,12 @@ class Data(Section):
     ] = None
     tick: Annotated[str | None, "the length of a round on that clock, such as 30s, 15min, 1h or 1d"] = None
     standardize: Annotated[
-        bool,
-        "files: scale features to mean 0 and deviation 1 over all nodes",
+        bool | Literal["node"],
+        "files: scale features to mean 0 and deviation 1 over all nodes or, with node, over each node's own rows",
         OnlyWith("data.source", "file", "shards"),
+    ] = True
+    check_sites: Annotated[
+        bool, "{node} files: name, in a note, a site that has a wild value or another unit", Trait.FREE
     ] = True
     intercept: Annotated[bool, "files: append a constant feature", OnlyWith("data.source", "file", "shards")] = True
     split: Annotated[SplitName, "how one file's rows are dealt to nodes", SHAPES_SHARDS, ONLY_FILES] = "round-robin"

@@ -22,10 +22,14 @@ class Preparation(NamedTuple):
     labels: Labels
     scaling: Scaling
     rounds: int  # That it played.
+    # If each node scaled by its own rows, how many nodes it had. Their figures are then not in `scaling`.
+    scaled_nodes: int | None = None
 
-    def check_keys(self, options: Data, kind: str) -> None:
+    def check_keys(self, options: Data, kind: str, nodes: int) -> None:
         """Keys that are left out follow the earlier run; those that are given must agree with it."""
         labels = self.labels
+        if self.scaled_nodes not in (None, nodes):
+            raise InputError(f"start_from: {self.folder} has {self.scaled_nodes:,} nodes, and this run has {nodes:,}")
         if kind != labels.kind:
             raise InputError(f"start_from: the loss of {self.folder} took {labels.kind} labels, and this one {kind}")
         classes = set(map(canonical, labels.classes))
@@ -36,8 +40,17 @@ class Preparation(NamedTuple):
             raise self._mismatch("data.positive", f"the positive class {positive!r}")
         if options.source in ("file", "shards"):
             self._check_columns(options, self._file_schema())
-        elif not self.scaling.changes_nothing:
+            if options.standardize == "node" and not self.scaled_nodes:
+                raise self._mismatch("data.standardize=node", "models for features that all nodes scale alike")
+        elif self.scaled_nodes or not self.scaling.changes_nothing:
             raise InputError(f"start_from: {self.folder} scaled its features, which only files can follow")
+
+    def overrules(self, options: Data) -> bool:
+        """Whether its scaling or intercept goes on although these keys ask for another, or for none."""
+        if self.scaled_nodes and options.standardize != "node":
+            return True
+        is_centred = self.scaling.centre is not None
+        return (is_centred and not options.standardize) or (self.scaling.intercept and not options.intercept)
 
     def _file_schema(self) -> Schema:
         if self.schema is None:

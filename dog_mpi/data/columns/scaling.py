@@ -25,12 +25,29 @@ class Statistics(NamedTuple):
 
 
 class Scaling(NamedTuple):
-    """feature = (value - centre) / scale, where a missing value is `fill`. None leaves a step out."""
+    """feature = (value - centre) / scale, where a missing value is `fill`. None leaves a step out.
+
+    Where each node has a scaling of its own, the arrays have a row for each node.
+    """
 
     intercept: bool = False
     centre: Array | None = None
     scale: Array | None = None
     fill: Array | None = None
+    varied: Array | None = None  # Only of nodes' own: whether a feature has varied yet. A later run scales the others.
+
+    @property
+    def is_per_node(self) -> bool:
+        return self.varied is not None
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return {name: part for name, part in self._asdict().items() if isinstance(part, np.ndarray)}
+
+    def of(self, rows: Array | int) -> "Scaling":
+        """Of nodes' own: for the samples of the node in this row, or for one sample of the node in each of these."""
+        parts = self.centre, self.scale, self.fill
+        return Scaling(self.intercept, *(part if part is None else part.take(rows, axis=0) for part in parts))
 
     @property
     def changes_nothing(self) -> bool:

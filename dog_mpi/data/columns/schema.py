@@ -53,6 +53,9 @@ class Schema(Struct):
             return self.indices[1] - self.indices[0]
         return len(self.numbers) + sum(len(column.hot_levels) for column in self.categories)
 
+    def feature_name(self, feature: int) -> str:
+        return str(self.indices[0] + feature) if self.indices else self.feature_names()[feature]
+
     def feature_names(self) -> list[str]:
         """Numbers first, then each category's one-hot features."""
         if self.indices:

@@ -50,16 +50,24 @@ class StoredStream(Stream):
         return counts, bounds, real, self._rows.at(found.ravel() if real.all() else found[real])
 
     def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
-        return self._samples(*self._locate(first, count, rows))
+        return self._samples(rows, *self._locate(first, count, rows))
 
-    def _samples(self, counts: Array, bounds: Array | None, real: Array, found: Array) -> Samples:
+    def _samples(self, rows: slice, counts: Array, bounds: Array | None, real: Array, found: Array) -> Samples:
         if self.shards.manifest.sparse:
             values = self._sparse_rows(found).toarray()
         elif len(counts) == 1 and counts[0] and self._is_contiguous:
             values = self.shards.features[found[0] : found[-1] + 1]  # No copy.
         else:
             values = self.shards.features.take(found, axis=0)  # Much faster than an index, for short rows.
-        return Samples(_padded(self._scaling.apply(values), real), self._targets(found, real), counts, bounds)
+        scaled = self._scaling_of(rows, counts).apply(values)
+        return Samples(_padded(scaled, real), self._targets(found, real), counts, bounds)
+
+    def _scaling_of(self, rows: slice, counts: Array) -> Scaling:
+        """For so many samples of each of these hosted nodes."""
+        if not self._scaling.is_per_node:
+            return self._scaling
+        first = rows.start or 0
+        return self._scaling.of(first if len(counts) == 1 else first + np.repeat(np.arange(len(counts)), counts))
 
     def _targets(self, found: Array, real: Array) -> Array:
         return _padded(self._labels.targets(self.shards.labels.take(found)), real)
@@ -69,7 +77,7 @@ class StoredStream(Stream):
             return self.read_rounds(first, count, rows)
         counts, bounds, _, found = self._locate(first, count, rows)
         labels = self._labels.targets(self.shards.labels[found])
-        return SparseTile(self._sparse_rows(found), self._scaling, labels[None], counts, bounds)
+        return SparseTile(self._sparse_rows(found), self._scaling_of(rows, counts), labels[None], counts, bounds)
 
     def read_sparse(self, first: int, count: int) -> SparseSamples:
         counts, bounds, real, found = self._locate(first, count, slice(None))
@@ -169,7 +177,7 @@ class SparseTile:
     bounds: Array | None = None
 
     def __post_init__(self) -> None:
-        matrix, (_, centre, scale, fill) = self.matrix, self.scaling
+        matrix, (_, centre, scale, fill, _) = self.matrix, self.scaling
         if fill is not None:
             matrix.data = np.where(np.isnan(matrix.data), fill[matrix.indices], matrix.data)
         self._centre, self._scale = 0.0 if centre is None else centre, 1.0 if scale is None else scale
@@ -187,7 +195,7 @@ class SparseTile:
         return (np.append(squares, self.counts) if self.scaling.intercept else squares)[None]
 
     def moments(self, centre: Array) -> Array:
-        (rows, width), columns = self.matrix.shape, self.matrix.indices
+        (rows, width), columns, centre = self.matrix.shape, self.matrix.indices, centre.ravel()
         present = ~np.isnan(self.matrix.data)
         deviations = np.where(present, self.matrix.data - centre[columns], 0)
         zeros = rows - np.bincount(columns, minlength=width)

@@ -64,7 +64,7 @@ class TimedStream(StoredStream):
         return counts, bounds, np.arange(max(1, len(found)))[None] < len(found), found
 
     def read_chunk(self, first: int, count: int) -> Samples:
-        return self._samples(*self._locate_packed(first, count))
+        return self._samples(slice(None), *self._locate_packed(first, count))
 
     def read_sparse(self, first: int, count: int) -> SparseSamples:
         starts, _, _ = self.spans(first, count, slice(None))

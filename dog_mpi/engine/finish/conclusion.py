@@ -26,7 +26,8 @@ def conclude(
     team, loop = run.team, run.loop
     further = {name: array for name, array in loop_state(run).items() if name not in loop.models.save()}
     write_models = writing(f"the models in {run.folder}")(results.write_models)
-    team.on_all(lambda: write_models(run.folder, team.rank, run.hosting.nodes, loop.models.current(), further))
+    nodes, scaling = run.hosting.nodes, run.dataset.scaling
+    team.on_all(lambda: write_models(run.folder, team.rank, nodes, loop.models.current(), further, scaling))
     with team.counting("evaluation"):
         links = measure_links(team, run.hosting.graphs[0]) if run.config.output.measure_links and finished else None
         fingerprint = _fingerprint(run)

@@ -30,15 +30,15 @@ class HeldOutScorer:
     def of_nodes(self) -> Array:
         """The sums of each hosted node's model. It sends nothing."""
         rows = range(len(self._run.hosting.nodes))
-        if self._held_out.per_node:
-            return np.vstack([self._sums([row], row) for row in rows])
-        return self._sums(list(rows), 0)
+        if self._held_out.is_common:
+            return self._sums(list(rows), 0)
+        return np.vstack([self._sums([row], row) for row in rows])
 
     def of_mean_model(self) -> Array:
         """On rank 0: its sums over all rows. All ranks call it together."""
         run, rows = self._run, range(len(self._run.hosting.nodes))
         self._average_models()
-        if self._held_out.per_node:
+        if not self._held_out.is_common:
             sums = run.masked.rows_on_root(np.vstack([self._sums([MEAN_MODEL], row) for row in rows]))
         else:
             sums = self._sums([MEAN_MODEL], 0)[0] if run.team.is_root else np.empty(0)
@@ -47,7 +47,7 @@ class HeldOutScorer:
 
     def _average_models(self) -> None:
         """On the ranks that score the mean model. It goes in pieces, since a sum or a broadcast makes copies."""
-        run, is_shared = self._run, self._held_out.per_node
+        run, is_shared = self._run, not self._held_out.is_common
         self._mean = np.empty((1, run.family.parameters if is_shared or run.team.is_root else 0))
         for first in range(0, run.family.parameters, PIECE_VALUES):
             piece = slice(first, first + PIECE_VALUES)

@@ -22,7 +22,7 @@ def open_dataset(
 
     def read_earlier() -> Preparation | None:
         if earlier := read_preparation(config.start_from):
-            earlier.check_keys(config.data, label_kind)
+            earlier.check_keys(config.data, label_kind, config.nodes)
         return earlier
 
     # Each rank reads it for itself, since it holds labels and categories.

@@ -22,9 +22,11 @@ from dog_mpi.data.streams.node_rows import NodeRows
 from dog_mpi.data.streams.passes import MultiPassStream
 from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.engine.setup.sources import private_rows
-from dog_mpi.engine.setup.sources.pooled_scaling import PooledScaling, Scaler
+from dog_mpi.engine.setup.sources.node_scaling import NodeScaler
+from dog_mpi.engine.setup.sources.pooled_scaling import PooledScaler
+from dog_mpi.engine.setup.sources.scaler import FoundScaling
 from dog_mpi.engine.setup.sources.staged_rows import RowStager, StagedRows
-from dog_mpi.engine.setup.sources.validation_share import DividedRows, divide_rows
+from dog_mpi.engine.setup.sources.validation_share import DividedRows, HeldOutRows, divide_rows
 from dog_mpi.errors import InputError, on_every_rank
 
 
@@ -63,10 +65,9 @@ class FileOpener:
         dataset.fingerprint, dataset.dropped_rows = rows.fingerprint, rows.dropped_rows
         dataset.notes += self._notes(rows) + notes
         if options.test:
-            dataset.held_out = self._held_out(rows.shards.manifest.schema, labels, scaling)
+            dataset.held_out = self._test_rows(rows.shards.manifest.schema, labels, scaling)
         elif held := divided.validation:
-            stream = StoredStream(rows.shards, held.nodes, held.rows, labels, scaling)
-            dataset.held_out = HeldOut(stream, held.longest, options.has_node_files)
+            dataset.held_out = self._held_out(rows.shards, held, options.has_node_files, labels, scaling)
         return dataset
 
     def _check_keys(self) -> None:
@@ -100,13 +101,14 @@ class FileOpener:
     def _labels_seen(self, shards: Shards, labels: Labels) -> list[float] | None:
         return private_rows.labels_seen(shards.manifest, labels) if self._hides_rows else shards.manifest.labels_seen
 
-    def _scaling(self, rows: StagedRows, training: NodeRows, labels: Labels) -> PooledScaling:
-        options = self._options
+    def _scaling(self, rows: StagedRows, training: NodeRows, labels: Labels) -> FoundScaling:
+        options, earlier = self._options, self._earlier
         may_miss = rows.has_missing or (options.missing == "mean" and (bool(options.test) or self._hides_rows))
-        scaler = Scaler(self._team, self._masked, rows, training, labels, may_miss)
-        if self._earlier is None:
+        kind = NodeScaler if options.standardize == "node" or (earlier and earlier.scaled_nodes) else PooledScaler
+        scaler = kind(self._team, self._masked, rows, training, labels, may_miss)
+        if earlier is None:
             return scaler.fitted()
-        return scaler.continued(self._earlier, may_measure=self._config.privacy.epsilon is None)
+        return scaler.continued(earlier, may_measure=self._config.privacy.epsilon is None)
 
     def _dataset(
         self, rows: StagedRows, divided: DividedRows, labels: Labels, scaling: Scaling, schema: Schema
@@ -133,7 +135,7 @@ class FileOpener:
         schema = replace(schema, clock=agreed.timeline)
         return Dataset(stream, labels, agreed.rounds, None, schema, scaling, notes=agreed.notes, begins=agreed.begins)
 
-    def _held_out(self, trained: Schema, labels: Labels, scaling: Scaling) -> HeldOut:
+    def _test_rows(self, trained: Schema, labels: Labels, scaling: Scaling) -> HeldOut:
         options = replace(self._options, source="file", path=self._options.test, split="round-robin", time=None)
         schema, per_node = closed_schema(trained), options.has_node_files
         schema.left_out = schema.left_out | dict.fromkeys(self._options.time_columns, "it is the clock")
@@ -144,8 +146,15 @@ class FileOpener:
             nodes = places = np.zeros(1, dtype=int)
         seen = self._labels_seen(shards, labels)
         self._team.on_all(lambda: check_labels_known(labels, seen, "data.test", "the training data"))
-        stream = StoredStream(shards, nodes, NodeRows.whole(shards, places), labels, scaling)
-        return HeldOut(stream, shards.manifest.longest, per_node)
+        held = HeldOutRows(nodes, NodeRows.whole(shards, places), shards.manifest.longest)
+        return self._held_out(shards, held, per_node, labels, scaling)
+
+    def _held_out(self, shards: Shards, held: HeldOutRows, per_node: bool, labels: Labels, scaling: Scaling) -> HeldOut:
+        nodes, rows, longest = held
+        if scaling.is_per_node and not per_node:  # Each node scales the shared rows in its own way.
+            nodes, rows = self._nodes, rows.of(np.zeros_like(self._nodes))
+        is_common = not (per_node or scaling.is_per_node)
+        return HeldOut(StoredStream(shards, nodes, rows, labels, scaling), longest, per_node, is_common)
 
     def _notes(self, rows: StagedRows) -> list[str]:
         options, earlier, notes = self._options, self._earlier, []
@@ -177,10 +186,7 @@ class FileOpener:
             notes.append(
                 f"{earlier.folder} ran on a clock, but without data.tick each round takes each node's next rows"
             )
-        is_centred, has_intercept = (
-            (earlier.scaling.centre is not None, earlier.scaling.intercept) if earlier else (0, 0)
-        )
-        if earlier and ((is_centred and not options.standardize) or (has_intercept and not options.intercept)):
+        if earlier and earlier.overrules(options):
             notes.append(f"the scaling and intercept are those of {earlier.folder}, whatever this run's keys say")
         if options.has_node_files and self._team.is_root:
             from dog_mpi.data.shards.node_files import node_paths

@@ -2,60 +2,36 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import masked_maxima
-from dog_mpi.comm.sums.masked import MaskedSum, Tally
-from dog_mpi.comm.team import Team
-from dog_mpi.data.columns.labels import Labels
+from dog_mpi.comm.sums.masked import Tally
 from dog_mpi.data.columns.preparation import Preparation
 from dog_mpi.data.columns.scaling import Scaling, Statistics
 from dog_mpi.data.columns.schema import Unscaled
 from dog_mpi.data.fit_scaling import measure_features, require_room_to_scale
-from dog_mpi.data.streams.node_rows import NodeRows
-from dog_mpi.data.streams.stored import RawStream
-from dog_mpi.engine.setup.sources.staged_rows import StagedRows
+from dog_mpi.engine.setup.sources.scaler import FoundScaling, Scaler
 from dog_mpi.errors import InputError, OutOfRangeError, listing, on_every_rank
 
 WIDE_FEATURES = 1 << 16
 LARGEST_EXPONENT = 1024
 
 
-class PooledScaling(NamedTuple):
-    scaling: Scaling
-    unscaled: dict[str, Unscaled]  # As in the schema.
-    notes: list[str]
-
-
-class Scaler:
-    """All ranks call each method together.
-
-    Only the `training` rows are measured. `may_miss` says that missing values must be filled in.
-    """
-
-    def __init__(
-        self, team: Team, masked: MaskedSum, rows: StagedRows, training: NodeRows, labels: Labels, may_miss: bool
-    ) -> None:
-        self._team, self._masked, self._rows, self._may_miss = team, masked, rows, may_miss
-        self._raw = RawStream(rows.shards, rows.nodes, training, labels, Scaling())
-        self._names = rows.shards.manifest.schema.numbers
-
-    def fitted(self) -> PooledScaling:
+class PooledScaler(Scaler):
+    def fitted(self) -> FoundScaling:
         options = self._rows.options
         if not options.standardize and not self._may_miss:
-            return PooledScaling(Scaling(options.intercept), {}, [])
+            return FoundScaling(Scaling(options.intercept), {}, [])
         found = self._statistics
         scaling = Scaling(options.intercept, fill=found.mean if self._may_miss else None)
         if options.standardize:
             scaling = scaling._replace(centre=found.mean, scale=found.scale)
-        unscaled = {name: kind for at, name in enumerate(self._names) if (kind := found.lack_at(at))}
-        return PooledScaling(scaling, unscaled, _blank_notes(unscaled))
+        unscaled = {name: kind for at, name in enumerate(self._schema.numbers) if (kind := found.lack_at(at))}
+        return FoundScaling(scaling, unscaled, _blank_notes(unscaled))
 
-    def continued(self, earlier: Preparation, may_measure: bool) -> PooledScaling:
-        """The earlier scaling, completed from these rows where the earlier ones told nothing."""
+    def continued(self, earlier: Preparation, may_measure: bool) -> FoundScaling:
         scaling, unscaled = earlier.scaling, earlier.unscaled_columns()
         if self._may_miss and scaling.fill is None:
             fill = self._own_means(earlier, may_measure) if scaling.centre is None else scaling.centre
@@ -63,7 +39,7 @@ class Scaler:
         if unscaled and may_measure:
             return self._completed(scaling, unscaled, earlier.folder)
         note = f"{listing(unscaled)} did not vary in {earlier.folder}, and under privacy it cannot be scaled now"
-        return PooledScaling(scaling, {}, [note] * bool(unscaled))
+        return FoundScaling(scaling, {}, [note] * bool(unscaled))
 
     def _own_means(self, earlier: Preparation, may_measure: bool) -> Array:
         took_none = f"data.missing=mean: {earlier.folder} took no means"
@@ -71,19 +47,18 @@ class Scaler:
             raise on_every_rank(InputError(f"{took_none}, and privacy.epsilon forbids taking them of these rows"))
         found = self._statistics
         if not found.counts.all():
-            name = self._rows.shards.manifest.schema.feature_names()[found.counts.argmin()]
+            name = self._schema.feature_name(int(found.counts.argmin()))
             raise on_every_rank(InputError(f"{took_none}, and {name!r} has no value in these rows to take one of"))
         return found.mean
 
-    def _completed(self, scaling: Scaling, unscaled: dict[str, Unscaled], folder: str) -> PooledScaling:
+    def _completed(self, scaling: Scaling, unscaled: dict[str, Unscaled], folder: str) -> FoundScaling:
         """Scaled, such a column was 0 in every sample so far, so no weight depends on its centre and scale."""
-        found, places = self._statistics, {name: at for at, name in enumerate(self._names)}
+        found, names = self._statistics, self._schema.numbers
+        places = {name: at for at, name in enumerate(names)}
         with_values = [at for name, at in places.items() if name in unscaled and found.counts[at]]
         changed = []
         if scaling.centre is not None:
-            changed = [
-                self._names[at] for at in with_values if found.deviation[at] or found.mean[at] != scaling.centre[at]
-            ]
+            changed = [names[at] for at in with_values if found.deviation[at] or found.mean[at] != scaling.centre[at]]
 
         def renewed(part: Array | None, values: Array) -> Array | None:
             if part is not None:
@@ -98,7 +73,7 @@ class Scaler:
         }
         left = {name: lack for name, lack in lacks.items() if lack}
         notes = [f"{listing(changed)} did not vary in {folder}, and got its scaling from these rows"] * bool(changed)
-        return PooledScaling(completed, left, notes + _blank_notes(left))
+        return FoundScaling(completed, left, notes + _blank_notes(left))
 
     @cached_property
     def _statistics(self) -> Statistics:
@@ -131,12 +106,7 @@ class Scaler:
 
         def refuse() -> None:
             if own == largest:
-                schema = self._rows.shards.manifest.schema
-                name = str(schema.indices[0] + column) if schema.indices else schema.feature_names()[column]
-                raise InputError(
-                    f"{self._rows.source_of(row)}, column {name!r}: {value:g} is so large that {error}, "
-                    "or list it in data.missing_values"
-                )
+                raise self._too_large(error, value, row, column)
 
         self._team.on_all(refuse)
 

@@ -12,7 +12,7 @@ from dog_mpi.errors import InputError, on_every_rank
 from dog_mpi.support.units import counted
 
 
-class ValidationRows(NamedTuple):
+class HeldOutRows(NamedTuple):
     """Each hosted site's own or, from one file, all nodes' rows pooled as those of a node 0."""
 
     nodes: Array
@@ -23,7 +23,7 @@ class ValidationRows(NamedTuple):
 class DividedRows(NamedTuple):
     training: NodeRows  # Of the hosted nodes.
     longest: int  # The most training rows that any node has.
-    validation: ValidationRows | None = None
+    validation: HeldOutRows | None = None
 
 
 def divide_rows(staged: StagedRows, seed: int) -> DividedRows:
@@ -39,10 +39,10 @@ def divide_rows(staged: StagedRows, seed: int) -> DividedRows:
         )
     if staged.options.has_node_files:
         own = held_out_rows(hosted, staged.nodes, share, seed)
-        validation = ValidationRows(staged.nodes, own, most)
+        validation = HeldOutRows(staged.nodes, own, most)
     else:
         everyone = np.arange(staged.shards.manifest.nodes)
         held_out = held_out_rows(NodeRows.whole(staged.shards, everyone), everyone, share, seed)
         own, pooled = held_out.of(staged.places), held_out.joined()
-        validation = ValidationRows(everyone[:1], NodeRows.from_list(pooled, np.array([len(pooled)])), len(pooled))
+        validation = HeldOutRows(everyone[:1], NodeRows.from_list(pooled, np.array([len(pooled)])), len(pooled))
     return DividedRows(training_rows(hosted, own), staged.longest - most, validation)

@@ -1,0 +1,76 @@
+"""`data.standardize=node`: each node's scaling, fitted to its own rows or taken over from the run before."""
+
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from dog_mpi import results
+from dog_mpi.arrays import Array
+from dog_mpi.comm.sums.agreement import counts_on_root
+from dog_mpi.data.columns.preparation import Preparation
+from dog_mpi.data.columns.scaling import Scaling, Statistics
+from dog_mpi.data.fit_scaling import measure_each_node
+from dog_mpi.engine.setup.sources.scaler import FoundScaling, Scaler
+from dog_mpi.engine.storage.checkpoints import read_rows
+from dog_mpi.errors import InputError
+from dog_mpi.support.units import counted
+
+
+class NodeScaler(Scaler):
+    """No figure of a node is sent. For the notes, rank 0 learns only how many nodes they concern."""
+
+    def fitted(self) -> FoundScaling:
+        found = self._team.on_all(self._statistics)
+        scaling = Scaling(self._rows.options.intercept, found.mean, found.scale, varied=found.deviation > 0)
+        return self._with_fill(scaling, self._blank_notes(found.counts == 0))
+
+    def continued(self, earlier: Preparation, may_measure: bool) -> FoundScaling:
+        intercept, (centre, scale, varied) = earlier.scaling.intercept, self._stored(Path(earlier.folder))
+        if not may_measure:
+            note = f"did not vary in {earlier.folder}, and under privacy it cannot be scaled now"
+            return self._with_fill(Scaling(intercept, centre, scale, varied=varied), self._notes(~varied, note))
+        # Scaled, a feature that has not varied was 0 in all of the node's samples, so nothing rests on its figures.
+        found = self._team.on_all(self._statistics)
+        varies, is_blank = found.deviation > 0, found.counts == 0
+        is_new = ~varied & ~is_blank & (varies | (found.mean != centre))
+        centre, scale = np.where(is_new, found.mean, centre), np.where(is_new, found.scale, scale)
+        notes = self._notes(is_new, f"did not vary in {earlier.folder}, and got its scaling from these rows")
+        notes += self._blank_notes(is_blank & ~varied & (centre == 0))
+        return self._with_fill(Scaling(intercept, centre, scale, varied=varied | varies), notes)
+
+    def _with_fill(self, scaling: Scaling, notes: list[str]) -> FoundScaling:
+        return FoundScaling(scaling._replace(fill=scaling.centre if self._may_miss else None), {}, notes)
+
+    def _statistics(self) -> Statistics:
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = measure_each_node(self._raw, self._rows.longest)
+        if not np.isfinite(found.deviation).all():
+            raise self._too_large("its square overflows; rescale the data", *self._raw.largest_value())
+        return found
+
+    def _stored(self, folder: Path) -> list[Array]:
+        """Each rank reads its own nodes' figures."""
+        nodes = self._rows.nodes
+
+        def read_owners() -> Array:
+            from dog_mpi.results.reading import Result
+
+            return Result(folder).nodes["rank"]
+
+        def read() -> list[Array]:
+            try:
+                saved = read_rows(folder / results.MODELS, owners[nodes], nodes)
+                return [saved[results.NODE_SCALING + name] for name in ("centre", "scale", "varied")]
+            except (OSError, ValueError, KeyError, BadZipFile) as error:
+                raise InputError(f"start_from: cannot read the nodes' scaling in {folder}: {error}") from error
+
+        owners = self._team.from_root(read_owners)
+        return self._team.on_all(read)
+
+    def _blank_notes(self, is_blank: Array) -> list[str]:
+        return self._notes(is_blank[self._raw.lengths > 0], "has no value, so it has no mean there and counts as 0")
+
+    def _notes(self, applies: Array, what: str) -> list[str]:
+        (count,) = counts_on_root(self._masked, [applies.any(axis=1).sum()])
+        return [f"at {counted(count, 'node')}, some feature {what}"] * bool(count)
