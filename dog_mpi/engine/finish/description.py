@@ -61,7 +61,8 @@ def description_of(run: Run, layout: Layout, finished: bool, began: float, resum
     nodes = {"node": np.arange(run.config.nodes), "rank": layout.owners} | ids
     inherited = [*run.dataset.notes, *layout.notes, *run.family.notes, *(run.earlier.notes if run.earlier else [])]
     edges = {} if layout.edges is None else {results.EDGES: Table(["sender", "receiver"], layout.edges)}
-    return Findings(facts, nodes=nodes, notes=[*inherited, *resume_notes, *_notes(run, layout)], tables=edges)
+    notes = [*run.dataset.faults, *inherited, *resume_notes, *_notes(run, layout)]
+    return Findings(facts, nodes=nodes, notes=notes, tables=edges)
 
 
 def _data_facts(run: Run) -> dict[str, Any]:

@@ -91,6 +91,7 @@ class BlockLoop:
             step = run.steps.between(run.earlier_rounds + round - 1, run.earlier_rounds + round)[0]
             advice = f", at step size {step:g}; lower step.size" if run.loop.chosen.kind.uses_step else ""
             codec = "; float16 also overflows at 65,504" if run.config.gossip.codec == "float16" else ""
+            faults = "".join(f". Note: {fault}" for fault in run.dataset.faults)  # No summary will show them.
             raise on_every_rank(
-                DivergedError(f"a model or its loss stopped being finite in round {round}{advice}{codec}")
+                DivergedError(f"a model or its loss stopped being finite in round {round}{advice}{codec}{faults}")
             )

@@ -22,6 +22,7 @@ from dog_mpi.data.streams.node_rows import NodeRows
 from dog_mpi.data.streams.passes import MultiPassStream
 from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.engine.setup.sources import private_rows
+from dog_mpi.engine.setup.sources.faulty_sites import SiteCheck
 from dog_mpi.engine.setup.sources.node_scaling import NodeScaler
 from dog_mpi.engine.setup.sources.pooled_scaling import PooledScaler
 from dog_mpi.engine.setup.sources.scaler import FoundScaling
@@ -64,6 +65,7 @@ class FileOpener:
             dataset = self._timed_dataset(parse_tick(options.tick), rows, labels, scaling, schema)
         dataset.fingerprint, dataset.dropped_rows = rows.fingerprint, rows.dropped_rows
         dataset.notes += self._notes(rows) + notes
+        dataset.faults = self._faults(rows, labels, scaling)
         if options.test:
             dataset.held_out = self._test_rows(rows.shards.manifest.schema, labels, scaling)
         elif held := divided.validation:
@@ -109,6 +111,13 @@ class FileOpener:
         if earlier is None:
             return scaler.fitted()
         return scaler.continued(earlier, may_measure=self._config.privacy.epsilon is None)
+
+    def _faults(self, rows: StagedRows, labels: Labels, scaling: Scaling) -> list[str]:
+        options, privacy = self._options, self._config.privacy
+        may_tell = options.check_sites and privacy.epsilon is None and privacy.report_losses
+        if not (options.has_node_files and may_tell):
+            return []
+        return SiteCheck(self._team, self._masked, rows, scaling, self._config.start_from).notes(labels)
 
     def _dataset(
         self, rows: StagedRows, divided: DividedRows, labels: Labels, scaling: Scaling, schema: Schema

@@ -1,0 +1,61 @@
+"""Tells another unit from an ordinary difference between sites. docs/faulty-sites.md has the rules."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+
+LEAST_FACTOR = 2.5  # Fahrenheit's numbers are over 2.5 times Celsius's, up to 45 °C.
+SURE_FACTOR = 100  # Between columns that are spread as widely as any can be.
+LARGE_FACTOR = 10  # Sites may differ by less by nature, so a smaller factor needs a more united crowd.
+SCALES = 4
+GRID = 256  # Figures are rounded to 1 / GRID, so that their sums are exact in any order.
+
+
+class Sizes(NamedTuple):
+    """How large the values of columns are. A change of unit moves the level, by the logarithm of its factor."""
+
+    level: Array  # The logarithm of their root mean square.
+    spread: Array  # Their deviation as a share of that, from 0 to 1.
+
+    @classmethod
+    def of(cls, mean: Array, deviation: Array) -> "Sizes":
+        size = np.hypot(mean, deviation)
+        return cls(np.round(np.log(size) * GRID) / GRID, np.round(deviation / size * GRID) / GRID)
+
+    def differ_from(self, others: "Sizes") -> Array:
+        return np.abs(self.level - others.level) > _least_distance((self.spread + others.spread) / 2)
+
+    def terms(self) -> Array:
+        """Their sums over sites make a `Crowd`."""
+        return np.array([np.ones_like(self.level), self.level, self.level**2, self.spread])
+
+
+class Crowd:
+    """Several sites' sizes in each column. Each site counts once, however many rows it has."""
+
+    def __init__(self, sums: Array) -> None:
+        self.count = sums[0]
+        level, squares, spread = sums[1:] / np.maximum(self.count, 1)
+        self.sizes, self._deviation = Sizes(level, spread), np.sqrt(np.maximum(squares - level**2, 0))
+
+    def outvotes(self, site: Sizes) -> Array:
+        """A crowd with a faulty site in it disagrees with itself, and so cannot outvote a healthy one."""
+        distance = np.abs(site.level - self.sizes.level)
+        is_apart = distance > np.where(distance > np.log(LARGE_FACTOR), 2, 5) * self._deviation
+        return (self.count > 1) & is_apart & site.differ_from(self.sizes)
+
+    def is_divided(self) -> Array:
+        """Whether its levels vary as those of two equal camps with different units would."""
+        return 2 * self._deviation > _least_distance(self.sizes.spread)
+
+
+def lies_outside(mean: Array, deviation: Array, centre: Array, scale: Array) -> Array:
+    """Of a scaling. A healthy site lies within a pooled one even if a faulty site has stretched it."""
+    return np.hypot(mean - centre, deviation) > SCALES * scale
+
+
+def _least_distance(spread: Array) -> Array:
+    """Between the levels of two units. The wider the values are spread, the more their level varies by itself."""
+    return np.maximum(np.log(LEAST_FACTOR), np.log(SURE_FACTOR) * spread)
