@@ -1,6 +1,6 @@
 """How often the notes on faulty sites miss a fault, or name ordinary data. It makes the tables of docs/faulty-sites.md.
 
-python benchmarks/faulty_sites.py [ordinary] [faults] [real] [cost] [--seeds 100] [--data FOLDER]
+python benchmarks/faulty_sites.py ordinary faults real cost [--seeds 100] [--data FOLDER]
 """
 
 import argparse
@@ -27,8 +27,8 @@ CHOSEN_ON = {
     "normal": lambda random, size: random.normal(size=size),
     "21 ± 1": lambda random, size: random.normal(21, 1, size),
     "exponential": lambda random, size: random.exponential(size=size),
-    "log-normal, σ = 1": lambda random, size: random.lognormal(0, 1, size),
-    "Pareto, α = 2": lambda random, size: 1 + random.pareto(2, size),
+    "log-normal, sigma 1": lambda random, size: random.lognormal(0, 1, size),
+    "Pareto, index 2": lambda random, size: 1 + random.pareto(2, size),
     "Poisson, mean 2": lambda random, size: random.poisson(2, size),
     "exponential in 10% of the rows": lambda random, size: random.exponential(size=size) * (random.random(size) < 0.1),
 }
@@ -38,9 +38,9 @@ OTHERS = {
     "uniform": lambda random, size: random.random(size),
     "Student's t, 3 degrees": lambda random, size: random.standard_t(3, size),
     "gamma, shape 0.3": lambda random, size: random.gamma(0.3, size=size),
-    "log-normal, σ = 2": lambda random, size: random.lognormal(0, 2, size),
-    "Pareto, α = 1.5": lambda random, size: 1 + random.pareto(1.5, size),
-    "Pareto, α = 1": lambda random, size: 1 + random.pareto(1, size),
+    "log-normal, sigma 2": lambda random, size: random.lognormal(0, 2, size),
+    "Pareto, index 1.5": lambda random, size: 1 + random.pareto(1.5, size),
+    "Pareto, index 1": lambda random, size: 1 + random.pareto(1, size),
     "negative binomial": lambda random, size: random.negative_binomial(0.5, 0.05, size),
     "Zipf, exponent 2.5": lambda random, size: random.zipf(2.5, size),
     "log-normal in 3% of the rows": lambda random, size: random.lognormal(5, 1, size) * (random.random(size) < 0.03),
@@ -50,10 +50,10 @@ FAULTS = {
     "-9999": lambda values: np.append(values[1:], -9999),
     "three of -9999": lambda values: np.append(values[3:], [-9999] * 3),
     "9999": lambda values: np.append(values[1:], 9999),
-    "+ 273.15": lambda values: values + 273.15,
-    "× 1.8 + 32": lambda values: values * 1.8 + 32,
-    "× 1000": lambda values: values * 1000,
-    "/ 1000": lambda values: values / 1000,
+    "Kelvin": lambda values: values + 273.15,
+    "Fahrenheit": lambda values: values * 1.8 + 32,
+    "times 1000": lambda values: values * 1000,
+    "over 1000": lambda values: values / 1000,
 }
 FAULTED = (
     "21 ± 1",
@@ -61,9 +61,9 @@ FAULTED = (
     "10 ± 8",
     "normal",
     "uniform",
-    "log-normal, σ = 1",
+    "log-normal, sigma 1",
     "negative binomial",
-    "Pareto, α = 1.5",
+    "Pareto, index 1.5",
 )
 
 
@@ -149,8 +149,8 @@ def real(_: int, folder: Path) -> None:
 
 def cost(*_: object) -> None:
     random = np.random.default_rng(0)
-    shapes = {"csv": [(4, 250_000, 18), (2000, 100, 10)], "svm": [(4, 20_000, 1_000_000), (1000, 100, 10_000)]}
-    for kind, (sites, rows, width) in ((kind, shape) for kind in shapes for shape in shapes[kind]):
+    shapes = ("csv", 4, 250_000, 18), ("csv", 2000, 100, 10), ("svm", 4, 20_000, 10**6), ("svm", 1000, 100, 10_000)
+    for kind, sites, rows, width in shapes:
         for node in range(sites):
             if kind == "csv":
                 table = pd.DataFrame(random.normal(size=(rows, width + 1)).round(4))
