@@ -73,3 +73,26 @@ def test_sites_with_and_without_a_zone_are_refused(write):
         write(f"site-{node}.csv", f"when,x,label\n2024-03-01 10:00{'Z' * (node == 2)},1,{node % 2}\n")
     with pytest.raises(dog_mpi.InputError, match="cannot share a clock"):
         dog_mpi.run(KEYS, "data.test=null", comm=WORLD, out="run")
+
+
+def test_notes_and_the_nodes_own_scaling_are_the_same_on_any_ranks_and_stay_off_the_wire(run_on, write):
+    tables = [oracle.table(rows=20 + node, seed=node) for node in range(5)]
+    tables[1][0][:, 0] += 273
+    tables[4][0][7, 1] = -98765.4321
+    for node, table in enumerate(tables):
+        write(f"{node}.csv", oracle.csv_text(*table))
+    words, log = ("nodes=5", "data.path={node}.csv", "data.test=0.csv", "regret.static=false"), []
+    own = *words, "data.standardize=node"
+    pooled, spread = (
+        dog_mpi.run(None, *keys, comm=Tap(WORLD, log), out=out, progress=False)
+        for out, keys in {"pooled": words, "own": own}.items()
+    )
+    assert [note[:6] for note in pooled.summary["notes"]] == ["node 1", "node 4"]
+    assert run_on(1, *words).summary["notes"] == pooled.summary["notes"]
+    alone = run_on(1, *own)
+    later = run_on(1, *own, "start_from=own"), run_on(2, *own, f"start_from={alone.folder}")
+    for first, second in ((alone, spread), later):
+        assert np.array_equal(first.models, second.models) and first.summary["test"] == second.summary["test"]
+    figures = [figure for features, _ in tables for figure in (features.mean(axis=0), features.std(axis=0, ddof=1))]
+    for value in np.append(figures, -98765.4321).tolist():
+        assert struct.pack("d", value)[2:] not in b"".join(log)

@@ -40,8 +40,10 @@ def survey_sites(shards: Shards, labels: Labels) -> Survey:
 
 
 def _survey(cells: Cells) -> Survey:
-    is_wild = wild_values(cells)
-    has_wild, rest = cells.marked(is_wild) > 0, cells.only(~is_wild)
+    rest = cells
+    while (is_wild := wild_values(rest)).any():  # The wildest may hide others.
+        rest = rest.only(~is_wild)
+    has_wild = rest.lengths < cells.lengths
     low, high, count = rest.min(rest.values), rest.max(rest.values), rest.lengths + rest.zeros
     unit = np.maximum(-low, high)  # So that no square overflows.
     values = rest.values / rest.each(unit)
