@@ -1,7 +1,6 @@
 """Notes that name the sites with a wild value or another unit. Each rank judges its own sites."""
 
-from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,14 +12,22 @@ from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.survey import Survey, survey_sites
 from dog_mpi.data.survey.units import Crowd, Sizes, lies_outside
 from dog_mpi.engine.setup.sources.staged_rows import StagedRows
-from dog_mpi.errors import listing
 
 MOST_NOTES = 10
 MOST_COLUMNS = 8  # In one note.
 
 
-class Kind(IntEnum):
-    WILD_CELL, WILD_LABEL, UNIT, LABEL_UNIT, CHANGED_UNIT = range(5)
+Kind = Literal["wild", "unit", "changed unit"]
+WORDING = {
+    "wild": "node {node} has a wild value in {columns}; mend it, list it in data.missing_values, or {shelter}",
+    "unit": "node {node} seems to have another unit than the other sites in {columns}; convert it, or {shelter}",
+    "changed unit": "node {node} seems to have another unit in {columns} than the scaling of {earlier} was made for; "
+    "convert it or, if that run's rows were at fault, begin again without start_from",
+    "divided": "the sites seem to have different units in {columns}, and too few agree to tell which of them is wrong; "
+    "compare their units, or {shelter}",
+    "unfit": "the scaling of {earlier} does not fit the sites' values in {columns}; if that run had a faulty site, "
+    "begin again without start_from",
+}
 
 
 class Fault(NamedTuple):
@@ -28,28 +35,7 @@ class Fault(NamedTuple):
 
     node: int
     kind: Kind
-    columns: list[int]  # One more than a note names, if there are more.
-
-
-WORDING = {
-    Kind.WILD_CELL: "node {node} has a wild value in {columns}; mend it or, if it stands for a missing value, list it "
-    "in data.missing_values{shelter}",
-    Kind.WILD_LABEL: "node {node} has a wild value in the label {columns}; mend it or list it in data.missing_values, "
-    "or shield the other sites with gossip.rule=trust",
-    Kind.UNIT: "node {node} seems to have another unit than the other sites in {columns}; convert it{shelter}",
-    Kind.LABEL_UNIT: "node {node} seems to have another unit than the other sites in the label {columns}; convert it, "
-    "or shield the other sites with gossip.rule=trust",
-    Kind.CHANGED_UNIT: "node {node} seems to have another unit in {columns} than the scaling of {earlier} was made "
-    "for; convert it or, if that run's rows were at fault, begin again without start_from",
-}
-DIVIDED = (
-    "the sites seem to have different units in {columns}, and too few agree to tell which of them is wrong; compare "
-    "their units{shelter}"
-)
-UNFIT = (
-    "the scaling of {earlier} does not fit the sites' values in {columns}; if that run had a faulty site, begin again "
-    "without start_from"
-)
+    columns: list[int]  # Either features or the label. If a note cannot name all, there is one more than it names.
 
 
 class SiteCheck:
@@ -70,18 +56,15 @@ class SiteCheck:
         crowd, outvoted = self._compare(varying.of(np.isin(varying.columns, columns)), columns)
         changed = self._changed(varying.of(varying.columns != self._label))
         outvoted = outvoted.of(~np.isin(self._keys(outvoted), self._keys(changed)))
-        own = [
-            *self._faults(survey.of(survey.has_wild), Kind.WILD_CELL, Kind.WILD_LABEL),
-            *self._faults(outvoted, Kind.UNIT, Kind.LABEL_UNIT),
-            *self._faults(changed, Kind.CHANGED_UNIT, Kind.LABEL_UNIT),
-        ]
+        own = self._faults(survey.of(survey.has_wild), "wild")
+        own += self._faults(outvoted, "unit") + self._faults(changed, "changed unit")
         faults = sorted(fault for part in self._team.gather(sorted(own)[: MOST_NOTES + 1]) for fault in part)
         if not self._team.is_root:
             return []
-        notes = [self._note(WORDING[kind], found, node) for node, kind, found in faults[:MOST_NOTES]]
+        notes = [self._note(kind, found, node) for node, kind, found in faults[:MOST_NOTES]]
         if len(faults) > MOST_NOTES:
             return [*notes, f"there are more such faults, from node {faults[MOST_NOTES].node} on"]
-        return notes + self._notes_on_all({fault.kind for fault in faults}, columns, crowd)
+        return notes + self._notes_on_all(faults, columns, crowd)
 
     def _shared_columns(self, own: Survey, labels: Labels) -> Array:
         """Those in which several sites can be compared. Features are pooled only if the scaling is."""
@@ -111,30 +94,37 @@ class SiteCheck:
     def _keys(self, found: Survey) -> Array:
         return found.sites * (self._label + 1) + found.columns
 
-    def _faults(self, found: Survey, of_feature: Kind, of_label: Kind) -> list[Fault]:
+    def _faults(self, found: Survey, kind: Kind) -> list[Fault]:
         """Those of the first few sites."""
         faults = []
-        for kind, own in ((of_feature, found.columns != self._label), (of_label, found.columns == self._label)):
-            for site in np.unique(found.sites[own])[: MOST_NOTES + 1]:
-                columns = np.sort(found.columns[own & (found.sites == site)])[: MOST_COLUMNS + 1]
-                faults.append(Fault(int(self._rows.nodes[site]), kind, columns.tolist()))
+        for site in np.unique(found.sites)[: MOST_NOTES + 1]:
+            parts = self._features_and_label(np.sort(found.columns[found.sites == site]))
+            faults += [Fault(int(self._rows.nodes[site]), kind, columns) for columns in parts]
         return faults
 
-    def _notes_on_all(self, named: set[Kind], columns: Array, crowd: Crowd) -> list[str]:
-        """Unless a site was named for its unit, since that site alone would explain them."""
-        is_feature = columns != self._label
-        is_open = np.where(is_feature, not named & {Kind.UNIT, Kind.CHANGED_UNIT}, Kind.LABEL_UNIT not in named)
-        is_divided, is_unfit = crowd.is_divided(), np.zeros_like(is_feature)
-        if self._stored is not None and is_feature.any():
-            stored = Sizes.of(*self._stored.take(columns, axis=1, mode="clip"))
-            is_unfit = is_feature & ~is_divided & crowd.sizes.differ_from(stored)
-        found = {DIVIDED: columns[is_open & is_divided], UNFIT: columns[is_open & is_unfit]}
-        return [self._note(wording, own.tolist()) for wording, own in found.items() if len(own)]
+    def _features_and_label(self, columns: Array) -> list[list[int]]:
+        """They get a note each, since the advice differs."""
+        parts = columns[columns != self._label][: MOST_COLUMNS + 1], columns[columns == self._label]
+        return [part.tolist() for part in parts if len(part)]
 
-    def _note(self, wording: str, columns: list[int], node: int | None = None) -> str:
-        schema = self._schema
-        names = [schema.label.name if at == self._label else schema.feature_name(at) for at in columns[:MOST_COLUMNS]]
-        shown = listing(map(repr, names)) + " and more" * (len(columns) > MOST_COLUMNS)
-        can_shelter = self._is_pooled and not self._earlier and columns != [self._label]
-        shelter = ", or let each site scale its own rows with data.standardize=node" * can_shelter
-        return wording.format(node=node, columns=shown, earlier=self._earlier, shelter=shelter)
+    def _notes_on_all(self, faults: list[Fault], columns: Array, crowd: Crowd) -> list[str]:
+        """Unless a site was named for its unit, since that site alone would explain them."""
+        is_label = columns == self._label
+        is_open = ~np.isin(is_label, [fault.columns == [self._label] for fault in faults if fault.kind != "wild"])
+        found = {"divided": crowd.is_divided()}
+        if self._stored is not None and self._is_pooled:
+            stored = Sizes.of(*self._stored.take(columns, axis=1, mode="clip"))
+            found["unfit"] = ~is_label & ~found["divided"] & crowd.sizes.differ_from(stored)
+        parts = {kind: self._features_and_label(columns[is_open & marks]) for kind, marks in found.items()}
+        return [self._note(kind, own) for kind in parts for own in parts[kind]]
+
+    def _note(self, kind: str, columns: list[int], node: int | None = None) -> str:
+        shelter = "shield the other sites with gossip.rule=trust"
+        if columns == [self._label]:
+            shown = f"the label {self._schema.label.name!r}"
+        else:
+            shown = ", ".join(repr(self._schema.feature_name(at)) for at in columns[:MOST_COLUMNS])
+            shown += " and more" * (len(columns) > MOST_COLUMNS)
+            if self._is_pooled and not self._earlier:
+                shelter = "let each site scale its own rows with data.standardize=node"
+        return WORDING[kind].format(node=node, columns=shown, earlier=self._earlier, shelter=shelter)
