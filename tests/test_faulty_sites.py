@@ -20,6 +20,7 @@ FAULTS = {
     "cell": ("temp", lambda values: np.append(values[1:], -9999), "has a wild value in 'temp';"),
     "cells": ("use", lambda values: np.append(values[3:], [99999, 1e20, -3e5]), "has a wild value in 'use';"),
     "code": ("use", lambda values: np.append(values[15:], [-999] * 15), "has a wild value in 'use';"),
+    "stuck": ("temp", lambda values: 0 * values - 9999, "has a wild value in 'temp';"),
     "kelvin": ("temp", lambda values: values + 273.15, "seems to have another unit.* in 'temp'"),
     "fahrenheit": ("temp", lambda values: values * 1.8 + 32, "seems to have another unit.* in 'temp'"),
     "milli": ("use", lambda values: values * 1000, "seems to have another unit.* in 'use'"),

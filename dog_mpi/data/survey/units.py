@@ -9,7 +9,7 @@ from dog_mpi.arrays import Array
 LEAST_FACTOR = 2.5  # Fahrenheit's numbers are over 2.5 times Celsius's, up to 45 °C.
 SURE_FACTOR = 100  # Between columns that are spread as widely as any can be.
 LARGE_FACTOR = 10  # Sites may differ by less by nature, so a smaller factor needs a more united crowd.
-SCALES = 4
+SCALES = 4  # From the centre of a pooled scaling. Only a site with under a sixteenth of its rows can be so far.
 GRID = 256  # Figures are rounded to 1 / GRID, so that their sums are exact in any order.
 
 

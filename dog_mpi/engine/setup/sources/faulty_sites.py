@@ -10,12 +10,11 @@ from dog_mpi.comm.team import Team
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.survey import Survey, survey_sites
-from dog_mpi.data.survey.units import Crowd, Sizes, lies_outside
+from dog_mpi.data.survey.units import SURE_FACTOR, Crowd, Sizes, lies_outside
 from dog_mpi.engine.setup.sources.staged_rows import StagedRows
 
 MOST_NOTES = 10
 MOST_COLUMNS = 8  # In one note.
-
 
 Kind = Literal["wild", "unit", "changed unit"]
 WORDING = {
@@ -53,11 +52,11 @@ class SiteCheck:
         survey = survey_sites(self._rows.shards, labels)
         varying = survey.of(survey.varies)
         columns = self._shared_columns(varying, labels)
-        crowd, outvoted = self._compare(varying.of(np.isin(varying.columns, columns)), columns)
+        crowd, outvoted = self._compare(survey.of(np.isin(survey.columns, columns)), columns)
         changed = self._changed(varying.of(varying.columns != self._label))
-        outvoted = outvoted.of(~np.isin(self._keys(outvoted), self._keys(changed)))
-        own = self._faults(survey.of(survey.has_wild), "wild")
-        own += self._faults(outvoted, "unit") + self._faults(changed, "changed unit")
+        is_apart = np.isin(self._keys(survey), np.setdiff1d(self._keys(outvoted), self._keys(changed)))
+        own = self._faults(survey.of(survey.has_wild | (is_apart & ~survey.varies)), "wild")
+        own += self._faults(survey.of(is_apart & survey.varies), "unit") + self._faults(changed, "changed unit")
         faults = sorted(fault for part in self._team.gather(sorted(own)[: MOST_NOTES + 1]) for fault in part)
         if not self._team.is_root:
             return []
@@ -75,8 +74,11 @@ class SiteCheck:
     def _compare(self, own: Survey, columns: Array) -> tuple[Crowd, Survey]:
         """All sites in these columns, and the hosted entries that the other sites outvote."""
         places, sizes = np.searchsorted(columns, own.columns), Sizes.of(own.mean, own.deviation)
-        sums = self._total(np.array([np.bincount(places, terms, len(columns)) for terms in sizes.terms()]))
-        return Crowd(sums), own.of(Crowd(sums[:, places] - sizes.terms()).outvotes(sizes))
+        votes = sizes.terms() * own.varies
+        sums = self._total(np.array([np.bincount(places, terms, len(columns)) for terms in votes]))
+        others = Crowd(sums[:, places] - votes)
+        is_stuck_at_a_code = sizes.level - others.sizes.level > np.log(SURE_FACTOR)
+        return Crowd(sums), own.of(others.outvotes(sizes) & (own.varies | is_stuck_at_a_code))
 
     def _total(self, own: Array) -> Array:
         if not own.size:
