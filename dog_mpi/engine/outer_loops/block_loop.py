@@ -94,6 +94,7 @@ class BlockLoop:
             codec = "; float16 also overflows at 65,504" if run.config.gossip.codec == "float16" else ""
             if run.config.liars.nodes:
                 advice = f"; gossip.rule={run.config.gossip.rule} did not withstand the liars, or the step is too large"
+            faults = "".join(f". Note: {fault}" for fault in run.dataset.faults)  # No summary will show them.
             raise on_every_rank(
-                DivergedError(f"a model or its loss stopped being finite in round {round}{advice}{codec}")
+                DivergedError(f"a model or its loss stopped being finite in round {round}{advice}{codec}{faults}")
             )
