@@ -1,6 +1,7 @@
-"""Makes up two days of sensor readings for three buildings, for docs/tutorial-sites.md."""
+"""Makes up three buildings' sensor readings for two days and for a faulty one, for docs/tutorial-sites.md."""
 
 import csv
+import shutil
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -22,3 +23,11 @@ for day, midnight in {"monday": datetime(2026, 3, 2), "tuesday": datetime(2026, 
                 occupied = readings @ COMMON_RULE - 1.5 + random.logistic() > 0
                 time = midnight + timedelta(minutes=minute)
                 writer.writerow([time.isoformat(), *(50 + 10 * readings).round(1), int(occupied)])
+
+# Monday again, but site 1 has one reading of -9999, and has its labels the wrong way round.
+shutil.copytree("monday", "faulty")
+with Path("monday/site-1.csv").open(newline="") as file:
+    header, *rows = csv.reader(file)
+rows[100][header.index("light")] = "-9999"
+with Path("faulty/site-1.csv").open("w", newline="") as file:
+    csv.writer(file).writerows([header, *([*row[:-1], 1 - int(row[-1])] for row in rows)])

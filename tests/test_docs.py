@@ -33,6 +33,12 @@ def test_the_table_of_what_each_algorithm_allows():
     assert allowed == {name: algorithm_class(name).sound_with for name in ALGORITHMS}
 
 
+def test_the_page_on_robustness_shows_the_examples():
+    shown = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/robustness.md").read_text())
+    for code, name in zip(shown, ("rule", "attack"), strict=True):
+        assert (ROOT / f"examples/{name}.py").read_text().endswith(code) and code.count("\n") < 25
+
+
 @pytest.mark.slow
 def test_the_page_on_writing_an_algorithm_runs(write):
     text = (ROOT / "docs/algorithms.md").read_text()

@@ -51,6 +51,13 @@ def test_from_three_files_to_which_sites_gained_and_on_to_the_next_day():
         tuesday.nodes["average_loss"][2], abs=0.01
     )
     assert len(pd.read_csv("runs/tuesday/report/tables/sites.csv").gained.dropna()) == 3
+    shown = {row[0].strip("`"): row[1:] for row in cells_of_tables(text) if row[0].startswith("`")}
+    runs = {name: dog_mpi.load(f"runs/{name}") for name in ("faulty", "guarded", "guarded-alone")}
+    for name, run in runs.items():
+        np.testing.assert_allclose(np.array(shown[name], dtype=float), run.nodes["average_loss"][[0, 2]], atol=0.002)
+    assert "node 1 has a wild value in 'light'" in runs["faulty"].summary["notes"][0]
+    assert runs["guarded"].summary["trust"]["distrusted"] == [1]
+    assert Path("runs/guarded/report/figures/trust.png").exists()
 
 
 def test_from_a_new_algorithm_to_a_figure_and_a_table():
@@ -113,3 +120,10 @@ def test_a_shipped_sweeps_quick_form(path):
     cli(None, "sweep", f"configs/{path}", "--quick", "--out", "out", timeout=180)
     tables = [pd.read_csv(table) for table in Path("out").rglob("results.csv")]
     assert tables and all((table.status == "done").all() for table in tables)
+
+
+def test_the_sweep_of_every_rule_against_every_attack():
+    Path("examples").symlink_to(ROOT / "examples")
+    table = dog_mpi.sweep(ROOT / "configs/liars/synthetic.yaml", out="out", quick=True, progress=False).frame()
+    failed = table[table.status != "done"]
+    assert len(table) == 48 and [*zip(failed.method, failed.attack, strict=True)] == [("mean", "huge flip")]
