@@ -7,9 +7,11 @@ from dog_mpi.config.schema import ModelKeys
 from dog_mpi.experiments.report.held_out import share_their_rows
 from dog_mpi.experiments.report.samples import is_content_unknown
 from dog_mpi.experiments.report.statistics import (
+    RUINOUS_RATIO,
     Comparison,
     against_best,
     final_estimate,
+    is_ruined,
     model_bytes,
     paired_runs,
     simulated_seconds,
@@ -25,6 +27,15 @@ class MethodComparison(NamedTuple):
     setting: Setting
     group: Group
     comparison: Comparison
+
+    @property
+    def is_ruined(self) -> bool:
+        _, before, saved = self.comparison
+        return is_ruined(self.group, before - saved.mean, before)
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.is_ruined else self.comparison.saved.sign
 
 
 def findings(study: Study) -> list[MethodComparison]:
@@ -43,14 +54,14 @@ def terms(study: Study, methods: set[str]) -> tuple[str, dict[int, str], str]:
     if chosen := study.options.baseline:
         subject = min(methods) if len(methods) == 1 else "the other methods"
         words |= {1: "did better", -1: "did worse"}
-        baseline = chosen[0] if len(chosen) == 1 else f"the best of {', '.join(chosen[:-1])} and {chosen[-1]}"
+        baseline = chosen[0] if len(chosen) == 1 else f"the best of {_joined(chosen)}"
     return subject, words, baseline
 
 
 def headline(study: Study) -> str:
     """By the average loss."""
     found, chosen = findings(study), study.options.baseline
-    signs = [finding.comparison.saved.sign for finding in found]
+    signs = [finding.sign for finding in found]
     subject, words, baseline = terms(study, {finding.group.method for finding in found})
     if not signs and chosen:
         return f"No run can be compared with {baseline} {_shared_terms(study)}."
@@ -62,7 +73,7 @@ def headline(study: Study) -> str:
             return f"Against {baseline}, {subject} {words[signs[0]]}{count}."
         return f"Talking {words[signs[0]]}{count and f'{count} with {baseline}'}."
     parts = [f"{word} in {signs.count(sign)}" for sign, word in words.items() if sign in signs]
-    return f"Of {len(signs)} comparisons with {baseline}, {subject} {', '.join(parts[:-1])} and {parts[-1]}."
+    return f"Of {len(signs)} comparisons with {baseline}, {subject} {_joined(parts)}."
 
 
 def _obstacle(study: Study) -> str:
@@ -90,8 +101,26 @@ def sentences(study: Study) -> list[str]:
         return lone + [f"The results table has {counted(rest, 'more row')}."] * bool(rest)
     if len(found) > MOST_SENTENCES:
         ranked = sorted(found, key=lambda finding: finding.comparison.percent_saved.mean)
-        return [f"Best case. {_sentence(study, ranked[-1])}", f"Worst case. {_sentence(study, ranked[0])}"]
+        cases = [f"Best case. {_sentence(study, ranked[-1])}", f"Worst case. {_sentence(study, ranked[0])}"]
+        return [*_tallies(study, found), *cases]
     return [_sentence(study, finding) for finding in found]
+
+
+def _tallies(study: Study, found: list[MethodComparison]) -> list[str]:
+    """Among liars, a count over all methods says little, since the question is which of them held up."""
+    _, words, _ = terms(study, set(study.methods))
+    verdicts = {one.group: words[one.sign] for one in found}
+    verdicts |= {group: "diverged" for _, group in study.outcomes if group.diverged_seeds}
+    tallies = []
+    for method in study.methods if any(run.config.liars.nodes for run in study.runs) else []:
+        own = [verdict for group, verdict in verdicts.items() if group.method == method]
+        if parts := [f"{word} in {own.count(word)}" for word in [*words.values(), "diverged"] if word in own]:
+            tallies.append(f"Of {counted(len(own), 'setting')}, {method} {_joined(parts)}.")
+    return tallies
+
+
+def _joined(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def opening(setting: Setting, group: Group) -> str:
@@ -112,6 +141,8 @@ def _sentence(study: Study, finding: MethodComparison) -> str:
     losses = f"from {before:.4g} to {before - saved.mean:.4g}, for {in_bytes(model_bytes(group))} sent among {nodes}"
     silent = [one for one in study.baselines(setting, group) if not study.options.baseline and paired_runs(group, one)]
     against = f"The baseline is {baseline.method}" + (", the best that sent nothing." if len(silent) > 1 else ".")
+    if finding.is_ruined:
+        return f"{opening(setting, group)} raised the average loss more than {RUINOUS_RATIO}-fold, {losses}. {against}"
     if percent.margin is None:
         change = f"made no clear difference (no interval from {saved.basis})"
         return f"{opening(setting, group)} {change}: the average loss went {losses}. {against}"
@@ -127,7 +158,7 @@ def _sentence(study: Study, finding: MethodComparison) -> str:
     return f"{opening(setting, group)} {change} ({interval}), {losses}. {against}"
 
 
-def _names(study: Study, groups: list[Group]) -> list[str]:
+def method_names(study: Study, groups: list[Group]) -> list[str]:
     """A method's name stands alone only if all its settings are meant."""
     meant = set(groups)
     partly = {group.method for _, group in study.groups if group not in meant}
@@ -155,11 +186,12 @@ def disclosures(study: Study) -> list[str]:
                 scope = f"The guarantee is for {guarantee['unit']}. It holds against {guarantee['against']}."
                 scopes[f"{scope} It leaves out {'; '.join(guarantee['leaves_out'])}."] = None
     found = [
-        f"These methods send {sent}, not models: {'; '.join(_names(study, own))}." for sent, own in senders.items()
+        f"These methods send {sent}, not models: {'; '.join(method_names(study, own))}."
+        for sent, own in senders.items()
     ]
     found += [
         f"Local differential privacy with epsilon = {epsilon:g} and delta = {delta:g} holds for: "
-        f"{'; '.join(_names(study, own))}."
+        f"{'; '.join(method_names(study, own))}."
         for (epsilon, delta), own in sorted(budgets.items())
     ]
     several = "It is for one run. Several runs on the same samples, also for tuning, together disclose more."
@@ -189,7 +221,9 @@ def warnings(study: Study) -> list[str]:
     runs = study.runs
     untimed = [group for _, group in study.groups if not simulated_seconds(group)]
     if untimed and (len(untimed) < len(study.groups) or "simulated-seconds" in study.options.x):
-        found.append(f"These methods have no simulated time, {NEEDS_NETWORK}: {'; '.join(_names(study, untimed))}.")
+        found.append(
+            f"These methods have no simulated time, {NEEDS_NETWORK}: {'; '.join(method_names(study, untimed))}."
+        )
     if len(runs) > 1 and any(map(is_content_unknown, runs)):
         found.append("A stream that is not replayable has no checksum. Runs on it were paired by their keys alone.")
     if any(run.summary["timing"]["oversubscribed"] for run in runs):
@@ -227,6 +261,6 @@ def _notes(study: Study) -> list[str]:
     return [
         f"Note: {note}."
         if len(own) == len(study.runs)
-        else f"Note on {counted(len(own), 'run')} of {'; '.join(_names(study, own))}: {note}."
+        else f"Note on {counted(len(own), 'run')} of {'; '.join(method_names(study, own))}: {note}."
         for note, own in noted.items()
     ]

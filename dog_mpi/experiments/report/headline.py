@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from dog_mpi.experiments.report import answer
 from dog_mpi.experiments.report.held_out import HeldOutComparison, comparisons, leading_measure, rows_name
-from dog_mpi.experiments.report.statistics import Estimate, final_estimate, model_bytes
-from dog_mpi.experiments.report.study import Group, Setting, Study
+from dog_mpi.experiments.report.statistics import Estimate, final_estimate, is_ruined, model_bytes
+from dog_mpi.experiments.report.study import Group, Setting, Study, title_of
 from dog_mpi.results.curves import MEASURES, Measure
 from dog_mpi.support.units import counted, in_bytes
 
+MOST_NAMED = 3
 WITHOUT_INTERVAL = {1: "came out ahead", -1: "came out behind", 0: "came out level"}
 
 
@@ -24,6 +25,19 @@ class Score(NamedTuple):
 
 
 def opening_of(study: Study) -> Opening:
+    """The comparisons are of the runs that finished, so the headline must not pass over the others."""
+    headline, sentences = _of_finished_runs(study)
+    diverged = [
+        " with ".join(filter(None, [group.method, setting.name]))
+        for setting, group in study.outcomes
+        if group.diverged_seeds
+    ]
+    more = f"; and {len(diverged) - MOST_NAMED:,} more" * (len(diverged) > MOST_NAMED)
+    left_out = f" That leaves out the runs that diverged: {'; '.join(diverged[:MOST_NAMED])}{more}."
+    return Opening(headline + left_out * bool(diverged), sentences)
+
+
+def _of_finished_runs(study: Study) -> Opening:
     if (name := leading_measure(study)) is None:
         return Opening(answer.headline(study), answer.sentences(study))
     measure = MEASURES[name]
@@ -45,10 +59,15 @@ def _text(measure: Measure, value: Estimate | float) -> str:
 
 def _verdict(study: Study, measure: Measure, found: list[HeldOutComparison]) -> str:
     subject, words, baseline = answer.terms(study, {one.group.method for one in found})
-    verdicts = [
-        words[one.gain.sign] if one.gain.margin else WITHOUT_INTERVAL[(one.gain.mean > 0) - (one.gain.mean < 0)]
-        for one in found
-    ]
+
+    def verdict(one: HeldOutComparison) -> str:
+        if not one.gain.margin:
+            return WITHOUT_INTERVAL[(one.gain.mean > 0) - (one.gain.mean < 0)]
+        return words[
+            -1 if not measure.is_accuracy and is_ruined(one.group, one.score, one.baseline_score) else one.gain.sign
+        ]
+
+    verdicts = list(map(verdict, found))
     start = f"By {measure.title} on {rows_name(run for one in found for run in one.group.runs)}, {subject}"
     unsure = sum(not one.gain.margin for one in found)
     doubt = f" The seeds give no interval{f' for {unsure} of them' * (unsure < len(found))}." * bool(unsure)
@@ -90,7 +109,7 @@ def _range(study: Study, measure: Measure, scores: list[Score]) -> str:
         ((setting, group, value),) = scores
         return f"{answer.opening(setting, group)} had a {measure.title} of {_text(measure, value)} on {rows}."
     low, *_, high = (
-        f"{_text(measure, value)} ({', '.join(filter(None, [group.method, setting.name]))})"
+        f"{_text(measure, value)} ({title_of(setting, group)})"
         for setting, group, value in sorted(scores, key=lambda score: score.value.mean)
     )
     return f"The {measure.title} on {rows} ranged from {low} to {high}."

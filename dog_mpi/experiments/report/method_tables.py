@@ -1,16 +1,18 @@
 """The tables that compare methods, and the one that says where the runs came from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from statistics import geometric_mean, mean, median
 from typing import Any
 
 from dog_mpi.experiments.report.answer import findings
 from dog_mpi.experiments.report.held_out import HELD_OUT, leading_measure, rows_name, share_their_rows
-from dog_mpi.experiments.report.samples import same_samples, sample_keys
+from dog_mpi.experiments.report.samples import met_same_liars, same_samples, sample_keys
 from dog_mpi.experiments.report.statistics import Estimate, against_best, final_estimate, model_bytes, simulated_seconds
 from dog_mpi.experiments.report.study import Group, Setting, Study, short
 from dog_mpi.experiments.report.table import Row, Table
 from dog_mpi.results.curves import MEASURES, Measure
+
+SUMMED_UP: dict[str, Callable[[list[float]], float]] = {"geometric mean": geometric_mean, "largest": max}
 
 
 def is_fair_contest(groups: Iterable[Group], measure: Measure) -> bool:
@@ -19,23 +21,29 @@ def is_fair_contest(groups: Iterable[Group], measure: Measure) -> bool:
     one_of_seed = {run.config.seed: run for run in runs}
     keys = [sample_keys(run) | {"rounds": None} for run in runs]  # A split's length may depend on the seed.
     is_paired = all(same_samples(run, one_of_seed[run.config.seed]) for run in runs)
-    is_fair = is_paired and all(own == keys[0] for own in keys)
+    is_fair = is_paired and all(own == keys[0] for own in keys) and met_same_liars(runs)
     return is_fair and (not measure.is_held_out or share_their_rows(runs))
 
 
 def _best(setting: Setting, measure: Measure) -> list[Group]:
-    """The methods with the best mean."""
+    """The methods with the best mean, of those that never diverged."""
     values = {group: value.mean for group in setting.groups if (value := final_estimate(group, measure))}
     if len(values) < 2 or not is_fair_contest(values, measure):
         return []
-    best = (max if measure.higher_is_better else min)(values.values())
+    values = {group: own for group, own in values.items() if not group.diverged_seeds}
+    best = (max if measure.higher_is_better else min)(values.values(), default=None)
     return [group for group, own in values.items() if own == best]
+
+
+def _cell(group: Group, measure: Measure) -> Estimate | str | None:
+    """The mean of the seeds that did not diverge would flatter a method."""
+    return group.divergence or final_estimate(group, measure)
 
 
 def _best_cells(study: Study, measures: list[Measure]) -> frozenset[tuple[int, str]]:
     """In a table with a row for each method in each setting, and a column for each measure."""
     best = {(group, one.title) for setting in study.settings for one in measures for group in _best(setting, one)}
-    places = {group: place for place, (_, group) in enumerate(study.groups)}
+    places = {group: place for place, (_, group) in enumerate(study.outcomes)}
     return frozenset((places[group], title) for group, title in best)
 
 
@@ -52,10 +60,11 @@ def held_out_tables(study: Study) -> Iterator[Table]:
         {
             **row_names(setting, group),
             **{measure.title: final_estimate(group, measure) for measure in measures},
-            "model bytes": model_bytes(group),
-            "simulated seconds": simulated_seconds(group),
+            "model bytes": model_bytes(group) if group.runs else None,
+            "simulated seconds": simulated_seconds(group) if group.runs else None,
+            "remark": group.divergence,
         }
-        for setting, group in study.groups
+        for setting, group in study.outcomes
     ]
     caption = (
         f"The scores of the nodes' own final models on {rows_name(study.runs)}: the nodes' mean, unless a column is "
@@ -67,7 +76,7 @@ def held_out_tables(study: Study) -> Iterator[Table]:
 
 def results_table(study: Study) -> Table:
     measures = [one for name, one in MEASURES.items() if one.in_summary or name in study.options.measure]
-    rows = [_results_row(study, setting, group, measures) for setting, group in study.groups]
+    rows = [_results_row(study, setting, group, measures) for setting, group in study.outcomes]
     caption = (
         "Means with 95% intervals. The best in a setting is bold, if its methods saw the same samples. Differences "
         "are paired on the same samples. Loop seconds are medians."
@@ -76,13 +85,16 @@ def results_table(study: Study) -> Table:
 
 
 def _results_row(study: Study, setting: Setting, group: Group, measures: list[Measure]) -> Row:
+    names = {**row_names(setting, group), "remark": group.divergence}
+    if not group.runs:
+        return names
     summaries = [run.summary for run in group.runs]
     silent = against_best(group, setting.peers(group, "silent"))
     chosen = against_best(group, study.baselines(setting, group)) if study.options.baseline else None
     central = against_best(group, setting.peers(group, "centralized")) if group.role == "talks" else None
     loss, *others = measures
     return {
-        **row_names(setting, group),
+        **names,
         loss.title: final_estimate(group, loss),
         "saved against silence": silent and silent.saved,
         "behind centralized": central and central.saved.times(-1),
@@ -112,17 +124,17 @@ def measure_tables(study: Study) -> Iterator[Table]:
         measure, methods = MEASURES[name], study.methods
         rows: list[dict[str, object]] = [{"method": method} for method in methods]
         bold = set()
-        for setting in study.settings:
+        for setting in study.all_settings.values():
             column = setting.name or measure.title
             bold |= {(methods.index(group.method), column) for group in _best(setting, measure)}
-            for group in setting.groups:
-                rows[methods.index(group.method)][column] = final_estimate(group, measure)
+            for group in setting.all_groups.values():
+                rows[methods.index(group.method)][column] = _cell(group, measure)
         caption = (
             f"{measure.title.capitalize()}: means, with 95% intervals where seeds differ. The best in a column is "
             "bold, if its methods saw the same samples."
         )
-        if len((table := Table(name, caption, rows, frozenset(bold))).header) > 1:
-            yield table
+        if any(final_estimate(group, measure) for _, group in study.groups):
+            yield Table(name, caption, rows, frozenset(bold))
 
 
 def ratio_tables(study: Study) -> Iterator[Table]:
@@ -134,14 +146,17 @@ def ratio_tables(study: Study) -> Iterator[Table]:
             ratios.setdefault(group.method, {})[setting.name] = share._replace(mean=1 + share.mean)
     if not ratios or len(study.settings) < 2:
         return
+    cells: dict[str, dict[str, object]] = {method: dict(own) for method, own in ratios.items()}
+    for method, own in ratios.items():
+        means = [one.mean for one in own.values()]
+        cells[method] |= {name: summed_up(means) for name, summed_up in SUMMED_UP.items()}
+    for setting, group in study.outcomes:
+        if group.divergence and group.method in cells:
+            cells[group.method] |= {setting.name: group.divergence} | dict.fromkeys(SUMMED_UP, "diverged")
     rows: list[Row] = [
-        {"setting": setting.name, **{method: own.get(setting.name) for method, own in ratios.items()}}
-        for setting in study.settings
+        {"setting": name, **{method: own.get(name) for method, own in cells.items()}}
+        for name in [*(setting.name for setting in study.settings), *SUMMED_UP]
     ]
-    for name, summed_up in (("geometric mean", geometric_mean), ("largest", max)):
-        rows.append(
-            {"setting": name, **{key: summed_up([one.mean for one in own.values()]) for key, own in ratios.items()}}
-        )
     caption = (
         "Each method's average loss, divided by that of the setting's best baseline. The last two rows cover only the "
         "settings in which a method has a ratio."

@@ -3,7 +3,7 @@
 from zipfile import ZipFile
 
 from dog_mpi import results
-from dog_mpi.experiments.report.samples import identity_of, is_model_key, setting_of
+from dog_mpi.experiments.report.samples import code_of, is_model_key, setting_of
 from dog_mpi.results.reading import Result
 
 
@@ -13,9 +13,8 @@ def model_keys(run: Result) -> dict[str, object]:
 
 def fixed_content(run: Result) -> object:
     """What its keys do not show of a model, and no seed changes: the user's code, and a start from a file."""
-    code = identity_of(run).get("code")
     start = seeded_content(run).get("parameters.npy") if run.config.model.start else None
-    return code.get("model") if isinstance(code, dict) else None, start
+    return code_of(run, "model"), start
 
 
 def seeded_content(run: Result) -> dict[str, int]:

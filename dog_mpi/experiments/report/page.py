@@ -13,6 +13,7 @@ from dog_mpi import results
 from dog_mpi.errors import InputError, listing, suggestion
 from dog_mpi.experiments.report import answer, method_tables
 from dog_mpi.experiments.report.figures.curves import curve_figures
+from dog_mpi.experiments.report.figures.graph import trust_figures
 from dog_mpi.experiments.report.figures.one_run import featured, run_figures
 from dog_mpi.experiments.report.figures.overview import overview_figures
 from dog_mpi.experiments.report.figures.style import MATPLOTLIB_SETTINGS, ReportFigure
@@ -23,7 +24,7 @@ from dog_mpi.experiments.report.reading import read_studies
 from dog_mpi.experiments.report.statistics import final_values, simulated_seconds
 from dog_mpi.experiments.report.study import Study, short
 from dog_mpi.experiments.report.table import Table
-from dog_mpi.experiments.report.topics import simulated_time, sites, to_target
+from dog_mpi.experiments.report.topics import liars, simulated_time, sites, to_target
 from dog_mpi.experiments.report.topics.theorem import theorem_figures, theorem_tables
 from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, X_AXES
@@ -107,6 +108,7 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
         curve_figures(study),
         simulated_time.time_figures(study),
         sites.site_figures(study, by_site),
+        trust_figures(study),
         run_figures(study),
     )
     summed_up = [
@@ -119,8 +121,8 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
         "title": study.title,
         **opening_of(study)._asdict(),
         "target_sentences": to_target.target_sentences(study),
-        "disclosures": answer.disclosures(study),
-        "warnings": answer.warnings(study),
+        "disclosures": [*liars.disclosures(study), *answer.disclosures(study)],
+        "warnings": [*liars.warnings(study), *answer.warnings(study)],
         "tuning": study.tuning,
         "figures": [_saved(figure, out / "figures", prefix) for figure in figures],
         "one_rank": run.summary["ranks"] == 1,
@@ -129,7 +131,7 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
         "has_several_settings": len(study.settings) > 1,
         "bottlenecks": simulated_time.bottleneck_sentences(study),
         "time_tables": written(*simulated_time.time_tables(study)),
-        "site_sentences": sites.site_sentences(by_site),
+        "site_sentences": [*sites.site_sentences(by_site), *liars.distrust_sentences(study)],
         "site_tables": written(*sites.site_tables(by_site)),
         "provenance": written(method_tables.provenance_table(study))[0],
         "config": (run.folder / results.CONFIG).read_text(encoding="utf-8"),

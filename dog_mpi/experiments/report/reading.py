@@ -10,8 +10,11 @@ from dog_mpi.experiments.network_labels import label_of
 from dog_mpi.experiments.report.held_out import leading_measure
 from dog_mpi.experiments.report.models import fixed_content, model_keys, seeded_content
 from dog_mpi.experiments.report.samples import (
+    attack_of,
+    code_of,
     content_may_vary_with_seed,
     contents,
+    has_talked,
     identity_of,
     loss_of,
     same_samples,
@@ -19,6 +22,7 @@ from dog_mpi.experiments.report.samples import (
 )
 from dog_mpi.experiments.report.study import Labels, Study, name_of
 from dog_mpi.experiments.report_options import ReportOptions
+from dog_mpi.experiments.short_names import short_names
 from dog_mpi.experiments.sweep.index import Index, IndexRow, read_index, sweep_folders
 from dog_mpi.results.curves import MEASURES
 from dog_mpi.results.reading import Result
@@ -134,17 +138,15 @@ def _studies_of_runs(runs: list[Result]) -> Iterator[Study]:
 def _study_of_runs(title: str, runs: list[Result]) -> Study:
     """What differs in the data makes the settings; what differs in the learning makes the methods."""
     study = Study(title)
-    placed = list(_on_networks(runs))
+    placed = [(run, setting_of(run) | liars) for run, liars in zip(runs, _liars_of(runs), strict=True)]
+    for surroundings in (_networks(runs), _attacks(runs)):
+        placed = [(run, own | dict(more)) for run, own in placed for more in _stands_in(run, surroundings)]
     runs = [run for run, _ in placed]
     labels = [
-        setting_of(run) | dict(network) | {"data": data, "model.name": model}
-        for (run, network), data, model in zip(placed, _data_names(runs), _model_names(runs), strict=True)
+        own | {"data": data, "model.name": model}
+        for (_, own), data, model in zip(placed, _data_names(runs), _model_names(runs), strict=True)
     ]
-    settings = _differences(_with_lengths_joined(runs, labels))
-    methods = [
-        name_of(_own_keys(run, {"algorithm.name": run.config.algorithm.name, **own}))
-        for run, own in zip(runs, _differences(list(map(_method_keys, runs))), strict=True)
-    ]
+    settings, methods = _differences(_with_lengths_joined(runs, labels)), _method_names(runs)
     by_place: dict[str, list[Result]] = {}
     places = [repr([*names, run.config.seed]) for run, *names in zip(runs, settings, methods, strict=True)]
     for run, place in zip(runs, places, strict=True):
@@ -156,17 +158,37 @@ def _study_of_runs(title: str, runs: list[Result]) -> Study:
     return study
 
 
-def _on_networks(runs: list[Result]) -> Iterator[tuple[Result, Labels]]:
-    """Learning alone needs no network, so without one it stands beside the other runs on each of theirs."""
+def _stands_in(run: Result, surroundings: dict[Result, Labels]) -> list[Labels]:
+    """Learning alone needs no network or attack, so without one it stands beside the other runs in each of theirs."""
+    if has_talked(run) or any(own for other, own in surroundings.items() if not has_talked(other)):
+        return [surroundings[run]]
+    theirs = {repr(own): own for other, own in surroundings.items() if has_talked(other) and same_samples(run, other)}
+    return list(theirs.values()) or [surroundings[run]]
+
+
+def _liars_of(runs: list[Result]) -> list[dict[str, object]]:
+    names = short_names("liars.nodes", [run.config.liars.nodes for run in runs])
+    return [
+        {"liars.nodes": name} | ({} if run.config.liars.nodes else {"liars.attack": "no attack"})
+        for run, name in zip(runs, names, strict=True)
+    ]
+
+
+def _attacks(runs: list[Result]) -> dict[Result, Labels]:
+    """An attack whose code changed between the runs gets a name for each version."""
+    names = short_names("liars.attack", [run.config.liars.attack for run in runs])
+    keys = [[name, bool(run.config.liars.nodes)] for run, name in zip(runs, names, strict=True)]
+    names = _with_versions(runs, names, keys, [code_of(run, "attack") for run in runs])
+    return {
+        run: {key: name if key == "liars.attack" else value for key, value in attack_of(run).items()}
+        for run, name in zip(runs, names, strict=True)
+    }
+
+
+def _networks(runs: list[Result]) -> dict[Result, Labels]:
     paths = [run.config.network.path or "" for run in runs]
     files = _with_versions(runs, paths, paths, [identity_of(run).get("network") for run in runs])
-    networks = {run: _network_labels(run, file) for run, file in zip(runs, files, strict=True)}
-    talking = {run: network for run, network in networks.items() if run.summary["communication"]["model_messages"]}
-    shares = any(talking.values()) and not any(networks[run] for run in runs if run not in talking)
-    for run in runs:
-        others = talking if shares and run not in talking else {}
-        theirs = {repr(network): network for other, network in others.items() if same_samples(run, other)}
-        yield from ((run, network) for network in list(theirs.values()) or [networks[run]])
+    return {run: _network_labels(run, file) for run, file in zip(runs, files, strict=True)}
 
 
 def _network_labels(run: Result, file: str) -> Labels:
@@ -198,14 +220,27 @@ def _extent(run: Result) -> int | None:
     return run.summary["samples"] + data.passes * held_out if data.source == "file" else run.config.rounds
 
 
+def _method_names(runs: list[Result]) -> list[str]:
+    """By the algorithm, the rule if any run has one, and the keys that differ."""
+    rules = short_names("gossip.rule", [run.config.gossip.rule for run in runs])
+    names = []
+    for run, rule, own in zip(runs, rules, _differences(list(map(_method_keys, runs))), strict=True):
+        named = {"gossip.rule": rule} if set(rules) != {"mean"} else {}
+        names.append(name_of(_own_keys(run, {"algorithm.name": run.config.algorithm.name, **own, **named})))
+    return names
+
+
 def _method_keys(run: Result) -> Labels:
-    entries = [f"algorithm.options.{name}" for name in run.config.algorithm.options]
-    return {name: value_of(run.config, name) for name in [*METHOD_KEYS, *entries] if name != "algorithm.options"}
+    options = {"algorithm.options": run.config.algorithm.options, "gossip.options": run.config.gossip.options}
+    entries = [f"{key}.{name}" for key, own in options.items() for name in own]
+    return {name: value_of(run.config, name) for name in [*METHOD_KEYS, *entries] if name not in options}
 
 
 def _own_keys(run: Result, keys: Labels) -> dict[str, object]:
-    """Those that are set, and that its algorithm uses. A path is cut to its last part."""
-    unused = ["step.size"] if run.summary["step_size"] is None else []
+    """Those that are set, and that its algorithm and its rule use. A path is cut to its last part."""
+    rule, tolerant = run.summary.get("rule", "mean"), KEYS["gossip.tolerate"].only_with
+    unused = ["step.size"] * (run.summary["step_size"] is None) + ["gossip.rule"] * (rule is None)
+    unused += ["gossip.tolerate"] if tolerant and rule not in tolerant.values else []
     used = {name: value for name, value in keys.items() if value is not None and name not in unused}
     return {
         name: Path(value).name if isinstance(value, str) and value.startswith("/") else value

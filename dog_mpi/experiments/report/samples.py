@@ -6,11 +6,28 @@ from dog_mpi.config.schema.data import Data
 from dog_mpi.results.reading import Result
 from dog_mpi.support.files import read_versioned
 
+ATTACK_KEYS = ("liars.attack", "liars.scale", "liars.options")
+
 
 def setting_of(run: Result) -> dict[str, object]:
     """The keys that, with the seed and the data's content, decide a run's samples and how they are scored."""
     keys = significant(run.config, Trait.SETTING) | {"rounds": run.summary["rounds"]}
-    return {name: value for name, value in keys.items() if name not in ("data.path", "data.test")}
+    left_out = ("data.path", "data.test", *(() if run.config.liars.nodes else ATTACK_KEYS))
+    return {name: value for name, value in keys.items() if name not in left_out}
+
+
+def attack_of(run: Result) -> dict[str, object]:
+    return {name: value for name, value in setting_of(run).items() if name in ATTACK_KEYS}
+
+
+def has_talked(run: Result) -> bool:
+    return bool(run.summary["communication"]["model_messages"])
+
+
+def met_same_liars(runs: list[Result]) -> bool:
+    """The attack is nothing to a run that sends nothing, but who lies decides whose samples are scored."""
+    attacks = {repr(attack_of(run)) for run in runs if has_talked(run)}
+    return len(attacks) <= 1 and len({tuple(run.config.liars.nodes) for run in runs}) <= 1
 
 
 def is_model_key(name: str) -> bool:
@@ -18,7 +35,7 @@ def is_model_key(name: str) -> bool:
 
 
 def sample_keys(run: Result) -> dict[str, object]:
-    keys = setting_of(run)
+    keys = {name: value for name, value in setting_of(run).items() if name not in ATTACK_KEYS}
     return {name: value for name, value in keys.items() if not (is_model_key(name) or name.startswith("network."))}
 
 
@@ -30,6 +47,12 @@ def identity_of(run: Result) -> dict[str, object]:
     """The digests that a resume checks."""
     path = run.folder / results.IDENTITY
     return read_versioned(path, results.FORMAT_VERSION) if path.exists() else {}
+
+
+def code_of(run: Result, part: str) -> object:
+    """A digest of the user's own code for a part of the run, such as its model."""
+    code = identity_of(run).get("code")
+    return code.get(part) if isinstance(code, dict) else None
 
 
 def contents(runs: list[Result]) -> list[object]:

@@ -16,6 +16,7 @@ from dog_mpi.results.curves import Measure, curve
 from dog_mpi.results.reading import Result, summary_value
 
 STRETCHES = 10
+RUINOUS_RATIO = 10
 
 
 class Estimate(NamedTuple):
@@ -34,7 +35,7 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         """The margin has two digits, and the mean ends at the same place."""
         if self.margin is None:
-            return f"{self.mean:#.4g}" if abs(self.mean) < 999.95 else f"{self.mean:,.0f}"
+            return f"{self.mean:,.0f}" if 999.95 <= abs(self.mean) < 1e15 else f"{self.mean:#.4g}"
         if not 1e-6 < self.margin < 1e12:
             return f"{self.mean:.4g} ± {self.margin:.2g}"
         decimals = max(0, 1 - math.floor(math.log10(self.margin)))
@@ -59,7 +60,9 @@ def margins(samples: Array) -> Array:
     """Student's t, over the first axis."""
     if len(samples) < 2:
         return np.zeros(samples.shape[1:])
-    return special.stdtrit(len(samples) - 1, 0.975) * samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
+    powers = np.frexp(np.abs(samples).max(axis=0))[1]  # The squares of huge losses would overflow.
+    spread = np.ldexp(np.ldexp(samples, -powers).std(axis=0, ddof=1), powers)
+    return special.stdtrit(len(samples) - 1, 0.975) * spread / np.sqrt(len(samples))
 
 
 def estimate(values: Iterable[float], one: str = "seed", several: str = "seeds") -> Estimate:
@@ -84,6 +87,11 @@ def final_values(group: Group, measure: Measure) -> list[float] | None:
 def final_estimate(group: Group, measure: Measure) -> Estimate | None:
     values = final_values(group, measure)
     return estimate(values) if values else None
+
+
+def is_ruined(group: Group, loss: float, reference: float) -> bool:
+    """Whether liars drove its loss far above another. Such losses differ so much that their interval says nothing."""
+    return bool(group.runs[0].config.liars.nodes) and loss > RUINOUS_RATIO * reference > 0
 
 
 def model_bytes(group: Group) -> float:

@@ -8,7 +8,9 @@ from typing import Literal, cast
 from dog_mpi.config.keys import KEYS, entry_key
 from dog_mpi.experiments.network_labels import has_unit, with_unit
 from dog_mpi.experiments.report.models import model_keys
+from dog_mpi.experiments.report.samples import has_talked
 from dog_mpi.experiments.report_options import ReportOptions
+from dog_mpi.experiments.short_names import NAMED_KEYS
 from dog_mpi.results.reading import Result
 from dog_mpi.results.targets import Target
 from dog_mpi.support.plugins import IN_MEMORY
@@ -37,12 +39,19 @@ class Group:
     def role(self) -> Literal["centralized", "talks", "silent"]:
         if self.runs[0].summary["graph"]["name"] == "all-reduce":
             return "centralized"
-        return "talks" if any(run.summary["communication"]["model_messages"] for run in self.runs) else "silent"
+        return "talks" if any(map(has_talked, self.runs)) else "silent"
 
     @property
     def has_loss(self) -> bool:
         """A run with differential privacy may keep its losses back."""
         return all(run.summary["average_loss"] is not None for run in self.runs)
+
+    @property
+    def divergence(self) -> str | None:
+        """The words for it, if any seed diverged."""
+        if not (count := len(self.diverged_seeds)):
+            return None
+        return f"diverged in {count} of {count + len(self.by_seed())} seeds" if self.runs else "diverged"
 
     def has_model_of(self, other: "Group") -> bool:
         """A key that was tuned for both belongs to the method, as a tuned step does."""
@@ -107,6 +116,12 @@ class Study:
         return [(setting, group) for setting in self.settings for group in setting.groups]
 
     @property
+    def outcomes(self) -> list[tuple[Setting, Group]]:
+        """The groups, and those of which every run diverged."""
+        pairs = [(setting, group) for setting in self.all_settings.values() for group in setting.all_groups.values()]
+        return [(setting, group) for setting, group in pairs if group.runs or group.diverged_seeds]
+
+    @property
     def runs(self) -> list[Result]:
         return [run for _, group in self.groups for run in group.runs]
 
@@ -162,6 +177,10 @@ def name_of(labels: Labels) -> str:
     )
 
 
+def title_of(setting: Setting, group: Group) -> str:
+    return ", ".join(filter(None, [group.method, setting.name]))
+
+
 def _brief(key: str, value: object) -> str:
     if has_unit(key) and isinstance(value, float):
         return with_unit(key, value)
@@ -169,7 +188,7 @@ def _brief(key: str, value: object) -> str:
 
 
 def _holds_names(axis: str) -> bool:
-    return axis.endswith(".name") or not (axis in KEYS or entry_key(axis))
+    return axis.endswith(".name") or axis in NAMED_KEYS or not (axis in KEYS or entry_key(axis))
 
 
 def short(key: str) -> str:

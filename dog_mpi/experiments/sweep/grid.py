@@ -15,10 +15,11 @@ from dog_mpi.config.schema import Count, Whole, as_list
 from dog_mpi.errors import InputError, listing, suggestion
 from dog_mpi.experiments.network_labels import label_of
 from dog_mpi.experiments.report_options import ReportOptions, read_report_options
+from dog_mpi.experiments.short_names import NAMED_KEYS, short_names
 from dog_mpi.experiments.sweep.store import Label
 from dog_mpi.experiments.sweep.tuning import MAX_RUNS, Seeds, Space, Tuning, read_tuning, seed_list, size
 
-METHOD_AXES = ("method", "algorithm.name", "topology.name", "gossip.codec")
+METHOD_AXES = ("method", "algorithm.name", "topology.name", "gossip.codec", "gossip.rule")
 READ_BY_KEY = ("base", "grid", "tune", "report", "exempt", "quick")  # Their text is not taken for numbers at once.
 
 
@@ -181,6 +182,9 @@ def _axis(name: str, values: object, folder: Path) -> tuple[str, list[AxisValue]
         if f"{name}.name" in KEYS and not any(isinstance(value, Mapping) for value in values):
             name += ".name"
         found = [_key_value(name, value) for value in values]
+        if name in NAMED_KEYS:
+            labels = short_names(name, [value.settings[name] for value in found])
+            found = [value._replace(label=label) for value, label in zip(found, labels, strict=True)]
     if name == "seed":
         raise InputError("grid: give the seeds in `seeds`, so that methods are paired on them")
     if len({str(value.label) for value in found}) < len(found):

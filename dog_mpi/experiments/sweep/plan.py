@@ -24,6 +24,7 @@ from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, SIMULATED_SECONDS
 from dog_mpi.results.reading import Result, summary_value
 from dog_mpi.results.targets import read_target
 from dog_mpi.support.files import digest
+from dog_mpi.support.plugins import is_plugin
 
 # Tuning has no use for these.
 WHILE_TUNING: Settings = {
@@ -34,6 +35,7 @@ WHILE_TUNING: Settings = {
     "regret.global_loss": False,
     "regret.comparator": None,
 }
+RULE_KEYS = ("gossip.rule", "gossip.tolerate", "gossip.options.")
 OPTIONAL_FILES = ("data.path", "network.path")  # With `optional_data`.
 
 
@@ -66,11 +68,14 @@ class PointPlan:
         """A key that cannot change this point's result is not tuned for it."""
         if name.startswith("algorithm.options."):
             return any(_algorithm_accepts(self._config_with({name: value})) for value in values)
-        if name in (STEP, "algorithm.consensus"):
+        if name in (STEP, "algorithm.consensus") or name.startswith(RULE_KEYS):
             first_values = {key: own[0] for key, own in self.point.space.items() if self._is_option(key, own)}
             chosen = find_algorithm(self._config_with(first_values))
-            if not (chosen.kind.uses_step if name == STEP else name in chosen.keys):
+            uses = {STEP: chosen.kind.uses_step, "algorithm.consensus": name in chosen.keys}
+            if not uses.get(name, chosen.audience.uses_graph):
                 return False
+        if name.startswith("gossip.options."):
+            return is_plugin(self.config.gossip.rule) or "gossip.rule" in self.point.space
         condition = KEYS[name].only_with if name in KEYS else None
         if condition is None or condition.switch in self.point.space:
             return True

@@ -104,6 +104,8 @@ def _space(content: object, prefix: str = "") -> Space:
             raise InputError(f"tune: expected a config key with a [list] of values, not {name}: {values!r}")
         if name in ("seed", "nodes", "rounds", "data.test", "data.validation"):
             raise InputError(f"tune: {name} decides the samples, so it cannot be tuned")
+        if name.startswith("liars."):
+            raise InputError(f"tune: no method can choose its liars, so {name} cannot be tuned; make it an axis")
         typed = list({repr(one): one for one in (settings_of({name: value})[name] for value in values)}.values())
         if typed:
             space[name] = sorted(typed) if _are_numbers(typed) else typed

@@ -8,7 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from dog_mpi.arrays import Array
-from dog_mpi.experiments.report.figures.style import MOST_PANELS, Panels, ReportFigure, panels_note, set_log_y
+from dog_mpi.experiments.report.figures.style import (
+    MOST_PANELS,
+    Panels,
+    ReportFigure,
+    off_scale,
+    panels_note,
+    set_log_y,
+)
 from dog_mpi.experiments.report.held_out import leading_measure, rows_name
 from dog_mpi.experiments.report.statistics import margins
 from dog_mpi.experiments.report.study import Group, Study
@@ -89,9 +96,12 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
     # On a linear axis, the cheapest method would then be squeezed against the left edge.
     is_spread = along.column == "model_bytes" or (along == SIMULATED_SECONDS and max(ends) > 5 * min(ends))
     panels = Panels(study, [setting.name for setting, _ in found], along.title, title)
-    for axes, (_, bands) in zip(panels.axes, found, strict=True):
-        _draw(panels, axes, bands)
-        _set_scales(panels, axes, list(bands.values()), measure, is_spread, window)
+    is_cut = False
+    for axes, (setting, bands) in zip(panels.axes, found, strict=True):
+        far = {group.method for group in off_scale([setting.all_groups[method] for method in bands], measure)}
+        near, is_cut = [band for method, band in bands.items() if method not in far], is_cut or bool(far)
+        _draw(panels, axes, {method: _capped(band, near) if method in far else band for method, band in bands.items()})
+        _set_scales(panels, axes, near, measure, is_spread, window)
         if along == SIMULATED_SECONDS:
             _label_short_log_axis(axes)
         if target:
@@ -102,6 +112,10 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
     if not all(band.x.any() for band in every_band):
         free = "takes no simulated time" if along == SIMULATED_SECONDS else "sends nothing"
         caption += f" A method that {free} is a level line at its last value."
+    if is_cut:
+        caption += " A method whose loss the liars drove far above the others' may leave its panel."
+    if any(not group.runs for _, group in study.outcomes):
+        caption += " A method that diverged in every seed has no line."
     if target:
         caption += " The thin grey line is the target."
     if any(band.margin.any() for band in every_band):
@@ -121,6 +135,12 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
         for x, y, margin in np.column_stack(band).tolist()
     ]
     yield ReportFigure(name, caption + panels_note(len(study.settings)), panels.figure, data)
+
+
+def _capped(band: Band, near: list[Band]) -> Band:
+    """Far outside the panel, but not so far that drawing it overflows. Its interval would fill the panel."""
+    limit = 1000 * max(np.abs(other.y).max() for other in near)
+    return Band(band.x, band.y.clip(-limit, limit), np.zeros_like(band.margin))
 
 
 def _draw(panels: Panels, axes: Axes, bands: dict[str, Band]) -> None:

@@ -2,14 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
-from dog_mpi.experiments.report.figures.style import MOST_PANELS, Panels, ReportFigure, panels_note, set_log_y
+from matplotlib.axes import Axes
+
+from dog_mpi.experiments.report.figures.style import (
+    MOST_PANELS,
+    Panels,
+    ReportFigure,
+    off_scale,
+    panels_note,
+    set_log_y,
+)
 from dog_mpi.experiments.report.held_out import leading_measure
 from dog_mpi.experiments.report.statistics import Estimate, against_best, estimate, final_estimate
 from dog_mpi.experiments.report.study import Group, Setting, Study, short
 from dog_mpi.results.curves import MEASURES, Measure
 
 Estimator = Callable[[Setting, Group], Estimate | None]
+REMARK: Any = {"ha": "center", "va": "center", "fontsize": 7, "style": "italic"}
 
 
 def overview_figures(study: Study) -> Iterator[ReportFigure]:
@@ -17,12 +28,12 @@ def overview_figures(study: Study) -> Iterator[ReportFigure]:
     usual = [name for name in (leading_measure(study), "loss") if name]
     for name in (study.options.measure or usual) if len(study.groups) > 1 else []:
         file = "overview" if name == "loss" else f"overview-{name}"
-        yield from _overview(study, file, axis, MEASURES[name].title, partial(_final, MEASURES[name]))
+        yield from _overview(study, file, axis, MEASURES[name].title, partial(_final, MEASURES[name]), name)
     saved = "loss saved against the baseline (%)" if study.options.baseline else "loss saved by talking (%)"
     yield from _overview(study, "gain", axis, saved, partial(_percent_saved, study))
     yield from _overview(study, "behind", axis, "loss above centralized (%)", _percent_behind)
     if "ranks" in study.numeric_axes():
-        yield from _overview(study, "scaling", "ranks", "round loop (s)", _loop_seconds)
+        yield from _overview(study, "scaling", "ranks", "round loop (s)", _loop_seconds, None)
 
 
 def _final(measure: Measure, setting: Setting, group: Group) -> Estimate | None:
@@ -43,8 +54,10 @@ def _loop_seconds(setting: Setting, group: Group) -> Estimate:
     return estimate(run.summary["seconds"]["loop"] for run in group.runs)
 
 
-def _overview(study: Study, name: str, axis: str | None, title: str, estimator: Estimator) -> Iterator[ReportFigure]:
-    """Along the axis if there is one, and otherwise method by method."""
+def _overview(
+    study: Study, name: str, axis: str | None, title: str, estimator: Estimator, measure: str | None = "loss"
+) -> Iterator[ReportFigure]:
+    """Along the axis if there is one, and otherwise method by method. `measure` is what the values come from."""
     values = {group: value for setting, group in study.groups if (value := estimator(setting, group))}
     if not values:
         return
@@ -55,16 +68,26 @@ def _overview(study: Study, name: str, axis: str | None, title: str, estimator: 
         panels.add_legend(set(methods))
     else:
         panels = Panels(study, list(lines)[:MOST_PANELS], title, "", least_height=0.7 + 0.14 * len(methods))
+    remarks = {group: group.divergence for _, group in study.outcomes if group.divergence and measure}
     for axes, settings in zip(panels.axes, lines.values(), strict=False):
+        own = [group for setting in settings for group in setting.groups]
+        far = off_scale(own, MEASURES[measure]) if measure else set()
+        remarks = {group: f"off the scale: {values[group].mean:.3g}" for group in far if group in values} | remarks
+        drawn = {group: value for group, value in values.items() if group not in remarks}
         for place, method in enumerate(methods):
             groups = {one.position(axis) if axis else place: one.all_groups.get(method) for one in settings}
-            found = {position: values[group] for position, group in groups.items() if group in values}
+            found = {position: drawn[group] for position, group in groups.items() if group in drawn}
             means, errors = [one.mean for one in found.values()], [one.margin or 0 for one in found.values()]
             if axis:
                 axes.errorbar(list(found), means, errors, capsize=2, **panels.style(method))
             else:
                 axes.errorbar(means, list(found), xerr=errors, capsize=2, **panels.style(method))
-        means = [values[group].mean for setting in settings for group in setting.groups if group in values]
+            for position, group in groups.items():
+                if group in remarks and axis:
+                    _mark_on_frame(axes, position, is_at_foot=name == "gain", style=panels.style(method))
+                elif group in remarks:
+                    axes.text(0.5, position, remarks[group], transform=axes.get_yaxis_transform(), **REMARK)
+        means = [drawn[group].mean for group in own if group in drawn]
         is_log = bool(means) and not is_difference and panels.wants_log("y", False)
         if axis:
             panels.set_positions(axes, [setting.position(axis) for setting in settings], axis)
@@ -87,4 +110,9 @@ def _overview(study: Study, name: str, axis: str | None, title: str, estimator: 
     ]
     intervals = ", with 95% intervals" * any(value.margin for value in values.values())
     caption = f"{title[0].upper()}{title[1:]}: means{intervals}.{panels_note(len(lines))}"
+    caption += " A marker on the frame is a method that diverged, or is off the scale." * bool(axis and remarks)
     yield ReportFigure(name, caption, panels.figure, data)
+
+
+def _mark_on_frame(axes: Axes, position: float, is_at_foot: bool, style: dict[str, Any]) -> None:
+    axes.plot([position], [0 if is_at_foot else 1], transform=axes.get_xaxis_transform(), clip_on=False, **style)

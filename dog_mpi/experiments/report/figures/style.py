@@ -8,9 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from dog_mpi.arrays import Array
 from dog_mpi.experiments.network_labels import has_unit, with_unit
 from dog_mpi.experiments.report.lettering import MATHEMATICS, Lettering
-from dog_mpi.experiments.report.study import Study
+from dog_mpi.experiments.report.statistics import final_estimate, is_ruined
+from dog_mpi.experiments.report.study import Group, Study
+from dog_mpi.results.curves import MEASURES, Measure
 
 # Okabe and Ito's colours, then nine of Paul Tol's.
 COLOURS = (
@@ -129,6 +132,19 @@ def set_log_y(axes: Axes, low: float, high: float) -> None:
     steps = (1,) if high > 100 * low else (1, 2, 5) if high > 5 * low else (1, 1.5, 2, 3, 4, 5, 6, 8)
     axes.yaxis.set_major_locator(LogLocator(subs=steps))
     axes.yaxis.set_major_formatter("{x:g}")
+
+
+def off_scale(groups: list[Group], measure: Measure) -> set[Group]:
+    """Those whose loss the liars drove so high that a panel which held them would show nothing of the others."""
+    losses = {group: loss.mean for group in groups if (loss := final_estimate(group, MEASURES["loss"]))}
+    lowest = min(losses.values(), default=0)
+    return {group for group, loss in losses.items() if is_ruined(group, loss, lowest) and not measure.is_accuracy}
+
+
+def rows_of(columns: dict[str, Array]) -> list[dict[str, object]]:
+    return [
+        dict(zip(columns, row, strict=True)) for row in zip(*(own.tolist() for own in columns.values()), strict=True)
+    ]
 
 
 def panels_note(count: int) -> str:

@@ -10,7 +10,7 @@ from dog_mpi.experiments.report.figures.one_run import MOST_CELLS
 from dog_mpi.experiments.report.figures.style import COLOURS, MOST_PANELS, Panels, ReportFigure
 from dog_mpi.experiments.report.method_tables import row_names
 from dog_mpi.experiments.report.statistics import simulated_seconds
-from dog_mpi.experiments.report.study import Group, Setting, Study
+from dog_mpi.experiments.report.study import Group, Setting, Study, title_of
 from dog_mpi.experiments.report.table import Row, Table
 from dog_mpi.results.bottlenecks import describe_bottleneck
 from dog_mpi.results.curves import SIMULATED_SECONDS
@@ -54,7 +54,7 @@ def time_figures(study: Study) -> Iterator[ReportFigure]:
     if not (found := _simulated(study)):
         return
     shown = found[:MOST_PANELS]
-    titles = [", ".join(filter(None, [group.method, setting.name])) for setting, group in shown]
+    titles = [title_of(setting, group) for setting, group in shown]
     panels = Panels(study, titles, "node", SIMULATED_SECONDS.title)
     data: list[dict[str, object]] = []
     for axes, (setting, group) in zip(panels.axes, shown, strict=True):

@@ -11,14 +11,14 @@ from dog_mpi.errors import listing
 from dog_mpi.experiments.report.answer import MOST_SENTENCES, opening
 from dog_mpi.experiments.report.figures.style import COLOURS, Panels, ReportFigure
 from dog_mpi.experiments.report.statistics import Estimate, against_best, margins, paired_runs
-from dog_mpi.experiments.report.study import Group, Setting, Study
+from dog_mpi.experiments.report.study import Group, Setting, Study, title_of
 from dog_mpi.experiments.report.table import Row, Table
 from dog_mpi.results.reading import Result
 from dog_mpi.support.units import counted
 
 MOST_DOTS = 200
 MOST_ROWS = 20_000
-NOT_METRICS = ("node", "rank", "samples", "id", "average_loss")
+NOT_METRICS = ("node", "rank", "liar", "samples", "id", "average_loss")
 
 
 class SiteResults(NamedTuple):
@@ -30,7 +30,7 @@ class SiteResults(NamedTuple):
     @property
     def names(self) -> list[object]:
         nodes = self.runs[0].nodes
-        return nodes.get("id", nodes["node"]).tolist()
+        return nodes.get("id", nodes["node"])[_honest(self.runs[0])].tolist()
 
     def saved(self) -> list[Estimate]:
         """For each node, over the seeds."""
@@ -39,8 +39,13 @@ class SiteResults(NamedTuple):
         return _estimates(_stacked(self.runs_alone, "average_loss") - _stacked(self.runs, "average_loss"))
 
 
+def _honest(run: Result) -> Array:
+    """The numbers of the nodes that count as sites. A liar has no results."""
+    return np.delete(np.arange(run.summary["nodes"]), run.config.liars.nodes)
+
+
 def _stacked(runs: list[Result], column: str) -> Array:
-    return np.array([run.nodes[column] for run in runs], dtype=float)
+    return np.array([run.nodes[column][_honest(run)] for run in runs], dtype=float)
 
 
 def _means(values: Array) -> Array:
@@ -87,13 +92,14 @@ def _tally(sites: SiteResults) -> str:
     """What was measured comes first, and then how much of it is clear."""
     saved = dict(zip(sites.names, sites.saved(), strict=True))
     lower, higher = ([name for name, one in saved.items() if sign * one.mean > 0] for sign in (1, -1))
+    kind = "honest site" if sites.runs[0].config.liars.nodes else "site"
     has_intervals = any(one.margin for one in saved.values())
 
     def clearly(names: list[object]) -> str:
         clear = sum(bool(saved[name].sign) for name in names)
         return f", {clear or 'none'} of them clearly" if names and has_intervals else ""
 
-    parts = [f"{len(lower):,} of {counted(len(saved), 'site')} had a lower loss than alone{clearly(lower)}."]
+    parts = [f"{len(lower):,} of {counted(len(saved), kind)} had a lower loss than alone{clearly(lower)}."]
     parts.append(f"{len(higher) or 'None'} had a higher loss{clearly(higher)}.")
     if not has_intervals:
         parts.append("The seeds give no interval, so a small difference may be chance.")
@@ -146,17 +152,18 @@ def site_figures(study: Study, found: list[SiteResults]) -> Iterator[ReportFigur
         shown = saved or _estimates(_stacked(sites.runs, "average_loss"))
         label = "average loss saved by talking" if saved else "average loss"
         means, errors = np.array([(one.mean, one.margin or 0) for one in shown]).T
-        title, few = ", ".join(filter(None, [sites.group.method, sites.setting.name])), len(means) <= MOST_DOTS
+        title, few = title_of(sites.setting, sites.group), len(means) <= MOST_DOTS
+        nodes = _honest(sites.runs[0]).tolist()
         panels = Panels(study, [title], "node" if few else label, label if few else "nodes")
         (axes,) = panels.axes
         if few:
-            axes.errorbar(range(len(means)), means, errors, fmt="o", color=COLOURS[0], elinewidth=0.6, markersize=3)
+            axes.errorbar(nodes, means, errors, fmt="o", color=COLOURS[0], elinewidth=0.6, markersize=3)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         else:
             axes.hist(means[np.isfinite(means)], bins=50, color=COLOURS[0])
         if saved:
             (axes.axhline if few else axes.axvline)(0, color="#666666", linewidth=0.8)
-        rows = enumerate(np.column_stack([means, errors]).tolist())
+        rows = zip(nodes, np.column_stack([means, errors]).tolist(), strict=True)
         data: list[dict[str, object]] = [
             {"node": node, label: y, "95% margin": error or None} for node, (y, error) in rows
         ]

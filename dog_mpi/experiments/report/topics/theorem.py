@@ -43,6 +43,8 @@ def regret_lines(study: Study, axis: str) -> Iterator[RegretLine]:
     for name, settings in study.lines_along(axis).items():
         for method in study.methods:
             found = {one.position(axis): group for one in settings for group in one.groups if group.method == method}
+            if axis == "nodes" and any(run.config.liars.nodes for one in found.values() for run in one.runs):
+                continue  # The theorem's n counts nodes that all learn and are all scored.
             values = [final_values(group, _regret(study, axis)) or [] for group in found.values()]
             if len(found) >= FEWEST_POINTS and len({len(own) for own in values}) == 1 and values[0]:
                 samples = [[run.summary["samples"] for run in group.by_seed().values()] for group in found.values()]

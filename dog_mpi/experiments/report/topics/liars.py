@@ -1,0 +1,52 @@
+"""What the page says of liars, of the rules that mix, and of whom the nodes distrusted."""
+
+from collections.abc import Iterator
+
+from dog_mpi.errors import listing
+from dog_mpi.experiments.report.answer import MOST_SENTENCES, method_names, opening
+from dog_mpi.experiments.report.samples import met_same_liars
+from dog_mpi.experiments.report.study import Group, Study
+from dog_mpi.results.reading import Result
+
+
+def disclosures(study: Study) -> Iterator[str]:
+    if lied := [run for run in study.runs if run.config.liars.nodes]:
+        where = "" if len(lied) == len(study.runs) else "In some runs, "
+        yield (
+            f"{where}{'some' if where else 'Some'} nodes were simulated liars. All losses, regrets and other scores "
+            "cover only the honest nodes, while bytes and times cover all nodes."
+        )
+    unnamed: dict[str, list[Group]] = {}
+    for setting, group in study.groups:
+        rule = (group.runs[0].summary.get("rule") or "mean").rpartition(":")[2]
+        if rule != "mean" and rule not in opening(setting, group) and "gossip.rule" not in group.tuned:
+            unnamed.setdefault(rule, []).append(group)
+    for rule, groups in unnamed.items():
+        yield f"These methods mix by the rule {rule}: {'; '.join(method_names(study, groups))}."
+
+
+def warnings(study: Study) -> Iterator[str]:
+    if not all(met_same_liars([run for one in setting.groups for run in one.runs]) for setting in study.settings):
+        yield "Some methods of one setting met different liars or attacks, so their scores are not a fair contest."
+
+
+def distrust_sentences(study: Study) -> list[str]:
+    """For the first seed of runs without simulated liars, where a node that is distrusted may have faulty data."""
+    sentences = []
+    for setting, group in study.groups:
+        (seed, run), *others = group.by_seed().items()
+        if run.summary.get("trust") and not run.config.liars.nodes:
+            sentences.append(f"{opening(setting, group)}{f', seed {seed}' * bool(others)}: {_distrusted(run)}")
+    return sentences[:MOST_SENTENCES]
+
+
+def _distrusted(run: Result) -> str:
+    nodes, count = run.summary["trust"]["distrusted"], run.summary["trust"]["distrusted_count"]
+    if not nodes:
+        return "no node was distrusted, since its neighbours mixed in at least half of what each node sent."
+    ids = run.nodes.get("id")
+    names = listing((node if ids is None else f"{node} ({ids[node]})" for node in nodes), 12, count)
+    return (
+        f"the neighbours distrusted node{'s' * (count > 1)} {names}, and mixed in less than half of what "
+        f"{'each' if count > 1 else 'it'} sent. Such a node's data may be faulty, or only unlike theirs."
+    )
