@@ -138,8 +138,8 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
 
 
 def _capped(band: Band, near: list[Band]) -> Band:
-    """Far outside the panel, but not so far that drawing it overflows. Its interval would fill the panel."""
-    limit = 1000 * max(np.abs(other.y).max() for other in near)
+    """Outside the panel, but not so far that drawing it overflows. Its interval would fill the panel."""
+    limit = 10 * max(np.abs(other.y).max() for other in near)
     return Band(band.x, band.y.clip(-limit, limit), np.zeros_like(band.margin))
 
 

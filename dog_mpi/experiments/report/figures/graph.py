@@ -23,7 +23,7 @@ MOST_IN_A_COLUMN = 12  # The nodes of a figure of trust that is one column wide.
 MOST_NUMBERED = 64
 # From orange to blue, and from thick to thin, so that it reads without colour too.
 TRUST_COLOURS = LinearSegmentedColormap.from_list("trust", [COLOURS[1], "#c8c8c8", COLOURS[0]])
-TRUST_WIDTHS = (2.2, 0.7)
+TRUST_WIDTHS = (2.2, 0.5)
 
 
 class Drawing(NamedTuple):
@@ -53,8 +53,10 @@ def _drawing(run: Result) -> Drawing:
 
 def _draw_nodes(axes: Axes, drawing: Drawing, size: float, colour: str, outline: str) -> None:
     honest, liars = drawing.points[~drawing.is_liar], drawing.points[drawing.is_liar]
-    axes.scatter(*honest.T, s=size, color=colour, edgecolors=outline, linewidths=0.6, zorder=3, clip_on=False)
-    axes.scatter(*liars.T, s=size, color="black", marker="s", zorder=3, clip_on=False)
+    axes.scatter(
+        honest[:, 0], honest[:, 1], s=size, color=colour, edgecolors=outline, linewidths=0.6, zorder=3, clip_on=False
+    )
+    axes.scatter(liars[:, 0], liars[:, 1], s=size, color="black", marker="s", zorder=3, clip_on=False)
     if len(liars):
         liar = Line2D([], [], color="black", marker="s", linestyle="", markersize=6)
         axes.figure.legend([liar], ["a simulated liar"], loc="outside lower center")
@@ -74,7 +76,7 @@ def graph_figure(study: Study, run: Result, title: str) -> ReportFigure:
     losses, size = run.nodes["average_loss"], min(40, 600 / len(points))
     _draw_nodes(axes, drawing, size, "#cccccc", "#cccccc")  # The grey shows where there is no loss.
     if np.isfinite(losses).any():
-        dots = axes.scatter(*points.T, c=losses, s=size, cmap="viridis", zorder=4)
+        dots = axes.scatter(points[:, 0], points[:, 1], c=losses, s=size, cmap="viridis", zorder=4)
         figure.colorbar(dots, label="the node's average loss")
     caption = "The graph of the first seed. A changing graph shows all its edges at once."
     return ReportFigure("graph", caption, figure, rows_of(run.table(results.EDGES)))
@@ -107,7 +109,7 @@ def _trust_figure(study: Study, run: Result, title: str) -> ReportFigure:
         trust["trusted_share"][shown],
     )
     halves = LineCollection(
-        list(np.stack([starts, (starts + ends) / 2], axis=1)),
+        list(np.stack([(starts + ends) / 2, ends], axis=1)),
         array=shares,
         cmap=TRUST_COLOURS,
         clim=(0, 1),
@@ -115,18 +117,20 @@ def _trust_figure(study: Study, run: Result, title: str) -> ReportFigure:
     )
     axes.add_collection(LineCollection(drawing.lines, colors="#777777", linewidths=0.5, linestyles=":"))
     axes.add_collection(halves)
-    figure.colorbar(halves, label="share that the node trusted", format=PercentFormatter(1), shrink=0.6)
+    figure.colorbar(halves, label="share of messages trusted", format=PercentFormatter(1), shrink=0.6)
     is_numbered = nodes <= MOST_NUMBERED
     _draw_nodes(axes, drawing, 170 if is_numbered else 2000 / nodes, "white", "black")
     for node, (x, y) in enumerate(drawing.points if is_numbered else []):
         colour = "white" if drawing.is_liar[node] else "black"
         axes.text(x, y, str(node), color=colour, fontsize=7, ha="center", va="center_baseline", zorder=4)
     caption = (
-        f"Whom each node trusted ({title}). The half of an edge that touches a node shows how much of that neighbour's "
-        "messages the node mixed into its model: thin and blue for all, thick and orange for none. So orange halves "
-        "point at the nodes that were distrusted."
+        f"Whom each node trusted ({title}). Each half of an edge stands for the messages of the node that it touches, "
+        "and shows how many of them the node at the other end mixed into its model: thin and blue for all, thick and "
+        "orange for none. So orange gathers around a node that was distrusted."
     )
-    caption += " Black squares are liars, whose own judgements are left out." * bool(drawing.is_liar.any())
+    caption += " Black squares are liars, whose own judgements are left out as dotted halves." * bool(
+        drawing.is_liar.any()
+    )
     liars = {"neighbour is a liar": drawing.is_liar[neighbours].astype(int)} if drawing.is_liar.any() else {}
     data = rows_of({name: column[np.sort(shown)] for name, column in (trust | liars).items()})
     return ReportFigure("trust", caption, figure, data)

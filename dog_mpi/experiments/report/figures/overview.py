@@ -62,13 +62,13 @@ def _overview(
     if not values:
         return
     lines, is_difference = study.lines_along(axis), title.endswith("(%)")
-    methods = [method for method in study.methods if any(group.method == method for group in values)]
+    remarks = {group: group.divergence for _, group in study.outcomes if group.divergence and measure}
+    methods = [method for method in study.methods if any(group.method == method for group in [*values, *remarks])]
     if axis:
         panels = Panels(study, list(lines)[:MOST_PANELS], short(axis), title)
         panels.add_legend(set(methods))
     else:
         panels = Panels(study, list(lines)[:MOST_PANELS], title, "", least_height=0.7 + 0.14 * len(methods))
-    remarks = {group: group.divergence for _, group in study.outcomes if group.divergence and measure}
     for axes, settings in zip(panels.axes, lines.values(), strict=False):
         own = [group for setting in settings for group in setting.groups]
         far = off_scale(own, MEASURES[measure]) if measure else set()
