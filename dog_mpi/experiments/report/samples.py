@@ -24,6 +24,11 @@ def has_talked(run: Result) -> bool:
     return bool(run.summary["communication"]["model_messages"])
 
 
+def has_judged(run: Result) -> bool:
+    """Whether its results say whom its nodes trusted."""
+    return bool(run.summary.get("trust")) and has_talked(run)
+
+
 def met_same_liars(runs: list[Result]) -> bool:
     """The attack is nothing to a run that sends nothing, but who lies decides whose samples are scored."""
     attacks = {repr(attack_of(run)) for run in runs if has_talked(run)}

@@ -15,6 +15,7 @@ from matplotlib.ticker import PercentFormatter
 from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.experiments.report.figures.style import COLOURS, PAGE_INCHES, Panels, ReportFigure, rows_of
+from dog_mpi.experiments.report.samples import has_judged
 from dog_mpi.experiments.report.study import Study, title_of
 from dog_mpi.results.reading import Result
 
@@ -88,7 +89,7 @@ def trust_figures(study: Study) -> Iterator[ReportFigure]:
         (title_of(setting, group), run)
         for setting, group in study.groups
         for run in group.by_seed().values()
-        if run.summary.get("trust") and (run.folder / results.EDGES).exists()
+        if has_judged(run) and (run.folder / results.EDGES).exists()
     ]
     found.sort(key=lambda one: (not one[1].config.liars.nodes, not one[1].summary["trust"]["distrusted"]))
     for title, run in found[:1]:

@@ -84,7 +84,9 @@ def _overview(
                 axes.errorbar(means, list(found), xerr=errors, capsize=2, **panels.style(method))
             for position, group in groups.items():
                 if group in remarks and axis:
-                    _mark_on_frame(axes, position, is_at_foot=name == "gain", style=panels.style(method))
+                    _point_away(
+                        axes, position, place - (len(methods) - 1) / 2, name == "gain", panels.style(method)["color"]
+                    )
                 elif group in remarks:
                     axes.text(0.5, position, remarks[group], transform=axes.get_yaxis_transform(), **REMARK)
         means = [drawn[group].mean for group in own if group in drawn]
@@ -110,9 +112,12 @@ def _overview(
     ]
     intervals = ", with 95% intervals" * any(value.margin for value in values.values())
     caption = f"{title[0].upper()}{title[1:]}: means{intervals}.{panels_note(len(lines))}"
-    caption += " A marker on the frame is a method that diverged, or is off the scale." * bool(axis and remarks)
+    caption += " An arrow is a method that diverged, or is off the scale." * bool(axis and remarks)
     yield ReportFigure(name, caption, panels.figure, data)
 
 
-def _mark_on_frame(axes: Axes, position: float, is_at_foot: bool, style: dict[str, Any]) -> None:
-    axes.plot([position], [0 if is_at_foot else 1], transform=axes.get_xaxis_transform(), clip_on=False, **style)
+def _point_away(axes: Axes, position: float, shift: float, is_down: bool, colour: str) -> None:
+    """The shift keeps the arrows of several methods apart."""
+    arrow, height, align = ("↓", 0, "bottom") if is_down else ("↑", 1, "top")
+    place: Any = {"xycoords": axes.get_xaxis_transform(), "textcoords": "offset points", "ha": "center", "va": align}
+    axes.annotate(arrow, (position, height), (5 * shift, 0), color=colour, fontsize=11, weight="bold", **place)

@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -47,6 +48,7 @@ COLUMN_INCHES, PAGE_INCHES = 3.3, 6.9
 NARROWEST_PANEL_INCHES = 1.6
 CHARACTERS_PER_INCH = 15
 MOST_PANELS = 12
+WIDEST_LOG_AXIS = 1e30
 
 
 class ReportFigure(NamedTuple):
@@ -112,7 +114,9 @@ class Panels:
     def set_positions(self, axes: Axes, values: list[float], key: str = "") -> None:
         """Puts the x ticks at the values of a sweep's axis."""
         positive = [value for value in values if value > 0]
-        if positive and self.wants_log("x", min(values) >= 0 and max(values) >= 10 * min(positive)):
+        if positive and max(values) > WIDEST_LOG_AXIS * min(positive):
+            _space_evenly(axes, values)
+        elif positive and self.wants_log("x", min(values) >= 0 and max(values) >= 10 * min(positive)):
             if len(positive) == len(values):
                 axes.set_xscale("log")
             else:
@@ -120,6 +124,16 @@ class Panels:
             axes.minorticks_off()
         ticks = values[:: 1 + len(values) // 10]
         axes.set_xticks(ticks, [with_unit(key, value) if has_unit(key) else f"{value:,g}" for value in ticks])
+
+
+def _space_evenly(axes: Axes, values: list[float]) -> None:
+    """For values such as 1, 10 and 1e300, of which a logarithmic axis would put the first two in one spot."""
+    knots = [values[0] - (values[1] - values[0]) / 5, *values, values[-1] + (values[-1] - values[-2]) / 5]
+    places = [-0.2, *range(len(values)), len(values) - 0.8]
+    axes.set_xlim(knots[0], knots[-1])
+    axes.set_xscale(
+        "function", functions=(lambda x: np.interp(x, knots, places), lambda x: np.interp(x, places, knots))
+    )
 
 
 def set_log_y(axes: Axes, low: float, high: float) -> None:

@@ -4,17 +4,16 @@ from collections.abc import Iterator
 
 from dog_mpi.errors import listing
 from dog_mpi.experiments.report.answer import MOST_SENTENCES, method_names, opening
-from dog_mpi.experiments.report.samples import met_same_liars
+from dog_mpi.experiments.report.samples import has_judged, met_same_liars
 from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.results.reading import Result
 
 
 def disclosures(study: Study) -> Iterator[str]:
-    if lied := [run for run in study.runs if run.config.liars.nodes]:
-        where = "" if len(lied) == len(study.runs) else "In some runs, "
+    if any(has_liars := [bool(run.config.liars.nodes) for run in study.runs]):
         yield (
-            f"{where}{'some' if where else 'Some'} nodes were simulated liars. All losses, regrets and other scores "
-            "cover only the honest nodes, while bytes and times cover all nodes."
+            f"{'Some nodes' if all(has_liars) else 'In some runs, nodes'} were simulated liars. All losses, regrets "
+            "and other scores cover only the honest nodes, while bytes and times cover all nodes."
         )
     unnamed: dict[str, list[Group]] = {}
     for setting, group in study.groups:
@@ -35,7 +34,7 @@ def distrust_sentences(study: Study) -> list[str]:
     sentences = []
     for setting, group in study.groups:
         (seed, run), *others = group.by_seed().items()
-        if run.summary.get("trust") and not run.config.liars.nodes:
+        if has_judged(run) and not run.config.liars.nodes:
             sentences.append(f"{opening(setting, group)}{f', seed {seed}' * bool(others)}: {_distrusted(run)}")
     return sentences[:MOST_SENTENCES]
 
@@ -43,7 +42,7 @@ def distrust_sentences(study: Study) -> list[str]:
 def _distrusted(run: Result) -> str:
     nodes, count = run.summary["trust"]["distrusted"], run.summary["trust"]["distrusted_count"]
     if not nodes:
-        return "no node was distrusted, since its neighbours mixed in at least half of what each node sent."
+        return "no node was distrusted. The neighbours mixed in at least half of what each node sent."
     ids = run.nodes.get("id")
     names = listing((node if ids is None else f"{node} ({ids[node]})" for node in nodes), 12, count)
     return (
