@@ -62,6 +62,7 @@ def _overview(
     if not values:
         return
     lines, is_difference = study.lines_along(axis), title.endswith("(%)")
+    low_is_bad = name == "gain" or MEASURES[measure or "loss"].higher_is_better
     remarks = {group: group.divergence for _, group in study.outcomes if group.divergence and measure}
     methods = [method for method in study.methods if any(group.method == method for group in [*values, *remarks])]
     if axis:
@@ -85,7 +86,7 @@ def _overview(
             for position, group in groups.items():
                 if group in remarks and axis:
                     _point_away(
-                        axes, position, place - (len(methods) - 1) / 2, name == "gain", panels.style(method)["color"]
+                        axes, position, place - (len(methods) - 1) / 2, low_is_bad, panels.style(method)["color"]
                     )
                 elif group in remarks:
                     axes.text(0.5, position, remarks[group], transform=axes.get_yaxis_transform(), **REMARK)
