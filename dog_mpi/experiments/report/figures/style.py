@@ -3,14 +3,18 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from dog_mpi.arrays import Array
 from dog_mpi.experiments.network_labels import has_unit, with_unit
 from dog_mpi.experiments.report.lettering import MATHEMATICS, Lettering
-from dog_mpi.experiments.report.study import Study
+from dog_mpi.experiments.report.statistics import final_estimate, is_ruined
+from dog_mpi.experiments.report.study import Group, Study
+from dog_mpi.results.curves import MEASURES, Measure
 
 # Okabe and Ito's colours, then nine of Paul Tol's.
 COLOURS = (
@@ -44,6 +48,7 @@ COLUMN_INCHES, PAGE_INCHES = 3.3, 6.9
 NARROWEST_PANEL_INCHES = 1.6
 CHARACTERS_PER_INCH = 15
 MOST_PANELS = 12
+WIDEST_LOG_AXIS = 1e30
 
 
 class ReportFigure(NamedTuple):
@@ -109,7 +114,9 @@ class Panels:
     def set_positions(self, axes: Axes, values: list[float], key: str = "") -> None:
         """Puts the x ticks at the values of a sweep's axis."""
         positive = [value for value in values if value > 0]
-        if positive and self.wants_log("x", min(values) >= 0 and max(values) >= 10 * min(positive)):
+        if positive and max(values) > WIDEST_LOG_AXIS * min(positive):
+            _space_evenly(axes, values)
+        elif positive and self.wants_log("x", min(values) >= 0 and max(values) >= 10 * min(positive)):
             if len(positive) == len(values):
                 axes.set_xscale("log")
             else:
@@ -117,6 +124,16 @@ class Panels:
             axes.minorticks_off()
         ticks = values[:: 1 + len(values) // 10]
         axes.set_xticks(ticks, [with_unit(key, value) if has_unit(key) else f"{value:,g}" for value in ticks])
+
+
+def _space_evenly(axes: Axes, values: list[float]) -> None:
+    """For values such as 1, 10 and 1e300, of which a logarithmic axis would put the first two in one spot."""
+    knots = [values[0] - (values[1] - values[0]) / 5, *values, values[-1] + (values[-1] - values[-2]) / 5]
+    places = [-0.2, *range(len(values)), len(values) - 0.8]
+    axes.set_xlim(knots[0], knots[-1])
+    axes.set_xscale(
+        "function", functions=(lambda x: np.interp(x, knots, places), lambda x: np.interp(x, places, knots))
+    )
 
 
 def set_log_y(axes: Axes, low: float, high: float) -> None:
@@ -129,6 +146,19 @@ def set_log_y(axes: Axes, low: float, high: float) -> None:
     steps = (1,) if high > 100 * low else (1, 2, 5) if high > 5 * low else (1, 1.5, 2, 3, 4, 5, 6, 8)
     axes.yaxis.set_major_locator(LogLocator(subs=steps))
     axes.yaxis.set_major_formatter("{x:g}")
+
+
+def off_scale(groups: list[Group], measure: Measure) -> set[Group]:
+    """Those whose loss the liars drove so high that a panel which held them would show nothing of the others."""
+    losses = {group: loss.mean for group in groups if (loss := final_estimate(group, MEASURES["loss"]))}
+    lowest = min(losses.values(), default=0)
+    return {group for group, loss in losses.items() if is_ruined(group, loss, lowest) and not measure.is_accuracy}
+
+
+def rows_of(columns: dict[str, Array]) -> list[dict[str, object]]:
+    return [
+        dict(zip(columns, row, strict=True)) for row in zip(*(own.tolist() for own in columns.values()), strict=True)
+    ]
 
 
 def panels_note(count: int) -> str:
