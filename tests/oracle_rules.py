@@ -88,8 +88,8 @@ class RobustWire(Wire):
         return sums[0] / max(counts[0], 1)
 
     def trust(self, graph, known, heard, weights, rows):
-        m, pulls, mixed = 0.999, np.zeros_like(known), self.start if self.mixed is None else self.mixed
-        self.squares = m**2 * self.squares + 1.5**2 * ((rows - mixed) ** 2).sum(axis=1)
+        m, pulls, mixed = 0.9995, np.zeros_like(known), self.start if self.mixed is None else self.mixed
+        self.squares = m**2 * self.squares + 1.4**2 * ((rows - mixed) ** 2).sum(axis=1)
         if self.round not in self.judged.values():
             self.unlearnt = known if self.delay else mixed
         judges, self.judged[graph] = self.judged.get(graph) != self.round, self.round
@@ -100,7 +100,7 @@ class RobustWire(Wire):
             if j in heard[i] and np.abs(heard[i][j]).max() < 1e150:
                 if judges and (e := self.loss(i, u + shortened(heard[i][j] - u, r) / 2) - self.loss(i, u)):
                     R, Q = m * R + e, m**2 * Q + e**2
-                t = min(1, max(0, 1 - R / (3 * Q**0.5))) if Q else 1
+                t = min(1, max(0, 1 - R / (4 * Q**0.5))) if Q else 1
                 new = S + heard[i][j] - known[i]
                 new = new * (t * r / np.linalg.norm(new)) ** 2 if np.linalg.norm(new) > t * r else new
                 pulls[i], S = pulls[i] + weights[i, j] * (new - S), new

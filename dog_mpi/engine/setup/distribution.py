@@ -43,7 +43,6 @@ def distribute(
 
     def plan() -> tuple[Layout, list[Hosting]]:
         check_model_name(config.model.name)
-        attack_class(config.liars.attack)
         _check_memory(config, team.size, team.ranks_on_host)
         return plan_layout(config, team.size, known_rho, parameters)
 
@@ -74,6 +73,7 @@ def plan_layout(
     from dog_mpi.graphs.overlay import build_overlay
 
     algorithm, rule = find_algorithm(config), rule_class(config.gossip.rule)
+    attack_class(config.liars.attack)
     audience, sound_with = algorithm.audience, algorithm.kind.sound_with
     needs_size = needs_model_size(config)
     can_build = audience.uses_graph and (parameters or not needs_size)

@@ -8,10 +8,10 @@ from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import add_limited_differences, move_towards, squared_norms
 from dog_mpi.kernels.definitions.rules import Heard, edge_owners
 
-MEMORY = 0.999  # Of the evidence, the sums and the radius, so that each covers about the last 1,000 exchanges.
-REACH = 1.5  # The radius, in units of the distance that a node's own steps would cover at random.
+MEMORY = 0.9995  # Of the evidence, the sums and the radius, so that each covers about the last 2,000 exchanges.
+REACH = 1.4  # The radius, in units of the distance that a node's own steps would cover at random.
 TRIAL_SHARE = 0.5  # The mean of two equally good models is better than each, so the test is of the point between them.
-CONVICTION = 3  # With this many standard deviations of harm, no trust is left.
+CONVICTION = 4  # With this many standard deviations of harm, no trust is left.
 
 
 class Edges:

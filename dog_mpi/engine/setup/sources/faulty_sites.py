@@ -121,7 +121,7 @@ class SiteCheck:
         return [self._note(kind, own) for kind in parts for own in parts[kind]]
 
     def _note(self, kind: str, columns: list[int], node: int | None = None) -> str:
-        shelter = "shield the other sites with gossip.rule=trust"
+        shelter = "rely on gossip.rule=trust to shield the other sites"
         if columns == [self._label]:
             shown = f"the label {self._schema.label.name!r}"
         else:

@@ -126,7 +126,7 @@ def _trust_figure(study: Study, run: Result, title: str) -> ReportFigure:
         axes.text(x, y, str(node), color=colour, fontsize=7, ha="center", va="center_baseline", zorder=4)
     caption = (
         f"Whom each node trusted ({title}). Each half of an edge stands for the messages of the node that it touches, "
-        "and shows how many of them the node at the other end mixed into its model: thin and blue for all, thick and "
+        "and shows how many of them the node at the other end trusted: thin and blue for all, thick and "
         "orange for none. So orange gathers around a node that was distrusted."
     )
     caption += " Black squares are liars, whose own judgements are left out as dotted halves." * bool(

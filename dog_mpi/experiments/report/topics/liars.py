@@ -42,10 +42,10 @@ def distrust_sentences(study: Study) -> list[str]:
 def _distrusted(run: Result) -> str:
     nodes, count = run.summary["trust"]["distrusted"], run.summary["trust"]["distrusted_count"]
     if not nodes:
-        return "no node was distrusted. The neighbours mixed in at least half of what each node sent."
+        return "no node was distrusted. The neighbours trusted at least half of what each node sent."
     ids = run.nodes.get("id")
     names = listing((node if ids is None else f"{node} ({ids[node]})" for node in nodes), 12, count)
     return (
-        f"the neighbours distrusted node{'s' * (count > 1)} {names}, and mixed in less than half of what "
+        f"the neighbours distrusted node{'s' * (count > 1)} {names}, and trusted less than half of what "
         f"{'each' if count > 1 else 'it'} sent. Such a node's data may be faulty, or only unlike theirs."
     )
