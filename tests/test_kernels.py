@@ -64,6 +64,9 @@ def scored(module, models, loaded, *arguments):
     points = np.stack([models / 2, -models], axis=1)
     losses, gradient = np.empty(points.shape[:2]), np.empty_like(points)
     scorer.evaluate(1, points, losses, gradient)
+    is_asked = np.arange(2) < np.arange(len(models))[:, None] % 3  # A node may have no point, one or two.
+    found = scorer.losses_at(1, points[is_asked], np.append(0, is_asked.sum(axis=1).cumsum()))
+    np.testing.assert_allclose(found, losses[is_asked], rtol=1e-13)
     real = loaded.real[..., None]
     parts = *results[:, 1], scorer.gradient, scores * real, losses, gradient
     return np.column_stack([part.reshape(len(models), -1) for part in parts])

@@ -48,6 +48,21 @@ def test_wrong_labels_are_the_next_class_or_the_negated_number(run, write, name,
     )
 
 
+def test_on_a_clock_where_nodes_have_unequal_numbers_of_rows(run, write):
+    (features, labels), times = oracle.table(), np.sort(np.random.default_rng(0).integers(9, size=60))
+    path = write("a.csv", oracle.csv_text(np.column_stack([times, features]), labels))
+    result = run(*SMALL, "liars.attack=labels", "gossip.rule=trust", data={"path": path, "time": "x0", "tick": "1s"})
+    dealt = oracle.dealt(features, labels, 5)
+    streams = [
+        [(a[times[node::5] == t], (-y if node in LIARS else y)[times[node::5] == t]) for t in range(9)]
+        for node, (a, y) in enumerate(dealt)
+    ]
+    losses, played = oracle.learn(streams, RING, wire=RobustWire(RING, "trust"))
+    np.testing.assert_allclose(result.models, played[-1], atol=1e-11)
+    best = oracle.static_comparator([dealt[node] for node in HONEST])[0]
+    assert result.summary["regret"]["static"] == pytest.approx(losses[:, HONEST].sum() - best, rel=1e-6)
+
+
 def test_every_measure_covers_only_the_honest_nodes(run, write):
     features, labels = oracle.table(rows=63)
     path, streams = write("a.csv", oracle.csv_text(features, labels)), oracle.dealt(features, labels, 5)

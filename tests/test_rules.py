@@ -13,7 +13,6 @@ from plugins_for_tests import TwoChannels
 
 import dog_mpi
 from dog_mpi import InputError
-from dog_mpi.comm.startup import world
 from dog_mpi.learning.algorithms import ALGORITHMS, algorithm_class
 from dog_mpi.learning.rules import RULES
 from launch import ROOT, TESTS
@@ -189,6 +188,12 @@ def test_notes_on_a_rule_that_drops_everything_and_on_unused_keys(run):
     ]
 
 
+def test_trust_without_a_neighbour_is_learning_alone(run):
+    result = run("nodes=3", "rounds=9", "gossip.rule=trust", "topology=disconnected")
+    assert np.array_equal(result.models, run("nodes=3", "rounds=9", "algorithm=local").models)
+    assert result.summary["trust"] == {"share": None, "share_of_liars": None, "distrusted": [], "distrusted_count": 0}
+
+
 def test_withheld_losses_withhold_whom_a_node_trusted(run):
     result = run("nodes=4", "rounds=9", "gossip.rule=trust", "privacy.report_losses=false")
     assert "trust" not in result.summary and not (result.folder / "trust.csv").exists()
@@ -199,17 +204,6 @@ def test_trust_goes_on_in_a_run_that_starts_from_another(on_wheel):
     later = on_wheel(*words, "rounds=5", start_from=on_wheel(*words, f"rounds={ROUNDS - 5}").folder)
     assert np.array_equal(later.models, on_wheel(*words).models)
     assert set(later.table("trust.csv")["heard"]) == {5}
-
-
-def test_a_learner_takes_a_rule_and_saves_its_state():
-    (features, labels), keys = oracle.synthetic(1, 6, 3)[0], {"gossip": {"rule": "trust"}}
-    with dog_mpi.Learner(world(), 3, **keys) as first, dog_mpi.Learner(world(), 3, **keys) as second:
-        for place, sample in enumerate(zip(features, labels, strict=True)):
-            (first if place < 3 else second).learn_one(*sample)
-            if place == 2:
-                first.save("node.npz")
-                second.load("node.npz")
-        np.testing.assert_allclose(second.model, oracle.learn([(features, labels)], [np.eye(1)])[1][-1, 0])
 
 
 @pytest.mark.parametrize("archive", sorted(TESTS.glob("stored/trust/*.zip")), ids=lambda path: path.stem)

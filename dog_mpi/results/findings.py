@@ -7,11 +7,19 @@ from typing import Any, NamedTuple
 from dog_mpi.arrays import Array
 
 Columns = dict[str, Array]
+ROWS_AT_ONCE = 1 << 14
 
 
 class Table(NamedTuple):
     header: Sequence[str]
     rows: Iterable[Iterable[Any]]
+
+    @classmethod
+    def of(cls, columns: Columns) -> "Table":
+        """Its rows are made as they are written, since Python's numbers take far more memory than an array's."""
+        starts = range(0, len(next(iter(columns.values()))), ROWS_AT_ONCE)
+        pieces = ((column[start : start + ROWS_AT_ONCE].tolist() for column in columns.values()) for start in starts)
+        return cls(list(columns), (row for piece in pieces for row in zip(*piece, strict=True)))
 
 
 @dataclass

@@ -131,8 +131,8 @@ def test_learners_must_agree_and_a_refused_one_frees_its_communicator():
             dog_mpi.Learner(comm, features, step={"size": size})
 
 
-def test_a_learner_is_saved_and_loaded_with_what_is_in_flight():
-    comm, keys = MPI.COMM_WORLD, {"algorithm": "auto", "gossip": {"delay": 2}}
+def test_a_learner_is_saved_and_loaded_with_what_is_in_flight_and_whom_it_trusts(run_on):
+    comm, keys = MPI.COMM_WORLD, {"algorithm": "auto", "gossip": {"delay": 2, "rule": "trust"}}
     samples = list(zip(*oracle.synthetic(comm.size, 20)[comm.rank], strict=True))
     with dog_mpi.Learner(comm, 10, **keys) as first:
         for number, sample in enumerate(samples):
@@ -143,11 +143,15 @@ def test_a_learner_is_saved_and_loaded_with_what_is_in_flight():
         for sample in samples[9:]:
             second.learn_one(*sample)
     assert np.array_equal(second.model, first.model) and (second.rounds, second.total_loss) == (20, first.total_loss)
+    assert np.array_equal(
+        first.model, run_on(1, f"nodes={comm.size}", "rounds=20", "regret.static=false", **keys).models[comm.rank]
+    )
 
 
 @pytest.mark.parametrize(
     "words",
     [
+        ["gossip={every: 7, rule: trust}", "liars={nodes: 1, attack: labels}"],
         ["gossip.every=7"],
         ["algorithm=local", "loss=softmax", "data.batch=2"],
         ["algorithm=event", "gossip.every=4", "loss=squared"],

@@ -6,10 +6,8 @@ from typing import Any
 
 from dog_mpi import results
 from dog_mpi.data.dataset import Dataset
-from dog_mpi.results.findings import Columns, Findings
+from dog_mpi.results.findings import Columns, Findings, Table
 from dog_mpi.support.files import write_csv, write_json
-
-ROWS_AT_ONCE = 1 << 14
 
 
 def write_results(folder: Path, dataset: Dataset, findings: list[Findings]) -> dict[str, Any]:
@@ -20,8 +18,9 @@ def write_results(folder: Path, dataset: Dataset, findings: list[Findings]) -> d
         nodes |= {f"algorithm_{name}" if name in nodes else name: column for name, column in one.nodes.items()}
         for name, table in one.tables.items():
             write_csv(folder / name, *table)
-    _write_table(folder / results.ROUNDS, {name: column for one in findings for name, column in one.rounds.items()})
-    _write_table(folder / results.NODES, nodes)
+    rounds = {name: column for one in findings for name, column in one.rounds.items()}
+    write_csv(folder / results.ROUNDS, *Table.of(rounds))
+    write_csv(folder / results.NODES, *Table.of(nodes))
     results.write_preparation(folder, dataset.schema, dataset.labels, dataset.scaling)
     summary = _finite(summary | {"notes": [note for one in findings for note in one.notes]})
     write_json(folder / (results.SUMMARY if summary["status"] == "done" else results.STOPPED), summary, durable=True)
@@ -34,12 +33,6 @@ def _merge(facts: dict[str, Any], more: dict[str, Any]) -> None:
             _merge(facts[key], value)
         else:
             facts[key] = value
-
-
-def _write_table(path: Path, columns: Columns) -> None:
-    starts = range(0, len(next(iter(columns.values()))), ROWS_AT_ONCE)
-    pieces = ((column[start : start + ROWS_AT_ONCE].tolist() for column in columns.values()) for start in starts)
-    write_csv(path, list(columns), (row for piece in pieces for row in zip(*piece, strict=True)))
 
 
 def _finite(value: Any) -> Any:

@@ -13,7 +13,6 @@ from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.learning.rules.trust import Edges, Trust
 from dog_mpi.results.findings import Columns, Findings, Table
 
-HEADER = ("node", "neighbour", "heard", "trusted_share")
 DISTRUSTED_SHARE = 0.5  # The summary names the nodes of whose rows less than this was trusted,
 MOST_NAMED = 1000  # up to so many.
 
@@ -54,8 +53,8 @@ class Trusted(Recorder):
         pairs, places = np.unique(rows[:, 0] * config.nodes + rows[:, 1], return_inverse=True)
         nodes, neighbours = np.divmod(pairs, config.nodes)
         heard, trusted = (np.bincount(places, counts, len(pairs)) for counts in rows[:, 2:].T)
-        columns = nodes, neighbours, heard.astype(np.int64), trusted / heard
-        table = Table(HEADER, zip(*(column.tolist() for column in columns), strict=True))
+        ends = {"node": nodes, "neighbour": neighbours}
+        table = Table.of(ends | {"heard": heard.astype(np.int64), "trusted_share": trusted / heard})
         # For each node: how many of its rows the honest nodes heard, and how many of those they trusted.
         is_honest = ~np.isin(nodes, config.liars.nodes)
         sent = np.array([np.bincount(neighbours, counts * is_honest, config.nodes) for counts in (heard, trusted)])

@@ -26,7 +26,8 @@ class Liars:
         """The hosted nodes' rows, with the liars' replaced. `rows` stays as it is."""
         if not self._is_liar.any():
             return rows
-        sent, own = np.array(rows, dtype=float), rows[self._is_liar]
+        sent = np.array(rows, dtype=float)
+        own = sent[self._is_liar]
         if np.shape(lies := self._attack.send(own)) != own.shape:
             owner = type(self._attack).__name__
             raise ContractError(f"{owner}.send must give the shape {own.shape} of its rows, not {np.shape(lies)}")

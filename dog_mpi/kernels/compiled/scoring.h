@@ -209,17 +209,31 @@ DISPATCHED void score_points(const Scoring *shared, const double *points, ptrdif
     }
 }
 
+/* Adds one sample's loss at each of up to TILE points. The usual case goes in two stages, so that it vectorises. */
+INLINE void add_sample_losses(const Scoring *s, ptrdiff_t node, ptrdiff_t at, const double *points, ptrdiff_t count,
+                              double *restrict losses) {
+    double scores[MAX_OUTPUTS], slopes[MAX_OUTPUTS], slope, quality;
+    const double label = s->labels[at];
+    if (s->loss == LOGISTIC && !s->row_starts && !s->class_weights && s->weight == 1) {
+        for (ptrdiff_t i = 0; i < count; i++) scores[i] = dot(s->features + at * s->width, points + i * s->width, s->width);
+        for (ptrdiff_t i = 0; i < count; i++) losses[i] += logistic(scores[i], label, &slope, &quality);
+    } else
+        for (ptrdiff_t i = 0; i < count; i++)
+            losses[i] += score_sample(s, node, at, points + i * s->outputs * s->width, 1, scores, slopes, &quality, s->width);
+}
+
 /* As `score_points` without gradients, for the rows of `points` from starts[node] to starts[node + 1]. */
 DISPATCHED void score_own_points(const Scoring *shared, const double *points, const int64_t *starts, double *losses) {
     const Scoring s = *shared;
-    double scores[MAX_OUTPUTS], slopes[MAX_OUTPUTS], quality;
     for (ptrdiff_t node = 0, parameters = s.outputs * s.width, first, end; node < s.nodes; node++) {
         round_span(&s, node, &first, &end);
-        for (int64_t row = starts[node]; row < starts[node + 1]; row++) {
+        for (int64_t row = starts[node]; row < starts[node + 1]; row++) losses[row] = 0;
+        for (ptrdiff_t at = first; at < end; at++)
+            for (int64_t row = starts[node]; row < starts[node + 1]; row += TILE)
+                add_sample_losses(&s, node, at, points + row * parameters, smaller(TILE, starts[node + 1] - row), losses + row);
+        for (int64_t row = starts[node]; row < starts[node + 1] && first < end; row++) {
             const double *x = points + row * parameters;
-            double sum = 0;
-            for (ptrdiff_t at = first; at < end; at++) sum += score_sample(&s, node, at, x, 1, scores, slopes, &quality, s.width);
-            losses[row] = end > first ? sum / (end - first) + s.l2 / 2 * dot(x, x, parameters) : 0;
+            losses[row] = losses[row] / (end - first) + s.l2 / 2 * dot(x, x, parameters);
         }
     }
 }

@@ -7,6 +7,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import add_limited_differences, move_towards, squared_norms
 from dog_mpi.kernels.definitions.rules import Heard, edge_owners
+from dog_mpi.support.memory import keep_freed_memory
 
 MEMORY = 0.9995  # Of the evidence, the sums and the radius, so that each covers about the last 2,000 exchanges.
 REACH = 1.4  # The radius, in units of the distance that a node's own steps would cover at random.
@@ -79,6 +80,7 @@ class Trust(MixingRule):
         self._trial_points, self._each_node = np.empty((max(edges), width)), np.arange(hosted + 1)
         self._mixed, self._squared_radii = np.zeros((hosted, width)) + channel.first_models, np.zeros(hosted)
         self._unlearnt, self._round = self._mixed, 0
+        keep_freed_memory()
 
     def add_pull(self, out: Array, heard: Heard, graph: int, factor: float) -> None:
         edges, round = self.edges[graph], self.channel.clock.round
@@ -91,11 +93,11 @@ class Trust(MixingRule):
         if round != edges.judged_in:  # With gossip.steps, the same samples must not count again.
             edges.judged_in = round
             self._add_evidence(edges, points)
-        trust, radii = edges.trust(), radii[edges.owners]
-        usable = heard._replace(weights=heard.weights * (distances < np.inf))
+        trust, radii, is_usable = edges.trust(), radii[edges.owners], distances < np.inf
+        usable = heard._replace(weights=heard.weights * is_usable)
         add_limited_differences(out, edges.sums, usable, trust * radii, MEMORY, factor)
         edges.counts[0] += heard.weights != 0
-        edges.counts[1] += (trust >= 1 / 2) & (distances <= radii)
+        edges.counts[1] += is_usable & (trust >= 1 / 2) & (distances <= radii)
         self._mixed = out.copy()
 
     def _add_evidence(self, edges: Edges, points: Array) -> None:
