@@ -17,6 +17,7 @@ STREAM = "nodes=4", "data.stream=plugins_for_tests:paper_stream"
 EXAMPLES = [path for path in sorted((ROOT / "examples").glob("*.py")) if "docs/tutorial-" not in path.read_text()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_each_example_runs_as_its_first_line_says(path):
     text = path.read_text()

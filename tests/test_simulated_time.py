@@ -104,7 +104,7 @@ def test_an_event_trigger_sends_a_header_and_only_then_perhaps_a_row(run):
     clocks = Clocks(oracle_time.paths(6, 0.003, 2e4), ring(6), 0.002)
 
     class TimedWire(Wire):
-        def spread(self, known, senders):
+        def spread(self, known, senders, rows):
             clocks.score(), clocks.send(ROW, senders=senders), clocks.mix(), clocks.end_round()
             return super().spread(known, senders)
 
