@@ -213,3 +213,19 @@ def test_a_stored_checkpoint_leads_to_the_stored_result(archive):
     assert resumed.summary["timing"]["from_round"] > 1
     np.testing.assert_allclose(resumed.models, whole.models, atol=1e-12)
     assert resumed.frame("trust").equals(whole.frame("trust"))
+
+
+@pytest.mark.parametrize(
+    ("column", "factor", "shift"), [(0, 1, 273.15), (4, 1000, 0), (4, 1, 1e6 * (np.arange(300) == 9))]
+)
+def test_a_site_with_another_unit_or_a_wild_label_costs_the_others_nothing_in_regression(run, column, factor, shift):
+    random = np.random.default_rng(0)
+    features = random.normal(size=(4, 300, 4))
+    sites = np.dstack([21 + features, features @ [1, -1, 2, 0.5] + random.normal(size=(4, 300)) / 2])
+    sites[2, :, column] = factor * sites[2, :, column] + shift
+    keys = {"data.path": [(site[:, :4], site[:, 4]) for site in sites], "loss": "squared", "algorithm": "auto"}
+    plain, guarded, alone = (
+        run(*words, "regret.static=false", **keys).nodes["average_loss"][[0, 1, 3]]
+        for words in ([], *(["data.standardize=node", word] for word in ("gossip.rule=trust", "topology=disconnected")))
+    )
+    assert (guarded < alone).all() and plain.mean() > 1.5 * alone.mean()
