@@ -15,7 +15,7 @@ class Routes:
 
     is_persistent = False
     lost_messages = 0
-    rule: MixingRule | None = None  # Unless it mixes by W alone.
+    rule: MixingRule | None = None  # Only the queued route has one.
 
     def __init__(self) -> None:
         self.in_turn: list[Route] = []
