@@ -9,6 +9,6 @@ class Swing(dog_mpi.Attack):
     def __init__(self, rounds=10):
         self.rounds = rounds
 
-    def send(self, rows):
+    def send(self, row):
         side = (-1) ** (self.context.round // self.rounds)
-        return rows + side * self.scale / rows.shape[1] ** 0.5
+        return row + side * self.scale / len(row) ** 0.5

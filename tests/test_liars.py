@@ -121,11 +121,27 @@ def test_a_liar_that_diverges_does_not_end_the_run_but_an_honest_node_does(run):
     assert result.summary["regret"]["static"] > 0 and result.summary["test"]["mean_model"]["loss"] < 0.6
     with pytest.raises(DivergedError, match=r"gossip\.rule=mean did not withstand the liars"):
         run(*SMALL, "step.size=0.01", **keys)
+    with pytest.raises(DivergedError, match=r"lower step\.size$"):
+        run(*SMALL, "algorithm=local", "loss=squared", "step.size=1000")
+    with pytest.raises(InputError, match=r"node 0 lied in .* and its model is not finite"):
+        run("nodes=5", "liars.nodes=3", start_from=result.folder, **keys)
+    shared = run(*SMALL, "algorithm=cog", "rounds=1", "step.size=1e-300", start_from=result.folder, **keys)
+    np.testing.assert_allclose(shared.models[0], result.models[HONEST].mean(axis=0))
 
 
-class OneRow(dog_mpi.Attack):
-    def send(self, rows):
-        return rows[0]
+class Jitters(dog_mpi.Attack):
+    def send(self, row):
+        return row + self.scale * self.context.normal(len(row))
+
+
+def test_a_users_attack_is_shown_one_liar_with_its_own_random_numbers(run):
+    own, built_in = (run(*SMALL, "rounds=9", **{"liars.attack": attack}) for attack in (Jitters, "noise"))
+    assert np.array_equal(own.models, built_in.models)
+
+
+class Number(dog_mpi.Attack):
+    def send(self, row):
+        return row.mean()
 
 
 class Echo(dog_mpi.Attack):
@@ -142,7 +158,7 @@ class Echo(dog_mpi.Attack):
         ({"liars.nodes": [-1]}, "a whole number from 0"),
         ({"liars.attack": "flipp"}, "did you mean 'flip'"),
         ({"liars.attack": dog_mpi.Attack}, "must be a subclass of dog_mpi.Attack that defines send"),
-        ({"liars.attack": OneRow}, r"OneRow.send must give the shape \(2, 10\)"),
+        ({"liars.attack": Number}, r"Number.send must give a row of the shape \(10,\), not \(\)"),
         ({"liars.attack": Echo}, "Echo sets self.first after __init__"),
     ],
 )
@@ -155,3 +171,5 @@ def test_an_attack_without_liars_gets_a_note(run):
     assert run("nodes=3", "rounds=9", "liars.attack=noise").summary["notes"] == [
         "nobody lied, since liars.nodes lists no node"
     ]
+    notes = run("nodes=3", "rounds=9", "liars={nodes: 1, attack: labels, scale: 2}").summary["notes"]
+    assert notes[0] == "liars.scale has no effect with liars.attack=labels"

@@ -201,9 +201,20 @@ def test_withheld_losses_withhold_whom_a_node_trusted(run):
 
 def test_trust_goes_on_in_a_run_that_starts_from_another(on_wheel):
     words = "gossip={rule: trust, delay: 2}", "liars.attack=noise"
-    later = on_wheel(*words, "rounds=5", start_from=on_wheel(*words, f"rounds={ROUNDS - 5}").folder)
+    later = on_wheel(
+        *words, "rounds=5", "gossip.tolerate=2", start_from=on_wheel(*words, f"rounds={ROUNDS - 5}").folder
+    )
     assert np.array_equal(later.models, on_wheel(*words).models)
     assert set(later.table("trust.csv")["heard"]) == {5}
+    assert "judged their neighbours anew" in on_wheel("gossip.rule=trust", start_from=later.folder).summary["notes"][0]
+
+
+def test_nodes_that_have_learnt_alone_come_together_under_trust(run):
+    words = "nodes=8", "topology=complete", "regret.static=false"
+    alone = run(*words, "topology=disconnected")
+    joined = run(*words, "rounds=100", "gossip.rule=trust", start_from=alone.folder)
+    assert joined.summary["trust"]["share"] > 0.9
+    assert joined.rounds["disagreement"][-1] < alone.rounds["disagreement"][-1] / 4
 
 
 @pytest.mark.parametrize("archive", sorted(TESTS.glob("stored/trust/*.zip")), ids=lambda path: path.stem)

@@ -46,6 +46,8 @@ def unused_keys(config: Config) -> list[str]:
             remarks.append(f"{section}.options has no effect with {section}.{key}={name}")
     if not config.liars.nodes and config.liars != LiarKeys():
         remarks.append("nobody lied, since liars.nodes lists no node")
+    if config.liars.attack == "labels" and config.liars.scale != 1:
+        remarks.append("liars.scale has no effect with liars.attack=labels")
     if model.start and config.start_from:
         remarks.append("model.start has no effect with start_from, whose models go on")
     return remarks + [

@@ -18,27 +18,30 @@ class Attack(Stateless):
 
     # Both are there before `__init__` runs.
     scale: float  # liars.scale
-    context: NodeContext  # For the liars that this rank hosts.
+    context: NodeContext  # Its one node is the liar.
 
-    def send(self, rows: Array) -> Array:
-        """What the hosted liars send in the place of their rows, of which each has one."""
-        return rows
+    def send(self, row: Array) -> Array:
+        """What the liar sends in the place of its row."""
+        return row
+
+
+# One object of each of these serves all liars of a rank, and takes all their rows at once.
 
 
 class Flip(Attack):
-    def send(self, rows: Array) -> Array:
-        return -self.scale * rows
+    def send(self, row: Array) -> Array:
+        return -self.scale * row
 
 
 class Noise(Attack):
-    def send(self, rows: Array) -> Array:
-        return rows + self.scale * self.context.normal(rows.shape[1])
+    def send(self, row: Array) -> Array:
+        return row + self.scale * self.context.normal(row.shape[-1])
 
 
 class Constant(Attack):
-    def send(self, rows: Array) -> Array:
-        rows[:] = self.scale
-        return rows
+    def send(self, row: Array) -> Array:
+        row[:] = self.scale
+        return row
 
 
 class WrongLabels(Attack):
@@ -48,8 +51,8 @@ class WrongLabels(Attack):
 class Pull(Attack):
     """Stays at the distance `scale` from its true row, always on the same side."""
 
-    def send(self, rows: Array) -> Array:
-        return rows + self.scale / math.sqrt(rows.shape[1])
+    def send(self, row: Array) -> Array:
+        return row + self.scale / math.sqrt(row.shape[-1])
 
 
 ATTACKS = {"flip": Flip, "noise": Noise, "constant": Constant, "labels": WrongLabels, "pull": Pull}

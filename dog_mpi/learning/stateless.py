@@ -6,7 +6,7 @@ from dog_mpi.errors import ContractError
 
 
 class Stateless:
-    """One object serves all nodes of a rank, so what it kept would depend on the ranks, and a resume would lose it."""
+    """A resume would lose what it kept, and one rule serves all nodes of a rank."""
 
     _is_sealed = False
 

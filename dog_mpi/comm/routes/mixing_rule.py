@@ -19,14 +19,15 @@ class ChannelFacts(NamedTuple):
     width: int
     clock: Clock
     budget: Budget
-    first_models: Array  # One for each hosted node, or one for all.
+    start: Array  # The model that all nodes began with, in this run or in the first that it goes on from.
+    first_models: Array | None  # The hosted nodes' own, if they come from an earlier run.
     losses_at: Callable[[Array, Array], Array]  # As the scorer's, for the round in play.
 
 
 class MixingRule:
     """Each channel has its own. This base class is the plain mean; the other rules are in learning/rules."""
 
-    needs_senders = False  # Whether its links must have their `ends`.
+    keeps_records = False  # Of each neighbour. Its links then have their `ends`.
 
     @classmethod
     def objection(cls, config: ResolvedConfig, sends: str) -> str | None:

@@ -12,7 +12,6 @@ from dog_mpi.data.samples import Samples, round_bounds
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
-from dog_mpi.engine.setup.honest import Honest
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.errors import InputError
 from dog_mpi.results.findings import Columns
@@ -73,7 +72,7 @@ class GlobalLoss(Recorder):
         if self._order is not None:
             running = self._totals[self._order] + total.reshape(losses.shape).cumsum(axis=0)
             self._totals[self._order] = running[-1]
-            running = running[:, Honest(self.run.config, self._order).rows]
+            running = running[:, ~np.isin(self._order, self.run.config.liars.nodes)]
             self._curve.extend(len(running), worst=running.max(axis=1), mean=running.mean(axis=1))
 
     def _rounds_samples(self) -> list[tuple[Array, Array]]:
@@ -109,5 +108,8 @@ class GlobalLoss(Recorder):
 
     def root_values(self) -> Columns:
         """Each node's total, and for each row of rounds.csv, the worst and the mean total up to it."""
-        table, totals = self._curve.table(), Honest(self.run.config, np.arange(len(self._totals))).blanked(self._totals)
+        table, totals = (
+            self._curve.table(),
+            np.where(np.isin(range(len(self._totals)), self.run.config.liars.nodes), math.nan, self._totals),
+        )
         return {"global_loss": totals} | {f"{name}_global_loss_so_far": table[name] for name in ("worst", "mean")}

@@ -55,17 +55,18 @@ class Metrics(Recorder):
         if not self._is_whole:
             notes.append("the checkpoint came from a release that kept no metrics for each node, so those are blank")
         elif total > zero_model + 1e-9 * abs(zero_model):
+            config, talks = self.run.config, self.run.loop.channels.talks_every
+            lies = f"perhaps gossip.rule={config.gossip.rule} did not withstand the liars; if it did, "
             notes.append(
                 f"the average loss, {total / samples:.4g}, is worse than the {zero_model / samples:.4g} of the zero "
-                f"model, which never learns; {self._advice(total / samples, zero_model / samples)}"
+                f"model, which never learns; {lies if config.liars.nodes and talks else ''}"
+                + self._advice(total / samples, zero_model / samples)
             )
         return Findings({"mean_of_nodes": means}, nodes=columns, notes=notes)
 
     def _advice(self, average: float, zero_model: float) -> str:
         """For a run whose average loss is above that of not learning at all."""
         config, start = self.run.config, self.run.family.start()
-        if config.liars.nodes and self.run.loop.channels.talks_every:
-            return f"gossip.rule={config.gossip.rule} may not have withstood the liars"
         penalty, excess, slight = config.loss.l2 / 2 * float(start @ start), average - zero_model, zero_model / 10
         if start.any() and config.start_from is None:
             if penalty > max(excess, slight):

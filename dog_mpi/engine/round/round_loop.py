@@ -57,13 +57,16 @@ class RoundLoop:
         liars = partial(Liars, config, hosting.nodes, self.clock, loss.labels, family.outputs)
         self._liars = team.on_all(liars) if config.liars.nodes else None
         lie = self._liars.as_sent if self._liars and self._liars.change_rows else None
-        make_rule = partial(self._make_rule, config, graphs, family.start() if first_models is None else first_models)
+        make_rule = partial(self._make_rule, config, graphs, first_models)
         self.channels = Channels(team, config, hosting.nodes, graphs, owner, audience.takes_mean, trace, make_rule, lie)
         gossip = team.on_all(lambda: self._open(config, hosting))
         self.channels.build(lambda: self._build(config, hosting, loss, gossip, first_models))
 
-    def _make_rule(self, config: ResolvedConfig, graphs: list[Links], first_models: Array, width: int) -> MixingRule:
-        channel = ChannelFacts(config, graphs, width, self.clock, self.channels.budget, first_models, self._losses_at)
+    def _make_rule(
+        self, config: ResolvedConfig, graphs: list[Links], first_models: Array | None, width: int
+    ) -> MixingRule:
+        budget, start = self.channels.budget, self._family.start()
+        channel = ChannelFacts(config, graphs, width, self.clock, budget, start, first_models, self._losses_at)
         return rule_class(config.gossip.rule)(channel)
 
     def _open(self, config: ResolvedConfig, hosting: Hosting) -> Gossip:

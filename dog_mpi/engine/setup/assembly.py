@@ -43,7 +43,7 @@ class Run:
         self.team, self.folder, self.is_resumed, self.stopwatch = team, folder, is_resumed, Stopwatch()
         self.hosting, self.layout = distribute(team, config, known_rho)  # The layout is None but on rank 0.
         self.masked, nodes = MaskedSum(team), self.hosting.nodes
-        self.honest = Honest(config, nodes)
+        self.honest = Honest(config.nodes, config.liars.nodes, nodes)
         loss = team.on_all(lambda: make_loss(config.loss))
         hides_rows = config.privacy.epsilon is not None and team.from_root(lambda: AccountFile.read(folder).hides_rows)
         self.dataset = dataset = open_dataset(team, self.masked, config, loss.labels, nodes, hides_rows)

@@ -90,7 +90,7 @@ def plan_layout(
         mixing, ranks, follow_graph=topology.placement == "graph" and not (needs_size or mixing.matching)
     )
     graphs = [placement.split_links(matrix, owners) for matrix in mixing.matrices]
-    if config.faults.any or rule.needs_senders:
+    if config.faults.any or rule.keeps_records:
         graphs = [placement.with_edge_ends(*pair, owners) for pair in zip(graphs, mixing.matrices, strict=True)]
     rho = mixing.rho if known_rho is None else known_rho
     traffic = [placement.rank_traffic(links) for links in graphs]

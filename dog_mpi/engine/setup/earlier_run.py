@@ -15,13 +15,19 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.config.keys import KEYS, Trait, significant, value_of
 from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.engine.setup.honest import Honest
 from dog_mpi.engine.storage.checkpoints import Checkpoints, read_rows
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.learning.algorithms import algorithm_class, audience_of
+from dog_mpi.learning.rules import rule_class
 from dog_mpi.learning.steps import Steps
 from dog_mpi.support.files import digest, read_versioned
 from dog_mpi.support.plugins import is_plugin
+
+STATELESS_KEYS = dict.fromkeys(
+    ["persistent", "tolerate", "options"]
+)  # Of `gossip`: no channel's state depends on them.
 
 
 class Plan(NamedTuple):
@@ -33,6 +39,7 @@ class Plan(NamedTuple):
     keeps_channels: bool
     every: int
     fingerprint: str
+    liars: list[int]
 
 
 class EarlierRun:
@@ -55,8 +62,18 @@ class EarlierRun:
         self._saved = team.on_all(self._read)
         self.models = self._saved["models"]
         if not self.plan.keeps_state and audience_of(algorithm_class(config.algorithm.name)).takes_mean:
-            self.models[:] = masked(self.models, "the sums of the earlier models") / config.nodes
+            honest = Honest(config.nodes, self.plan.liars, nodes)
+            self.models[:] = masked(honest.zeroed(self.models), "the sums of the earlier models") / honest.count
             self.notes.append(f"all nodes share one model, which began as the mean of the models of {self._folder}")
+        if former_liars := set(self.plan.liars) - set(config.liars.nodes):
+            team.on_all(partial(self._check_finite, former_liars))
+
+    def _check_finite(self, former_liars: set[int]) -> None:
+        if broken := former_liars.intersection(self._nodes[~np.isfinite(self.models).all(axis=1)].tolist()):
+            raise InputError(
+                f"start_from: node {min(broken)} lied in {self._folder}, and its model is not finite; "
+                "keep it in liars.nodes"
+            )
 
     def _plan(self, config: ResolvedConfig, parameters: int, steps: Steps, layout: Layout) -> Plan:
         from dog_mpi.results.reading import Result
@@ -69,7 +86,7 @@ class EarlierRun:
                 )
         before, graph = earlier.config, read_versioned(self._folder / results.IDENTITY, results.FORMAT_VERSION)["graph"]
         keeps_state = before.algorithm.name == config.algorithm.name
-        wires = [significant(keys.gossip, Trait.METHOD) | {"persistent": None} for keys in (before, config)]
+        wires = [significant(keys.gossip, Trait.METHOD) | STATELESS_KEYS for keys in (before, config)]
         keeps_channels = keeps_state and graph == digest(layout.fingerprint) and wires[0] == wires[1]
         if not keeps_state:
             self.notes.append(f"{self._folder} ran {before.algorithm.name}, so only its models were taken")
@@ -78,6 +95,11 @@ class EarlierRun:
             keeps_state = False
         earlier_steps = Steps(earlier.summary["step_size"], decays=before.step.schedule == "inverse-sqrt")
         keeps_state = keeps_state and self._suits_state(config, before, earlier_steps == steps)
+        has_records = before.gossip.rule == config.gossip.rule and rule_class(config.gossip.rule).keeps_records
+        if has_records and keeps_state and not keeps_channels:
+            self.notes.append(
+                f"{self._folder} had another graph or other gossip keys, so the nodes judged their neighbours anew"
+            )
         if config.privacy.epsilon is not None and before.privacy.epsilon is None:
             self.notes.append(
                 f"{self._folder} ran without privacy.epsilon, so the guarantee does not cover its samples, "
@@ -87,7 +109,9 @@ class EarlierRun:
             [earlier.summary[key] for key in ("rounds", "total_loss")] + [earlier.summary["provenance"]["began"]]
         )
         rounds = results.rounds_before(config.start_from)
-        return Plan(earlier.nodes["rank"], rounds, keeps_state, keeps_channels, before.gossip.every, marks)
+        return Plan(
+            earlier.nodes["rank"], rounds, keeps_state, keeps_channels, before.gossip.every, marks, before.liars.nodes
+        )
 
     def _suits_state(self, config: Config, before: Config, has_same_steps: bool) -> bool:
         """Whether the algorithm's state still stands for the same models under this run's keys."""

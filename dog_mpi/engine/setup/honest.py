@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config import ResolvedConfig
 
 
 class Honest:
@@ -14,9 +13,9 @@ class Honest:
     A liar's values may be NaN, so they are replaced, and never multiplied by 0.
     """
 
-    def __init__(self, config: ResolvedConfig, nodes: Array) -> None:
-        self.flags = ~np.isin(nodes, config.liars.nodes)
-        self.count = config.nodes - len(config.liars.nodes)  # On all ranks together.
+    def __init__(self, node_count: int, liars: list[int], nodes: Array) -> None:
+        self.flags = ~np.isin(nodes, liars)
+        self.count = node_count - len(liars)  # On all ranks together.
         self.rows = slice(None) if self.flags.all() else np.flatnonzero(self.flags)
 
     def zeroed(self, values: Array) -> Array:

@@ -52,7 +52,7 @@ class Trust(MixingRule):
     A steady pull fills its sum and then moves the node no further, even if it is too slight for the samples to show.
     """
 
-    needs_senders = True
+    keeps_records = True
 
     @classmethod
     def objection(cls, config: ResolvedConfig, sends: str) -> str | None:
@@ -67,7 +67,7 @@ class Trust(MixingRule):
 
     def __init__(self, channel: ChannelFacts) -> None:
         super().__init__(channel)
-        width, parameters, hosted = channel.width, channel.first_models.shape[-1], len(channel.graphs[0].starts) - 1
+        width, parameters, hosted = channel.width, len(channel.start), len(channel.graphs[0].starts) - 1
         if width != parameters:
             raise InputError(
                 f"gossip.rule=trust judges each row as a model of {parameters:,} parameters, but "
@@ -78,7 +78,11 @@ class Trust(MixingRule):
         channel.budget.add(8 * (width + 5) * rows, f"gossip.rule=trust, with {sum(edges):,} edges on one rank,")
         self.edges = [Edges(links, width) for links in channel.graphs]
         self._trial_points, self._each_node = np.empty((max(edges), width)), np.arange(hosted + 1)
-        self._mixed, self._squared_radii = np.zeros((hosted, width)) + channel.first_models, np.zeros(hosted)
+        self._mixed = (
+            np.tile(channel.start, (hosted, 1)) if channel.first_models is None else channel.first_models.copy()
+        )
+        # Earlier runs may have left the models apart, and a radius of 0 would keep them so for long.
+        self._squared_radii = squared_norms(self._mixed - channel.start)
         self._unlearnt, self._round = self._mixed, 0
         keep_freed_memory()
 
