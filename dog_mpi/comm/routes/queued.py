@@ -46,7 +46,7 @@ class Flight:
     """The buffers of one exchange, from its send to its mix. They are then used again."""
 
     def __init__(self, side: "Side", turn: int, row_bytes: int) -> None:
-        self.side, self.round, self.links = side, 0, side.links
+        self.side, self.round, self.heard = side, 0, side.heard
         self.turn = turn  # The number of its graph in the sequence.
         self.use = 0  # How many exchanges its channel had already made in that round.
         self.encoded = np.zeros((len(side.own), row_bytes), dtype=np.uint8)
@@ -83,7 +83,8 @@ class Side:
 
     def take_links(self, links: Links) -> None:
         self.is_edge = links.slots != edge_owners(links.starts)  # Not a node's own weight.
-        self.links = links._replace(weights=links.weights * self.is_edge)
+        self.links, weights = links, links.weights * self.is_edge
+        self.heard = Heard(self.truthful, self.table, links.starts, links.slots, weights)  # If all arrives.
         self.leaving = np.ones(len(links.sent), dtype=bool)  # For each row of a full outbox, whether it is sent now.
         self.sent_ends = np.cumsum(links.sent_counts, dtype=np.int64)
         self.received_ends = np.cumsum(links.received_counts, dtype=np.int64)
@@ -150,7 +151,7 @@ class QueuedRoutes(Routes):
         del self._flights[flight := self._queue.popleft()]
         if self._trace:
             self._trace.add(Mix((self._channel, flight.round, flight.use)))
-        side, links = flight.side, flight.links
+        side = flight.side
         unpack_rows(side.truthful, flight.decoded, flight.senders, packed=False)
         if self._lie:
             self._codec.decode(flight.encoded, flight.decoded)
@@ -159,8 +160,7 @@ class QueuedRoutes(Routes):
             flight.exchange.wait()
             self._codec.decode(flight.inbox, side.unpacked)
             unpack_rows(side.received, side.unpacked, flight.arriving, packed=True)
-        heard = Heard(side.truthful, side.table, links.starts, links.slots, links.weights)
-        self.rule.add_pull(out, heard, flight.turn % len(self._sides), 1 / (1 + 2 * len(self._flights)))
+        self.rule.add_pull(out, flight.heard, flight.turn % len(self._sides), 1 / (1 + 2 * len(self._flights)))
         side.idle.append(flight)
 
     def _new_flight(self, number: int, round: int, use: int) -> Flight:
@@ -169,7 +169,7 @@ class QueuedRoutes(Routes):
         flight.round, flight.use = round, use
         if self._fresh_links:
             side.take_links(self._fresh_links(number))
-            flight.turn, flight.links, flight.outgoing = number, side.links, flight.outbox[: len(side.links.sent)]
+            flight.turn, flight.heard, flight.outgoing = number, side.heard, flight.outbox[: len(side.links.sent)]
         self._flights[flight] = None
         self._by_use[use].append(flight)
         return flight
@@ -211,7 +211,7 @@ class QueuedRoutes(Routes):
         side = flight.side
         is_sent = side.is_edge & ~faults.is_silent(ends.senders, ends.receivers, flight.round)
         is_lost = is_sent & faults.is_lost(ends.senders, ends.receivers, flight.round)
-        flight.links = side.links._replace(weights=side.links.weights * (is_sent & ~is_lost))
+        flight.heard = side.heard._replace(weights=side.links.weights * (is_sent & ~is_lost))
         if not side.is_whole:
             flight.arriving[:], side.leaving[:] = False, False
             flight.present[side.links.slots[is_sent]] = True
