@@ -5,10 +5,10 @@ import math
 from dog_mpi.arrays import Array
 from dog_mpi.config.options import checked_options
 from dog_mpi.config.schema import LiarKeys
-from dog_mpi.errors import InputError, suggestion
+from dog_mpi.errors import InputError
 from dog_mpi.learning.context import NodeContext
 from dog_mpi.learning.stateless import Stateless
-from dog_mpi.support.plugins import is_plugin, load_plugin
+from dog_mpi.support.plugins import check_name, is_plugin, load_plugin
 
 
 class Attack(Stateless):
@@ -59,9 +59,7 @@ ATTACKS = {"flip": Flip, "noise": Noise, "constant": Constant, "labels": WrongLa
 
 
 def attack_class(name: str) -> type[Attack]:
-    if not is_plugin(name) and name not in ATTACKS:
-        choices = f"{', '.join(ATTACKS)} or file.py:Class"
-        raise InputError(f"liars.attack must be {choices}, not {name!r}{suggestion(name, ATTACKS)}")
+    check_name(name, ATTACKS, "liars.attack")
     kind = load_plugin(name, "liars.attack") if is_plugin(name) else ATTACKS[name]
     if not (isinstance(kind, type) and issubclass(kind, Attack) and (changes_rows(kind) or kind.learns_wrong_labels)):
         raise InputError(f"liars.attack: {name} must be a subclass of dog_mpi.Attack that defines send")
@@ -72,9 +70,11 @@ def changes_rows(kind: type[Attack]) -> bool:
     return kind.send is not Attack.send
 
 
-def make_attack(keys: LiarKeys, context: NodeContext) -> Attack:
-    kind = attack_class(keys.attack)
-    attack = kind.__new__(kind)
-    attack.scale, attack.context = keys.scale, context
-    kind.__init__(attack, **checked_options(kind, keys.attack, "liars", keys.options if is_plugin(keys.attack) else {}))
-    return attack.sealed()
+def make_attacks(kind: type[Attack], keys: LiarKeys, contexts: list[NodeContext]) -> list[Attack]:
+    """One for each context."""
+    options = checked_options(kind, keys.attack, "liars", keys.options if is_plugin(keys.attack) else {})
+    attacks = [kind.__new__(kind) for _ in contexts]
+    for attack, context in zip(attacks, contexts, strict=True):
+        attack.scale, attack.context = keys.scale, context
+        kind.__init__(attack, **options)
+    return [attack.sealed() for attack in attacks]

@@ -8,8 +8,8 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.config.options import checked_options
 from dog_mpi.config.schema import LossKeys
-from dog_mpi.errors import InputError, suggestion
-from dog_mpi.support.plugins import is_plugin, load_plugin
+from dog_mpi.errors import InputError
+from dog_mpi.support.plugins import check_name, is_plugin, load_plugin
 
 
 class Loss:
@@ -162,10 +162,7 @@ def kernel_name(loss: Loss) -> str | None:
 
 def make_loss(settings: LossKeys) -> Loss:
     name = settings.name
-    if not is_plugin(name) and name not in LOSSES:
-        raise InputError(
-            f"loss.name must be {', '.join(LOSSES)} or module:Class, not {name!r}{suggestion(name, LOSSES)}"
-        )
+    check_name(name, LOSSES, "loss.name", "module:Class")
     kind = load_plugin(name, "loss.name") if is_plugin(name) else LOSSES[name]
     if not (isinstance(kind, type) and issubclass(kind, Loss)):
         raise InputError(f"loss.name: {name} must be a subclass of dog_mpi.Loss")

@@ -7,14 +7,14 @@ import runpy
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
-from dog_mpi.errors import InputError, JobError
+from dog_mpi.errors import InputError, JobError, suggestion
 
 IN_MEMORY = "<memory>"  # Stands for the module of an object that was handed over in Python.
 _registered: dict[str, Any] = {}
@@ -22,6 +22,13 @@ _registered: dict[str, Any] = {}
 
 def is_plugin(name: str) -> bool:
     return ":" in name
+
+
+def check_name(name: str, built_in: Collection[str], key: str, plugin_form: str = "file.py:Class") -> None:
+    """Refuses a name that is neither built in nor a plugin's."""
+    if not is_plugin(name) and name not in built_in:
+        choices = f"{', '.join(built_in)} or {plugin_form}"
+        raise InputError(f"{key} must be {choices}, not {name!r}{suggestion(name, built_in)}")
 
 
 def is_instance(value: object, module: str, name: str) -> bool:

@@ -1,5 +1,6 @@
 """The liars among one rank's nodes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.errors import ContractError
 from dog_mpi.kernels import Clock
 from dog_mpi.kernels.threefry import Purpose
-from dog_mpi.learning.attacks import attack_class, changes_rows, make_attack
+from dog_mpi.learning.attacks import attack_class, changes_rows, make_attacks
 from dog_mpi.learning.context import NodeContext
 from dog_mpi.support.plugins import is_plugin
 
@@ -23,17 +24,15 @@ class Liars:
         self._kind, rows = attack_class(config.liars.attack), np.flatnonzero(self._is_liar)
         self.change_rows = changes_rows(self._kind)
         # A user's class is shown one liar, since a mean over those of a rank, say, would depend on the ranks.
-        groups = rows.tolist() if is_plugin(config.liars.attack) else [rows] * bool(len(rows))
-        self._attacks = [
-            (own, make_attack(config.liars, NodeContext(config, np.atleast_1d(nodes[own]), clock, Purpose.ATTACK)))
-            for own in groups
-        ]
+        groups: Sequence[int | Array] = rows.tolist() if is_plugin(config.liars.attack) else [rows] * bool(len(rows))
+        contexts = [NodeContext(config, np.atleast_1d(nodes[own]), clock, Purpose.ATTACK) for own in groups]
+        self._attacks = list(zip(groups, make_attacks(self._kind, config.liars, contexts), strict=True))
 
     def as_sent(self, rows: Array) -> Array:
         """The hosted nodes' rows, with the liars' replaced. `rows` stays as it is."""
         sent = np.array(rows, dtype=float)
         for own, attack in self._attacks:
-            shape, lie = sent[own].shape, attack.send(sent[own])
+            shape, lie = (true := sent[own]).shape, attack.send(true)
             if np.shape(lie) not in (shape, (1, *shape)):  # Broadcasting would hide it until it gave a wrong number.
                 raise ContractError(
                     f"{self._kind.__name__}.send must give a row of the shape {shape}, not {np.shape(lie)}"

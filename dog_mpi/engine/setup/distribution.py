@@ -73,7 +73,7 @@ def plan_layout(
     from dog_mpi.graphs.overlay import build_overlay
 
     algorithm, rule = find_algorithm(config), rule_class(config.gossip.rule)
-    attack_class(config.liars.attack)
+    attack_class(config.liars.attack)  # So that a wrong name is refused before the graph is built.
     audience, sound_with = algorithm.audience, algorithm.kind.sound_with
     needs_size = needs_model_size(config)
     can_build = audience.uses_graph and (parameters or not needs_size)

@@ -8,12 +8,12 @@ from dog_mpi.comm.gossip import Gossip
 from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, value_of
 from dog_mpi.config.options import checked_options, declared_options
-from dog_mpi.errors import InputError, suggestion
+from dog_mpi.errors import InputError
 from dog_mpi.learning.algorithms.base import Algorithm
 from dog_mpi.learning.audiences import AUDIENCES, Audience
 from dog_mpi.learning.context import Context
 from dog_mpi.learning.soundness import SETTINGS
-from dog_mpi.support.plugins import is_plugin, load_plugin
+from dog_mpi.support.plugins import check_name, is_plugin, load_plugin
 
 # Each name, with the module in this folder and the class.
 ALGORITHMS = {
@@ -63,9 +63,7 @@ class ChosenAlgorithm(NamedTuple):
 
 
 def algorithm_class(name: str) -> type[Algorithm]:
-    if not is_plugin(name) and name not in ALGORITHMS:
-        choices = f"{', '.join(ALGORITHMS)} or module:Class"
-        raise InputError(f"algorithm.name must be {choices}, not {name!r}{suggestion(name, ALGORITHMS)}")
+    check_name(name, ALGORITHMS, "algorithm.name", "module:Class")
     kind = load_plugin(name if is_plugin(name) else f"{__name__}.{ALGORITHMS[name]}", "algorithm.name")
     if not (isinstance(kind, type) and issubclass(kind, Algorithm)) or kind.learn is Algorithm.learn:
         raise InputError(f"algorithm.name: {name} must be a subclass of dog_mpi.Algorithm that defines learn")

@@ -3,11 +3,10 @@
 from dog_mpi.config import Config
 from dog_mpi.data.streams.base import Stream
 from dog_mpi.data.streams.derived import MappedStream
-from dog_mpi.errors import InputError, suggestion
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.models.fourier import Fourier
 from dog_mpi.learning.models.linear import Linear
-from dog_mpi.support.plugins import is_plugin
+from dog_mpi.support.plugins import check_name
 
 FAMILIES = ("linear", "fourier", "mlp")
 
@@ -30,9 +29,7 @@ def make_family(config: Config, features: int, outputs: int, intercept: bool = F
 
 
 def check_model_name(name: str) -> None:
-    if not is_plugin(name) and name not in FAMILIES:
-        choices = f"{', '.join(FAMILIES)} or file.py:build"
-        raise InputError(f"model.name must be {choices}, not {name!r}{suggestion(name, FAMILIES)}")
+    check_name(name, FAMILIES, "model.name", "file.py:build")
 
 
 def linear_form(family: ModelFamily, stream: Stream) -> tuple[Linear, Stream] | None:

@@ -1,12 +1,11 @@
 """The rules by which a node mixes the rows that it has heard, one to a file."""
 
 from dog_mpi.comm.routes.mixing_rule import MixingRule
-from dog_mpi.errors import InputError, suggestion
 from dog_mpi.learning.rules.nearest import Nearest
 from dog_mpi.learning.rules.own import NodeByNode
 from dog_mpi.learning.rules.trimmed_mean import TrimmedMean
 from dog_mpi.learning.rules.trust import Trust
-from dog_mpi.support.plugins import is_plugin
+from dog_mpi.support.plugins import check_name, is_plugin
 
 RULES: dict[str, type[MixingRule]] = {
     "mean": MixingRule,
@@ -17,9 +16,5 @@ RULES: dict[str, type[MixingRule]] = {
 
 
 def rule_class(name: str) -> type[MixingRule]:
-    if is_plugin(name):
-        return NodeByNode
-    if name not in RULES:
-        choices = f"{', '.join(RULES)} or file.py:Class"
-        raise InputError(f"gossip.rule must be {choices}, not {name!r}{suggestion(name, RULES)}")
-    return RULES[name]
+    check_name(name, RULES, "gossip.rule")
+    return NodeByNode if is_plugin(name) else RULES[name]
