@@ -27,6 +27,6 @@ class Dataset:
     scaling: Scaling = field(default_factory=Scaling)
     dropped_rows: int = 0
     notes: list[str] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)  # On rank 0: the notes on faulty sites.
+    site_notes: list[str] = field(default_factory=list)  # On rank 0: the notes on faulty sites.
     held_out: HeldOut | None = None
     begins: float | None = None  # On a clock: the start of the tick that holds the earliest row.

@@ -66,7 +66,7 @@ def description_of(run: Run, layout: Layout, finished: bool, began: float, resum
     nodes |= {"liar": np.isin(nodes["node"], liars.nodes).astype(int)} if liars.nodes else {}
     inherited = [*run.dataset.notes, *layout.notes, *run.family.notes, *(run.earlier.notes if run.earlier else [])]
     edges = {} if layout.edges is None else {results.EDGES: Table(["sender", "receiver"], layout.edges)}
-    notes = [*run.dataset.faults, *inherited, *resume_notes, *_notes(run, layout)]
+    notes = [*run.dataset.site_notes, *inherited, *resume_notes, *_notes(run, layout)]
     return Findings(facts, nodes=nodes, notes=notes, tables=edges)
 
 

@@ -92,9 +92,8 @@ class BlockLoop:
             step = run.steps.between(run.earlier_rounds + round - 1, run.earlier_rounds + round)[0]
             advice = f", at step size {step:g}; lower step.size" if run.loop.chosen.kind.uses_step else ""
             codec = "; float16 also overflows at 65,504" if run.config.gossip.codec == "float16" else ""
-            if run.config.liars.nodes and run.loop.channels.talks_every:
-                advice += f"; perhaps gossip.rule={run.config.gossip.rule} did not withstand the liars"
-            faults = "".join(f". Note: {fault}" for fault in run.dataset.faults)  # No summary will show them.
+            advice += run.hint_at_liars and f"; {run.hint_at_liars}"
+            notes = "".join(f". Note: {note}" for note in run.dataset.site_notes)  # No summary will show them.
             raise on_every_rank(
-                DivergedError(f"a model or its loss stopped being finite in round {round}{advice}{codec}{faults}")
+                DivergedError(f"a model or its loss stopped being finite in round {round}{advice}{codec}{notes}")
             )

@@ -12,6 +12,7 @@ from dog_mpi.data.samples import Samples, round_bounds
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.honest import Honest
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.errors import InputError
 from dog_mpi.results.findings import Columns
@@ -54,6 +55,7 @@ class GlobalLoss(Recorder):
         self._chunks: list[Chunk] = []
         self._curve = Curve("global", ("worst", "mean"), run.config)
         self._totals = np.zeros(nodes if run.team.is_root else 0)  # Each node's global loss so far.
+        self._all_honest = Honest(nodes, run.config.liars.nodes, np.arange(len(self._totals)))
 
     def after(self, chunk: Chunk) -> None:
         self._chunks.append(chunk)
@@ -72,7 +74,7 @@ class GlobalLoss(Recorder):
         if self._order is not None:
             running = self._totals[self._order] + total.reshape(losses.shape).cumsum(axis=0)
             self._totals[self._order] = running[-1]
-            running = running[:, ~np.isin(self._order, self.run.config.liars.nodes)]
+            running = running[:, self._all_honest.flags[self._order]]
             self._curve.extend(len(running), worst=running.max(axis=1), mean=running.mean(axis=1))
 
     def _rounds_samples(self) -> list[tuple[Array, Array]]:
@@ -108,8 +110,5 @@ class GlobalLoss(Recorder):
 
     def root_values(self) -> Columns:
         """Each node's total, and for each row of rounds.csv, the worst and the mean total up to it."""
-        table, totals = (
-            self._curve.table(),
-            np.where(np.isin(range(len(self._totals)), self.run.config.liars.nodes), math.nan, self._totals),
-        )
+        table, totals = self._curve.table(), self._all_honest.blanked(self._totals)
         return {"global_loss": totals} | {f"{name}_global_loss_so_far": table[name] for name in ("worst", "mean")}

@@ -55,12 +55,10 @@ class Metrics(Recorder):
         if not self._is_whole:
             notes.append("the checkpoint came from a release that kept no metrics for each node, so those are blank")
         elif total > zero_model + 1e-9 * abs(zero_model):
-            config, talks = self.run.config, self.run.loop.channels.talks_every
-            lies = f"perhaps gossip.rule={config.gossip.rule} did not withstand the liars; if it did, "
+            lies = self.run.hint_at_liars and f"{self.run.hint_at_liars}; if it did, "
             notes.append(
                 f"the average loss, {total / samples:.4g}, is worse than the {zero_model / samples:.4g} of the zero "
-                f"model, which never learns; {lies if config.liars.nodes and talks else ''}"
-                + self._advice(total / samples, zero_model / samples)
+                f"model, which never learns; {lies}{self._advice(total / samples, zero_model / samples)}"
             )
         return Findings({"mean_of_nodes": means}, nodes=columns, notes=notes)
 

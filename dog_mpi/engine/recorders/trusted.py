@@ -10,7 +10,7 @@ from dog_mpi.arrays import Array, ragged
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
-from dog_mpi.learning.rules.trust import Edges, Trust
+from dog_mpi.learning.rules.trust import EdgeRecords, Trust
 from dog_mpi.results.findings import Columns, Findings, Table
 
 DISTRUSTED_SHARE = 0.5  # The summary names the nodes of whose rows less than this was trusted,
@@ -24,7 +24,7 @@ class Trusted(Recorder):
         edges = [own for rule in rules if isinstance(rule, Trust) for own in rule.edges]
         return cls(run, edges) if edges else None
 
-    def __init__(self, run: Run, edges: list[Edges]) -> None:
+    def __init__(self, run: Run, edges: list[EdgeRecords]) -> None:
         super().__init__(run)
         self._edges = edges  # Of each channel in each graph.
         self._by_rank: list[Array] = []

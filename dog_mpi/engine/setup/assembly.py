@@ -75,6 +75,12 @@ class Run:
         """This run's own rounds so far, with the one in play."""
         return self.loop.clock.round - self.earlier_rounds
 
+    @property
+    def hint_at_liars(self) -> str:
+        """For a message on a bad result. It is empty unless lies could have caused that."""
+        hear_lies = self.config.liars.nodes and self.loop.channels.talks_every
+        return f"perhaps gossip.rule={self.config.gossip.rule} did not withstand the liars" if hear_lies else ""
+
     def _with_rounds(self, config: ResolvedConfig) -> ResolvedConfig:
         stream, most = self.dataset.stream, self.dataset.rounds
         values = len(stream.nodes) * stream.largest_round * stream.width

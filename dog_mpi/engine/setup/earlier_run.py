@@ -25,9 +25,8 @@ from dog_mpi.learning.steps import Steps
 from dog_mpi.support.files import digest, read_versioned
 from dog_mpi.support.plugins import is_plugin
 
-STATELESS_KEYS = dict.fromkeys(
-    ["persistent", "tolerate", "options"]
-)  # Of `gossip`: no channel's state depends on them.
+# The keys of `gossip` on which no channel's state depends.
+STATELESS_KEYS = dict.fromkeys(["persistent", "tolerate", "options"])
 
 
 class Plan(NamedTuple):

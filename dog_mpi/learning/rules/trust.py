@@ -10,12 +10,12 @@ from dog_mpi.kernels.definitions.rules import Heard, edge_owners
 from dog_mpi.support.memory import keep_freed_memory
 
 MEMORY = 0.9995  # Of the evidence, the sums and the radius, so that each covers about the last 2,000 exchanges.
-REACH = 1.4  # The radius, in units of the distance that a node's own steps would cover at random.
+RADIUS_FACTOR = 1.4  # The radius, over the distance that a node's own steps would cover in random directions.
 TRIAL_SHARE = 0.5  # The mean of two equally good models is better than each, so the test is of the point between them.
-CONVICTION = 4  # With this many standard deviations of harm, no trust is left.
+HARM_LIMIT = 4  # With this many standard deviations of harm, no trust is left.
 
 
-class Edges:
+class EdgeRecords:
     """What the hosted nodes keep of their neighbours in one graph, with a row for each edge."""
 
     def __init__(self, links: Links, width: int) -> None:
@@ -26,7 +26,7 @@ class Edges:
         self.counts = np.zeros((2, edges), dtype=np.int64)  # For the results: the rows heard, and those trusted.
 
     def trust(self) -> Array:
-        scale = np.maximum(CONVICTION * np.sqrt(self.squared_harm), np.finfo(float).tiny)
+        scale = np.maximum(HARM_LIMIT * np.sqrt(self.squared_harm), np.finfo(float).tiny)
         return np.clip(1 - self.harm / scale, 0, 1)
 
     def state(self) -> dict[str, Array]:
@@ -38,15 +38,17 @@ class Trust(MixingRule):
 
     With u the node's row after its last mix, s its own step since, and m = MEMORY:
 
-        r^2 <- m^2 r^2 + (REACH |s|)^2                               the radius
+        r^2 <- m^2 r^2 + (RADIUS_FACTOR |s|)^2                       the radius
 
     and for each neighbour j:
 
         e = loss(u + TRIAL_SHARE shorten(v[j] - u, r)) - loss(u)     on this round's samples, which u has not learnt
         R <- m R + e,  Q <- m^2 Q + e^2
-        t = 1 - R / (CONVICTION sqrt(Q)), kept from 0 to 1           the trust
+        t = 1 - R / (HARM_LIMIT sqrt(Q)), kept from 0 to 1           the trust
         S <- limit(m S + v[j] - v[i], t r)
         v[i] gains W[i,j] (S - m S_old)
+
+    `shorten` cuts a row to the given length. `limit` makes a row that is k times too long k times too short.
 
     Honest neighbours pull now one way and now another, so their sums S stay short, and they are mixed as by the mean.
     A steady pull fills its sum and then moves the node no further, even if it is too slight for the samples to show.
@@ -76,7 +78,7 @@ class Trust(MixingRule):
         edges = [len(links.slots) for links in channel.graphs]
         rows = sum(edges) + max(edges) + 3 * hosted
         channel.budget.add(8 * (width + 5) * rows, f"gossip.rule=trust, with {sum(edges):,} edges on one rank,")
-        self.edges = [Edges(links, width) for links in channel.graphs]
+        self.edges = [EdgeRecords(links, width) for links in channel.graphs]
         self._trial_points, self._each_node = np.empty((max(edges), width)), np.arange(hosted + 1)
         self._mixed = (
             np.tile(channel.start, (hosted, 1)) if channel.first_models is None else channel.first_models.copy()
@@ -88,7 +90,7 @@ class Trust(MixingRule):
 
     def add_pull(self, out: Array, heard: Heard, graph: int, factor: float) -> None:
         edges, round = self.edges[graph], self.channel.clock.round
-        self._squared_radii = MEMORY**2 * self._squared_radii + REACH**2 * squared_norms(out - self._mixed)
+        self._squared_radii = MEMORY**2 * self._squared_radii + RADIUS_FACTOR**2 * squared_norms(out - self._mixed)
         radii = np.sqrt(self._squared_radii)
         if round != self._round:  # An old row is compared with an own row of the same age.
             self._round, self._unlearnt = round, heard.own.copy() if self.channel.config.gossip.delay else self._mixed
@@ -104,7 +106,7 @@ class Trust(MixingRule):
         edges.counts[1] += is_usable & (trust >= 1 / 2) & (distances <= radii)
         self._mixed = out.copy()
 
-    def _add_evidence(self, edges: Edges, points: Array) -> None:
+    def _add_evidence(self, edges: EdgeRecords, points: Array) -> None:
         """Without a row or without a sample there is none, and nothing is forgotten either."""
         losses_at = self.channel.losses_at
         harm = losses_at(points, edges.links.starts) - losses_at(self._unlearnt, self._each_node)[edges.owners]

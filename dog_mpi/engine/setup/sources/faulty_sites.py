@@ -18,12 +18,12 @@ MOST_COLUMNS = 8  # In one note.
 
 Kind = Literal["wild", "unit", "changed unit"]
 WORDING = {
-    "wild": "node {node} has a wild value in {columns}; mend it, list it in data.missing_values, or {shelter}",
-    "unit": "node {node} seems to have another unit than the other sites in {columns}; convert it, or {shelter}",
+    "wild": "node {node} has a wild value in {columns}; mend it, list it in data.missing_values, or {remedy}",
+    "unit": "node {node} seems to have another unit than the other sites in {columns}; convert it, or {remedy}",
     "changed unit": "node {node} seems to have another unit in {columns} than the scaling of {earlier} was made for; "
     "convert it or, if that run's rows were at fault, begin again without start_from",
     "divided": "the sites seem to have different units in {columns}, and too few agree to tell which of them is wrong; "
-    "compare their units, or {shelter}",
+    "compare their units, or {remedy}",
     "unfit": "the scaling of {earlier} does not fit the sites' values in {columns}; if that run had a faulty site, "
     "begin again without start_from",
 }
@@ -121,12 +121,12 @@ class SiteCheck:
         return [self._note(kind, own) for kind in parts for own in parts[kind]]
 
     def _note(self, kind: str, columns: list[int], node: int | None = None) -> str:
-        shelter = "rely on gossip.rule=trust to shield the other sites"
+        remedy = "rely on gossip.rule=trust to shield the other sites"
         if columns == [self._label]:
             shown = f"the label {self._schema.label.name!r}"
         else:
             shown = ", ".join(repr(self._schema.feature_name(at)) for at in columns[:MOST_COLUMNS])
             shown += " and more" * (len(columns) > MOST_COLUMNS)
             if self._is_pooled and not self._earlier:
-                shelter = "let each site scale its own rows with data.standardize=node"
-        return WORDING[kind].format(node=node, columns=shown, earlier=self._earlier, shelter=shelter)
+                remedy = "let each site scale its own rows with data.standardize=node"
+        return WORDING[kind].format(node=node, columns=shown, earlier=self._earlier, remedy=remedy)

@@ -65,7 +65,7 @@ class FileOpener:
             dataset = self._timed_dataset(parse_tick(options.tick), rows, labels, scaling, schema)
         dataset.fingerprint, dataset.dropped_rows = rows.fingerprint, rows.dropped_rows
         dataset.notes += self._notes(rows) + notes
-        dataset.faults = self._faults(rows, labels, scaling)
+        dataset.site_notes = self._site_notes(rows, labels, scaling)
         if options.test:
             dataset.held_out = self._test_rows(rows.shards.manifest.schema, labels, scaling)
         elif held := divided.validation:
@@ -112,7 +112,7 @@ class FileOpener:
             return scaler.fitted()
         return scaler.continued(earlier, may_measure=self._config.privacy.epsilon is None)
 
-    def _faults(self, rows: StagedRows, labels: Labels, scaling: Scaling) -> list[str]:
+    def _site_notes(self, rows: StagedRows, labels: Labels, scaling: Scaling) -> list[str]:
         options, privacy = self._options, self._config.privacy
         may_tell = options.check_sites and privacy.epsilon is None and privacy.report_losses
         if not (options.has_node_files and may_tell):
