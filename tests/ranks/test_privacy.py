@@ -80,6 +80,22 @@ def test_no_planted_value_reaches_mpi(write, standardize):
         assert struct.pack("q", int(Fraction(value) / Fraction(WIDE.units[4])) % 2**DIGIT_BITS)[1:6] not in wire
 
 
+def test_no_value_of_a_site_reaches_mpi_through_its_own_scaling_the_site_check_or_trust(write):
+    features, _ = oracle.table(rows=20 * WORLD.size)
+    labels = features.sum(axis=1) / 100
+    features[1, 0] = -9999.123456789
+    deal(write, features, labels, WORLD.size)
+    log, keys = [], {"loss": "squared", "algorithm": "auto", "gossip.rule": "trust", "liars.nodes": [0]}
+    data = {"path": "site-{node}.csv", "standardize": "node"}
+    result = dog_mpi.run({"data": data} | keys, comm=Tap(WORLD, log), out="run", progress=False)
+    assert "node 1 has a wild value in 'x0'" in result.summary["notes"][0] and result.summary["trust"]
+    own, wire = np.column_stack([features, labels])[WORLD.rank :: WORLD.size], b"".join(log)
+    mean, deviation = own.mean(axis=0), own.std(axis=0, ddof=1)
+    assert b"wild" in wire or WORLD.rank != 1  # The tap does see what the check tells rank 0.
+    for value in np.vstack([own, (own - mean) / deviation, mean, deviation]).ravel().tolist():
+        assert struct.pack("d", value)[2:] not in wire and repr(value)[:10].encode() not in wire
+
+
 def test_a_refusal_that_quotes_a_row_stays_on_its_rank(write):
     for node in range(WORLD.size):
         write(f"site-{node}.csv", "x,label\n1,0\n" + ("secret,1\n" if node == 2 else "2,1\n"))
