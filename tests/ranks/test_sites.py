@@ -56,7 +56,8 @@ def test_no_row_time_stamp_or_test_row_reaches_mpi(sites):
     assert {name for name in opened if name.startswith(("site-", "test-", "next-"))} == {
         f"{name}-{WORLD.rank}.csv" for name in sites
     }
-    wire, rows = b"".join(log), pd.concat(frame for parts in sites.values() for frame in parts)
+    # Without a mark between buffers, a masked digit and the next buffer's zeros now and then spell an hour's number.
+    wire, rows = b"|".join(log), pd.concat(frame for parts in sites.values() for frame in parts)
     assert first.history[3][WORLD.rank].tobytes() in wire  # The tap does see the models.
     training = pd.concat(sites["site"])[list("abc")]
     for value in np.ravel([rows[list("abc")], (rows[list("abc")] - training.mean()) / training.std()]).tolist():
