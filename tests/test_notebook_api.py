@@ -1,8 +1,11 @@
 """Objects in place of files, DataFrames and plots."""
 
+import os
 import runpy
+import signal
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import networkx as nx
@@ -63,6 +66,7 @@ def test_a_sparse_matrix_is_its_dense_one():
     [
         ({"data": (X, Y[1:])}, "rows of features"),
         ({"data": [FRAME, FRAME], "nodes": 3}, "2 nodes, but nodes=3"),
+        ({"data": [FRAME, (X, Y)]}, "of one kind"),
         ({"data": [FRAME, None]}, "no table for it"),
         ({"data": [FRAME, FRAME.assign(a=[X[5, 1], "word"] * 30)]}, "cannot use the table"),
         ({"data": [FRAME, FRAME.drop(columns="b")]}, "node 1"),
@@ -105,19 +109,79 @@ def test_a_run_on_a_frame_resumes_when_given_it_again():
 @pytest.mark.launcher
 def test_each_rank_brings_only_its_own_frames(write):
     script = """
-import oracle, pandas as pd, dog_mpi
+import os, sys, tempfile, oracle, pandas as pd, dog_mpi
 from mpi4py import MPI
+tempfile.tempdir = os.path.abspath(f"tmp/rank-{MPI.COMM_WORLD.rank}")
+os.mkdir(tempfile.tempdir)
+touched = []
+sys.addaudithook(lambda event, words: event in ("open", "os.mkdir") and touched.append(str(words[0])))
 X, Y = oracle.table()
 own = range(2 * MPI.COMM_WORLD.rank, 2 * MPI.COMM_WORLD.rank + 2)
 frames = [pd.DataFrame(X[node::4]).assign(y=Y[node::4]) if node in own else None for node in range(4)]
 dog_mpi.run(data=frames, out="private")
 dog_mpi.run(data=(X, Y) if 0 in own else None, nodes=4, out="dealt")
+grid = {"step.size": [0.1, 0.2]}
+for name, other in {"same": (X, Y), "none": None, "other": (X, -Y)}.items():
+    dog_mpi.sweep({"base": {"data": (X, Y) if 0 in own else other, "nodes": 4}, "grid": grid, "seeds": 1}, out=name)
+assert not [path for path in touched if "tmp/rank-" in path and not path.startswith(tempfile.tempdir)]
 """
     mpirun(2, sys.executable, write("script.py", script), env={"TMPDIR": str(Path("tmp").absolute())})
     expected = oracle.learn(oracle.dealt(X, Y, nodes=4), RING)[1][-1]
     for folder in ("private", "dealt"):
         np.testing.assert_allclose(dog_mpi.load(folder).models, expected, atol=1e-12)
-    assert not files_holding(X[2, 1]) and not list(Path("tmp").glob("dog_mpi*"))
+    for folder, step in product(("same", "none", "other"), (0.1, 0.2)):
+        (result,) = dog_mpi.load_sweep(folder).runs({"step.size": step})
+        expected = oracle.learn(oracle.dealt(X, Y, nodes=4), RING, step=step)[1][-1]
+        np.testing.assert_allclose(result.models, expected, atol=1e-12)
+    assert not files_holding(X[2, 1]) and not list(Path("tmp").glob("rank-*/*"))
+
+
+@pytest.mark.launcher
+def test_a_killed_run_leaves_no_table_and_a_later_one_removes_its_shards(write):
+    script = """
+import os, signal, oracle, dog_mpi
+X, Y = oracle.table(rows=80)
+class Killed(dog_mpi.Algorithm):
+    def learn(self, *given):
+        os.kill(os.getpid(), signal.SIGKILL)
+dog_mpi.run({"data.test": [(X, Y), (X, Y)]}, data=(X, Y), algorithm=Killed, out="runs/killed")
+"""
+    temporary, value = {"TMPDIR": str(Path("tmp").absolute())}, oracle.table(rows=80)[0][5, 1]
+    mpirun(None, sys.executable, write("script.py", script), env=temporary, status=-signal.SIGKILL)
+    (left,) = files_holding(value)
+    assert left.name == "features.npy" and not left.is_relative_to("tmp")
+    dog_mpi.run({"rounds": 1}, out="runs/later", progress=False)
+    assert not files_holding(value)
+
+
+def test_many_tables_need_one_descriptor_and_no_name():
+    def open_files():
+        return len(os.listdir("/proc/self/fd"))  # noqa: PTH208
+
+    class Watching(dog_mpi.Algorithm):
+        def learn(self, *given):
+            raise dog_mpi.InputError(f"named: {len(list(Path('tmp').iterdir()))}, few: {open_files() < before + 20}")
+
+    before = open_files()
+    with pytest.raises(dog_mpi.InputError, match="named: 0, few: True"):
+        dog_mpi.run(data=[(X, Y)] * 100, algorithm=Watching, progress=False)
+
+
+@pytest.mark.parametrize("table", [FRAME, [FRAME, FRAME]], ids=["one", "list"])
+def test_a_stored_config_asks_for_its_table(table):
+    first = dog_mpi.run({"data.cache": "kept", "step.size": 0.1}, data=table, nodes=2, progress=False)
+    with pytest.raises(dog_mpi.InputError, match=r"in the memory of the program that ran it; give it again"):
+        dog_mpi.run(first.folder / "config.yaml", progress=False)
+    again = dog_mpi.run(first.folder / "config.yaml", data=table, progress=False)
+    np.testing.assert_array_equal(again.models, first.models)
+
+
+def test_a_table_is_known_by_the_checksum_of_its_file_and_is_not_absent():
+    np.savez("table.npz", X=X, y=Y)
+    content = {"optional_data": True, "seeds": 1, "base": {"nodes": 2, "step.size": 0.1}}
+    content["grid"] = {"from": {"file": {"data.path": "table.npz"}, "memory": {"data": (X, Y)}}}
+    from_file, from_memory = dog_mpi.sweep(content, out="out", progress=False).runs()
+    assert from_file.folder == from_memory.folder
 
 
 def test_frames_and_plots(run):

@@ -3,24 +3,28 @@
 import hashlib
 import os
 import shutil
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from dog_mpi.comm import startup
 from dog_mpi.config.keys import SECTIONS
+from dog_mpi.data.shards.scratch import own_name, remove_abandoned
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import replacing, writing
 from dog_mpi.support.plugins import is_instance, register
+from dog_mpi.support.unnamed_files import FOLDER, UnnamedFiles
 
 if TYPE_CHECKING:
     from dog_mpi.comm.team import Team
 
 Keys = dict[str, object]
+SHARDS = ".dog_mpi-shards"
 CODE_KEYS = (
     *("algorithm", "algorithm.name", "loss", "loss.name", "model", "model.name", "data", "data.stream"),
     *("gossip.rule", "liars.attack"),
@@ -45,26 +49,24 @@ def joined(comm: startup.Comm | None) -> Iterator["Team"]:
 @contextmanager
 def files_for_objects(team: "Team", out: Path | None) -> Iterator["ObjectFiles"]:
     """Every rank enters it. The tables' files are gone when it ends."""
-    files = ObjectFiles(team, out, *team.broadcast((f"dog_mpi-{os.urandom(8).hex()}", tempfile.gettempdir())))
-    try:
+    with closing(ObjectFiles(team, out, team.broadcast(f"dog_mpi-{os.urandom(8).hex()}"))) as files:
         yield files
-    finally:
-        files.remove_tables()
 
 
 class ObjectFiles:
     """Gives each object a name or a file, so that it takes the same way through the readers as a user's file.
 
-    Only the folders' names cross MPI. A node's own table is written by the rank that hosts the node, on its own host.
-    A table for all nodes is written by rank 0, beside the results, since all ranks must see its shards.
+    Only `name` crosses MPI. A table gets a made-up path, and no named file. The shards of a table for all nodes lie
+    beside the results, since all ranks must see them.
     """
 
-    def __init__(self, team: "Team", out: Path | None, name: str, temporary: str) -> None:
+    def __init__(self, team: "Team", out: Path | None, name: str) -> None:
         self._team, self._results = team, (out or Path("runs")).absolute()
-        self._private = Path(temporary) / name
-        self._shared = next(filter(Path.is_dir, self._results.parents)) / f".{name}"
-        self._own_files: list[Path] = []
-        self._tables = 0
+        self._folder, self._unnamed, self._counts = f"{FOLDER}{name}", UnnamedFiles(), Counter[str]()
+        above = list(filter(Path.is_dir, self._results.parents))
+        self._shared = above[0] / own_name(SHARDS)
+        for folder in above if team.is_root else []:  # The nearest may not have existed when a killed job began.
+            remove_abandoned(folder, SHARDS)
 
     def replace_objects(self, keys: Mapping[str, object]) -> tuple[Keys, Keys]:
         """The keys with names in place of objects, and the defaults that the objects imply."""
@@ -92,11 +94,8 @@ class ObjectFiles:
                 named.setdefault(key, value)
         return named, implied
 
-    def remove_tables(self) -> None:
-        for path in self._own_files:
-            path.unlink(missing_ok=True)
-        with suppress(OSError):  # Another rank on this host may be the last to leave.
-            self._private.rmdir()
+    def close(self) -> None:
+        self._unnamed.close()
         if self._team.is_root:
             shutil.rmtree(self._shared, ignore_errors=True)
 
@@ -124,26 +123,40 @@ class ObjectFiles:
                 file.write(text)
         return str(path)
 
-    @writing("a table's temporary file")
     def _table_files(self, value: Any) -> tuple[str, Keys]:
         """The path or the pattern, and the keys that describe the table."""
-        team, self._tables = self._team, self._tables + 1
-        if _is_table(value):
-            if not team.is_root:
-                return "", {}
-            self._shared.mkdir(mode=0o700, exist_ok=True)
-            path, described = _write_table(value, self._shared / f"table-{self._tables}")
-            return str(path), described
-        self._private.mkdir(mode=0o700, parents=True, exist_ok=True)
+        kind = "table" if _is_table(value) else "list"  # Counted apart, since only rank 0 need have a single table.
+        self._counts[kind] += 1
+        stem = f"{self._folder}/{kind}-{self._counts[kind]}"
+        if kind == "table":
+            suffix, described = self._add_table(value, stem)
+            return stem + suffix, described
+        team = self._team
+        # A sweep may give this rank other nodes, so it takes every table that it was given.
+        added = {node: self._add_table(one, f"{stem}-node-{node}") for node, one in enumerate(value) if _is_table(one)}
+        if len({suffix for suffix, _ in added.values()}) > 1:
+            raise InputError("the tables in a list must be of one kind: DataFrames, arrays, pairs or sparse matrices")
         suffix, described = "", Keys()
         for node in np.array_split(np.arange(len(value)), team.size)[team.rank].tolist():
-            if not _is_table(value[node]):
+            if node not in added:
                 raise InputError(f"rank {team.rank} hosts node {node}, but was given no table for it")
-            stem = self._private / f"table-{self._tables}-node-{node}"
-            self._own_files += [stem.with_suffix(one) for one in (".parquet", ".npz", ".npy", ".libsvm")]
-            path, described = _write_table(value[node], stem)
-            suffix = path.suffix
-        return str(self._private / f"table-{self._tables}-node-{{node}}{suffix}"), described
+            suffix, described = added[node]
+        return f"{stem}-node-{{node}}{suffix}", described
+
+    def _add_table(self, table: Any, stem: str) -> tuple[str, Keys]:
+        """Returns its suffix, and the keys that describe it."""
+        features, labels = table if _is_pair(table) else (table, None)
+        described = Keys()
+        if is_instance(features, "pandas", "DataFrame"):
+            suffix, write = ".parquet", _write_frame
+            described |= {} if labels is None else {"data.label": _label_name(labels)}
+        elif hasattr(features, "tocsr"):
+            suffix, write = ".libsvm", _write_sparse
+            described["data.features"] = features.shape[1]
+        else:
+            suffix, write = ".npy" if labels is None else ".npz", _write_array
+        self._unnamed.add(stem + suffix, partial(_write_table, write, features, labels))
+        return suffix, described
 
 
 def flattened(keys: Mapping[str, object]) -> dict[str, Any]:
@@ -177,47 +190,43 @@ def _holds_tables(value: object) -> bool:
     return _is_table(value) or (isinstance(value, list | tuple) and any(map(_is_table, value)))
 
 
-def _write_table(table: Any, stem: Path) -> tuple[Path, Keys]:
-    features, labels = table if _is_pair(table) else (table, None)
+def _label_name(labels: object) -> str:
+    return str(getattr(labels, "name", None) or "y")
+
+
+def _write_table(write: Callable[[Any, Any, IO[bytes]], None], features: Any, labels: Any, file: IO[bytes]) -> None:
     if labels is not None and np.shape(labels) != features.shape[:1]:
         raise InputError(f"there are {features.shape[0]} rows of features, but labels of shape {np.shape(labels)}")
     try:
-        if is_instance(features, "pandas", "DataFrame"):
-            return _write_frame(features, labels, stem.with_suffix(".parquet"))
-        return _write_array(features, labels, stem), {"data.features": features.shape[1]} if hasattr(
-            features, "tocsr"
-        ) else {}
+        write(features, labels, file)
     except (TypeError, ValueError, NotImplementedError) as error:
         raise InputError(f"cannot use the table: {'; '.join(map(str, error.args))}") from error
 
 
-def _write_frame(frame: Any, labels: Sequence[object] | None, path: Path) -> tuple[Path, Keys]:
+def _write_frame(features: Any, labels: Any, file: IO[bytes]) -> None:
+    frame = features
     if is_instance(frame.index, "pandas", "DatetimeIndex") and frame.index.name not in (None, *frame.columns):
         frame = frame.reset_index()  # So that data.time can name it.
-    frame, label = frame.rename(columns=str), None
+    frame = frame.rename(columns=str)
     if labels is not None:
-        label = str(getattr(labels, "name", None) or "y")
-        if label in frame:
+        if (label := _label_name(labels)) in frame:
             raise ValueError(f"the features hold the label's column, {label!r}")
         frame = frame.assign(**{label: np.asarray(labels)})
-    frame.to_parquet(path, index=False)
-    return path, {"data.label": label} if label else {}
+    frame.to_parquet(file, index=False)
 
 
-def _write_array(features: Any, labels: Sequence[object] | None, stem: Path) -> Path:
-    if hasattr(features, "tocsr"):
-        from sklearn.datasets import dump_svmlight_file
+def _write_sparse(features: Any, labels: Any, file: IO[bytes]) -> None:
+    from sklearn.datasets import dump_svmlight_file
 
-        if labels is None:
-            raise ValueError("a sparse matrix needs its labels beside it, as in (X, y)")
-        dump_svmlight_file(
-            features, np.asarray(labels, dtype=float), str(stem.with_suffix(".libsvm")), zero_based=False
-        )
-        return stem.with_suffix(".libsvm")
     if labels is None:
-        np.save(stem.with_suffix(".npy"), np.asarray(features, dtype=float))
-        return stem.with_suffix(".npy")
+        raise ValueError("a sparse matrix needs its labels beside it, as in (X, y)")
+    dump_svmlight_file(features, np.asarray(labels, dtype=float), file, zero_based=False)
+
+
+def _write_array(features: Any, labels: Any, file: IO[bytes]) -> None:
+    if labels is None:
+        np.save(file, np.asarray(features, dtype=float))
+        return
     column = np.asarray(labels)
     column = column.astype(str) if column.dtype == object else column  # Objects would need a pickle.
-    np.savez(stem.with_suffix(".npz"), X=np.asarray(features, dtype=float), y=column)
-    return stem.with_suffix(".npz")
+    np.savez(file, X=np.asarray(features, dtype=float), y=column)

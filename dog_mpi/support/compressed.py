@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from dog_mpi.errors import InputError, listing
+from dog_mpi.support.unnamed_files import is_made_up, open_held
 
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 READ_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
@@ -33,6 +34,8 @@ def uncompressed_name(path: str) -> str:
 
 def open_compressed(path: str, encoding: str | None = None) -> IO[Any]:
     """As text if an encoding is given, else as bytes."""
+    if is_made_up(path):
+        return io.TextIOWrapper(open_held(path), encoding) if encoding else open_held(path)
     mode, suffix = "rt" if encoding else "rb", Path(path).suffix.lower()
     if suffix != ".zip":
         return OPENERS.get(suffix, open)(path, mode, encoding=encoding)

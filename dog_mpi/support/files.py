@@ -75,7 +75,12 @@ def csv_cell(value: Any) -> Any:
 
 
 def checksum(path: Path) -> str:
-    with path.open("rb") as file:
+    return read_checksum(path.open("rb"))
+
+
+def read_checksum(file: Any) -> str:
+    """Of a binary file that was just opened, and is then closed."""
+    with file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

@@ -18,6 +18,7 @@ from dog_mpi.data.readers.table import (
 )
 from dog_mpi.errors import InputError, listing
 from dog_mpi.support.compressed import is_compressed, open_compressed
+from dog_mpi.support.unnamed_files import is_made_up, open_held
 
 FEATURE_NAMES = ("x", "features", "data")
 LABEL_NAMES = ("y", "label", "labels", "target")
@@ -43,7 +44,9 @@ class NumpyTable(TableFile):
 
     def _load(self) -> tuple[Array, Array | None]:
         content: Array | np.lib.npyio.NpzFile
-        if is_compressed(self.path):
+        if is_made_up(self.path):
+            content = np.load(open_held(self.path))
+        elif is_compressed(self.path):
             with open_compressed(self.path) as file:
                 content = np.load(io.BytesIO(file.read()))
         else:

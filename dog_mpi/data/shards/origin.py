@@ -7,10 +7,13 @@ from dog_mpi.config.keys import significant
 from dog_mpi.config.schema import Data
 from dog_mpi.config.schema.base import Trait
 from dog_mpi.errors import InputError
-from dog_mpi.support.files import checksum
+from dog_mpi.support.files import checksum, read_checksum
+from dog_mpi.support.unnamed_files import is_held, is_made_up, open_held
 
 
 def file_checksum(path: str) -> str:
+    if is_made_up(path):
+        return _checksum_once(path, is_held(path))
     try:
         status = Path(path).stat()
         if not Path(path).is_file():
@@ -22,7 +25,7 @@ def file_checksum(path: str) -> str:
 
 @cache
 def _checksum_once(path: str, *status: int) -> str:
-    return checksum(Path(path))
+    return read_checksum(open_held(path)) if is_made_up(path) else checksum(Path(path))
 
 
 def origin_of(options: Data, nodes: int, seed: int) -> dict[str, object]:

@@ -64,6 +64,12 @@ def is_abandoned(path: Path) -> bool:
     return False
 
 
+def remove_abandoned(parent: Path, prefix: str) -> None:
+    """The folders that killed jobs left there, under an `own_name` with this prefix, which may be a pattern."""
+    for leftover in filter(is_abandoned, parent.glob(f"{prefix}.*")):
+        shutil.rmtree(leftover, ignore_errors=True)
+
+
 def partial_name(folder: Path) -> Path:
     return folder.with_name(own_name(f".{folder.name}.partial-shards"))
 
@@ -71,8 +77,7 @@ def partial_name(folder: Path) -> Path:
 @contextmanager
 def appearing_whole(folder: Path) -> Iterator[Path]:
     """A hidden folder to fill, which gets its name at the end."""
-    for leftover in filter(is_abandoned, folder.parent.glob(".*.partial-shards.*")):
-        shutil.rmtree(leftover, ignore_errors=True)
+    remove_abandoned(folder.parent, ".*.partial-shards")
     partial = partial_name(folder)
     partial.mkdir()
     try:

@@ -25,6 +25,7 @@ from dog_mpi.results.reading import Result, summary_value
 from dog_mpi.results.targets import read_target
 from dog_mpi.support.files import digest
 from dog_mpi.support.plugins import is_plugin
+from dog_mpi.support.unnamed_files import is_held
 
 # Tuning has no use for these.
 WHILE_TUNING: Settings = {
@@ -222,6 +223,7 @@ def plan_points(sweep: Sweep, world_size: int, store: Store, note: Callable[[str
     plans = []
     for point in sweep.points:
         paths = [path for key in OPTIONAL_FILES for path in as_list(point.settings.get(key)) if "{node" not in path]
+        paths = [path for path in paths if not is_held(path)]
         if sweep.optional_data and (absent := [path for path in paths if not Path(path).expanduser().exists()]):
             note(f"{absent[0]} is absent, so its runs are left out")
             continue

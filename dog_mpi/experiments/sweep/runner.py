@@ -17,15 +17,17 @@ from dog_mpi.comm.startup import Comm
 from dog_mpi.comm.sums.agreement import checksum_on_root
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
-from dog_mpi.config.schema import CheckpointKeys
+from dog_mpi.config.schema import CheckpointKeys, as_list
+from dog_mpi.data.shards.origin import file_checksum
 from dog_mpi.engine.supervision.stopping import STOP_FILE, Signals, Timetable
 from dog_mpi.engine.supervision.watchdog import Position, forget_inquiries, watching
 from dog_mpi.errors import InputError, JobError
 from dog_mpi.experiments.sweep.group import RankGroup
 from dog_mpi.experiments.sweep.store import SET_ASIDE, Store, Task
-from dog_mpi.support.files import writing
+from dog_mpi.support.files import digest, writing
 from dog_mpi.support.locks import exclusively
 from dog_mpi.support.progress import Progress
+from dog_mpi.support.unnamed_files import is_held, is_made_up
 
 if TYPE_CHECKING:
     from dog_mpi.experiments.sweep.grid import Sweep
@@ -172,6 +174,7 @@ class SweepJob:
                 # Private files are where the first ranks are, so such runs go one at a time too.
                 alone = exclusive or any(task.config.data.has_node_files for task in alike)
                 groups = 1 if alone else min(team.size // ranks, len(alike))
+                groups = 1 if groups > 1 and self._lacks_a_table(alike) else groups
                 with team.subgroup(team.rank // ranks if team.rank < groups * ranks else None) as comm:
                     if comm is not None:
                         with self._in_group():
@@ -179,6 +182,15 @@ class SweepJob:
                 self._stopped = bool(team.largest(self._stopped))
         self._runs_needed += len(tasks)
         return bool(tasks)
+
+    def _lacks_a_table(self, tasks: list[Task]) -> bool:
+        """Whether some rank was not given rank 0's tables in memory, so that it could not lead a group."""
+        team, named = self.team, ([*task.config.data.paths, *as_list(task.config.data.test)] for task in tasks)
+        if not (tables := sorted({path for paths in named for path in paths if is_made_up(path)})):
+            return False
+        if team.largest(not all(map(is_held, tables))):  # A pattern is never held, so no site's table is compared.
+            return True
+        return team.differs(int(digest(team.on_all(lambda: list(map(file_checksum, tables))))[:15], 16))
 
     @contextmanager
     def _in_group(self) -> Iterator[None]:
