@@ -23,8 +23,12 @@ class ContractError(InputError, TypeError):
     """The user's algorithm broke a rule of the interface."""
 
 
-class RepeatError(InputError):
-    """Going on would give neighbours another noisy look at private samples. The message quotes no row."""
+class ShowableError(InputError):
+    """The message quotes no row, so a sweep may store it even for private data."""
+
+
+class RepeatError(ShowableError):
+    """Going on would give neighbours another noisy look at private samples."""
 
 
 class DivergedError(JobError, ArithmeticError):

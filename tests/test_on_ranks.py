@@ -12,7 +12,10 @@ pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
     ("names", "ranks"),
     [
         ("layouts", 6),
-        ("private_rows privacy sites", 3),  # One job, since loading their libraries takes longer than their tests.
+        (
+            "private_rows privacy sites held_out_anew",
+            3,
+        ),  # One job, since loading their libraries takes longer than their tests.
         ("private_learner", 2),
         ("reference", 5),
         ("time_on_ranks", 3),

@@ -152,7 +152,6 @@ def test_shards_and_a_run_that_starts_from_another(run):
     played = [own * 2 for own in oracle_rows.played(training, 1, 2, 0)]
     models = oracle_rows.learn(oracle_rows.standardized(files.features, training), files.labels, played)[1]
     np.testing.assert_allclose(second.models, models[-1], rtol=1e-9)
-    assert [any("this run only" in note for note in one.summary["notes"]) for one in (first, second)] == [False, True]
 
 
 def test_a_share_that_holds_out_no_row_is_refused(run):

@@ -16,6 +16,7 @@ from dog_mpi.engine.setup.distribution import distribute, needs_model_size
 from dog_mpi.engine.setup.earlier_run import EarlierRun
 from dog_mpi.engine.setup.honest import Honest
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
+from dog_mpi.engine.setup.learnt_rows import refuse_learnt_rows
 from dog_mpi.engine.setup.sources import open_dataset
 from dog_mpi.engine.storage.privacy_account import AccountFile
 from dog_mpi.errors import InputError
@@ -61,6 +62,7 @@ class Run:
             self.earlier = earlier = EarlierRun(
                 team, self.masked, config, Path(config.start_from), nodes, family.parameters, self.layout, self.steps
             )
+        refuse_learnt_rows(team, self.masked, config, dataset, folder)
         self.loop = RoundLoop(team, config, self.hosting, family, self.loss, earlier.models if earlier else None)
         if earlier:
             earlier.hand_over(self.loop)

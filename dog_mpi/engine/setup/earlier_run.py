@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -104,10 +104,7 @@ class EarlierRun:
                 f"{self._folder} ran without privacy.epsilon, so the guarantee does not cover its samples, "
                 "which its models, state and scaling may disclose"
             )
-        marks = digest(
-            [earlier.summary[key] for key in ("rounds", "total_loss")] + [earlier.summary["provenance"]["began"]]
-        )
-        rounds = results.rounds_before(config.start_from)
+        marks, rounds = fingerprint_of(earlier.summary), results.rounds_before(config.start_from)
         return Plan(
             earlier.nodes["rank"], rounds, keeps_state, keeps_channels, before.gossip.every, marks, before.liars.nodes
         )
@@ -154,6 +151,11 @@ class EarlierRun:
         elif plan.keeps_state:
             loop.state.restore(state)
             loop.channels.restore(under("channel.", saved) if plan.keeps_channels else {})
+
+
+def fingerprint_of(summary: dict[str, Any]) -> str:
+    """Tells a run from another that its folder may hold later."""
+    return digest([summary["rounds"], summary["total_loss"], summary["provenance"]["began"]])
 
 
 def _other_gossip(folder: Path) -> str:

@@ -16,7 +16,7 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.engine.job import Job
 from dog_mpi.engine.supervision.stopping import Signals
-from dog_mpi.errors import DivergedError, InputError, JobError, RepeatError, StoppedError, speaker_of
+from dog_mpi.errors import DivergedError, InputError, JobError, RepeatError, ShowableError, StoppedError, speaker_of
 from dog_mpi.experiments.sweep.store import FAILURE, Status, Store, Task
 from dog_mpi.support.files import writing
 
@@ -109,7 +109,7 @@ class RankGroup:
 def _explained(error: Exception, is_private: bool) -> tuple[Status, str]:
     if isinstance(error, DivergedError):
         return "diverged", str(error)
-    if isinstance(error, RepeatError):
+    if isinstance(error, ShowableError):
         return "refused", str(error)
     if isinstance(error, JobError):
         return "refused" if isinstance(error, InputError) else "failed", WITHHELD if is_private else str(error)

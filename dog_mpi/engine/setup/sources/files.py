@@ -178,11 +178,6 @@ class FileOpener:
             notes.append(
                 "the held-out scores are those of data.validation, a share of data.path, and not of a test file"
             )
-        if options.validation and earlier:
-            notes.append(
-                f"the held-out rows are kept from this run only; if {earlier.folder} or a run before it learnt from "
-                "them, their scores flatter the models"
-            )
         if rows.late_rows and options.split not in SHUFFLING_SPLITS:
             notes.append(f"{rows.late_rows:,} rows came after one with a later time; each node's rows were sorted")
         if rows.unknown_values:
