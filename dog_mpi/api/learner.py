@@ -12,13 +12,15 @@ from typing import Any, Self
 import numpy as np
 from msgspec.structs import replace
 
+from dog_mpi.api.learner_checks import LossWatch, NameCheck
 from dog_mpi.api.learner_file import LearnerFile
+from dog_mpi.api.learner_step import OwnStep
 from dog_mpi.api.river_model import RiverModel
 from dog_mpi.arrays import Array
 from dog_mpi.comm.startup import Comm
 from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
-from dog_mpi.config.keys import KEYS, Trait, significant
+from dog_mpi.config.keys import KEYS, PAPER_STEP, Trait, significant
 from dog_mpi.data.columns.labels import LabelReader
 from dog_mpi.data.learner_input import FeatureRow
 from dog_mpi.data.learner_labels import LabelSpelling, Probabilities
@@ -28,6 +30,7 @@ from dog_mpi.engine.setup.class_weights import weighted
 from dog_mpi.engine.setup.distribution import distribute
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
 from dog_mpi.errors import DivergedError, InputError
+from dog_mpi.learning.default_step import USUAL_ROUNDS, DefaultStep, rounded
 from dog_mpi.learning.losses import kernel_name, make_loss
 from dog_mpi.learning.models import make_family
 from dog_mpi.learning.steps import make_steps
@@ -57,7 +60,7 @@ class Learner(RiverModel):
         self.samples, self.total_loss, self._rounds_added = 0, 0.0, 0
 
     def _set_up(self, features: int | Sequence[Hashable], settings: dict[str, Any]) -> None:
-        team = self._team
+        team, self._clock = self._team, self._team.clock
         self._row = row = team.on_all(lambda: FeatureRow(features, has_peers=team.size > 1))
         config = team.on_all(lambda: _configure(settings, row.width, team.size))
         self._settings = {name: repr(value) for name, value in significant(config, Trait.LEARNER).items()}
@@ -71,11 +74,14 @@ class Learner(RiverModel):
         labels, self._label_kind = reader.labels, plain.labels
         self._loss = team.on_all(lambda: weighted(plain, config.loss, labels))
         self._steps = team.on_all(lambda: make_steps(config, team.size, config.rounds, hosting.rho))
+        self._is_private = row.is_private = config.privacy.epsilon is not None
         self._family = family = team.on_all(lambda: make_family(config, row.width, labels.outputs))
         if family.layout != "linear":
             self._settings["model"] = family.layout
         agree_on_initial_values(team, config, family)
         self._loop = RoundLoop(team, config, hosting, family, self._loss)
+        self._has_default_step = math.isnan(self._steps.size)
+        self._own_step = self._default_step(config) if self._has_default_step else None
         sample = Samples(row.values[None, None], np.ones((1, 1)), np.zeros(1, dtype=np.int64))
         # Memory views read and write single numbers several times faster than arrays do.
         self._target, self._count = sample.labels[0].data, sample.counts.data
@@ -83,9 +89,21 @@ class Learner(RiverModel):
         self._scores = family.row_scorer(self._loop.models.rows[0], self._loop.buffers[0])
         self._step, self._weight = self._steps.between(0, 1), 1.0
         self._is_logistic = kernel_name(plain) == "logistic"
-        self._is_private = row.is_private = config.privacy.epsilon is not None
+        self._loss_watch = LossWatch(self._loss, labels.outputs)
+        shares_models = team.size > 1 and bool(self._loop.channels.talks_every)
+        self._name_check = NameCheck(team, row, shares_models and not (row.names or self._is_private))
         self._spelling = LabelSpelling(reader, config.data.classes is not None, _has_classes_as_text(settings))
         self._targets = self._spelling.targets
+
+    def _default_step(self, config: ResolvedConfig) -> OwnStep | None:
+        """Sets the size that all ranks share. Returns what adapts it to this node's samples, if they have a say."""
+        rule = DefaultStep(config, self._family, self._loss)
+        size = rounded(rule.size(config.rounds or USUAL_ROUNDS)) if self._loop.chosen.kind.uses_step else PAPER_STEP
+        self._steps = self._steps._replace(size=size)
+        if self._is_private or not self._loop.chosen.kind.uses_step:
+            return None
+        self._loop.add_stage(own := OwnStep(rule, size, self._row.values, self._loop.scorer.gradient))
+        return own
 
     def _check_agreement(self, first: dict[str, str]) -> None:
         def check() -> None:
@@ -128,12 +146,12 @@ class Learner(RiverModel):
             features = _either(features, x, "features or x")
         try:
             scores = self._scores(self._row.read(features))
-            if self._is_logistic:
-                place = scores.item() > 0
+            if self._is_logistic and math.isfinite(score := scores.item()):
+                place = score > 0
             elif self._label_kind == "numbers":
-                return self._loss.predict(scores[None]).item()
+                return self._loss.predict(self._finite(scores)[None]).item()
             else:
-                prediction = self._loss.predict(scores[None]).item()
+                prediction = self._loss.predict(self._finite(scores)[None]).item()
                 place = prediction > 0 if self._label_kind == "binary" else int(prediction)
         except Exception as error:
             self._excuse(error, "has no prediction")
@@ -141,6 +159,12 @@ class Learner(RiverModel):
         if place in self._spelling.guessed and self._is_driven_by_river and self.samples < SPELLING_SAMPLES:
             return None  # A class that no label stands for would be one more class in a metric such as macro F1.
         return self._classes(features)[place]
+
+    def _finite(self, scores: Array) -> Array:
+        """A NaN would pass for a vote for the first class."""
+        if not math.isfinite(sum(scores.tolist())):
+            raise self._divergence("the model's score is not finite")
+        return scores
 
     def _classes(self, features: Any) -> list[Any]:
         """For the row that was read last."""
@@ -154,7 +178,7 @@ class Learner(RiverModel):
         if self._label_kind == "numbers":
             raise InputError("predict_proba_one needs classes, and this loss takes numbers")
         try:
-            shares = self._loss.probabilities(self._scores(self._row.read(features)))
+            shares = self._loss.probabilities(self._finite(self._scores(self._row.read(features))))
         except Exception as error:
             self._excuse(error, "has no prediction")
             return {}
@@ -186,12 +210,20 @@ class Learner(RiverModel):
             self._weigh(0.0)
             self._play(1)  # With noise, unlike `skip`.
             return math.nan
+        if self._own_step:
+            self._own_step.meet(self.samples, self._target[0], self._weight)
         loss = self._play(1)
         self.samples += 1
         self.total_loss += loss
-        if not math.isfinite(loss) and not self._is_private:
-            raise self._divergence()
+        if not (-math.inf < loss <= self._loss_watch.threshold or self._is_private):
+            self._check_loss(loss)
         return loss
+
+    def _check_loss(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise self._divergence()
+        if self._loss_watch.has_blown_up(loss, self._target[0], self._weight, self.samples):
+            raise self._divergence(f"the loss blew up to {loss:.3g}")
 
     def _weigh(self, weight: Any) -> None:
         if not (isinstance(weight, Real | Decimal | np.bool_) and 0 <= float(weight) < math.inf):
@@ -212,6 +244,8 @@ class Learner(RiverModel):
     def _play(self, samples: int) -> float:
         if self._is_closed:
             raise InputError("this Learner is closed")
+        if self._clock.round >= self._name_check.due:
+            self._name_check.compare()
         if self._steps.decays:
             self._step = self._steps.between(self.rounds, self.rounds + 1)
         self._count[0] = samples
@@ -224,15 +258,21 @@ class Learner(RiverModel):
             self._loop.play(self._step, _never_again)
         return self._suffered[0]
 
-    def _divergence(self) -> DivergedError:
-        return DivergedError(
-            f"the model or its loss stopped being finite in round {self.rounds}, at step size {self._step[0]:g}"
-        )
+    def _divergence(self, what: str = "the model or its loss stopped being finite") -> DivergedError:
+        return DivergedError(f"{what} in round {self.rounds}, at step size {self._step[0]:g}")
 
     def save(self, path: str | Path) -> None:
         """Write this node's state to an .npz file. All ranks call it, each with its own path or with `{node}` in it."""
-        totals = {"rounds": self.rounds, "samples": self.samples, "total_loss": self.total_loss}
+        if not self._is_closed:
+            self._name_check.compare()
+        totals = {
+            "step_size": self._steps.size,
+            "rounds": self.rounds,
+            "samples": self.samples,
+            "total_loss": self.total_loss,
+        }
         state = totals | self._row.save() | self._spelling.save() | self._loop.save()
+        state |= self._own_step.save() if self._own_step else {}
         if (frozen := self._family.initial.frozen).size:
             state["frozen"] = frozen
         LearnerFile(path, self._team, self._settings).write(state)
@@ -244,6 +284,8 @@ class Learner(RiverModel):
         same_round = not self._team.differs(int(saved["rounds"]) << 1)
         self._team.on_all(lambda: _refuse_unless(same_round, "the ranks' files were saved after different rounds"))
         self._loop.restore(saved)
+        if self._has_default_step:
+            self._restore_default_step(saved)
         if "frozen" in saved:
             self._family.begin_with(self._family.initial._replace(frozen=saved["frozen"]))
         self._rounds_added = 0
@@ -253,6 +295,13 @@ class Learner(RiverModel):
         self._row.restore(saved)
         self._spelling.restore(saved)
         return self
+
+    def _restore_default_step(self, saved: dict[str, Array]) -> None:
+        """A file that was saved with a step.size goes on with that, as does one from when 0.3 was the default."""
+        self._steps = self._steps._replace(size=saved["step_size"].item())
+        self._step = self._steps.between(0, 1)
+        if self._own_step and not self._own_step.restore(saved):
+            self._own_step, self._settings["step.size"] = None, repr(self._steps.size)
 
     def close(self) -> None:
         """All ranks call it. A second call does nothing."""
@@ -267,7 +316,11 @@ class Learner(RiverModel):
         self._is_closed = True
         if error is None or self._team.all_raised(error):
             try:
-                self._loop.channels.close()
+                try:
+                    if error is None:
+                        self._name_check.compare()
+                finally:
+                    self._loop.channels.close()
             except InputError as disagreement:
                 self._team.__exit__(InputError, disagreement, None)
                 raise

@@ -13,7 +13,7 @@ from dog_mpi.config.paths import node_path
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import replacing, writing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class LearnerFile:
@@ -25,7 +25,7 @@ class LearnerFile:
 
     def write(self, state: dict[str, Any]) -> None:
         header: dict[str, Any] = {"format_version": FORMAT_VERSION, "node": self._node, "nodes": self._nodes}
-        with writing(str(self._path)), replacing(self._path, "wb", durable=True) as file:
+        with writing(str(self._path)), replacing(self._path, "wb", durable=True, owner_only=True) as file:
             np.savez(file, **header, settings=list(self._settings.items()), **state)
 
     def read(self) -> dict[str, Array]:
@@ -38,6 +38,8 @@ class LearnerFile:
             settings = dict(saved["settings"].tolist())
             if version == 1:
                 saved |= _added_in_version_2(saved, settings)
+            if version <= 2:
+                saved["step_size"] = np.array(float(settings["step.size"]))
         except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
             raise InputError(f"cannot load a Learner from {path}: {error}") from error
         if version > FORMAT_VERSION:
@@ -46,7 +48,8 @@ class LearnerFile:
             raise InputError(f"{path} holds node {node} of {nodes}")
         for name in sorted(settings.keys() | self._settings.keys()):
             is_free = name in KEYS and Trait.FREE in KEYS[name].traits
-            if not is_free and settings.get(name) != self._settings.get(name):
+            is_left_to_file = name == "step.size" and self._settings[name] == repr(None)
+            if not (is_free or is_left_to_file) and settings.get(name) != self._settings.get(name):
                 raise InputError(f"{path} was saved with another {name}")
         return saved
 

@@ -54,9 +54,11 @@ def _execute(
         def configure() -> Config:
             from dog_mpi.engine.storage.run_folder import saved_config
 
-            base = saved_config(out, ()) if resume and out else first if isinstance(config, Mapping) else config
-            settings = [read_settings(one) for one in (implied | also_implied, base, second)]
-            return config_of(settings[0] | settings[1] | settings[2] | read_overrides(overrides))
+            changes = read_settings(second) | read_overrides(overrides)
+            if resume and out:
+                return saved_config(out, changes)
+            base = first if isinstance(config, Mapping) else config
+            return config_of(read_settings(implied | also_implied) | read_settings(base) | changes)
 
         ending = Job(team, configure, out, resume, progress).execute()
     return Result(ending.folder)

@@ -49,8 +49,8 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
         "--measure": {
             "action": "append",
             "help": "loss, static-regret, dynamic-regret, global-regret, mean-global-regret, true-path-regret, "
-            "given-regret, tracking-error, disagreement, test-accuracy, test-squared-error, test-loss, or one of the "
-            "last three after worst-; several with commas (default: all that were recorded)",
+            "given-regret, final-mean-regret, tracking-error, disagreement, test-accuracy, test-squared-error, "
+            "test-loss, or one of the last three after worst-; several with commas (default: all that were recorded)",
         },
         "--x": {
             "action": "append",

@@ -52,7 +52,8 @@ def project(arguments: Namespace) -> None:
 
     result = load(required_path(arguments, "a run's folder"))
     overrides = read_overrides(arguments.overrides)
-    config, notes = _without_network(config_of(read_settings(result.config) | overrides))
+    ran = read_settings(result.config) | {"nodes": result.config.nodes}
+    config, notes = _without_network(config_of(ran | overrides))
     config = resolve(config)
     fitted = result.summary["communication"]["links"] or {}
     latency = _quantity("--latency", arguments.latency, SECONDS, "20ms", fitted.get("latency_seconds"))

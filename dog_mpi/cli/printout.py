@@ -28,6 +28,7 @@ def describe_run(summary: dict[str, Any], folder: Path) -> str:
         *_rule_lines(summary),
         *_data_lines(summary["data"]),
         *([] if summary["model"] == "linear" else [("model", f"{summary['model']}; {parameters}")]),
+        *_step_lines(summary),
         *_held_out_lines(summary["test"]),
         *((name, value + " while learning" * bool(summary["test"])) for name, value in online),
         *_regret_lines(summary["regret"]),
@@ -101,6 +102,12 @@ def _rule_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
     return lines
 
 
+def _step_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    if summary["step_size"] is None:
+        return []
+    return [("step", f"{summary['step_size']:g}" + ", the default for this run" * summary["step_is_default"])]
+
+
 def _data_lines(data: dict[str, Any]) -> list[tuple[str, str]]:
     if "label" not in data:
         return []
@@ -166,11 +173,14 @@ def _held_out_lines(test: dict[str, Any] | None) -> list[tuple[str, str]]:
 
 def _regret_lines(regret: dict[str, Any]) -> list[tuple[str, str]]:
     titles = {"true_path": "against the true path", "given": "against the given comparator"}
+    titles["against_final_mean"] = "against the nodes' mean final model"
     known = [("regret", f"{regret[key]:,.6g} {title}") for key, title in titles.items() if regret.get(key) is not None]
     if regret.get("tracking_error") is not None:
         known.append(("tracking error", f"{regret['tracking_error']:.4g}"))
     if regret["static"] is None:
-        return [("no regret", regret["why_none"])] if regret.get("why_none") else known
+        if not (reason := regret.get("why_none")):
+            return known
+        return [*known, ("static regret", f"none: {reason}")] if known else [("no regret", reason)]
     lines = [("static regret", f"{regret['static']:,.6g}")]
     for one in regret["budgets"]:
         lines.append(

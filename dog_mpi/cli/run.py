@@ -28,9 +28,10 @@ def resume(arguments: Namespace) -> int:
     folder = required_path(arguments, "the run's folder")
 
     def configure() -> Config:
+        from dog_mpi.config.load import read_overrides
         from dog_mpi.engine.storage.run_folder import saved_config
 
-        return saved_config(folder, arguments.overrides)
+        return saved_config(folder, read_overrides(arguments.overrides))
 
     return _execute(configure, folder, arguments.began, resume=True)
 

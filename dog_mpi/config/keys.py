@@ -35,6 +35,7 @@ FIRST_KEYS = {
 CONVEX_MODELS = ("linear", "fourier")
 # Any other model is a neural network, which has biases of its own, and is usually trained in single precision.
 NETWORK_DEFAULTS = {"data.intercept": False, "gossip.codec": "float32"}
+PAPER_STEP = 0.3  # The step.size of the generated streams, and of runs in which that key has no effect.
 
 
 class Unquoted(str):
@@ -101,8 +102,15 @@ def significant(keys: Section, traits: Trait) -> dict[str, Any]:
 
 
 def model_defaults(model: str) -> dict[str, Any]:
-    """The keys that have another default with the model of this name."""
-    return {} if model.strip().lower() in CONVEX_MODELS else NETWORK_DEFAULTS
+    """The keys whose default depends on the model, with those of the model of this name."""
+    is_convex = model.strip().lower() in CONVEX_MODELS
+    return {name: KEYS[name].default if is_convex else value for name, value in NETWORK_DEFAULTS.items()}
+
+
+def is_changed(config: Config, name: str) -> bool:
+    """Whether the key has none of its defaults."""
+    others = model_defaults(config.model.name) | {"step.size": PAPER_STEP}
+    return KEYS[name].value_in(config) not in (KEYS[name].default, others.get(name, KEYS[name].default))
 
 
 def entry_key(name: str) -> Key | None:

@@ -37,7 +37,11 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
         """Refuses a value that contains itself. A node has no end while it is still being read."""
         event = self.peek_event()
-        if isinstance(event, yaml.AliasEvent) and (node := self.anchors.get(event.anchor)) and node.end_mark is None:
+        if (
+            isinstance(event, yaml.AliasEvent)
+            and (node := self.anchors.get(str(event.anchor)))
+            and node.end_mark is None
+        ):
             raise yaml.MarkedYAMLError(problem=f"*{event.anchor} stands within itself", problem_mark=node.start_mark)
         return super().compose_node(parent, index)
 
@@ -124,6 +128,15 @@ def read_overrides(words: Iterable[str]) -> Settings:
 
 
 def read_settings(source: ConfigSource) -> Settings:
+    """For a new run. What an earlier one chose may not suit another model or other data, so it is left out."""
+    settings = _all_settings(source)
+    chosen = settings.pop("chosen", {})
+    if not chosen and all(name in settings for name, key in KEYS.items() if key.is_first):
+        chosen = model_defaults(settings.get("model.name", "linear"))  # Configs stored before 0.7.0 do not say.
+    return {name: value for name, value in settings.items() if name not in chosen or chosen[name] != value}
+
+
+def _all_settings(source: ConfigSource) -> Settings:
     if isinstance(source, Config):
         source = msgspec.to_builtins(source)
     if isinstance(source, str | Path):
@@ -154,6 +167,11 @@ def config_of(settings: Settings) -> Config:
 
 def load_config(source: ConfigSource = None, overrides: Iterable[str] = ()) -> Config:
     return config_of(read_settings(source) | read_overrides(overrides))
+
+
+def stored_config(path: Path, overrides: Settings | None = None) -> Config:
+    """That of the run which stored it, with the values that it chose."""
+    return config_of(_all_settings(path) | (overrides or {}))
 
 
 class _Dumper(yaml.SafeDumper):

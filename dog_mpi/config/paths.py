@@ -1,5 +1,6 @@
 """Paths and names of code in a config, made to mean the same from any folder."""
 
+import glob
 import os
 import re
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 from dog_mpi.config.schema import as_list
 from dog_mpi.errors import InputError
 from dog_mpi.support.plugins import is_plugin
+
+NODE = re.compile(r"\{node(?::(0\d+)d?)?\}")
 
 
 def absolute(paths: Any) -> Any:
@@ -25,7 +28,17 @@ def code_name(name: str) -> str:
 
 def node_path(pattern: str, node: int) -> str:
     """Fills in {node}, or a padded {node:03d}."""
-    path = re.sub(r"\{node(?::(0\d+)d?)?\}", lambda match: f"{node:{match[1] or ''}d}", pattern)
+    path = NODE.sub(lambda match: f"{node:{match[1] or ''}d}", pattern)
     if path == pattern:
         raise InputError(f"the path {pattern} needs {{node}} or, for leading zeros, the form {{node:03d}}")
     return path
+
+
+def nodes_with_files(pattern: str) -> set[int]:
+    """The nodes for which this host has the pattern's file."""
+    parts = NODE.split(pattern)[::2]
+    numbered = re.compile("([0-9]+)".join(map(re.escape, parts)))
+    matches = map(numbered.fullmatch, glob.iglob("[0-9]*".join(map(glob.escape, parts))))  # noqa: PTH207
+    return {
+        int(match[1]) for match in matches if match and match.groups() and node_path(pattern, int(match[1])) == match[0]
+    }

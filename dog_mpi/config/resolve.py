@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import asdict, replace
 
-from dog_mpi.config.keys import KEYS, model_defaults
+from dog_mpi.config.keys import KEYS, is_changed
 from dog_mpi.config.paths import absolute, code_name
 from dog_mpi.config.resolve_inputs import resolve_inputs
 from dog_mpi.config.schema import Config, LiarKeys, ResolvedConfig
@@ -54,7 +54,7 @@ def unused_keys(config: Config) -> list[str]:
         f"{name} has no effect with {key.only_with.switch}={switch}"
         for name, key in KEYS.items()
         if key.only_with
-        and key.value_in(config) not in (key.default, model_defaults(config.model.name).get(name, key.default))
+        and is_changed(config, name)
         and (switch := KEYS[key.only_with.switch].value_in(config)) not in key.only_with.values
     ]
 
@@ -83,15 +83,15 @@ def _check_regret(config: Config) -> None:
     data, regret = config.data, config.regret
     if regret.budgets and config.loss.l2 == 0:
         raise InputError("regret.path_budget needs loss.l2 > 0: the certified gap rests on strong convexity")
-    if regret.budgets and data.is_private and not regret.allow_disclosure:
+    disclosures = {
+        "dynamic regret shows rank 0 sums over single rounds": regret.budgets,
+        "global regret shows every rank all nodes' models, and rank 0 their losses in each round": regret.global_loss,
+        "regret.comparator shows rank 0 the losses of models of its own choice": regret.comparator,
+    }
+    if config.shields_samples and (asked := next((what for what, value in disclosures.items() if value), None)):
         raise InputError(
-            "dynamic regret shows rank 0 sums over single rounds, from which private samples can be recovered; "
+            f"{asked}, from which private samples can be recovered; "
             "read docs/privacy.md, then set regret.allow_disclosure=true"
-        )
-    if regret.global_loss and data.is_private and not regret.allow_disclosure:
-        raise InputError(
-            "global regret shows every rank all nodes' models, and rank 0 their losses in each round, from which "
-            "private samples can be recovered; read docs/privacy.md, then set regret.allow_disclosure=true"
         )
     if any(regret.budgets) and config.domain.name != "none":
         raise InputError(

@@ -25,8 +25,10 @@ class Dataset:
     fingerprint: object = None  # Changes when the data does; JSON can hold it. Only rank 0 may rely on it.
     schema: Schema | None = None
     scaling: Scaling = field(default_factory=Scaling)
+    pooled_scaling: Scaling | None = None  # Set where `scaling` departs from it, for sites with another unit.
     dropped_rows: int = 0
     notes: list[str] = field(default_factory=list)
     site_notes: list[str] = field(default_factory=list)  # On rank 0: the notes on faulty sites.
+    mended: list[object] = field(default_factory=list)  # On rank 0: what was done about such sites, and short ones.
     held_out: HeldOut | None = None
     begins: float | None = None  # On a clock: the start of the tick that holds the earliest row.

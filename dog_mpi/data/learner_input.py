@@ -44,6 +44,11 @@ class FeatureRow:
         self.names, self._known = names, set(names)
         self._pick = itemgetter(*names) if len(names) > 1 else None
 
+    @property
+    def shown_names(self) -> list[str]:
+        """As `repr` shows them, in their order. There are none until they are given, found or loaded."""
+        return [repr(name.item() if isinstance(name, np.generic) else name) for name in self.names] or self._expected
+
     def save(self) -> dict[str, Any]:
         return {"names": list(map(repr, self.names)) or self._expected}
 
@@ -90,9 +95,11 @@ class FeatureRow:
             return self.values
         names = self._first_names(features, is_table)
         self.values[:] = _numbers([features[name] for name in names], names, self.width)
-        if self._has_peers and not self._expected and names != _in_sorted_order(names):
-            _warn(f"nothing checks that the other ranks also have the order {listing(names)}; {GIVE_NAMES}")
         if self.is_private:
+            if self._has_peers and not self._expected and names != _in_sorted_order(names):
+                _warn(
+                    f"under privacy, nothing checks that the other ranks have the order {listing(names)}; {GIVE_NAMES}"
+                )
             self._warn_of_other(names, is_table)
         else:
             self._name(names)

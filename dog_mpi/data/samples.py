@@ -59,6 +59,10 @@ class Samples(_Layout):
         """Each node's sum of squares of each feature."""
         return self.moments(np.zeros(1))[:, 2]
 
+    def squared_lengths(self) -> Array:
+        """Of each sample's features."""
+        return np.einsum("nsj,nsj->ns", self.features, self.features)
+
     def moments(self, centre: Array) -> Array:
         """(nodes, 3, width): for each feature, the values present, and the sums of value - centre and its square.
 
@@ -99,6 +103,7 @@ class Tile(Protocol):
     @property
     def real(self) -> Array: ...
     def squares(self) -> Array: ...
+    def squared_lengths(self) -> Array: ...
     def moments(self, centre: Array) -> Array: ...
 
 

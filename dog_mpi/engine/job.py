@@ -108,8 +108,8 @@ class Job:
                 )
 
         self.team.on_all(check_shared)
-        known_rho = self.team.on_root_with(self._folder, lambda folder: folder.known_rho())
-        return Run(self.team, config, path, self.resume, known_rho, check_recorders)
+        beginning = self.team.broadcast(self.team.on_root_with(self._folder, lambda folder: folder.beginning()))
+        return Run(self.team, config, path, self.resume, beginning, check_recorders)
 
     def _position(self) -> Position:
         team, run = self.team, self._run
@@ -136,6 +136,9 @@ class Job:
         with_account(lambda account: findings.append(account.findings()))
         if run.done == resumed_at:
             timetable.deadline = math.inf  # Only the evaluation is left; stopping again would gain nothing.
+        run.covered = run.coverage.nodes(run.samples, finished)
+        for recorder in self._recorders:
+            recorder.end_rounds(finished)
         finished = finished and self._evaluate(snapshots, timetable, shown)
         run.stopwatch.evaluation_seconds = time.time() - played
         summary = conclude(run, self._recorders, snapshots.checkpoints, finished, findings, self.began)
@@ -153,7 +156,7 @@ class Job:
         if not (self._folder and run.layout):
             return []
         earlier = run.earlier.plan.fingerprint if run.earlier else None
-        return self._folder.record(run.config, run.steps, run.dataset.fingerprint, earlier, run.layout)
+        return self._folder.record(run.config, run.steps, run.dataset, earlier, run.layout)
 
     def _evaluate(self, snapshots: Snapshots, timetable: Timetable, shown: bool) -> bool:
         """The recorders' work after the last round. Returns False if it was stopped, with a checkpoint."""

@@ -24,7 +24,7 @@ class Steps(NamedTuple):
 def make_steps(config: Config, nodes: int, rounds: int | None, rho: float | None) -> Steps:
     if config.step.schedule == "theory":
         return Steps(_theory_step(config, nodes, rounds, rho_of_a_round(config, rho)), decays=False)
-    return Steps(config.step.size, decays=config.step.schedule == "inverse-sqrt")
+    return Steps(config.step.size or math.nan, decays=config.step.schedule == "inverse-sqrt")
 
 
 def rho_of_a_round(config: Config, rho: float | None) -> float | None:

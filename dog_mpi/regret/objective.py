@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from dog_mpi.arrays import Array, isolating_slices
-from dog_mpi.comm.sums.masked import COMPACT, MaskedSum, Tally
+from dog_mpi.comm.sums.masked import COMPACT, Format, MaskedSum, Tally
 from dog_mpi.comm.team import Team
 from dog_mpi.data.samples import Samples, Tile, round_bounds
 from dog_mpi.data.streams.base import BURST_FACTOR, Stream
@@ -224,14 +224,16 @@ class Objective:
         return np.concatenate([part.reshape(*real.shape[:2], -1) for part in parts], axis=2)
 
     @_on_all_ranks
-    def losses_up_to(self, model: Array, rounds: Array) -> Array:
+    def losses_up_to(
+        self, model: Array, rounds: Array, buffers: Array | None = None, format: Format = COMPACT
+    ) -> Array:
         """One model's cumulative loss at each of the given rounds, of which the last is the run's."""
         p = self.problem
-        tally = Tally(len(rounds), COMPACT)
+        tally = Tally(len(rounds), format)
         for tiles in self._until_stopped(p.stream.groups(p.rounds, len(rounds))):
             terms = None
             for span, tile in self._until_stopped(tiles):
-                values = p.loss.value(p.family.scores(model, tile.features), tile.labels)
+                values = p.loss.value(p.family.scores(model, tile.features, buffers), tile.labels)
                 terms = self._add_losses(terms, values, model, tile, span, rounds)
             if terms is not None:
                 tally.add(terms)

@@ -8,15 +8,15 @@ import msgspec
 import numpy as np
 
 from dog_mpi.arrays import Array, prefixed
-from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
-from dog_mpi.data.columns.schema import Schema
+from dog_mpi.data.dataset import Dataset
 from dog_mpi.errors import InputError
-from dog_mpi.support.files import read_versioned, replacing, write_json
+from dog_mpi.support.files import read_versioned, write_arrays, write_json
 
 FORMAT_VERSION = 1
-# Of the preparation file where each node has its own scaling, which a release that knows only 1 would take for none.
-PER_NODE_VERSION = 2
+# Of the preparation file, where a release that knows only 1 would overlook the nodes' own scaling:
+PER_NODE_VERSION = 2  # there is no other;
+OWN_UNITS_VERSION = 3  # some sites' differs from the pooled one, in the columns in which they have another unit.
 
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"
@@ -51,32 +51,36 @@ FILES = (
 )
 
 
-def _write_arrays(path: Path, **arrays: Any) -> None:
-    path.parent.mkdir(exist_ok=True)
-    with replacing(path, "wb") as file:
-        np.savez(file, **arrays)
-
-
 def write_models(
-    folder: Path, rank: int, nodes: Array, models: Array, state: dict[str, Array], scaling: Scaling
+    folder: Path, rank: int, nodes: Array, models: Array, state: dict[str, Array], scaling: Scaling, owner_only: bool
 ) -> None:
     """With the rest of the algorithm's state, for a run that starts from this one, and any scaling of their own."""
     own = prefixed(NODE_SCALING, scaling.arrays) if scaling.is_per_node else {}
-    _write_arrays(folder / MODELS / f"rank-{rank}.npz", nodes=nodes, models=models, **state, **own)
+    arrays = {"nodes": nodes, "models": models} | state | own
+    write_arrays(folder / MODELS / f"rank-{rank}.npz", arrays, owner_only=owner_only)
 
 
-def write_history(folder: Path, rank: int, nodes: Array, kept: dict[int, Array]) -> None:
+def write_history(folder: Path, rank: int, nodes: Array, kept: dict[int, Array], owner_only: bool) -> None:
     """The models kept during one block of rounds."""
-    path = folder / HISTORY / f"round-{max(kept)}-rank-{rank}.npz"
-    _write_arrays(path, nodes=nodes, rounds=list(kept), models=np.stack(list(kept.values())))
+    arrays = {"nodes": nodes, "rounds": list(kept), "models": np.stack(list(kept.values()))}
+    write_arrays(folder / HISTORY / f"round-{max(kept)}-rank-{rank}.npz", arrays, owner_only=owner_only)
 
 
-def write_preparation(folder: Path, schema: Schema | None, labels: Labels, scaling: Scaling) -> None:
-    content = {"format_version": FORMAT_VERSION, "schema": schema, "labels": labels, "intercept": scaling.intercept}
-    if scaling.is_per_node:
+def write_preparation(folder: Path, dataset: Dataset, owner_only: bool) -> None:
+    scaling, pooled = dataset.scaling, dataset.pooled_scaling
+    content: dict[str, Any] = {"format_version": FORMAT_VERSION, "schema": dataset.schema, "labels": dataset.labels}
+    content["intercept"] = scaling.intercept
+    if pooled:
+        content |= {"format_version": OWN_UNITS_VERSION, "own_units": True}
+    elif scaling.is_per_node:
         content |= {"format_version": PER_NODE_VERSION, "per_node": True}
     write_json(folder / PREPARATION, msgspec.to_builtins(content))
-    _write_arrays(folder / SCALING, **({} if scaling.is_per_node else scaling.arrays))
+    write_arrays(folder / SCALING, {} if "per_node" in content else (pooled or scaling).arrays, owner_only=owner_only)
+
+
+def is_owner_only(folder: Path) -> bool:
+    """Whether a run's models are kept from other users."""
+    return (folder / MODELS).exists() and not (folder / MODELS).stat().st_mode & 0o077
 
 
 def read_summary(folder: Path) -> dict[str, Any]:

@@ -50,16 +50,21 @@ def _held_out(score: str, word: str, labels: str = "") -> dict[str, Measure]:
 
 
 GLOBAL, DRIFT = "regret.global_loss=true", "data.source=drift"
+STATIC = "regret.static=true and, on private data, regret.allow_disclosure=true"
+DISCLOSED = "more than one node and, on private data, regret.allow_disclosure=true"
 MEASURES = {
     "loss": Measure("average_loss", "average_loss", "average loss", "average", "privacy.report_losses=true"),
-    "static-regret": Measure("static_regret", "regret.static", "static regret", "total", "regret.static=true"),
+    "static-regret": Measure("static_regret", "regret.static", "static regret", "total", STATIC),
     "dynamic-regret": Measure("dynamic_regret", "regret.dynamic", "dynamic regret", "total", "regret.path_budget"),
     "global-regret": Measure("global_regret_worst", "regret.global_worst", "worst global regret", "total", GLOBAL),
     "mean-global-regret": Measure("global_regret_mean", "regret.global_mean", "mean global regret", "total", GLOBAL),
     "true-path-regret": Measure("true_path_regret", "regret.true_path", "true-path regret", "total", DRIFT),
     "given-regret": Measure("given_regret", "regret.given", "given-comparator regret", "total", "regret.comparator"),
+    "final-mean-regret": Measure(
+        "final_mean_regret", "regret.against_final_mean", "regret against the mean final model", "total", "private data"
+    ),
     "tracking-error": Measure("tracking_error", "regret.tracking_error", "tracking error", "current", DRIFT),
-    "disagreement": Measure("disagreement", None, "disagreement", "current", "more than one node"),
+    "disagreement": Measure("disagreement", None, "disagreement", "current", DISCLOSED),
     **_held_out("accuracy", "accuracy", "classes as labels, "),
     **_held_out("mean_squared_error", "squared-error", "numbers as labels, "),
     **_held_out("loss", "loss"),

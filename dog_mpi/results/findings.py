@@ -1,13 +1,21 @@
 """A share of a run's results, before they are joined and written."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from dog_mpi.arrays import Array
 
 Columns = dict[str, Array]
 ROWS_AT_ONCE = 1 << 14
+
+
+def whole_numbers(counts: Array) -> Array:
+    """A column of counts, of which some may be unknown."""
+    return np.array([count if math.isnan(count) else int(count) for count in counts.tolist()], dtype=object)
 
 
 class Table(NamedTuple):

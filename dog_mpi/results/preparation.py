@@ -20,7 +20,7 @@ def read_preparation(start_from: str | None) -> Preparation | None:
         return None
     folder = Path(start_from)
     summary = results.read_summary(folder)
-    content = read_versioned(folder / results.PREPARATION, results.PER_NODE_VERSION)
+    content = read_versioned(folder / results.PREPARATION, results.OWN_UNITS_VERSION)
     try:
         with np.load(folder / results.SCALING) as arrays:
             scaling = Scaling(content["intercept"], **arrays)

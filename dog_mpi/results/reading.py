@@ -62,9 +62,9 @@ class Result:
 
     @cached_property
     def config(self) -> Config:
-        from dog_mpi.config.load import load_config
+        from dog_mpi.config.load import stored_config
 
-        return load_config(self.folder / results.CONFIG)
+        return stored_config(self.folder / results.CONFIG)
 
     def table(self, name: str) -> dict[str, Array]:
         with (self.folder / name).open(newline="", encoding="utf-8") as file:
@@ -181,12 +181,26 @@ class Result:
         return np.full((self.summary["nodes"], self.summary["parameters"]), math.nan)
 
     @cached_property
+    def _prepared(self) -> dict[str, Any]:
+        return read_versioned(self.folder / results.PREPARATION, results.OWN_UNITS_VERSION)
+
+    @cached_property
     def _preparation(self) -> tuple[Schema | None, Labels, Scaling]:
-        content = read_versioned(self.folder / results.PREPARATION, results.PER_NODE_VERSION)
+        """With the scaling that all nodes share, if there is one."""
+        content = self._prepared
         with np.load(self.folder / results.SCALING) as arrays:
-            scaling = Scaling(content["intercept"], **(self._node_scalings() if content.get("per_node") else arrays))
+            scaling = Scaling(content["intercept"], **arrays)
         return msgspec.convert(content["schema"], Schema | None), msgspec.convert(content["labels"], Labels), scaling
 
+    def _scaling_of(self, node: int | None) -> Scaling:
+        shared, content = self._preparation[2], self._prepared
+        if node is None and content.get("per_node"):
+            raise InputError("each node of this run has its own scaling, and the mean model has none; give node=")
+        if node is None or not (content.get("per_node") or content.get("own_units")):
+            return shared
+        return Scaling(shared.intercept, **self._node_scalings).of(self._known(node))
+
+    @cached_property
     def _node_scalings(self) -> dict[str, Array]:
         with np.load(self.folder / results.MODELS / "rank-0.npz") as saved:
             first = under(results.NODE_SCALING, saved)
@@ -229,11 +243,7 @@ class Result:
 
     def scaled(self, samples: Any, node: int | None = None) -> Array:
         """The rows of features that the models take, or this node's does, for raw samples as in `scores`."""
-        schema, _, scaling = self._preparation
-        if scaling.is_per_node:
-            if node is None:
-                raise InputError("each node of this run has its own scaling, and the mean model has none; give node=")
-            scaling = scaling.of(self._known(node))
+        schema, scaling = self._preparation[0], self._scaling_of(node)
         samples = samples.toarray() if hasattr(samples, "toarray") else samples
         values = as_features(samples, schema, self.summary["features"] - scaling.intercept)
         features = scaling.apply(np.nan_to_num(values) if self.config.data.missing == "zero" else values)

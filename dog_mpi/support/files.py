@@ -13,13 +13,18 @@ from typing import IO, Any
 from dog_mpi.errors import InputError, JobError
 
 
+def for_owner(path: str, flags: int) -> int:
+    """An opener for `open`, by which only its owner may read a new file."""
+    return os.open(path, flags, 0o600)
+
+
 @contextmanager
-def replacing(path: Path, mode: str = "w", *, durable: bool = False) -> Iterator[IO[Any]]:
+def replacing(path: Path, mode: str = "w", *, durable: bool = False, owner_only: bool = False) -> Iterator[IO[Any]]:
     """Write beside `path`, then rename. A durable file reaches the disk before it gets its name."""
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
-    text = "b" not in mode
+    as_text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     try:
-        with partial.open(mode, encoding="utf-8" if text else None, newline="" if text else None) as file:
+        with open(partial, mode, opener=for_owner if owner_only else None, **as_text) as file:
             yield file
             if durable:
                 file.flush()
@@ -44,8 +49,17 @@ def writing(what: str) -> Iterator[None]:
         raise JobError(f"cannot write {what}{where}: {error.strerror or error}") from error
 
 
-def write_json(path: Path, content: Mapping[str, Any], *, durable: bool = False) -> None:
-    with replacing(path, durable=durable) as file:
+def write_arrays(path: Path, arrays: Mapping[str, Any], *, durable: bool = False, owner_only: bool = False) -> None:
+    """As an .npz file, whose folder is made if need be."""
+    import numpy as np  # The command line limits the threads before NumPy loads.
+
+    path.parent.mkdir(0o700 if owner_only else 0o777, parents=True, exist_ok=True)
+    with replacing(path, "wb", durable=durable, owner_only=owner_only) as file:
+        np.savez(file, **arrays)
+
+
+def write_json(path: Path, content: Mapping[str, Any], *, durable: bool = False, owner_only: bool = False) -> None:
+    with replacing(path, durable=durable, owner_only=owner_only) as file:
         file.write(json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 

@@ -76,8 +76,10 @@ class StepKeys(Section):
     traits = LEARNING
 
     size: Annotated[
-        Positive, "eta, the factor on the gradient in an update", OnlyWith("step.schedule", "constant", "inverse-sqrt")
-    ] = 0.3
+        Positive | None,
+        "eta, the factor on the gradient in an update; by default, one that suits the loss, the model and the data",
+        OnlyWith("step.schedule", "constant", "inverse-sqrt"),
+    ] = None
     schedule: Annotated[
         Literal["constant", "inverse-sqrt", "theory"],
         "the step in round t: step.size, step.size / sqrt(t), or the paper's best one",
@@ -93,7 +95,7 @@ class RegretKeys(Section):
 
     traits = Trait.MEASURE | Trait.FREE
 
-    static: Annotated[bool, "regret against the best fixed model"] = True
+    static: Annotated[bool, "regret against the best fixed model; on private data, against the mean final one"] = True
     path_budget: Annotated[
         NonNegative | list[NonNegative] | None,
         "turns on dynamic regret: how far its comparator may move in all, or a list",
@@ -101,7 +103,9 @@ class RegretKeys(Section):
     tolerance: Annotated[Positive, "dynamic: the relative gap at which the solver stops"] = 1e-5
     max_passes: Annotated[Count, "dynamic: most passes over the data for each budget"] = 100
     independent_draws: Annotated[Whole, "synthetic: also fit comparators to this many fresh draws a sample"] = 0
-    allow_disclosure: Annotated[bool, "allow dynamic and global regret on private data; see docs/privacy.md"] = False
+    allow_disclosure: Annotated[
+        bool, "on private data, fit comparators and report every round, which discloses samples; see docs/privacy.md"
+    ] = False
     global_loss: Annotated[
         bool, "also score each node's models on all nodes' samples; the work grows as nodes squared", Trait.MEASURE
     ] = False
@@ -214,7 +218,8 @@ class Config(Section):
     traits = Trait.SETTING
 
     nodes: Annotated[
-        Annotated[int, Meta(ge=1, le=MAX_NODES)] | None, "how many nodes learn; one on each rank by default"
+        Annotated[int, Meta(ge=1, le=MAX_NODES)] | None,
+        "how many nodes learn; by default one for each site's file, or else for each rank",
     ] = None
     rounds: Annotated[
         Count | None,
@@ -249,6 +254,16 @@ class Config(Section):
     privacy: PrivacyKeys = field(default_factory=PrivacyKeys)
     checkpoint: CheckpointKeys = field(default_factory=CheckpointKeys)
     output: OutputKeys = field(default_factory=OutputKeys)
+    chosen: Annotated[
+        dict[str, Any],
+        "in a run's config.yaml: the values that it chose itself, and a new run chooses anew",
+        Trait.FREE,
+    ] = {}
+
+    @property
+    def shields_samples(self) -> bool:
+        """Whether no figure that leaves a rank may single out a sample."""
+        return self.data.is_private and not self.regret.allow_disclosure
 
     @property
     def generated_rounds(self) -> int:

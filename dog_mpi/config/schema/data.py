@@ -113,7 +113,9 @@ class Data(Section):
         OnlyWith("data.source", "file", "shards"),
     ] = True
     check_sites: Annotated[
-        bool, "{node} files: name, in a note, a site that has a wild value or another unit", Trait.FREE
+        bool,
+        "{node} files: keep a site's wild value or other unit from harming the others; false takes all as it is",
+        Trait.SETTING | Trait.FREE,
     ] = True
     intercept: Annotated[bool, "files: append a constant feature", OnlyWith("data.source", "file", "shards")] = True
     split: Annotated[SplitName, "how one file's rows are dealt to nodes", SHAPES_SHARDS, ONLY_FILES] = "round-robin"

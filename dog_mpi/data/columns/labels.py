@@ -28,6 +28,11 @@ class Labels(Struct):
     def outputs(self) -> int:
         return len(self.classes) if self.kind == "classes" else 1
 
+    @property
+    def are_measured(self) -> bool:
+        """Whether they are any numbers, and not those of a list that all sites share."""
+        return self.kind == "numbers" and not self.classes
+
     def class_targets(self) -> Array:
         numbers = np.arange(len(self.classes), dtype=float)
         if self.kind == "numbers":

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.support.files import writing
+from dog_mpi.support.files import for_owner, writing
 from dog_mpi.support.locks import is_running, process_tag
 
 ABANDONED_AFTER_SECONDS = 14 * 86_400  # For what a job on another host left, since nothing shows whether it runs.
@@ -27,7 +27,10 @@ class ArrayFile:
     def __init__(self, folder: Path, name: str | None = None) -> None:
         self._what = f"the staged data in {folder}"
         with writing(self._what):
-            self._file = (folder / name).open("w+b", 0) if name else tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
+            if name:
+                self._file = open(folder / name, "w+b", 0, opener=for_owner)  # noqa: SIM115
+            else:
+                self._file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
 
     def write(self, content: bytes) -> None:
         self.append(np.frombuffer(content, dtype=np.uint8))
@@ -76,10 +79,10 @@ def partial_name(folder: Path) -> Path:
 
 @contextmanager
 def appearing_whole(folder: Path) -> Iterator[Path]:
-    """A hidden folder to fill, which gets its name at the end."""
+    """A hidden folder to fill, which gets its name at the end. Only its owner may enter it."""
     remove_abandoned(folder.parent, ".*.partial-shards")
     partial = partial_name(folder)
-    partial.mkdir()
+    partial.mkdir(0o700)
     try:
         yield partial
         partial.rename(folder)

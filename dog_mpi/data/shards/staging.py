@@ -47,7 +47,7 @@ def make_shards(folder: Path, options: Data, nodes: int, seed: int, schema: Sche
                 for piece in pieces:
                     file.append(piece)
         with writing(f"the staged data in {folder.parent}"):
-            write_json(partial / MANIFEST, msgspec.to_builtins(manifest))
+            write_json(partial / MANIFEST, msgspec.to_builtins(manifest), owner_only=True)
     return manifest
 
 
@@ -59,7 +59,7 @@ def unnamed_shards(spool: Spool, counts: Array) -> Shards:
         with closing(ArrayFile(spool.folder)) as file:
             for piece in pieces:
                 file.append(piece)
-            arrays[name] = file.mapped(shape, dtype)
+            arrays[name] = file.mapped(shape, dtype, writable=True)  # So that wild values can be bounded.
     return Shards(arrays, manifest)
 
 

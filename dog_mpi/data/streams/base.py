@@ -46,6 +46,14 @@ class Stream:
         """The most samples that a hosted node has in one round, as far as that is known."""
         return self.batch
 
+    def samples_until(self, rounds: Array) -> Array:
+        """(nodes, rounds): how many samples each hosted node has up to each of these rounds. Only files know."""
+        raise NotImplementedError
+
+    def preview(self, rounds: int) -> "Stream":
+        """One whose first so many rounds can be read before they are played."""
+        return self
+
     def sources(self, first: int, count: int) -> dict[str, Array]:
         """By name, what lets a site find each sample of these rounds in its own data. They come node by node."""
         return {}
@@ -81,14 +89,18 @@ class Stream:
         """How many of these rounds the longest hosted stream has. Asked only of one that `is_open_ended`."""
         return count
 
-    def groups(self, rounds: int, term_size: int) -> Iterator[Iterator[tuple[range, Tile]]]:
+    def groups(
+        self, rounds: int, term_size: int, most_spans: int | None = None
+    ) -> Iterator[Iterator[tuple[range, Tile]]]:
         """One pass over the first `rounds`: for each group of nodes, its tiles and their rounds.
 
-        Tiles are cut in the same places on any layout, so a node's sum never depends on it.
+        Tiles are cut in the same places on any layout, so a node's sum never depends on it. With `most_spans`, only so
+        many stretches of rounds are read, evenly spread.
         """
         samples = 1 << 16 if self.has_sparse_tiles else TILE_VALUES // self.width
         length = max(1, min(rounds, samples // self.batch))
         spans = [range(first, min(first + length, rounds)) for first in range(0, rounds, length)]
+        spans = spans[:: -(-len(spans) // most_spans)] if most_spans else spans
         size = 1 if self.has_sparse_tiles else max(1, TILE_VALUES // max(length * self.batch * self.width, term_size))
         for rows in self.node_groups(spans, size):
             yield self._tiles(spans, rows)

@@ -133,6 +133,12 @@ class LiveStream(Stream):
         again._played, again._cursors = [(one.position, one.checksum) for one in self._cursors], list(self._cursors)
         return again
 
+    def preview(self, rounds: int) -> Stream:
+        self.available(0, rounds)
+        ahead = copy.copy(self)
+        ahead._cursors = [_Cursor(iter(list(cursor.ahead))) for cursor in self._cursors]
+        return ahead
+
     def available(self, first: int, count: int) -> int:
         return -(-max(cursor.fill(count * self.batch) for cursor in self._cursors) // self.batch)
 

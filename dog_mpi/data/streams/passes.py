@@ -34,15 +34,21 @@ class MultiPassStream(StoredStream):
         self.pass_rounds, self._seed, self._stored = pass_rounds, seed, rows
         self._listed_passes = np.zeros(len(nodes), dtype=np.int64)  # For each node, the pass whose order is listed.
 
+    def samples_until(self, rounds: Array) -> Array:
+        return self._played(rounds, self.lengths)
+
+    def _played(self, rounds: Array, lengths: Array) -> Array:
+        passes, within = np.divmod(rounds, self.pass_rounds)
+        return passes * lengths[:, None] + np.minimum(within * self.batch, lengths[:, None])
+
     def _locate(self, first: int, count: int, rows: slice) -> tuple[Array, Array | None, Array, Array]:
         """There are always bounds: they choose the scorer's kernel, which must not depend on a rank's other nodes."""
         starts, lengths = self.starts[rows], self.lengths[rows]
-        passes, within = np.divmod(np.arange(first, first + count + 1), self.pass_rounds)
-        played = passes * lengths[:, None] + np.minimum(within * self.batch, lengths[:, None])
+        played = self._played(np.arange(first, first + count + 1), lengths)
         bounds = played - played[:, :1]
         counts = bounds[:, -1].copy()
         found, filled = np.empty(counts.sum(), dtype=np.int64), counts.cumsum() - counts
-        for number in range(passes[0], passes[-2] + 1):
+        for number in range(first // self.pass_rounds, (first + count - 1) // self.pass_rounds + 1):
             self._list_pass(number, rows)
             begin, end = (np.minimum(np.maximum(played[:, edge] - number * lengths, 0), lengths) for edge in (0, -1))
             found[joined_ranges(filled, end - begin)] = self._rows.at(joined_ranges(starts + begin, end - begin))

@@ -29,6 +29,9 @@ class StoredStream(Stream):
         skipped = first * self.batch
         return self.starts[rows] + skipped, np.clip(self.lengths[rows] - skipped, 0, count * self.batch), None
 
+    def samples_until(self, rounds: Array) -> Array:
+        return np.minimum(rounds * self.batch, self.lengths[:, None])
+
     @property
     def largest_round(self) -> int:
         return min(self.batch, self.shards.manifest.longest)
@@ -193,6 +196,13 @@ class SparseTile:
     def squares(self) -> Array:
         squares = self.moments(self._centre + np.zeros(self.matrix.shape[1]))[0, 2] / self._scale**2
         return (np.append(squares, self.counts) if self.scaling.intercept else squares)[None]
+
+    def squared_lengths(self) -> Array:
+        matrix, zero = self.matrix, np.zeros(self.matrix.shape[1])
+        centre, scale = self._centre + zero, self._scale + zero
+        terms = matrix.copy()  # What each stored value adds to the squared length of a row of zeros.
+        terms.data = matrix.data * (matrix.data - 2 * centre[matrix.indices]) / scale[matrix.indices] ** 2
+        return np.maximum(terms.sum(axis=1) + ((centre / scale) ** 2).sum(), 0)[None] + self.scaling.intercept
 
     def moments(self, centre: Array) -> Array:
         (rows, width), columns, centre = self.matrix.shape, self.matrix.indices, centre.ravel()

@@ -58,6 +58,10 @@ class TimedStream(StoredStream):
         bounds = edges - edges[:, :1]
         return self.starts[rows] + edges[:, 0] - self._offsets[:-1][rows], bounds[:, -1].copy(), bounds
 
+    def samples_until(self, rounds: Array) -> Array:
+        edges = np.searchsorted(self._keys, self._bases[:, None] + np.minimum(rounds, self._end))
+        return edges - self._offsets[:-1, None]
+
     def _locate_packed(self, first: int, count: int) -> tuple[Array, Array | None, Array, Array]:
         starts, counts, bounds = self.spans(first, count, slice(None))
         found = joined_ranges(starts, counts)

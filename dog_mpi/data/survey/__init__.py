@@ -9,7 +9,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.survey.cells import Cells, feature_cells, label_cells
-from dog_mpi.data.survey.wild_values import FEWEST_VALUES, wild_values
+from dog_mpi.data.survey.wild_values import FEWEST_VALUES, few_of, wild_values
 
 
 class Survey(NamedTuple):
@@ -18,22 +18,28 @@ class Survey(NamedTuple):
     sites: Array  # Their numbers within the shards.
     columns: Array
     has_wild: Array
+    has_code: Array  # Whether the wild values are many, as a code for a missing value is.
     # Without the wild values:
-    varies: Array  # Whether it has two values other than 0. A flag or a constant has no unit to speak of.
+    non_zeros: Array  # How many values other than 0 it has.
+    varies: Array  # Whether two of those differ. A flag or a constant has no unit to speak of.
+    low: Array
+    high: Array
     mean: Array
     deviation: Array
+    level: Array  # The mean logarithm of their sizes. Unlike their mean square, it is steady under a heavy tail.
+    level_error: Array
 
-    def of(self, chosen: Array) -> "Survey":
+    def of(self, chosen: Array | int) -> "Survey":
         return Survey(*(part[chosen] for part in self))
 
 
 def survey_sites(shards: Shards, labels: Labels) -> Survey:
     def batches() -> Iterator[Cells]:
         yield from feature_cells(shards)
-        if labels.kind == "numbers":
-            yield label_cells(shards, labels)
+        if labels.are_measured:
+            yield label_cells(shards)
 
-    nothing = Survey(*(np.empty(0, kind) for kind in (int, int, bool, bool, float, float)))
+    nothing = Survey(*(np.empty(0, kind) for kind in (int, int, bool, bool, int, bool, *[float] * 6)))
     with np.errstate(all="ignore"):
         parts = [_survey(cells.without_zeros(FEWEST_VALUES)) for cells in batches()]
     return Survey(*map(np.concatenate, zip(nothing, *parts, strict=True)))
@@ -43,10 +49,17 @@ def _survey(cells: Cells) -> Survey:
     rest = cells
     while (is_wild := wild_values(rest)).any():  # The wildest may hide others.
         rest = rest.only(~is_wild)
-    has_wild = rest.lengths < cells.lengths
-    low, high, count = rest.min(rest.values), rest.max(rest.values), rest.lengths + rest.zeros
+    wild, low, high = cells.lengths - rest.lengths, rest.min(rest.values), rest.max(rest.values)
     unit = np.maximum(-low, high)  # So that no square overflows.
-    values = rest.values / rest.each(unit)
-    mean = rest.sum(values) / count
-    squares = rest.sum((values - rest.each(mean)) ** 2) + rest.zeros * mean**2
-    return Survey(rest.sites, rest.columns, has_wild, low < high, unit * mean, unit * np.sqrt(squares / count))
+    mean, deviation = _moments(rest, rest.values / rest.each(unit), rest.zeros)
+    level, log_deviation = _moments(rest, np.log(np.abs(rest.values)), 0)
+    bounds = np.where(rest.zeros, [np.minimum(low, 0), np.maximum(high, 0)], [low, high])
+    kinds = wild > 0, wild > few_of(cells), rest.lengths, low < high
+    sizes = bounds[0], bounds[1], unit * mean, unit * deviation, level, log_deviation / np.sqrt(rest.lengths)
+    return Survey(rest.sites, rest.columns, *kinds, *sizes)
+
+
+def _moments(cells: Cells, values: Array, zeros: Array | int) -> tuple[Array, Array]:
+    """Each group's mean and deviation, with so many zeros besides."""
+    mean = cells.sum(values) / (count := cells.lengths + zeros)
+    return mean, np.sqrt((cells.sum((values - cells.each(mean)) ** 2) + zeros * mean**2) / count)

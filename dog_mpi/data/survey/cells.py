@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.base import TILE_VALUES
 
@@ -69,9 +68,8 @@ def feature_cells(shards: Shards) -> Iterator[Cells]:
             yield _dense_cells(shards, sites, shards.features[rows, column : min(column + step, numeric)], column)
 
 
-def label_cells(shards: Shards, labels: Labels) -> Cells:
-    targets = labels.targets(shards.labels)[:, None]
-    return _dense_cells(shards, np.arange(shards.manifest.nodes), targets, shards.manifest.schema.width)
+def label_cells(shards: Shards) -> Cells:
+    return _dense_cells(shards, np.arange(shards.manifest.nodes), shards.labels[:, None], shards.manifest.schema.width)
 
 
 def _dense_cells(shards: Shards, sites: Array, table: Array, first_column: int) -> Cells:

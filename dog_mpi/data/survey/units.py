@@ -8,6 +8,8 @@ from dog_mpi.arrays import Array
 
 LEAST_FACTOR = 2.5  # Fahrenheit's numbers are over 2.5 times Celsius's, up to 45 °C.
 SURE_FACTOR = 100  # Between columns that are spread as widely as any can be.
+DECIMAL_FACTOR = 8  # Most units differ by 10 or more, which a united crowd shows in any column.
+ERRORS = 4  # The standard errors of a site's level by which it must differ.
 LARGE_FACTOR = 10  # Sites may differ by less by nature, so a smaller factor needs a more united crowd.
 SCALES = 4  # From the centre of a pooled scaling. Only a site with under a sixteenth of its rows can be so far.
 GRID = 256  # Figures are rounded to 1 / GRID, so that their sums are exact in any order.
@@ -16,13 +18,15 @@ GRID = 256  # Figures are rounded to 1 / GRID, so that their sums are exact in a
 class Sizes(NamedTuple):
     """How large the values of columns are. A change of unit moves the level, by the logarithm of its factor."""
 
-    level: Array  # The logarithm of their root mean square.
-    spread: Array  # Their deviation as a share of that, from 0 to 1.
+    level: Array  # The logarithm of their usual size.
+    spread: Array  # Their deviation as a share of their root mean square, from 0 to 1.
 
     @classmethod
-    def of(cls, mean: Array, deviation: Array) -> "Sizes":
+    def of(cls, mean: Array, deviation: Array, level: Array | None = None) -> "Sizes":
+        """Without a `level`, the root mean square is taken for the usual size."""
         size = np.hypot(mean, deviation)
-        return cls(np.round(np.log(size) * GRID) / GRID, np.round(deviation / size * GRID) / GRID)
+        level = np.log(size) if level is None else level
+        return cls(np.round(level * GRID) / GRID, np.round(deviation / size * GRID) / GRID)
 
     def differ_from(self, others: "Sizes") -> Array:
         return np.abs(self.level - others.level) > _least_distance((self.spread + others.spread) / 2)
@@ -40,11 +44,13 @@ class Crowd:
         level, squares, spread = sums[1:] / np.maximum(self.count, 1)
         self.sizes, self._deviation = Sizes(level, spread), np.sqrt(np.maximum(squares - level**2, 0))
 
-    def outvotes(self, site: Sizes) -> Array:
+    def outvotes(self, site: Sizes, error: Array) -> Array:
         """A crowd with a faulty site in it disagrees with itself, and so cannot outvote a healthy one."""
         distance = np.abs(site.level - self.sizes.level)
-        is_apart = distance > np.where(distance > np.log(LARGE_FACTOR), 2, 5) * self._deviation
-        return (self.count > 1) & is_apart & site.differ_from(self.sizes)
+        differs = site.differ_from(self.sizes)
+        is_apart = distance > np.where(differs & (distance > np.log(LARGE_FACTOR)), 2, 5) * self._deviation
+        is_far = (differs | (distance > np.log(DECIMAL_FACTOR))) & (distance > ERRORS * error)
+        return (self.count > 1) & is_apart & is_far
 
     def is_divided(self) -> Array:
         """Whether its levels vary as those of two equal camps with different units would."""

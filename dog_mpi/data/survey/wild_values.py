@@ -10,12 +10,17 @@ LEAST_FACTOR = 10
 TAIL_GAPS = 6  # A power law's largest values lie about a factor of tail ** (1 / log(count)) apart: that is one gap.
 COUNTS_TAIL = 10  # A run of ones does not show how large a count can get.
 RANGES = 4
+DISTANCE_FACTOR = 2
+
+
+def few_of(cells: Cells) -> Array:
+    return np.maximum(3, cells.lengths // 100)
 
 
 def wild_values(cells: Cells) -> Array:
     """For each value, whether it is wild. The cells hold no zeros."""
-    is_wild, few = np.zeros(len(cells.values), dtype=bool), np.maximum(3, cells.lengths // 100)
-    for is_far in (_far_larger(cells, few), _far_on_the_other_side(cells)):
+    is_wild, few = np.zeros(len(cells.values), dtype=bool), few_of(cells)
+    for is_far in (_far_larger(cells, few), _far_on_the_other_side(cells), _far_from_the_middle(cells, few)):
         if is_far is not None and is_far.any():
             is_wild |= is_far & cells.each(_are_exceptions(cells, is_far, few))
     return is_wild
@@ -44,6 +49,27 @@ def _far_on_the_other_side(cells: Cells) -> Array | None:
         return None
     low = np.minimum(cells.min(values, ~is_far), np.where(cells.zeros, 0, np.inf))
     return is_far & cells.each(has_one_sign & (low - cells.max(values, is_far) > RANGES * (cells.max(values) - low)))
+
+
+def _far_from_the_middle(cells: Cells, few: Array) -> Array | None:
+    """Like `_far_larger`, by the distance from the others' mean. That finds a 999 among values of 40 ± 10."""
+
+    def distances_from_mean(is_counted: Array) -> tuple[Array, Array, Array]:
+        """Each value's, that of 0, and the mean one."""
+        count = cells.marked(is_counted) + cells.zeros
+        mean = cells.sum(cells.values * is_counted) / count
+        distances = np.abs(cells.values - cells.each(mean))
+        return distances, np.abs(mean), (cells.sum(distances * is_counted) + cells.zeros * np.abs(mean)) / count
+
+    distances, _, _ = distances_from_mean(np.ones(len(cells.values), dtype=bool))
+    is_far = distances > cells.each(cells.max(distances) / 2)
+    is_suspect = (cells.marked(is_far) <= few) & (cells.min(np.abs(cells.values)) != 1)  # Counts have long tails.
+    if not is_suspect.any():
+        return None
+    distances, of_zero, usual = distances_from_mean(~is_far)
+    top, others = np.maximum(cells.max(distances, ~is_far), of_zero * (cells.zeros > 0)), cells.marked(~is_far)
+    gap = cells.min(distances, is_far) / top
+    return is_far & cells.each(is_suspect & (gap > DISTANCE_FACTOR * (top / usual) ** (TAIL_GAPS / np.log(others))))
 
 
 def _are_exceptions(cells: Cells, is_far: Array, few: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from dog_mpi import results
 from dog_mpi.comm.link_fit import measure_links
 from dog_mpi.comm.sums.masked import Tally
+from dog_mpi.engine.finish.blow_up import refuse_blow_up
 from dog_mpi.engine.finish.suggestion import suggested_words
 from dog_mpi.engine.outer_loops.snapshots import loop_state
 from dog_mpi.engine.recorders import root_values
@@ -25,41 +26,51 @@ def conclude(
     """Each rank writes its models and reports its nodes; rank 0 writes the rest, and returns the summary."""
     team, loop = run.team, run.loop
     further = {name: array for name, array in loop_state(run).items() if name not in loop.models.save()}
-    write_models = writing(f"the models in {run.folder}")(results.write_models)
-    nodes, scaling = run.hosting.nodes, run.dataset.scaling
-    team.on_all(lambda: write_models(run.folder, team.rank, nodes, loop.models.current(), further, scaling))
     with team.counting("evaluation"):
         links = measure_links(team, run.hosting.graphs[0]) if run.config.output.measure_links and finished else None
         fingerprint = _fingerprint(run)
-    own_columns = team.on_all(loop.node_columns)
+    own_columns = {name: np.where(run.may_tell, own, np.nan) for name, own in team.on_all(loop.node_columns).items()}
     own_values = {name: column for recorder in recorders for name, column in recorder.node_values().items()}
     for recorder in recorders:
         recorder.flush()
     with team.counting("reports"):
         node_values, columns = _gathered(run, own_values), _gathered(run, own_columns)
 
-    @writing(f"the results in {run.folder}")
-    def write(layout: Layout) -> dict[str, Any]:
+    def find(layout: Layout) -> list[Findings]:
         from dog_mpi.engine.finish.description import description_of
-        from dog_mpi.engine.finish.result_files import write_results
 
         if links:
             compute = node_values["work_seconds"].max() if "work_seconds" in node_values else None
             links["suggested"] = suggested_words(links, 8 * run.family.parameters, compute)
         values = node_values | root_values(recorders)
-        findings = [
+        if finished:
+            refuse_blow_up(run, values)
+        return [
             description_of(run, layout, finished, began, checkpoints.notes),
             *(recorder.findings(values) for recorder in recorders),
             *more,
             Findings({"communication": {"links": links}, "data": {"fingerprint": fingerprint}}, nodes=columns),
         ]
-        summary = write_results(run.folder, run.dataset, findings)
+
+    @writing(f"the models in {run.folder}")
+    def write_models() -> None:
+        own = run.hosting.nodes, loop.models.current(), further, run.dataset.scaling
+        results.write_models(run.folder, team.rank, *own, run.is_owner_only)
+
+    @writing(f"the results in {run.folder}")
+    def write(findings: list[Findings]) -> dict[str, Any]:
+        from dog_mpi.engine.finish.result_files import write_results
+
+        results.write_preparation(run.folder, run.dataset, run.is_owner_only)
+        summary = write_results(run.folder, findings)
         if finished:
             checkpoints.discard()
             shutil.rmtree(run.folder / results.PREDICTED, ignore_errors=True)
         return summary
 
-    return team.on_root_with(run.layout, write)
+    findings = team.on_root_with(run.layout, find)
+    team.on_all(write_models)
+    return team.on_root_with(findings, write)
 
 
 def _gathered(run: Run, own: Columns) -> Columns:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dog_mpi import results
 from dog_mpi.comm.startup import library_name
-from dog_mpi.config.keys import KEYS
+from dog_mpi.config.keys import is_changed
 from dog_mpi.config.resolve import unused_keys
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.graphs.layout import Layout
@@ -47,6 +47,7 @@ def description_of(run: Run, layout: Layout, finished: bool, began: float, resum
         "model": run.family.layout,
         "parameters": run.family.parameters,
         "step_size": run.steps.size if kind.uses_step else None,
+        "step_is_default": "step.size" in run.config.chosen and run.config.step.schedule != "theory",
         "rho": layout.rho,
         "graph": layout.graph,
         "kernels": KERNELS,
@@ -110,8 +111,7 @@ def _notes(run: Run, layout: Layout) -> list[str]:
     departure, stream = departure_from_theory(config), run.dataset.stream
     notes = {
         **{
-            f"{key} has no effect with algorithm.name={config.algorithm.name}": KEYS[key].value_in(config)
-            != KEYS[key].default
+            f"{key} has no effect with algorithm.name={config.algorithm.name}": is_changed(config, key)
             for key in unused
         },
         f"step.schedule=theory assumes plain gossip, and does not apply with {departure}": departure

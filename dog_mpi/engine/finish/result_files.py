@@ -4,13 +4,14 @@ import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dog_mpi import results
-from dog_mpi.data.dataset import Dataset
 from dog_mpi.results.findings import Columns, Findings, Table
 from dog_mpi.support.files import write_csv, write_json
 
 
-def write_results(folder: Path, dataset: Dataset, findings: list[Findings]) -> dict[str, Any]:
+def write_results(folder: Path, findings: list[Findings]) -> dict[str, Any]:
     """Columns and notes stand in the order of the findings."""
     summary, nodes = dict[str, Any](), Columns()
     for one in findings:
@@ -19,12 +20,18 @@ def write_results(folder: Path, dataset: Dataset, findings: list[Findings]) -> d
         for name, table in one.tables.items():
             write_csv(folder / name, *table)
     rounds = {name: column for one in findings for name, column in one.rounds.items()}
-    write_csv(folder / results.ROUNDS, *Table.of(rounds))
+    write_csv(folder / results.ROUNDS, *Table.of(_with_a_result(rounds)))
     write_csv(folder / results.NODES, *Table.of(nodes))
-    results.write_preparation(folder, dataset.schema, dataset.labels, dataset.scaling)
     summary = _finite(summary | {"notes": [note for one in findings for note in one.notes]})
     write_json(folder / (results.SUMMARY if summary["status"] == "done" else results.STOPPED), summary, durable=True)
     return summary
+
+
+def _with_a_result(rounds: Columns) -> Columns:
+    """Leaves out the rounds whose losses were not told, but for the last and those with held-out scores."""
+    is_kept = ~np.isnan(rounds["samples"].astype(float)) | ~np.isnan(rounds.get("test_loss", math.nan))
+    is_kept[-1:] = True
+    return {name: column[is_kept] for name, column in rounds.items()}
 
 
 def _merge(facts: dict[str, Any], more: dict[str, Any]) -> None:

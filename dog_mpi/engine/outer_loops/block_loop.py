@@ -9,7 +9,7 @@ from dog_mpi.engine.outer_loops.snapshots import Snapshots
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.supervision.stopping import Timetable
-from dog_mpi.errors import DivergedError, on_every_rank
+from dog_mpi.errors import on_every_rank
 from dog_mpi.support.plugins import is_plugin
 from dog_mpi.support.progress import Progress
 
@@ -89,11 +89,5 @@ class BlockLoop:
         if decision.out_of_step:
             run.loop.channels.refuse("lockstep")  # Some exchange will never end, so the job must be aborted.
         if round != NEVER:
-            step = run.steps.between(run.earlier_rounds + round - 1, run.earlier_rounds + round)[0]
-            advice = f", at step size {step:g}; lower step.size" if run.loop.chosen.kind.uses_step else ""
-            codec = "; float16 also overflows at 65,504" if run.config.gossip.codec == "float16" else ""
-            advice += run.hint_at_liars and f"; {run.hint_at_liars}"
-            notes = "".join(f". Note: {note}" for note in run.dataset.site_notes)  # No summary will show them.
-            raise on_every_rank(
-                DivergedError(f"a model or its loss stopped being finite in round {round}{advice}{codec}{notes}")
-            )
+            when = f"{'by' if run.config.shields_samples else 'in'} round {round}"
+            raise on_every_rank(run.divergence(f"a model or its loss stopped being finite {when}", round))

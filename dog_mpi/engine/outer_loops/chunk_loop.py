@@ -52,5 +52,6 @@ class ChunkLoop:
             loop.play(steps, stopwatch.record)
         for recorder in self._recorders:
             recorder.after(chunk)
+        run.samples += samples.counts
         stopwatch.data_seconds += ready - began
         stopwatch.round_seconds += perf_counter() - ready

@@ -35,7 +35,7 @@ class Snapshots:
                 recorder.save(snapshot)
 
         self._team.on_all(save_recorders)
-        self.checkpoints.save(snapshot, run.layout and run.layout.owners)
+        self.checkpoints.save(snapshot, run.layout and run.layout.owners, run.is_owner_only)
         self.saved_at = run.done
 
     def restore(self, admit: Callable[[int], None]) -> None:

@@ -1,6 +1,6 @@
 """What a run measures. A new measure is a file here, with a subclass of `base.Recorder`, and a row in RECORDERS.
 
-`curve` is no recorder, but a helper for those that keep a value for each round.
+`curve` and `mean_model` are no recorders, but helpers that several of them use.
 """
 
 from dog_mpi.engine.recorders.base import Recorder

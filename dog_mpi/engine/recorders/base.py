@@ -56,7 +56,7 @@ class Recorder:
     # For each block of rounds. Blocks are the same on all ranks.
 
     def begin_block(self, done: int, rounds: int) -> None:
-        pass
+        """All ranks call it together."""
 
     def chunk_end(self, done: int) -> int:
         """The last round that the next chunk may hold."""
@@ -95,6 +95,9 @@ class Recorder:
         pass
 
     # At the end. Between `node_values` and `findings` there is a last `flush`.
+
+    def end_rounds(self, finished: bool) -> None:
+        """From now on, a measure may tell only of the nodes in `run.covered`. All ranks call it together."""
 
     def root_values(self) -> Columns:
         """What it has measured so far that other recorders may want. It is read only on rank 0."""

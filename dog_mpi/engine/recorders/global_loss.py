@@ -12,7 +12,7 @@ from dog_mpi.data.samples import Samples, round_bounds
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
-from dog_mpi.engine.setup.honest import Honest
+from dog_mpi.engine.setup.node_sets import Honest
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.errors import InputError
 from dog_mpi.results.findings import Columns

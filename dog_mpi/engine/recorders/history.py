@@ -32,6 +32,7 @@ class History(Recorder):
 
     def end_block(self, reducer: Reducer) -> None:
         if self._kept:
-            with writing(f"the kept models in {self.run.folder}"):
-                results.write_history(self.run.folder, self.run.team.rank, self.run.hosting.nodes, self._kept)
+            run = self.run
+            with writing(f"the kept models in {run.folder}"):
+                results.write_history(run.folder, run.team.rank, run.hosting.nodes, self._kept, run.is_owner_only)
             self._kept = {}

@@ -43,7 +43,7 @@ class Metrics(Recorder):
 
     def node_values(self) -> Columns:
         with np.errstate(all="ignore"):
-            columns = {name: self.run.honest.blanked(column) for name, column in self.columns().items()}
+            columns = {name: self.run.covered.blanked(column) for name, column in self.columns().items()}
         self._names = list(columns)
         return columns if self._is_whole else {name: column * math.nan for name, column in columns.items()}
 
@@ -51,7 +51,8 @@ class Metrics(Recorder):
         columns = {name: values[name] for name in self._names}
         means = {name: float(np.nanmean(own)) if np.isfinite(own).any() else None for name, own in columns.items()}
         zero_model = float(np.nansum(values[ZERO_MODEL] * values["samples"]))
-        total, samples, notes = float(values["total_loss"].sum()), max(values["samples"].sum(), 1), []
+        is_told, notes = ~np.isnan(values["total_loss"]), []
+        total, samples = float(values["total_loss"][is_told].sum()), max(values["samples"][is_told].sum(), 1)
         if not self._is_whole:
             notes.append("the checkpoint came from a release that kept no metrics for each node, so those are blank")
         elif total > zero_model + 1e-9 * abs(zero_model):

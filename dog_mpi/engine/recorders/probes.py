@@ -46,6 +46,8 @@ class Probes(Recorder):
 
     def _next_after(self, done: int) -> int:
         """Round 1, then 8, 16, 24, 32, 48, 64, ... times the stride of rounds.csv, and the last round."""
+        if self.run.config.shields_samples:  # A probe is of one round's samples.
+            return NEVER
         if not self._loop.models.are_cheap_to_read:  # A probe then costs as much as thousands of rounds.
             return self._rounds or NEVER
         if done == 0:

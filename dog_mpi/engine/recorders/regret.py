@@ -1,20 +1,23 @@
 """After the last round: regret against each comparator, and the paper's bound."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from msgspec.structs import replace
 
 from dog_mpi import results
+from dog_mpi.comm.sums.masked import WIDE
 from dog_mpi.data.streams.base import Stream
-from dog_mpi.data.streams.derived import SomeNodesStream
+from dog_mpi.data.streams.derived import MappedStream, SomeNodesStream
 from dog_mpi.data.streams.synthetic import SyntheticStream
 from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.engine.recorders.mean_model import mean_model
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.errors import InputError, StoppedError
 from dog_mpi.kernels.threefry import Purpose
 from dog_mpi.learning.domains import make_domain
 from dog_mpi.learning.models import linear_form
+from dog_mpi.learning.models.linear import Linear
 from dog_mpi.learning.steps import rho_of_a_round
 from dog_mpi.regret import comparators
 from dog_mpi.regret.bound import ASSUMPTIONS, Constants, regret_bound, uncovered_setting
@@ -25,6 +28,7 @@ from dog_mpi.results.findings import Columns, Findings
 NO_REGRET = dict.fromkeys(["static", "static_comparator_loss", "dynamic", "dynamic_comparator_loss", "dynamic_gap"])
 NOT_REPLAYABLE = "a comparator needs a second look at the samples, and data.replayable is false"
 NOT_CONVEX = "the model is not convex, so no comparator can be proved to be the best"
+DISCLOSES = "fitting a comparator would disclose private samples; see regret.allow_disclosure"
 
 
 class Regret(Recorder):
@@ -56,34 +60,50 @@ class Regret(Recorder):
         self._found, self._comparator_norm = Findings({"regret": NO_REGRET | {"why_none": reason}}), 0.0
 
     def evaluate(self, values: Columns, supervisor: Supervisor) -> None:
-        keys, problem = self._keys, _problem_of(self.run, self.run.done)
-        must_fit = bool(keys.static or keys.budgets or keys.global_loss)
-        if not (must_fit or keys.comparator or self.run.dataset.stream.has_true_path):
+        try:
+            self._evaluate(values, supervisor)
+        except StoppedError:
+            self._give_none("all rounds are done, and only the comparators are left to fit")
+            raise
+        except InputError as error:  # The run itself is sound, and must not be lost.
+            self._give_none(str(error))
+            self._found.notes.append(f"there is no regret: {error}")
+
+    def _evaluate(self, values: Columns, supervisor: Supervisor) -> None:
+        run, keys, problem = self.run, self._keys, _problem_of(self.run, self.run.done)
+        must_fit, obstacle = bool(keys.static or keys.budgets or keys.global_loss), self._obstacle()
+        has_final_mean = keys.static and run.config.data.is_private and run.covered.count and not obstacle
+        if not (must_fit or keys.comparator or run.dataset.stream.has_true_path):
             self._give_none(None)
         elif problem is None:
             self._give_none(NOT_CONVEX)
-            self._found.notes.append(f"there is no regret: {NOT_CONVEX}")
-        elif reason := self._obstacle():
-            self._give_none(reason)
+            self._found.notes += [] if has_final_mean else [f"there is no regret: {NOT_CONVEX}"]
+        elif obstacle or run.config.shields_samples:
+            self._give_none(obstacle or DISCLOSES)
         else:
-            try:
-                self._solve(problem, must_fit, values, supervisor)
-            except StoppedError:
-                self._give_none("all rounds are done, and only the comparators are left to fit")
-                raise
-            except InputError as error:  # The run itself is sound, and must not be lost.
-                self._give_none(str(error))
-                self._found.notes.append(f"there is no regret: {error}")
+            self._solve(problem, must_fit, values, supervisor)
+        if has_final_mean:
+            self._add_final_mean(values, supervisor)
 
     def _obstacle(self) -> str | None:
-        config = self.run.config
         if not self.run.dataset.stream.replayable:
             return NOT_REPLAYABLE
-        if not config.privacy.report_losses:
-            return "privacy.report_losses is false"
-        if config.privacy.epsilon is not None and config.data.is_private and not config.regret.allow_disclosure:
-            return "comparators are fitted without noise and sent to all ranks; see regret.allow_disclosure"
-        return None
+        return None if self.run.config.privacy.report_losses else "privacy.report_losses is false"
+
+    def _add_final_mean(self, values: Columns, supervisor: Supervisor) -> None:
+        """It takes only losses, and those of the stretches of rounds whose own losses were told."""
+        run, (model, buffers), stream = self.run, mean_model(self.run, on_all_ranks=False), self.run.dataset.stream
+        problem = _problem_of(run, run.done) or _problem_on(run, cast(Linear, run.family), _dense(stream), run.done)
+        objective = Objective(run.team, run.masked, problem._replace(stream=problem.stream.replay()), supervisor)
+
+        def compare() -> None:
+            ours = values["loss_so_far"].copy()
+            if (is_told := ~np.isnan(ours))[-1]:
+                ours[is_told] -= objective.losses_up_to(model, values["round"][is_told], buffers, WIDE)
+                self._found.rounds["final_mean_regret"] = ours
+                self._found.facts["regret"]["against_final_mean"] = float(ours[-1])
+
+        objective.lead(compare)
 
     def _solve(self, problem: Problem, must_fit: bool, values: Columns, supervisor: Supervisor) -> None:
         """Rank 0 leads, and the other ranks serve its passes over the data."""
@@ -153,6 +173,8 @@ class Regret(Recorder):
 
     def findings(self, values: Columns) -> Findings:
         self._found.facts["regret"]["bound"] = self._bound(values)
+        if self.run.config.data.is_private:
+            self._found.facts["regret"].setdefault("against_final_mean", None)
         return self._found
 
     def _bound(self, values: Columns) -> dict[str, Any]:
@@ -175,11 +197,19 @@ class Regret(Recorder):
 
 
 def _problem_of(run: Run, rounds: int, stream: Stream | None = None) -> Problem | None:
-    """On the honest nodes' samples: the run's own, unless others are given. None unless the models are convex."""
-    if (form := linear_form(run.family, stream or run.dataset.stream)) is None:
-        return None
-    config, (family, stream) = run.config, form
-    stream = stream if run.honest.flags.all() else SomeNodesStream(stream, run.honest.flags)
+    """On the run's own samples, unless others are given. None unless the models are convex."""
+    form = linear_form(run.family, stream or run.dataset.stream)
+    return form and _problem_on(run, *form, rounds)
+
+
+def _dense(stream: Stream) -> Stream:
+    return MappedStream(stream, lambda features: features, stream.width)
+
+
+def _problem_on(run: Run, family: Linear, stream: Stream, rounds: int) -> Problem:
+    """On the covered nodes' samples. With a family that is not linear, it serves only to sum losses."""
+    config, flags = run.config, run.covered.flags
+    stream = stream if flags.all() else SomeNodesStream(stream, flags)
     return Problem(stream, run.loss, config.loss.l2, family, config.nodes, rounds, make_domain(config.domain))
 
 

@@ -1,7 +1,5 @@
 """What the algorithm's channels have sent, as their counters say."""
 
-import math
-
 import numpy as np
 
 from dog_mpi import results
@@ -13,7 +11,7 @@ from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
-from dog_mpi.results.findings import Columns, Findings, Table
+from dog_mpi.results.findings import Columns, Findings, Table, whole_numbers
 
 COLUMNS = ("model_messages", "model_bytes", "mpi_model_bytes")  # In the order of a Meter's log.
 
@@ -95,10 +93,7 @@ class Traffic(Recorder):
                 for purpose in PURPOSES
             },
         }
-        columns = {
-            name: np.array([value if math.isnan(value) else int(value) for value in table[name].tolist()], dtype=object)
-            for name in ("model_bytes", "model_messages", "mpi_model_bytes")
-        }
+        columns = {name: whole_numbers(table[name]) for name in ("model_bytes", "model_messages", "mpi_model_bytes")}
         columns |= {name: values[name] for name in ("report_bytes", "evaluation_bytes")}
         is_persistent = any(one.routes.is_persistent for one in opened)
         provenance = {"persistent_collectives": is_persistent}

@@ -39,8 +39,9 @@ class Trusted(Recorder):
 
     def node_values(self) -> Columns:
         """It has none, but gathers a row for each edge that was heard: its node, its neighbour and its counts."""
+        may_tell = self.run.may_tell
         rows = [
-            np.vstack([ends.receivers, ends.senders, edges.counts]).T[edges.counts[0] > 0]
+            np.vstack([ends.receivers, ends.senders, edges.counts]).T[(edges.counts[0] > 0) & may_tell[edges.owners]]
             for edges in self._edges
             if (ends := edges.links.ends)
         ]

@@ -4,22 +4,28 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from msgspec.structs import replace
 
+from dog_mpi import results
+from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.round.stopwatch import Stopwatch
 from dog_mpi.engine.setup.class_weights import class_frequencies, weighted
+from dog_mpi.engine.setup.coverage import Coverage
 from dog_mpi.engine.setup.distribution import distribute, needs_model_size
 from dog_mpi.engine.setup.earlier_run import EarlierRun
-from dog_mpi.engine.setup.honest import Honest
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
 from dog_mpi.engine.setup.learnt_rows import refuse_learnt_rows
+from dog_mpi.engine.setup.node_sets import Honest, NodeSet
 from dog_mpi.engine.setup.sources import open_dataset
+from dog_mpi.engine.setup.step_choice import StepChoice
+from dog_mpi.engine.storage.beginning import Beginning
 from dog_mpi.engine.storage.privacy_account import AccountFile
-from dog_mpi.errors import InputError
+from dog_mpi.errors import DivergedError, InputError
 from dog_mpi.learning.losses import Loss, make_loss
 from dog_mpi.learning.models import make_family
 from dog_mpi.learning.steps import make_steps
@@ -37,26 +43,35 @@ class Run:
         config: ResolvedConfig,
         folder: Path,
         is_resumed: bool,
-        known_rho: float | None,
+        beginning: Beginning,
         check: Callable[["Run"], None],
     ) -> None:
         """`check` may refuse the run once its data is open, and before its models take any memory."""
         self.team, self.folder, self.is_resumed, self.stopwatch = team, folder, is_resumed, Stopwatch()
-        self.hosting, self.layout = distribute(team, config, known_rho)  # The layout is None but on rank 0.
+        self.hosting, self.layout = distribute(team, config, beginning.rho)  # The layout is None but on rank 0.
         self.masked, nodes = MaskedSum(team), self.hosting.nodes
         self.honest = Honest(config.nodes, config.liars.nodes, nodes)
         loss = team.on_all(lambda: make_loss(config.loss))
         hides_rows = config.privacy.epsilon is not None and team.from_root(lambda: AccountFile.read(folder).hides_rows)
-        self.dataset = dataset = open_dataset(team, self.masked, config, loss.labels, nodes, hides_rows)
+        opening = loss.labels, nodes, hides_rows, beginning.is_guarded
+        self.dataset = dataset = open_dataset(team, self.masked, config, *opening)
+        self.coverage = Coverage(team, self.masked, config, dataset.stream, self.honest)
+        self.covered: NodeSet = self.honest  # The nodes of which the results tell; settled after the last round.
+        self.samples = np.zeros(len(nodes), dtype=np.int64)  # Each hosted node's so far.
         self.config = config = team.on_all(partial(self._with_rounds, config))
         self.loss = self._with_class_weights(loss)
         shape = dataset.stream.width, dataset.labels.outputs, dataset.scaling.intercept
         self.family = family = team.on_all(lambda: make_family(config, *shape))
         team.on_all(partial(check, self))
         if needs_model_size(config):
-            self.hosting, self.layout = distribute(team, config, known_rho, family.parameters)
+            self.hosting, self.layout = distribute(team, config, beginning.rho, family.parameters)
         agree_on_initial_values(team, config, family, folder)
-        self.steps = team.on_all(lambda: make_steps(config, config.nodes, config.rounds, self.hosting.rho))
+        self.config = config = StepChoice(team, self.masked, config, dataset, family, self.loss).completed(is_resumed)
+        rho = self.hosting.rho if beginning.rho is None else beginning.rho
+        self.steps = team.on_all(lambda: make_steps(config, config.nodes, config.rounds, rho))
+        self.is_owner_only = config.data.is_private or team.from_root(
+            lambda: bool(config.start_from and results.is_owner_only(Path(config.start_from)))
+        )
         self.earlier = earlier = None
         if config.start_from:
             self.earlier = earlier = EarlierRun(
@@ -83,6 +98,19 @@ class Run:
         hear_lies = self.config.liars.nodes and self.loop.channels.talks_every
         return f"perhaps gossip.rule={self.config.gossip.rule} did not withstand the liars" if hear_lies else ""
 
+    @property
+    def may_tell(self) -> Array:
+        """Flags the hosted nodes whose own figures may leave this rank. A liar's are no secret."""
+        return self.covered.flags | ~self.honest.flags
+
+    def divergence(self, what: str, round: int) -> DivergedError:
+        """With advice, and with the notes on faulty sites, since no summary will show those."""
+        step = self.steps.between(self.earlier_rounds + round - 1, self.earlier_rounds + round)[0]
+        advice = f", at step size {step:g}; lower step.size" if self.loop.chosen.kind.uses_step else ""
+        advice += self.hint_at_liars and f"; {self.hint_at_liars}"
+        advice += "; float16 also overflows at 65,504" if self.config.gossip.codec == "float16" else ""
+        return DivergedError(what + advice + "".join(f". Note: {note}" for note in self.dataset.site_notes))
+
     def _with_rounds(self, config: ResolvedConfig) -> ResolvedConfig:
         stream, most = self.dataset.stream, self.dataset.rounds
         values = len(stream.nodes) * stream.largest_round * stream.width
@@ -91,7 +119,9 @@ class Run:
         )
         if most is not None and (config.rounds or most) > most:
             raise InputError(f"rounds={config.rounds}, but the data lasts for {most} rounds on {config.nodes} nodes")
-        return replace(config, rounds=config.rounds or most)
+        if config.rounds or most is None:
+            return config
+        return replace(config, rounds=most, chosen=config.chosen | {"rounds": most})
 
     def _with_class_weights(self, loss: Loss) -> Loss:
         keys, data, counts = self.config.loss, self.dataset, None

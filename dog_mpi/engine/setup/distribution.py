@@ -36,7 +36,7 @@ def needs_model_size(config: ResolvedConfig) -> bool:
 def distribute(
     team: "Team", config: ResolvedConfig, known_rho: float | None = None, parameters: int | None = None
 ) -> tuple[Hosting, Layout | None]:
-    """This rank's part and, on rank 0, the whole. A resumed run keeps its rho, whose last bit depends on the CPU.
+    """This rank's part and, on rank 0, the whole. A resumed run keeps its rho, unless that was wrong.
 
     If it `needs_model_size`, the graph has no edges until `parameters` is given. That moves no node to another rank.
     """
@@ -92,7 +92,7 @@ def plan_layout(
     graphs = [placement.split_links(matrix, owners) for matrix in mixing.matrices]
     if config.faults.any or rule.keeps_records:
         graphs = [placement.with_edge_ends(*pair, owners) for pair in zip(graphs, mixing.matrices, strict=True)]
-    rho = mixing.rho if known_rho is None else known_rho
+    rho = _kept_rho(mixing, known_rho)
     traffic = [placement.rank_traffic(links) for links in graphs]
     layout = Layout(
         mixing.facts(),
@@ -111,6 +111,13 @@ def plan_layout(
         graphs = [[HostedMatching(mixing.matching, owners, ranks, *own).links(0) for own in enumerate(hosted)]]
     facts = layout.rho, mixing.kind == "static"
     return layout, [Hosting(nodes, list(own), *facts) for nodes, *own in zip(hosted, *graphs, strict=True)]
+
+
+def _kept_rho(mixing: "MixingGraph", known: float | None) -> float | None:
+    """Release 0.2.0 lost that of a long cycle of graphs in rounding errors."""
+    if known is None or (len(mixing.matrices) > 1 and (mixing.rho is None or not math.isclose(known, mixing.rho))):
+        return mixing.rho
+    return known
 
 
 def _edges(mixing: "MixingGraph") -> list[tuple[int, int]] | None:

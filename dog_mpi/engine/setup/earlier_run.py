@@ -15,7 +15,7 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.config.keys import KEYS, Trait, significant, value_of
 from dog_mpi.engine.round.round_loop import RoundLoop
-from dog_mpi.engine.setup.honest import Honest
+from dog_mpi.engine.setup.node_sets import Honest
 from dog_mpi.engine.storage.checkpoints import Checkpoints, read_rows
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Layout

@@ -2,20 +2,51 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dog_mpi import results
 from dog_mpi.config import Config, ResolvedConfig
+from dog_mpi.config.keys import PAPER_STEP, model_defaults, value_of
+from dog_mpi.config.paths import node_path, nodes_with_files
 from dog_mpi.config.resolve import resolve
 from dog_mpi.data.shards.format import read_manifest
 from dog_mpi.errors import InputError
+from dog_mpi.learning.algorithms import algorithm_class
 
 
 def resolve_for_job(config: Config, ranks: int) -> ResolvedConfig:
+    """Its step.size is None only if that must be chosen once the data is open."""
+
     def default_nodes(config: Config) -> int:
         if config.data.source == "shards":
             return read_manifest(Path(config.data.paths[0])).nodes
-        return results.read_summary(Path(config.start_from))["nodes"] if config.start_from else ranks
+        least = results.read_summary(Path(config.start_from))["nodes"] if config.start_from else ranks
+        return _sites(config.data.paths[0], least) if config.data.has_node_files else least
 
     resolved = resolve(config, default_nodes)
     if resolved.nodes < ranks:
         raise InputError(f"nodes={resolved.nodes} is fewer than the {ranks} ranks; every rank must host a node")
-    return resolved
+    defaults = model_defaults(resolved.model.name).items()
+    chosen = {name: value for name, value in defaults if value_of(resolved, name) == value}
+    if config.nodes is None and resolved.data.has_node_files:
+        chosen["nodes"] = resolved.nodes
+    if resolved.step.size is None and _takes_paper_step(resolved):
+        resolved, chosen["step.size"] = replace(resolved, step=replace(resolved.step, size=PAPER_STEP)), PAPER_STEP
+    return replace(resolved, chosen=resolved.chosen | chosen)
+
+
+def _sites(pattern: str, least: int) -> int:
+    """As many as there are files. The first `least` may lie on other hosts."""
+    further = sorted(node for node in nodes_with_files(pattern) if node >= least)
+    for expected, node in enumerate(further, least):
+        if node != expected:
+            raise InputError(
+                f"{node_path(pattern, node)} exists, but {node_path(pattern, expected)} does not; "
+                "number the sites' files from 0 without a gap, or set nodes to use only the first ones"
+            )
+    return least + len(further)
+
+
+def _takes_paper_step(config: Config) -> bool:
+    is_papers = config.data.is_generated and config.model.name == "linear" and config.loss.name != "squared"
+    return is_papers or config.step.schedule == "theory" or not algorithm_class(config.algorithm.name).uses_step

@@ -19,7 +19,7 @@ import numpy as np
 from dog_mpi.arrays import ROW_COUNTS, Array, joined_ranges
 from dog_mpi.comm.team import Team
 from dog_mpi.errors import InputError, listing, on_every_rank
-from dog_mpi.support.files import checksum, digest, read_versioned, replacing, write_json, writing
+from dog_mpi.support.files import checksum, digest, read_versioned, write_arrays, write_json, writing
 
 FORMAT_VERSION = 3
 KEPT = 2  # The older one serves if the newer is damaged later.
@@ -72,15 +72,13 @@ class Checkpoints:
         self._whole: list[Path] = []  # Oldest first.
         self.notes: list[str] = []
 
-    def save(self, snapshot: Snapshot, owners: Array | None) -> None:
+    def save(self, snapshot: Snapshot, owners: Array | None, owner_only: bool) -> None:
         team = self._team
         folder = team.from_root(partial(self._new_folder, snapshot.round))
 
         @writing(f"the checkpoint {folder}")
         def write(name: str, arrays: dict[str, Any]) -> tuple[str, str]:
-            folder.mkdir(parents=True, exist_ok=True)
-            with replacing(folder / name, "wb", durable=True) as file:
-                np.savez(file, **arrays)
+            write_arrays(folder / name, arrays, durable=True, owner_only=owner_only)
             return name, checksum(folder / name)
 
         @writing(f"the checkpoint {folder}")
@@ -90,7 +88,7 @@ class Checkpoints:
             sums = dict([*files, write("root.npz", {"owners": owners, **arrays})])
             content = {"round": snapshot.round, "files": sums, "records": records}
             manifest = {"format_version": FORMAT_VERSION, "digest": digest(content), **content}
-            write_json(folder / MANIFEST, manifest, durable=True)
+            write_json(folder / MANIFEST, manifest, durable=True, owner_only=owner_only)
             self._whole.append(folder)
             while len(self._whole) > KEPT:
                 _remove(self._whole.pop(0))

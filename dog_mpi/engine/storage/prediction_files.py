@@ -10,7 +10,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError, JobError
-from dog_mpi.support.files import replacing, writing
+from dog_mpi.support.files import for_owner, replacing, writing
 
 
 class PredictionFiles:
@@ -25,7 +25,7 @@ class PredictionFiles:
         checksums = np.array(list(map(crc32, texts, self.checksums.tolist())))
         with writing(str(self._journal)):
             self._journal.parent.mkdir(exist_ok=True)
-            with replacing(self._journal, "wb") as file:
+            with replacing(self._journal, "wb", owner_only=True) as file:
                 np.save(file, np.column_stack([self._nodes, self.lengths, self.checksums, lengths, checksums]))
         for row, (path, text) in enumerate(zip(self.paths, texts, strict=True)):
             if text:
@@ -36,14 +36,14 @@ class PredictionFiles:
     def _append_to(path: Path, text: bytes, length: int) -> None:
         with writing(f"the predictions in {path.parent}"):
             path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("ab") as file:
+            with open(path, "ab", opener=for_owner) as file:
                 if file.tell() != length:
                     raise JobError(f"output.predictions: something else has written to {path}, or removed it")
                 file.write(text)
 
     def sync(self) -> None:
         for path in self.paths:
-            with writing(f"the predictions in {path.parent}"), path.open("ab") as file:
+            with writing(f"the predictions in {path.parent}"), open(path, "ab", opener=for_owner) as file:
                 os.fsync(file.fileno())
 
     def cut_back(self, lengths: Array | int, checksums: Array | int) -> None:

@@ -13,7 +13,9 @@ from msgspec.structs import replace
 from dog_mpi import results
 from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
-from dog_mpi.config.load import load_config, to_yaml
+from dog_mpi.config.load import Settings, stored_config, to_yaml
+from dog_mpi.data.dataset import Dataset
+from dog_mpi.engine.storage.beginning import Beginning
 from dog_mpi.engine.storage.checkpoints import FOLDER as CHECKPOINTS
 from dog_mpi.engine.storage.privacy_account import AccountFile, PrivacyAccount
 from dog_mpi.engine.supervision.stopping import STOP_FILE
@@ -38,9 +40,9 @@ def check_resumable(folder: Path) -> None:
         raise InputError(f"the run in {folder} is finished")
 
 
-def saved_config(folder: Path, overrides: Iterable[str]) -> Config:
+def saved_config(folder: Path, overrides: Settings) -> Config:
     check_resumable(folder)
-    return load_config(folder / results.CONFIG, overrides)
+    return stored_config(folder / results.CONFIG, overrides)
 
 
 def begin_again(folder: Path, config: Config, unfinished: Iterable[Path], set_aside: Path | None = None) -> None:
@@ -70,11 +72,13 @@ def begin_again(folder: Path, config: Config, unfinished: Iterable[Path], set_as
 
 def _has_sent_the_same(folder: Path, config: Config) -> bool:
     def keys(config: Config) -> dict[str, Any]:
-        return significant(config, Trait.SETTING | Trait.METHOD) | {"seed": config.seed, "rounds": None}
+        step = None if "step.size" in config.chosen else config.step.size
+        others = {"seed": config.seed, "rounds": None, "step.size": step}
+        return significant(config, Trait.SETTING | Trait.METHOD) | others
 
     if not (folder / results.CONFIG).exists() or not AccountFile.read(folder).stretches:
         return False
-    return keys(load_config(folder / results.CONFIG)) == keys(config)
+    return keys(stored_config(folder / results.CONFIG)) == keys(config)
 
 
 class RunFolder:
@@ -115,20 +119,21 @@ class RunFolder:
         path = self.path / results.IDENTITY
         return read_versioned(path, results.FORMAT_VERSION) if path.exists() else None
 
-    def known_rho(self) -> float | None:
-        """That of the job that began the run."""
-        identity, stopped = self._identity() or {}, self.path / results.STOPPED
-        return (
-            read_versioned(stopped, results.FORMAT_VERSION) if "rho" not in identity and stopped.exists() else identity
-        ).get("rho")
+    def beginning(self) -> Beginning:
+        if (identity := self._identity()) is None:
+            return Beginning()
+        stopped = self.path / results.STOPPED
+        has_rho = "rho" in identity or not stopped.exists()
+        rho = (identity if has_rho else read_versioned(stopped, results.FORMAT_VERSION)).get("rho")
+        return Beginning(rho, identity.get("is_guarded", False))
 
     @writing("the run's folder")
-    def record(self, config: Config, steps: Steps, data: object, earlier: str | None, layout: Layout) -> list[str]:
+    def record(self, config: Config, steps: Steps, data: Dataset, earlier: str | None, layout: Layout) -> list[str]:
         """Note what the run consists of; when resuming, refuse if any of it has changed. Returns notes.
 
-        `data` and `earlier` are the fingerprints of its data, and of the run that it starts from.
+        `earlier` is the fingerprint of the run that it starts from.
         """
-        before = self._identity()
+        before, beginning = self._identity(), self.beginning()
         fixed = {
             name: value
             for name, value in significant(config, Trait.RESULT).items()
@@ -136,11 +141,13 @@ class RunFolder:
         }
         now: dict[str, Any] = {
             "format_version": results.FORMAT_VERSION,
-            "data": digest(data),
+            "data": digest(data.fingerprint),
+            "treatment of the sites": digest(data.mended) if data.mended else None,
+            "is_guarded": beginning.is_guarded,
             "graph": digest(layout.fingerprint),
             "network": layout.overlay and layout.overlay.network.fingerprint,
             "run to start from": earlier,
-            "rho": layout.rho,
+            "rho": layout.rho if beginning.rho is None else beginning.rho,
             "settings": {name: repr(value) for name, value in fixed.items()},
             "code": {part: code_checksum(name) for part, name in config.code_names.items() if is_plugin(name)},
             "notes": [],
@@ -155,9 +162,10 @@ class RunFolder:
     def _refuse_changes(self, before: dict[str, Any], now: dict[str, Any], steps: Steps) -> None:
         names = [name for name in KEYS if Trait.FREE not in KEYS[name].traits]
         changed = [f"key {name}" for name in names if before["settings"].get(name) != now["settings"].get(name)]
-        changed += [part for part in ("data", "graph", "network", "run to start from") if before.get(part) != now[part]]
+        parts = "data", "treatment of the sites", "graph", "network", "run to start from"
+        changed += [part for part in parts if before.get(part) != now[part]]
         if not changed:  # The theory's step also depends on regret.path_budget, which is otherwise free.
-            first = load_config(self.path / results.CONFIG)
+            first = stored_config(self.path / results.CONFIG)
             changed = ["step size"] * (make_steps(first, first.nodes or 1, first.rounds, now["rho"]) != steps)
         if changed:
             raise InputError(f"cannot resume {self.path}: the {changed[0]} has changed since the run began")

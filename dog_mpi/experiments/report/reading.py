@@ -224,7 +224,10 @@ def _method_names(runs: list[Result]) -> list[str]:
     """By the algorithm, the rule if any run has one, and the keys that differ."""
     rules = short_names("gossip.rule", [run.config.gossip.rule for run in runs])
     names = []
-    for run, rule, own in zip(runs, rules, _differences(list(map(_method_keys, runs))), strict=True):
+    keys = list(map(_method_keys, runs))
+    if all("step.size" in run.config.chosen for run in runs):  # The default is one method, whatever it comes to.
+        keys = [{**own, "step.size": None} for own in keys]
+    for run, rule, own in zip(runs, rules, _differences(keys), strict=True):
         named = {"gossip.rule": rule} if set(rules) != {"mean"} else {}
         names.append(name_of(_own_keys(run, {"algorithm.name": run.config.algorithm.name, **own, **named})))
     return names

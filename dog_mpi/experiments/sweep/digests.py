@@ -20,6 +20,7 @@ from dog_mpi.support.plugins import IN_MEMORY, code_checksum, is_plugin
 # The runs of these releases have the results that this one would give them, but for those that `_was_corrected` names.
 FIRST_FORMAT_RELEASE, SECOND_FORMAT_RELEASE = "0.1.0", "0.2.0"
 CORRECTING_RELEASE = "0.3.0"
+GUARDING_RELEASE = "0.7.0"  # It changed the results that `_is_guarded` names.
 KNOWN_BY_CONTENT = ("data.path", "data.test", "network.path")
 LONGEST_WORD = 32
 LONGEST_DESCRIPTION = 150  # In bytes, of the 255 that a name may have.
@@ -51,12 +52,15 @@ class InputChecksums:
         keys = {name: value for name, value in keys.items() if name not in (*KNOWN_BY_CONTENT, "seed")}
         counts = [len(config.data.paths), len(as_list(config.data.test))]
         release = CORRECTING_RELEASE if _was_corrected(config) else SECOND_FORMAT_RELEASE
+        release = GUARDING_RELEASE if _is_guarded(config) else release
         return digest([keys, counts, self._files, self._others, self._of_node_files, KERNELS, release])
 
     def first_format_digests(self, config: Config, ranks: int, timed: bool) -> Callable[[int, int], str] | None:
         """For a seed and a repeat, the run's name in a sweep of format 1. None if it could have none."""
         uses_later_keys = any(not KEYS[name].is_first for name in significant(config, Trait.RESULT))
-        if uses_later_keys or _was_corrected(config) or any(name.startswith(IN_MEMORY) for name in self._plugins):
+        if uses_later_keys or _was_corrected(config) or _is_guarded(config):
+            return None
+        if any(name.startswith(IN_MEMORY) for name in self._plugins):
             return None
         keys: dict[str, object] = {}
         sections: dict[str, dict[str, object]] = {}
@@ -74,6 +78,12 @@ def _was_corrected(config: Config) -> bool:
     """A private run is never made again on that account, since that would be another look at its samples."""
     is_cycle = len(as_list(config.topology.path)) > 1
     return config.privacy.epsilon is None and bool(config.data.time or config.start_from or is_cycle)
+
+
+def _is_guarded(config: Config) -> bool:
+    """As above, a run under privacy.epsilon is not made again."""
+    may_be_flattered = bool(config.start_from and config.data.validation)
+    return config.privacy.epsilon is None and (config.data.is_private or may_be_flattered)
 
 
 def _code_version(plugin: str) -> str:

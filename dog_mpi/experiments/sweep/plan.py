@@ -11,6 +11,7 @@ from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.config.keys import KEYS
 from dog_mpi.config.load import Settings, config_of
 from dog_mpi.config.schema import as_list
+from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
 from dog_mpi.engine.setup.job_config import resolve_for_job
 from dog_mpi.errors import InputError
 from dog_mpi.experiments.report_options import ReportOptions
@@ -182,6 +183,13 @@ class PointPlan:
         if state.summary is None:
             return math.inf
         value = summary_value(state.summary, self.measure.in_summary or "")
+        is_blank = state.summary["test" if self.measure.is_held_out else "average_loss"] is None
+        if is_blank and self.config.shields_samples:
+            raise InputError(
+                f"tuning compares the {self.measure.title}, but no site has the {FEWEST_SAMPLES} samples that it must "
+                f"cover; raise tune.{'validation' if self.measure.is_held_out else 'rounds'}, "
+                "or see regret.allow_disclosure"
+            )
         return math.inf if value is None else -value if self.measure.higher_is_better else value
 
     def search(self) -> Search:

@@ -29,7 +29,7 @@ SUMMARY_COLUMNS = {
     "average_loss": "average_loss",
     "accuracy": "accuracy",
     "mean_squared_error": "mean_squared_error",
-    "test_loss": "test.mean_model.loss",
+    "test_loss": "test.mean_of_nodes.loss",
     "static_regret": "regret.static",
     "dynamic_regret": "regret.dynamic",
     "dynamic_gap": "regret.dynamic_gap",
@@ -51,6 +51,7 @@ OPTIONAL_COLUMNS = {
     "true_path_regret": "regret.true_path",
     "tracking_error": "regret.tracking_error",
     "given_regret": "regret.given",
+    "final_mean_regret": "regret.against_final_mean",
     "lost_messages": "communication.lost_messages",
     "seconds_simulated": "seconds.simulated",
 }

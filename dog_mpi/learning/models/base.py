@@ -41,6 +41,7 @@ class ModelFamily:
     cheap_batch = 1  # So many samples take about as long as one pass over a model.
     working_bytes = 0  # What it keeps for itself, however many nodes a rank hosts.
     notes: tuple[str, ...] = ()  # For the summary.
+    step_kind = "network"  # Its row in the table of default steps.
 
     def __init__(self, features: int, outputs: int) -> None:
         self.features, self.outputs = features, outputs
@@ -61,6 +62,13 @@ class ModelFamily:
     def inputs_of(self, features: Array) -> Array:
         """The numbers that a model weighs, for rows of features."""
         return features
+
+    def sharpness(self, squares: Any, label: Any) -> Any:
+        """About the squared length of a score's gradient, for features of this squared length and labels of this size.
+
+        A step of 1 over it takes a squared error to 0. The arguments are numbers or arrays.
+        """
+        raise NotImplementedError
 
     def scores(self, model: Array, features: Matrix, buffers: Array | None = None) -> Array:
         """From (..., samples, features) to (..., samples, outputs). Without `buffers`, the initial ones serve."""

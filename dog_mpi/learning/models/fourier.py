@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Fourier(ModelFamily):
     With an `intercept`, the last feature is the constant 1. It stays outside the cosines, and is the last input.
     """
 
-    is_convex = True
+    is_convex, step_kind = True, "fourier"
 
     def __init__(
         self, features: int, outputs: int, intercept: bool, count: int, width: float | None, seed: int
@@ -54,6 +54,10 @@ class Fourier(ModelFamily):
         angles += frozen[0]
         np.multiply(np.cos(angles, angles), (2 / self._count) ** 0.5, inputs[..., : self._count])
         return inputs
+
+    def sharpness(self, squares: Any, label: Any) -> Any:
+        """The cosines have a squared length of about 1, whatever the features are, and an intercept adds 1."""
+        return 0 * squares + 1 + self.inputs - self._count
 
     def scores(self, model: Array, features: Array, buffers: Array | None = None) -> Array:
         return self.scores_of_each(model[None], features)[..., 0, :]

@@ -1,6 +1,7 @@
 """Linear models. The parameters are the weights of the first output, then those of the second, and so on."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,14 @@ from dog_mpi.learning.models.isolation import isolated
 
 class Linear(ModelFamily):
     layout, is_convex, takes_sparse_rows = "linear", True, True
+    step_kind = "linear"
 
     def __init__(self, features: int, outputs: int) -> None:
         super().__init__(features, outputs)
         self.parameters = outputs * features
+
+    def sharpness(self, squares: Any, label: Any) -> Any:
+        return squares
 
     def scores(self, model: Array, features: Matrix, buffers: Array | None = None) -> Array:
         """`model` may also be several, one for each place along the axis before that of the samples."""

@@ -16,6 +16,7 @@ class Mlp(Network):
     def __init__(self, features: int, outputs: int, hidden: list[int], seed: int) -> None:
         super().__init__(features, outputs)
         widths, self._seed = [features, *hidden, outputs], seed
+        self.last_width = widths[-2]
         ends = list(accumulate(((before + 1) * after for before, after in pairwise(widths)), initial=0))
         self._spans = [
             (first, end - after, end) for (first, end), after in zip(pairwise(ends), widths[1:], strict=True)

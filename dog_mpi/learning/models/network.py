@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -25,6 +25,12 @@ class Network(ModelFamily):
     """A new one sets `parameters` and `layout`, and defines `initial` and `forward`."""
 
     cheap_batch = 8  # Thanks to products of matrices.
+    last_width = 100  # Of its last hidden layer, or a guess.
+
+    def sharpness(self, squares: Any, label: Any) -> Any:
+        """That of one hidden layer: the first two terms as it starts, and the last once it has grown to the labels."""
+        squares = squares + 1  # For the biases.
+        return squares + squares * self.last_width / (6 * (self.features + 1)) + 2 * label * squares**0.5
 
     def forward(self, model: Array, rows: Array, buffers: Array, key: tuple[int, ...]) -> tuple[Array, Pullback]:
         """The scores of (samples, features) in training. It updates `buffers`, and `key` seeds what is random."""

@@ -9,6 +9,8 @@ from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.recorders.held_out.fingerprints import shared_fingerprint
 from dog_mpi.engine.recorders.held_out.scorer import HeldOutScorer, over_nodes, per_row
 from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
+from dog_mpi.errors import listing
 from dog_mpi.results.findings import Columns, Findings
 from dog_mpi.support.units import counted
 
@@ -28,7 +30,7 @@ class HeldOutScores(Recorder):
     def node_values(self) -> Columns:
         with self.run.team.counting("evaluation"):
             self._of_mean = self._scorer.of_mean_model()
-        sums = self._scorer.of_nodes()
+        sums = self._scorer.of_nodes(self.run.covered)
         scores = zip(self._scorer.names, per_row(sums).T, strict=True)
         return {f"test_{name}": own for name, own in scores} | {"test_rows": sums[:, 2]}
 
@@ -49,4 +51,16 @@ class HeldOutScores(Recorder):
             "lower step.size, or look for huge values in the held-out rows"
         )
         columns = {f"test_{name}": values[f"test_{name}"] for name in names}
-        return Findings({"test": facts}, nodes=columns, notes=[note] if failed else [])
+        return Findings(
+            {"test": facts if rows.any() else None}, nodes=columns, notes=[note] * bool(failed) + self._untold(values)
+        )
+
+    def _untold(self, values: Columns) -> list[str]:
+        """Another note names the nodes of which no loss at all is told."""
+        nodes = np.flatnonzero((values["test_rows"] == 0) & ~np.isnan(values["total_loss"])).tolist()
+        if not nodes or self.run.config.regret.allow_disclosure:
+            return []
+        return [
+            f"no held-out score covers node {listing(nodes)}, since it would cover fewer than {FEWEST_SAMPLES} of a "
+            "site's held-out rows; hold out more, or see regret.allow_disclosure"
+        ]

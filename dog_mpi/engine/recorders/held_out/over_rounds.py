@@ -14,6 +14,7 @@ from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.recorders.held_out.fingerprints import own_fingerprints, shared_fingerprint
 from dog_mpi.engine.recorders.held_out.scorer import HeldOutScorer, over_nodes, per_row
 from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.node_sets import NodeSet
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.errors import InputError
 from dog_mpi.results.findings import Columns, Findings
@@ -44,18 +45,34 @@ class HeldOutCurve(Recorder):
         self._pending: dict[int, Array] = {}  # For each scored round, the hosted nodes' sums.
         self._points: dict[int, list[float]] = {}  # On rank 0: for each scored round, its value in each column.
         self._seconds = Curve("held_out.seconds", ("total",), run.config)  # Rank 0's, on scoring.
+        self._covered: NodeSet = run.honest
+        self._skipped: set[int] | None = None if run.config.shields_samples else set()  # None until they are chosen.
+
+    def _choose_rounds(self) -> None:
+        """On private data, two scores of a model must not show what a few samples did to it."""
+        run, last = self.run, self.run.config.rounds or 1
+        rounds = np.append(np.arange(self._every, last, self._every), last)
+        counts = run.dataset.stream.samples_until(rounds)
+        self._covered = run.coverage.nodes(counts[:, -1])
+        self._skipped = set(np.delete(rounds, run.coverage.cuts(self._covered.zeroed(counts))).tolist())
 
     def begin_block(self, done: int, rounds: int) -> None:
         self._block_rounds, self._block_seconds = rounds, 0.0
+        if self._skipped is None:
+            self._choose_rounds()
 
     def chunk_end(self, done: int) -> int:
         return (done // self._every + 1) * self._every
 
     def after(self, chunk: Chunk) -> None:
         """The last round is left to the final scores."""
-        if chunk.end % self._every == 0 and chunk.end != self.run.config.rounds:
+        if (
+            chunk.end % self._every == 0
+            and chunk.end != self.run.config.rounds
+            and chunk.end not in (self._skipped or ())
+        ):
             began = perf_counter()
-            self._pending[chunk.end] = self._scorer.of_nodes()
+            self._pending[chunk.end] = self._scorer.of_nodes(self._covered)
             seconds = perf_counter() - began
             self._block_seconds += seconds
             self.run.stopwatch.round_seconds -= seconds  # The chunk loop will add them.
@@ -102,6 +119,9 @@ class HeldOutCurve(Recorder):
 
     def findings(self, values: Columns) -> Findings:
         last = self._point([values[f"test_{name}"] for name in self._scorer.names], values["test_rows"])
-        points, blank = self._points | {self.run.done: last}, [math.nan] * len(self._columns)
+        points, blank = (
+            self._points | ({self.run.done: last} if values["test_rows"].any() else {}),
+            [math.nan] * len(self._columns),
+        )
         table = np.reshape([points.get(round, blank) for round in values["round"].tolist()], (-1, len(blank)))
         return Findings({"seconds": {"test": self._seconds["total"]}}, dict(zip(self._columns, table.T, strict=True)))

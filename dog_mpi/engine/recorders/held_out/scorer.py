@@ -6,14 +6,17 @@ from typing import Final
 import numpy as np
 
 from dog_mpi.arrays import Array, Matrix
-from dog_mpi.comm.sums.masked import PIECE_VALUES
 from dog_mpi.data.dataset import HeldOut
 from dog_mpi.data.streams.base import TILE_VALUES
+from dog_mpi.engine.recorders.mean_model import MeanModel, mean_model
 from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
+from dog_mpi.engine.setup.node_sets import NodeSet
 from dog_mpi.kernels import squared_norms
 
 TILE_ROWS = 1 << 12
 MEAN_MODEL: Final = None  # In the place of a hosted node's row.
+NO_MODEL = MeanModel(np.empty(0), np.empty(0))
 
 
 class HeldOutScorer:
@@ -23,50 +26,42 @@ class HeldOutScorer:
     """
 
     def __init__(self, run: Run, held_out: HeldOut) -> None:
-        self._run, self._held_out, self._mean = run, held_out, np.empty((1, 0))
-        self._mean_buffers = np.empty(0)
+        self._run, self._held_out, self._mean = run, held_out, NO_MODEL
         self.names = "loss", run.loss.quality_name
+        self._has_enough = np.ones(len(run.hosting.nodes), dtype=bool)
+        if held_out.per_node and not run.config.regret.allow_disclosure:
+            self._has_enough = held_out.stream.samples_until(np.array([held_out.rows]))[:, 0] >= FEWEST_SAMPLES
 
-    def of_nodes(self) -> Array:
-        """The sums of each hosted node's model. A liar has no rows. It sends nothing."""
+    def of_nodes(self, covered: NodeSet) -> Array:
+        """The sums of each hosted node's model. It sends nothing."""
         rows = range(len(self._run.hosting.nodes))
         if self._held_out.is_common:
-            return self._run.honest.zeroed(self._sums(list(rows), 0))
-        return self._run.honest.zeroed(np.vstack([self._sums([row], row) for row in rows]))
+            return self._told(self._sums(list(rows), 0), covered)
+        return self._told(np.vstack([self._sums([row], row) for row in rows]), covered)
 
     def of_mean_model(self) -> Array:
         """On rank 0: its sums over all rows. All ranks call it together."""
         run, rows = self._run, range(len(self._run.hosting.nodes))
-        self._average_models()
+        self._mean = mean_model(run, on_all_ranks=not self._held_out.is_common)
         if not self._held_out.is_common:
             own = np.vstack([self._sums([MEAN_MODEL], row) for row in rows])
-            sums = run.masked.rows_on_root(run.honest.zeroed(own))
+            sums = run.masked.rows_on_root(self._told(own, run.covered))
         else:
             sums = self._sums([MEAN_MODEL], 0)[0] if run.team.is_root else np.empty(0)
-        self._mean = np.empty((1, 0))
+        self._mean = NO_MODEL
         return sums
 
-    def _average_models(self) -> None:
-        """On the ranks that score the mean model. It goes in pieces, since a sum or a broadcast makes copies."""
-        run, is_shared = self._run, not self._held_out.is_common
-        self._mean = np.empty((1, run.family.parameters if is_shared or run.team.is_root else 0))
-        for first in range(0, run.family.parameters, PIECE_VALUES):
-            piece = slice(first, first + PIECE_VALUES)
-            mean = (
-                run.masked.rows_on_root(run.honest.zeroed(run.loop.models.current(parameters=piece))) / run.honest.count
-            )
-            self._mean[0, piece] = run.team.broadcast(mean) if is_shared else mean
-        if run.loop.buffers.size:
-            mean = run.masked.rows_on_root(run.honest.zeroed(run.loop.buffers)) / run.honest.count
-            self._mean_buffers = run.team.broadcast(mean) if is_shared else mean
+    def _told(self, sums: Array, covered: NodeSet) -> Array:
+        """A node that is not covered counts as one without rows, and so does a site that has only a few."""
+        return np.where((covered.flags & self._has_enough)[:, None], sums, 0)
 
     def _model(self, row: int | None) -> Array:
         """(1, parameters)"""
-        return self._mean if row is MEAN_MODEL else self._run.loop.models.current(slice(row, row + 1))
+        return self._mean.parameters[None] if row is MEAN_MODEL else self._run.loop.models.current(slice(row, row + 1))
 
     def _scores(self, row: int | None, features: Matrix) -> Array:
         """(1, samples, outputs), by the model of the hosted node in this row, or by the mean model."""
-        buffers = self._mean_buffers if row is MEAN_MODEL else self._run.loop.buffers[row]
+        buffers = self._mean.buffers if row is MEAN_MODEL else self._run.loop.buffers[row]
         return self._run.family.scores(self._model(row)[0], features, buffers)
 
     def _sums(self, rows: list[int | None], owner: int) -> Array:

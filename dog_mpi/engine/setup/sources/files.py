@@ -10,6 +10,7 @@ from dog_mpi.comm.sums.agreement import counts_on_root, masked_counts
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
+from dog_mpi.config.paths import node_path
 from dog_mpi.config.schema.data import SHUFFLING_SPLITS
 from dog_mpi.data.columns.labels import MAX_CLASSES, Labels, choose_labels
 from dog_mpi.data.columns.preparation import Preparation, check_labels_known, closed_schema
@@ -22,10 +23,10 @@ from dog_mpi.data.streams.node_rows import NodeRows
 from dog_mpi.data.streams.passes import MultiPassStream
 from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.engine.setup.sources import private_rows
-from dog_mpi.engine.setup.sources.faulty_sites import SiteCheck
+from dog_mpi.engine.setup.sources.faulty_sites import OwnUnits, SiteCheck
 from dog_mpi.engine.setup.sources.node_scaling import NodeScaler
 from dog_mpi.engine.setup.sources.pooled_scaling import PooledScaler
-from dog_mpi.engine.setup.sources.scaler import FoundScaling
+from dog_mpi.engine.setup.sources.scaler import Scaler
 from dog_mpi.engine.setup.sources.staged_rows import RowStager, StagedRows
 from dog_mpi.engine.setup.sources.validation_share import DividedRows, HeldOutRows, divide_rows
 from dog_mpi.errors import InputError, on_every_rank
@@ -49,25 +50,37 @@ class FileOpener:
         if earlier and earlier.schema and not self._options.missing_values:
             self._options = replace(self._options, missing_values=earlier.schema.missing_values)
 
-    def open(self) -> Dataset:
+    def open(self, is_guarded: bool) -> Dataset:
         options, config, earlier = self._options, self._config, self._earlier
         self._team.on_all(self._check_keys)
         rows = self._stager.stage(options, config.nodes, config.seed, earlier and earlier.schema_for(options))
         if self._hides_rows:
             self._team.on_all(lambda: private_rows.check_rows(rows))
+        self._team.on_all(self._check_all_files_are_used)
         labels = self._labels(rows)
         divided = divide_rows(rows, config.seed)
-        scaling, unscaled, notes = self._scaling(rows, divided.training, labels)
+        check = self._site_check(rows, labels) if is_guarded else None
+        own_units = check.own_units() if check else None
+        scaler = self._scaler(rows, divided.training, labels, own_units, is_guarded)
+        shared, unscaled, notes = (
+            scaler.continued(earlier, config.privacy.epsilon is None) if earlier else scaler.fitted()
+        )
+        scaling = scaler.with_own_units(shared, own_units.scaled_apart) if own_units else shared
         schema = replace(rows.shards.manifest.schema, unscaled=unscaled)
         if options.tick is None:
             dataset = self._dataset(rows, divided, labels, scaling, schema)
         else:
             dataset = self._timed_dataset(parse_tick(options.tick), rows, labels, scaling, schema)
         dataset.fingerprint, dataset.dropped_rows = rows.fingerprint, rows.dropped_rows
-        dataset.notes += self._notes(rows) + notes
-        dataset.site_notes = self._site_notes(rows, labels, scaling)
+        dataset.notes += self._notes(rows) + notes + scaler.short_sites
+        dataset.pooled_scaling, dataset.mended = shared if own_units else None, [*scaler.short_sites]
+        if check:
+            report = check.report(shared)
+            dataset.site_notes = self._team.on_root(report.notes) or []
+            dataset.mended += report.mended
         if options.test:
-            dataset.held_out = self._test_rows(rows.shards.manifest.schema, labels, scaling)
+            of_test = scaling if options.has_node_test_files else shared
+            dataset.held_out = self._test_rows(rows.shards.manifest.schema, labels, of_test)
         elif held := divided.validation:
             dataset.held_out = self._held_out(rows.shards, held, options.has_node_files, labels, scaling)
         return dataset
@@ -80,6 +93,17 @@ class FileOpener:
             parse_tick(options.tick)
         if self._hides_rows:
             private_rows.check_keys(options)
+
+    def _check_all_files_are_used(self) -> None:
+        """Rank 0 counted the sites' files, but it may not see those on other hosts."""
+        if "nodes" in self._config.chosen and (unused := self._unused_file()):
+            raise InputError(
+                f"{unused} would be left out, since rank 0 cannot see it; set nodes to the number of sites"
+            )
+
+    def _unused_file(self) -> str | None:
+        path = node_path(self._options.paths[0], self._config.nodes) if self._options.has_node_files else None
+        return path if path and Path(path).exists() else None
 
     def _labels(self, rows: StagedRows) -> Labels:
         schema, seen, earlier = rows.shards.manifest.schema, rows.shards.manifest.labels_seen, self._earlier
@@ -103,21 +127,31 @@ class FileOpener:
     def _labels_seen(self, shards: Shards, labels: Labels) -> list[float] | None:
         return private_rows.labels_seen(shards.manifest, labels) if self._hides_rows else shards.manifest.labels_seen
 
-    def _scaling(self, rows: StagedRows, training: NodeRows, labels: Labels) -> FoundScaling:
-        options, earlier = self._options, self._earlier
-        may_miss = rows.has_missing or (options.missing == "mean" and (bool(options.test) or self._hides_rows))
-        kind = NodeScaler if options.standardize == "node" or (earlier and earlier.scaled_nodes) else PooledScaler
-        scaler = kind(self._team, self._masked, rows, training, labels, may_miss)
-        if earlier is None:
-            return scaler.fitted()
-        return scaler.continued(earlier, may_measure=self._config.privacy.epsilon is None)
+    @property
+    def _scales_by_node(self) -> bool:
+        return self._options.standardize == "node" or bool(self._earlier and self._earlier.scaled_nodes)
 
-    def _site_notes(self, rows: StagedRows, labels: Labels, scaling: Scaling) -> list[str]:
-        options, privacy = self._options, self._config.privacy
-        may_tell = options.check_sites and privacy.epsilon is None and privacy.report_losses
-        if not (options.has_node_files and may_tell):
-            return []
-        return SiteCheck(self._team, self._masked, rows, scaling, self._config.start_from).notes(labels)
+    def _site_check(self, rows: StagedRows, labels: Labels) -> SiteCheck | None:
+        options, privacy, earlier = self._options, self._config.privacy, self._earlier
+        if not (options.has_node_files and options.check_sites and privacy.epsilon is None and privacy.report_losses):
+            return None
+        is_scaled = earlier is None or earlier.scaling.centre is not None
+        pools_features = bool(options.standardize) and is_scaled and not self._scales_by_node
+        return SiteCheck(self._team, self._masked, self._config, rows, labels, pools_features)
+
+    def _scaler(
+        self, rows: StagedRows, training: NodeRows, labels: Labels, own_units: OwnUnits | None, is_guarded: bool
+    ) -> Scaler:
+        options = self._options
+        may_miss = rows.has_missing or (options.missing == "mean" and (bool(options.test) or self._hides_rows))
+        parts = self._team, self._masked, rows, training, labels, may_miss
+        if self._scales_by_node:
+            return NodeScaler(*parts)
+        outvoted, shields_samples = (
+            own_units.outvoted if own_units else None,
+            is_guarded and self._config.shields_samples,
+        )
+        return PooledScaler(*parts, outvoted=outvoted, shields_samples=shields_samples)
 
     def _dataset(
         self, rows: StagedRows, divided: DividedRows, labels: Labels, scaling: Scaling, schema: Schema
@@ -192,9 +226,6 @@ class FileOpener:
             )
         if earlier and earlier.overrules(options):
             notes.append(f"the scaling and intercept are those of {earlier.folder}, whatever this run's keys say")
-        if options.has_node_files and self._team.is_root:
-            from dog_mpi.data.shards.node_files import node_paths
-
-            if Path(unused := node_paths(options, self._config.nodes)[0]).exists():
-                notes.append(f"{unused} exists, but was not used; raise nodes to use it")
+        if self._team.is_root and (unused := self._unused_file()):
+            notes.append(f"{unused} exists, but was not used; raise nodes to use it")
         return notes

@@ -9,8 +9,7 @@ from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import counts_on_root
 from dog_mpi.data.columns.preparation import Preparation
-from dog_mpi.data.columns.scaling import Scaling, Statistics
-from dog_mpi.data.fit_scaling import measure_each_node
+from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.engine.setup.sources.scaler import FoundScaling, Scaler
 from dog_mpi.engine.storage.checkpoints import read_rows
 from dog_mpi.errors import InputError
@@ -21,7 +20,7 @@ class NodeScaler(Scaler):
     """No figure of a node is sent. For the notes, rank 0 learns only how many nodes they concern."""
 
     def fitted(self) -> FoundScaling:
-        found = self._team.on_all(self._statistics)
+        found = self._each_nodes()
         scaling = Scaling(self._rows.options.intercept, found.mean, found.scale, varied=found.deviation > 0)
         return self._with_fill(scaling, self._blank_notes(found.counts == 0))
 
@@ -31,7 +30,7 @@ class NodeScaler(Scaler):
             note = f"did not vary in {earlier.folder}, and under privacy it cannot be scaled now"
             return self._with_fill(Scaling(intercept, centre, scale, varied=varied), self._notes(~varied, note))
         # Scaled, a feature that has not varied was 0 in all of the node's samples, so nothing rests on its figures.
-        found = self._team.on_all(self._statistics)
+        found = self._each_nodes()
         varies, is_blank = found.deviation > 0, found.counts == 0
         is_new = ~varied & ~is_blank & (varies | (found.mean != centre))
         centre, scale = np.where(is_new, found.mean, centre), np.where(is_new, found.scale, scale)
@@ -41,13 +40,6 @@ class NodeScaler(Scaler):
 
     def _with_fill(self, scaling: Scaling, notes: list[str]) -> FoundScaling:
         return FoundScaling(scaling._replace(fill=scaling.centre if self._may_miss else None), {}, notes)
-
-    def _statistics(self) -> Statistics:
-        with np.errstate(over="ignore", invalid="ignore"):
-            found = measure_each_node(self._raw, self._rows.longest)
-        if not np.isfinite(found.deviation).all():
-            raise self._too_large("its square overflows; rescale the data", *self._raw.largest_value())
-        return found
 
     def _stored(self, folder: Path) -> list[Array]:
         """Each rank reads its own nodes' figures."""

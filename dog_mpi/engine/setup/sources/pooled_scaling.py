@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from dog_mpi.data.columns.preparation import Preparation
 from dog_mpi.data.columns.scaling import Scaling, Statistics
 from dog_mpi.data.columns.schema import Unscaled
 from dog_mpi.data.fit_scaling import measure_features, require_room_to_scale
+from dog_mpi.engine.setup.coverage import FEWEST_POOLED, FEWEST_SAMPLES, pooled_nodes
 from dog_mpi.engine.setup.sources.scaler import FoundScaling, Scaler
 from dog_mpi.errors import InputError, OutOfRangeError, listing, on_every_rank
 
@@ -20,6 +22,11 @@ LARGEST_EXPONENT = 1024
 
 
 class PooledScaler(Scaler):
+    def __init__(self, *parts: Any, outvoted: Array | None, shields_samples: bool) -> None:
+        """`outvoted` flags, for each hosted node, the features in which it has no say."""
+        super().__init__(*parts)
+        self._outvoted, self._shields_samples = outvoted, shields_samples
+
     def fitted(self) -> FoundScaling:
         options = self._rows.options
         if not options.standardize and not self._may_miss:
@@ -78,13 +85,15 @@ class PooledScaler(Scaler):
     @cached_property
     def _statistics(self) -> Statistics:
         def total(groups: Iterator[Array], size: int) -> Array:
-            tally = Tally(size)
+            tally, first = Tally(size), 0
             with np.errstate(over="ignore"):
                 for terms in groups:
-                    tally.add(terms)
+                    tally.add(terms if is_whole else np.where(has_say[first : first + len(terms), None], terms, 0))
+                    first += len(terms)
             return self._masked.on_all(tally, "the sums of the features' squares")
 
-        raw, shards, used = self._raw, self._rows.shards, None
+        raw, shards, used, has_say = self._raw, self._rows.shards, None, self._has_say()
+        is_whole = has_say.all()
         # Every rank sees all of a single file's shards, so all find the same features in use.
         is_shared_and_wide = (
             not self._rows.options.has_node_files and raw.has_sparse_tiles and raw.width > WIDE_FEATURES
@@ -97,6 +106,23 @@ class PooledScaler(Scaler):
         except OutOfRangeError as error:
             self._blame_largest_value(error)
             raise
+
+    def _has_say(self) -> Array:
+        """Flags, with a row for each hosted node, and one column or one for each feature."""
+        lengths = self._raw.lengths
+        flags = pooled_nodes(self._team, self._masked, lengths) if self._shields_samples else lengths >= 0
+        if flags is None:
+            raise on_every_rank(
+                InputError(
+                    f"all sites but one have fewer than {FEWEST_POOLED} rows together, which the pooled scaling would "
+                    "disclose; set data.standardize=node, or see regret.allow_disclosure"
+                )
+            )
+        if self._shields_samples and self._team.largest(not flags[lengths > 0].all()):
+            self.short_sites = [
+                f"the scaling is the longest site's, since the others have fewer than {FEWEST_SAMPLES} rows in all"
+            ]
+        return flags[:, None] if self._outvoted is None else flags[:, None] & ~self._outvoted
 
     def _blame_largest_value(self, error: OutOfRangeError) -> None:
         """The rank that has it says where it is."""

@@ -2,12 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.preparation import Preparation
-from dog_mpi.data.columns.scaling import Scaling
+from dog_mpi.data.columns.scaling import Scaling, Statistics
 from dog_mpi.data.columns.schema import Unscaled
+from dog_mpi.data.fit_scaling import measure_each_node
 from dog_mpi.data.streams.node_rows import NodeRows
 from dog_mpi.data.streams.stored import RawStream
 from dog_mpi.engine.setup.sources.staged_rows import StagedRows
@@ -32,6 +36,7 @@ class Scaler:
         self._team, self._masked, self._rows, self._may_miss = team, masked, rows, may_miss
         self._raw = RawStream(rows.shards, rows.nodes, training, labels, Scaling())
         self._schema = rows.shards.manifest.schema
+        self.short_sites: list[str] = []  # A note, once it has left such sites out.
 
     def fitted(self) -> FoundScaling:
         raise NotImplementedError
@@ -39,6 +44,23 @@ class Scaler:
     def continued(self, earlier: Preparation, may_measure: bool) -> FoundScaling:
         """The earlier scaling, completed from these rows where the earlier ones told nothing."""
         raise NotImplementedError
+
+    def with_own_units(self, shared: Scaling, is_apart: Array) -> Scaling:
+        """A scaling for each hosted node: the shared one, but by the node's own rows in the flagged features."""
+        own = self._each_nodes()
+        centre, scale = np.where(is_apart, [own.mean, own.scale], np.array([shared.centre, shared.scale])[:, None])
+        fill = None if shared.fill is None else np.where(is_apart, own.mean, shared.fill)
+        return Scaling(shared.intercept, centre, scale, fill, varied=own.deviation > 0)
+
+    def _each_nodes(self) -> Statistics:
+        def measure() -> Statistics:
+            with np.errstate(over="ignore", invalid="ignore"):
+                found = measure_each_node(self._raw, self._rows.longest)
+            if not np.isfinite(found.deviation).all():
+                raise self._too_large("its square overflows; rescale the data", *self._raw.largest_value())
+            return found
+
+        return self._team.on_all(measure)
 
     def _too_large(self, consequence: object, value: float, row: int, column: int) -> InputError:
         return InputError(

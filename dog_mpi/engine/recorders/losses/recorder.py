@@ -1,0 +1,183 @@
+"""The losses that the honest nodes suffer: in each round, and at each node."""
+
+import math
+import time
+from functools import partial
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.sums.reducer import NEVER, Reducer
+from dog_mpi.data.samples import round_bounds
+from dog_mpi.engine.recorders.base import Chunk, Recorder
+from dog_mpi.engine.recorders.curve import Curve
+from dog_mpi.engine.recorders.losses.marks import NAME as MARKS
+from dog_mpi.engine.recorders.losses.marks import Marks
+from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
+from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.errors import listing
+from dog_mpi.results.findings import Columns, Findings, whole_numbers
+from dog_mpi.support.units import counted
+
+LARGEST_LOSS = 1e280  # Sums of larger ones could overflow unseen.
+COLUMNS = ("total_loss", "samples", "loss", "seconds", "report_bytes", "evaluation_bytes")
+
+
+class Losses(Recorder):
+    needs_reported_losses = False  # It withholds them itself, and still counts the samples.
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        config = run.config
+        self._team, self._batch, self._is_reported = run.team, config.data.batch, config.privacy.report_losses
+        # A plain sum passes through other ranks on its way, and those may be a node's neighbours.
+        self._is_masked = config.privacy.epsilon is not None or config.data.is_private
+        self._marks = Marks(run) if config.shields_samples and self._is_reported else None
+        self._curve = Curve("curve", COLUMNS, config)
+        self._node_totals = np.zeros((2, len(run.hosting.nodes)))  # Each node's loss and quality.
+        self._last_post: float | None = None
+
+    def begin_block(self, done: int, rounds: int) -> None:
+        self._done, self._report = done, np.empty((2, rounds))  # This rank's loss and samples in each round.
+        self._last_post = self._last_post or time.perf_counter()
+
+    def after(self, chunk: Chunk) -> None:
+        report, samples = self._report[:, chunk.done - self._done : chunk.end - self._done], chunk.samples
+        honest = self.run.honest.rows
+        report[0] = chunk.losses[:, honest].sum(axis=1)  # Not the quality: at a model of 0, it spells out the label.
+        if samples.bounds is None and samples.counts.min() == chunk.rounds * self._batch:
+            report[1] = len(samples.counts[honest]) * self._batch
+        else:
+            report[1] = np.diff(round_bounds(samples, chunk.rounds, self._batch)[honest].sum(axis=0))
+        if self._marks:
+            self._marks.add(chunk, self._node_totals[0], self.run.samples)
+        for totals, values in zip(self._node_totals, (chunk.losses, chunk.qualities), strict=True):
+            totals += values.sum(axis=0) if chunk.rounds > 1 else values[0]
+
+    def diverged_in(self) -> int:
+        """All ranks are told. So under privacy the losses have no say, and on private data no round is singled out."""
+        config, fine = self.run.config, np.abs(self._report[0]) < LARGEST_LOSS
+        if fine.all() or config.privacy.epsilon is not None:
+            return NEVER
+        return self._done + (len(fine) if config.shields_samples else 1 + int(fine.argmin()))
+
+    def end_block(self, reducer: Reducer) -> None:
+        now = time.perf_counter()
+        receive, self._last_post = partial(self._extend, now - (self._last_post or now)), now
+        if not self._is_reported:
+            self._report[0] = math.nan
+        if not (self._is_masked and self._is_reported):
+            reducer.post_sum(self._report, receive)
+            return
+        with self._team.counting("reports"):
+            totals = self._report * math.nan if self._marks else self._masked_sums(self._report)
+        if self._team.is_root:
+            receive(totals)
+
+    def _masked_sums(self, rows: Array) -> Array:
+        """Apart, since one loss beyond the sum's range voids all that is with it."""
+        return np.array([self.run.masked.rows_on_root(row[None]) for row in rows])
+
+    def _extend(self, seconds: float, report: Array) -> None:
+        """Within a block, time is spread evenly over the rounds."""
+        curve, ledger, count = self._curve, self._team.ledger, report.shape[1]
+        curve.extend(
+            count,
+            total_loss=curve["total_loss"] + report[0].cumsum(),
+            samples=curve["samples"] + report[1].cumsum(),
+            loss=report[0] / np.where(report[1] > 0, report[1], math.nan),
+            seconds=curve["seconds"] + seconds * np.arange(1, count + 1) / count,
+            report_bytes=ledger.bytes_for("reports"),
+            evaluation_bytes=ledger.bytes_for("evaluation"),
+        )
+
+    def progress(self) -> str:
+        average = self._curve["total_loss"] / (self._curve["samples"] or math.nan)
+        return "" if math.isnan(average) else f"average loss {average:.4f}"
+
+    def save(self, snapshot: Snapshot) -> None:
+        totals = self._node_totals if self._is_reported else self._node_totals * math.nan
+        snapshot.nodes["node_totals"] = self.run.honest.zeroed(np.vstack([totals, self.run.samples]).T)
+        self._curve.save(snapshot)
+        if self._marks:
+            self._marks.save(snapshot)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        if snapshot.round:
+            *self._node_totals[:], self.run.samples[:] = snapshot.nodes["node_totals"].T
+        self._curve.restore(snapshot)
+        if MARKS in snapshot.nodes:  # Rank 0 has no totals to go on from, even if it may now be told.
+            self._marks = Marks(self.run)
+        if self._marks:
+            self._marks.restore(snapshot)
+
+    def end_rounds(self, finished: bool) -> None:
+        self._finished, self._table = finished, self._curve.table()
+        self._loss, self._samples = self._curve["total_loss"], self._curve["samples"]
+        if self._marks:
+            rounds, totals = self._marks.tell(self._node_totals[0], finished)
+            if self._team.is_root:
+                self._loss, self._samples = totals[:, -1].tolist() if totals.size and totals[1, -1] else [math.nan] * 2
+                self._table |= _between(self._table["round"], rounds, totals)
+
+    def root_values(self) -> Columns:
+        """For each row of rounds.csv: its round, and the totals up to it."""
+        table = self._table
+        counts = {name: table[name].astype(np.int64) for name in ("round", "report_bytes", "evaluation_bytes")}
+        return counts | {"loss_so_far": table["total_loss"], "seconds": table["seconds"]}
+
+    def node_values(self) -> Columns:
+        """A loss that is not told is NaN."""
+        run, totals = self.run, self._node_totals if self._is_reported else self._node_totals * math.nan
+        columns = zip(("total_loss", "total_quality"), run.covered.blanked(totals.T).T, strict=True)
+        return dict(columns) | {"samples": run.honest.zeroed(run.samples)}
+
+    def findings(self, values: Columns) -> Findings:
+        table, samples, name = self._table, values["samples"], self.run.loss.quality_name
+        divisor, is_told = np.where(samples > 0, samples, math.nan), ~np.isnan(values["total_loss"])
+        return Findings(
+            facts={
+                "samples": int(samples.sum()),
+                "total_loss": self._loss,
+                "average_loss": self._loss / (self._samples or math.nan),
+                "accuracy": None,
+                name: math.fsum(values["total_quality"][is_told]) / (int(samples[is_told].sum()) or math.nan),
+            },
+            rounds={
+                "round": table["round"].astype(np.int64),
+                "loss": table["loss"],
+                "average_loss": table["total_loss"] / np.where(table["samples"] > 0, table["samples"], math.nan),
+                "samples": whole_numbers(table["samples"]),
+            },
+            nodes={
+                "samples": samples,
+                "average_loss": values["total_loss"] / divisor,
+                name: values["total_quality"] / divisor,
+            },
+            notes=self._notes(samples, is_told),
+        )
+
+    def _notes(self, samples: Array, is_told: Array) -> list[str]:
+        notes, idle = [], np.setdiff1d(np.flatnonzero(samples == 0), self.run.config.liars.nodes).tolist()
+        if idle:
+            only_gossiped = f", and only gossiped: node {listing(idle)}" if samples.any() else ""
+            notes.append(f"{counted(len(idle), 'node')} had no sample{only_gossiped}")
+        if self._marks and (untold := np.flatnonzero((samples > 0) & ~is_told).tolist()):
+            what = (
+                f"no loss or metric covers node {listing(untold)}, since it would cover fewer than {FEWEST_SAMPLES} "
+                "of a site's samples"
+                if self._finished
+                else "until the run is finished, its losses end before its latest samples, and the nodes' own are blank"
+            )
+            notes.append(f"{what}; see regret.allow_disclosure")
+        return notes
+
+
+def _between(rows: Array, rounds: Array, totals: Array) -> Columns:
+    """For rows with these rounds, given the totals up to some rounds. A loss is the mean since the last known one."""
+    columns, is_row = np.full((3, len(rows)), math.nan), np.isin(rounds, rows)
+    places, totals = np.searchsorted(rows, rounds[is_row]), totals[:, is_row]
+    losses, samples = np.diff(totals, prepend=0)
+    columns[:, places] = *totals, losses / np.where(samples > 0, samples, math.nan)
+    return dict(zip(("total_loss", "samples", "loss"), columns, strict=True))

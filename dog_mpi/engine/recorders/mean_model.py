@@ -1,0 +1,28 @@
+"""The mean of the covered nodes' final models, by masked sums."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.sums.masked import PIECE_VALUES
+from dog_mpi.engine.setup.assembly import Run
+
+
+class MeanModel(NamedTuple):
+    parameters: Array
+    buffers: Array
+
+
+def mean_model(run: Run, on_all_ranks: bool) -> MeanModel:
+    """On rank 0, at least. All ranks call it together. It goes in pieces, since a sum or a broadcast makes copies."""
+
+    def mean_of(rows: Array) -> Array:
+        mean = run.masked.rows_on_root(run.covered.zeroed(rows)) / max(run.covered.count, 1)
+        return run.team.broadcast(mean) if on_all_ranks else mean
+
+    parameters = np.empty(run.family.parameters if on_all_ranks or run.team.is_root else 0)
+    for first in range(0, run.family.parameters, PIECE_VALUES):
+        piece = slice(first, first + PIECE_VALUES)
+        parameters[piece] = mean_of(run.loop.models.current(parameters=piece))
+    return MeanModel(parameters, mean_of(run.loop.buffers) if run.loop.buffers.size else np.empty(0))

@@ -1,0 +1,109 @@
+"""Has the ranks agree on the step of a run that was given none, from the sizes of their samples."""
+
+import math
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from dog_mpi import results
+from dog_mpi.comm.sums.agreement import masked_maxima
+from dog_mpi.comm.sums.masked import MaskedSum
+from dog_mpi.comm.team import Team
+from dog_mpi.config import ResolvedConfig
+from dog_mpi.data.dataset import Dataset
+from dog_mpi.data.survey.sample_sizes import SampleSizes, measure_samples
+from dog_mpi.engine.setup.coverage import pooled_nodes
+from dog_mpi.errors import InputError, on_every_rank
+from dog_mpi.learning.default_step import USUAL_ROUNDS, DefaultStep, rounded
+from dog_mpi.learning.losses import Loss
+from dog_mpi.learning.models.base import ModelFamily
+
+PREVIEW_ROUNDS = 32  # Of data that is not stored.
+SPANS_FOR_CLASSES = 8  # Their loss cannot explode, so a few stretches of a long file tell enough.
+GRID = 8 / math.log(2)  # A site's peaks leave it only as whole eighths of a doubling.
+WIDEST_GRID = 1 << 11
+KEPT_FACTOR = 2  # A run keeps the step of the one that it starts from, unless its own is further away than this.
+WIDTH_FACTOR = 10  # By which the features' deviation may miss the 1 that the default model.width is made for.
+
+
+class StepChoice:
+    """All ranks use it together."""
+
+    def __init__(
+        self, team: Team, masked: MaskedSum, config: ResolvedConfig, dataset: Dataset, family: ModelFamily, loss: Loss
+    ) -> None:
+        self._team, self._masked, self._config, self._dataset = team, masked, config, dataset
+        self._rule = DefaultStep(config, family, loss)
+
+    def completed(self, is_resumed: bool) -> ResolvedConfig:
+        """The config with a step.size."""
+        config = self._config
+        if config.model.name == "fourier" and not (config.model.width or config.start_from or is_resumed):
+            self._check_width()
+        if config.step.size is not None:
+            return config
+        wanted, limit = self._wanted_and_limit()
+        size = self._team.from_root(lambda: _near(config.start_from, min(wanted, limit), limit))
+        return replace(config, step=replace(config.step, size=size), chosen=config.chosen | {"step.size": size})
+
+    def _wanted_and_limit(self) -> tuple[float, float]:
+        rounds = self._dataset.rounds or self._config.rounds or USUAL_ROUNDS
+        rounds += self._team.from_root(lambda: results.rounds_before(self._config.start_from))
+        if self._means is None:
+            return self._rule.size(rounds), math.inf
+        squares, label_squares = self._means
+        if not self._rule.takes_numbers:
+            return self._rule.size(rounds, squares), math.inf
+        own = [
+            np.clip(np.ceil(GRID * logs.max(initial=-np.inf)), -WIDEST_GRID, WIDEST_GRID) for logs in self._sizes[3:]
+        ]
+        peaks = np.exp(np.array(masked_maxima(self._masked, own, -WIDEST_GRID, WIDEST_GRID)) / GRID)
+        return self._rule.size(rounds, squares, math.sqrt(label_squares)), self._rule.limit(*peaks.tolist())
+
+    def _check_width(self) -> None:
+        if self._dataset.scaling.centre is not None or self._means is None:
+            return
+        intercept = self._dataset.scaling.intercept
+        size = math.sqrt(max(self._means[0] - intercept, 0) / (self._dataset.stream.width - intercept))
+        if size > WIDTH_FACTOR:
+            raise on_every_rank(
+                InputError(
+                    f"the default model.width suits standardised features, but these are of the size {size:.2g}; "
+                    "standardise them, or set model.width to the distance over which the score should change"
+                )
+            )
+
+    @cached_property
+    def _means(self) -> list[float] | None:
+        """Of the squared lengths of the features and of the label. None under privacy, where no row has a say."""
+        if self._config.privacy.epsilon is not None:
+            return None
+        terms = np.column_stack([*self._sizes[:2], self._sizes.label_squares * self._rule.takes_numbers])
+        count, *sums = self._masked(np.vstack([terms, np.zeros(3)]), "the sums of the samples' squares").tolist()
+        return [total / count for total in sums] if count else None
+
+    @cached_property
+    def _sizes(self) -> SampleSizes:
+        """Of the hosted nodes that have a say."""
+        sizes = self._team.on_all(self._measure)
+        if not self._config.shields_samples:
+            return sizes
+        flags = pooled_nodes(self._team, self._masked, sizes.counts)
+        return SampleSizes(*(part[[] if flags is None else flags] for part in sizes))
+
+    def _measure(self) -> SampleSizes:
+        config, stream, rule = self._config, self._dataset.stream, self._rule
+        rounds = stream.pass_rounds or self._dataset.rounds
+        if rounds is None:  # A slow source is not asked for more than its first block.
+            slow = config.output.block_rounds if stream.is_open_ended else None
+            rounds = min(PREVIEW_ROUNDS, config.rounds or PREVIEW_ROUNDS, slow or PREVIEW_ROUNDS)
+        groups = stream.preview(rounds).groups(rounds, 1, None if rule.takes_numbers else SPANS_FOR_CLASSES)
+        return measure_samples(groups, rule.sharpness if rule.takes_numbers else None)
+
+
+def _near(start_from: str | None, size: float, limit: float) -> float:
+    """Some algorithms keep their state only with the same step, and a day's rows should not move it for nothing."""
+    earlier = results.read_summary(Path(start_from))["step_size"] if start_from else None
+    return earlier if earlier and size / KEPT_FACTOR <= earlier <= min(KEPT_FACTOR * size, limit) else rounded(size)

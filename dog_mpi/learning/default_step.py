@@ -1,0 +1,65 @@
+"""The step of a run or a Learner that was given none. docs/learning.md has the rule, and how well it does."""
+
+import math
+from typing import NamedTuple
+
+from dog_mpi.config import Config
+from dog_mpi.learning.losses import Loss, Weighted
+from dog_mpi.learning.models.base import ModelFamily
+from dog_mpi.learning.noise import make_mechanism
+
+SHARE_FACTOR = 10  # Over the root of the rounds: a short run needs long steps, and a long one can afford short ones.
+USUAL_ROUNDS = 1000  # For a run whose length is not known.
+# With the squared loss, a step times a sample's sharpness must stay below 2, or it overshoots by more than the error.
+# On a ring whose nodes see similar rows, as in a time series, the limit is 2/3.
+LIMIT_OF_PEAKS, LIMIT_OF_STRETCHES = 2.0, 0.6
+PENALTY_SHARE = 0.1  # The most by which the penalty may shrink a model in one round.
+NOISE_FACTOR = 2.0
+
+
+class Shares(NamedTuple):
+    least: float
+    most: float
+    head_start: int  # A Learner takes the share of a run that is so many rounds longer than it has played.
+
+
+# By the family's kind, and whether the labels are numbers.
+SHARES = {
+    ("linear", False): Shares(0.25, 1.5, 1000),
+    ("linear", True): Shares(0.2, 0.42, 1600),
+    ("fourier", False): Shares(0.6, 3.0, 10),
+    ("fourier", True): Shares(0.45, 0.5, 400),
+    ("network", False): Shares(0.25, 1.5, 400),
+    ("network", True): Shares(0.2, 0.42, 400),
+}
+
+
+class DefaultStep:
+    def __init__(self, config: Config, family: ModelFamily, loss: Loss) -> None:
+        self.takes_numbers, self.sharpness = loss.labels == "numbers", family.sharpness
+        self.shares, self._decays = SHARES[family.step_kind, self.takes_numbers], config.step.schedule == "inverse-sqrt"
+        self.curvature = loss.max_curvature or 1.0
+        self._weight = float(loss.weights.max()) if isinstance(loss, Weighted) else 1.0
+        self._longest = PENALTY_SHARE / config.loss.l2 if config.loss.l2 else math.inf
+        self._features, self._batch = family.features, config.data.batch
+        mechanism = make_mechanism(config.privacy)
+        self._noise = mechanism.deviation / config.data.batch if mechanism else 0.0
+
+    def size(self, rounds: int, squares: float | None = None, label: float = 1.0) -> float:
+        """Given the features' mean squared length, unless they are standardised, and the labels' root mean square."""
+        rounds = 1 if self._decays else rounds
+        share = min(max(SHARE_FACTOR / math.sqrt(rounds), self.shares.least), self.shares.most)
+        sharpness = self.sharpness(squares or self._features, label)
+        size = share / (self.curvature * sharpness if self.takes_numbers else math.sqrt(self._weight * sharpness))
+        if self._noise:  # Its sum over the rounds must not swamp the scores.
+            size = min(size, NOISE_FACTOR / (self._noise * math.sqrt(rounds * sharpness)))
+        return min(size, self._longest)
+
+    def limit(self, peak: float, stretch: float) -> float:
+        """For numbers as labels, given the sharpness of a node's sharpest samples, and of its sharpest stretch."""
+        return min(LIMIT_OF_PEAKS * self._batch / peak, LIMIT_OF_STRETCHES / stretch) / self.curvature
+
+
+def rounded(size: float) -> float:
+    """To two digits, which a person can copy, and which the order of a sum does not change."""
+    return float(f"{size:.2g}")
