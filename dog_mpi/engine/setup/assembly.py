@@ -17,6 +17,7 @@ from dog_mpi.engine.setup.earlier_run import EarlierRun
 from dog_mpi.engine.setup.honest import Honest
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
 from dog_mpi.engine.setup.sources import open_dataset
+from dog_mpi.engine.storage.identity import deals_by_name, read_identity
 from dog_mpi.engine.storage.privacy_account import AccountFile
 from dog_mpi.errors import InputError
 from dog_mpi.learning.losses import Loss, make_loss
@@ -46,7 +47,9 @@ class Run:
         self.honest = Honest(config.nodes, config.liars.nodes, nodes)
         loss = team.on_all(lambda: make_loss(config.loss))
         hides_rows = config.privacy.epsilon is not None and team.from_root(lambda: AccountFile.read(folder).hides_rows)
-        self.dataset = dataset = open_dataset(team, self.masked, config, loss.labels, nodes, hides_rows)
+        begun = team.from_root(lambda: read_identity(folder)) if is_resumed else {}
+        dataset = open_dataset(team, self.masked, config, loss.labels, nodes, hides_rows, deals_by_name(begun))
+        self.dataset = dataset
         self.config = config = team.on_all(partial(self._with_rounds, config))
         self.loss = self._with_class_weights(loss)
         shape = dataset.stream.width, dataset.labels.outputs, dataset.scaling.intercept

@@ -15,6 +15,7 @@ from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.load import load_config, to_yaml
 from dog_mpi.engine.storage.checkpoints import FOLDER as CHECKPOINTS
+from dog_mpi.engine.storage.identity import deals_by_name, read_identity
 from dog_mpi.engine.storage.privacy_account import AccountFile, PrivacyAccount
 from dog_mpi.engine.supervision.stopping import STOP_FILE
 from dog_mpi.engine.supervision.watchdog import forget_inquiries
@@ -111,13 +112,9 @@ class RunFolder:
         with replacing(self.path / results.CONFIG) as file:
             file.write(to_yaml(config))
 
-    def _identity(self) -> dict[str, Any] | None:
-        path = self.path / results.IDENTITY
-        return read_versioned(path, results.FORMAT_VERSION) if path.exists() else None
-
     def known_rho(self) -> float | None:
         """That of the job that began the run."""
-        identity, stopped = self._identity() or {}, self.path / results.STOPPED
+        identity, stopped = read_identity(self.path), self.path / results.STOPPED
         return (
             read_versioned(stopped, results.FORMAT_VERSION) if "rho" not in identity and stopped.exists() else identity
         ).get("rho")
@@ -128,7 +125,7 @@ class RunFolder:
 
         `data` and `earlier` are the fingerprints of its data, and of the run that it starts from.
         """
-        before = self._identity()
+        before = read_identity(self.path)
         fixed = {
             name: value
             for name, value in significant(config, Trait.RESULT).items()
@@ -141,6 +138,7 @@ class RunFolder:
             "network": layout.overlay and layout.overlay.network.fingerprint,
             "run to start from": earlier,
             "rho": layout.rho,
+            "by_name": deals_by_name(before),
             "settings": {name: repr(value) for name, value in fixed.items()},
             "code": {part: code_checksum(name) for part, name in config.code_names.items() if is_plugin(name)},
             "notes": [],

@@ -1,10 +1,9 @@
 """Whether two runs saw the same samples, and scored them by the same loss."""
 
-from dog_mpi import results
 from dog_mpi.config.keys import Trait, significant
 from dog_mpi.config.schema.data import Data
+from dog_mpi.engine.storage.identity import read_identity
 from dog_mpi.results.reading import Result
-from dog_mpi.support.files import read_versioned
 
 ATTACK_KEYS = ("liars.attack", "liars.scale", "liars.options")
 
@@ -50,8 +49,7 @@ def loss_of(run: Result) -> dict[str, object]:
 
 def identity_of(run: Result) -> dict[str, object]:
     """The digests that a resume checks."""
-    path = run.folder / results.IDENTITY
-    return read_versioned(path, results.FORMAT_VERSION) if path.exists() else {}
+    return read_identity(run.folder)
 
 
 def code_of(run: Result, part: str) -> object:

@@ -13,11 +13,18 @@ from dog_mpi.results.preparation import read_preparation
 
 
 def open_dataset(
-    team: Team, masked: MaskedSum, config: ResolvedConfig, label_kind: str, nodes: Array, hides_rows: bool
+    team: Team,
+    masked: MaskedSum,
+    config: ResolvedConfig,
+    label_kind: str,
+    nodes: Array,
+    hides_rows: bool,
+    by_name: bool,
 ) -> Dataset:
     """All ranks call this together. `label_kind` is what the loss takes, and `nodes` are those that this rank hosts.
 
-    With `hides_rows`, no row may have a say in what the ranks agree on.
+    With `hides_rows`, no row may have a say in what the ranks agree on. With `by_name`, a column split follows the
+    names of the graph's nodes.
     """
 
     def read_earlier() -> Preparation | None:
@@ -37,4 +44,4 @@ def open_dataset(
         return open_function(team, masked, config.data.stream, config, label_kind, nodes, earlier)
     from dog_mpi.engine.setup.sources.files import FileOpener
 
-    return FileOpener(team, masked, config, label_kind, nodes, earlier, hides_rows).open()
+    return FileOpener(team, masked, config, label_kind, nodes, earlier, hides_rows).open(by_name)

@@ -23,6 +23,7 @@ from dog_mpi.data.streams.passes import MultiPassStream
 from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.engine.setup.sources import private_rows
 from dog_mpi.engine.setup.sources.faulty_sites import SiteCheck
+from dog_mpi.engine.setup.sources.named_sites import places_by_name
 from dog_mpi.engine.setup.sources.node_scaling import NodeScaler
 from dog_mpi.engine.setup.sources.pooled_scaling import PooledScaler
 from dog_mpi.engine.setup.sources.scaler import FoundScaling
@@ -49,10 +50,12 @@ class FileOpener:
         if earlier and earlier.schema and not self._options.missing_values:
             self._options = replace(self._options, missing_values=earlier.schema.missing_values)
 
-    def open(self) -> Dataset:
+    def open(self, by_name: bool) -> Dataset:
         options, config, earlier = self._options, self._config, self._earlier
         self._team.on_all(self._check_keys)
         rows = self._stager.stage(options, config.nodes, config.seed, earlier and earlier.schema_for(options))
+        if by_name and config.topology.path and (groups := rows.shards.manifest.schema.groups):
+            rows = rows._replace(places=self._team.from_root(lambda: places_by_name(config, groups))[self._nodes])
         if self._hides_rows:
             self._team.on_all(lambda: private_rows.check_rows(rows))
         labels = self._labels(rows)

@@ -38,7 +38,7 @@ class StagedRows(NamedTuple):
 
     def source_of(self, row: int) -> str:
         """For a message: where a hosted row of the shards came from."""
-        node = self.nodes[np.searchsorted(self.shards.offsets[self.places], row, side="right") - 1]
+        node = self.nodes[self.places == np.searchsorted(self.shards.offsets, row, side="right") - 1][0]
         files = listing(node_path(path, node) if self.options.has_node_files else path for path in self.options.paths)
         number = "" if self.shards.row_numbers is None else f", data row {self.shards.row_numbers[row]}"
         return f"node {node}: {files}{number}"

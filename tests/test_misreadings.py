@@ -1,0 +1,56 @@
+"""Input that the defaults could misread is read rightly, or refused with a key that helps."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dog_mpi
+from dog_mpi import InputError
+
+QUICK = "nodes=4", "step.size=0.3", "regret.static=false"
+STOP = "checkpoint.wall_seconds=1e-9", "output.block_rounds=5"
+NOISE = np.random.default_rng(0).normal(size=1800).round(3)
+
+
+def table(name="a.csv", **columns):
+    pd.DataFrame(columns).to_csv(name, index=False)
+    return f"data.path={name}"
+
+
+def resumed(folder):
+    return dog_mpi.resume(folder, "checkpoint.wall_seconds=null", progress=False)
+
+
+def named_sites(write, graph):
+    sites = np.repeat(["site1", "site2", "site3", "site10"], [20, 30, 40, 50])
+    path = table(x=NOISE[:140], site=sites, label=NOISE[:140] > 0)
+    return (
+        *QUICK,
+        path,
+        "data={split: column, split_column: site}",
+        "topology=file",
+        f"topology.path={write('g', graph)}",
+    )
+
+
+@pytest.mark.parametrize("algorithm", ["dog", "local"])
+def test_a_named_node_gets_the_rows_with_its_name(run, write, algorithm):
+    words = named_sites(write, "site1 site2\nsite2 site3\nsite3 site10\n")
+    result = resumed(run(*words, f"algorithm={algorithm}", *STOP).folder)
+    assert result.nodes["samples"].tolist() == [20, 30, 40, 50]
+
+
+def test_names_that_match_only_in_part_are_refused(run, write):
+    with pytest.raises(InputError, match=r"another's rows.*topology.path"):
+        run(*named_sites(write, "site1 site2\nsite2 site3\nsite3 site11\n"))
+    assert run(*named_sites(write, "a b\nb c\nc d\n")).nodes["samples"].tolist() == [20, 50, 30, 40]
+
+
+def test_a_run_that_began_without_the_names_keeps_its_rows(run, write):
+    folder = run(*named_sites(write, "site1 site2\nsite2 site3\nsite3 site10\n"), *STOP).folder
+    identity = json.loads((path := folder / dog_mpi.results.IDENTITY).read_text())
+    del identity["by_name"]
+    path.write_text(json.dumps(identity))
+    assert resumed(folder).nodes["samples"][3] == 40
