@@ -54,3 +54,20 @@ def test_a_run_that_began_without_the_names_keeps_its_rows(run, write):
     del identity["by_name"]
     path.write_text(json.dumps(identity))
     assert resumed(folder).nodes["samples"][3] == 40
+
+
+@pytest.mark.parametrize("test", ["test-0.csv", "test-{node}.csv"])
+def test_new_categories_in_a_test_file_are_counted_and_refused_if_hardly_any_is_known(run, test):
+    colours = np.tile(["red", "blue"], 50)
+    words = *QUICK, table(colour=colours, x=NOISE[:100], label=colours == "red"), f"data.test={test}"
+
+    def write_tests(new):
+        for node in range(4):
+            table(f"test-{node}.csv", colour=["R"] * new + [*colours[new:]], x=NOISE[:100], label=colours == "red")
+
+    write_tests(3)
+    assert f"in data.test, {12 if '{' in test else 3} values" in " ".join(run(*words).summary["notes"])
+    write_tests(98)
+    with pytest.raises(InputError, match=r"98 of the 100 values of 'colour'.*data.drop"):
+        run(*words)
+    run(*words, "data.drop=[colour]")

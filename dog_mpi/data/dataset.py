@@ -28,5 +28,7 @@ class Dataset:
     dropped_rows: int = 0
     notes: list[str] = field(default_factory=list)
     site_notes: list[str] = field(default_factory=list)  # On rank 0: the notes on faulty sites.
+    # Why a new run must be refused: the defaults may have misread this rank's files. It may quote a row.
+    doubt: str | None = None
     held_out: HeldOut | None = None
     begins: float | None = None  # On a clock: the start of the tick that holds the earliest row.

@@ -14,6 +14,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.data.columns.spelling import TRUTH_VALUES, are_long_ids, folded
 from dog_mpi.data.readers.table import (
     ROW_NAMES,
+    TELLING_VALUES,
     TIME_NAMES,
     CellError,
     ColumnEncoder,
@@ -24,7 +25,6 @@ from dog_mpi.data.readers.table import (
 )
 from dog_mpi.data.readers.times import TimeEncoder
 
-TELLING_VALUES = 10  # Fewer may not show what kind a column is.
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?"
 # What is meant as a number, such as 1,5 or $12 or 3 kg, must be read as one or refused, never made a category.
 LOOKS_NUMERIC = re.compile(rf"{NUMBER}|true|false|\W{{0,3}}\d[\d\s.,']*(e[-+]?\d+)?\W*[a-z]{{0,3}}")

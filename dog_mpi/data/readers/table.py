@@ -14,6 +14,7 @@ from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical, folded
 from dog_mpi.errors import InputError, listing
 
 CHUNK_VALUES = 1 << 19
+TELLING_VALUES = 10  # Fewer may not show what kind a column is.
 ROW_NAMES = re.compile(r"id|index|row|row.?(id|name|number)s?|unnamed(: 0| column 0)|__index_level_0__")
 TIME_NAMES = re.compile(r"date|time|date.?time|time.?stamp")
 

@@ -15,6 +15,7 @@ from dog_mpi.data.readers import open_table
 from dog_mpi.data.readers.selection import ColumnFinder, choose_schema, match_columns
 from dog_mpi.data.readers.table import CellError, ColumnEncoder, NoRowsError, ParsedRows, TableFile
 from dog_mpi.data.readers.times import ClockReader
+from dog_mpi.data.shards.doubts import Evidence
 from dog_mpi.data.shards.scratch import ArrayFile
 from dog_mpi.errors import InputError, listing
 
@@ -37,6 +38,7 @@ class Spool:
         self.has_missing = False
         self.is_sparse: bool | None = None
         self.is_indexed = False
+        self.unmatched: str | None = None
 
     @property
     def schema(self) -> Schema:
@@ -55,20 +57,22 @@ class Spool:
 
     def add(self, paths: list[str], report: Callable[[int], None] = lambda rows: None) -> int:
         """Append the rows of files that follow each other, and return how many were kept."""
-        before, read = self.rows, 0
+        before, read, evidence = self.rows, 0, Evidence()
         # On a clock, a site without rows only gossips.
         may_have_none = self._options.has_node_files and bool(self._options.tick)
         for path in paths:
             try:
-                read += self._add_file(path, read, report)
+                read += self._add_file(path, read, evidence, report)
             except NoRowsError:
                 if not may_have_none:
                     raise
         if self.rows == before and not may_have_none:
             raise InputError(f"{listing(paths)} has no rows without missing values")
+        if self.rows > before:
+            self.unmatched = self.unmatched or evidence.unmatched(self.schema, listing(paths))
         return self.rows - before
 
-    def _add_file(self, path: str, earlier_rows: int, report: Callable[[int], None]) -> int:
+    def _add_file(self, path: str, earlier_rows: int, evidence: Evidence, report: Callable[[int], None]) -> int:
         """Returns how many rows the file has, kept or not."""
         read = 0
         with open_table(path, self._options, bool(self._schema and self._schema.by_header)) as table:
@@ -79,6 +83,7 @@ class Spool:
             encoders += self._clock.encoders if self._clock else []
             places = match_columns(table, self.schema, numbers + [one.column.name for one in encoders], self._model)
             for chunk in table.chunks(places[: len(numbers)], list(zip(places[len(numbers) :], encoders, strict=True))):
+                evidence.count_codes(chunk.words[:, : len(self.schema.categories)])
                 complete, kept = self._complete(self._with_one_time(chunk, table, read), table, read)
                 self._append(complete, earlier_rows + table.row_numbers(read + np.flatnonzero(kept)))
                 read += len(kept)

@@ -106,6 +106,7 @@ def _in_time_order(spool: Spool, order: Array, counts: Array, origin: dict[str, 
         time_kind=spool.time_kind,
         late_rows=late_rows,
         unknown_values=spool.unknown_values,
+        unmatched=spool.unmatched,
     )
 
 

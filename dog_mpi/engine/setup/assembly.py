@@ -51,6 +51,8 @@ class Run:
         dataset = open_dataset(team, self.masked, config, loss.labels, nodes, hides_rows, deals_by_name(begun))
         self.dataset = dataset
         self.config = config = team.on_all(partial(self._with_rounds, config))
+        if not begun:
+            team.on_all(self._refuse_doubts)
         self.loss = self._with_class_weights(loss)
         shape = dataset.stream.width, dataset.labels.outputs, dataset.scaling.intercept
         self.family = family = team.on_all(lambda: make_family(config, *shape))
@@ -93,6 +95,11 @@ class Run:
         if most is not None and (config.rounds or most) > most:
             raise InputError(f"rounds={config.rounds}, but the data lasts for {most} rounds on {config.nodes} nodes")
         return replace(config, rounds=config.rounds or most)
+
+    def _refuse_doubts(self) -> None:
+        """Only of a new run: one that has begun can no longer set the keys that would settle them."""
+        if doubt := self.dataset.doubt:
+            raise InputError(doubt)
 
     def _with_class_weights(self, loss: Loss) -> Loss:
         keys, data, counts = self.config.loss, self.dataset, None

@@ -70,7 +70,7 @@ class FileOpener:
         dataset.notes += self._notes(rows) + notes
         dataset.site_notes = self._site_notes(rows, labels, scaling)
         if options.test:
-            dataset.held_out = self._test_rows(rows.shards.manifest.schema, labels, scaling)
+            self._add_test_rows(dataset, rows.shards.manifest.schema, labels, scaling)
         elif held := divided.validation:
             dataset.held_out = self._held_out(rows.shards, held, options.has_node_files, labels, scaling)
         return dataset
@@ -147,19 +147,25 @@ class FileOpener:
         schema = replace(schema, clock=agreed.timeline)
         return Dataset(stream, labels, agreed.rounds, None, schema, scaling, notes=agreed.notes, begins=agreed.begins)
 
-    def _test_rows(self, trained: Schema, labels: Labels, scaling: Scaling) -> HeldOut:
+    def _add_test_rows(self, dataset: Dataset, trained: Schema, labels: Labels, scaling: Scaling) -> None:
         options = replace(self._options, source="file", path=self._options.test, split="round-robin", time=None)
         schema, per_node = closed_schema(trained), options.has_node_files
         schema.left_out = schema.left_out | dict.fromkeys(self._options.time_columns, "it is the clock")
         if per_node:
-            _, shards, nodes, places, *_ = self._stager.stage(options, self._config.nodes, 0, schema)
+            rows = self._stager.stage(options, self._config.nodes, 0, schema)
+            shards, nodes, places, unknown = rows.shards, rows.nodes, rows.places, rows.unknown_values
         else:
             shards = self._stager.shared_shards(options, 1, 0, schema)
             nodes = places = np.zeros(1, dtype=int)
+            unknown = shards.manifest.unknown_values
+        if unknown:
+            dataset.notes.append(f"in data.test, {_ignored(unknown)}")
+        if self._config.privacy.epsilon is None:
+            dataset.doubt = dataset.doubt or shards.manifest.unmatched
         seen = self._labels_seen(shards, labels)
         self._team.on_all(lambda: check_labels_known(labels, seen, "data.test", "the training data"))
         held = HeldOutRows(nodes, NodeRows.whole(shards, places), shards.manifest.longest)
-        return self._held_out(shards, held, per_node, labels, scaling)
+        dataset.held_out = self._held_out(shards, held, per_node, labels, scaling)
 
     def _held_out(self, shards: Shards, held: HeldOutRows, per_node: bool, labels: Labels, scaling: Scaling) -> HeldOut:
         nodes, rows, longest = held
@@ -189,9 +195,7 @@ class FileOpener:
         if rows.late_rows and options.split not in SHUFFLING_SPLITS:
             notes.append(f"{rows.late_rows:,} rows came after one with a later time; each node's rows were sorted")
         if rows.unknown_values:
-            notes.append(
-                f"{rows.unknown_values:,} values had a category or index that the models lack, and were ignored"
-            )
+            notes.append(_ignored(rows.unknown_values))
         if rows.shards.manifest.time_kind and options.tick is None:
             notes.append("the shards have times, but without data.tick each round takes each node's next rows")
         elif earlier and earlier.schema and earlier.schema.clock and options.tick is None:
@@ -206,3 +210,7 @@ class FileOpener:
             if Path(unused := node_paths(options, self._config.nodes)[0]).exists():
                 notes.append(f"{unused} exists, but was not used; raise nodes to use it")
         return notes
+
+
+def _ignored(count: int) -> str:
+    return f"{count:,} values had a category or index that the models lack, and were ignored"
