@@ -71,3 +71,15 @@ def test_new_categories_in_a_test_file_are_counted_and_refused_if_hardly_any_is_
     with pytest.raises(InputError, match=r"98 of the 100 values of 'colour'.*data.drop"):
         run(*words)
     run(*words, "data.drop=[colour]")
+
+
+@pytest.mark.parametrize("files", [1, 3])
+def test_a_category_that_begins_like_row_names_is_not_left_out_unasked(run, files):
+    stores = [f"store_{number}" for number in range(600)] * (3 // files)
+    for day in range(files):
+        table(f"{day}.csv", store=stores, x=NOISE[: len(stores)], label=NOISE[: len(stores)] > 0)
+    words = *QUICK, "rounds=20", f"data.path=[{','.join(f'{day}.csv' for day in range(files))}]"
+    with pytest.raises(InputError, match=r"'store'.*600 values recur.*data.categories"):
+        run(*words)
+    assert "store=store_599" in run(*words, "data.categories={store: []}").feature_names
+    assert run(*words, "data.drop=[store]").feature_names[0] == "x"

@@ -29,7 +29,8 @@ def split(arguments: Namespace) -> None:
         earlier.check_keys(config.data, earlier.labels.kind, config.nodes)
     with writing(str(out)):
         out.parent.mkdir(parents=True, exist_ok=True)
-        manifest = make_shards(out, config.data, config.nodes, config.seed, earlier and earlier.schema_for(config.data))
+        trained = earlier and earlier.schema_for(config.data)
+        manifest = make_shards(out, config.data, config.nodes, config.seed, trained, refuse_doubt=not trained)
     schema = manifest.schema
     lines = [
         ("columns", f"{schema.width:,} indexed features" if schema.indices else listing(schema.feature_names())),

@@ -152,6 +152,11 @@ class ArrowTable(TableFile):
     def kind(self, place: int, as_label: bool = False) -> ColumnKind:
         return kind_of(self.names[place], self.sample(place), self.missing_words, as_label)
 
+    def guessed_names(self, place: int) -> Iterator[list[object]]:
+        if self.kind(place) is ColumnKind.NAME and self.header_kind(place) is ColumnKind.NUMBER:
+            for batch in self.batches([place]):
+                yield batch[place].to_pylist()
+
     def evidence(self) -> float:
         def values(place: int) -> int:
             present = (cell for cell in self.sample(place) if tidy(cell) not in self.missing_words)

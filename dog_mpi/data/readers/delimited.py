@@ -154,7 +154,7 @@ class DelimitedTable(ArrowTable):
             return "skip"
 
         parsing = arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=note)
-        done = 0
+        done, self.empty_rows = 0, []
         with open_compressed(self.path, self._options.encoding) as file:
             for text in self._texts(file):
                 if len(text := self._without_blank_rows(text, done)) <= 1:

@@ -74,6 +74,10 @@ class TableFile:
         """How well the first rows show the columns' kinds: from 0 if they have no value, to 1 if each has enough."""
         return 1.0
 
+    def guessed_names(self, place: int) -> Iterator[list[object]]:
+        """All cells of a column, some at a time, if only its first rows made it pass for row names."""
+        return iter(())
+
     def levels(self, place: int) -> list[str] | None:
         """The values that the file's header declares for a column."""
         return None

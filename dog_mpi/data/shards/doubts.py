@@ -3,22 +3,50 @@
 They are kept beside the shards and not raised, since a run that has begun must be able to read its files again.
 """
 
+from collections import Counter, defaultdict
+from statistics import median
+
 import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.data.columns.schema import Schema
-from dog_mpi.data.readers.table import TELLING_VALUES
+from dog_mpi.data.columns.spelling import folded, missing_words
+from dog_mpi.data.readers.table import TELLING_VALUES, ColumnKind, TableFile
 from dog_mpi.errors import listing
 
 LEAST_KNOWN_SHARE = 0.05
+# Row names are no category unless most have so many rows. With more of them, the file is read no further.
+LEAST_REPEATS, MOST_NAMES = 3, 20_000
 
 
 class Evidence:
     def __init__(self) -> None:
         self._known = self._unknown = np.zeros(1, dtype=int)  # For each category, its values that the schema has.
+        self._names: dict[str, Counter[object]] = defaultdict(Counter)
+
+    def count_names(self, table: TableFile, schema: Schema) -> None:
+        """A file that goes through many stores day by day repeats none in its first rows."""
+        for place, name in enumerate(table.names):
+            if schema.left_out.get(name) == ColumnKind.NAME.value and len(self._names[name]) <= MOST_NAMES:
+                for cells in table.guessed_names(place):
+                    self._names[name].update(cells)
+                    if len(self._names[name]) > MOST_NAMES:
+                        break
 
     def count_codes(self, codes: Array) -> None:
         self._known, self._unknown = self._known + (codes >= 0).sum(axis=0), self._unknown + (codes == -1).sum(axis=0)
+
+    def doubt(self, schema: Schema, files: str) -> str | None:
+        """Why the columns that were chosen for these rows may be wrong, if they may."""
+        absent = missing_words(schema.missing_values)
+        for name, cells in self._names.items():
+            counts = [count for cell, count in cells.items() if cell is not None and folded(str(cell)) not in absent]
+            if counts and len(cells) <= MOST_NAMES and median(counts) >= LEAST_REPEATS:
+                return (
+                    f"{files}: the column {name!r} begins like row names, but its {len(counts):,} values recur; "
+                    f"make it a category with data.categories={{{name}: []}}, or leave it out with data.drop"
+                )
+        return None
 
     def unmatched(self, schema: Schema, files: str) -> str | None:
         """Why a trained model's categories do not fit these rows, if they do not."""

@@ -37,6 +37,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     time_kind: TimeKind | None = None
     late_rows: int = 0  # Those that came after a row of their node with a later time, and were sorted.
     unknown_values: int = 0  # Categories and LIBSVM indices that a given schema lacks, and that were ignored.
+    doubt: str | None = None  # Why the columns that the defaults chose may be wrong, if they may.
     unmatched: str | None = None  # Why these rows cannot test a model with the given schema, if they cannot.
 
 

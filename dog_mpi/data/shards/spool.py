@@ -38,6 +38,7 @@ class Spool:
         self.has_missing = False
         self.is_sparse: bool | None = None
         self.is_indexed = False
+        self.doubt: str | None = None
         self.unmatched: str | None = None
 
     @property
@@ -69,6 +70,7 @@ class Spool:
         if self.rows == before and not may_have_none:
             raise InputError(f"{listing(paths)} has no rows without missing values")
         if self.rows > before:
+            self.doubt = self.doubt or evidence.doubt(self.schema, listing(paths))
             self.unmatched = self.unmatched or evidence.unmatched(self.schema, listing(paths))
         return self.rows - before
 
@@ -88,9 +90,11 @@ class Spool:
                 self._append(complete, earlier_rows + table.row_numbers(read + np.flatnonzero(kept)))
                 read += len(kept)
                 report(self.rows)
+            empty_rows = len(table.empty_rows)
+            evidence.count_names(table, self.schema)
         if not read:
             raise NoRowsError(path)
-        return read + len(table.empty_rows)
+        return read + empty_rows
 
     def _begin_with(self, table: TableFile) -> None:
         options, columns = self._options, ColumnFinder(table)

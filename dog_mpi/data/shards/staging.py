@@ -26,7 +26,9 @@ STRAY_WIDTH = 1_000_000
 MOST_STRAY_INDICES = 10
 
 
-def make_shards(folder: Path, options: Data, nodes: int, seed: int, schema: Schema | None = None) -> Manifest:
+def make_shards(
+    folder: Path, options: Data, nodes: int, seed: int, schema: Schema | None = None, refuse_doubt: bool = False
+) -> Manifest:
     """With a schema, the files must have its columns, as a held-out file must."""
     origin, model = origin_of(options, nodes, seed), TRAINING_DATA if schema else FIRST_FILE
     with appearing_whole(folder) as partial, closing(Spool(options, folder.parent, schema, model)) as spool:
@@ -34,6 +36,8 @@ def make_shards(folder: Path, options: Data, nodes: int, seed: int, schema: Sche
             spool.add(options.paths, progress.update)
         if origin != origin_of(options, nodes, seed):
             raise InputError(f"{', '.join(options.paths)} changed while it was being read")
+        if refuse_doubt and spool.doubt:
+            raise InputError(spool.doubt)
         if spool.is_indexed and schema is None:
             indices = spool.indices_in_use()
             largest = int(indices.max(initial=0))
@@ -106,6 +110,7 @@ def _in_time_order(spool: Spool, order: Array, counts: Array, origin: dict[str, 
         time_kind=spool.time_kind,
         late_rows=late_rows,
         unknown_values=spool.unknown_values,
+        doubt=spool.doubt,
         unmatched=spool.unmatched,
     )
 
