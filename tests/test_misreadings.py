@@ -1,6 +1,7 @@
 """Input that the defaults could misread is read rightly, or refused with a key that helps."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 
 import dog_mpi
 from dog_mpi import InputError
+from launch import cli, only_message
 
 QUICK = "nodes=4", "step.size=0.3", "regret.static=false"
 STOP = "checkpoint.wall_seconds=1e-9", "output.block_rounds=5"
@@ -83,3 +85,39 @@ def test_a_category_that_begins_like_row_names_is_not_left_out_unasked(run, file
         run(*words)
     assert "store=store_599" in run(*words, "data.categories={store: []}").feature_names
     assert run(*words, "data.drop=[store]").feature_names[0] == "x"
+
+
+def numbers(*names, file="a.csv"):
+    return table(file, **dict(zip(names, NOISE.reshape(-1, 100), strict=False))), "loss=squared", "step.size=0.01"
+
+
+@pytest.mark.parametrize(
+    ("names", "keys"),
+    [
+        (["x", "y", "z", "price"], []),
+        (["x", "y", "z", "price"], ["data.columns=[x,y,z]"]),
+        (["X", "Y", "price"], ["privacy.epsilon=1", "data.standardize=false"]),
+        (["class", "age", "target"], []),
+    ],
+)
+def test_a_name_that_may_be_a_feature_is_not_taken_for_the_label(run, names, keys):
+    words = *QUICK, *numbers(*names), *keys
+    with pytest.raises(InputError, match=rf"or '{names[-1]}'; set data.label"):
+        run(*words)
+    assert run(*words, f"data.label={names[-1]}").feature_names[:2] == names[:2]
+
+
+@pytest.mark.parametrize("names", [["x", "y"], ["y", "x", "z"], ["x", "y", "label"]], ids=str)
+def test_a_plain_label_needs_no_key(run, names):
+    assert run(*QUICK, *numbers(*names)).feature_names[0] == "x"
+
+
+def test_a_doubt_stops_split_but_no_run_that_has_begun(run, monkeypatch):
+    words = *QUICK, *numbers("x", "y", "price")
+    assert "data.label" in only_message(cli(None, "split", *words, "--out", "shards", status=2))
+    assert not Path("shards").exists()
+    with monkeypatch.context() as lenient:
+        lenient.setattr("dog_mpi.engine.setup.assembly.Run._refuse_doubts", lambda run: None)
+        folder = run(*words, *STOP).folder
+    assert resumed(folder).feature_names[:2] == ["x", "price"]
+    run(*words, f"start_from={folder}")

@@ -10,6 +10,7 @@ from dog_mpi.data.readers.table import ColumnKind, TableFile
 from dog_mpi.errors import InputError, listing, suggestion
 
 LABEL_NAMES = ("label", "class", "target", "y")
+NOT_CHOSEN = "not in data.columns"
 
 
 class ColumnFinder:
@@ -74,7 +75,7 @@ def choose_schema(table: TableFile, options: Data, *, private: bool = False, by_
             continue
         kind = ColumnKind.CATEGORY if place in declared else kind_of(place)
         if place in dropped or (chosen is not None and place not in chosen):
-            schema.left_out[name] = dropped.get(place, "not in data.columns")
+            schema.left_out[name] = dropped.get(place, NOT_CHOSEN)
         elif kind is ColumnKind.CATEGORY:
             schema.categories.append(column(place, declared.get(place), "data.categories"))
         elif kind is ColumnKind.NUMBER or chosen is not None:
@@ -112,6 +113,25 @@ def _label_place(
         if place not in times and kind_of(place, as_label=True) not in (ColumnKind.EMPTY, ColumnKind.NAME):
             return place
     return 0
+
+
+def label_doubt(table: TableFile, schema: Schema, options: Data) -> str | None:
+    """Why a label that was chosen by its name may be a feature, if it may. It goes by the columns and by no value."""
+    label, columns = schema.label.name, ColumnFinder(table)
+    if options.label is not None or (place := columns.named(label)) is None:
+        return None
+    if options.columns is None:
+        others = {*schema.numbers, *(column.name for column in schema.categories if column.unknown == "add")}
+    elif place in map(columns.named, options.columns):
+        others = {name for name, reason in schema.left_out.items() if reason == NOT_CHOSEN}
+    else:
+        return None
+    if not (later := [name for name in table.names[place + 1 :] if name in others]):
+        return None
+    is_coordinate = folded(label) == "y" and columns.named("x") == place - 1
+    if is_coordinate or (folded(label), folded(later[-1])) == ("class", "target"):
+        return f"{table.path}: the label may be {label!r} or {later[-1]!r}; set data.label"
+    return None
 
 
 def match_columns(table: TableFile, schema: Schema, wanted: list[str], model: str) -> list[int]:

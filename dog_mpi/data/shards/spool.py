@@ -12,7 +12,7 @@ from dog_mpi.data.columns.schema import Column, Schema
 from dog_mpi.data.columns.spelling import missing_numbers, missing_words
 from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.data.readers import open_table
-from dog_mpi.data.readers.selection import ColumnFinder, choose_schema, match_columns
+from dog_mpi.data.readers.selection import ColumnFinder, choose_schema, label_doubt, match_columns
 from dog_mpi.data.readers.table import CellError, ColumnEncoder, NoRowsError, ParsedRows, TableFile
 from dog_mpi.data.readers.times import ClockReader
 from dog_mpi.data.shards.doubts import Evidence
@@ -99,6 +99,7 @@ class Spool:
     def _begin_with(self, table: TableFile) -> None:
         options, columns = self._options, ColumnFinder(table)
         self._schema = self._schema or choose_schema(table, options)
+        self.doubt = label_doubt(table, self._schema, options)
         self.is_sparse, self.is_indexed = table.is_sparse, table.indexed
         if options.split == "column" and options.split_column is not None:
             name, known = table.names[columns.find(options.split_column, "data.split_column")], self.schema.groups

@@ -69,7 +69,7 @@ class FileOpener:
         dataset.fingerprint, dataset.dropped_rows = rows.fingerprint, rows.dropped_rows
         dataset.notes += self._notes(rows) + notes
         dataset.site_notes = self._site_notes(rows, labels, scaling)
-        dataset.doubt = None if earlier else rows.shards.manifest.doubt
+        dataset.doubt = rows.shards.manifest.doubt if options.source == "file" and not earlier else None
         if options.test:
             self._add_test_rows(dataset, rows.shards.manifest.schema, labels, scaling)
         elif held := divided.validation:
