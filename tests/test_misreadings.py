@@ -121,3 +121,29 @@ def test_a_doubt_stops_split_but_no_run_that_has_begun(run, monkeypatch):
         folder = run(*words, *STOP).folder
     assert resumed(folder).feature_names[:2] == ["x", "price"]
     run(*words, f"start_from={folder}")
+
+
+def test_classes_that_differ_in_letter_case(run):
+    labels = np.tile(["a", "A", "b", "B"], 100)
+    words = *QUICK, table(x=1 * (labels < "a"), z=1 * np.isin(labels, ["a", "A"]), label=labels), "data.split=random"
+    with pytest.raises(InputError, match=r"has A, a, which differ only in letter case; in data.classes"):
+        run(*words, "loss=softmax")
+    apart, rows = (*words, "data.classes=[a,A,b,B]"), {"x": [0, 1, 0, 1], "z": [1, 1, 0, 0]}
+    assert run(*apart, "loss={name: softmax, class_weights: {A: 2}}").predict(rows).tolist() == ["a", "A", "b", "B"]
+    assert run(*apart, "data.positive=A").predict(rows).tolist() == ["other", "A", "other", "other"]
+    assert run(*words, "data.classes=[a,b]").predict(rows).tolist() == ["a", "a", "b", "b"]
+
+
+def test_categories_that_differ_in_letter_case(run):
+    genes = np.tile(["AA", "Aa", "aa"], 100)
+    words = *QUICK, table(gene=genes, label=1 * (genes == "aa"))
+    with pytest.raises(InputError, match=r"has AA, Aa, aa.*data.categories"):
+        run(*words)
+    first = run(*words, "data.categories={gene: [AA, Aa, aa]}")
+    assert run(*words, f"start_from={first.folder}").predict({"gene": ["AA", "Aa", " aa"]}).tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("values", [["Yes", "yes", "No", "NO"], ["y", "Y", "n", "N"], ["A", "B"] * 19 + ["a", "B"]])
+def test_other_spellings_are_still_one_value(run, values):
+    path = table(kind=np.resize(values, 80), label=NOISE[:80] > 0)
+    assert len(run(*QUICK, path, "data.intercept=false").feature_names) == 2

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from dog_mpi.arrays import Array
 from dog_mpi.data.columns.schema import Schema
-from dog_mpi.data.columns.spelling import canonical, folded, missing_numbers, missing_words
+from dog_mpi.data.columns.spelling import canonical_among, folded, missing_numbers, missing_words
 from dog_mpi.errors import InputError
 
 
@@ -61,8 +61,9 @@ def _encoded(table: Mapping[str, ArrayLike], schema: Schema) -> Array:
     absent = missing_words(schema.missing_values)
     columns = list(map(numbers, schema.numbers))
     for column in schema.categories:
-        words = np.array(["" if cell is None else canonical(cell) for cell in cells(column.name)])
-        missing = np.isin(words, list(absent)) & ~np.isin(words, known := list(map(canonical, column.levels or [])))
+        key = canonical_among(column.levels or [])
+        words = np.array(["" if cell is None else key(cell) for cell in cells(column.name)])
+        missing = np.isin(words, list(absent)) & ~np.isin(words, known := list(map(key, column.levels or [])))
         if len(unknown := words[~missing & ~np.isin(words, known)]) and column.unknown == "refuse":
             raise InputError(f"{str(unknown[0])!r} is not among the values declared for {column.name!r}")
         columns += [np.where(missing, math.nan, words == known[at]) for at in column.hot_levels]

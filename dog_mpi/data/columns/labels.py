@@ -9,7 +9,7 @@ from msgspec import Struct
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.schema import Column
-from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical
+from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical, canonical_among
 from dog_mpi.errors import InputError, listing
 from dog_mpi.support.plugins import is_instance
 
@@ -103,7 +103,8 @@ def choose_labels(kind: str, options: Data, label: Column, seen: list[float] | N
 
 
 def _positive_class(classes: list[str], options: Data, has_labels: str) -> int:
-    keys = [canonical(name) for name in classes]
+    key = canonical_among(classes)
+    keys = list(map(key, classes))
     if len(classes) > 2 and (options.positive is None or options.classes is None):
         raise InputError(
             f"{has_labels}, but this loss takes two. Check data.label; or use loss.name=softmax or squared; "
@@ -111,18 +112,19 @@ def _positive_class(classes: list[str], options: Data, has_labels: str) -> int:
         )
     if options.positive is None:
         return next((keys.index(pair[1]) for pair in USUAL_PAIRS if set(pair) == set(keys)), 1)
-    if canonical(options.positive) not in keys:
+    if key(options.positive) not in keys:
         raise InputError(f"data.positive is {options.positive!r}, but {has_labels}")
-    return keys.index(canonical(options.positive))
+    return keys.index(key(options.positive))
 
 
 class LabelReader:
     """Targets for labels that arrive one at a time, from Python."""
 
     def __init__(self, kind: str, options: Data) -> None:
+        self._key = canonical_among(options.classes or [])
         if options.classes is not None and kind != "numbers":
             self.labels = choose_labels(kind, options, Column("data.classes", options.classes), None)
-            self._targets = dict(zip(map(canonical, options.classes), self.labels.class_targets(), strict=True))
+            self._targets = dict(zip(map(self._key, options.classes), self.labels.class_targets(), strict=True))
         elif kind == "classes" or (kind == "binary" and options.positive is not None):
             raise InputError("labels from Python cannot be looked through beforehand; list them in data.classes")
         else:
@@ -130,7 +132,7 @@ class LabelReader:
             self._targets = {"1": 1.0, "0": -1.0, "-1": -1.0}
 
     def target(self, label: object) -> float:
-        key = canonical(without_tensor(label))
+        key = self._key(without_tensor(label))
         if self.labels.kind != "numbers":
             if key not in self._targets:
                 raise ValueError(f"the label {label!r} is not one of {listing(self._targets)}; see data.classes")

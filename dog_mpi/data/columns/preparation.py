@@ -10,7 +10,7 @@ from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.schema import Schema, Unscaled
-from dog_mpi.data.columns.spelling import canonical, folded
+from dog_mpi.data.columns.spelling import canonical_among, folded
 from dog_mpi.errors import InputError, listing
 
 
@@ -32,11 +32,11 @@ class Preparation(NamedTuple):
             raise InputError(f"start_from: {self.folder} has {self.scaled_nodes:,} nodes, and this run has {nodes:,}")
         if kind != labels.kind:
             raise InputError(f"start_from: the loss of {self.folder} took {labels.kind} labels, and this one {kind}")
-        classes = set(map(canonical, labels.classes))
-        if options.classes and kind != "numbers" and set(map(canonical, options.classes)) != classes:
+        key = canonical_among(labels.classes)
+        if options.classes and kind != "numbers" and _keys(options.classes) != _keys(labels.classes):
             raise self._mismatch("data.classes", f"the classes {listing(labels.classes)}")
         positive = labels.classes[labels.positive] if kind == "binary" else options.positive
-        if options.positive is not None and canonical(options.positive) != canonical(positive):
+        if options.positive is not None and key(options.positive) != key(positive):
             raise self._mismatch("data.positive", f"the positive class {positive!r}")
         if options.source in ("file", "shards"):
             self._check_columns(options, self._file_schema())
@@ -69,9 +69,9 @@ class Preparation(NamedTuple):
         chosen = names(options.columns or []) - names([schema.label.name, *options.time_columns])
         if chosen and chosen != names(columns):
             raise self._mismatch("data.columns", f"the columns {listing(columns)}")
-        levels = {folded(column.name): set(map(canonical, column.levels or [])) for column in schema.categories}
+        levels = {folded(column.name): _keys(column.levels or []) for column in schema.categories}
         for name, values in options.categories.items():
-            if folded(name) in names(columns) and not set(map(canonical, values)) <= levels.get(folded(name), set()):
+            if folded(name) in names(columns) and not _keys(values) <= levels.get(folded(name), set()):
                 raise self._mismatch("data.categories", f"other values, or numbers, in the column {name!r}")
 
     def _mismatch(self, key: str, what: str) -> InputError:
@@ -109,11 +109,16 @@ class Preparation(NamedTuple):
         if levels != earlier.label.levels:
             if levels is None or earlier.label.levels is None:
                 raise InputError(f"start_from: only one of the shards and {self.folder} has words for labels")
-            codes = {canonical(level): float(code) for code, level in enumerate(levels)}
-            stored = [codes.get(canonical(name), -1.0 - place) for place, name in enumerate(labels.classes)]
+            key = canonical_among(levels)
+            codes = {key(level): float(code) for code, level in enumerate(levels)}
+            stored = [codes.get(key(name), -1.0 - place) for place, name in enumerate(labels.classes)]
             labels = replace(labels, stored=stored)
         check_labels_known(labels, seen, "data.path", self.folder)
         return labels
+
+
+def _keys(levels: list[str]) -> set[str]:
+    return set(map(canonical_among(levels), levels))
 
 
 def _folded_features(schema: Schema) -> list[str]:

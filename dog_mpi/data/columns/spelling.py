@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
 
@@ -12,8 +13,12 @@ TRUTH_VALUES = {"true": "1", "false": "0"}
 EXACT_WHOLE_NUMBERS = 2**53  # From here on, neighbouring whole numbers share a float.
 
 
+def _tidied(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
 def folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    return _tidied(text).casefold()
 
 
 def canonical(value: object) -> str:
@@ -28,6 +33,16 @@ def canonical(value: object) -> str:
         return str(int(number)) if number.is_integer() else repr(number)
     text = text.removesuffix(".") or text
     return TRUTH_VALUES.get(text, text)
+
+
+def canonical_among(levels: Iterable[str]) -> Callable[[object], str]:
+    """Like `canonical`, but letter case counts in those words that the levels list in several cases."""
+    cased = {canonical(word) for word, count in Counter(map(folded, levels)).items() if count > 1}
+
+    def key(value: object) -> str:
+        return _tidied(str(value)) if (text := canonical(value)) in cased else text
+
+    return key if cased else canonical
 
 
 def are_long_ids(texts: list[str]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.schema import Column, Schema
-from dog_mpi.data.columns.spelling import canonical, folded
+from dog_mpi.data.columns.spelling import canonical_among, folded
 from dog_mpi.data.readers.table import ColumnKind, TableFile
 from dog_mpi.errors import InputError, listing, suggestion
 
@@ -58,8 +58,8 @@ def choose_schema(table: TableFile, options: Data, *, private: bool = False, by_
 
     def column(place: int, levels: list[str] | None, key: str) -> Column:
         name, levels = table.names[place], levels or table.levels(place)
-        if levels and len(set(map(canonical, levels))) < len(levels):
-            raise InputError(f"{table.path}: the values declared for {name!r} repeat, given letter case and spaces")
+        if levels and len(set(map(canonical_among(levels), levels))) < len(levels):
+            raise InputError(f"{table.path}: the values declared for {name!r} repeat")
         if not levels and private:
             raise InputError(f"{table.path}: the column {name!r} holds words; list them in {key}")
         return Column(name, list(levels or []), "refuse" if levels else "add")

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array, Matrix
 from dog_mpi.data.columns.schema import Column
-from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical, folded
+from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical, canonical_among, folded
 from dog_mpi.errors import InputError, listing
 
 CHUNK_VALUES = 1 << 19
@@ -102,7 +103,9 @@ class ColumnEncoder:
 
     def __init__(self, column: Column, missing_words: frozenset[str]) -> None:
         self.column, self.missing_words = column, missing_words
-        self._codes = {canonical(level): code for code, level in enumerate(column.levels or [])}
+        self._key = canonical_among(column.levels or [])
+        self.spellings: Counter[object] | None = None  # If it is given one, it counts the cells in it.
+        self._codes = {self._key(level): code for code, level in enumerate(column.levels or [])}
 
     def encode(self, distinct: Sequence[object], choices: Array) -> Array:
         """The stored form of `distinct[choices]`."""
@@ -113,6 +116,10 @@ class ColumnEncoder:
                 stored[choice] = self._encode_one(distinct[choice])
             except ValueError as error:
                 raise CellError(row, error.problem if isinstance(error, CellError) else str(error)) from None
+        if self.spellings is not None:
+            self.spellings.update(
+                {distinct[at]: int(n) for at, n in enumerate(np.bincount(choices)) if stored[at] >= 0}
+            )
         return stored[choices]
 
     def encode_numbers(self, values: Array) -> Array:
@@ -124,10 +131,10 @@ class ColumnEncoder:
         return self.encode([canonical(value) for value in distinct], choices)
 
     def _encode_one(self, value: object) -> float:
-        key, levels = canonical("" if value is None else value), self.column.levels
+        key, levels = self._key("" if value is None else value), self.column.levels
         if key in self._codes:
             return self._codes[key]
-        if key in self.missing_words:
+        if key.casefold() in self.missing_words:
             return math.nan
         if levels is None:
             try:

@@ -3,6 +3,7 @@
 They are kept beside the shards and not raised, since a run that has begun must be able to read its files again.
 """
 
+import re
 from collections import Counter, defaultdict
 from statistics import median
 
@@ -11,18 +12,29 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.columns.spelling import folded, missing_words
-from dog_mpi.data.readers.table import TELLING_VALUES, ColumnKind, TableFile
+from dog_mpi.data.readers.table import TELLING_VALUES, ColumnEncoder, ColumnKind, TableFile
 from dog_mpi.errors import listing
 
 LEAST_KNOWN_SHARE = 0.05
 # Row names are no category unless most have so many rows. With more of them, the file is read no further.
 LEAST_REPEATS, MOST_NAMES = 3, 20_000
+# Codes such as a and A, or AA, Aa and aa, in which letter case may matter. In these flags it does not.
+LETTER_CODE = re.compile(r"\w|(?:([^\W\d])\1)+")
+FLAGS = ({"y", "n"}, {"t", "f"}, {"m", "f"}, {"x"})
+LEAST_SPELLING_SHARE = 0.1  # A rarer spelling is a slip.
 
 
 class Evidence:
     def __init__(self) -> None:
         self._known = self._unknown = np.zeros(1, dtype=int)  # For each category, its values that the schema has.
         self._names: dict[str, Counter[object]] = defaultdict(Counter)
+        self._spellings: dict[str, Counter[object]] = defaultdict(Counter)
+
+    def count_spellings(self, encoders: list[ColumnEncoder]) -> None:
+        """From now on, in the columns whose values were not declared."""
+        for encoder in encoders:
+            if encoder.column.unknown == "add":
+                encoder.spellings = self._spellings[encoder.column.name]
 
     def count_names(self, table: TableFile, schema: Schema) -> None:
         """A file that goes through many stores day by day repeats none in its first rows."""
@@ -46,6 +58,13 @@ class Evidence:
                     f"{files}: the column {name!r} begins like row names, but its {len(counts):,} values recur; "
                     f"make it a category with data.categories={{{name}: []}}, or leave it out with data.drop"
                 )
+        for name, cells in self._spellings.items():
+            if codes := _cased_codes(cells):
+                return (
+                    f"{files}: the column {name!r} has {listing(codes)}, which differ only in letter case; in "
+                    f"{'data.classes' if name == schema.label.name else 'data.categories'}, list each spelling to "
+                    "keep them apart, or one to merge them"
+                )
         return None
 
     def unmatched(self, schema: Schema, files: str) -> str | None:
@@ -57,3 +76,16 @@ class Evidence:
                     f"that training had ({listing(column.levels or [])}); spell them alike, or put it in data.drop"
                 )
         return None
+
+
+def _cased_codes(cells: Counter[object]) -> list[str]:
+    """In a column of letter codes, the common spellings of the first that has several."""
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for cell, count in cells.items():
+        spellings[folded(str(cell))][str(cell).strip()] += count
+    if not all(map(LETTER_CODE.fullmatch, spellings)) or any(spellings.keys() <= flags for flags in FLAGS):
+        return []
+    for own in spellings.values():
+        if len(common := sorted(text for text in own if own[text] >= LEAST_SPELLING_SHARE * own.total())) > 1:
+            return common
+    return []

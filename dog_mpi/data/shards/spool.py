@@ -82,6 +82,7 @@ class Spool:
                 self._begin_with(table)
             numbers, absent = self.schema.numbers, missing_words(self.schema.missing_values)
             encoders = [ColumnEncoder(column, absent) for column in self._word_columns]
+            evidence.count_spellings(encoders[: len(self.schema.categories) + 1])
             encoders += self._clock.encoders if self._clock else []
             places = match_columns(table, self.schema, numbers + [one.column.name for one in encoders], self._model)
             for chunk in table.chunks(places[: len(numbers)], list(zip(places[len(numbers) :], encoders, strict=True))):

@@ -7,7 +7,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import LossKeys
 from dog_mpi.data.columns.labels import Labels
-from dog_mpi.data.columns.spelling import canonical
+from dog_mpi.data.columns.spelling import canonical_among
 from dog_mpi.data.streams.base import Stream
 from dog_mpi.errors import InputError, listing
 from dog_mpi.learning.losses import Loss, Weighted, class_indices
@@ -25,15 +25,15 @@ def weighted(loss: Loss, keys: LossKeys, labels: Labels, counts: Array | None = 
                 "loss.class_weights=balanced needs files, whose labels can be counted; give each class's weight"
             )
         return Weighted(loss, counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1)))
-    targets = labels.class_targets()
-    places = dict(zip(map(canonical, labels.classes), class_indices(targets, labels.kind).tolist(), strict=True))
+    targets, key = labels.class_targets(), canonical_among(labels.classes)
+    places = dict(zip(map(key, labels.classes), class_indices(targets, labels.kind).tolist(), strict=True))
     if labels.classes in (["-1", "1"], ["0", "1"]):  # A stream or a private site may spell the first either way.
         places |= dict.fromkeys(["-1", "0"], places[labels.classes[0]])
     weights = np.ones(max(labels.outputs, 2))
     for name, weight in keys.class_weights.items():
-        if canonical(name) not in places:
+        if key(name) not in places:
             raise InputError(f"loss.class_weights names {name!r}, but the classes are {listing(labels.classes)}")
-        weights[places[canonical(name)]] = weight
+        weights[places[key(name)]] = weight
     return Weighted(loss, weights)
 
 
