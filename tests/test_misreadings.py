@@ -147,3 +147,12 @@ def test_categories_that_differ_in_letter_case(run):
 def test_other_spellings_are_still_one_value(run, values):
     path = table(kind=np.resize(values, 80), label=NOISE[:80] > 0)
     assert len(run(*QUICK, path, "data.intercept=false").feature_names) == 2
+
+
+def test_a_default_block_under_which_no_played_model_changes_is_refused(run):
+    words = *QUICK, "algorithm=ad-ftgl", "topology=complete"  # The block is ceil(ln(56) / (sqrt(2) - 1)) = 10.
+    with pytest.raises(InputError, match=r"has 10 rounds; set a shorter algorithm.options.block"):
+        run(*words, "rounds=20")
+    losses = run(*words, "rounds=21").rounds["loss"]
+    assert np.allclose(losses[:20], np.log(2)) and not np.isclose(losses[20], np.log(2))
+    run(*words, "rounds=20", "algorithm.options.block=2")

@@ -20,6 +20,7 @@ from dog_mpi.engine.setup.sources import open_dataset
 from dog_mpi.engine.storage.identity import deals_by_name, read_identity
 from dog_mpi.engine.storage.privacy_account import AccountFile
 from dog_mpi.errors import InputError
+from dog_mpi.learning.algorithms.ad_ftgl import block_doubt
 from dog_mpi.learning.losses import Loss, make_loss
 from dog_mpi.learning.models import make_family
 from dog_mpi.learning.steps import make_steps
@@ -51,14 +52,14 @@ class Run:
         dataset = open_dataset(team, self.masked, config, loss.labels, nodes, hides_rows, deals_by_name(begun))
         self.dataset = dataset
         self.config = config = team.on_all(partial(self._with_rounds, config))
-        if not begun:
-            team.on_all(self._refuse_doubts)
         self.loss = self._with_class_weights(loss)
         shape = dataset.stream.width, dataset.labels.outputs, dataset.scaling.intercept
         self.family = family = team.on_all(lambda: make_family(config, *shape))
         team.on_all(partial(check, self))
         if needs_model_size(config):
             self.hosting, self.layout = distribute(team, config, known_rho, family.parameters)
+        if not begun:
+            team.on_all(self._refuse_doubts)
         agree_on_initial_values(team, config, family, folder)
         self.steps = team.on_all(lambda: make_steps(config, config.nodes, config.rounds, self.hosting.rho))
         self.earlier = earlier = None
@@ -98,7 +99,7 @@ class Run:
 
     def _refuse_doubts(self) -> None:
         """Only of a new run: one that has begun can no longer set the keys that would settle them."""
-        if doubt := self.dataset.doubt:
+        if doubt := self.dataset.doubt or block_doubt(self.config, self.hosting.rho):
             raise InputError(doubt)
 
     def _with_class_weights(self, loss: Loss) -> Loss:

@@ -5,12 +5,30 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
+from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.options import Option
 from dog_mpi.errors import InputError
 from dog_mpi.kernels import combine
 from dog_mpi.learning.algorithms.base import Algorithm
 
 HeldRounds = Annotated[int | None, Option("the rounds for which a model is held; the theory's by default", at_least=1)]
+
+
+def _theory_block(nodes: int, rho: float) -> int:
+    return math.ceil(math.log(14 * nodes) / (2 - math.sqrt(2)) / math.sqrt(1 - (1 + rho) / 2))
+
+
+def block_doubt(config: ResolvedConfig, rho: float | None) -> str | None:
+    """Why the default block does not fit the run, if it does not. The models first move when two blocks are over."""
+    has_default = config.algorithm.name == "ad-ftgl" and config.algorithm.options.get("block") is None
+    if not has_default or config.start_from or config.rounds is None or rho is None or rho >= 1:
+        return None
+    if config.rounds > 2 * (block := _theory_block(config.nodes, rho)):
+        return None
+    return (
+        f"ad-ftgl would play its first model in all {config.rounds:,} rounds, since it learns only after two blocks "
+        f"and its default block on this graph has {block:,} rounds; set a shorter algorithm.options.block"
+    )
 
 
 class AdFtgl(Algorithm):
@@ -37,7 +55,7 @@ class AdFtgl(Algorithm):
             raise InputError("ad-ftgl tunes its gossip to rho, so it needs a graph whose rho is known and below 1")
         s = (1 + self.context.rho) / 2
         self.theta = 1 / (1 + math.sqrt(1 - s * s))
-        self.block = block or math.ceil(math.log(14 * self.context.node_count) / (2 - math.sqrt(2)) / math.sqrt(1 - s))
+        self.block = block or _theory_block(self.context.node_count, self.context.rho)
         self.rounds, self.first_models = 0, models.copy()
         self.sums, self.old_sums, self.block_sums, self.mixed = np.zeros((4, *models.shape))
 
