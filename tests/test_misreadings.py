@@ -156,3 +156,17 @@ def test_a_default_block_under_which_no_played_model_changes_is_refused(run):
     losses = run(*words, "rounds=21").rounds["loss"]
     assert np.allclose(losses[:20], np.log(2)) and not np.isclose(losses[20], np.log(2))
     run(*words, "rounds=20", "algorithm.options.block=2")
+
+
+def test_tuning_does_not_default_to_the_loss_on_rows_that_were_seen():
+    table(x=NOISE[:80], label=NOISE[:80] > 0)
+    base = {"nodes": 2, "data.path": "a.csv", "data.passes": 2, "regret.static": False}
+
+    def sweep(**keys):
+        return dog_mpi.sweep({"base": base, "tune": {"steps": [0.1], "seeds": 1, **keys}}, out="s", progress=False)
+
+    for keys in ({}, {"rounds": 41}):
+        with pytest.raises(InputError, match=r"data.passes.*tune.measure=test-loss"):
+            sweep(**keys)
+    for keys in ({"rounds": 40}, {"measure": "test-loss"}, {"measure": "loss"}):
+        assert sweep(**keys).results["status"].tolist() == ["done"]

@@ -91,10 +91,19 @@ class PointPlan:
                 config = self._config_with(first_values | changes)
                 self._check_measure(make_loss(config.loss).quality_name)
                 find_algorithm(config)
+                # With `rounds`, only a run shows whether it goes beyond the first pass.
+                self._check_unseen(config.data.passes > 1 and not (self.sweep.tuning.rounds or config.rounds))
         if self.space and not self.config.privacy.report_losses:
             raise InputError("tuning compares losses, which privacy.report_losses=false keeps back")
         if self.config.output.predictions and (self.space or len(self.sweep.points) * len(self.sweep.seeds) > 1):
             raise InputError("all runs would write the same output.predictions; set it to null in a sweep")
+
+    def _check_unseen(self, scores_seen_rows: bool) -> None:
+        if scores_seen_rows and self.space and self.sweep.tuning.has_default_measure:
+            raise InputError(
+                "with data.passes, tuning by the loss would favour what learns its rows by heart; set "
+                "tune.measure=test-loss to tune on held-out rows, or tune.measure=loss if the training loss is meant"
+            )
 
     def _check_measure(self, quality: str) -> None:
         if not (self.space and self.measure.is_held_out):
@@ -180,6 +189,7 @@ class PointPlan:
     def _loss_of_run(self, state: RunState) -> float:
         if state.summary is None:
             return math.inf
+        self._check_unseen(bool(summary_value(state.summary, "data.scores_seen_samples")))
         value = summary_value(state.summary, self.measure.in_summary or "")
         return math.inf if value is None else -value if self.measure.higher_is_better else value
 

@@ -28,7 +28,7 @@ class TuningKeys(Struct):
     seeds: Seeds = 2
     rounds: Count | None = None  # A prefix; by default the whole run.
     budget: Count | None = None  # The most candidates that a method may try; by default all.
-    measure: str = "loss"
+    measure: str | None = None
     target: Any = None  # The value of the measure to reach soonest.
     validation: Annotated[float, Meta(gt=0, le=0.9)] | None = None  # The share of the rows to hold out.
 
@@ -42,6 +42,7 @@ class Tuning(NamedTuple):
     measure: str  # One of LEARNING_MEASURES.
     validation: float | None
     target: Target | None
+    has_default_measure: bool
 
     def space(self, method: object) -> Space:
         return self.shared | self.by_method.get(str(method), {})
@@ -78,14 +79,16 @@ def read_tuning(content: Mapping[str, object], reported_seeds: list[int]) -> Tun
         raise InputError("tune.methods must give, for a method's name, the keys to tune for it")
     seeds = seed_list(own.seeds, max(FIRST_TUNING_SEED, max(reported_seeds) + 1))
     by_method = {str(method): _space(lists) for method, lists in methods.items()}
-    measure = chosen(own.measure, LEARNING_MEASURES, "tune.measure")
+    measure = chosen("loss" if own.measure is None else own.measure, LEARNING_MEASURES, "tune.measure")
     if own.validation and not MEASURES[measure].is_held_out:
         raise InputError("tune.validation needs a held-out tune.measure, such as test-accuracy or test-loss")
     try:
         target = None if own.target is None else read_target(str(own.target), [measure], measure)
     except InputError as error:
         raise InputError(f"tune.target and tune.measure: {error}") from None
-    tuning = Tuning(_space(keys), by_method, seeds, own.rounds, own.budget, measure, own.validation, target)
+    tuning = Tuning(
+        _space(keys), by_method, seeds, own.rounds, own.budget, measure, own.validation, target, own.measure is None
+    )
     if (tuning.shared or by_method) and set(seeds) & set(reported_seeds):
         raise InputError("tune.seeds must differ from the seeds that are reported")
     return tuning
