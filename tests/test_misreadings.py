@@ -170,3 +170,18 @@ def test_tuning_does_not_default_to_the_loss_on_rows_that_were_seen():
             sweep(**keys)
     for keys in ({"rounds": 40}, {"measure": "test-loss"}, {"measure": "loss"}):
         assert sweep(**keys).results["status"].tolist() == ["done"]
+
+
+@pytest.mark.parametrize(
+    ("graph", "keys", "help"),
+    [
+        ("0,1,0,1\n1,0,1,0\n0,1,0,1\n1,0,1,0\n", "nodes=8", "nodes=4"),
+        ("0,1,0,0\n0,0,1,0\n0,0,0,1\n1,0,0,0\n", "algorithm=push-sum", "topology.directed=true"),
+        ("# Directed graph\n0 1\n1 2\n2 3\n3 0\n", "algorithm=push-sum", "topology.directed=true"),
+    ],
+)
+def test_a_graph_file_is_not_made_into_another_graph(run, write, graph, keys, help):
+    words = *QUICK, "rounds=20", "topology=file", f"topology.path={write('g', graph)}"
+    with pytest.raises(InputError, match=f"set {help}"):
+        run(*words, keys)
+    assert not run(*words, keys, help).summary["notes"] and run(*words).summary["graph"]["components"] == 1

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import MAX_NODES, Topology, as_list
 from dog_mpi.errors import InputError, listing
 from dog_mpi.graphs.built_in import Graph, undirected
@@ -48,6 +49,25 @@ def count_nodes(topology: Topology) -> int:
     return span
 
 
+def graph_doubt(config: ResolvedConfig) -> str | None:
+    """Why the run would not be on the graph that its files give, if it would not."""
+    files = [read_graph_file(path, config.topology, config.nodes) for path in as_list(config.topology.path)]
+    count = len({name for file in files for name in file.names})
+    if all(file.declares_nodes for file in files) and count < config.nodes:
+        return _other_size(_paths(files), count, config.nodes)
+    # Only push-sum has the choice: other algorithms need each edge both ways.
+    if config.algorithm.name == "push-sum" and (directed := [file for file in files if file.seems_directed]):
+        return (
+            f"the graph {_paths(directed)} has directions, which push-sum would lose; set topology.directed=true, "
+            "or use an algorithm for undirected graphs, such as dog"
+        )
+    return None
+
+
+def _other_size(path: str, count: int, nodes: int) -> str:
+    return f"the graph {path} has {count} nodes and the run has {nodes}; set nodes={count}"
+
+
 def _paths(files: list[GraphFile]) -> str:
     return " with ".join(file.path for file in files)
 
@@ -86,7 +106,7 @@ def _number_nodes(files: list[GraphFile], nodes: int, notes: list[str]) -> tuple
     caseless = {name.casefold(): name for name in ordered}
     if len(caseless) != nodes or any(file.declares_nodes for file in files):
         raise InputError(
-            f"the graph {_paths(files)} has {len(names)} nodes and the run has {nodes}; set nodes={len(names)}"
+            _other_size(_paths(files), len(names), nodes)
             + (", or topology.header=true if its first line is a header" if len(names) == nodes + 2 else "")
         )
     notes.append(f"names in {_paths(files)} that differ only in letter case are one node, since nodes={nodes}")
@@ -111,7 +131,7 @@ def _number_by_id(ids: dict[str, int], nodes: int, path: str, notes: list[str]) 
     if count != nodes:
         if span > nodes:
             gaps = f", or set nodes={span} to make unused ids isolated nodes" if count < span <= MAX_NODES else ""
-            raise InputError(f"the graph {path} has {count} nodes and the run has {nodes}; set nodes={count}{gaps}")
+            raise InputError(_other_size(path, count, nodes) + gaps)
         first = int(in_order[-1] == nodes)
         in_order = list(range(first, first + nodes))
         notes.append(

@@ -99,7 +99,12 @@ class Run:
 
     def _refuse_doubts(self) -> None:
         """Only of a new run: one that has begun can no longer set the keys that would settle them."""
-        if doubt := self.dataset.doubt or block_doubt(self.config, self.hosting.rho):
+        doubt = self.dataset.doubt or block_doubt(self.config, self.hosting.rho)
+        if self.layout and self.layout.notes and self.config.topology.path:  # A doubtful graph has a note.
+            from dog_mpi.graphs.from_files import graph_doubt  # Workers are spared SciPy.
+
+            doubt = graph_doubt(self.config) or doubt
+        if doubt:
             raise InputError(doubt)
 
     def _with_class_weights(self, loss: Loss) -> Loss:

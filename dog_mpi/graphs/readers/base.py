@@ -25,6 +25,7 @@ class GraphFile:
     declares_nodes: bool = False  # The file lists its nodes, and not only its edges.
     is_ordered: bool = False  # The order of `names` means something, as that of a matrix's rows does.
     notes: list[str] = field(default_factory=list)
+    seems_directed: bool = False  # Though each edge was taken both ways.
     # By title, a text for each edge, which is empty where it has none. Only a physical network asks for them.
     attributes: Callable[[], dict[str, list[str]]] = dict
 

@@ -51,9 +51,10 @@ def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | Non
         pairs = [(f"left {sender}", f"right {receiver}") for sender, receiver in pairs]
     if lines.konect_kind == "sym" and topology.directed:
         raise InputError(f"topology.directed is set, but {path} declares its edges undirected")
-    if not topology.directed and (lines.konect_kind == "asym" or lines.first_line.startswith("# Directed graph")):
+    says_directed = lines.konect_kind == "asym" or lines.first_line.startswith("# Directed graph")
+    if seems_directed := says_directed and not topology.directed:
         notes.append(f"{path} calls itself directed, but each edge was taken both ways; see topology.directed")
-    graph = GraphFile(path, *_index(pairs), directed=topology.directed, notes=notes)
+    graph = GraphFile(path, *_index(pairs), directed=topology.directed, notes=notes, seems_directed=seems_directed)
     graph.attributes = lambda: by_title(
         [
             lines.attributes(number) or _other_cells(row, header, columns)

@@ -113,6 +113,8 @@ def _graph(
     edges = entries.tocsr().astype(bool)
     if not topology.directed and (edges != edges.T).nnz:
         graph.notes.append(f"{path} is not symmetric, but each edge was taken both ways; see topology.directed")
+        # One triangle is a usual way to store an undirected graph.
+        graph.seems_directed = bool((entries.row < entries.col).any() and (entries.row > entries.col).any())
     if topology.weights == "metropolis" or (topology.weights is None and (values == 1).all()):
         return graph
     sums = entries.sum(axis=1)
