@@ -10,6 +10,8 @@ from scipy import optimize, stats
 
 import dog_mpi
 from dog_mpi import InputError
+from dog_mpi.experiments.report.answer import disclosures
+from dog_mpi.experiments.report.reading import read_studies
 from launch import STRUCK, TESTS, mpirun
 
 PRIVATE = "nodes=2", "data.standardize=false", "privacy.epsilon=1", "regret.static=false"
@@ -181,3 +183,21 @@ def test_a_stored_run_whose_rows_decided_its_shape_goes_on_and_says_so():
     )
     assert (result.summary["samples"], epsilon(result)) == (59, 1) and result.summary["timing"]["from_round"] > 1
     assert "the columns and classes that were found in the rows" in result.summary["privacy"]["leaves_out"]
+
+
+def test_a_sweep_states_the_epsilon_of_all_its_runs_on_the_same_rows(write):
+    for node in range(2):
+        write(f"{node}.csv", "x,label\n" + "1,1\n-1,0\n" * 10)
+    base = {"nodes": 2, "data": {"path": "{node}.csv", "standardize": False}, "privacy.epsilon": 1}
+
+    def swept(**other):
+        methods = {"private": {"algorithm": "dog"}, "other": other}
+        content = {"base": base, "grid": {"method": methods}, "tune": {"steps": [0.1], "seeds": 1}}
+        table = dog_mpi.sweep(content, out="sweep", progress=False).results
+        return table["epsilon_spent"][0], " ".join(disclosures(*read_studies([Path("sweep")])))
+
+    spent, report = swept(algorithm="local", privacy={"epsilon": None})
+    assert spent == epsilon_of(1, 1) and "epsilon = 1.465" in report
+    assert swept(privacy={"epsilon": 2})[0] == epsilon_of(1, 1, 2, 2)
+    spent, report = swept(privacy={"epsilon": None})
+    assert spent == np.inf and "no differential privacy holds" in report and "epsilon = " not in report

@@ -1,5 +1,6 @@
 """Did talking help, by how much, how surely, and at what cost: in words."""
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
@@ -180,9 +181,10 @@ def disclosures(study: Study) -> list[str]:
         if sent not in ("models", "nothing") and group.role != "silent":
             senders.setdefault(sent, []).append(group)
         if all(guarantees := [run.summary.get("privacy") or {} for run in group.runs]):
-            weakest = max(one["epsilon"] for one in guarantees), max(one["delta"] for one in guarantees)
+            epsilons = map(study.looks.epsilon, group.runs) if study.looks else (one["epsilon"] for one in guarantees)
+            weakest = float(f"{max(epsilons):g}"), max(one["delta"] for one in guarantees)
             budgets.setdefault(weakest, []).append(group)
-            for guarantee in guarantees:
+            for guarantee in guarantees if weakest[0] < math.inf else []:
                 scope = f"The guarantee is for {guarantee['unit']}. It holds against {guarantee['against']}."
                 scopes[f"{scope} It leaves out {'; '.join(guarantee['leaves_out'])}."] = None
     found = [
@@ -190,12 +192,22 @@ def disclosures(study: Study) -> list[str]:
         for sent, own in senders.items()
     ]
     found += [
-        f"Local differential privacy with epsilon = {epsilon:g} and delta = {delta:g} holds for: "
-        f"{'; '.join(method_names(study, own))}."
+        f"{_guarantee(epsilon, delta)} for: {'; '.join(method_names(study, own))}."
         for (epsilon, delta), own in sorted(budgets.items())
     ]
     several = "It is for one run. Several runs on the same samples, also for tuning, together disclose more."
+    if study.looks and study.looks.private_runs > 1:
+        several = (
+            f"On files and streams, epsilon adds up all {study.looks.private_runs:,} private runs in the sweep's "
+            "folder, those for tuning included. Runs elsewhere on the same samples disclose more."
+        )
     return [*found, *scopes, *[several] * bool(scopes)]
+
+
+def _guarantee(epsilon: float, delta: float) -> str:
+    if epsilon == math.inf:
+        return "Other runs of the sweep sent without noise, so no differential privacy holds"
+    return f"Local differential privacy with epsilon = {epsilon:g} and delta = {delta:g} holds"
 
 
 def warnings(study: Study) -> list[str]:

@@ -24,6 +24,7 @@ from dog_mpi.experiments.report.study import Labels, Study, name_of
 from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.experiments.short_names import short_names
 from dog_mpi.experiments.sweep.index import Index, IndexRow, read_index, sweep_folders
+from dog_mpi.experiments.sweep.looks import count_looks
 from dog_mpi.results.curves import MEASURES
 from dog_mpi.results.reading import Result
 from dog_mpi.results.targets import Target, read_target
@@ -79,11 +80,13 @@ def _sweep_studies(folder: Path) -> list[Study]:
         repr(index.runs[place].labels): _titled(index.title, loss)
         for place, loss in zip(finished, _differences(list(losses)), strict=True)
     }
+    private = next((run for run in finished.values() if run.summary.get("privacy")), None)
+    looks = count_looks(private.folder.parent.parent) if private else None
     studies: dict[str, Study] = {}
     for place, row in enumerate(index.runs):
         title = titles.get(repr(row.labels)) or next(iter(titles.values()), index.title)
         if title not in studies:
-            studies[title] = Study(title, index.report, _tuning_sentences(index))
+            studies[title] = Study(title, index.report, _tuning_sentences(index), looks=looks)
         _add_row(studies[title], row, index.compare, finished.get(place))
     return list(studies.values())
 

@@ -11,6 +11,7 @@ from dog_mpi.experiments.report.models import model_keys
 from dog_mpi.experiments.report.samples import has_talked
 from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.experiments.short_names import NAMED_KEYS
+from dog_mpi.experiments.sweep.looks import SweepLooks
 from dog_mpi.results.reading import Result
 from dog_mpi.results.targets import Target
 from dog_mpi.support.plugins import IN_MEMORY
@@ -106,6 +107,7 @@ class Study:
     tuning: list[str] = field(default_factory=list)  # Sentences on how the methods were tuned.
     all_settings: dict[str, Setting] = field(default_factory=dict)
     target: Target | None = None
+    looks: SweepLooks | None = None  # Of a sweep with private runs.
 
     @property
     def settings(self) -> list[Setting]:

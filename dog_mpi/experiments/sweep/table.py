@@ -12,6 +12,7 @@ import numpy as np
 from dog_mpi.errors import InputError
 from dog_mpi.experiments.sweep.grid import Sweep
 from dog_mpi.experiments.sweep.index import RESULTS, TUNING, Index, IndexRow, read_index
+from dog_mpi.experiments.sweep.looks import count_looks
 from dog_mpi.experiments.sweep.plan import PointPlan
 from dog_mpi.experiments.sweep.store import FORMAT_VERSION, INDEX, RUNS, Store
 from dog_mpi.experiments.sweep.tuning import STEP, Search, keys_at_edge, settings_at
@@ -45,7 +46,7 @@ SUMMARY_COLUMNS = {
 }
 # These come last, and only where a run has them.
 OPTIONAL_COLUMNS = {
-    "epsilon_spent": "privacy.epsilon",
+    "epsilon_of_run": "privacy.epsilon",
     "global_regret_worst": "regret.global_worst",
     "global_regret_mean": "regret.global_mean",
     "true_path_regret": "regret.true_path",
@@ -85,6 +86,10 @@ def write_tables(folder: Path, sweep: Sweep, plans: list[PointPlan], store: Stor
         for entry, row in _result_rows(plan, progress, store, RUNS if folder == store.root else f"../{RUNS}"):
             entries.append(entry)
             rows.append(row)
+    if private := [(entry, row) for entry, row in zip(entries, rows, strict=True) if "epsilon_of_run" in row]:
+        looks = count_looks(store.root)
+        for entry, row in private:
+            row["epsilon_spent"] = looks.epsilon(Result(store.root / RUNS / Path(entry.run).name))
     index = Index(
         format_version=FORMAT_VERSION,
         name=sweep.name,
