@@ -109,7 +109,7 @@ class Preparation(NamedTuple):
         if levels != earlier.label.levels:
             if levels is None or earlier.label.levels is None:
                 raise InputError(f"start_from: only one of the shards and {self.folder} has words for labels")
-            key = canonical_among(levels)
+            key = canonical_among(labels.classes)
             codes = {key(level): float(code) for code, level in enumerate(levels)}
             stored = [codes.get(key(name), -1.0 - place) for place, name in enumerate(labels.classes)]
             labels = replace(labels, stored=stored)
