@@ -136,9 +136,9 @@ def test_classes_that_differ_in_letter_case(run):
 
 def test_categories_that_differ_in_letter_case(run):
     genes = np.tile(["AA", "Aa", "aa"], 100)
-    words = *QUICK, table(gene=genes, label=1 * (genes == "aa"))
     with pytest.raises(InputError, match=r"has AA, Aa, aa.*data.categories"):
-        run(*words)
+        run(*QUICK, table(gene=["untyped", *genes[1:]], label=1 * (genes == "aa")))
+    words = *QUICK, table(gene=genes, label=1 * (genes == "aa"))
     first = run(*words, "data.categories={gene: [AA, Aa, aa]}")
     assert run(*words, f"start_from={first.folder}").predict({"gene": ["AA", "Aa", " aa"]}).tolist() == [0, 0, 1]
 

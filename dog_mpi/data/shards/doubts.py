@@ -18,9 +18,9 @@ from dog_mpi.errors import listing
 LEAST_KNOWN_SHARE = 0.05
 # Row names are no category unless most have so many rows. With more of them, the file is read no further.
 LEAST_REPEATS, MOST_NAMES = 3, 20_000
-# Codes such as a and A, or AA, Aa and aa, in which letter case may matter. In these flags it does not.
+# Codes such as a and A, or AA, Aa and aa, in which letter case may matter. In these flags it does not; u is unknown.
 LETTER_CODE = re.compile(r"\w|(?:([^\W\d])\1)+")
-FLAGS = ({"y", "n"}, {"t", "f"}, {"m", "f"}, {"x"})
+FLAGS = ({"y", "n", "u"}, {"t", "f"}, {"m", "f", "u", "x"})
 LEAST_SPELLING_SHARE = 0.1  # A rarer spelling is a slip.
 
 
@@ -79,11 +79,13 @@ class Evidence:
 
 
 def _cased_codes(cells: Counter[object]) -> list[str]:
-    """In a column of letter codes, the common spellings of the first that has several."""
+    """In a column of mostly letter codes, the common spellings of the first that has several."""
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for cell, count in cells.items():
-        spellings[folded(str(cell))][str(cell).strip()] += count
-    if not all(map(LETTER_CODE.fullmatch, spellings)) or any(spellings.keys() <= flags for flags in FLAGS):
+        if LETTER_CODE.fullmatch(code := folded(text := str(cell).strip().removesuffix("."))):
+            spellings[code][text] += count
+    coded = sum(own.total() for own in spellings.values())
+    if 2 * coded <= cells.total() or any(spellings.keys() <= flags for flags in FLAGS):
         return []
     for own in spellings.values():
         if len(common := sorted(text for text in own if own[text] >= LEAST_SPELLING_SHARE * own.total())) > 1:
