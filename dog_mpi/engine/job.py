@@ -21,6 +21,7 @@ from dog_mpi.engine.recorders import check_recorders, make_recorders, root_value
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.setup.earlier_samples import find_earlier_looks
+from dog_mpi.engine.storage.identity import read_beginning
 from dog_mpi.engine.storage.privacy_account import PrivacyAccount
 from dog_mpi.engine.supervision.stopping import Signals, Timetable
 from dog_mpi.engine.supervision.watchdog import Position, watching
@@ -108,7 +109,7 @@ class Job:
                 )
 
         self.team.on_all(check_shared)
-        beginning = self.team.broadcast(self.team.on_root_with(self._folder, lambda folder: folder.beginning()))
+        beginning = self.team.from_root(lambda: read_beginning(path))
         return Run(self.team, config, path, self.resume, beginning, check_recorders)
 
     def _position(self) -> Position:

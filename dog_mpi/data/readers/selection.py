@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.schema import Column, Schema
-from dog_mpi.data.columns.spelling import canonical, folded
+from dog_mpi.data.columns.spelling import canonical_among, folded
 from dog_mpi.data.readers.table import ColumnKind, TableFile
 from dog_mpi.errors import InputError, listing, suggestion
 
 LABEL_NAMES = ("label", "class", "target", "y")
+NOT_CHOSEN = "not in data.columns"
 
 
 class ColumnFinder:
@@ -57,8 +58,8 @@ def choose_schema(table: TableFile, options: Data, *, private: bool = False, by_
 
     def column(place: int, levels: list[str] | None, key: str) -> Column:
         name, levels = table.names[place], levels or table.levels(place)
-        if levels and len(set(map(canonical, levels))) < len(levels):
-            raise InputError(f"{table.path}: the values declared for {name!r} repeat, given letter case and spaces")
+        if levels and len(set(map(canonical_among(levels), levels))) < len(levels):
+            raise InputError(f"{table.path}: the values declared for {name!r} repeat")
         if not levels and private:
             raise InputError(f"{table.path}: the column {name!r} holds words; list them in {key}")
         return Column(name, list(levels or []), "refuse" if levels else "add")
@@ -74,7 +75,7 @@ def choose_schema(table: TableFile, options: Data, *, private: bool = False, by_
             continue
         kind = ColumnKind.CATEGORY if place in declared else kind_of(place)
         if place in dropped or (chosen is not None and place not in chosen):
-            schema.left_out[name] = dropped.get(place, "not in data.columns")
+            schema.left_out[name] = dropped.get(place, NOT_CHOSEN)
         elif kind is ColumnKind.CATEGORY:
             schema.categories.append(column(place, declared.get(place), "data.categories"))
         elif kind is ColumnKind.NUMBER or chosen is not None:
@@ -112,6 +113,25 @@ def _label_place(
         if place not in times and kind_of(place, as_label=True) not in (ColumnKind.EMPTY, ColumnKind.NAME):
             return place
     return 0
+
+
+def label_doubt(table: TableFile, schema: Schema, options: Data) -> str | None:
+    """Why a label that was chosen by its name may be a feature, if it may. It goes by the columns and by no value."""
+    label, columns = schema.label.name, ColumnFinder(table)
+    if options.label is not None or (place := columns.named(label)) is None:
+        return None
+    if options.columns is None:
+        others = {*schema.numbers, *(column.name for column in schema.categories if column.unknown == "add")}
+    elif place in map(columns.named, options.columns):
+        others = {name for name, reason in schema.left_out.items() if reason == NOT_CHOSEN}
+    else:
+        return None
+    if not (later := [name for name in table.names[place + 1 :] if name in others]):
+        return None
+    is_coordinate = folded(label) == "y" and columns.named("x") == place - 1
+    if is_coordinate or (folded(label), folded(later[-1])) == ("class", "target"):
+        return f"{table.path}: the label may be {label!r} or {later[-1]!r}; set data.label"
+    return None
 
 
 def match_columns(table: TableFile, schema: Schema, wanted: list[str], model: str) -> list[int]:

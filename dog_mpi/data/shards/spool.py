@@ -12,9 +12,10 @@ from dog_mpi.data.columns.schema import Column, Schema
 from dog_mpi.data.columns.spelling import missing_numbers, missing_words
 from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.data.readers import open_table
-from dog_mpi.data.readers.selection import ColumnFinder, choose_schema, match_columns
+from dog_mpi.data.readers.selection import ColumnFinder, choose_schema, label_doubt, match_columns
 from dog_mpi.data.readers.table import CellError, ColumnEncoder, NoRowsError, ParsedRows, TableFile
 from dog_mpi.data.readers.times import ClockReader
+from dog_mpi.data.shards.doubts import Evidence
 from dog_mpi.data.shards.scratch import ArrayFile
 from dog_mpi.errors import InputError, listing
 
@@ -37,6 +38,8 @@ class Spool:
         self.has_missing = False
         self.is_sparse: bool | None = None
         self.is_indexed = False
+        self.doubt: str | None = None
+        self.unmatched: str | None = None
 
     @property
     def schema(self) -> Schema:
@@ -55,20 +58,23 @@ class Spool:
 
     def add(self, paths: list[str], report: Callable[[int], None] = lambda rows: None) -> int:
         """Append the rows of files that follow each other, and return how many were kept."""
-        before, read = self.rows, 0
+        before, read, evidence = self.rows, 0, Evidence()
         # On a clock, a site without rows only gossips.
         may_have_none = self._options.has_node_files and bool(self._options.tick)
         for path in paths:
             try:
-                read += self._add_file(path, read, report)
+                read += self._add_file(path, read, evidence, report)
             except NoRowsError:
                 if not may_have_none:
                     raise
         if self.rows == before and not may_have_none:
             raise InputError(f"{listing(paths)} has no rows without missing values")
+        if self.rows > before:
+            self.doubt = self.doubt or evidence.doubt(self.schema, listing(paths))
+            self.unmatched = self.unmatched or evidence.unmatched(self.schema, listing(paths))
         return self.rows - before
 
-    def _add_file(self, path: str, earlier_rows: int, report: Callable[[int], None]) -> int:
+    def _add_file(self, path: str, earlier_rows: int, evidence: Evidence, report: Callable[[int], None]) -> int:
         """Returns how many rows the file has, kept or not."""
         read = 0
         with open_table(path, self._options, bool(self._schema and self._schema.by_header)) as table:
@@ -76,20 +82,25 @@ class Spool:
                 self._begin_with(table)
             numbers, absent = self.schema.numbers, missing_words(self.schema.missing_values)
             encoders = [ColumnEncoder(column, absent) for column in self._word_columns]
+            evidence.count_spellings(encoders[: len(self.schema.categories) + 1])
             encoders += self._clock.encoders if self._clock else []
             places = match_columns(table, self.schema, numbers + [one.column.name for one in encoders], self._model)
             for chunk in table.chunks(places[: len(numbers)], list(zip(places[len(numbers) :], encoders, strict=True))):
+                evidence.count_codes(chunk.words[:, : len(self.schema.categories)])
                 complete, kept = self._complete(self._with_one_time(chunk, table, read), table, read)
                 self._append(complete, earlier_rows + table.row_numbers(read + np.flatnonzero(kept)))
                 read += len(kept)
                 report(self.rows)
+            empty_rows = len(table.empty_rows)
+            evidence.count_names(table, self.schema)
         if not read:
             raise NoRowsError(path)
-        return read + len(table.empty_rows)
+        return read + empty_rows
 
     def _begin_with(self, table: TableFile) -> None:
         options, columns = self._options, ColumnFinder(table)
         self._schema = self._schema or choose_schema(table, options)
+        self.doubt = label_doubt(table, self._schema, options)
         self.is_sparse, self.is_indexed = table.is_sparse, table.indexed
         if options.split == "column" and options.split_column is not None:
             name, known = table.names[columns.find(options.split_column, "data.split_column")], self.schema.groups

@@ -23,9 +23,10 @@ from dog_mpi.engine.setup.learnt_rows import refuse_learnt_rows
 from dog_mpi.engine.setup.node_sets import Honest, NodeSet
 from dog_mpi.engine.setup.sources import open_dataset
 from dog_mpi.engine.setup.step_choice import StepChoice
-from dog_mpi.engine.storage.beginning import Beginning
+from dog_mpi.engine.storage.identity import Beginning
 from dog_mpi.engine.storage.privacy_account import AccountFile
 from dog_mpi.errors import DivergedError, InputError
+from dog_mpi.learning.algorithms.ad_ftgl import block_doubt
 from dog_mpi.learning.losses import Loss, make_loss
 from dog_mpi.learning.models import make_family
 from dog_mpi.learning.steps import make_steps
@@ -65,8 +66,12 @@ class Run:
         team.on_all(partial(check, self))
         if needs_model_size(config):
             self.hosting, self.layout = distribute(team, config, beginning.rho, family.parameters)
+        if beginning.is_now:
+            team.on_all(self._refuse_doubts)
+            refuse_learnt_rows(team, self.masked, config, dataset)
         agree_on_initial_values(team, config, family, folder)
-        self.config = config = StepChoice(team, self.masked, config, dataset, family, self.loss).completed(is_resumed)
+        choice = StepChoice(team, self.masked, config, dataset, family, self.loss)
+        self.config = config = choice.completed(beginning.is_now)
         rho = self.hosting.rho if beginning.rho is None else beginning.rho
         self.steps = team.on_all(lambda: make_steps(config, config.nodes, config.rounds, rho))
         self.is_owner_only = config.data.is_private or team.from_root(
@@ -77,7 +82,6 @@ class Run:
             self.earlier = earlier = EarlierRun(
                 team, self.masked, config, Path(config.start_from), nodes, family.parameters, self.layout, self.steps
             )
-        refuse_learnt_rows(team, self.masked, config, dataset, folder)
         self.loop = RoundLoop(team, config, self.hosting, family, self.loss, earlier.models if earlier else None)
         if earlier:
             earlier.hand_over(self.loop)
@@ -122,6 +126,16 @@ class Run:
         if config.rounds or most is None:
             return config
         return replace(config, rounds=most, chosen=config.chosen | {"rounds": most})
+
+    def _refuse_doubts(self) -> None:
+        """Only of a new run: one that has begun can no longer set the keys that would settle them."""
+        doubt = self.dataset.doubt or block_doubt(self.config, self.hosting.rho)
+        if self.layout and self.layout.notes and self.config.topology.path:  # A doubtful graph has a note.
+            from dog_mpi.graphs.from_files import graph_doubt  # Workers are spared SciPy.
+
+            doubt = graph_doubt(self.config) or doubt
+        if doubt:
+            raise InputError(doubt)
 
     def _with_class_weights(self, loss: Loss) -> Loss:
         keys, data, counts = self.config.loss, self.dataset, None

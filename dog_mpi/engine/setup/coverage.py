@@ -14,16 +14,15 @@ FEWEST_SAMPLES = 20
 FEWEST_POOLED = 3  # The mean and the variance of fewer values give those away.
 
 
-def pooled_nodes(team: Team, masked: MaskedSum, lengths: Array) -> Array | None:
-    """Flags the hosted nodes whose rows, so many at each, may count in statistics of all nodes. None if none may.
+def pooled_nodes(team: Team, masked: MaskedSum, lengths: Array) -> Array:
+    """Flags the hosted nodes whose rows, so many at each, may count in statistics of all nodes.
 
     A site can subtract its own rows from those. So if that would leave only a few, they are left out.
     """
     longest, (total,) = team.largest(int(lengths.max())), masked_counts(masked, [lengths.sum()])
-    others = total - longest
-    if 0 < others < FEWEST_SAMPLES <= longest:
-        return lengths == longest
-    return None if 0 < others < FEWEST_POOLED else np.ones(len(lengths), dtype=bool)
+    if 0 < total - longest < (FEWEST_SAMPLES if longest >= FEWEST_SAMPLES else FEWEST_POOLED):
+        return lengths >= max(longest, FEWEST_POOLED)
+    return np.ones(len(lengths), dtype=bool)
 
 
 class Coverage:

@@ -6,12 +6,10 @@ site's, so the counts are the same on any ranks.
 
 import math
 from functools import cached_property, partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import counts_on_root
 from dog_mpi.comm.sums.masked import MaskedSum
@@ -31,11 +29,9 @@ from dog_mpi.support.files import digest
 CHANCE_DEVIATIONS = 4  # So many standard deviations more equal rows than expected are taken for no chance.
 
 
-def refuse_learnt_rows(team: Team, masked: MaskedSum, config: ResolvedConfig, dataset: Dataset, folder: Path) -> None:
+def refuse_learnt_rows(team: Team, masked: MaskedSum, config: ResolvedConfig, dataset: Dataset) -> None:
     """All ranks call this together."""
     if not (config.data.validation and config.start_from and isinstance(dataset.stream, StoredStream)):
-        return
-    if team.from_root((folder / results.IDENTITY).exists):  # It passed when it began; a resume needs no earlier files.
         return
     comparison = Comparison(team, masked, config, dataset, dataset.stream)
     for earlier in team.from_root(lambda: _whole_chain(config.start_from)):

@@ -37,10 +37,10 @@ class StepChoice:
         self._team, self._masked, self._config, self._dataset = team, masked, config, dataset
         self._rule = DefaultStep(config, family, loss)
 
-    def completed(self, is_resumed: bool) -> ResolvedConfig:
+    def completed(self, is_new: bool) -> ResolvedConfig:
         """The config with a step.size."""
         config = self._config
-        if config.model.name == "fourier" and not (config.model.width or config.start_from or is_resumed):
+        if is_new and config.model.name == "fourier" and not (config.model.width or config.start_from):
             self._check_width()
         if config.step.size is not None:
             return config
@@ -91,7 +91,7 @@ class StepChoice:
         if not self._config.shields_samples:
             return sizes
         flags = pooled_nodes(self._team, self._masked, sizes.counts)
-        return SampleSizes(*(part[[] if flags is None else flags] for part in sizes))
+        return SampleSizes(*(part[flags] for part in sizes))
 
     def _measure(self) -> SampleSizes:
         config, stream, rule = self._config, self._dataset.stream, self._rule

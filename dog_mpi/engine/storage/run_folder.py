@@ -15,8 +15,8 @@ from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.load import Settings, stored_config, to_yaml
 from dog_mpi.data.dataset import Dataset
-from dog_mpi.engine.storage.beginning import Beginning
 from dog_mpi.engine.storage.checkpoints import FOLDER as CHECKPOINTS
+from dog_mpi.engine.storage.identity import read_beginning, read_identity
 from dog_mpi.engine.storage.privacy_account import AccountFile, PrivacyAccount
 from dog_mpi.engine.supervision.stopping import STOP_FILE
 from dog_mpi.engine.supervision.watchdog import forget_inquiries
@@ -115,25 +115,13 @@ class RunFolder:
         with replacing(self.path / results.CONFIG) as file:
             file.write(to_yaml(config))
 
-    def _identity(self) -> dict[str, Any] | None:
-        path = self.path / results.IDENTITY
-        return read_versioned(path, results.FORMAT_VERSION) if path.exists() else None
-
-    def beginning(self) -> Beginning:
-        if (identity := self._identity()) is None:
-            return Beginning()
-        stopped = self.path / results.STOPPED
-        has_rho = "rho" in identity or not stopped.exists()
-        rho = (identity if has_rho else read_versioned(stopped, results.FORMAT_VERSION)).get("rho")
-        return Beginning(rho, identity.get("is_guarded", False))
-
     @writing("the run's folder")
     def record(self, config: Config, steps: Steps, data: Dataset, earlier: str | None, layout: Layout) -> list[str]:
         """Note what the run consists of; when resuming, refuse if any of it has changed. Returns notes.
 
         `earlier` is the fingerprint of the run that it starts from.
         """
-        before, beginning = self._identity(), self.beginning()
+        before, beginning = read_identity(self.path), read_beginning(self.path)
         fixed = {
             name: value
             for name, value in significant(config, Trait.RESULT).items()

@@ -120,6 +120,7 @@ class Losses(Recorder):
             if self._team.is_root:
                 self._loss, self._samples = totals[:, -1].tolist() if totals.size and totals[1, -1] else [math.nan] * 2
                 self._table |= _between(self._table["round"], rounds, totals)
+                self._table["report_bytes"][-1:] = self._team.ledger.bytes_for("reports")
 
     def root_values(self) -> Columns:
         """For each row of rounds.csv: its round, and the totals up to it."""

@@ -23,8 +23,7 @@ def open_dataset(
 ) -> Dataset:
     """All ranks call this together. `label_kind` is what the loss takes, and `nodes` are those that this rank hosts.
 
-    With `hides_rows`, no row may have a say in what the ranks agree on. Without `is_guarded`, faulty and short sites
-    are treated like any other.
+    With `hides_rows`, no row may have a say in what the ranks agree on. `Beginning` explains `is_guarded`.
     """
 
     def read_earlier() -> Preparation | None:

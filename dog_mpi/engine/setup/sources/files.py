@@ -24,6 +24,7 @@ from dog_mpi.data.streams.passes import MultiPassStream
 from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.engine.setup.sources import private_rows
 from dog_mpi.engine.setup.sources.faulty_sites import OwnUnits, SiteCheck
+from dog_mpi.engine.setup.sources.named_sites import places_by_name
 from dog_mpi.engine.setup.sources.node_scaling import NodeScaler
 from dog_mpi.engine.setup.sources.pooled_scaling import PooledScaler
 from dog_mpi.engine.setup.sources.scaler import Scaler
@@ -54,6 +55,8 @@ class FileOpener:
         options, config, earlier = self._options, self._config, self._earlier
         self._team.on_all(self._check_keys)
         rows = self._stager.stage(options, config.nodes, config.seed, earlier and earlier.schema_for(options))
+        if is_guarded and config.topology.path and (groups := rows.shards.manifest.schema.groups):
+            rows = rows._replace(places=self._team.from_root(lambda: places_by_name(config, groups))[self._nodes])
         if self._hides_rows:
             self._team.on_all(lambda: private_rows.check_rows(rows))
         self._team.on_all(self._check_all_files_are_used)
@@ -74,13 +77,14 @@ class FileOpener:
         dataset.fingerprint, dataset.dropped_rows = rows.fingerprint, rows.dropped_rows
         dataset.notes += self._notes(rows) + notes + scaler.short_sites
         dataset.pooled_scaling, dataset.mended = shared if own_units else None, [*scaler.short_sites]
+        dataset.doubt = rows.shards.manifest.doubt if options.source == "file" and not earlier else None
         if check:
             report = check.report(shared)
             dataset.site_notes = self._team.on_root(report.notes) or []
             dataset.mended += report.mended
         if options.test:
             of_test = scaling if options.has_node_test_files else shared
-            dataset.held_out = self._test_rows(rows.shards.manifest.schema, labels, of_test)
+            self._add_test_rows(dataset, rows.shards.manifest.schema, labels, of_test)
         elif held := divided.validation:
             dataset.held_out = self._held_out(rows.shards, held, options.has_node_files, labels, scaling)
         return dataset
@@ -178,19 +182,25 @@ class FileOpener:
         schema = replace(schema, clock=agreed.timeline)
         return Dataset(stream, labels, agreed.rounds, None, schema, scaling, notes=agreed.notes, begins=agreed.begins)
 
-    def _test_rows(self, trained: Schema, labels: Labels, scaling: Scaling) -> HeldOut:
+    def _add_test_rows(self, dataset: Dataset, trained: Schema, labels: Labels, scaling: Scaling) -> None:
         options = replace(self._options, source="file", path=self._options.test, split="round-robin", time=None)
         schema, per_node = closed_schema(trained), options.has_node_files
         schema.left_out = schema.left_out | dict.fromkeys(self._options.time_columns, "it is the clock")
         if per_node:
-            _, shards, nodes, places, *_ = self._stager.stage(options, self._config.nodes, 0, schema)
+            rows = self._stager.stage(options, self._config.nodes, 0, schema)
+            shards, nodes, places, unknown = rows.shards, rows.nodes, rows.places, rows.unknown_values
         else:
             shards = self._stager.shared_shards(options, 1, 0, schema)
             nodes = places = np.zeros(1, dtype=int)
+            unknown = shards.manifest.unknown_values
+        if unknown:
+            dataset.notes.append(f"in data.test, {_ignored(unknown)}")
+        if self._config.privacy.epsilon is None:
+            dataset.doubt = dataset.doubt or shards.manifest.unmatched
         seen = self._labels_seen(shards, labels)
         self._team.on_all(lambda: check_labels_known(labels, seen, "data.test", "the training data"))
         held = HeldOutRows(nodes, NodeRows.whole(shards, places), shards.manifest.longest)
-        return self._held_out(shards, held, per_node, labels, scaling)
+        dataset.held_out = self._held_out(shards, held, per_node, labels, scaling)
 
     def _held_out(self, shards: Shards, held: HeldOutRows, per_node: bool, labels: Labels, scaling: Scaling) -> HeldOut:
         nodes, rows, longest = held
@@ -215,9 +225,7 @@ class FileOpener:
         if rows.late_rows and options.split not in SHUFFLING_SPLITS:
             notes.append(f"{rows.late_rows:,} rows came after one with a later time; each node's rows were sorted")
         if rows.unknown_values:
-            notes.append(
-                f"{rows.unknown_values:,} values had a category or index that the models lack, and were ignored"
-            )
+            notes.append(_ignored(rows.unknown_values))
         if rows.shards.manifest.time_kind and options.tick is None:
             notes.append("the shards have times, but without data.tick each round takes each node's next rows")
         elif earlier and earlier.schema and earlier.schema.clock and options.tick is None:
@@ -229,3 +237,7 @@ class FileOpener:
         if self._team.is_root and (unused := self._unused_file()):
             notes.append(f"{unused} exists, but was not used; raise nodes to use it")
         return notes
+
+
+def _ignored(count: int) -> str:
+    return f"{count:,} values had a category or index that the models lack, and were ignored"

@@ -13,7 +13,7 @@ from dog_mpi.data.columns.preparation import Preparation
 from dog_mpi.data.columns.scaling import Scaling, Statistics
 from dog_mpi.data.columns.schema import Unscaled
 from dog_mpi.data.fit_scaling import measure_features, require_room_to_scale
-from dog_mpi.engine.setup.coverage import FEWEST_POOLED, FEWEST_SAMPLES, pooled_nodes
+from dog_mpi.engine.setup.coverage import pooled_nodes
 from dog_mpi.engine.setup.sources.scaler import FoundScaling, Scaler
 from dog_mpi.errors import InputError, OutOfRangeError, listing, on_every_rank
 
@@ -111,17 +111,8 @@ class PooledScaler(Scaler):
         """Flags, with a row for each hosted node, and one column or one for each feature."""
         lengths = self._raw.lengths
         flags = pooled_nodes(self._team, self._masked, lengths) if self._shields_samples else lengths >= 0
-        if flags is None:
-            raise on_every_rank(
-                InputError(
-                    f"all sites but one have fewer than {FEWEST_POOLED} rows together, which the pooled scaling would "
-                    "disclose; set data.standardize=node, or see regret.allow_disclosure"
-                )
-            )
         if self._shields_samples and self._team.largest(not flags[lengths > 0].all()):
-            self.short_sites = [
-                f"the scaling is the longest site's, since the others have fewer than {FEWEST_SAMPLES} rows in all"
-            ]
+            self.short_sites = ["the scaling leaves out sites with so few rows that it would disclose them"]
         return flags[:, None] if self._outvoted is None else flags[:, None] & ~self._outvoted
 
     def _blame_largest_value(self, error: OutOfRangeError) -> None:
