@@ -24,7 +24,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.learning.steps import Steps, make_steps
-from dog_mpi.support.files import digest, read_versioned, replacing, write_json, writing
+from dog_mpi.support.files import digest, replacing, write_json, writing
 from dog_mpi.support.locks import exclusively
 from dog_mpi.support.plugins import code_checksum, is_plugin
 

@@ -30,7 +30,7 @@ class HeldOutScores(Recorder):
     def node_values(self) -> Columns:
         with self.run.team.counting("evaluation"):
             self._of_mean = self._scorer.of_mean_model()
-        sums = self._scorer.of_nodes(self.run.covered)
+        sums = self._scorer.of_nodes()
         scores = zip(self._scorer.names, per_row(sums).T, strict=True)
         return {f"test_{name}": own for name, own in scores} | {"test_rows": sums[:, 2]}
 

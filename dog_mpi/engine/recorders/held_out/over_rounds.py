@@ -46,7 +46,8 @@ class HeldOutCurve(Recorder):
         self._points: dict[int, list[float]] = {}  # On rank 0: for each scored round, its value in each column.
         self._seconds = Curve("held_out.seconds", ("total",), run.config)  # Rank 0's, on scoring.
         self._covered: NodeSet = run.honest
-        self._skipped: set[int] | None = None if run.config.shields_samples else set()  # None until they are chosen.
+        self._skipped: set[int] = set()
+        self._must_choose_rounds = run.config.shields_samples
 
     def _choose_rounds(self) -> None:
         """On private data, two scores of a model must not show what a few samples did to it."""
@@ -55,10 +56,11 @@ class HeldOutCurve(Recorder):
         counts = run.dataset.stream.samples_until(rounds)
         self._covered = run.coverage.nodes(counts[:, -1])
         self._skipped = set(np.delete(rounds, run.coverage.cuts(self._covered.zeroed(counts))).tolist())
+        self._must_choose_rounds = False
 
     def begin_block(self, done: int, rounds: int) -> None:
         self._block_rounds, self._block_seconds = rounds, 0.0
-        if self._skipped is None:
+        if self._must_choose_rounds:
             self._choose_rounds()
 
     def chunk_end(self, done: int) -> int:
@@ -66,13 +68,9 @@ class HeldOutCurve(Recorder):
 
     def after(self, chunk: Chunk) -> None:
         """The last round is left to the final scores."""
-        if (
-            chunk.end % self._every == 0
-            and chunk.end != self.run.config.rounds
-            and chunk.end not in (self._skipped or ())
-        ):
+        if chunk.end % self._every == 0 and chunk.end != self.run.config.rounds and chunk.end not in self._skipped:
             began = perf_counter()
-            self._pending[chunk.end] = self._scorer.of_nodes(self._covered)
+            self._pending[chunk.end] = self._covered.zeroed(self._scorer.of_nodes())
             seconds = perf_counter() - began
             self._block_seconds += seconds
             self.run.stopwatch.round_seconds -= seconds  # The chunk loop will add them.

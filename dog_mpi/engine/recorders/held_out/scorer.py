@@ -11,7 +11,6 @@ from dog_mpi.data.streams.base import TILE_VALUES
 from dog_mpi.engine.recorders.mean_model import MeanModel, mean_model
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
-from dog_mpi.engine.setup.node_sets import NodeSet
 from dog_mpi.kernels import squared_norms
 
 TILE_ROWS = 1 << 12
@@ -32,12 +31,12 @@ class HeldOutScorer:
         if held_out.per_node and not run.config.regret.allow_disclosure:
             self._has_enough = held_out.stream.samples_until(np.array([held_out.rows]))[:, 0] >= FEWEST_SAMPLES
 
-    def of_nodes(self, covered: NodeSet) -> Array:
+    def of_nodes(self) -> Array:
         """The sums of each hosted node's model. It sends nothing."""
         rows = range(len(self._run.hosting.nodes))
         if self._held_out.is_common:
-            return self._told(self._sums(list(rows), 0), covered)
-        return self._told(np.vstack([self._sums([row], row) for row in rows]), covered)
+            return self._told(self._sums(list(rows), 0))
+        return self._told(np.vstack([self._sums([row], row) for row in rows]))
 
     def of_mean_model(self) -> Array:
         """On rank 0: its sums over all rows. All ranks call it together."""
@@ -45,15 +44,15 @@ class HeldOutScorer:
         self._mean = mean_model(run, on_all_ranks=not self._held_out.is_common)
         if not self._held_out.is_common:
             own = np.vstack([self._sums([MEAN_MODEL], row) for row in rows])
-            sums = run.masked.rows_on_root(self._told(own, run.covered))
+            sums = run.masked.rows_on_root(self._told(own))
         else:
             sums = self._sums([MEAN_MODEL], 0)[0] if run.team.is_root else np.empty(0)
         self._mean = NO_MODEL
         return sums
 
-    def _told(self, sums: Array, covered: NodeSet) -> Array:
+    def _told(self, sums: Array) -> Array:
         """A node that is not covered counts as one without rows, and so does a site that has only a few."""
-        return np.where((covered.flags & self._has_enough)[:, None], sums, 0)
+        return np.where((self._run.covered.flags & self._has_enough)[:, None], sums, 0)
 
     def _model(self, row: int | None) -> Array:
         """(1, parameters)"""

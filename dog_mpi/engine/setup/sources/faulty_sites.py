@@ -103,8 +103,9 @@ class SiteCheck:
             one for kind, flags in kinds.items() for one in report.of_sites(kind, nodes[flags], survey.columns[flags])
         ]
         faults = [fault for part in self._team.gather(report.foremost(own)[: MOST_NOTES + 1]) for fault in part]
-        report.faults = report.foremost(faults + report.of_all("divided", self._divided))
-        if stored and not stored.is_per_node and not any(fault.kind == "changed unit" for fault in faults):
+        changed = [column for fault in faults if fault.kind == "changed unit" for column in fault.columns]
+        report.faults = report.foremost(faults + report.of_all("divided", np.setdiff1d(self._divided, changed)))
+        if stored and not stored.is_per_node and not changed:
             report.faults += report.of_all("unfit", self._unfit(stored))
         return report
 

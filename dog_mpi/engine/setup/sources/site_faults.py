@@ -13,22 +13,26 @@ from dog_mpi.learning.algorithms import algorithm_class
 MOST_NOTES = 10
 MOST_COLUMNS = 8  # In one note.
 
-APART = "it was scaled by that site's own rows"
+WILD = "node {node} has a wild value in {columns}"
 AGAIN = "begin again without start_from"
 # For each kind of fault: what was found, what was done about it in a feature, and what mends it.
 WORDING = {
     "wild": (
-        "node {node} has a wild value in {columns}",
+        WILD,
         "it was replaced by the nearest of that site's other values",
         "mend it, or list it in data.missing_values",
     ),
     "code": (
-        "node {node} has a wild value in {columns}, in many rows",
-        "it was replaced by the mean of that site's other values",
+        WILD,
+        "it fills many rows, and was replaced by the mean of that site's other values",
         "list it in data.missing_values",
     ),
-    "stuck": ("node {node} has a wild value in {columns}, in every row", APART, "list it in data.missing_values"),
-    "unit": ("node {node} seems to have another unit than the other sites in {columns}", APART, "convert it"),
+    "stuck": (WILD, "it fills every row, so that site ignored the column", "list it in data.missing_values"),
+    "unit": (
+        "node {node} seems to have another unit than the other sites in {columns}",
+        "it was scaled by that site's own rows",
+        "convert it",
+    ),
     "divided": (
         "the sites seem to have different units in {columns}, and too few agree to tell which of them is wrong",
         "each site scaled it by its own rows",
