@@ -77,13 +77,11 @@ class FeatureRow:
                 raise ValueError(f"the feature {twice!r} stands twice")
             return self._read_by_name(dict(zip(columns, cells, strict=True)), is_table=True)
         self.values[:] = _numbers(cells, self.names, self.width)
-        if _has_text(columns):
-            _warn(f"a row that has none of the features {listing(self.names)} is read by position")
         return self.values
 
     def _are_names(self, columns: list[Hashable]) -> bool:
         """Numbers and dates may only say where in a longer series the row was cut out."""
-        return not self._known.isdisjoint(columns) if self.names else _has_text(columns)
+        return _has_text(columns) or not self._known.isdisjoint(columns)
 
     def _read_by_name(self, features: Mapping[Hashable, Any], is_table: bool) -> Array:
         self.was_read_by_name = True
@@ -97,7 +95,7 @@ class FeatureRow:
         self.values[:] = _numbers([features[name] for name in names], names, self.width)
         if self.is_private:
             if self._has_peers and not self._expected and names != _in_sorted_order(names):
-                _warn(
+                raise InputError(  # Only a table has another order, and that is the same for all its rows.
                     f"under privacy, nothing checks that the other ranks have the order {listing(names)}; {GIVE_NAMES}"
                 )
             self._warn_of_other(names, is_table)
