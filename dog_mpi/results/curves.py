@@ -51,9 +51,10 @@ def _held_out(score: str, word: str, labels: str = "") -> dict[str, Measure]:
 
 GLOBAL, DRIFT = "regret.global_loss=true", "data.source=drift"
 STATIC = "regret.static=true and, on private data, regret.allow_disclosure=true"
+TOLD = "privacy.report_losses=true and, on private data, enough samples at a site"
 DISCLOSED = "more than one node and, on private data, regret.allow_disclosure=true"
 MEASURES = {
-    "loss": Measure("average_loss", "average_loss", "average loss", "average", "privacy.report_losses=true"),
+    "loss": Measure("average_loss", "average_loss", "average loss", "average", TOLD),
     "static-regret": Measure("static_regret", "regret.static", "static regret", "total", STATIC),
     "dynamic-regret": Measure("dynamic_regret", "regret.dynamic", "dynamic regret", "total", "regret.path_budget"),
     "global-regret": Measure("global_regret_worst", "regret.global_worst", "worst global regret", "total", GLOBAL),

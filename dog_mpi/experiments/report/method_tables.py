@@ -13,6 +13,7 @@ from dog_mpi.experiments.report.table import Row, Table
 from dog_mpi.results.curves import MEASURES, Measure
 
 SUMMED_UP: dict[str, Callable[[list[float]], float]] = {"geometric mean": geometric_mean, "largest": max}
+OWN_COMPARATOR = MEASURES["final-mean-regret"]  # A worse final model lowers it, so it ranks nothing.
 
 
 def is_fair_contest(groups: Iterable[Group], measure: Measure) -> bool:
@@ -28,7 +29,7 @@ def is_fair_contest(groups: Iterable[Group], measure: Measure) -> bool:
 def _best(setting: Setting, measure: Measure) -> list[Group]:
     """The methods with the best mean, of those that never diverged."""
     values = {group: value.mean for group in setting.groups if (value := final_estimate(group, measure))}
-    if len(values) < 2 or not is_fair_contest(values, measure):
+    if len(values) < 2 or measure == OWN_COMPARATOR or not is_fair_contest(values, measure):
         return []
     values = {group: own for group, own in values.items() if not group.diverged_seeds}
     best = (max if measure.higher_is_better else min)(values.values(), default=None)
@@ -81,7 +82,14 @@ def results_table(study: Study) -> Table:
         "Means with 95% intervals. The best in a setting is bold, if its methods saw the same samples. Differences "
         "are paired on the same samples. Loop seconds are medians."
     )
+    caption += _comparator_remark(study, measures)
     return Table("results", caption, rows, _best_cells(study, measures), tuple(row_names(*study.groups[0])))
+
+
+def _comparator_remark(study: Study, measures: list[Measure]) -> str:
+    if OWN_COMPARATOR in measures and any(final_estimate(group, OWN_COMPARATOR) for _, group in study.groups):
+        return f" The {OWN_COMPARATOR.title} has another comparator in each run, so it does not rank the methods."
+    return ""
 
 
 def _results_row(study: Study, setting: Setting, group: Group, measures: list[Measure]) -> Row:
@@ -134,7 +142,7 @@ def measure_tables(study: Study) -> Iterator[Table]:
             "bold, if its methods saw the same samples."
         )
         if any(final_estimate(group, measure) for _, group in study.groups):
-            yield Table(name, caption, rows, frozenset(bold))
+            yield Table(name, caption + _comparator_remark(study, [measure]), rows, frozenset(bold))
 
 
 def ratio_tables(study: Study) -> Iterator[Table]:

@@ -1,5 +1,7 @@
 """Whether two runs saw the same samples, and scored them by the same loss."""
 
+import numpy as np
+
 from dog_mpi.config.keys import Trait, significant
 from dog_mpi.config.schema.data import Data
 from dog_mpi.engine.storage.identity import read_identity
@@ -71,7 +73,10 @@ def is_content_unknown(run: Result) -> bool:
 
 def same_samples(first: Result, second: Result) -> bool:
     ours, theirs = contents([first, second])
-    return first.config.seed == second.config.seed and ours == theirs and sample_keys(first) == sample_keys(second)
+    is_same = first.config.seed == second.config.seed and ours == theirs and sample_keys(first) == sample_keys(second)
+    if is_same and first.config.shields_samples != second.config.shields_samples:  # One may leave out small sites.
+        return np.array_equal(*(np.isnan(run.nodes["average_loss"]) for run in (first, second)))
+    return is_same
 
 
 def same_held_out_rows(first: Result, second: Result) -> bool:

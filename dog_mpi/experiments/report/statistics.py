@@ -136,8 +136,8 @@ def loss_saved(group: Group, reference: Group) -> Estimate | None:
     rounds = [(ours.rounds, theirs.rounds) for ours, theirs in pairs]
     if len({run.summary["rounds"] for pair in pairs for run in pair}) > 1 or len(rounds[0][0]["round"]) < STRETCHES:
         return over_seeds
-    # A thinned table also has a row for each round of a held-out curve, which the others may lack.
-    common = reduce(np.intersect1d, (table["round"] for pair in rounds for table in pair))
+    # A thinned table also has a row for each round of a held-out curve, and on private data most rows have no loss.
+    common = reduce(np.intersect1d, (told_rounds(table) for pair in rounds for table in pair))
 
     def column(table: dict[str, Array], name: str) -> Array:
         return table[name][np.isin(table["round"], common)]
@@ -150,6 +150,11 @@ def loss_saved(group: Group, reference: Group) -> Estimate | None:
     over_stretches = estimate(stretches, "stretch of rounds", "stretches of rounds")._replace(mean=over_seeds.mean)
     is_drawn = any(run.config.model.name != "linear" for run in pairs[0])
     return over_seeds if is_drawn and (over_seeds.margin or 0) > (over_stretches.margin or 0) else over_stretches
+
+
+def told_rounds(table: dict[str, Array]) -> Array:
+    """Those of a run's rounds up to which its loss is known."""
+    return table["round"][np.isfinite(table["average_loss"])]
 
 
 def _samples_vary(pairs: list[tuple[Result, Result]]) -> bool:

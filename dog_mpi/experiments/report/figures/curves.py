@@ -17,7 +17,7 @@ from dog_mpi.experiments.report.figures.style import (
     set_log_y,
 )
 from dog_mpi.experiments.report.held_out import leading_measure, rows_name
-from dog_mpi.experiments.report.statistics import margins
+from dog_mpi.experiments.report.statistics import margins, told_rounds
 from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.results.curves import MEASURES, SIMULATED_SECONDS, X_AXES, Measure, XAxis, curve
 
@@ -44,9 +44,15 @@ def curve_figures(study: Study) -> Iterator[ReportFigure]:
             window = options.window if options.measure else None
             yield from _figure(study, FILE_NAMES.get(name, name), MEASURES[measure], X_AXES[x], window)
     if not options.measure:
-        shortest = min(run.summary["rounds"] for run in study.runs)
-        if window := options.window or shortest // WINDOWS_IN_A_RUN:
+        usual = min(run.summary["rounds"] for run in study.runs) // WINDOWS_IN_A_RUN
+        if window := options.window or (usual and max(usual, _usual_gap(study))):
             yield from _figure(study, "rolling", MEASURES["loss"], X_AXES["rounds"], window)
+
+
+def _usual_gap(study: Study) -> int:
+    """Between the rounds whose losses private runs have told. No window can be shorter."""
+    gaps = [np.diff(told_rounds(run.rounds)) for run in study.runs if run.config.shields_samples]
+    return max((int(np.median(own)) for own in gaps if len(own)), default=0)
 
 
 def _band(group: Group, measure: Measure, along: XAxis, window: int | None) -> Band | None:
@@ -112,6 +118,8 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
     if not all(band.x.any() for band in every_band):
         free = "takes no simulated time" if along == SIMULATED_SECONDS else "sends nothing"
         caption += f" A method that {free} is a level line at its last value."
+    if window and _usual_gap(study) > 1:
+        caption += " On private data, a window reaches back to a round that was recorded, so it may be longer."
     if is_cut:
         caption += " A method whose loss the liars drove far above the others' may leave its panel."
     if any(not group.runs for _, group in study.outcomes):

@@ -108,7 +108,10 @@ def _tally(sites: SiteResults) -> str:
         lists[f"The loss was clearly {way} at"] = [name for name in names if saved[name].sign]
         lists[f"The loss was {way}{doubt} at"] = [name for name in names if not saved[name].sign]
     lists["The loss was the same at"] = [name for name, one in saved.items() if one.mean == 0]
-    lists["No sample was scored at"] = [name for name, one in saved.items() if np.isnan(one.mean)]
+    samples = dict(zip(sites.names, _stacked(sites.runs, "samples").sum(axis=0), strict=True))
+    blank = [name for name, one in saved.items() if np.isnan(one.mean)]
+    lists["No sample was scored at"] = [name for name in blank if not samples[name]]
+    lists["The loss was kept back at"] = [name for name in blank if samples[name]]
     parts += [f"{words} site{'s' * (len(own) > 1)} {listing(own, 12)}." for words, own in lists.items() if own]
     return " ".join(parts)
 
@@ -141,7 +144,8 @@ def _rows(sites: SiteResults) -> Iterator[Row]:
         ):
             columns[f"{title} alone"] = _means(_stacked(sites.runs_alone, name)).tolist()
         if saved and name == "average_loss":
-            columns |= {"loss saved": list(saved), "gained": list(map(_verdict, saved))}
+            columns["loss saved"] = [None if np.isnan(one.mean) else one for one in saved]
+            columns["gained"] = list(map(_verdict, saved))
     for place in range(len(sites.names)):
         yield {"method": sites.group.method, **{title: cells[place] for title, cells in columns.items()}}
 

@@ -114,6 +114,8 @@ def _definition(study: Study, target: Target) -> str:
         return "A run reaches the target in the first recorded round from which its average loss stays at or below it."
     gaps = sorted({every for run in study.runs if (every := run.config.output.test_every)})
     apart = f", and scorings are {' or '.join(map(str, gaps))} rounds apart" if gaps and gaps != [1] else ""
+    if any(run.config.shields_samples for run in study.runs):
+        apart += ", or more on private data" if apart else ", and on private data not every round is scored"
     return f"A run reaches the target at the first scoring that meets it{apart}."
 
 
