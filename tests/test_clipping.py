@@ -88,7 +88,7 @@ def test_in_a_users_loss_a_sample_leaves_the_others_alone(loss):
 @pytest.mark.parametrize("loss", ["squared", "test_clipping:Overflowing"])
 def test_a_run_and_a_learner_outlast_huge_samples(run, write, loss):
     rows = [(1.0, 1.0), (1e308, 1.0), (1.0, -1e308), (1e160, 1e160), (1e100, 1.0), (1.0, 1.0)]
-    keys = {"loss": {"name": loss, "l2": 0}, "privacy": CLIP_ONLY}
+    keys = {"loss": {"name": loss, "l2": 0}, "privacy": CLIP_ONLY, "step": {"size": 0.3}}
     path = write("a.csv", "x,y\n" + "".join(f"{x},{y}\n" for x, y in rows))
     data = {"path": path, "standardize": False, "intercept": False}
     in_run = run("nodes=1", "output.models_every=1", "privacy.report_losses=false", data=data, **keys).history.values()
@@ -101,6 +101,6 @@ def test_a_run_and_a_learner_outlast_huge_samples(run, write, loss):
 
 @pytest.mark.parametrize(("weight", "norm"), [(0, 0), (0.25, 0.125), (3, 0.5), (1e100, 0.5)])
 def test_a_weight_counts_before_the_clip(weight, norm):
-    with dog_mpi.Learner(world(), 2, privacy=CLIP_ONLY) as learner:
+    with dog_mpi.Learner(world(), 2, privacy=CLIP_ONLY, step={"size": 0.3}) as learner:
         learner.learn_one([0.6, 0.8], 1, w=weight)
         np.testing.assert_allclose(learner.model, 0.3 * norm * np.array([0.6, 0.8]), atol=1e-7)

@@ -20,6 +20,8 @@ MIDNIGHT = pd.Timestamp("2024-03-01")
 SITES = "nodes=3", "data.path=site-{node}.csv"
 HOURLY = "data.time=when", "data.tick=1h"
 QUICK = "regret.static=false"
+STEP = "step.size=0.3"  # The oracle's.
+DISCLOSED = "regret.allow_disclosure=true"
 
 
 def readings(rows=90, hours=48, seed=0):
@@ -60,7 +62,7 @@ def by_the_hour(frame):
 def test_a_round_is_an_hour_for_every_site(run, seed, rows, hours):
     save_sites(frame := readings(rows, hours, seed))
     losses, models = by_the_hour(frame)
-    result = run(*SITES, *HOURLY, QUICK, "output.block_rounds=7")
+    result = run(*SITES, *HOURLY, STEP, QUICK, DISCLOSED, "output.block_rounds=7")
     np.testing.assert_allclose(result.models, models, atol=1e-11)
     assert result.summary["rounds"] == len(losses) and result.average_loss == pytest.approx(losses.sum() / rows)
     assert result.nodes["samples"].tolist() == np.bincount(frame.site).tolist()
@@ -69,7 +71,7 @@ def test_a_round_is_an_hour_for_every_site(run, seed, rows, hours):
 def test_one_file_its_shards_and_a_resume_give_the_sites_result(run):
     save_sites(frame := readings())
     frame.to_csv("all.csv", index=False)
-    sites = run(*SITES, *HOURLY)
+    sites = run(*SITES, *HOURLY, DISCLOSED)
     assert "rows were sorted" in " ".join(sites.summary["notes"])
     split = "nodes=3", "data.path=all.csv", "data.split=column", "data.split_column=site", "data.time=when"
     cli(None, "split", *split, "--out", "shards")
@@ -109,7 +111,7 @@ def test_time_stamps_in_any_form(run, spell, words, suffix):
     frame = readings()
     getattr(frame.assign(when=spell(frame.when)), f"to_{suffix}")(f"all.{suffix}", index=False)
     split = "nodes=3", f"data.path=all.{suffix}", "data.split=column", "data.split_column=site"
-    np.testing.assert_allclose(run(*split, *HOURLY, *words, QUICK).models, by_the_hour(frame)[1], atol=1e-11)
+    np.testing.assert_allclose(run(*split, *HOURLY, *words, STEP, QUICK).models, by_the_hour(frame)[1], atol=1e-11)
 
 
 def test_a_time_on_a_ticks_edge_belongs_to_the_tick_that_begins():
@@ -167,7 +169,7 @@ def day_one(run, write):
         f"{row},{'uvw'[row % 3]},{'north' if row % 4 else 'south'},{['ill', 'well'][row % 2]}\n" for row in range(24)
     )
     write("one.csv", "x,kind,site,label\n" + rows)
-    words = "nodes=2", "algorithm=local", "data.split=column", "data.split_column=site", QUICK
+    words = "nodes=2", "algorithm=local", "data.split=column", "data.split_column=site", STEP, QUICK
     first = run("data.path=one.csv", "data.positive=ill", *words)
     return first, (*words, f"start_from={first.folder}")
 
@@ -183,7 +185,7 @@ def test_day_two_keeps_day_ones_scaling_categories_classes_and_sites(run, write,
     np.testing.assert_allclose(second.models, expected, atol=1e-12)
     assert second.feature_names == first.feature_names and second.summary["data"]["positive"] == "ill"
     cli(None, "split", "data.path=two.csv", *words, "--out", "shards")
-    assert np.array_equal(run("data.path=shards", *words[:2], words[-1]).models, second.models)
+    assert np.array_equal(run("data.path=shards", *words[:2], STEP, words[-1]).models, second.models)
     write("two.csv", "x,kind,site,label\n1,new,south,ill\n")
     assert "1 values had a category" in " ".join(run("data.path=two.csv", *words).summary["notes"])
 
@@ -210,7 +212,7 @@ def test_a_run_in_the_first_format_gives_its_scaling(run, write):
     features, labels = oracle.table()
     later, signs = oracle.table(rows=8, seed=1)
     result = run(
-        "nodes=4", f"data.path={write('two.csv', oracle.csv_text(later, signs))}", "start_from=finished", QUICK
+        "nodes=4", f"data.path={write('two.csv', oracle.csv_text(later, signs))}", "start_from=finished", STEP, QUICK
     )
     scaled = (np.vstack([features, later]) - features.mean(axis=0)) / features.std(axis=0, ddof=1)
     streams = oracle.dealt(scaled, np.append(labels, signs), 4, standardize=False)

@@ -1,8 +1,12 @@
 from pathlib import Path
 
+import numpy as np
+import oracle
 import pytest
+import yaml
 from msgspec.structs import asdict
 
+import dog_mpi
 from dog_mpi import InputError
 from dog_mpi.config.load import load_config, to_yaml
 from dog_mpi.config.resolve import resolve
@@ -103,3 +107,29 @@ def test_the_shipped_configs_load(path):
         assert read_sweep(path, {}, quick=False).points and read_sweep(path, {}, quick=True).points
     else:
         assert resolve(load_config(path)).data.source
+
+
+@pytest.mark.parametrize("says_what_it_chose", [True, False])  # Release 0.6.0 did not.
+def test_a_stored_config_carries_no_intercept_or_codec_to_another_model(run, write, says_what_it_chose):
+    words = "nodes=2", "step.size=0.1", f"data.path={write('a.csv', oracle.csv_text(*oracle.table()))}"
+    fresh = {model: run(*words, f"model={model}") for model in ("mlp", "linear")}
+    for model, other in (("mlp", "linear"), ("linear", "mlp"), ("mlp", "mlp")):
+        stored = yaml.safe_load((fresh[model].folder / "config.yaml").read_text())
+        if not says_what_it_chose:
+            stored.pop("chosen", None)
+        path = write("stored.yaml", yaml.safe_dump(stored))
+        again = dog_mpi.run(path, f"model={other}", out=f"{model}-{other}", progress=False)
+        assert np.array_equal(again.models, fresh[other].models)
+
+
+def test_a_stored_config_carries_the_step_rounds_and_nodes_only_if_they_were_given(run, write):
+    for name, sites, rows in (("monday", 2, 30), ("tuesday", 3, 50)):
+        for node in range(sites):
+            write(f"{name}-{node}.csv", oracle.csv_text(*oracle.table(rows=rows, seed=node)))
+    tuesday, found = ("data.path=tuesday-{node}.csv", "loss=squared"), []
+    for given in ((), ("nodes=2", "rounds=25", "step.size=0.05", "gossip.codec=float16")):
+        first = run("data.path=monday-{node}.csv", "model=mlp", *given)
+        again = dog_mpi.run(first.folder / "config.yaml", *tuesday, "model=linear", progress=False)
+        assert np.array_equal(again.models, run(*tuesday, *given).models)
+        found.append((again.summary["nodes"], again.summary["rounds"], again.config.step == first.config.step))
+    assert found == [(3, 50, False), (2, 25, True)]

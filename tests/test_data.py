@@ -211,5 +211,5 @@ def test_fetch_verifies_what_it_downloads(write):
 def test_notes_point_at_an_unused_site_and_a_runaway_loss(run, write):
     for node in range(2):
         write(f"site-{node}.csv", oracle.csv_text(*oracle.table()))
-    notes = " ".join(run("data.path=site-{node}.csv", "loss=squared", "step.size=2").summary["notes"])
+    notes = " ".join(run("nodes=1", "data.path=site-{node}.csv", "loss=squared", "step.size=0.45").summary["notes"])
     assert "site-1.csv exists, but was not used" in notes and "lower step.size" in notes

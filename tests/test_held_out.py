@@ -20,8 +20,9 @@ from launch import cli
 NODES = 4
 TRAINING, TEST = oracle.table(rows=92), oracle.table(rows=50, seed=1)
 FILES = f"nodes={NODES}", "data.path=train.csv", "data.test=test.csv", "regret.static=false"
-OWN_FILES = ("data.test=test-{node}.csv",)
-OWN_SHARES = "data.path=site-{node}.csv", "data.test=null", "data.validation=0.3"
+DISCLOSED = "regret.allow_disclosure=true"  # The sites have too few rows for figures of their own.
+OWN_FILES = "data.test=test-{node}.csv", DISCLOSED
+OWN_SHARES = "data.path=site-{node}.csv", "data.test=null", "data.validation=0.3", DISCLOSED
 STOP_SOON, GO_ON = ("checkpoint.wall_seconds=1e-9", "output.block_rounds=3"), "checkpoint.wall_seconds=null"
 COLUMNS = "test_loss", "test_loss_worst", "test_accuracy", "test_accuracy_worst"
 
@@ -144,10 +145,10 @@ def test_scoring_copies_a_few_models_and_not_all(run, write, monkeypatch):
     peaks, width = [], 1_000_000
 
     def traced(method):
-        def call(scorer):
+        def call(*given):
             tracemalloc.start()
             try:
-                return method(scorer)
+                return method(*given)
             finally:
                 peaks.append(tracemalloc.get_traced_memory()[1] / (8 * width))
                 tracemalloc.stop()
@@ -170,7 +171,7 @@ def test_the_time_of_scoring_is_not_the_loops(run, monkeypatch):
     hours, of_nodes = [], HeldOutScorer.of_nodes
     for module in (over_rounds, chunk_loop, time):
         monkeypatch.setattr(module, "perf_counter", lambda: perf_counter() + 3600 * len(hours))
-    monkeypatch.setattr(HeldOutScorer, "of_nodes", lambda scorer: (hours.append(1), of_nodes(scorer))[1])
+    monkeypatch.setattr(HeldOutScorer, "of_nodes", lambda *given: (hours.append(1), of_nodes(*given))[1])
     result = run(*FILES, "output.test_every=5", "output.block_rounds=7")
     assert result.summary["seconds"]["test"] // 3600 == 4 and (np.diff(result.rounds["seconds"]) > 0).all()
     assert result.summary["seconds"]["loop"] < 3600 and 0 < result.ranks["computing_seconds"][0] < 3600

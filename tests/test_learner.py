@@ -69,3 +69,30 @@ def test_setting_the_rounds_restarts_the_steps():
         learner.rounds = 0
         learner.learn_one([1.0], 1)
         assert learner.rounds == 1 and learner.model.tolist() == [0.5 * 0.5]
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"loss": "squared"}, {"loss": "softmax", "data": {"classes": [0, 1, 2]}}, {"model": "mlp"}]
+)
+def test_a_model_that_is_not_finite_predicts_nothing(keys):
+    with dog_mpi.Learner(world(), 2, **keys) as learner:
+        learner.learn_one([1.0, 2.0], 1)
+        learner.save("state.npz")
+    with np.load("state.npz") as file:
+        saved = dict(file)
+    spoilt = {name: own * np.nan for name, own in saved.items() if np.array_equal(own.ravel(), learner.model)}
+    np.savez("state.npz", **saved | spoilt)
+    with dog_mpi.Learner(world(), 2, **keys).load("state.npz") as learner:
+        assert np.isnan(learner.model).all()
+        for predict in [learner.predict_one] + [learner.predict_proba_one] * (keys.get("loss") != "squared"):
+            with pytest.raises(dog_mpi.DivergedError, match="not finite"):
+                predict([1.0, 2.0])
+
+
+def test_a_loss_that_blows_up_is_divergence_while_it_is_finite():
+    """Each step multiplies the error by -1.5, so the loss in round t is 2.25 ** (t - 1) / 2."""
+    with dog_mpi.Learner(world(), 1, loss={"name": "squared", "l2": 0}, step={"size": 2.5}) as learner:
+        with pytest.raises(dog_mpi.DivergedError, match=r"blew up .* at step size 2\.5"):
+            for _ in range(100):
+                learner.learn_one([1.0], 1)
+        assert 1e6 < 2.25 ** (learner.rounds - 1) < 1e9

@@ -16,6 +16,7 @@ from dog_mpi.comm.startup import world
 PHISHING = list(datasets.Phishing())
 ROWS, TRUTHS = np.array([list(row.values()) for row, _ in PHISHING]), np.array([label for _, label in PHISHING])
 SPELLINGS = [(False, True), (0, 1), (-1, 1), (-1.0, 1.0), ("False", "True"), ("FALSE", "TRUE"), ("-1", "+1")]
+STEP = {"size": 0.3}  # The oracles'.
 
 
 def scores_of(rows, weight=1.0):
@@ -34,7 +35,7 @@ def expected(scores, first=1):
 
 
 def evaluated(samples, before=None, keys=None, **options):
-    with dog_mpi.Learner(world(), 9, **keys or {}) as learner:
+    with dog_mpi.Learner(world(), 9, step=STEP, **keys or {}) as learner:
         both = metrics.Accuracy() + metrics.MacroF1()
         evaluate.progressive_val_score(samples, before | learner if before else learner, both, **options)
     return [metric.get() for metric in both]
@@ -68,7 +69,7 @@ def test_river_is_not_spared_the_mistakes_of_a_node_with_one_class():
 
 
 def test_river_finds_the_probability_of_a_class_that_is_text():
-    with dog_mpi.Learner(world(), 9) as learner:
+    with dog_mpi.Learner(world(), 9, step=STEP) as learner:
         for row, label in PHISHING[:50]:
             learner.learn_one(row, str(label))
         found = learner.predict_proba_one(PHISHING[50][0])
@@ -129,11 +130,12 @@ def test_rows_with_names_are_read_by_name(kind, features):
         assert named.predict_proba_one(values[places]) == pytest.approx(plain.predict_proba_one(values))
 
 
-def test_rows_whose_columns_are_no_names_go_by_position():
+def test_rows_with_other_names_are_refused_and_their_values_go_by_position():
     with dog_mpi.Learner(world(), ["a", "b"]) as named, dog_mpi.Learner(world(), 2) as plain:
         for row in (pd.Series([1.0, 2.0], ["u", "v"]), namedtuple("Row", "u v")(1.0, 2.0)):
-            with pytest.warns(UserWarning, match="read by position"):
-                assert named.learn_one(row, 1) == plain.learn_one([1.0, 2.0], 1)
+            with pytest.raises(ValueError, match="'u' is not one of a, b; pass only the values"):
+                named.learn_one(row, 1)
+            assert named.learn_one(list(row), 1) == plain.learn_one([1.0, 2.0], 1)
         # A model that was learnt by position is in the order of the first table that follows.
         for row in (pd.Series({"z": 1.0, "columns": 5.0}), pd.Series({"columns": 5.0, "z": 1.0})):
             assert plain.predict_proba_one(row)[1] == named.predict_proba_one([1.0, 5.0])[1]
@@ -233,7 +235,7 @@ class Softmax(dog_mpi.Loss):
 def test_a_weight_multiplies_the_loss_and_the_class_weight_but_not_the_penalty(loss):
     random, model, losses = np.random.default_rng(0), np.zeros((3, 2)), []
     keys = {"loss": {"name": loss, "l2": 0.1, "class_weights": {"2": 3}}, "data": {"classes": [0, 1, 2]}}
-    with dog_mpi.Learner(world(), 2, **keys) as learner:
+    with dog_mpi.Learner(world(), 2, step=STEP, **keys) as learner:
         for weight, label in zip([2, 1, 0, 0.5, 1, 1], [0, 2, 1, 2, 0, 1], strict=True):
             row, factor = random.normal(size=2), weight * (3 if label == 2 else 1)
             losses.append(-factor * log_softmax(model @ row)[label] + 0.05 * (model**2).sum())

@@ -12,6 +12,7 @@ from dog_mpi import InputError
 
 FEATURES, LABELS = oracle.table(rows=400)
 KEYS = "nodes=2", "step.size=0.1", "regret.static=false"
+DISCLOSED = "regret.allow_disclosure=true"  # A site holds out too few rows for a score otherwise.
 SHARE = "data.validation=0.25"
 PRIVATE = "privacy.epsilon=1", "privacy.allow_repeats=true", "data.standardize=false"
 
@@ -54,7 +55,7 @@ def test_the_same_rows_pass_only_if_the_same_ones_were_held_out(run, after, day)
         with refused("had"):
             after(first, monday, other)
     for alike in ("data.validation=0.1", "data.missing=drop", day("copy", range(80))):
-        assert after(first, monday, alike).summary["test"]["source"] == "validation"
+        assert after(first, monday, alike, DISCLOSED).summary["test"]["source"] == "validation"
 
 
 def test_keys_that_move_the_sites_rows_are_noticed(run, after):
@@ -134,7 +135,7 @@ def test_under_privacy_no_row_is_compared(run, after):
 def test_a_sweep_tunes_on_new_rows_only(run, day):
     first = run(*KEYS, day("monday", range(80)))
     content = {"seeds": 1, "tune": {"steps": [0.01, 0.1], "measure": "test-loss", "seeds": 1}}
-    words = "nodes=2", f"start_from={first.folder}"
+    words = "nodes=2", DISCLOSED, f"start_from={first.folder}"
     assert len(dog_mpi.sweep(content, *words, day("tuesday", range(80, 160)), out="new", progress=False).runs()) == 1
     with refused("same rows"):
         dog_mpi.sweep(content, *words, day("monday", range(80)), out="old", progress=False)

@@ -13,6 +13,7 @@ from dog_mpi.cli.printout import describe_run
 
 RING, LIARS, HONEST = [oracle.metropolis(nx.cycle_graph(5))], [0, 3], [1, 2, 4]
 SMALL = "nodes=5", f"liars.nodes={LIARS}"
+STEP = "step.size=0.3"  # The oracle's.
 
 
 @pytest.mark.parametrize("algorithm", ["choco", "event", "push-sum", "tracking", "admm", "exact-diffusion"])
@@ -40,7 +41,11 @@ def test_a_liar_under_cog_sends_a_false_gradient(run):
 def test_wrong_labels_are_the_next_class_or_the_negated_number(run, write, name, loss, classes, wrong):
     features, labels = oracle.table()[0], np.arange(60) // 2 % 3
     result = run(
-        *SMALL, "liars.attack=labels", f"loss={name}", data={"path": write("a.csv", oracle.csv_text(features, labels))}
+        *SMALL,
+        STEP,
+        "liars.attack=labels",
+        f"loss={name}",
+        data={"path": write("a.csv", oracle.csv_text(features, labels))},
     )
     streams = [(a, wrong(y) if node in LIARS else y) for node, (a, y) in enumerate(oracle.dealt(features, labels, 5))]
     np.testing.assert_allclose(
@@ -51,7 +56,9 @@ def test_wrong_labels_are_the_next_class_or_the_negated_number(run, write, name,
 def test_on_a_clock_where_nodes_have_unequal_numbers_of_rows(run, write):
     (features, labels), times = oracle.table(), np.sort(np.random.default_rng(0).integers(9, size=60))
     path = write("a.csv", oracle.csv_text(np.column_stack([times, features]), labels))
-    result = run(*SMALL, "liars.attack=labels", "gossip.rule=trust", data={"path": path, "time": "x0", "tick": "1s"})
+    result = run(
+        *SMALL, STEP, "liars.attack=labels", "gossip.rule=trust", data={"path": path, "time": "x0", "tick": "1s"}
+    )
     dealt = oracle.dealt(features, labels, 5)
     streams = [
         [(a[times[node::5] == t], (-y if node in LIARS else y)[times[node::5] == t]) for t in range(9)]
@@ -67,7 +74,7 @@ def test_every_measure_covers_only_the_honest_nodes(run, write):
     features, labels = oracle.table(rows=63)
     path, streams = write("a.csv", oracle.csv_text(features, labels)), oracle.dealt(features, labels, 5)
     words = "regret={global_loss: true, path_budget: 0}", "output.test_every=4"
-    result = run(*SMALL, *words, data={"path": path, "test": path})
+    result = run(*SMALL, STEP, *words, data={"path": path, "test": path})
     losses, played = oracle.learn(streams, RING, wire=RobustWire(RING, liars=LIARS))
     summary, nodes, own = result.summary, result.nodes, [streams[node] for node in HONEST]
     assert nodes["liar"].tolist() == [1, 0, 0, 1, 0] and nodes["samples"].tolist() == [0, 13, 13, 0, 12]
@@ -115,6 +122,7 @@ def test_a_liar_that_diverges_does_not_end_the_run_but_an_honest_node_does(run):
     features, labels = oracle.table()
     sites = [(features / 100 * (1e20 if node in LIARS else 1), labels) for node in range(5)]
     keys = {"data": {"path": sites, "test": sites, "standardize": False}, "loss": "squared", "output.test_every": 7}
+    keys["regret.allow_disclosure"] = True
     result = run(*SMALL, "gossip.rule=trust", "step.size=0.01", **keys)
     assert np.isfinite(result.models).all(axis=1).tolist() == [False, True, True, False, True]
     assert result.average_loss < 0.6 and np.isfinite(result.rounds["disagreement"][-1])

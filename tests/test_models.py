@@ -154,14 +154,18 @@ def test_a_high_loss_is_blamed_on_the_penalty_only_if_the_start_explains_it(run,
         advice(start, "loss.l2=1", "step.size=0.01")
         == "the penalty of the first parameters is 4, so lower loss.l2 from 1"
     )
-    assert advice(start, "step.size=300") == "lower step.size from 300"
+    assert advice(start, "step.size=30") == "lower step.size from 30"
     assert advice(start, "loss.l2=1e-4", "step.size=1e-9").startswith("the model did not start at 0")
 
 
-def test_the_default_width_gets_a_note_on_features_that_are_not_standardised(run, write):
-    words = "nodes=2", "model=fourier", f"data.path={write('a.csv', oracle.csv_text(*oracle.table()))}"
+def test_the_default_width_gets_a_note_on_features_that_are_not_standardised_and_is_refused_on_large_ones(run, write):
+    features, labels = oracle.table()
+    words = "nodes=2", "model=fourier", f"data.path={write('a.csv', oracle.csv_text(features / 20, labels))}"
     runs = run(*words), run(*words, "data.standardize=false"), run(*words, "data.standardize=false", "model.width=9")
     assert ["model.width" in str(one.summary["notes"]) for one in runs] == [False, True, False]
+    write("a.csv", oracle.csv_text(features, labels))
+    with pytest.raises(InputError, match=r"default model\.width .* of the size 5\d; standardise them"):
+        run(*words, "data.standardize=false")
 
 
 def test_a_builder_is_told_what_it_must_take_and_where_its_imports_are_looked_for(run, tmp_path):
@@ -186,14 +190,16 @@ def test_a_users_model_serves_a_run_its_result_and_a_learner(run, write, model):
     )
     x, data = played[-1, 0], {"path": path, "test": path, "standardize": False}
     last = np.ravel([tanh_scores(x[None], row) for row in features])
-    result = run("nodes=1", "gossip.codec=none", "output.predictions=said-{node}.csv", data=data, model=model)
+    result = run(
+        "nodes=1", "step.size=0.3", "gossip.codec=none", "output.predictions=said-{node}.csv", data=data, model=model
+    )
     assert_matches(result, losses, played)
     np.testing.assert_allclose(result.scores(features)[:, 0], last)
     said = np.loadtxt("said-0.csv", delimiter=",", skiprows=1)[:, 3]
     np.testing.assert_allclose(said, 1 / (1 + np.exp(-np.ravel(list(map(tanh_scores, played, features))))))
     held_out = np.logaddexp(0, -labels * last).mean() + oracle.L2 / 2 * x @ x
     assert result.summary["test"]["mean_model"]["loss"] == pytest.approx(held_out)
-    with dog_mpi.Learner(world(), 3, model=model, gossip={"codec": "none"}) as learner:
+    with dog_mpi.Learner(world(), 3, model=model, gossip={"codec": "none"}, step={"size": 0.3}) as learner:
         np.testing.assert_allclose(list(map(learner.learn_one, features, labels)), losses[:, 0])
         assert learner.predict_proba_one(features[0])[1] == pytest.approx(1 / (1 + np.exp(-last[0])))
 
@@ -214,7 +220,13 @@ def fourier_inputs(result, rows):
 
 def test_fourier_is_a_linear_model_on_its_features_with_the_same_regret(run, write, table):
     path, features, labels = table
-    words = "nodes=4", "data.batch=2", "regret={path_budget: 1, global_loss: true}", "algorithm=dog-atc"
+    words = (
+        "nodes=4",
+        "data.batch=2",
+        "regret={path_budget: 1, global_loss: true}",
+        "algorithm=dog-atc",
+        "step.size=0.3",
+    )
     result = run(*words, "model={name: fourier, features: 6}", f"data={{path: {path}, test: {path}}}")
     inputs = fourier_inputs(result, (features - features.mean(axis=0)) / features.std(axis=0, ddof=1))
     streams = oracle.dealt(inputs, labels, 4, standardize=False, intercept=False)
@@ -244,6 +256,7 @@ def test_two_days_and_a_resume_give_the_models_of_one_run(run, write, model):
         for day, rows in enumerate(np.s_[:32, 32:, :])
     ]
     words = "nodes=4", f"model.name={model}", "data.standardize=false", "step.size=0.001", "algorithm=choco"
+    words += ("model.width=50",) * (model == "fourier")
     whole = run(*words, f"data.path={days[2]}")
     stopped = run(*words, f"data.path={days[2]}", *STOP_SOON)
     assert stopped.summary["status"] == "stopped"

@@ -74,6 +74,7 @@ def test_the_headline_goes_by_held_out_rows_where_the_loss_says_the_opposite(run
 def test_figures_and_tables_of_accuracy_over_seeds(classes):
     classes(train=np.arange(64) % 10, test=np.arange(200) % 10)
     base = CLASSES | {"nodes": 8, "topology": "complete", "data.split": "random", "output.test_every": 3}
+    base["step.size"] = 0.3  # With it, the seeds differ in accuracy.
     sweep = dog_mpi.sweep(
         {"base": base, "seeds": 3, "grid": {"algorithm": ["dog", "local"]}}, out="out", progress=False
     )
@@ -163,7 +164,7 @@ def test_tuning_that_could_not_work_is_refused(base, tune, reason):
 
 def test_a_candidate_whose_held_out_loss_is_too_large_to_sum_is_only_a_bad_one(write):
     for node in range(2):
-        write(f"site-{node}.csv", oracle.csv_text(*oracle.table(seed=node)))
+        write(f"site-{node}.csv", oracle.csv_text(*oracle.table(rows=80, seed=node)))
     base = {"nodes": 2, "data.path": "site-{node}.csv", "loss": "squared"}
-    tune = {"steps": [0.1, 3, 10], "measure": "test-squared-error", "seeds": 1}
+    tune = {"steps": [0.1, 3, 10], "measure": "test-squared-error", "validation": 0.3, "seeds": 1}
     assert dog_mpi.sweep({"base": base, "tune": tune}, out="sweep", progress=False).results["step_size"] == 0.1
