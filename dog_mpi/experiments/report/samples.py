@@ -75,7 +75,7 @@ def same_samples(first: Result, second: Result) -> bool:
     ours, theirs = contents([first, second])
     is_same = first.config.seed == second.config.seed and ours == theirs and sample_keys(first) == sample_keys(second)
     if is_same and first.config.shields_samples != second.config.shields_samples:  # One may leave out small sites.
-        return np.array_equal(*(np.isnan(run.nodes["average_loss"]) for run in (first, second)))
+        return np.array_equal(np.isnan(first.nodes["average_loss"]), np.isnan(second.nodes["average_loss"]))
     return is_same
 
 
