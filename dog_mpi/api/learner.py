@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from dog_mpi.api.learner_checks import LossWatch, NameCheck
 from dog_mpi.api.learner_file import LearnerFile
-from dog_mpi.api.learner_step import OwnStep
+from dog_mpi.api.learner_step import Lag, OwnStep
 from dog_mpi.api.river_model import RiverModel
 from dog_mpi.arrays import Array
 from dog_mpi.comm.startup import Comm
@@ -102,7 +102,8 @@ class Learner(RiverModel):
         self._steps = self._steps._replace(size=size)
         if self._is_private or not self._loop.chosen.kind.uses_step:
             return None
-        self._loop.add_stage(own := OwnStep(rule, size, self._row.values, self._loop.scorer.gradient))
+        lag = Lag(self._loss, self._family.outputs, rule.shares.target)
+        self._loop.add_stage(own := OwnStep(rule, lag, size, self._row.values, self._loop.scorer.gradient))
         return own
 
     def _check_agreement(self, first: dict[str, str]) -> None:
@@ -211,7 +212,7 @@ class Learner(RiverModel):
             self._play(1)  # With noise, unlike `skip`.
             return math.nan
         if self._own_step:
-            self._own_step.meet(self.samples, self._target[0], self._weight)
+            self._own_step.meet(self.samples, self.total_loss, self._target[0], self._weight)
         loss = self._play(1)
         self.samples += 1
         self.total_loss += loss

@@ -8,11 +8,34 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.engine.round.stages import RoundCalls, Stage
 from dog_mpi.learning.default_step import LIMIT_OF_STRETCHES, DefaultStep
+from dog_mpi.learning.losses import Loss
 
 PRIOR_SAMPLES = 4  # It begins as if it had seen so many standardised rows.
 CLOSE_WATCH = 32  # It looks at each of its first so many samples, and then at one in LOOKING_GAP.
 LOOKING_GAP = 16
-STATE = "step_sums"
+PACE = 4  # It takes the step of a run that is so many times shorter than it has played.
+HALVING_LAG, LONGEST_LAG = 3, 60
+
+
+class Lag:
+    """By how many samples' loss a node has missed its target. Where there is little to learn, long steps add noise."""
+
+    def __init__(self, loss: Loss, outputs: int, target: float) -> None:
+        self._target = target
+        self._loss, self._no_scores = loss, np.zeros((1, LOOKING_GAP, outputs))
+        self.lag = self.own_total = self.zero_total = 0.0
+        self.recent: list[float] = []  # The label and the weight of each sample that is not yet counted.
+
+    def brake(self, samples: int, total_loss: float) -> float:
+        """The factor for the step, after so many samples."""
+        labels, weights = np.array(self.recent).reshape(-1, 2).T
+        of_zero = float(self._loss.value(self._no_scores[:, : len(labels)], labels[None])[0].dot(weights))
+        self.zero_total += of_zero
+        if self.zero_total > 0:
+            missed = (total_loss - self.own_total - self._target * of_zero) * samples / self.zero_total
+            self.lag = min(max(self.lag + missed, -LONGEST_LAG), LONGEST_LAG)  # So that it notices a change.
+        self.own_total, self.recent = total_loss, []
+        return 1 / (1 + max(self.lag, 0) / HALVING_LAG)
 
 
 class OwnStep(Stage):
@@ -21,8 +44,8 @@ class OwnStep(Stage):
     All ranks keep one `size`, as `cog` and the methods that sum gradients need. This stage scales the gradient instead.
     """
 
-    def __init__(self, rule: DefaultStep, size: float, features: Array, gradient: Array) -> None:
-        self._rule, self._features, self._gradient = rule, features, gradient
+    def __init__(self, rule: DefaultStep, lag: Lag, size: float, features: Array, gradient: Array) -> None:
+        self._rule, self._lag, self._features, self._gradient = rule, lag, features, gradient
         self._size = self._usual = size
         self._looks, self._squares, self._label_squares = 0.0, 0.0, 0.0
         self._label, self._factor = 1.0, 1.0
@@ -34,31 +57,42 @@ class OwnStep(Stage):
 
         return calls._replace(score=score)
 
-    def meet(self, samples: int, label: float, weight: float) -> None:
+    def meet(self, samples: int, total_loss: float, label: float, weight: float) -> None:
         """The sample that is about to be played, after so many others."""
-        rule, looks = self._rule, samples < CLOSE_WATCH or not samples % LOOKING_GAP
-        if not (looks or rule.takes_numbers):
-            return
-        squares = float(self._features.dot(self._features))
-        self._label_squares += label * label
-        if looks:
-            self._looks, self._squares = self._looks + 1, self._squares + squares
-            self._label = math.sqrt(self._label_squares / (samples + 1)) if rule.takes_numbers else 1.0
-            mean = (self._squares + PRIOR_SAMPLES * len(self._features)) / (self._looks + PRIOR_SAMPLES)
-            self._usual = rule.size(samples + rule.shares.head_start, mean, self._label)
+        rule = self._rule
+        if rule.takes_numbers:
+            self._label_squares += label * label
+        if samples < CLOSE_WATCH or not samples % LOOKING_GAP:
+            self._look(samples, total_loss)
+        self._lag.recent += label, weight
         size = self._usual
         if rule.takes_numbers:
+            squares = float(self._features.dot(self._features))
             curvature = weight * rule.curvature * rule.sharpness(squares, max(abs(label), self._label))
             size = LIMIT_OF_STRETCHES / curvature if size * curvature > LIMIT_OF_STRETCHES else size
         self._factor = size / self._size
 
+    def _look(self, samples: int, total_loss: float) -> None:
+        rule = self._rule
+        self._looks, self._squares = self._looks + 1, self._squares + float(self._features.dot(self._features))
+        self._label = math.sqrt(self._label_squares / (samples + 1)) if rule.takes_numbers else 1.0
+        mean = (self._squares + PRIOR_SAMPLES * len(self._features)) / (self._looks + PRIOR_SAMPLES)
+        rounds = max(samples // PACE, rule.shares.learners_rounds)
+        self._usual = rule.size(rounds, mean, self._label) * self._lag.brake(samples, total_loss)
+
     def save(self) -> dict[str, Any]:
-        return {STATE: np.array([self._looks, self._squares, self._label_squares, self._label, self._usual])}
+        lag, sums = self._lag, [self._looks, self._squares, self._label_squares, self._label, self._usual]
+        return {
+            "step_sums": np.array(sums),
+            "step_lag": np.array([lag.lag, lag.own_total, lag.zero_total, *lag.recent]),
+        }
 
     def restore(self, saved: dict[str, Array]) -> bool:
         """Returns whether the file had such a step. If not, this stage changes nothing from now on."""
-        if STATE in saved:
-            self._looks, self._squares, self._label_squares, self._label, self._usual = saved[STATE].tolist()
-            self._size = saved["step_size"].item()
-            self._factor = self._usual / self._size
-        return STATE in saved
+        if "step_sums" not in saved:
+            return False
+        self._looks, self._squares, self._label_squares, self._label, self._usual = saved["step_sums"].tolist()
+        self._lag.lag, self._lag.own_total, self._lag.zero_total, *self._lag.recent = saved["step_lag"].tolist()
+        self._size = saved["step_size"].item()
+        self._factor = self._usual / self._size
+        return True

@@ -10,9 +10,9 @@ from dog_mpi.learning.noise import make_mechanism
 
 SHARE_FACTOR = 10  # Over the root of the rounds: a short run needs long steps, and a long one can afford short ones.
 USUAL_ROUNDS = 1000  # For a run whose length is not known.
-# With the squared loss, a step times a sample's sharpness must stay below 2, or it overshoots by more than the error.
+# With the squared loss, a step times a sample's sharpness must mostly stay below 2, or it overshoots by more than the error.
 # On a ring whose nodes see similar rows, as in a time series, the limit is 2/3.
-LIMIT_OF_PEAKS, LIMIT_OF_STRETCHES = 2.0, 0.6
+LIMIT_OF_PEAKS, LIMIT_OF_STRETCHES = 2.2, 0.6
 PENALTY_SHARE = 0.1  # The most by which the penalty may shrink a model in one round.
 NOISE_FACTOR = 2.0
 
@@ -20,17 +20,19 @@ NOISE_FACTOR = 2.0
 class Shares(NamedTuple):
     least: float
     most: float
-    head_start: int  # A Learner takes the share of a run that is so many rounds longer than it has played.
+    learners_rounds: int = 1  # A Learner's share is at most that of a run of so many rounds.
+    reach: float = math.inf  # The most by which a share above the least may let one sample move its own score.
+    target: float = 0.85  # A Learner shortens its step while its loss is above this part of the zero model's.
 
 
 # By the family's kind, and whether the labels are numbers.
 SHARES = {
-    ("linear", False): Shares(0.25, 1.5, 1000),
-    ("linear", True): Shares(0.2, 0.42, 1600),
-    ("fourier", False): Shares(0.6, 3.0, 10),
-    ("fourier", True): Shares(0.45, 0.5, 400),
+    ("linear", False): Shares(0.25, 1.5, reach=6),
+    ("linear", True): Shares(0.2, 0.42, 800),
+    ("fourier", False): Shares(0.6, 3.0),
+    ("fourier", True): Shares(0.45, 0.5),
     ("network", False): Shares(0.25, 1.5, 400),
-    ("network", True): Shares(0.2, 0.42, 400),
+    ("network", True): Shares(0.2, 0.42, target=1.05),  # It is slow to grow to large labels.
 }
 
 
@@ -48,8 +50,10 @@ class DefaultStep:
     def size(self, rounds: int, squares: float | None = None, label: float = 1.0) -> float:
         """Given the features' mean squared length, unless they are standardised, and the labels' root mean square."""
         rounds = 1 if self._decays else rounds
-        share = min(max(SHARE_FACTOR / math.sqrt(rounds), self.shares.least), self.shares.most)
-        sharpness = self.sharpness(squares or self._features, label)
+        sharpness, shares = self.sharpness(squares or self._features, label), self.shares
+        share = max(
+            min(SHARE_FACTOR / math.sqrt(rounds), shares.most, shares.reach / math.sqrt(sharpness)), shares.least
+        )
         size = share / (self.curvature * sharpness if self.takes_numbers else math.sqrt(self._weight * sharpness))
         if self._noise:  # Its sum over the rounds must not swamp the scores.
             size = min(size, NOISE_FACTOR / (self._noise * math.sqrt(rounds * sharpness)))
