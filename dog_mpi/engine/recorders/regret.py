@@ -98,6 +98,8 @@ class Regret(Recorder):
 
         def compare() -> None:
             ours = values["loss_so_far"].copy()
+            if run.config.shields_samples and stream.pass_rounds:
+                ours[:-1] = np.nan  # One model's loss is the same in each pass, so whole passes could be subtracted.
             if (is_told := ~np.isnan(ours))[-1]:
                 ours[is_told] -= objective.losses_up_to(model, values["round"][is_told], buffers, WIDE)
                 self._found.rounds["final_mean_regret"] = ours
@@ -181,6 +183,8 @@ class Regret(Recorder):
         run, config, problem = self.run, self.run.config, _problem_of(self.run, self.run.done)
         if problem is None:
             return {"value": None, "why_none": "the theorem does not cover a model that is not convex"}
+        if config.shields_samples:
+            return {"value": None, "why_none": "its constants would disclose samples; see regret.allow_disclosure"}
         if not len(values.get("probed_round", ())) or run.loss.max_curvature is None:
             return {"value": None, "why_none": "the loss states no max_curvature, or the models were not probed"}
         model, gradient, noise, sample = (

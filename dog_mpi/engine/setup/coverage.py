@@ -17,10 +17,14 @@ FEWEST_POOLED = 3  # The mean and the variance of fewer values give those away.
 def pooled_nodes(team: Team, masked: MaskedSum, lengths: Array) -> Array:
     """Flags the hosted nodes whose rows, so many at each, may count in statistics of all nodes.
 
-    A site can subtract its own rows from those. So if that would leave only a few, they are left out.
+    A site can subtract its own rows from those, and rank 0 the totals that long sites tell it. So if that could leave
+    only a few rows, the short sites are left out.
     """
-    longest, (total,) = team.largest(int(lengths.max())), masked_counts(masked, [lengths.sum()])
-    if 0 < total - longest < (FEWEST_SAMPLES if longest >= FEWEST_SAMPLES else FEWEST_POOLED):
+    is_long = lengths >= FEWEST_SAMPLES
+    longest, (short_rows,) = team.largest(int(lengths.max())), masked_counts(masked, [lengths[~is_long].sum()])
+    if longest >= FEWEST_SAMPLES:
+        return is_long | (short_rows == 0 or short_rows >= 2 * FEWEST_SAMPLES)
+    if 0 < short_rows - longest < FEWEST_POOLED:
         return lengths >= max(longest, FEWEST_POOLED)
     return np.ones(len(lengths), dtype=bool)
 

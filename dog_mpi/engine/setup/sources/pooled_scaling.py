@@ -14,6 +14,7 @@ from dog_mpi.data.columns.scaling import Scaling, Statistics
 from dog_mpi.data.columns.schema import Unscaled
 from dog_mpi.data.fit_scaling import measure_features, require_room_to_scale
 from dog_mpi.engine.setup.coverage import pooled_nodes
+from dog_mpi.engine.setup.sources.lone_values import LoneValuesRounded
 from dog_mpi.engine.setup.sources.scaler import FoundScaling, Scaler
 from dog_mpi.errors import InputError, OutOfRangeError, listing, on_every_rank
 
@@ -101,11 +102,17 @@ class PooledScaler(Scaler):
         if is_shared_and_wide and 0 < len(shards.csr[1]) < raw.width:
             used = np.unique(shards.csr[1])
         self._team.on_all(lambda: require_room_to_scale(raw.width if used is None else len(used)))
+        shielded = LoneValuesRounded(raw) if self._shields_samples else None
         try:
-            return measure_features(raw, self._rows.longest, total, used)
+            found = measure_features(shielded or raw, self._rows.longest, total, used)
         except OutOfRangeError as error:
             self._blame_largest_value(error)
             raise
+        if shielded and self._team.largest(shielded.has_rounded):
+            self.short_sites.append(
+                "the scaling rounds values that stand alone in a site's column, since it would disclose them"
+            )
+        return found
 
     def _has_say(self) -> Array:
         """Flags, with a row for each hosted node, and one column or one for each feature."""
