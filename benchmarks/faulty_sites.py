@@ -1,12 +1,13 @@
-"""How often the notes on faulty sites miss a fault, or name ordinary data. It makes the tables of docs/faulty-sites.md.
+"""How often the site check misses a fault, or names ordinary data. It makes the tables of docs/faulty-sites.md.
 
-python benchmarks/faulty_sites.py ordinary faults real cost [--seeds 100] [--data FOLDER]
+python benchmarks/faulty_sites.py harm ordinary faults real cost [--seeds 100] [--data FOLDER]
 """
 
 import argparse
 import gzip
 import re
 import shutil
+import sys
 import tempfile
 from contextlib import chdir
 from itertools import product
@@ -15,12 +16,14 @@ from statistics import median
 
 import numpy as np
 import pandas as pd
+from harness import execute
 from scipy import sparse
 from scipy.io import arff
 from sklearn.datasets import dump_svmlight_file
 
 import dog_mpi
 
+REFUSED = "refused"
 SITES, COLUMNS, ROWS = 4, 5, (20, 200, 2000)
 # The thresholds were chosen on these, and on occupancy's datatraining.txt.
 CHOSEN_ON = {
@@ -47,9 +50,9 @@ OTHERS = {
     "a flag in 1% of the rows": lambda random, size: random.random(size) < 0.01,
 }
 FAULTS = {
-    "-9999": lambda values: np.append(values[1:], -9999),
-    "three of -9999": lambda values: np.append(values[3:], [-9999] * 3),
-    "9999": lambda values: np.append(values[1:], 9999),
+    "-9999": lambda values: np.append(-9999, values[1:]),
+    "three of -9999": lambda values: np.append([-9999] * 3, values[3:]),
+    "9999": lambda values: np.append(9999, values[1:]),
     "Kelvin": lambda values: values + 273.15,
     "Fahrenheit": lambda values: values * 1.8 + 32,
     "times 1000": lambda values: values * 1000,
@@ -71,14 +74,17 @@ def notes_on(tables: list[np.ndarray], out: str, *keys: str) -> list[str]:
     """The last column is the label."""
     for node, table in enumerate(tables):
         np.savez(f"{node}.npz", X=table[:, :-1], y=table[:, -1])
-    return [
-        note for note in run(len(tables), "{node}.npz", out, *keys).summary["notes"] if re.search("wild|unit|fit", note)
-    ]
+    try:
+        notes = run(len(tables), "{node}.npz", out, *keys).summary["notes"]
+    except dog_mpi.InputError as refusal:
+        notes = [REFUSED, str(refusal)]
+        run(len(tables), "{node}.npz", out, *keys, "gossip.rule=trust")  # For a next day to start from.
+    return [note for note in notes if re.search(f"wild|unit|fit|{REFUSED}", note)]
 
 
 def run(nodes: int, path: str, out: str, *keys: str) -> dog_mpi.Result:
     shutil.rmtree(out, ignore_errors=True)
-    brief = "loss=squared", "rounds=1", "regret.static=false", "algorithm=local", "step.size=1e-9"
+    brief = "loss=squared", "rounds=1", "regret.static=false", "step.size=1e-9"
     return dog_mpi.run(None, f"nodes={nodes}", f"data.path={path}", *brief, *keys, out=out, progress=False)
 
 
@@ -89,14 +95,15 @@ def day(draw, random: np.random.Generator, rows: int) -> list[np.ndarray]:
 
 
 def ordinary(seeds: int, _: Path) -> None:
-    print(f"Runs with a note, of {seeds} first days and {seeds} second days, for {ROWS} rows")
+    print(f"Runs with a note, and those refused, of {seeds} first days and {seeds} second days, for {ROWS} rows")
     for name, draw in (CHOSEN_ON | OTHERS).items():
-        counts = dict.fromkeys(ROWS, 0)
+        found = {rows: [] for rows in ROWS}
         for rows, seed in product(ROWS, range(seeds)):
             random = np.random.default_rng([seed, rows, *name.encode()])
-            counts[rows] += bool(notes_on(day(draw, random, rows), "first"))
-            counts[rows] += bool(notes_on(day(draw, random, rows), "second", "start_from=first"))
-        print("", name, *counts.values(), "", sep=" | ", flush=True)
+            found[rows].append(notes_on(day(draw, random, rows), "first"))
+            found[rows].append(notes_on(day(draw, random, rows), "second", "start_from=first"))
+        counts = [f"{sum(map(bool, runs))} ({sum(REFUSED in notes for notes in runs)})" for runs in found.values()]
+        print("", name, *counts, "", sep=" | ", flush=True)
 
 
 def faults(seeds: int, _: Path) -> None:
@@ -116,6 +123,32 @@ def faults(seeds: int, _: Path) -> None:
                 named_others += any(re.match(f"node [^{node}]", note) for note in notes)
         print("", name, *(round(100 * count / seeds) for count in found.values()), "", sep=" | ", flush=True)
     print(f"{named_others} of {seeds * len(FAULTS) * len(FAULTED)} runs named a healthy site")
+
+
+def harm(_: int, folder: Path) -> None:
+    """Occupancy's training file is dealt to four sites, which each have a rank."""
+
+    def others_loss(tables: list[pd.DataFrame], *keys: str) -> float:
+        for node, table in enumerate(tables):
+            table.to_csv(f"{node}.csv", index=False)
+        shutil.rmtree("run", ignore_errors=True)
+        execute(SITES, sys.executable, "-m", "dog_mpi", "data.path={node}.csv", *keys, "--out", "run")
+        return np.delete(dog_mpi.load("run").nodes["average_loss"], 1).mean()
+
+    rows = pd.read_csv(folder / "occupancy/datatraining.txt").drop(columns="date")
+    print("The healthy sites' loss, over the larger of that without the fault and that alone")
+    for label, loss in (("Occupancy", "logistic"), ("CO2", "squared")):
+        tables, keys = [rows.iloc[node::SITES] for node in range(SITES)], [f"data.label={label}", f"loss={loss}"]
+        usual = max(others_loss(tables, *keys), others_loss(tables, *keys, "algorithm=local"))
+        cases = [("Temperature", "-9999"), ("Temperature", "Kelvin"), ("Light", "times 1000")]
+        for column, fault in cases + [(label, "-9999"), (label, "times 1000")] * (loss == "squared"):
+            values = FAULTS[fault](tables[1][column].to_numpy())
+            faulty = [tables[0], tables[1].assign(**{column: values}), *tables[2:]]
+            try:
+                outcome = f"{others_loss(faulty, *keys) / usual:.3f}"
+            except SystemExit as refusal:
+                outcome = f"{refusal}; with trust {others_loss(faulty, *keys, 'gossip.rule=trust') / usual:.3f}"
+            print("", label, f"{fault} in {column}", outcome, "", sep=" | ", flush=True)
 
 
 def real(_: int, folder: Path) -> None:
@@ -169,7 +202,7 @@ def cost(*_: object) -> None:
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (ordinary, faults, real, cost)}
+    cases = {case.__name__: case for case in (harm, ordinary, faults, real, cost)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="+", choices=cases)
     parser.add_argument("--seeds", type=int, default=100)

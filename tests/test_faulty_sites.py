@@ -1,4 +1,4 @@
-"""The notes on sites with a wild value or another unit. benchmarks/faulty_sites.py measures them on many seeds."""
+"""Sites with a wild value or another unit. benchmarks/faulty_sites.py measures the check on many seeds."""
 
 import re
 import shutil
@@ -13,19 +13,19 @@ from sklearn.datasets import dump_svmlight_file
 
 from dog_mpi.data.survey import _survey
 from dog_mpi.data.survey.cells import Cells
-from dog_mpi.errors import DivergedError
+from dog_mpi.errors import DivergedError, InputError
 from launch import TESTS
 
 FAULTS = {
-    "cell": ("temp", lambda values: np.append(values[1:], -9999), "has a wild value in 'temp';"),
-    "cells": ("use", lambda values: np.append(values[3:], [99999, 1e20, -3e5]), "has a wild value in 'use';"),
-    "code": ("use", lambda values: np.append(values[15:], [-999] * 15), "has a wild value in 'use';"),
+    "cell": ("temp", lambda values: np.append(values[:-1], -9999), "has a wild value in 'temp';"),
+    "cells": ("use", lambda values: np.append(values[:-3], [99999, 1e20, -3e5]), "has a wild value in 'use';"),
+    "code": ("use", lambda values: np.append(values[:-15], [-999] * 15), "has a wild value in 'use';"),
     "stuck": ("temp", lambda values: 0 * values - 9999, "has a wild value in 'temp';"),
     "kelvin": ("temp", lambda values: values + 273.15, "seems to have another unit.* in 'temp'"),
     "fahrenheit": ("temp", lambda values: values * 1.8 + 32, "seems to have another unit.* in 'temp'"),
     "milli": ("use", lambda values: values * 1000, "seems to have another unit.* in 'use'"),
     "kilo": ("use", lambda values: values / 1000, "seems to have another unit.* in 'use'"),
-    "label": ("y", lambda values: np.append(values[1:], 9999), "has a wild value in the label 'y'"),
+    "label": ("y", lambda values: np.append(values[:-1], 9999), "has a wild value in the label 'y'"),
     "label's unit": ("y", lambda values: values * 1000, "seems to have another unit.* in the label 'y'"),
 }
 
@@ -77,15 +77,15 @@ def test_a_nodes_own_scaling_shows_a_change_of_unit(notes):
 
 @pytest.mark.parametrize(("sites", "at"), [(2, [1]), (4, [0, 3])])
 def test_without_a_majority_no_site_is_named_until_an_earlier_scaling_decides(notes, sites, at):
-    (note,) = notes(fault="kelvin", tables=sites, at=at)[1]
-    assert note.startswith("the sites seem to have different units in 'temp'")
+    found = [note.partition(",")[0] for note in notes(fault="kelvin", tables=sites, at=at)[1]]
+    assert found == ["the sites seem to have different units in 'temp'"] * (sites > 2)  # Two are never compared.
     found = notes(f"start_from={notes(tables=sites)[0]}", fault="kelvin", tables=sites, at=at)[1]
     assert [note[:6] for note in found] == [f"node {node}" for node in at]
 
 
 @pytest.mark.parametrize("fault", ["cell", "milli"])
 def test_a_spoilt_scaling_is_not_blamed_on_the_healthy_sites(notes, fault):
-    monday = f"start_from={notes(fault=fault)[0]}"
+    monday = f"start_from={notes('data.check_sites=false', fault=fault)[0]}"
     (note,) = notes(monday)[1]
     assert note.startswith("the scaling of") and FAULTS[fault][0] in note
     assert {note[:6] for note in notes(monday, fault=fault)[1] if note.startswith("node")} == {"node 2"}
@@ -99,7 +99,7 @@ def test_against_the_scaling_that_the_first_release_stored(notes):
     assert not notes(*words, tables=tables)[1]
     tables[1]["x0"] += 273
     (note,) = notes(*words, tables=tables)[1]
-    assert note.startswith("node 1 seems to have another unit in 'x0' than the scaling of")
+    assert re.match("node 1 seems to have another unit .*in 'x0'", note)
 
 
 @pytest.mark.parametrize("key", ["data.check_sites=false", "privacy.report_losses=false", "privacy.epsilon=1"])
@@ -120,7 +120,40 @@ def test_the_notes_are_bounded(notes):
 
 def test_a_run_that_diverges_still_names_the_site(notes):
     with pytest.raises(DivergedError, match="Note: node 2 seems to have another unit in 'use'"):
-        notes(f"start_from={notes()[0]}", "rounds=60", fault="milli")
+        notes(f"start_from={notes()[0]}", "rounds=60", "step.size=50", fault="milli")
+
+
+def with_signal(random, rows=400):
+    table = site(random, rows)
+    return table.assign(y=table.temp - 2 * np.log(table.use) + table.y)
+
+
+def losses(run, tables, *words):
+    """Those of the sites other than 2."""
+    for node, table in enumerate(tables):
+        table.to_csv(f"{node}.csv", index=False)
+    return np.delete(run("data.path={node}.csv", "loss=squared", *words).nodes["average_loss"], 2).mean()
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_healthy_sites_are_unharmed_or_the_run_is_refused(run, fault):
+    random, (column, spoil, _) = np.random.default_rng(1), FAULTS[fault]
+    tables = [with_signal(random) for _ in range(4)]
+    allowed = 1.05 * max(losses(run, tables), losses(run, tables, "algorithm=local"))
+    tables[2][column] = spoil(tables[2][column].to_numpy())
+    if fault == "label's unit":
+        with pytest.raises(InputError, match=r"node 2 .* the label 'y'.* gossip.rule=trust.* data.check_sites=false"):
+            losses(run, tables)
+    assert losses(run, tables, *["gossip.rule=trust"] * (fault == "label's unit")) < allowed
+
+
+@pytest.mark.parametrize(("sites", "standardize"), [(3, "node"), (4, "true")])
+def test_a_unit_that_changes_overnight_changes_no_loss(run, sites, standardize):
+    tables = [with_signal(np.random.default_rng(node)) for node in range(sites)]
+    losses(run, tables, f"data.standardize={standardize}")
+    healthy = losses(run, tables, "start_from=run-0")
+    changed = [table.assign(temp=table.temp + 273.15) for table in tables]
+    assert losses(run, changed, "start_from=run-0") == pytest.approx(healthy, rel=0.05)
 
 
 def test_sparse_files(run):
@@ -130,7 +163,7 @@ def test_sparse_files(run):
         counts[5, 2] += 99999 * (node == 1)
         counts[:, 4] *= 1000 if node == 3 else 1
         dump_svmlight_file(counts, random.integers(2, size=80), f"{node}.svm", zero_based=False)
-    first, second, _ = run("nodes=4", "data.path={node}.svm", "rounds=1", "regret.static=false").summary["notes"]
+    first, second = [note for note in run("data.path={node}.svm").summary["notes"] if re.search("wild|unit", note)]
     assert first.startswith("node 1 has a wild value in '3';") and re.match("node 3 .* unit .* in '5';", second)
 
 

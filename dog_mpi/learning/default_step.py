@@ -10,7 +10,7 @@ from dog_mpi.learning.noise import make_mechanism
 
 SHARE_FACTOR = 10  # Over the root of the rounds: a short run needs long steps, and a long one can afford short ones.
 USUAL_ROUNDS = 1000  # For a run whose length is not known.
-# With the squared loss, a step times a sample's sharpness must mostly stay below 2, or it overshoots by more than the error.
+# With the squared loss, a step times a sample's sharpness should stay below 2, or it overshoots by more than the error.
 # On a ring whose nodes see similar rows, as in a time series, the limit is 2/3.
 LIMIT_OF_PEAKS, LIMIT_OF_STRETCHES = 2.2, 0.6
 PENALTY_SHARE = 0.1  # The most by which the penalty may shrink a model in one round.

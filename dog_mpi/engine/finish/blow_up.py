@@ -1,6 +1,5 @@
 """A loss that has blown up is divergence, even while it is finite."""
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -32,4 +31,4 @@ def _loss_of_start(run: Run) -> float:
         return run.config.loss.l2 / 2 * float(run.family.start() @ run.family.start())
     earlier = results.read_summary(Path(run.config.start_from))
     losses = earlier["average_loss"], earlier.get("mean_of_nodes", {}).get("zero_model_loss")
-    return sum(math.inf if loss is None else abs(loss) for loss in losses)
+    return sum(abs(loss or 0) for loss in losses)

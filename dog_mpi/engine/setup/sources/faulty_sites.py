@@ -1,7 +1,5 @@
 """Keeps a site's wild value or other unit from harming the other sites. Each rank judges its own sites."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from dog_mpi.arrays import Array
@@ -10,7 +8,7 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
-from dog_mpi.data.survey import Survey, survey_sites
+from dog_mpi.data.survey import survey_sites
 from dog_mpi.data.survey.bounding import bound_wild_values
 from dog_mpi.data.survey.units import SURE_FACTOR, Crowd, Sizes, lies_outside
 from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
@@ -18,13 +16,6 @@ from dog_mpi.engine.setup.sources.site_faults import MOST_NOTES, FaultReport
 from dog_mpi.engine.setup.sources.staged_rows import StagedRows
 
 FEWEST_SITES = 3  # Of two, each could work out the other's level and spread.
-
-
-class OwnUnits(NamedTuple):
-    """Flags with a row for each hosted site, and a column for each feature."""
-
-    outvoted: Array  # They stay out of the pooled scaling.
-    scaled_apart: Array  # By the site's own rows: the outvoted, and all sites in a column on which they are divided.
 
 
 class SiteCheck:
@@ -44,21 +35,27 @@ class SiteCheck:
         bound_wild_values(rows.shards, survey.of(survey.has_wild), largest)
         columns = np.arange(0 if pools_features else self._label, self._label + labels.are_measured)
         self._columns, self._crowd, self._is_outvoted = self._compare(columns)
-        self._is_settled = self._counts(self._is_outvoted, self._columns) > 0
-        self._divided = self._columns[self._crowd.is_divided() & ~self._is_settled]
+        is_settled = self._counts(self._is_outvoted, self._columns) > 0
+        self._divided = self._columns[self._crowd.is_divided() & ~is_settled]
 
-    def own_units(self) -> OwnUnits | None:
-        """None if no site, on any rank, has a feature in another unit."""
-        survey, is_feature = self._survey, self._survey.columns != self._label
-        if not (np.append(self._columns[self._is_settled], self._divided) != self._label).any():
+    @property
+    def outvoted(self) -> Array | None:
+        """The features that stay out of the pooled scaling."""
+        return self._by_site(self._is_outvoted)
+
+    def scaled_apart(self, scaling: Scaling) -> Array | None:
+        """The features that a site scales by its own rows, and not by the run's `scaling`."""
+        is_divided = np.isin(self._survey.columns, self._divided)
+        return self._by_site(self._is_outvoted | is_divided | self._changed(scaling))
+
+    def _by_site(self, entries: Array) -> Array | None:
+        """Flags with a row for each hosted site, and a column for each feature. None if no rank has any."""
+        survey = self._survey.of(entries & (self._survey.columns != self._label))
+        if not self._team.largest(bool(len(survey.sites))):
             return None
-        flags = np.zeros((2, len(self._rows.nodes), self._label), dtype=bool)
-        is_apart = self._is_outvoted | np.isin(survey.columns, self._divided)
-        flags[:, survey.sites[is_feature], survey.columns[is_feature]] = (
-            self._is_outvoted[is_feature],
-            is_apart[is_feature],
-        )
-        return OwnUnits(*flags)
+        flags = np.zeros((len(self._rows.nodes), self._label), dtype=bool)
+        flags[survey.sites, survey.columns] = True
+        return flags
 
     def _compare(self, columns: Array) -> tuple[Array, Crowd, Array]:
         """Those of these columns that enough sites have, all sites in them, and which entries the others outvote."""
@@ -89,13 +86,12 @@ class SiteCheck:
     def report(self, scaling: Scaling) -> FaultReport:
         """Only rank 0's is whole. `scaling` is the run's, before any site departs from it."""
         survey, config = self._survey, self._config
-        stored = scaling if config.start_from and scaling.centre is not None else None
         kinds = {
             "wild": survey.has_wild & ~survey.has_code,
             "code": survey.has_code,
             "stuck": self._is_outvoted & ~survey.varies,
             "unit": self._is_outvoted & survey.varies,
-            "changed unit": self._changed(survey, stored) & ~self._is_outvoted,
+            "changed unit": self._changed(scaling) & ~self._is_outvoted,
         }
         report = FaultReport(self._rows.shards.manifest.schema, config)
         nodes = self._rows.nodes[survey.sites]
@@ -105,14 +101,15 @@ class SiteCheck:
         faults = [fault for part in self._team.gather(report.foremost(own)[: MOST_NOTES + 1]) for fault in part]
         changed = [column for fault in faults if fault.kind == "changed unit" for column in fault.columns]
         report.faults = report.foremost(faults + report.of_all("divided", np.setdiff1d(self._divided, changed)))
-        if stored and not stored.is_per_node and not changed:
-            report.faults += report.of_all("unfit", self._unfit(stored))
+        if config.start_from and scaling.centre is not None and not scaling.is_per_node and not changed:
+            report.faults += report.of_all("unfit", self._unfit(scaling))
         return report
 
-    def _changed(self, survey: Survey, stored: Scaling | None) -> Array:
-        """Flags the features that do not fit the earlier scaling."""
-        flags = survey.varies & (survey.columns != self._label) & bool(stored)
-        if stored:
+    def _changed(self, stored: Scaling) -> Array:
+        """Flags the features that do not fit the run's scaling, if that is an earlier run's."""
+        survey, is_earlier = self._survey, bool(self._config.start_from) and stored.centre is not None
+        flags = survey.varies & (survey.columns != self._label) & is_earlier
+        if is_earlier:
             own, figures = survey.of(flags), np.array([stored.centre, stored.scale])
             centre, scale = figures[:, own.sites, own.columns] if stored.is_per_node else figures[:, own.columns]
             is_changed = Sizes.of(own.mean, own.deviation).differ_from(Sizes.of(centre, scale))

@@ -23,7 +23,7 @@ from dog_mpi.data.streams.node_rows import NodeRows
 from dog_mpi.data.streams.passes import MultiPassStream
 from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.engine.setup.sources import private_rows
-from dog_mpi.engine.setup.sources.faulty_sites import OwnUnits, SiteCheck
+from dog_mpi.engine.setup.sources.faulty_sites import SiteCheck
 from dog_mpi.engine.setup.sources.named_sites import places_by_name
 from dog_mpi.engine.setup.sources.node_scaling import NodeScaler
 from dog_mpi.engine.setup.sources.pooled_scaling import PooledScaler
@@ -63,12 +63,12 @@ class FileOpener:
         labels = self._labels(rows)
         divided = divide_rows(rows, config.seed)
         check = self._site_check(rows, labels) if is_guarded else None
-        own_units = check.own_units() if check else None
-        scaler = self._scaler(rows, divided.training, labels, own_units, is_guarded)
+        scaler = self._scaler(rows, divided.training, labels, check.outvoted if check else None, is_guarded)
         shared, unscaled, notes = (
             scaler.continued(earlier, config.privacy.epsilon is None) if earlier else scaler.fitted()
         )
-        scaling = scaler.with_own_units(shared, own_units.scaled_apart) if own_units else shared
+        is_apart = check.scaled_apart(shared) if check else None
+        scaling = shared if is_apart is None else scaler.with_own_units(shared, is_apart)
         schema = replace(rows.shards.manifest.schema, unscaled=unscaled)
         if options.tick is None:
             dataset = self._dataset(rows, divided, labels, scaling, schema)
@@ -76,14 +76,15 @@ class FileOpener:
             dataset = self._timed_dataset(parse_tick(options.tick), rows, labels, scaling, schema)
         dataset.fingerprint, dataset.dropped_rows = rows.fingerprint, rows.dropped_rows
         dataset.notes += self._notes(rows) + notes + scaler.short_sites
-        dataset.pooled_scaling, dataset.mended = shared if own_units else None, [*scaler.short_sites]
+        dataset.pooled_scaling = None if is_apart is None or shared.is_per_node else shared
+        dataset.mended = [*scaler.short_sites]
         dataset.doubt = rows.shards.manifest.doubt if options.source == "file" and not earlier else None
         if check:
             report = check.report(shared)
             dataset.site_notes = self._team.on_root(report.notes) or []
             dataset.mended += report.mended
         if options.test:
-            of_test = scaling if options.has_node_test_files else shared
+            of_test = scaling if options.has_node_test_files or shared.is_per_node else shared
             self._add_test_rows(dataset, rows.shards.manifest.schema, labels, of_test)
         elif held := divided.validation:
             dataset.held_out = self._held_out(rows.shards, held, options.has_node_files, labels, scaling)
@@ -144,18 +145,14 @@ class FileOpener:
         return SiteCheck(self._team, self._masked, self._config, rows, labels, pools_features)
 
     def _scaler(
-        self, rows: StagedRows, training: NodeRows, labels: Labels, own_units: OwnUnits | None, is_guarded: bool
+        self, rows: StagedRows, training: NodeRows, labels: Labels, outvoted: Array | None, is_guarded: bool
     ) -> Scaler:
         options = self._options
         may_miss = rows.has_missing or (options.missing == "mean" and (bool(options.test) or self._hides_rows))
         parts = self._team, self._masked, rows, training, labels, may_miss
         if self._scales_by_node:
             return NodeScaler(*parts)
-        outvoted, shields_samples = (
-            own_units.outvoted if own_units else None,
-            is_guarded and self._config.shields_samples,
-        )
-        return PooledScaler(*parts, outvoted=outvoted, shields_samples=shields_samples)
+        return PooledScaler(*parts, outvoted=outvoted, shields_samples=is_guarded and self._config.shields_samples)
 
     def _dataset(
         self, rows: StagedRows, divided: DividedRows, labels: Labels, scaling: Scaling, schema: Schema

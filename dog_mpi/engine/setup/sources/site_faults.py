@@ -14,6 +14,7 @@ MOST_NOTES = 10
 MOST_COLUMNS = 8  # In one note.
 
 WILD = "node {node} has a wild value in {columns}"
+APART = "it was scaled by that site's own rows"
 AGAIN = "begin again without start_from"
 # For each kind of fault: what was found, what was done about it in a feature, and what mends it.
 WORDING = {
@@ -30,7 +31,7 @@ WORDING = {
     "stuck": (WILD, "it fills every row, so that site ignored the column", "list it in data.missing_values"),
     "unit": (
         "node {node} seems to have another unit than the other sites in {columns}",
-        "it was scaled by that site's own rows",
+        APART,
         "convert it",
     ),
     "divided": (
@@ -40,7 +41,7 @@ WORDING = {
     ),
     "changed unit": (
         "node {node} seems to have another unit in {columns} than the scaling of {earlier} was made for",
-        "",
+        APART,
         f"convert it or, if that run's rows were at fault, {AGAIN}",
     ),
     "unfit": (
