@@ -42,7 +42,7 @@ def test_a_finished_run():
 
 @since(1)
 def test_shards(run):
-    np.testing.assert_allclose(run("data.path=shards").models, PLAYED[-1], atol=1e-12)
+    np.testing.assert_allclose(run("data.path=shards", "step.size=0.3").models, PLAYED[-1], atol=1e-12)
 
 
 @since(1)
@@ -65,7 +65,7 @@ def test_a_sweep():
 @since(2)
 def test_messages_in_flight(run):
     resumed = dog_mpi.resume("delayed", "data.path=shards", "checkpoint.wall_seconds=null", progress=False)
-    whole = run("data.path=shards", "algorithm=event", "gossip.delay=2")
+    whole = run("data.path=shards", "step.size=0.3", "algorithm=event", "gossip.delay=2")
     np.testing.assert_allclose(resumed.models, whole.models, atol=1e-12)
     assert np.array_equal(resumed.rounds["model_bytes"], whole.rounds["model_bytes"])
 

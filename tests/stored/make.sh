@@ -8,15 +8,16 @@ source "$(dirname "$0")/neutral_host.sh"
 python -c "import oracle; print(oracle.csv_text(*oracle.table()), end='')" > table.csv
 echo "{base: {nodes: 4, rounds: 20}, grid: {algorithm.name: [dog, local]}}" > sweep.yaml
 dog-mpi split data.path=table.csv nodes=4 --out shards
-mpirun -n 2 dog-mpi data.path=shards output.models_every=5 --out finished
-mpirun -n 2 dog-mpi data.path=shards output.block_rounds=3 checkpoint.wall_seconds=1e-9 --out stopped || [[ $? = 75 ]]
+mpirun -n 2 dog-mpi data.path=shards step.size=0.3 output.models_every=5 --out finished
+mpirun -n 2 dog-mpi data.path=shards step.size=0.3 output.block_rounds=3 checkpoint.wall_seconds=1e-9 \
+    --out stopped || [[ $? = 75 ]]
 dog-mpi sweep sweep.yaml --out sweep
-mpirun -n 2 dog-mpi data.path=shards algorithm.name=event gossip.delay=2 output.block_rounds=3 \
+mpirun -n 2 dog-mpi data.path=shards step.size=0.3 algorithm.name=event gossip.delay=2 output.block_rounds=3 \
     checkpoint.wall_seconds=1e-9 --out delayed || [[ $? = 75 ]]
 python -c "
 import dog_mpi, oracle
 from mpi4py import MPI
-learner = dog_mpi.Learner(MPI.COMM_SELF, 4)
+learner = dog_mpi.Learner(MPI.COMM_SELF, 4, step={'size': 0.3})
 for features, label in zip(*oracle.dealt(*oracle.table(), nodes=4)[0]):
     learner.learn_one(features, label)
 learner.save('learner.npz')"

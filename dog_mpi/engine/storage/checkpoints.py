@@ -21,7 +21,7 @@ from dog_mpi.comm.team import Team
 from dog_mpi.errors import InputError, listing, on_every_rank
 from dog_mpi.support.files import checksum, digest, read_versioned, write_arrays, write_json, writing
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 KEPT = 2  # The older one serves if the newer is damaged later.
 FOLDER = "checkpoints"
 MANIFEST = "manifest.json"

@@ -17,7 +17,8 @@ from dog_mpi.support.plugins import is_plugin
 
 def upgraded(snapshot: Snapshot, team: Team, config: Config, loop: RoundLoop, layout: Layout | None) -> Snapshot | None:
     """None if the algorithm's exchanges overlap, since format 1 did not hold the last send."""
-    if snapshot.version > 1:  # The queued route reads format 2's exchanges in flight itself.
+    # The queued route reads format 2's exchanges in flight itself, and the losses do without the marks of format 4.
+    if snapshot.version > 1:
         return snapshot
     counts = team.broadcast(team.on_root_with(layout, partial(_add_traffic, snapshot, config, loop)))
     if counts is None:
