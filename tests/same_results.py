@@ -20,6 +20,7 @@ from launch import ROOT, mpirun
 SHORT = "nodes=7", "rounds=45", "step.size=0.1", "output.block_rounds=7"
 STOP_SOON = "checkpoint.wall_seconds=1e-9"
 SPARSE = "nodes=6", "data.path=../sparse.svm", "data.standardize=false", "step.size=0.1", "output.block_rounds=5"
+DISCLOSED = "step.size=0.3", "regret.allow_disclosure=true"
 SITES = "nodes=4", "data.path=../site-{node}.csv"
 OTHER_RUNS = {
     "wide": ["nodes=4", "rounds=70", "data.features=30000", "step.size=0.0001", "regret.static=false"],
@@ -28,17 +29,30 @@ OTHER_RUNS = {
     "changing": [*SHORT, "topology=one-peer-exponential", "step.schedule=inverse-sqrt"],
     "theory": [*SHORT, "step={schedule: theory, G: 2, sigma: 3, R: 4}"],
     "rescored": [*SHORT, "scoring=after-update", "data.batch=2"],
-    "stream": ["nodes=4", "rounds=99", f"data.stream={ROOT}/examples/stream.py:drifting", "data.replayable=true"],
+    "stream": [
+        "nodes=4",
+        "rounds=99",
+        f"data.stream={ROOT}/examples/stream.py:drifting",
+        "data.replayable=true",
+        *DISCLOSED,
+    ],
     "own-loss": [*SHORT, f"loss={ROOT}/examples/loss.py:SquaredHinge"],
     "own-algorithm": [*SHORT, "algorithm=released_plugins:EveryTenth"],
-    "held-out": [*SITES, "data.test=../site-0.csv", "loss.class_weights=balanced", "regret.allow_disclosure=true"],
-    "own-tests": [*SITES, "data.test=../site-{node}.csv", "output.predictions=predictions/{node}.csv"],
-    "clock": ["nodes=4", "data={path: '../timed-{node}.csv', time: time, tick: 1h}"],
+    "held-out": [*SITES, *DISCLOSED, "data.test=../site-0.csv", "loss.class_weights=balanced"],
+    "own-tests": [*SITES, *DISCLOSED, "data.test=../site-{node}.csv", "output.predictions=predictions/{node}.csv"],
+    "defaults": [*SITES, "data.test=../site-{node}.csv"],
+    "clock": ["nodes=4", "data={path: '../timed-{node}.csv', time: time, tick: 1h}", *DISCLOSED],
     "sparse": [*SPARSE, "gossip.every=7", "data.test=../sparse.svm", "output.models_every=4"],
     "sparse-alone": [*SPARSE, "algorithm=local", "loss=softmax", "data.batch=2"],
     "sparse-global": [*SPARSE, "gossip.every=7", "regret.global_loss=true"],
     "sparse-scaled": [*SPARSE, "data.standardize=true", "data.test=../sparse.svm"],
-    "classes": ["nodes=5", "data.path=../classes.csv", "loss=softmax", "regret={path_budget: 1, global_loss: true}"],
+    "classes": [
+        "nodes=5",
+        "data.path=../classes.csv",
+        "loss=softmax",
+        "step.size=0.3",
+        "regret={path_budget: 1, global_loss: true}",
+    ],
     "sketched": ["nodes=3", "rounds=20", "data.features=30", "regret.path_budget=1"],
     "unreported": [*SHORT, "privacy.report_losses=false"],
 }

@@ -20,7 +20,8 @@ from dog_mpi.support.files import read_versioned
 from launch import TESTS
 
 NODE, RING = "data.standardize=node", [oracle.metropolis(nx.cycle_graph(3))]
-SITES = "nodes=3", "data.path=site-{node}", "data.format=csv", "regret.static=false"
+SITES = "nodes=3", "data.path=site-{node}", "data.format=csv", "regret.static=false", "step.size=0.3"
+DISCLOSE = "regret.allow_disclosure=true"  # These sites have too few rows to be told of otherwise.
 
 
 def scaled(features, by):
@@ -52,7 +53,7 @@ def three_sites(seed):
 )
 def test_a_run_is_the_oracles(run, lengths, sparse, batch, passes, share):
     files, keys = Files(lengths, sparse).written(), {"batch": batch, "passes": passes, "validation": share}
-    result = run(*files.words, NODE, "step.size=0.1", "output.predictions={node}.csv", data=keys)
+    result = run(*files.words, NODE, DISCLOSE, "step.size=0.1", "output.predictions={node}.csv", data=keys)
     training, held_out = oracle_rows.divided(files.rows, share, 0)
     views, labels = [scaled(files.features, files.features[rows]) for rows in training], files.labels
     features = np.empty_like(views[0])
@@ -85,7 +86,7 @@ def test_a_run_is_the_oracles(run, lengths, sparse, batch, passes, share):
 def test_each_node_scales_a_test_file_by_its_own_figures(run, test):
     write_sites(sites := three_sites(0))
     write_sites(tests := three_sites(5), "test")
-    result = run(*SITES, NODE, f"data.test={test}")
+    result = run(*SITES, NODE, DISCLOSE, f"data.test={test}")
     for node, (features, labels) in enumerate(tests if "{" in test else [tests[1]] * 3):
         loss = mean_loss(result.models[node], scaled(features, sites[node][0]), labels)
         assert result.nodes["test_loss"][node] == pytest.approx(loss)
@@ -133,7 +134,10 @@ def test_refusals(run):
         ((*SITES, "nodes=2", f"start_from={own}"), "has 3 nodes, and this run has 2"),
         (("nodes=3", "data.features=4", f"start_from={own}"), "scaled its features"),
         ((*SITES, NODE, "privacy.epsilon=1"), "cannot hold with data.standardize=node"),
-        ((*SITES, NODE, "data.path=huge-{node}"), "node 2: .*data row 4, column 'x1': 1e\\+200 is so large"),
+        (
+            (*SITES, NODE, "data.path=huge-{node}", "data.check_sites=false"),
+            "node 2: .*data row 4, column 'x1': 1e\\+200 is so large",
+        ),
     ]:
         with pytest.raises(InputError, match=message):
             run(*words)

@@ -47,7 +47,7 @@ def files_holding(value):
     ],
 )
 def test_tables_give_the_oracles_models_and_leave_no_row_behind(keys):
-    result = dog_mpi.run(keys, out="out", progress=False)
+    result = dog_mpi.run(keys, "step.size=0.3", out="out", progress=False)
     np.testing.assert_allclose(result.models, oracle.learn(oracle.dealt(X, Y, nodes=4), RING)[1][-1], atol=1e-12)
     assert not files_holding(X[5, 1]) and not list(Path("tmp").iterdir())
 
@@ -99,7 +99,7 @@ def test_a_graphs_weights_count_only_when_asked_for():
 
 
 def test_a_run_on_a_frame_resumes_when_given_it_again():
-    words = "output.block_rounds=3", "checkpoint.wall_seconds=1e-9"
+    words = "step.size=0.3", "output.block_rounds=3", "checkpoint.wall_seconds=1e-9"
     assert dog_mpi.run(None, *words, data=FRAME, nodes=4, out="out", progress=False).summary["status"] == "stopped"
     result = dog_mpi.resume("out", "checkpoint.wall_seconds=null", data=FRAME, progress=False)
     assert result.summary["timing"]["from_round"] > 1 and not files_holding(X[5, 1])
@@ -118,8 +118,8 @@ sys.addaudithook(lambda event, words: event in ("open", "os.mkdir") and touched.
 X, Y = oracle.table()
 own = range(2 * MPI.COMM_WORLD.rank, 2 * MPI.COMM_WORLD.rank + 2)
 frames = [pd.DataFrame(X[node::4]).assign(y=Y[node::4]) if node in own else None for node in range(4)]
-dog_mpi.run(data=frames, out="private")
-dog_mpi.run(data=(X, Y) if 0 in own else None, nodes=4, out="dealt")
+dog_mpi.run({"step.size": 0.3}, data=frames, out="private")
+dog_mpi.run({"step.size": 0.3}, data=(X, Y) if 0 in own else None, nodes=4, out="dealt")
 grid = {"step.size": [0.1, 0.2]}
 for name, other in {"same": (X, Y), "none": None, "other": (X, -Y)}.items():
     dog_mpi.sweep({"base": {"data": (X, Y) if 0 in own else other, "nodes": 4}, "grid": grid, "seeds": 1}, out=name)
@@ -209,7 +209,8 @@ def test_a_sweep_reuses_runs_on_tables_but_not_those_of_code_in_memory():
         def learn(self, gradient, step):
             self.gossip.mix(self.models, gradient, scale[0] * step)
 
-    content = {"base": {"data": FRAME, "topology": nx.cycle_graph(4)}, "grid": {"algorithm": [Scaled, "dog"]}}
+    base = {"data": FRAME, "topology": nx.cycle_graph(4), "step.size": 0.3}
+    content = {"base": base, "grid": {"algorithm": [Scaled, "dog"]}}
     first = dog_mpi.sweep(content | {"tune": {"steps": np.array([0.3]), "seeds": 1}}, out="out", progress=False)
     losses = [oracle.learn(oracle.dealt(X, Y, nodes=4), RING, step=step)[0].mean() for step in (0.3, 0.15)]
     assert first.frame().average_loss.tolist() == pytest.approx([losses[0]] * 2)

@@ -40,6 +40,7 @@ SITES = [13, 2, 7]
 def test_a_run_is_the_oracles(run, lengths, sparse, standardize, batch, passes, share, rounds):
     files, keys = Files(lengths, sparse).written(), {"standardize": standardize, "batch": batch, "passes": passes}
     words = "seed=5", "step.size=0.1", "output.predictions={node}.csv", "output.block_rounds=5"
+    words += ("regret.allow_disclosure=true",)
     result = run(*files.words, *words, rounds=rounds, data=keys | {"validation": share})
     training, held_out = oracle_rows.divided(files.rows, share, 5)
     played = [own[:rounds] for own in oracle_rows.played(training, batch, passes, 5)]
@@ -129,7 +130,7 @@ def test_dynamic_and_global_regret_see_the_samples_that_were_played(run):
     played, features = oracle_rows.played(files.rows, 4, 3, 0), oracle_rows.standardized(files.features, files.rows)
     np.save("path.npy", path := np.random.default_rng(0).normal(size=(12, 4)))
     regret = {"comparator": "path.npy", "global_loss": True, "allow_disclosure": True}
-    result = run(*files.words, "data.batch=4", "data.passes=3", regret=regret)
+    result = run(*files.words, "data.batch=4", "data.passes=3", "step.size=0.3", regret=regret)
 
     def total(models):
         pairs = ((models[round], row) for own in played for round, rows in enumerate(own) for row in rows)
@@ -145,7 +146,7 @@ def test_dynamic_and_global_regret_see_the_samples_that_were_played(run):
 def test_shards_and_a_run_that_starts_from_another(run):
     files = Files().written()
     make_shards(Path("shards"), load_config(None, files.words).data, 3, 0)
-    words = "nodes=3", "data.path=shards", "data.passes=2", "data.validation=0.3"
+    words = "nodes=3", "data.path=shards", "data.passes=2", "data.validation=0.3", "step.size=0.3"
     first = run(*words)
     second = run(*words, f"start_from={first.folder}")
     training = oracle_rows.divided(files.rows, 0.3, 0)[0]

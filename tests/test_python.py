@@ -10,7 +10,7 @@ import dog_mpi
 from dog_mpi.config import Config
 from launch import ROOT, mpirun
 
-STREAM = "nodes=4", "data.stream=plugins_for_tests:paper_stream"
+STREAM = "nodes=4", "data.stream=plugins_for_tests:paper_stream", "step.size=0.3"
 
 
 # The tutorials run the others.
@@ -28,7 +28,9 @@ def test_each_example_runs_as_its_first_line_says(path):
 
 
 def test_a_finite_stream_of_uneven_length(run):
-    result = run(*STREAM, "data.options={rounds: 70, shorter_by: 20}", "data.replayable=true")
+    result = run(
+        *STREAM, "data.options={rounds: 70, shorter_by: 20}", "data.replayable=true", "regret.allow_disclosure=true"
+    )
     streams = [(a[: 70 - 20 * node], y[: 70 - 20 * node]) for node, (a, y) in enumerate(oracle.synthetic(4, 70))]
     losses, played = oracle.learn(streams, [oracle.metropolis(nx.cycle_graph(4))])
     np.testing.assert_allclose(result.models, played[-1], atol=1e-12)

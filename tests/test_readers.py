@@ -190,9 +190,8 @@ def test_missing_values_and_constant_columns(run, write, policy):
     rest = np.nan_to_num(features[kept, 1:], nan=np.nan if policy == "mean" else 0)
     scaled = np.nan_to_num((rest - np.nanmean(rest, axis=0)) / np.nanstd(rest, axis=0, ddof=1))
     streams = oracle.dealt(np.column_stack([np.zeros(len(rest)), scaled]), labels[kept], 4, standardize=False)
-    np.testing.assert_allclose(
-        run(*words, "algorithm=local").models, oracle.learn(streams, [np.eye(len(streams))], "local")[1][-1], atol=1e-12
-    )
+    expected = oracle.learn(streams, [np.eye(len(streams))], "local")[1][-1]
+    np.testing.assert_allclose(run(*words, "algorithm=local", "step.size=0.3").models, expected, atol=1e-12)
 
 
 def test_the_public_sets(shared):

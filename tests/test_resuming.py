@@ -10,6 +10,7 @@ import pytest
 
 import dog_mpi
 from dog_mpi import InputError
+from dog_mpi.graphs.mixing_graph import MixingGraph
 from dog_mpi.support.memory import cgroup_limits
 from launch import DOG_MPI, ROOT, cli, finished, mpirun, only_message, started, wait_until
 
@@ -49,16 +50,19 @@ def test_a_change_in_a_file_that_the_plugin_imports_is_noticed(write):
 
 def test_a_stream_that_changes_when_replayed_gets_no_regret_and_no_resume(run):
     words = "nodes=2", "data={stream: 'plugins_for_tests:changes_later', replayable: true}"
-    summary = run(*words).summary
-    assert summary["regret"]["static"] is None and "gave other samples" in summary["regret"]["why_none"]
+    for discloses in (True, False):
+        regret = run(*words, f"regret.allow_disclosure={discloses}").summary["regret"]
+        assert regret["static"] is regret["against_final_mean"] is None and "gave other samples" in regret["why_none"]
     with pytest.raises(InputError, match="has changed within its first 60 samples"):
         dog_mpi.resume(run(*words, *STOP_SOON, "output.block_rounds=60").folder)
 
 
-def test_a_replayable_stream_that_seeds_by_its_start_goes_on_as_it_would_have(run):
+@pytest.mark.parametrize(("discloses", "regret"), [(True, "static"), (False, "against_final_mean")])
+def test_a_replayable_stream_that_seeds_by_its_start_goes_on_as_it_would_have(run, discloses, regret):
     words = "nodes=2", "rounds=50", "data={stream: 'plugins_for_tests:seeded_by_start', replayable: true}"
+    words += f"regret.allow_disclosure={discloses}", "output.block_rounds=7"
     whole, resumed = run(*words), dog_mpi.resume(run(*words, *STOP_SOON).folder, GO_ON)
-    assert resumed.summary["regret"]["static"] == pytest.approx(whole.summary["regret"]["static"], rel=1e-12)
+    assert resumed.summary["regret"][regret] == pytest.approx(whole.summary["regret"][regret], rel=1e-12)
     assert resumed.summary["data"]["fingerprint"] == whole.summary["data"]["fingerprint"]
 
 
@@ -86,6 +90,19 @@ def test_a_resume_keeps_the_rho_that_the_run_began_with(run, monkeypatch):
     monkeypatch.setattr(np.linalg, "eigvalsh", lambda matrix: eigenvalues(matrix) * (1 + 1e-15))  # As on another CPU.
     assert run(*words).summary["step_size"] != whole.summary["step_size"]
     assert np.array_equal(dog_mpi.resume(folder, GO_ON).models, whole.models)
+
+
+@pytest.mark.parametrize("step", ["step.size=0.3", "step={schedule: theory, G: 1, sigma: 1, R: 1}"])
+def test_a_resume_mends_the_rho_that_release_0_2_0_lost_on_a_long_cycle_of_graphs(run, write, monkeypatch, step):
+    """With the theory's step, it goes on with the step that it began with."""
+    ring = write("ring.txt", "".join(f"{node} {(node + 1) % 4}\n" for node in range(4)))
+    words, keys = ("nodes=4", "rounds=50", step), {"topology": {"name": "file", "path": [str(ring)] * 128}}
+    with monkeypatch.context() as as_then:
+        as_then.setattr(MixingGraph, "rho", 0.0)
+        whole, stopped = run(*words, **keys), run(*words, *STOP_SOON, **keys)
+        assert stopped.summary["rho"] == 0
+    resumed = dog_mpi.resume(stopped.folder, GO_ON)
+    assert resumed.summary["rho"] == pytest.approx(1 / 3) and np.array_equal(resumed.models, whole.models)
 
 
 def test_a_key_that_the_checkpoint_does_not_know_must_keep_its_default(run):

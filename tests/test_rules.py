@@ -27,7 +27,14 @@ DENSE = "nodes=32", "topology={name: random-regular, degree: 8}", "regret.static
 @pytest.fixture
 def on_wheel(run, write):
     path = write("wheel.txt", "\n".join(nx.generate_edgelist(GRAPH)))
-    words = "nodes=6", f"rounds={ROUNDS}", "data.features=3", "regret.static=false", f"liars.nodes={LIARS}"
+    words = (
+        "nodes=6",
+        f"rounds={ROUNDS}",
+        "data.features=3",
+        "step.size=0.3",
+        "regret.static=false",
+        f"liars.nodes={LIARS}",
+    )
     return lambda *more, **keys: run(f"topology={{name: file, path: {path}}}", *words, *more, **keys)
 
 
@@ -236,7 +243,7 @@ def test_a_site_with_another_unit_or_a_wild_label_costs_the_others_nothing_in_re
     sites[2, :, column] = factor * sites[2, :, column] + shift
     keys = {"data.path": [(site[:, :4], site[:, 4]) for site in sites], "loss": "squared", "algorithm": "auto"}
     plain, guarded, alone = (
-        run(*words, "regret.static=false", **keys).nodes["average_loss"][[0, 1, 3]]
+        run(*words, "regret.static=false", "data.check_sites=false", **keys).nodes["average_loss"][[0, 1, 3]]
         for words in ([], *(["data.standardize=node", word] for word in ("gossip.rule=trust", "topology=disconnected")))
     )
     assert (guarded < alone).all() and plain.mean() > 1.5 * alone.mean()

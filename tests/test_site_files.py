@@ -18,7 +18,8 @@ from launch import TESTS, cli, only_message
 SITES = TESTS / "inputs/sites"
 CLEAN = [pd.read_csv(SITES / f"clean/{node}.csv", parse_dates=["time"]) for node in (0, 1)]
 CLEAN_LOSS = pytest.approx(0.458871, abs=1e-6)
-HOURLY = "nodes=2", "data.time=time", "data.tick=1h", "regret.static=false"
+TICKS = "nodes=2", "data.tick=1h", "step.size=0.3", "regret.static=false"
+HOURLY = *TICKS, "data.time=time"
 
 
 def files(folder):
@@ -86,6 +87,15 @@ def test_a_site_on_another_rank_speaks_for_itself():
     assert "24 rounds" in cli(2, files("period"), *HOURLY).stdout  # Here pandas has not taught Arrow its types.
 
 
+def test_without_nodes_all_the_sites_files_are_used_and_a_gap_is_refused(run):
+    path = saved([CLEAN[node % 2][node:] for node in range(11)])
+    assert run(path).nodes["samples"].tolist() == list(range(24, 13, -1))
+    Path("own/3.csv").unlink()
+    with pytest.raises(InputError, match=r"4\.csv exists, but \S*3\.csv does not.*set nodes"):
+        run(path)
+    assert run(path, "nodes=3").nodes["samples"].tolist() == [24, 23, 22]
+
+
 def test_a_stamp_from_the_past_is_found_too(run):
     early = CLEAN[0].assign(time=CLEAN[0].time.where(CLEAN[0].index != 4, pd.Timestamp("1970-01-01")))
     with pytest.raises(InputError, match=r"node 0: \S*0.csv, data row 5:"):
@@ -141,7 +151,7 @@ def test_a_clock_in_several_columns(run, spelling, suffix, hours_later):
         parts = spell(frame.time + pd.Timedelta(hours=hours_later))
         frames.append(frame.drop(columns="time").assign(**parts))
     shutil.rmtree("out", ignore_errors=True)
-    words = saved(frames, suffix), "nodes=2", "data.tick=1h", "regret.static=false", "output.predictions=out/{node}.csv"
+    words = saved(frames, suffix), *TICKS, "output.predictions=out/{node}.csv"
     result = run(*words, data={"time": list(parts), "time_format": format})
     assert (result.summary["rounds"], result.summary["features"], result.average_loss) == (24, 3, CLEAN_LOSS)
     expected = CLEAN[1].time + pd.Timedelta(hours=hours_later, minutes=10 * (spelling == "dotted"))

@@ -177,7 +177,7 @@ def test_class_weights(run, write, weights):
     factors = {1: 5, -1: 1} if "up" in weights else {sign: 45 / (signs == sign).sum() for sign in (1, -1)}
     path = write("a.csv", oracle.csv_text(features, np.where(signs > 0, "up", "down")))
     result, streams = (
-        run("nodes=3", f"data.path={path}", f"loss.class_weights={weights}"),
+        run("nodes=3", f"data.path={path}", f"loss.class_weights={weights}", "step.size=0.3"),
         oracle.dealt(features, signs, 3),
     )
 
@@ -215,11 +215,11 @@ def test_two_days_in_turn_are_one_run_over_both(run, write, words):
 
 def test_the_second_day_keeps_the_first_days_scaling_and_names_a_mismatch(run, write):
     features, labels = oracle.table(rows=120)
-    first = run("nodes=3", f"data.path={write('a.csv', oracle.csv_text(features[:45], labels[:45]))}")
+    first = run("nodes=3", f"data.path={write('a.csv', oracle.csv_text(features[:45], labels[:45]))}", "step.size=0.3")
     words = f"data.path={write('b.csv', oracle.csv_text(features[45:], labels[45:]))}", f"start_from={first.folder}"
     scaled = (features - features[:45].mean(axis=0)) / features[:45].std(axis=0, ddof=1)
     expected = oracle.learn(oracle.dealt(scaled, labels, 3, standardize=False), RING)[1][-1]
-    np.testing.assert_allclose(run(*words).models, expected, atol=1e-12)
+    np.testing.assert_allclose(run(*words, "step.size=0.3").models, expected, atol=1e-12)
     assert "only its models were taken" in run(*words, "algorithm=auto").summary["notes"][0]
     with pytest.raises(InputError, match="3 nodes"):
         run(*words, "nodes=4")
@@ -252,6 +252,7 @@ def test_a_private_second_day_takes_no_means_and_does_not_vouch_for_the_first(ru
 def test_a_stream_sits_a_round_out(run):
     result = run(
         "nodes=3",
+        "step.size=0.3",
         "data={stream: 'plugins_for_tests:with_gaps', replayable: true}",
         "regret={global_loss: true, allow_disclosure: true}",
     )

@@ -32,7 +32,8 @@ CASES = Path(__file__).parent / "inputs" / "tables"
     ],
 )
 def test_the_loss_of_an_independent_run(run, name, words, loss):
-    assert run("nodes=3", f"data.path={CASES / name}", *words).average_loss == pytest.approx(loss, rel=2e-6)
+    result = run("nodes=3", f"data.path={CASES / name}", "step.size=0.3", *words)
+    assert result.average_loss == pytest.approx(loss, rel=2e-6)
 
 
 def test_a_named_index_a_list_column_and_a_numbered_header(run):

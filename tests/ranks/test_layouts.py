@@ -1,5 +1,7 @@
 """The number of ranks must not matter."""
 
+from collections import namedtuple
+
 import networkx as nx
 import numpy as np
 import oracle
@@ -90,7 +92,7 @@ def test_the_ledger_counts_each_boundary_model_once_for_each_rank(run_on):
 def test_a_learner_is_the_engines_node(run_on):
     comm = MPI.COMM_WORLD
     result = run_on(comm.size, "rounds=30", "topology=star", "algorithm=dog-atc")
-    with dog_mpi.Learner(comm, 10, topology="star", algorithm="dog-atc") as learner:
+    with dog_mpi.Learner(comm, 10, topology="star", algorithm="dog-atc", step={"size": 0.3}) as learner:
         for features, label in zip(*oracle.synthetic(comm.size, 30)[comm.rank], strict=True):
             learner.learn_one(features, label)
         assert np.array_equal(learner.model, result.models[comm.rank])
@@ -129,6 +131,16 @@ def test_learners_must_agree_and_a_refused_one_frees_its_communicator():
     for features, size, name in ((3 + (comm.rank == 2), 0.1, "features"), (3, 0.1 + (comm.rank == 2), "step.size")):
         with pytest.raises(dog_mpi.InputError, match=f"same (data.)?{name}" if comm.rank == 2 else "rank 2"):
             dog_mpi.Learner(comm, features, step={"size": size})
+
+
+@pytest.mark.parametrize(
+    ("row", "names"), [(dict, "a B c"), (dict, "a b d"), (lambda **cells: namedtuple("Row", cells)(**cells), "a c b")]
+)
+def test_learners_whose_rows_spell_or_order_the_features_differently_are_refused(row, names):
+    comm = MPI.COMM_WORLD
+    sample = row(**dict.fromkeys(names.split() if comm.rank == 2 else "abc", 1.0))
+    with dog_mpi.Learner(comm, 3) as learner, pytest.raises(dog_mpi.InputError, match=r"same features.*rank 2 has"):
+        learner.learn_one(sample, 1)
 
 
 def test_a_learner_is_saved_and_loaded_with_what_is_in_flight_and_whom_it_trusts(run_on):

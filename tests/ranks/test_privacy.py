@@ -33,7 +33,7 @@ def test_private_files_give_the_single_files_result(run_on, write, ranks):
     labels = np.where(signs > 0, 2, 1)
     deal(write, features, labels, 4)
     single = run_on(1, "nodes=4", f"data.path={write('all.csv', oracle.csv_text(features, labels))}")
-    private = run_on(ranks, "nodes=4", "data.path=site-{node}.csv")
+    private = run_on(ranks, "nodes=4", "data.path=site-{node}.csv", "regret.allow_disclosure=true")
     np.testing.assert_allclose(private.rounds["average_loss"], single.rounds["average_loss"], rtol=1e-12)
     assert np.array_equal(private.models, single.models) and private.nodes["samples"].tolist() == [21, 21, 21, 20]
     assert private.summary["regret"]["static"] == pytest.approx(single.summary["regret"]["static"], rel=1e-12)
@@ -58,12 +58,12 @@ def test_a_rank_opens_only_its_own_file(run_on, write):
     assert opened == {f"site-{WORLD.rank}.csv"}
 
 
-@pytest.mark.parametrize("standardize", [True, False])
-def test_no_planted_value_reaches_mpi(write, standardize):
-    features, labels = oracle.table(rows=10 * WORLD.size)
+@pytest.mark.parametrize(("standardize", "discloses"), [(True, True), (False, True), (True, False)])
+def test_no_planted_value_reaches_mpi(write, standardize, discloses):
+    features, labels = oracle.table(rows=20 * WORLD.size)
     features /= 100
     deal(write, features, labels, WORLD.size)
-    log, regret = [], {"path_budget": 1, "allow_disclosure": True}
+    log, regret = [], {"path_budget": 1, "allow_disclosure": True} if discloses else {}
     config = {
         "data": {"path": "site-{node}.csv", "standardize": standardize},
         "regret": regret,
@@ -143,8 +143,8 @@ def test_a_single_files_targets_and_a_first_rounds_labels_are_not_sent(write):
     assert not any(struct.pack(order, 7776.125) in b"".join(log) for order in ("<d", ">d"))
     logs = [], []
     for log, sign in zip(logs, (1, -1), strict=True):
-        deal(write, features, sign * labels, WORLD.size)
-        config = {"data.path": "site-{node}.csv", "algorithm": "local"}
+        # The reports of a single file are not masked.
+        config = {"data.path": write(f"{sign}.csv", oracle.csv_text(features, sign * labels)), "algorithm": "local"}
         dog_mpi.run(config, comm=Tap(WORLD, log), out=f"run{sign}", progress=False)
     first_reports = [
         next(sent for sent in log if len(sent) == 64 and sent.endswith(np.ones(4).tobytes())) for log in logs
@@ -153,7 +153,7 @@ def test_a_single_files_targets_and_a_first_rounds_labels_are_not_sent(write):
 
 
 def test_no_prediction_or_test_row_reaches_mpi(write):
-    features, labels = oracle.table(rows=10 * WORLD.size)
+    features, labels = oracle.table(rows=20 * WORLD.size)
     deal(write, features / 100, labels, WORLD.size)
     log, keys = [], {"data.path": "site-{node}.csv", "output.predictions": "out/{node}.csv"}
     opened = set()
@@ -162,17 +162,19 @@ def test_no_prediction_or_test_row_reaches_mpi(write):
     )
     dog_mpi.run(keys | {"data.test": "site-{node}.csv"}, comm=Tap(WORLD, log), out="run", progress=False)
     probabilities, wire = np.loadtxt(f"out/{WORLD.rank}.csv", delimiter=",", skiprows=2)[:, 3], b"".join(log)
-    assert len(probabilities) == 9 and opened == {f"{WORLD.rank}.csv"}
+    assert len(probabilities) == 19 and opened == {f"{WORLD.rank}.csv"}
     for value in [*probabilities, *np.log(probabilities / (1 - probabilities)), *(features / 100).ravel()]:
         assert struct.pack("d", value)[2:] not in wire and repr(float(value))[:10].encode() not in wire
 
 
-@pytest.mark.parametrize("report", [True, False])
-def test_under_privacy_no_loss_leaves_its_rank_in_the_clear(write, report):
-    deal(write, *oracle.table(rows=4 * WORLD.size), WORLD.size)
+@pytest.mark.parametrize(("report", "discloses"), [(True, True), (True, False), (False, False)])
+def test_under_privacy_no_loss_leaves_its_rank_in_the_clear(write, report, discloses):
+    deal(write, *oracle.table(rows=20 * WORLD.size), WORLD.size)
     log, privacy = [], {"epsilon": 4, "report_losses": report}
     keys = {"data": {"path": "site-{node}.csv", "standardize": False}, "privacy": privacy, "loss.l2": 0}
+    keys["regret.allow_disclosure"] = discloses
     result = dog_mpi.run(keys, comm=Tap(WORLD, log), out="run", progress=False)
-    assert struct.pack("d", np.log(2))[1:] not in b"".join(sent for sent in log if len(sent) == 64)
-    assert result.summary["regret"]["static"] is None and (result.summary["average_loss"] is None) == (not report)
+    assert struct.pack("d", np.log(2))[1:] not in b"".join(sent for sent in log if len(sent) == 2 * 20 * 8)
+    assert (result.summary["regret"]["static"] is None) == (not discloses)
+    assert (result.summary["average_loss"] is None) == (not report)
     assert np.isnan(result.nodes["average_loss"]).all() == (not report) and ("auc" in result.nodes) == report

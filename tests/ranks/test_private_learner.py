@@ -116,12 +116,16 @@ def test_a_table_on_one_rank_agrees_with_arrays_on_the_others_and_with_names_in_
     values = list(USUAL.values())
     with dog_mpi.Learner(WORLD, 3) as found, dog_mpi.Learner(WORLD, NAMES) as named:
         unsorted = namedtuple("Row", "z y x")(*values)
-        if WORLD.rank == 0:
-            with pytest.warns(UserWarning, match="list of all names"):
-                found.predict_one(unsorted)
         for _ in range(3):
             any_order = namedtuple("Row", NAMES[:: -1 if WORLD.rank else 1])(**USUAL)
             assert found.learn_one(values if WORLD.rank else unsorted, 1) == named.learn_one(any_order, 1)
+
+
+def test_under_privacy_a_table_in_an_order_that_nothing_checks_is_refused():
+    with dog_mpi.Learner(WORLD, 3, privacy={"epsilon": 4}) as learner:
+        for call in (learner.predict_one, lambda row: learner.learn_one(row, 1)):
+            with pytest.raises(dog_mpi.InputError, match="list of all names"):
+                call(namedtuple("Row", "z y x")(*USUAL.values()))
 
 
 def test_a_private_learner_without_names_reads_tables_by_position():

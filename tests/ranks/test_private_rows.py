@@ -15,7 +15,7 @@ import dog_mpi
 
 pytestmark = pytest.mark.mpi(min_size=3)
 WORLD = MPI.COMM_WORLD
-ROWS = 12
+ROWS = 70  # Enough for the losses to be told, and the held-out scores too.
 
 
 class Listener:
@@ -45,9 +45,15 @@ def buffers_in(value):
         yield value
 
 
-def is_pickle_of(message, vector):
-    value = pickle.loads(message) if message.startswith(b"\x80") and b"numpy" in message else None
-    return isinstance(value, np.ndarray) and value.shape == vector.shape and np.allclose(value, vector)
+def without(message, model):
+    """A pickle is opened, and this model in it is blanked."""
+
+    def blanked(value):
+        if isinstance(value, np.ndarray):
+            return "model" if value.shape == model.shape and np.allclose(value, model) else value.tobytes()
+        return tuple(map(blanked, value)) if isinstance(value, tuple) else pickle.dumps(value)
+
+    return blanked(pickle.loads(message)) if message.startswith(b"\x80") and b"numpy" in message else message
 
 
 def observed(sites, keys):
@@ -62,10 +68,10 @@ def observed(sites, keys):
     sizes = [(name, [len(bytes(buffer)) for buffer in buffers]) for name, buffers in calls if name != "Iprobe"]
     heard = [b"".join(map(bytes, own)) for name, own in calls if name.startswith(("Ibcast", "Iallreduce", "Iscatter"))]
     heard = [re.sub(rb"dog_mpi-\w{16}", b"", message) for message in heard]  # A random name for temporary files.
-    if "data.validation" in keys:  # Each site scores the mean of the noisy models too, so that is broadcast.
-        (place,) = [at for at, message in enumerate(heard) if is_pickle_of(message, result.models.mean(axis=0))]
-        del heard[place]
-    told = [result.feature_names, result.rounds["samples"].tolist(), result.summary["privacy"]]
+    if keys["privacy.report_losses"]:  # Each site scores the mean of the noisy models too, so that is broadcast.
+        heard = [without(message, result.models.mean(axis=0)) for message in heard]
+        assert heard.count("model") == ("data.validation" in keys)
+    told = [result.feature_names, str(result.rounds["samples"].tolist()), result.summary["privacy"]]
     if not keys["privacy.report_losses"]:
         told += [result.summary["data"] | {"fingerprint": None}, result.summary["notes"]]
         told += [Path("run", name).read_text() for name in ("nodes.csv", "preparation.json")]
@@ -120,6 +126,7 @@ def test_one_row_changes_nothing_but_the_noisy_models(setting):
     assert any(b"label" in message for message in usual[reports[0]][1])  # The listener does hear the columns' names.
     for number, row in enumerate(other_rows):
         changed, report = [list(lines) for lines in sites], bool(random.random() < 0.3) or reports[0]
+        report |= "1e308" in row  # Its loss is too large for a masked sum.
         changed[number % 2 * random.integers(1, WORLD.size)][-random.choice([1, 2, ROWS])] = row
         for seen, expected in zip(
             observed(changed, keys | {"privacy.report_losses": report}), usual[report], strict=True

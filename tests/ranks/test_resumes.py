@@ -10,6 +10,7 @@ from dog_mpi.learning.rules import RULES
 from launch import ROOT
 
 pytestmark = pytest.mark.mpi(min_size=6)
+DISCLOSE = "regret.allow_disclosure=true"
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,7 @@ def test_every_rule_and_attack_also_when_resumed(run_on, rule):
         ["algorithm=released_plugins:Twice", "topology=one-peer-exponential"],
         ["algorithm=released_plugins:EveryTenth", "topology=one-peer-exponential"],
         ["algorithm=plugins_for_tests:TwoChannels", "topology=one-peer-exponential", "nodes=9"],
-        ["data={stream: 'plugins_for_tests:with_gaps', replayable: true}", "algorithm=auto"],
+        ["data={stream: 'plugins_for_tests:with_gaps', replayable: true}", "algorithm=auto", DISCLOSE],
         ["faults.message_loss=0.3", "nodes=11", "topology=complete"],
         ["faults={link_failure: 0.5, outage_rounds: 4}", "algorithm=tracking", "nodes=14", "topology=random-regular"],
         ["faults.node_downtime=0.3", "gossip.delay=2", "topology=star"],
@@ -80,7 +81,7 @@ def test_every_rule_and_attack_also_when_resumed(run_on, rule):
         ["algorithm=push-sum", f"topology={{name: file, directed: true, path: {ROOT}/configs/directed.edges}}"],
         [f"algorithm={ROOT}/examples/algorithm.py:Momentum", "output.models_every=4"],
         ["loss=squared", "data.batch=3", "step={schedule: inverse-sqrt, size: 0.05}", "scoring=after-update"],
-        ["data={stream: 'plugins_for_tests:paper_stream', replayable: true, options: {shorter_by: 3}}"],
+        ["data={stream: 'plugins_for_tests:paper_stream', replayable: true, options: {shorter_by: 3}}", DISCLOSE],
     ],
     ids=lambda words: words[0][:24],
 )

@@ -26,7 +26,7 @@ def test_any_ranks_and_a_resume(run_on, write, lengths, sparse, passes, keys):
     for name, text in files.texts.items():
         write(name, text)
     words = *files.words, *keys.split(), f"data.passes={passes}", "data.validation=0.2"
-    words += (f"output.block_rounds={2 * passes - 1}",)
+    words += f"output.block_rounds={2 * passes - 1}", "regret.allow_disclosure=true"
     results = [run_on(ranks, *words) for ranks in (1, 3)]
     stopped = run_on(3, *words, "checkpoint.wall_seconds=1e-9")
     assert 0 < stopped.summary["rounds"] < results[0].summary["rounds"]

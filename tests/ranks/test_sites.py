@@ -17,6 +17,7 @@ pytestmark = pytest.mark.mpi(min_size=3)
 WORLD = MPI.COMM_WORLD
 NODES = 3
 KEYS = {"nodes": NODES, "data": {"path": "site-{node}.csv", "test": "test-{node}.csv", "time": "when", "tick": "1h"}}
+KEYS["regret.allow_disclosure"] = True  # These sites have too few rows to be told of otherwise.
 
 
 def frames(seed, day):
@@ -97,3 +98,18 @@ def test_notes_and_the_nodes_own_scaling_are_the_same_on_any_ranks_and_stay_off_
     figures = [figure for features, _ in tables for figure in (features.mean(axis=0), features.std(axis=0, ddof=1))]
     for value in np.append(figures, -98765.4321).tolist():
         assert struct.pack("d", value)[2:] not in b"".join(log)
+
+
+def test_a_default_run_on_faulty_sites_is_the_same_on_any_ranks_and_through_a_resume(run_on, write):
+    tables = [oracle.table(rows=70 + 9 * node, seed=node) for node in range(5)]
+    tables[1][0][:, 0] += 273
+    tables[4][0][7, 1] = -9999
+    for node, table in enumerate(tables):
+        write(f"{node}.csv", oracle.csv_text(*table))
+    words = "data.path={node}.csv", "output.block_rounds=15"
+    alone, stopped = run_on(1, *words), run_on(3, *words, "checkpoint.wall_seconds=1e-9")
+    assert stopped.summary["status"] == "stopped" and np.isfinite(alone.rounds["loss"]).sum() > 1
+    for other in (run_on(3, *words), run_on(2, "checkpoint.wall_seconds=null", resume=stopped.folder)):
+        assert np.array_equal(other.models, alone.models) and other.summary["notes"] == alone.summary["notes"]
+        for column in ("loss", "samples", "final_mean_regret"):
+            np.testing.assert_allclose(other.rounds[column], alone.rounds[column], rtol=1e-12)
