@@ -36,8 +36,9 @@ TABLES = {
     "ad_data": ("modeldata", "Class", "logistic", []),
     "Caravan": ("ISLR", "Purchase", "logistic", []),
     "grants_other": ("modeldata", "class", "logistic", []),
-    "penguins": ("modeldata", "species", "softmax", []),
-    "leaf_id_flavia": ("modeldata", "species", "softmax", []),
+    "hepatic_injury_qsar": ("modeldata", "class", "softmax", []),
+    "olive": ("dslabs", "area", "softmax", ["region"]),
+    "tissue_gene_expression": ("dslabs", "y", "softmax", []),
 }
 
 

@@ -119,7 +119,7 @@ def test_the_notes_are_bounded(notes):
 
 
 def test_a_run_that_diverges_still_names_the_site(notes):
-    with pytest.raises(DivergedError, match="Note: node 2 seems to have another unit in 'use'"):
+    with pytest.raises(DivergedError, match=r"blew up.*Note: node 2 seems to have another unit .*in 'use'"):
         notes(f"start_from={notes()[0]}", "rounds=60", "step.size=50", fault="milli")
 
 

@@ -22,6 +22,7 @@ class Shares(NamedTuple):
     most: float
     learners_rounds: int = 1  # A Learner's share is at most that of a run of so many rounds.
     reach: float = math.inf  # The most by which a share above the least may let one sample move its own score.
+    by_classes: float = 0  # The share grows with this power of the number of classes, less one.
     target: float = 0.85  # A Learner shortens its step while its loss is above this part of the zero model's.
 
 
@@ -29,7 +30,7 @@ class Shares(NamedTuple):
 SHARES = {
     ("linear", False): Shares(0.25, 1.5, reach=6),
     ("linear", True): Shares(0.2, 0.42, 800),
-    ("fourier", False): Shares(0.6, 3.0),
+    ("fourier", False): Shares(0.6, 3.0, by_classes=0.5),
     ("fourier", True): Shares(0.45, 0.5),
     ("network", False): Shares(0.25, 1.5, 400),
     ("network", True): Shares(0.2, 0.42, target=1.05),  # It is slow to grow to large labels.
@@ -43,6 +44,7 @@ class DefaultStep:
         self.curvature = loss.max_curvature or 1.0
         self._weight = float(loss.weights.max()) if isinstance(loss, Weighted) else 1.0
         self._longest = PENALTY_SHARE / config.loss.l2 if config.loss.l2 else math.inf
+        self._for_classes = max(family.outputs - 1, 1) ** self.shares.by_classes
         self._features, self._batch = family.features, config.data.batch
         mechanism = make_mechanism(config.privacy)
         self._noise = mechanism.deviation / config.data.batch if mechanism else 0.0
@@ -51,9 +53,8 @@ class DefaultStep:
         """Given the features' mean squared length, unless they are standardised, and the labels' root mean square."""
         rounds = 1 if self._decays else rounds
         sharpness, shares = self.sharpness(squares or self._features, label), self.shares
-        share = max(
-            min(SHARE_FACTOR / math.sqrt(rounds), shares.most, shares.reach / math.sqrt(sharpness)), shares.least
-        )
+        share = min(SHARE_FACTOR / math.sqrt(rounds), shares.most, shares.reach / math.sqrt(sharpness))
+        share = max(share, shares.least) * self._for_classes
         size = share / (self.curvature * sharpness if self.takes_numbers else math.sqrt(self._weight * sharpness))
         if self._noise:  # Its sum over the rounds must not swamp the scores.
             size = min(size, NOISE_FACTOR / (self._noise * math.sqrt(rounds * sharpness)))

@@ -9,7 +9,7 @@ from dog_mpi.config import Config
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.survey import survey_sites
-from dog_mpi.data.survey.bounding import bound_wild_values
+from dog_mpi.data.survey.mending import replace_wild_values
 from dog_mpi.data.survey.units import SURE_FACTOR, Crowd, Sizes, lies_outside
 from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
 from dog_mpi.engine.setup.sources.site_faults import MOST_NOTES, FaultReport
@@ -19,7 +19,7 @@ FEWEST_SITES = 3  # Of two, each could work out the other's level and spread.
 
 
 class SiteCheck:
-    """All ranks make it together. It bounds the wild values at once, and compares the sites' units.
+    """All ranks make it together. It replaces the wild values at once, and compares the sites' units.
 
     With `pools_features`, the sites share one scaling. Otherwise only a numeric label is compared.
     """
@@ -32,7 +32,7 @@ class SiteCheck:
         self._survey = survey = survey_sites(rows.shards, labels)
         # A first pooled scaling refuses a value that is too large for its sums, and names the row.
         largest = WIDE.limit**0.5 if pools_features and not config.start_from else np.inf
-        bound_wild_values(rows.shards, survey.of(survey.has_wild), largest)
+        replace_wild_values(rows.shards, survey.of(survey.has_wild), largest)
         columns = np.arange(0 if pools_features else self._label, self._label + labels.are_measured)
         self._columns, self._crowd, self._is_outvoted = self._compare(columns)
         is_settled = self._counts(self._is_outvoted, self._columns) > 0

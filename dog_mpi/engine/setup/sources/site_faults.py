@@ -20,7 +20,7 @@ AGAIN = "begin again without start_from"
 WORDING = {
     "wild": (
         WILD,
-        "it was replaced by the nearest of that site's other values",
+        "it was replaced by the mean of that site's other values",
         "mend it, or list it in data.missing_values",
     ),
     "code": (

@@ -7,12 +7,12 @@ from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.survey import Survey
 
 
-def bound_wild_values(shards: Shards, wild: Survey, largest: float) -> None:
+def replace_wild_values(shards: Shards, wild: Survey, largest: float) -> None:
     """Features' values beyond the `largest` size are left as they are."""
     is_label = wild.columns == shards.manifest.schema.width
     for entry in np.flatnonzero(is_label).tolist():
         rows = _rows_of(shards, wild.sites[entry])
-        shards.labels[rows] = _bounded(shards.labels[rows], wild.of(entry), np.inf)
+        shards.labels[rows] = _mended(shards.labels[rows], wild.of(entry), np.inf)
     for site in np.unique(wild.sites[~is_label]):
         own, rows = wild.of(~is_label & (wild.sites == site)), _rows_of(shards, site)
         own = own.of(np.argsort(own.columns))
@@ -20,17 +20,16 @@ def bound_wild_values(shards: Shards, wild: Survey, largest: float) -> None:
             values, columns, starts = shards.csr
             entries = np.arange(starts[rows.start], starts[rows.stop])
             entries = entries[np.isin(columns[entries], own.columns)]
-            values[entries] = _bounded(values[entries], own.of(np.searchsorted(own.columns, columns[entries])), largest)
+            values[entries] = _mended(values[entries], own.of(np.searchsorted(own.columns, columns[entries])), largest)
         else:
-            shards.features[rows, own.columns] = _bounded(shards.features[rows, own.columns], own, largest)
+            shards.features[rows, own.columns] = _mended(shards.features[rows, own.columns], own, largest)
 
 
 def _rows_of(shards: Shards, site: int) -> slice:
     return slice(shards.offsets[site], shards.offsets[site + 1])
 
 
-def _bounded(values: Array, found: Survey, largest: float) -> Array:
-    """A wild value becomes the nearest of the others. A code says nothing of its size, so it becomes their mean."""
-    nearest = np.clip(values, found.low, found.high)
-    is_wild = (nearest != values) & (np.abs(values) <= largest)
-    return np.where(is_wild, np.where(found.has_code, found.mean, nearest), values)
+def _mended(values: Array, found: Survey, largest: float) -> Array:
+    """A wild value says nothing of the true one, so it becomes the others' mean."""
+    is_wild = ((values < found.low) | (values > found.high)) & (np.abs(values) <= largest)
+    return np.where(is_wild, found.mean, values)
