@@ -14,7 +14,7 @@ USUAL_ROUNDS = 1000  # For a run whose length is not known.
 # On a ring whose nodes see similar rows, as in a time series, the limit is 2/3.
 LIMIT_OF_PEAKS, LIMIT_OF_STRETCHES = 2.2, 0.6
 PENALTY_SHARE = 0.1  # The most by which the penalty may shrink a model in one round.
-NOISE_FACTOR = 2.0
+NOISE_IN_SCORES = 1.0  # The deviation that a whole run's privacy noise may add to a score.
 
 
 class Shares(NamedTuple):
@@ -56,8 +56,8 @@ class DefaultStep:
         share = min(SHARE_FACTOR / math.sqrt(rounds), shares.most, shares.reach / math.sqrt(sharpness))
         share = max(share, shares.least) * self._for_classes
         size = share / (self.curvature * sharpness if self.takes_numbers else math.sqrt(self._weight * sharpness))
-        if self._noise:  # Its sum over the rounds must not swamp the scores.
-            size = min(size, NOISE_FACTOR / (self._noise * math.sqrt(rounds * sharpness)))
+        if self._noise:
+            size = min(size, NOISE_IN_SCORES / (self._noise * math.sqrt(rounds * sharpness)))
         return min(size, self._longest)
 
     def limit(self, peak: float, stretch: float) -> float:

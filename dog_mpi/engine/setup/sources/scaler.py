@@ -48,8 +48,10 @@ class Scaler:
     def with_own_units(self, shared: Scaling, is_apart: Array) -> Scaling:
         """A scaling for each hosted node: the shared one, but by the node's own rows in the flagged features."""
         own = self._each_nodes()
-        centre, scale = np.where(is_apart, own.mean, shared.centre), np.where(is_apart, own.scale, shared.scale)
-        fill = None if shared.fill is None else np.where(is_apart, own.mean, shared.fill)
+        centre, scale, fill = (
+            None if theirs is None else np.where(is_apart, ours, theirs)
+            for ours, theirs in ((own.mean, shared.centre), (own.scale, shared.scale), (own.mean, shared.fill))
+        )
         varied = own.deviation > 0 if shared.varied is None else shared.varied
         return Scaling(shared.intercept, centre, scale, fill, varied=varied)
 
