@@ -97,13 +97,15 @@ class Regret(Recorder):
         objective = Objective(run.team, run.masked, problem._replace(stream=problem.stream.replay()), supervisor)
 
         def compare() -> None:
-            ours = values["loss_so_far"].copy()
+            # All ranks hear these rounds, so a loss beyond the sums' range must have no say in them.
+            is_told, regrets = ~np.isnan(values["samples_so_far"]), np.full(len(values["round"]), np.nan)
             if run.config.shields_samples and stream.pass_rounds:
-                ours[:-1] = np.nan  # One model's loss is the same in each pass, so whole passes could be subtracted.
-            if (is_told := ~np.isnan(ours))[-1]:
-                ours[is_told] -= objective.losses_up_to(model, values["round"][is_told], buffers, WIDE)
-                self._found.rounds["final_mean_regret"] = ours
-                self._found.facts["regret"]["against_final_mean"] = float(ours[-1])
+                is_told[:-1] = False  # One model's loss is the same in each pass, so whole passes could be subtracted.
+            if is_told[-1]:
+                theirs = objective.losses_up_to(model, values["round"][is_told], buffers, WIDE)
+                regrets[is_told] = values["loss_so_far"][is_told] - theirs
+                self._found.rounds["final_mean_regret"] = regrets
+                self._found.facts["regret"]["against_final_mean"] = float(regrets[-1])
 
         objective.lead(compare)
 

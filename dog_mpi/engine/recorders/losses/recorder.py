@@ -126,7 +126,8 @@ class Losses(Recorder):
         """For each row of rounds.csv: its round, and the totals up to it."""
         table = self._table
         counts = {name: table[name].astype(np.int64) for name in ("round", "report_bytes", "evaluation_bytes")}
-        return counts | {"loss_so_far": table["total_loss"], "seconds": table["seconds"]}
+        totals = {"loss_so_far": table["total_loss"], "samples_so_far": table["samples"]}
+        return counts | totals | {"seconds": table["seconds"]}
 
     def node_values(self) -> Columns:
         """A loss that is not told is NaN."""
