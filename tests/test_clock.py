@@ -75,7 +75,7 @@ def test_one_file_its_shards_and_a_resume_give_the_sites_result(run):
     assert "rows were sorted" in " ".join(sites.summary["notes"])
     split = "nodes=3", "data.path=all.csv", "data.split=column", "data.split_column=site", "data.time=when"
     cli(None, "split", *split, "--out", "shards")
-    stopped = run(*SITES, *HOURLY, "checkpoint.wall_seconds=1e-9", "output.block_rounds=5")
+    stopped = run(*SITES, *HOURLY, DISCLOSED, "checkpoint.wall_seconds=1e-9", "output.block_rounds=5")
     resumed = dog_mpi.resume(stopped.folder, "checkpoint.wall_seconds=null", progress=False)
     for result in (run(*split, "data.tick=60min"), run("data.path=shards", "data.tick=3600s"), resumed):
         assert np.array_equal(result.models, sites.models)

@@ -53,7 +53,7 @@ def test_names_that_match_only_in_part_are_refused(run, write):
 def test_a_run_that_began_without_the_names_keeps_its_rows(run, write):
     folder = run(*named_sites(write, "site1 site2\nsite2 site3\nsite3 site10\n"), *STOP).folder
     identity = json.loads((path := folder / dog_mpi.results.IDENTITY).read_text())
-    del identity["by_name"]
+    del identity["is_guarded"]
     path.write_text(json.dumps(identity))
     assert resumed(folder).nodes["samples"][3] == 40
 
