@@ -1,6 +1,6 @@
 """How often the site check misses a fault, or names ordinary data. It makes the tables of docs/faulty-sites.md.
 
-python benchmarks/faulty_sites.py harm ordinary faults real cost [--seeds 100] [--data FOLDER]
+python benchmarks/faulty_sites.py harm ordinary faults real cost [--seeds 25] [--data FOLDER]
 """
 
 import argparse
@@ -205,7 +205,7 @@ if __name__ == "__main__":
     cases = {case.__name__: case for case in (harm, ordinary, faults, real, cost)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="+", choices=cases)
-    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--seeds", type=int, default=25)
     parser.add_argument("--data", type=lambda text: Path(text).resolve(), default="data", help="the public data sets")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):

@@ -9,7 +9,7 @@ import pytest
 from dog_mpi.learning.algorithms import ALGORITHMS, algorithm_class
 from launch import ROOT, mpirun
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_every_link_leads_somewhere():

@@ -29,7 +29,7 @@ class Dataset:
     dropped_rows: int = 0
     notes: list[str] = field(default_factory=list)
     site_notes: list[str] = field(default_factory=list)  # On rank 0: the notes on faulty sites.
-    mended: list[object] = field(default_factory=list)  # On rank 0: what was done about such sites, and short ones.
+    mended: list[object] = field(default_factory=list)  # On rank 0: what was done about faults, or to hide samples.
     # Why a new run must be refused: the defaults may have misread this rank's files. It may quote a row.
     doubt: str | None = None
     held_out: HeldOut | None = None

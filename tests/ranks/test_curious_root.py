@@ -134,3 +134,17 @@ def test_the_label_of_a_site_with_one_row(write, words, wins):
     with np.errstate(all="ignore"):
         guesses = np.sqrt(np.concatenate([figures - of_long_sites, 2 * figures]))
     assert is_among(sites[2][0, 1], guesses) == wins
+
+
+@pytest.mark.parametrize(("words", "wins"), [((), False), (("regret.allow_disclosure=true",), True)])
+def test_a_value_that_stands_alone_in_its_column(write, words, wins):
+    """The scaling sums the column, and the default step the samples' squared lengths, of which all else is known."""
+    sites = rooms(1)
+    sites[1, 123, 2] = 47864
+    vectors, _ = handed(write, sites, "temp,humidity,alarm,label", *words)
+    if WORLD.rank:
+        return
+    figures, (centre, scale) = np.concatenate(vectors), (np.load("run/scaling.npz")[n][2] for n in ("centre", "scale"))
+    with np.errstate(all="ignore"):
+        from_lengths = centre + np.sqrt((figures - 1200 - 2 * 1199) * scale**2 - 1199 * centre**2)
+    assert is_among(47864, np.concatenate([figures, from_lengths])) == wins

@@ -10,7 +10,7 @@ LEAST_FACTOR = 10
 TAIL_GAPS = 6  # A power law's largest values lie about a factor of tail ** (1 / log(count)) apart: that is one gap.
 COUNTS_TAIL = 10  # A run of ones does not show how large a count can get.
 RANGES = 4
-DISTANCE_FACTOR = 2
+DISTANCE_FACTOR = 3
 
 
 def few_of(cells: Cells) -> Array:

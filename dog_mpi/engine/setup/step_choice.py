@@ -22,7 +22,7 @@ from dog_mpi.learning.models.base import ModelFamily
 
 PREVIEW_ROUNDS = 32  # Of data that is not stored.
 SPANS_FOR_CLASSES = 8  # Their loss cannot explode, so a few stretches of a long file tell enough.
-GRID = 8 / math.log(2)  # A site's peaks leave it only as whole eighths of a doubling.
+GRID = 8 / math.log(2)  # A site's means and peaks leave it only as whole eighths of a doubling.
 WIDEST_GRID = 1 << 11
 KEPT_FACTOR = 2  # A run keeps the step of the one that it starts from, unless its own is further away than this.
 WIDTH_FACTOR = 10  # By which the features' deviation may miss the 1 that the default model.width is made for.
@@ -80,9 +80,13 @@ class StepChoice:
         """Of the squared lengths of the features and of the label. None under privacy, where no row has a say."""
         if self._config.privacy.epsilon is not None:
             return None
-        terms = np.column_stack([*self._sizes[:2], self._sizes.label_squares * self._rule.takes_numbers])
-        count, *sums = self._masked(np.vstack([terms, np.zeros(3)]), "the sums of the samples' squares").tolist()
-        return [total / count for total in sums] if count else None
+        counts, squares, label_squares = self._sizes[:3]
+        sums = np.column_stack([squares, label_squares * self._rule.takes_numbers])
+        with np.errstate(all="ignore"):  # From exact sums, the squares that the scaling tells could be subtracted.
+            means = np.exp(np.round(GRID * np.log(sums / np.maximum(counts, 1)[:, None])) / GRID)
+        terms = np.column_stack([counts, counts[:, None] * means])
+        count, *totals = self._masked(np.vstack([terms, np.zeros(3)]), "the sums of the samples' squares").tolist()
+        return [total / count for total in totals] if count else None
 
     @cached_property
     def _sizes(self) -> SampleSizes:

@@ -57,7 +57,8 @@ class HeldOutScores(Recorder):
 
     def _untold(self, values: Columns) -> list[str]:
         """Another note names the nodes of which no loss at all is told."""
-        nodes = np.flatnonzero((values["test_rows"] == 0) & ~np.isnan(values["total_loss"])).tolist()
+        is_told = (values["samples"] > 0) & ~np.isnan(values["total_loss"])
+        nodes = np.flatnonzero((values["test_rows"] == 0) & is_told).tolist()
         if not nodes or self.run.config.regret.allow_disclosure:
             return []
         return [

@@ -75,9 +75,9 @@ class FileOpener:
         else:
             dataset = self._timed_dataset(parse_tick(options.tick), rows, labels, scaling, schema)
         dataset.fingerprint, dataset.dropped_rows = rows.fingerprint, rows.dropped_rows
-        dataset.notes += self._notes(rows) + notes + scaler.short_sites
+        dataset.notes += self._notes(rows) + notes + scaler.shielding
         dataset.pooled_scaling = None if is_apart is None or shared.is_per_node else shared
-        dataset.mended = [*scaler.short_sites]
+        dataset.mended = [*scaler.shielding]
         dataset.doubt = rows.shards.manifest.doubt if options.source == "file" and not earlier else None
         if check:
             report = check.report(shared)

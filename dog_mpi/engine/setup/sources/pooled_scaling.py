@@ -109,7 +109,7 @@ class PooledScaler(Scaler):
             self._blame_largest_value(error)
             raise
         if shielded and self._team.largest(shielded.has_rounded):
-            self.short_sites.append(
+            self.shielding.append(
                 "the scaling rounds values that stand alone in a site's column, since it would disclose them"
             )
         return found
@@ -119,7 +119,7 @@ class PooledScaler(Scaler):
         lengths = self._raw.lengths
         flags = pooled_nodes(self._team, self._masked, lengths) if self._shields_samples else lengths >= 0
         if self._shields_samples and self._team.largest(not flags[lengths > 0].all()):
-            self.short_sites = ["the scaling leaves out sites with so few rows that it would disclose them"]
+            self.shielding = ["the scaling leaves out sites with so few rows that it would disclose them"]
         return flags[:, None] if self._outvoted is None else flags[:, None] & ~self._outvoted
 
     def _blame_largest_value(self, error: OutOfRangeError) -> None:

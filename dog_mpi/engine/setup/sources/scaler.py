@@ -36,7 +36,7 @@ class Scaler:
         self._team, self._masked, self._rows, self._may_miss = team, masked, rows, may_miss
         self._raw = RawStream(rows.shards, rows.nodes, training, labels, Scaling())
         self._schema = rows.shards.manifest.schema
-        self.short_sites: list[str] = []  # A note, once it has left such sites out.
+        self.shielding: list[str] = []  # Notes on what it has left out or rounded, to hide samples.
 
     def fitted(self) -> FoundScaling:
         raise NotImplementedError
