@@ -152,7 +152,7 @@ def test_two_days_in_turn_are_one_run_over_both(run):
         **{f"day{day}": rows for day, rows in frame.groupby(frame.when.dt.day)},
     }.items():
         save_sites(rows, prefix)
-    words = "nodes=3", *HOURLY, "data.standardize=false", "step.schedule=inverse-sqrt", QUICK
+    words = "nodes=3", *HOURLY, "data.standardize=false", "step={size: 0.3, schedule: inverse-sqrt}", QUICK
     both, first = run(*SITES, *words), run("data.path=day1-{node}.csv", *words)
     second = run("data.path=day2-{node}.csv", f"start_from={first.folder}", *words)
     assert np.array_equal(second.models, both.models)

@@ -160,7 +160,7 @@ def test_a_stored_run_predicts_resumes_and_is_started_from(run, archive):
     resumed = dog_mpi.resume("stopped", "data.path=site-{node}", "checkpoint.wall_seconds=null", progress=False)
     assert resumed.summary["timing"]["from_round"] > 1
     np.testing.assert_allclose(resumed.models, oracle.learn(streams, RING)[1][-1], atol=1e-12)
-    write_sites(three_sites(0))
-    for result in (dog_mpi.load("finished"), resumed, run(*SITES, "start_from=finished")):
+    write_sites(three_sites(0))  # In other units, which the check would give a scaling of their own.
+    for result in (dog_mpi.load("finished"), resumed, run(*SITES, "start_from=finished", "data.check_sites=false")):
         for node, rows in enumerate(files.rows):
             np.testing.assert_allclose(result.scaled(files.features[rows], node), streams[node][0], atol=1e-12)

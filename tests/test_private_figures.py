@@ -206,7 +206,7 @@ def test_the_scaling_rounds_a_value_that_stands_alone(run, width):
     np.testing.assert_allclose(pooled_sum(shielded, 90), features.sum(axis=0))
     np.testing.assert_allclose(np.load(shielded.folder / "scaling.npz")["scale"], features.std(axis=0, ddof=1))
     assert "stand alone" in shielded.summary["notes"][0]
-    with pytest.raises(InputError, match="treatment of the sites has changed"):
+    with pytest.raises(InputError, match="allow_disclosure shape, has changed"):
         dog_mpi.resume(run(*words, "checkpoint.wall_seconds=1e-9", "output.block_rounds=7").folder, OPEN)
 
 
