@@ -203,8 +203,7 @@ def _write_table(write: Callable[[Any, Any, IO[bytes]], None], features: Any, la
         raise InputError(f"cannot use the table: {'; '.join(map(str, error.args))}") from error
 
 
-def _write_frame(features: Any, labels: Any, file: IO[bytes]) -> None:
-    frame = features
+def _write_frame(frame: Any, labels: Any, file: IO[bytes]) -> None:
     if is_instance(frame.index, "pandas", "DatetimeIndex") and frame.index.name not in (None, *frame.columns):
         frame = frame.reset_index()  # So that data.time can name it.
     frame = frame.rename(columns=str)

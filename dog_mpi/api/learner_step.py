@@ -21,15 +21,16 @@ class Lag:
     """By how many samples' loss a node has missed its target. Where there is little to learn, long steps add noise."""
 
     def __init__(self, loss: Loss, outputs: int, target: float) -> None:
-        self._target = target
-        self._loss, self._no_scores = loss, np.zeros((1, LOOKING_GAP, outputs))
+        self._loss, self._outputs, self._target = loss, outputs, target
         self.lag = self.own_total = self.zero_total = 0.0
         self.recent: list[float] = []  # The label and the weight of each sample that is not yet counted.
 
     def brake(self, samples: int, total_loss: float) -> float:
         """The factor for the step, after so many samples."""
+        if not self.recent:
+            return 1.0
         labels, weights = np.array(self.recent).reshape(-1, 2).T
-        of_zero = float(self._loss.value(self._no_scores[:, : len(labels)], labels[None])[0].dot(weights))
+        of_zero = float(self._loss.value(np.zeros((1, len(labels), self._outputs)), labels[None])[0].dot(weights))
         self.zero_total += of_zero
         if self.zero_total > 0:
             missed = (total_loss - self.own_total - self._target * of_zero) * samples / self.zero_total

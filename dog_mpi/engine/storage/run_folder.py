@@ -150,9 +150,9 @@ class RunFolder:
     def _refuse_changes(self, before: dict[str, Any], now: dict[str, Any], steps: Steps) -> None:
         names = [name for name in KEYS if Trait.FREE not in KEYS[name].traits]
         changed = [f"key {name}" for name in names if before["settings"].get(name) != now["settings"].get(name)]
-        parts = "data", "treatment of the sites", "graph", "network", "run to start from"
-        titles = {"treatment of the sites": "scaling, which data.check_sites and regret.allow_disclosure shape,"}
-        changed += [titles.get(part, part) for part in parts if before.get(part) != now[part]]
+        changed += [part for part in ("data", "graph", "network", "run to start from") if before.get(part) != now[part]]
+        if before.get("treatment of the sites") != now["treatment of the sites"]:
+            changed.append("scaling, which data.check_sites and regret.allow_disclosure shape,")
         if not changed:  # The theory's step also depends on regret.path_budget, which is otherwise free.
             first = stored_config(self.path / results.CONFIG)
             changed = ["step size"] * (make_steps(first, first.nodes or 1, first.rounds, now["rho"]) != steps)

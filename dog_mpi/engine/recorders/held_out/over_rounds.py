@@ -117,9 +117,7 @@ class HeldOutCurve(Recorder):
 
     def findings(self, values: Columns) -> Findings:
         last = self._point([values[f"test_{name}"] for name in self._scorer.names], values["test_rows"])
-        points, blank = (
-            self._points | ({self.run.done: last} if values["test_rows"].any() else {}),
-            [math.nan] * len(self._columns),
-        )
+        points = self._points | ({self.run.done: last} if values["test_rows"].any() else {})
+        blank = [math.nan] * len(self._columns)
         table = np.reshape([points.get(round, blank) for round in values["round"].tolist()], (-1, len(blank)))
         return Findings({"seconds": {"test": self._seconds["total"]}}, dict(zip(self._columns, table.T, strict=True)))
