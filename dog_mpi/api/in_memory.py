@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from dog_mpi.comm.team import Team
 
 Keys = dict[str, object]
+TableWriter = Callable[[Any, Any, IO[bytes]], None]  # Given features and labels.
 SHARDS = ".dog_mpi-shards"
 CODE_KEYS = (
     *("algorithm", "algorithm.name", "loss", "loss.name", "model", "model.name", "data", "data.stream"),
@@ -147,6 +148,7 @@ class ObjectFiles:
         """Returns its suffix, and the keys that describe it."""
         features, labels = table if _is_pair(table) else (table, None)
         described = Keys()
+        write: TableWriter
         if is_instance(features, "pandas", "DataFrame"):
             suffix, write = ".parquet", _write_frame
             described |= {} if labels is None else {"data.label": _label_name(labels)}
@@ -194,7 +196,7 @@ def _label_name(labels: object) -> str:
     return str(getattr(labels, "name", None) or "y")
 
 
-def _write_table(write: Callable[[Any, Any, IO[bytes]], None], features: Any, labels: Any, file: IO[bytes]) -> None:
+def _write_table(write: TableWriter, features: Any, labels: Any, file: IO[bytes]) -> None:
     if labels is not None and np.shape(labels) != features.shape[:1]:
         raise InputError(f"there are {features.shape[0]} rows of features, but labels of shape {np.shape(labels)}")
     try:

@@ -63,7 +63,7 @@ def unnamed_shards(spool: Spool, counts: Array) -> Shards:
         with closing(ArrayFile(spool.folder)) as file:
             for piece in pieces:
                 file.append(piece)
-            arrays[name] = file.mapped(shape, dtype, writable=True)  # So that wild values can be bounded.
+            arrays[name] = file.mapped(shape, dtype, writable=True)  # So that wild values can be replaced.
     return Shards(arrays, manifest)
 
 
