@@ -11,8 +11,9 @@ from dog_mpi.learning.default_step import LIMIT_OF_STRETCHES, DefaultStep
 from dog_mpi.learning.losses import Loss
 
 PRIOR_SAMPLES = 4  # It begins as if it had seen so many standardised rows.
-CLOSE_WATCH = 32  # It looks at each of its first so many samples, and then at one in LOOKING_GAP.
-LOOKING_GAP = 16
+# A look costs as much as several rounds. So it looks at each of its first samples, and then at one in so many.
+FIRST_SAMPLES, EARLY_SAMPLES = 32, 1 << 14
+EARLY_GAP, LATE_GAP = 16, 128
 PACE = 4  # It takes the step of a run that is so many times shorter than it has played.
 HALVING_LAG, LONGEST_LAG = 3, 60
 
@@ -49,12 +50,15 @@ class OwnStep(Stage):
         self._rule, self._lag, self._features, self._gradient = rule, lag, features, gradient
         self._size = self._usual = size
         self._looks, self._squares, self._label_squares = 0.0, 0.0, 0.0
-        self._label, self._factor = 1.0, 1.0
+        self._label, self._factor = 1.0, np.ones(())  # NumPy multiplies faster by an array than by a float.
+        self._factor_cell = self._factor.reshape(1).data
 
     def around(self, calls: RoundCalls) -> RoundCalls:
+        plain, multiply, gradient, factor = calls.score, np.multiply, self._gradient, self._factor
+
         def score(index: int) -> None:
-            calls.score(index)
-            self._gradient *= self._factor
+            plain(index)
+            multiply(gradient, factor, gradient)
 
         return calls._replace(score=score)
 
@@ -63,7 +67,7 @@ class OwnStep(Stage):
         rule = self._rule
         if rule.takes_numbers:
             self._label_squares += label * label
-        if samples < CLOSE_WATCH or not samples % LOOKING_GAP:
+        if not samples % (LATE_GAP if samples > EARLY_SAMPLES else EARLY_GAP) or samples < FIRST_SAMPLES:
             self._look(samples, total_loss)
         self._lag.recent += label, weight
         size = self._usual
@@ -71,7 +75,7 @@ class OwnStep(Stage):
             squares = float(self._features.dot(self._features))
             curvature = weight * rule.curvature * rule.sharpness(squares, max(abs(label), self._label))
             size = LIMIT_OF_STRETCHES / curvature if size * curvature > LIMIT_OF_STRETCHES else size
-        self._factor = size / self._size
+        self._factor_cell[0] = size / self._size
 
     def _look(self, samples: int, total_loss: float) -> None:
         rule = self._rule
@@ -95,5 +99,5 @@ class OwnStep(Stage):
         self._looks, self._squares, self._label_squares, self._label, self._usual = saved["step_sums"].tolist()
         self._lag.lag, self._lag.own_total, self._lag.zero_total, *self._lag.recent = saved["step_lag"].tolist()
         self._size = saved["step_size"].item()
-        self._factor = self._usual / self._size
+        self._factor_cell[0] = self._usual / self._size
         return True
