@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import dump_svmlight_file
 
+import dog_mpi
 from dog_mpi.data.survey import _survey
 from dog_mpi.data.survey.cells import Cells
 from dog_mpi.errors import DivergedError, InputError
@@ -19,6 +20,8 @@ from launch import TESTS
 FAULTS = {
     "cell": ("temp", lambda values: np.append(values[:-1], -9999), "has a wild value in 'temp';"),
     "cells": ("use", lambda values: np.append(values[:-3], [99999, 1e20, -3e5]), "has a wild value in 'use';"),
+    "zero": ("air", lambda values: np.append(values[:-1], 0), "has a wild value in 'air';"),
+    "slip": ("air", lambda values: np.append(values[:-1], 1300), "has a wild value in 'air';"),
     "code": ("use", lambda values: np.append(values[:-15], [-999] * 15), "has a wild value in 'use';"),
     "stuck": ("temp", lambda values: 0 * values - 9999, "has a wild value in 'temp';"),
     "kelvin": ("temp", lambda values: values + 273.15, "seems to have another unit.* in 'temp'"),
@@ -32,7 +35,7 @@ FAULTS = {
 
 def site(random, rows=60):
     columns = {"temp": random.normal(21, 2, rows), "use": random.lognormal(size=rows), "y": random.normal(size=rows)}
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns).assign(air=random.normal(1013, 6, rows))
 
 
 @pytest.fixture
@@ -156,6 +159,40 @@ def test_a_unit_that_changes_overnight_changes_no_loss(run, sites, standardize):
     assert losses(run, changed, "start_from=run-0") == pytest.approx(healthy, rel=0.05)
 
 
+@pytest.mark.parametrize(("value", "at", "is_kept"), [(2000, 4, True), (2000, 1, False), (-9999, 4, False)])
+def test_a_far_value_that_most_sites_share_is_data_unless_it_is_nines(run, value, at, is_kept):
+    tables = [with_signal(np.random.default_rng(node)) for node in range(4)]
+    for table in tables[:at]:
+        table.loc[::7, "temp"] = value
+    losses(run, tables)
+    temps = pd.concat(tables).temp
+    centre = np.load("run-0/scaling.npz")["centre"][0]
+    assert centre == pytest.approx(temps[(temps != value) | is_kept].mean(), abs=0.05)
+
+
+def test_divided_sites_keep_their_own_scalings_for_tests_predictions_and_the_next_day(run):
+    tables = [with_signal(np.random.default_rng(node)) for node in range(4)]
+    tables[0].to_csv("test.csv", index=False)
+    losses(run, tables, "data.test=test.csv")
+    for table in tables[2:]:
+        table.temp += 273.15
+    losses(run, tables, "data.test=test.csv")
+    united, divided = dog_mpi.load("run-0"), dog_mpi.load("run-1")
+    assert divided.nodes["test_loss"][0] == pytest.approx(united.nodes["test_loss"][0], rel=0.1)
+    with pytest.raises(InputError, match="give node="):
+        divided.predict(tables[0].drop(columns="y"))
+    for table in tables[2:]:
+        table.temp -= 273.15
+    assert losses(run, tables, "start_from=run-1") == pytest.approx(losses(run, tables, "start_from=run-0"), rel=0.05)
+
+
+def test_a_wild_class_is_refused_with_its_site_and_column(run):
+    tables = [site(np.random.default_rng(node)).assign(y=np.arange(60) % 2) for node in range(4)]
+    tables[2].loc[5, "y"] = -9999
+    with pytest.raises(InputError, match=r"node 2: .*data row 6, column 'y'.*data.classes"):
+        losses(run, tables, "loss=logistic", "data.label=y")
+
+
 def test_sparse_files(run):
     random = np.random.default_rng(0)
     for node in range(4):
@@ -213,7 +250,7 @@ def test_a_column_is_surveyed_as_numpy_does_it_and_as_it_would_be_alone(seed, co
     def surveyed(columns):
         lengths, places = np.array(list(map(len, columns))), np.arange(len(columns))
         with np.errstate(all="ignore"):
-            return _survey(Cells(np.concatenate(columns) * unit, lengths, 0 * places, places, places).without_zeros(10))
+            return _survey(Cells(np.concatenate(columns) * unit, lengths, 0 * places, places, places), (), False)
 
     random = np.random.default_rng(seed)
     clean = [np.append(random.normal(20, 3, random.integers(10, 40)), [0, np.nan]) for _ in range(count)]

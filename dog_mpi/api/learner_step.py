@@ -51,7 +51,7 @@ class OwnStep(Stage):
         self._size = self._usual = size
         self._looks, self._squares, self._label_squares = 0.0, 0.0, 0.0
         self._label, self._factor = 1.0, np.ones(())  # NumPy multiplies faster by an array than by a float.
-        self._factor_cell = self._factor.reshape(1).data
+        self._factor_cell: Any = self._factor.reshape(1).data
 
     def around(self, calls: RoundCalls) -> RoundCalls:
         plain, multiply, gradient, factor = calls.score, np.multiply, self._gradient, self._factor

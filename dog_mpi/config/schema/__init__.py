@@ -219,7 +219,7 @@ class Config(Section):
 
     nodes: Annotated[
         Annotated[int, Meta(ge=1, le=MAX_NODES)] | None,
-        "how many nodes learn; by default one for each site's file, or else for each rank",
+        "how many nodes learn; by default one for each site's file, and at least one for each rank",
     ] = None
     rounds: Annotated[
         Count | None,

@@ -10,7 +10,8 @@ LEAST_FACTOR = 10
 TAIL_GAPS = 6  # A power law's largest values lie about a factor of tail ** (1 / log(count)) apart: that is one gap.
 COUNTS_TAIL = 10  # A run of ones does not show how large a count can get.
 RANGES = 4
-DISTANCE_FACTOR = 3
+DISTANCE_FACTOR, DISTANCE_GAPS = 3, 7
+LIGHT_TAIL = 0.38  # Times log(count): the largest distance from the mean over the usual one, in a light tail.
 
 
 def few_of(cells: Cells) -> Array:
@@ -68,8 +69,29 @@ def _far_from_the_middle(cells: Cells, few: Array) -> Array | None:
         return None
     distances, of_zero, usual = distances_from_mean(~is_far)
     top, others = np.maximum(cells.max(distances, ~is_far), of_zero * (cells.zeros > 0)), cells.marked(~is_far)
-    gap = cells.min(distances, is_far) / top
-    return is_far & cells.each(is_suspect & (gap > DISTANCE_FACTOR * (top / usual) ** (TAIL_GAPS / np.log(others))))
+    return is_far & cells.each(is_suspect & (cells.min(distances, is_far) > _wild_distance(top, usual, others)))
+
+
+def _wild_distance(top: Array, usual: Array, count: Array) -> Array:
+    """From the mean of so many values, given their largest distance from it and their mean one."""
+    tail = np.maximum(top / usual / (LIGHT_TAIL * np.log(count)), 1)
+    return DISTANCE_FACTOR * top * tail ** (DISTANCE_GAPS / np.log(count))
+
+
+def has_wild_zeros(cells: Cells) -> Array:
+    """For each group, whether its zeros are few and far from the rest, as among pressures of 1013 ± 6."""
+    is_suspect = (cells.zeros > 0) & (cells.zeros <= few_of(cells))
+    if not is_suspect.any():
+        return is_suspect
+    mean = cells.sum(cells.values) / cells.lengths
+    distances = np.abs(cells.values - cells.each(mean))
+    least = _wild_distance(cells.max(distances), cells.sum(distances) / cells.lengths, cells.lengths)
+    return is_suspect & (cells.min(cells.values) < cells.max(cells.values)) & (np.abs(mean) > least)
+
+
+def are_nines(values: Array) -> Array:
+    """As in 99, -999.9 or 9999, by which files mark a missing value."""
+    return np.log10(np.abs(values)) % 1 > np.log10(9.89)
 
 
 def _are_exceptions(cells: Cells, is_far: Array, few: Array) -> Array:

@@ -219,7 +219,8 @@ def _with_lengths_joined(runs: list[Result], settings: list[dict[str, object]]) 
 def _extent(run: Result) -> int | None:
     """What such runs have in common. On a file, a run's config holds the rounds that its own split lasts."""
     data = run.config.data
-    held_out = run.summary["test"]["rows"] if data.validation else 0  # Each node rounds its share.
+    test = run.summary["test"] if data.validation else None
+    held_out = test["rows"] if test else 0  # Each node rounds its share.
     return run.summary["samples"] + data.passes * held_out if data.source == "file" else run.config.rounds
 
 

@@ -29,7 +29,12 @@ class SiteCheck:
     ) -> None:
         self._team, self._masked, self._config, self._rows = team, masked, config, rows
         self._label = rows.shards.manifest.schema.width  # Its column.
-        self._survey = survey = survey_sites(rows.shards, labels)
+        self._survey = survey_sites(rows.shards, labels)
+        self._shared = self._with_shared_far_values()
+        if len(self._shared):
+            self._survey = survey_sites(rows.shards, labels, self._shared.tolist())
+            self._shared = self._shared[self._counts(self._survey.has_code, self._shared) == 0]
+        survey = self._survey
         # A first pooled scaling refuses a value that is too large for its sums, and names the row.
         largest = WIDE.limit**0.5 if pools_features and not config.start_from else np.inf
         replace_wild_values(rows.shards, survey.of(survey.has_wild), largest)
@@ -37,6 +42,19 @@ class SiteCheck:
         self._columns, self._crowd, self._is_outvoted = self._compare(columns)
         is_settled = self._counts(self._is_outvoted, self._columns) > 0
         self._divided = self._columns[self._crowd.is_divided() & ~is_settled]
+
+    def _with_shared_far_values(self) -> Array:
+        """The columns in which most sites have far values, and some many. That is data, as from a switch."""
+        survey, columns = self._survey, np.arange(self._label + 1)
+        if not self._team.largest(bool(survey.has_code.any())):
+            return columns[:0]
+        columns = columns[self._counts(survey.has_code, columns) > 0]
+        return columns[2 * self._counts(survey.has_wild, columns) > self._counts(survey.non_zeros > 0, columns)]
+
+    @property
+    def is_divided(self) -> bool:
+        """Whether the sites have no common unit in some feature, so that no scaling suits all."""
+        return bool((self._divided != self._label).any())
 
     @property
     def outvoted(self) -> Array | None:
@@ -100,7 +118,8 @@ class SiteCheck:
         ]
         faults = [fault for part in self._team.gather(report.foremost(own)[: MOST_NOTES + 1]) for fault in part]
         changed = [column for fault in faults if fault.kind == "changed unit" for column in fault.columns]
-        report.faults = report.foremost(faults + report.of_all("divided", np.setdiff1d(self._divided, changed)))
+        faults += report.of_all("divided", np.setdiff1d(self._divided, changed)) + report.of_all("shared", self._shared)
+        report.faults = report.foremost(faults)
         if config.start_from and scaling.centre is not None and not scaling.is_per_node and not changed:
             report.faults += report.of_all("unfit", self._unfit(scaling))
         return report

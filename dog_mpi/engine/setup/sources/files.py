@@ -30,7 +30,7 @@ from dog_mpi.engine.setup.sources.pooled_scaling import PooledScaler
 from dog_mpi.engine.setup.sources.scaler import Scaler
 from dog_mpi.engine.setup.sources.staged_rows import RowStager, StagedRows
 from dog_mpi.engine.setup.sources.validation_share import DividedRows, HeldOutRows, divide_rows
-from dog_mpi.errors import InputError, on_every_rank
+from dog_mpi.errors import InputError
 
 
 class FileOpener:
@@ -76,7 +76,8 @@ class FileOpener:
             dataset = self._timed_dataset(parse_tick(options.tick), rows, labels, scaling, schema)
         dataset.fingerprint, dataset.dropped_rows = rows.fingerprint, rows.dropped_rows
         dataset.notes += self._notes(rows) + notes + scaler.shielding
-        dataset.pooled_scaling = None if is_apart is None or shared.is_per_node else shared
+        has_pooled_scaling = not (shared.is_per_node or (check and check.is_divided))
+        dataset.pooled_scaling = shared if is_apart is not None and has_pooled_scaling else None
         dataset.mended = [*scaler.shielding]
         dataset.doubt = rows.shards.manifest.doubt if options.source == "file" and not earlier else None
         if check:
@@ -84,7 +85,7 @@ class FileOpener:
             dataset.site_notes = self._team.on_root(report.notes) or []
             dataset.mended += report.mended
         if options.test:
-            of_test = scaling if options.has_node_test_files or shared.is_per_node else shared
+            of_test = shared if has_pooled_scaling and not options.has_node_test_files else scaling
             self._add_test_rows(dataset, rows.shards.manifest.schema, labels, of_test)
         elif held := divided.validation:
             dataset.held_out = self._held_out(rows.shards, held, options.has_node_files, labels, scaling)
@@ -124,8 +125,7 @@ class FileOpener:
 
             *found, others = masked_counts(self._masked, whole_labels_seen(rows.shards))
             if others:
-                message = f"labels other than whole numbers from -1 to {MAX_CLASSES - 1} need data.classes"
-                raise on_every_rank(InputError(message))
+                self._team.on_all(lambda: _refuse_other_labels(rows, WHOLE_LABELS))
             seen = WHOLE_LABELS[np.flatnonzero(found)].tolist()
         return self._team.on_all(lambda: choose_labels(self._kind, self._options, schema.label, seen))
 
@@ -234,6 +234,15 @@ class FileOpener:
         if self._team.is_root and (unused := self._unused_file()):
             notes.append(f"{unused} exists, but was not used; raise nodes to use it")
         return notes
+
+
+def _refuse_other_labels(rows: StagedRows, allowed: Array) -> None:
+    if len(others := np.flatnonzero(~np.isin(rows.shards.labels, allowed))):
+        raise InputError(
+            f"{rows.source_of(others[0])}, column {rows.shards.manifest.schema.label.name!r}: labels other than whole "
+            f"numbers from -1 to {MAX_CLASSES - 1} need data.classes, or a loss for numbers; if this one is wrong, "
+            "mend it or list it in data.missing_values"
+        )
 
 
 def _ignored(count: int) -> str:

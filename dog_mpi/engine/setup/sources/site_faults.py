@@ -15,18 +15,24 @@ MOST_COLUMNS = 8  # In one note.
 
 WILD = "node {node} has a wild value in {columns}"
 APART = "it was scaled by that site's own rows"
+IF_TRUE = "; data.check_sites=false keeps it"
 AGAIN = "begin again without start_from"
 # For each kind of fault: what was found, what was done about it in a feature, and what mends it.
 WORDING = {
     "wild": (
         WILD,
         "it was replaced by the mean of that site's other values",
-        "mend it, or list it in data.missing_values",
+        f"mend it or list it in data.missing_values{IF_TRUE}",
     ),
     "code": (
         WILD,
         "it fills many rows, and was replaced by the mean of that site's other values",
-        "list it in data.missing_values",
+        f"list it in data.missing_values{IF_TRUE}",
+    ),
+    "shared": (
+        "most sites have a far value in many rows of {columns}",
+        "it was kept",
+        "if it is a code for a missing value, list it in data.missing_values",
     ),
     "stuck": (WILD, "it fills every row, so that site ignored the column", "list it in data.missing_values"),
     "unit": (
@@ -82,7 +88,7 @@ class FaultReport:
 
     def _is_harmful(self, fault: Fault) -> bool:
         """A site's labels cannot be converted for it, since they may be right. Its model would carry them to all."""
-        return fault.columns == self._label and fault.kind != "wild"
+        return fault.columns == self._label and fault.kind not in ("wild", "shared")
 
     @property
     def mended(self) -> list[Fault]:
@@ -93,8 +99,9 @@ class FaultReport:
         config, faults = self._config, self.faults
         talks = algorithm_class(config.algorithm.name).talks_to != "nobody" and config.topology.name != "disconnected"
         if faults and self._is_harmful(faults[0]) and talks and config.nodes != 1 and config.gossip.rule != "trust":
+            remedy = WORDING[faults[0].kind][2].removesuffix(IF_TRUE)
             raise ShowableError(
-                f"{self._found(faults[0])}, which would spoil the other sites' models; {WORDING[faults[0].kind][2]}. "
+                f"{self._found(faults[0])}, which would spoil the other sites' models; {remedy}. "
                 "To go on, set gossip.rule=trust, by which each site judges the others' models or, if the labels are "
                 "right, data.check_sites=false"
             )
@@ -108,7 +115,9 @@ class FaultReport:
         return notes
 
     def _done(self, fault: Fault) -> str:
-        return WORDING[fault.kind][1] if fault.columns != self._label or fault.kind in ("wild", "code") else ""
+        return (
+            WORDING[fault.kind][1] if fault.columns != self._label or fault.kind in ("wild", "code", "shared") else ""
+        )
 
     def _found(self, fault: Fault) -> str:
         if fault.columns == self._label:
