@@ -54,3 +54,8 @@ def test_a_loss_that_covers_a_small_site_is_not_compared_with_one_that_does_not(
     for nodes, comparisons in ((4, 0), (3, 1)):
         alone = run("algorithm=local", "regret.allow_disclosure=true", nodes=nodes, **BASE)
         assert len(answer.findings(study_of(run(nodes=nodes, **BASE), alone))) == comparisons
+
+
+def test_a_run_whose_sites_all_hold_out_too_few_rows(run):
+    result = run("data.path=site-{node}.csv", "data.validation=0.05")
+    assert result.summary["test"] is None and len(study_of(result).groups) == 1

@@ -115,9 +115,8 @@ class FaultReport:
         return notes
 
     def _done(self, fault: Fault) -> str:
-        return (
-            WORDING[fault.kind][1] if fault.columns != self._label or fault.kind in ("wild", "code", "shared") else ""
-        )
+        is_handled = fault.columns != self._label or fault.kind in ("wild", "code", "shared")
+        return WORDING[fault.kind][1] if is_handled else ""
 
     def _found(self, fault: Fault) -> str:
         if fault.columns == self._label:
