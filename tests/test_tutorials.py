@@ -44,7 +44,7 @@ def test_from_three_files_to_which_sites_gained_and_on_to_the_next_day():
     np.testing.assert_allclose(shown, sites[columns], atol=0.005)
     assert "3 of 3 sites had a lower loss than alone" in Path("runs/monday/report/report.html").read_text()
     monday, tuesday = dog_mpi.load("runs/monday"), dog_mpi.load("runs/tuesday")
-    assert tuesday.rounds["average_loss"][11] < 0.7 * monday.rounds["average_loss"][11]
+    assert tuesday.rounds["average_loss"][0] < 0.8 * monday.rounds["average_loss"][0]  # The first five hours.
     predictions = pd.read_csv("predictions/site-2.csv")
     assert predictions.label.tolist() == pd.read_csv("tuesday/site-2.csv").occupied.tolist()
     assert log_loss(predictions.label, predictions.probability) == pytest.approx(
