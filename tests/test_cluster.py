@@ -124,7 +124,8 @@ def test_the_host_file_script_passes_the_environment_through_open_mpi(write, tmp
             "MPI4PY_LIBMPI": "libmpi.so.40",
             "MY_LABEL": "4",
         }
-        words = ROOT / "launch/hostfile.sh", "hosts", "data.stream=own.py:rows", "loss=squared", "--out", "run"
+        keys = "data.stream=own.py:rows", "loss=squared", "regret.allow_disclosure=true"  # Of a single sample.
+        words = ROOT / "launch/hostfile.sh", "hosts", *keys, "--out", "run"
         mpirun(None, *words, env=environment, before=hosts.options["before"])
     summary = dog_mpi.load("run").summary
     assert summary["average_loss"] == 4**2 / 2 and summary["provenance"]["hosts"] == {"host1": 1, "host2": 1}
