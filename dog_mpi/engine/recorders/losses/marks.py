@@ -15,6 +15,11 @@ MARK_BITS = 7  # Every one of the first 128 rows of rounds.csv is a mark, and th
 NAME = "marked_totals"
 
 
+def masked_totals(run: Run, losses: Array, samples: Array) -> Array:
+    """Of all ranks' rows. They are summed apart, since one loss beyond the sum's range voids all that is with it."""
+    return np.array([run.masked.rows_on_root(rows) for rows in (losses, samples)])
+
+
 class Marks:
     """Each hosted node's total loss and samples up to some rounds, which do not depend on when the run ends."""
 
@@ -56,5 +61,4 @@ class Marks:
         totals[~(run.covered if finished else run.honest).flags] = 0
         with run.team.counting("reports"):
             cuts = run.coverage.cuts(totals[..., 1].astype(np.int64), finished)
-            # Apart, since one loss beyond the sum's range voids all that is with it.
-            return rounds[cuts], np.array([run.masked.rows_on_root(totals[:, cuts, part]) for part in (0, 1)])
+            return rounds[cuts], masked_totals(run, totals[:, cuts, 0], totals[:, cuts, 1])

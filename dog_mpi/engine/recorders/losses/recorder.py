@@ -12,7 +12,7 @@ from dog_mpi.data.samples import round_bounds
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.recorders.losses.marks import NAME as MARKS
-from dog_mpi.engine.recorders.losses.marks import Marks
+from dog_mpi.engine.recorders.losses.marks import Marks, masked_totals
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
 from dog_mpi.engine.storage.checkpoints import Snapshot
@@ -71,13 +71,9 @@ class Losses(Recorder):
             reducer.post_sum(self._report, receive)
             return
         with self._team.counting("reports"):
-            totals = self._report * math.nan if self._marks else self._masked_sums(self._report)
+            totals = self._report * math.nan if self._marks else masked_totals(self.run, *self._report[:, None])
         if self._team.is_root:
             receive(totals)
-
-    def _masked_sums(self, rows: Array) -> Array:
-        """Apart, since one loss beyond the sum's range voids all that is with it."""
-        return np.array([self.run.masked.rows_on_root(row[None]) for row in rows])
 
     def _extend(self, seconds: float, report: Array) -> None:
         """Within a block, time is spread evenly over the rounds."""
