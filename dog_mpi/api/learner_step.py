@@ -12,7 +12,7 @@ from dog_mpi.learning.losses import Loss
 
 PRIOR_SAMPLES = 4  # It begins as if it had seen so many standardised rows.
 # A look costs as much as several rounds. So it looks at each of its first samples, and then at one in so many.
-FIRST_SAMPLES, EARLY_SAMPLES = 32, 1 << 14
+EARLIEST_SAMPLES, EARLY_SAMPLES = 32, 1 << 14
 EARLY_GAP, LATE_GAP = 16, 128
 PACE = 4  # It takes the step of a run that is so many times shorter than it has played.
 HALVING_LAG, LONGEST_LAG = 3, 60
@@ -67,7 +67,7 @@ class OwnStep(Stage):
         rule = self._rule
         if rule.takes_numbers:
             self._label_squares += label * label
-        if not samples % (LATE_GAP if samples > EARLY_SAMPLES else EARLY_GAP) or samples < FIRST_SAMPLES:
+        if not samples % (LATE_GAP if samples > EARLY_SAMPLES else EARLY_GAP) or samples < EARLIEST_SAMPLES:
             self._look(samples, total_loss)
         self._lag.recent += label, weight
         size = self._usual

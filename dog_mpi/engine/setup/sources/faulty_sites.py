@@ -30,10 +30,10 @@ class SiteCheck:
         self._team, self._masked, self._config, self._rows = team, masked, config, rows
         self._label = rows.shards.manifest.schema.width  # Its column.
         self._survey = survey_sites(rows.shards, labels)
-        self._shared = self._with_shared_far_values()
-        if len(self._shared):
-            self._survey = survey_sites(rows.shards, labels, self._shared.tolist())
-            self._shared = self._shared[self._counts(self._survey.has_code, self._shared) == 0]
+        self._spared = self._columns_to_spare()
+        if len(self._spared):
+            self._survey = survey_sites(rows.shards, labels, self._spared.tolist())
+            self._spared = self._spared[self._counts(self._survey.has_code, self._spared) == 0]
         survey = self._survey
         # A first pooled scaling refuses a value that is too large for its sums, and names the row.
         largest = WIDE.limit**0.5 if pools_features and not config.start_from else np.inf
@@ -43,7 +43,7 @@ class SiteCheck:
         is_settled = self._counts(self._is_outvoted, self._columns) > 0
         self._divided = self._columns[self._crowd.is_divided() & ~is_settled]
 
-    def _with_shared_far_values(self) -> Array:
+    def _columns_to_spare(self) -> Array:
         """The columns in which most sites have far values, and some many. That is data, as from a switch."""
         survey, columns = self._survey, np.arange(self._label + 1)
         if not self._team.largest(bool(survey.has_code.any())):
@@ -118,7 +118,7 @@ class SiteCheck:
         ]
         faults = [fault for part in self._team.gather(report.foremost(own)[: MOST_NOTES + 1]) for fault in part]
         changed = [column for fault in faults if fault.kind == "changed unit" for column in fault.columns]
-        faults += report.of_all("divided", np.setdiff1d(self._divided, changed)) + report.of_all("shared", self._shared)
+        faults += report.of_all("divided", np.setdiff1d(self._divided, changed)) + report.of_all("kept", self._spared)
         report.faults = report.foremost(faults)
         if config.start_from and scaling.centre is not None and not scaling.is_per_node and not changed:
             report.faults += report.of_all("unfit", self._unfit(scaling))

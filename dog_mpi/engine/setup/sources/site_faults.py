@@ -29,7 +29,7 @@ WORDING = {
         "it fills many rows, and was replaced by the mean of that site's other values",
         f"list it in data.missing_values{IF_TRUE}",
     ),
-    "shared": (
+    "kept": (
         "most sites have a far value in many rows of {columns}",
         "it was kept",
         "if it is a code for a missing value, list it in data.missing_values",
@@ -88,7 +88,7 @@ class FaultReport:
 
     def _is_harmful(self, fault: Fault) -> bool:
         """A site's labels cannot be converted for it, since they may be right. Its model would carry them to all."""
-        return fault.columns == self._label and fault.kind not in ("wild", "shared")
+        return fault.columns == self._label and fault.kind not in ("wild", "kept")
 
     @property
     def mended(self) -> list[Fault]:
@@ -115,7 +115,7 @@ class FaultReport:
         return notes
 
     def _done(self, fault: Fault) -> str:
-        is_handled = fault.columns != self._label or fault.kind in ("wild", "code", "shared")
+        is_handled = fault.columns != self._label or fault.kind in ("wild", "code", "kept")
         return WORDING[fault.kind][1] if is_handled else ""
 
     def _found(self, fault: Fault) -> str:
