@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from functools import partial
 
 import numpy as np
 import oracle
@@ -28,7 +29,7 @@ FAULTS = {
     "fahrenheit": ("temp", lambda values: values * 1.8 + 32, "seems to have another unit.* in 'temp'"),
     "milli": ("use", lambda values: values * 1000, "seems to have another unit.* in 'use'"),
     "kilo": ("use", lambda values: values / 1000, "seems to have another unit.* in 'use'"),
-    "label": ("y", lambda values: np.append(values[:-1], 9999), "has a wild value in the label 'y'"),
+    "label": ("y", lambda values: np.append(9999, values[1:]), "has a wild value in the label 'y'"),
     "label's unit": ("y", lambda values: values * 1000, "seems to have another unit.* in the label 'y'"),
 }
 
@@ -128,18 +129,22 @@ def test_a_run_that_diverges_still_names_the_site(notes):
 
 def with_signal(random, rows=400):
     table = site(random, rows)
-    return table.assign(y=table.temp - 2 * np.log(table.use) + table.y)
+    return table.assign(y=table.temp - 2 * table.use + (table.air - 1013) / 3 + table.y)
 
 
 def losses(run, tables, *words):
     """Those of the sites other than 2."""
     for node, table in enumerate(tables):
         table.to_csv(f"{node}.csv", index=False)
-    return np.delete(run("data.path={node}.csv", "loss=squared", *words).nodes["average_loss"], 2).mean()
+    result = run(f"nodes={len(tables)}", "data.path={node}.csv", "loss=squared", *words)
+    return np.delete(result.nodes["average_loss"], 2).mean()
 
 
+@pytest.mark.parametrize("step", [[], ["step.size=0.05"]], ids=["default", "given"])
 @pytest.mark.parametrize("fault", FAULTS)
-def test_the_healthy_sites_are_unharmed_or_the_run_is_refused(run, fault):
+def test_the_healthy_sites_are_unharmed_or_the_run_is_refused(run, fault, step):
+    """A given step leaves only the fault to tell the runs apart."""
+    run = partial(run, *step)
     random, (column, spoil, _) = np.random.default_rng(1), FAULTS[fault]
     tables = [with_signal(random) for _ in range(4)]
     allowed = 1.05 * max(losses(run, tables), losses(run, tables, "algorithm=local"))
