@@ -47,6 +47,9 @@ class ModelKeys(Section):
     ] = None
     options: Annotated[dict[str, Any], "arguments of your own builder or class"] = {}
     start: Annotated[str | None, "a .npy file with the parameters that all nodes begin with"] = None
+    mix_statistics: Annotated[
+        bool, "whether the running statistics of a module's batch normalisation are mixed as its parameters are"
+    ] = True
 
 
 class AlgorithmKeys(Section):
