@@ -9,6 +9,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.survey.cells import Cells, feature_cells, label_cells
+from dog_mpi.data.survey.weather import are_episodes
 from dog_mpi.data.survey.wild_values import FEWEST_VALUES, are_nines, few_of, has_wild_zeros, wild_values
 
 
@@ -22,6 +23,7 @@ class Survey(NamedTuple):
     # Without the wild values:
     non_zeros: Array  # How many values other than 0 it has.
     varies: Array  # Whether two of those differ. A flag or a constant has no unit to speak of.
+    is_episode: Array  # Whether they may all be those of one spell of weather.
     low: Array
     high: Array
     mean: Array
@@ -35,7 +37,7 @@ class Survey(NamedTuple):
 
 def survey_sites(shards: Shards, labels: Labels, spared: Sequence[int] = ()) -> Survey:
     """In the `spared` columns, only nines can be wild."""
-    nothing = Survey(*(np.empty(0, kind) for kind in (int, int, bool, bool, int, bool, *[float] * 6)))
+    nothing = Survey(*(np.empty(0, kind) for kind in (int, int, bool, bool, int, bool, bool, *[float] * 6)))
     with np.errstate(all="ignore"):
         parts = [_survey(cells, spared, not shards.manifest.sparse) for cells in feature_cells(shards)]
         parts += [_survey(label_cells(shards), spared)] if labels.are_measured else []
@@ -56,9 +58,16 @@ def _survey(cells: Cells, spared: Sequence[int] = (), stores_zeros: bool = True)
     wild, low, high = cells.lengths - rest.lengths, rest.min(rest.values), rest.max(rest.values)
     unit = np.maximum(-low, high)  # So that no square overflows.
     mean, deviation = _moments(rest, rest.values / rest.each(unit), rest.zeros)
-    level, log_deviation = _moments(rest, np.log(np.abs(rest.values)), 0)
+    logs = rest._replace(values=np.log(np.abs(rest.values)))
+    level, log_deviation = _moments(rest, logs.values, 0)
     bounds = np.where(rest.zeros, [np.minimum(low, 0), np.maximum(high, 0)], [low, high])
-    kinds = (wild > 0) | zeros_are_wild, wild > few_of(cells), rest.lengths, low < high
+    kinds = (
+        (wild > 0) | zeros_are_wild,
+        wild > few_of(cells),
+        rest.lengths,
+        low < high,
+        are_episodes(logs, log_deviation),
+    )
     sizes = bounds[0], bounds[1], unit * mean, unit * deviation, level, log_deviation / np.sqrt(rest.lengths)
     return Survey(rest.sites, rest.columns, *kinds, *sizes)
 

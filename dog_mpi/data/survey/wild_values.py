@@ -4,8 +4,10 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.data.survey.cells import Cells
+from dog_mpi.data.survey.weather import WITHIN_A_DAY, reach
 
 FEWEST_VALUES = 10  # Other than 0. Fewer tell too little about a column.
+ENOUGH_FOR_BURSTS = 50  # Among fewer values, a burst may have none near it.
 LEAST_FACTOR = 10
 TAIL_GAPS = 6  # A power law's largest values lie about a factor of tail ** (1 / log(count)) apart: that is one gap.
 COUNTS_TAIL = 10  # A run of ones does not show how large a count can get.
@@ -23,7 +25,7 @@ def wild_values(cells: Cells) -> Array:
     is_wild, few = np.zeros(len(cells.values), dtype=bool), few_of(cells)
     for is_far in (_far_larger(cells, few), _far_on_the_other_side(cells), _far_from_the_middle(cells, few)):
         if is_far is not None and is_far.any():
-            is_wild |= is_far & cells.each(_are_exceptions(cells, is_far, few))
+            is_wild |= is_far & cells.each(_are_exceptions(cells, is_far, few)) & ~_are_bursts(cells, is_far, few)
     return is_wild
 
 
@@ -92,6 +94,17 @@ def has_wild_zeros(cells: Cells) -> Array:
 def are_nines(values: Array) -> Array:
     """As in 99, -999.9 or 9999, by which files mark a missing value."""
     return np.log10(np.abs(values)) % 1 > np.log10(9.89)
+
+
+def _are_bursts(cells: Cells, is_far: Array, few: Array) -> Array:
+    """For each value, whether it may be an hour of smoke or a cloudburst, in a short column of amounts."""
+    values, others = cells.values, cells.marked(~is_far)
+    mean = cells.sum(values * ~is_far) / others
+    spread = np.sqrt(cells.sum((values / cells.each(mean) - 1) ** 2 * ~is_far) / others)
+    is_short = (cells.lengths < ENOUGH_FOR_BURSTS) & (cells.marked(is_far) <= few) & (cells.min(values, ~is_far) > 0)
+    nearest = np.clip(values, cells.each(cells.min(values, ~is_far)), cells.each(cells.max(values, ~is_far)))
+    is_near = np.abs(np.log(values / nearest)) < cells.each(reach(spread, WITHIN_A_DAY))
+    return cells.each(is_short) & is_near & ~are_nines(values)
 
 
 def _are_exceptions(cells: Cells, is_far: Array, few: Array) -> Array:

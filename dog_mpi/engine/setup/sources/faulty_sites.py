@@ -8,9 +8,9 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
-from dog_mpi.data.survey import survey_sites
+from dog_mpi.data.survey import Survey, survey_sites
 from dog_mpi.data.survey.mending import replace_wild_values
-from dog_mpi.data.survey.units import SURE_FACTOR, Crowd, Sizes, lies_outside
+from dog_mpi.data.survey.units import SURE_FACTOR, Change, Crowd, Sizes
 from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
 from dog_mpi.engine.setup.sources.site_faults import MOST_NOTES, FaultReport
 from dog_mpi.engine.setup.sources.staged_rows import StagedRows
@@ -85,7 +85,7 @@ class SiteCheck:
         is_compared = np.isin(survey.columns, columns)
         own = survey.of(is_compared)
         places, sizes = np.searchsorted(columns, own.columns), Sizes.of(own.mean, own.deviation, own.level)
-        votes = sizes.terms() * has_vote[is_compared]
+        votes = sizes.terms(own.is_episode) * has_vote[is_compared]
         sums = self._total(np.array([np.bincount(places, terms, len(columns)) for terms in votes]))
         others, is_outvoted = Crowd(sums[:, places] - votes), is_compared.copy()
         is_stuck_at_a_code = sizes.level - others.sizes.level > np.log(SURE_FACTOR)
@@ -125,18 +125,35 @@ class SiteCheck:
         return report
 
     def _changed(self, stored: Scaling) -> Array:
-        """Flags the features that do not fit the run's scaling, if that is an earlier run's."""
+        """Flags the features that do not fit the run's scaling, if that is an earlier run's.
+
+        Its rows may have been those of one quiet day. So a change must be beyond any weather, or pass most sites by.
+        """
         survey, is_earlier = self._survey, bool(self._config.start_from) and stored.centre is not None
         flags = survey.varies & (survey.columns != self._label) & is_earlier
         if is_earlier:
             own, figures = survey.of(flags), np.array([stored.centre, stored.scale])
             centre, scale = figures[:, own.sites, own.columns] if stored.is_per_node else figures[:, own.columns]
-            is_changed = Sizes.of(own.mean, own.deviation).differ_from(Sizes.of(centre, scale))
-            flags[flags] = is_changed & (lies_outside(own.mean, own.deviation, centre, scale) | stored.is_per_node)
+            change = Change(own.mean, own.deviation, centre, scale)
+            is_large = change.is_large() & (change.leaves_the_scaling() | stored.is_per_node)
+            is_plain = change.is_beyond_weather(own.low >= 0)
+            is_suspect = is_large & ~is_plain & (~own.is_episode | change.is_fahrenheit())
+            is_alone = is_suspect & self._most_sites(own, change.is_slight(), is_suspect)
+            flags[flags] = (is_large & is_plain) | is_alone
         return flags
+
+    def _most_sites(self, entries: Survey, flags: Array, is_asked: Array) -> Array:
+        """For each entry, whether half of the sites are flagged in its column. It is told only if some rank asks."""
+        if not self._team.largest(bool(is_asked.any())):
+            return is_asked
+        votes = np.where(flags, 1, -1) * (entries.non_zeros >= FEWEST_SAMPLES)
+        margins, flagged = self._total(
+            np.array([np.bincount(entries.columns, one, self._label) for one in (votes, votes > 0)])
+        )
+        return ((margins >= 0) & (flagged > 0))[entries.columns]
 
     def _unfit(self, stored: Scaling) -> Array:
         """The features in which the sites agree with each other, and not with the earlier scaling."""
         sizes = Sizes.of(*np.take([stored.centre, stored.scale], self._columns, axis=1, mode="clip"))
         are_united = (self._columns != self._label) & ~self._crowd.is_divided()
-        return self._columns[are_united & self._crowd.sizes.differ_from(sizes)]
+        return self._columns[are_united & self._crowd.is_dwarfed_by(sizes)]
