@@ -131,7 +131,7 @@ def test_refusals(run):
     write_sites(sites, "huge")
     for words, message in [
         ((*SITES, NODE, f"start_from={pooled}"), "data.standardize=node does not fit"),
-        ((*SITES, "nodes=2", f"start_from={own}"), "has 3 nodes, and this run has 2"),
+        ((*SITES, "nodes=2", f"start_from={own}"), "had 3 sites and this run has 2"),
         (("nodes=3", "data.features=4", f"start_from={own}"), "scaled its features"),
         ((*SITES, NODE, "privacy.epsilon=1"), "cannot hold with data.standardize=node"),
         (

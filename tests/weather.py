@@ -135,8 +135,8 @@ def daily_findings(days, *keys):
 
 def healthy(seeds):
     print(f"Of {DAYS} days, those with a note or a refusal, for each seed")
-    cases = (24, 4, "true"), (24, 4, "node"), (24, 2, "true"), (144, 4, "true")
-    for make, (rows, sites, standardize) in product((city, regimes), cases):
+    cases = (24, 4, "true"), (144, 4, "true"), (24, 3, "true"), (24, 2, "true"), (24, 4, "node")
+    for make, (rows, sites, standardize) in product((regimes, city), cases):
         found = [daily_findings(make(seed, sites, rows), f"data.standardize={standardize}") for seed in seeds]
         counts = [sum(map(bool, days)) for days in found]
         print("", make.__name__, rows, sites, standardize, counts, "", sep=" | ", flush=True)
@@ -168,14 +168,14 @@ def is_found(tables, fault, at, earlier, *keys):
 
 
 def faults(seeds):
-    print(f"Percent of later days on which a fault at one of 4 sites is found: {', '.join(FAULTS)}")
-    for make in (city, regimes):
+    print(f"Percent of later days on which a fault at one site is found: {', '.join(FAULTS)}")
+    for sites, standardize in ((4, "true"), (4, "node"), (2, "true")):
         found = []
-        for seed in seeds:
-            days, first = make(seed), f"{make.__name__}-{seed}"
-            play(days[0], first, None)
-            found += [[is_found(day, fault, [seed % 4], first) for fault in FAULTS] for day in days[9::20]]
-        print("", make.__name__, *np.round(100 * np.mean(found, axis=0)).astype(int), "", sep=" | ", flush=True)
+        for make, seed in product((city, regimes), seeds):
+            days, first = make(seed, sites), Path(tempfile.mkdtemp(dir=".")) / "first"
+            play(days[0], first, None, f"data.standardize={standardize}")
+            found += [[is_found(day, fault, [seed % sites], first) for fault in FAULTS] for day in days[9::20]]
+        print("", sites, standardize, *np.round(100 * np.mean(found, axis=0)).astype(int), "", sep=" | ", flush=True)
 
 
 def learning(seeds):

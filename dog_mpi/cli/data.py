@@ -15,7 +15,7 @@ from dog_mpi.support.units import counted
 
 def split(arguments: Namespace) -> None:
     from dog_mpi.data.shards.staging import make_shards
-    from dog_mpi.results.preparation import read_preparation
+    from dog_mpi.results.preparation import inherited_preparation
     from dog_mpi.support.files import writing
 
     given = load_config(one_path(arguments), arguments.overrides)
@@ -24,12 +24,10 @@ def split(arguments: Namespace) -> None:
         raise InputError("split needs data.path, the file to deal, and nodes")
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} is not empty; choose another --out")
-    earlier = read_preparation(config.start_from)
-    if earlier:
-        earlier.check_keys(config.data, earlier.labels.kind, config.nodes)
+    earlier = inherited_preparation(config, None)
     with writing(str(out)):
         out.parent.mkdir(parents=True, exist_ok=True)
-        trained = earlier and earlier.schema_for(config.data)
+        trained = earlier and earlier.schema_for(config.data, config.nodes)
         manifest = make_shards(out, config.data, config.nodes, config.seed, trained, refuse_doubt=not trained)
     schema = manifest.schema
     lines = [

@@ -6,9 +6,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dog_mpi.config.schema import as_list
+from dog_mpi.config.schema import Data, as_list
 from dog_mpi.errors import InputError
 from dog_mpi.support.plugins import is_plugin
+from dog_mpi.support.unnamed_files import is_made_up
 
 NODE = re.compile(r"\{node(?::(0\d+)d?)?\}")
 
@@ -26,12 +27,17 @@ def code_name(name: str) -> str:
     return f"{absolute(source)}:{attribute}" if source.endswith(".py") else name
 
 
-def node_path(pattern: str, node: int) -> str:
+def node_path(pattern: str, node: int | str) -> str:
     """Fills in {node}, or a padded {node:03d}."""
-    path = NODE.sub(lambda match: f"{node:{match[1] or ''}d}", pattern)
+    path = NODE.sub(lambda match: str(node).zfill(int(match[1] or 0)), pattern)
     if path == pattern:
         raise InputError(f"the path {pattern} needs {{node}} or, for leading zeros, the form {{node:03d}}")
     return path
+
+
+def site_path(pattern: str, options: Data, node: int) -> str:
+    """With data.sites, {node} stands for the node's site. A list of tables in memory is in the order of the nodes."""
+    return node_path(pattern, options.sites[node] if options.sites and not is_made_up(pattern) else node)
 
 
 def nodes_with_files(pattern: str) -> set[int]:

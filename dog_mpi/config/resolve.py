@@ -31,7 +31,10 @@ def resolve(config: Config, default_nodes: Callable[[Config], int] = lambda conf
     )
     _check_regret(config)
     _check_privacy(config)
-    resolved = ResolvedConfig(**asdict(replace(config, nodes=config.nodes or default_nodes(config))))
+    resolved = ResolvedConfig(
+        **asdict(replace(config, nodes=config.nodes or len(config.data.sites or []) or default_nodes(config)))
+    )
+    _check_sites(resolved)
     _check_network(resolved)
     _check_liars(resolved)
     return resolved
@@ -57,6 +60,20 @@ def unused_keys(config: Config) -> list[str]:
         and is_changed(config, name)
         and (switch := KEYS[key.only_with.switch].value_in(config)) not in key.only_with.values
     ]
+
+
+def _check_sites(config: ResolvedConfig) -> None:
+    if (sites := config.data.sites) is None:
+        return
+    if not (config.data.is_private or config.data.split == "column" or config.data.source == "shards"):
+        raise InputError("data.sites needs {node} in data.path, a table or stream for each site, or data.split=column")
+    if len(sites) != config.nodes:
+        raise InputError(
+            f"data.sites lists {counted(len(sites), 'site')}, and the run has {counted(config.nodes, 'node')}; "
+            "leave nodes out, or set nodes=null"
+        )
+    if len({site.casefold().strip().lstrip("0") for site in sites}) < len(sites):
+        raise InputError("data.sites lists a site twice")
 
 
 def _check_network(config: ResolvedConfig) -> None:

@@ -7,12 +7,19 @@ import msgspec
 import numpy as np
 
 from dog_mpi import results
+from dog_mpi.config import Config
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.preparation import Preparation
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.schema import Schema
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import read_versioned
+
+
+def inherited_preparation(config: Config, label_kind: str | None) -> Preparation | None:
+    """That of `start_from`, for a run with these keys."""
+    earlier = read_preparation(config.start_from)
+    return earlier and earlier.extended(config.data, label_kind)
 
 
 def read_preparation(start_from: str | None) -> Preparation | None:
@@ -27,5 +34,4 @@ def read_preparation(start_from: str | None) -> Preparation | None:
         schema, labels = msgspec.convert(content["schema"], Schema | None), msgspec.convert(content["labels"], Labels)
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, msgspec.ValidationError) as error:
         raise InputError(f"start_from: {results.PREPARATION} or {results.SCALING} in {folder} is damaged") from error
-    scaled_nodes = summary["nodes"] if content.get("per_node") else None
-    return Preparation(start_from, schema, labels, scaling, summary["rounds"], scaled_nodes)
+    return Preparation(start_from, schema, labels, scaling, summary["rounds"], summary["nodes"], "per_node" in content)

@@ -7,9 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from dog_mpi.config.schema import Data
-from dog_mpi.data.columns.labels import Labels
+from dog_mpi.data.columns.growth import Growth, new_features, places_among, with_more_levels
+from dog_mpi.data.columns.labels import Labels, choose_labels
 from dog_mpi.data.columns.scaling import Scaling
-from dog_mpi.data.columns.schema import Schema, Unscaled
+from dog_mpi.data.columns.schema import Column, Schema, Unscaled
 from dog_mpi.data.columns.spelling import canonical_among, folded
 from dog_mpi.errors import InputError, listing
 
@@ -22,32 +23,69 @@ class Preparation(NamedTuple):
     labels: Labels
     scaling: Scaling
     rounds: int  # That it played.
-    # If each node scaled by its own rows, how many nodes it had. Their figures are then not in `scaling`.
-    scaled_nodes: int | None = None
+    nodes: int
+    is_per_node: bool  # Whether each node scaled by its own rows. Their figures are then not in `scaling`.
+    growth: Growth = Growth()  # What `extended` has added.
 
-    def check_keys(self, options: Data, kind: str, nodes: int) -> None:
+    def extended(self, options: Data, kind: str | None) -> "Preparation":
+        """With the further classes and categories that the keys list. `kind` is the loss's kind of label, if known."""
+        longer = self._with_more_categories(options)._with_more_classes(options, kind)
+        longer._check_keys(options, kind or longer.labels.kind)
+        return longer
+
+    def _with_more_categories(self, options: Data) -> "Preparation":
+        if self.schema is None:
+            return self
+        given = {folded(name): values for name, values in options.categories.items()}
+        columns = [with_more_levels(one, given.get(folded(one.name), [])) or one for one in self.schema.categories]
+        growth = new_features(self.schema, schema := replace(self.schema, categories=columns))
+        return self._replace(schema=schema, scaling=growth.scaling(self.scaling), growth=growth)
+
+    def _with_more_classes(self, options: Data, kind: str | None) -> "Preparation":
+        before, classes = self.labels, options.classes or []
+        if "numbers" in (kind, before.kind) or not (places := places_among(before.classes, classes)):
+            return self
+        is_binary = before.kind == "binary"
+        had_two, positive = is_binary and len(before.classes) == 2, before.classes[before.positive]
+        kind = kind or ("classes" if had_two and options.positive is None else before.kind)
+        if kind != before.kind and not had_two:
+            return self
+        if had_two and kind == "binary" and options.positive is None:
+            raise InputError(
+                f"start_from: data.classes lists {len(classes)} classes, and this loss takes two. Set "
+                f"loss.name=softmax, which goes on from the models of {self.folder}, or data.positive={positive} for "
+                "that class against the rest"
+            )
+        label = Column(self.schema.label.name if self.schema else "data.classes", classes, style=before.style)
+        if len(set(map(canonical_among(classes), classes))) < len(classes):
+            raise InputError("the values of data.classes repeat")
+        labels = choose_labels(kind, replace(options, positive=positive), label, None)
+        growth = self.growth
+        if kind == "classes":
+            growth = replace(growth, classes=places, positive=before.positive if is_binary else None)
+        return self._replace(schema=self.schema and replace(self.schema, label=label), labels=labels, growth=growth)
+
+    def _check_keys(self, options: Data, kind: str) -> None:
         """Keys that are left out follow the earlier run; those that are given must agree with it."""
         labels = self.labels
-        if self.scaled_nodes not in (None, nodes):
-            raise InputError(f"start_from: {self.folder} has {self.scaled_nodes:,} nodes, and this run has {nodes:,}")
         if kind != labels.kind:
             raise InputError(f"start_from: the loss of {self.folder} took {labels.kind} labels, and this one {kind}")
         key = canonical_among(labels.classes)
         if options.classes and kind != "numbers" and _keys(options.classes) != _keys(labels.classes):
-            raise self._mismatch("data.classes", f"the classes {listing(labels.classes)}")
+            raise self._mismatch("data.classes", f"the classes {listing(labels.classes)}; a list may only grow")
         positive = labels.classes[labels.positive] if kind == "binary" else options.positive
         if options.positive is not None and key(options.positive) != key(positive):
             raise self._mismatch("data.positive", f"the positive class {positive!r}")
         if options.source in ("file", "shards"):
             self._check_columns(options, self._file_schema())
-            if options.standardize == "node" and not self.scaled_nodes:
+            if options.standardize == "node" and not self.is_per_node:
                 raise self._mismatch("data.standardize=node", "models for features that all nodes scale alike")
-        elif self.scaled_nodes or not self.scaling.changes_nothing:
+        elif self.is_per_node or not self.scaling.changes_nothing:
             raise InputError(f"start_from: {self.folder} scaled its features, which only files can follow")
 
     def overrules(self, options: Data) -> bool:
         """Whether its scaling or intercept goes on although these keys ask for another, or for none."""
-        if self.scaled_nodes and options.standardize != "node":
+        if self.is_per_node and options.standardize != "node":
             return True
         is_centred = self.scaling.centre is not None
         return (is_centred and not options.standardize) or (self.scaling.intercept and not options.intercept)
@@ -72,16 +110,20 @@ class Preparation(NamedTuple):
         levels = {folded(column.name): _keys(column.levels or []) for column in schema.categories}
         for name, values in options.categories.items():
             if folded(name) in names(columns) and not _keys(values) <= levels.get(folded(name), set()):
-                raise self._mismatch("data.categories", f"other values, or numbers, in the column {name!r}")
+                raise self._mismatch(
+                    "data.categories", f"other values, or numbers, in the column {name!r}; a list may only grow"
+                )
 
     def _mismatch(self, key: str, what: str) -> InputError:
         return InputError(f"start_from: {key} does not fit {self.folder}, which has {what}")
 
-    def schema_for(self, options: Data) -> Schema:
+    def schema_for(self, options: Data, nodes: int) -> Schema:
         """For reading the new files."""
         schema = closed_schema(self._file_schema())
         schema.left_out = schema.left_out | dict.fromkeys(options.drop, "in data.drop")
         schema.missing_values = options.missing_values or schema.missing_values
+        if options.split == "column" and (options.sites or len(schema.groups or []) == self.nodes != nodes):
+            schema.groups = options.sites  # Without that key, the rows show which sites there are now.
         return schema
 
     def unscaled_columns(self) -> dict[str, Unscaled]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.data.survey import Survey
 from dog_mpi.data.survey.weather import BETWEEN_DAYS, BETWEEN_SITES, reach
 
 LEAST_FACTOR = 2.5  # Fahrenheit's numbers are over 2.5 times Celsius's, up to 45 °C.
@@ -17,6 +18,8 @@ SCALES = 4  # From the centre of a pooled scaling. Only a site with under a sixt
 FREEZING, DEGREES = 273.15, 45  # In Kelvin, and how far from that the weather goes.
 KELVIN_SPREAD = 0.04
 FAHRENHEIT_DEGREES, FAHRENHEIT_FACTOR = 3, 2  # By which a converted mean and deviation may miss the others'.
+SHAPE_FACTOR = 1.5  # Between two spreads. A unit's factor leaves the spread as it is, and a plume does not.
+LOCAL_FACTOR, SLIGHT_FACTOR = 20, 1.5  # Weather does not move one site by the first, and most by under the second.
 STRETCHED_SPREAD, STRETCHED_FACTOR = 0.9, 50
 GRID = 256  # Figures are rounded to 1 / GRID, so that their sums are exact in any order.
 
@@ -34,6 +37,10 @@ class Sizes(NamedTuple):
         size = np.hypot(mean, deviation)
         figures = np.log(size) if level is None else level, deviation / size, np.log(size)
         return cls(*np.round(np.array(figures) * GRID) / GRID)
+
+    def of_amounts(self, mean: Array, are_amounts: Array) -> "Sizes":
+        """Amounts may be mostly 0, as rain is. So their level is that of mean square over mean, which no 0 moves."""
+        return self._replace(level=2 * self.bulk - np.log(np.where(are_amounts, mean, np.exp(self.bulk))))
 
     def differ_from(self, others: "Sizes") -> Array:
         return np.abs(self.level - others.level) > _least_distance((self.spread + others.spread) / 2)
@@ -62,8 +69,8 @@ class Sizes(NamedTuple):
 
     def _are_fahrenheit_of(self, others: "Sizes") -> Array:
         fits_mean = np.abs(np.abs(self.mean - 32) / 1.8 - others.mean) < FAHRENHEIT_DEGREES
-        low, high = np.sort([self.deviation / 1.8, others.deviation], axis=0)
-        return fits_mean & (high < FAHRENHEIT_FACTOR * low) & (others.mean < DEGREES)
+        fits_deviation = _are_within(self.deviation / 1.8, others.deviation, FAHRENHEIT_FACTOR)
+        return fits_mean & fits_deviation & (others.mean < DEGREES)
 
     def terms(self, is_episode: Array) -> Array:
         """Their sums over sites make a `Crowd`."""
@@ -83,11 +90,14 @@ class Crowd:
         """A crowd with a faulty site in it disagrees with itself, and so cannot outvote a healthy one."""
         distance = np.abs(site.level - self.sizes.level)
         differs = site.differ_from(self.sizes)
-        is_apart = distance > np.where(differs & (distance > np.log(LARGE_FACTOR)), 2, 5) * self._deviation
+        is_far_apart = distance > 5 * self._deviation
+        is_apart = is_far_apart | (differs & (distance > np.log(LARGE_FACTOR)) & (distance > 2 * self._deviation))
         is_decimal = (distance > np.log(DECIMAL_FACTOR)) & (np.abs(site.bulk - self.sizes.bulk) > np.log(BULK_FACTOR))
         is_far = (differs | is_decimal) & (distance > ERRORS * error)
         is_fahrenheit = site.are_fahrenheit_and_celsius(self.sizes)
-        is_no_weather = ~self._shows_weather | site.are_beyond_weather(self.sizes, BETWEEN_SITES) | is_fahrenheit
+        is_multiple = is_decimal & is_far_apart & _are_within(site.spread, self.sizes.spread, SHAPE_FACTOR)
+        is_no_weather = ~self._shows_weather | site.are_beyond_weather(self.sizes, BETWEEN_SITES)
+        is_no_weather |= is_fahrenheit | is_multiple
         return (self.count > 1) & is_apart & is_far & is_no_weather
 
     def is_divided(self) -> Array:
@@ -98,47 +108,31 @@ class Crowd:
 
     def is_dwarfed_by(self, scaling: Sizes) -> Array:
         """As by a scaling that a wild value or a faulty site has stretched."""
-        is_stretched = (scaling.spread > STRETCHED_SPREAD) & (
-            scaling.deviation > STRETCHED_FACTOR * self.sizes.deviation
-        )
+        is_stretched = scaling.deviation > STRETCHED_FACTOR * self.sizes.deviation
+        is_stretched &= scaling.spread > STRETCHED_SPREAD
         is_wider = (scaling.level > self.sizes.level) & self.sizes.are_beyond_weather(scaling, BETWEEN_DAYS)
         return self.sizes.differ_from(scaling) & (is_stretched | is_wider)
 
 
-class Change(NamedTuple):
-    """From an earlier scaling to a site's column."""
+class Change:
+    """From an earlier scaling to a site's column, for each of a survey's entries."""
 
-    mean: Array
-    deviation: Array
-    centre: Array
-    scale: Array
+    def __init__(self, own: Survey, centre: Array, scale: Array) -> None:
+        now, before = Sizes.of(own.mean, own.deviation), Sizes.of(centre, scale)
+        self.is_large = now.differ_from(before)
+        # A healthy site lies within a pooled scaling even if a faulty site has stretched it.
+        self.leaves_the_scaling = np.hypot(own.mean - centre, own.deviation) > SCALES * scale
+        are_amounts = (own.low >= 0) & (centre > 0)
+        now, before = now.of_amounts(own.mean, are_amounts), before.of_amounts(centre, are_amounts)
+        self.is_beyond_weather = now.are_beyond_weather(before, BETWEEN_DAYS)
+        self.rise = now.level - before.level
+        # Whether the weather could hardly do this at some sites alone.
+        self.is_hardly_local = (~own.is_episode & (own.low != 0)) | now.are_fahrenheit_and_celsius(before)
+        self.is_hardly_local |= np.minimum(np.abs(self.rise), np.abs(own.level - before.level)) > np.log(LOCAL_FACTOR)
 
-    @property
-    def _sizes(self) -> tuple[Sizes, Sizes]:
-        return Sizes.of(self.mean, self.deviation), Sizes.of(self.centre, self.scale)
 
-    def is_large(self) -> Array:
-        return Sizes.differ_from(*self._sizes)
-
-    def is_slight(self) -> Array:
-        return (np.abs(self.mean - self.centre) < self.scale) & (np.abs(np.log2(self.deviation / self.scale)) < 1)
-
-    def leaves_the_scaling(self) -> Array:
-        """A healthy site lies within a pooled one even if a faulty site has stretched it."""
-        return np.hypot(self.mean - self.centre, self.deviation) > SCALES * self.scale
-
-    def is_fahrenheit(self) -> Array:
-        return Sizes.are_fahrenheit_and_celsius(*self._sizes)
-
-    def is_beyond_weather(self, are_amounts: Array) -> Array:
-        """Amounts may be mostly 0, as rain is, so they go by their mean square over their mean, which no 0 moves."""
-
-        def without_zeros(sizes: Sizes, mean: Array) -> Sizes:
-            size = np.where(are_amounts & (self.centre > 0), mean, np.exp(sizes.bulk))
-            return sizes._replace(level=2 * sizes.bulk - np.log(size))
-
-        now, before = map(without_zeros, self._sizes, (self.mean, self.centre))
-        return now.are_beyond_weather(before, BETWEEN_DAYS)
+def _are_within(first: Array, second: Array, factor: float) -> Array:
+    return np.maximum(first, second) < factor * np.minimum(first, second)
 
 
 def _least_distance(spread: Array) -> Array:

@@ -9,21 +9,28 @@ import numpy as np
 
 from dog_mpi import results
 from dog_mpi.arrays import Array, under
+from dog_mpi.comm.joining import take_neighbours_models
 from dog_mpi.comm.overlap import needs_last_send
+from dog_mpi.comm.sums.agreement import counts_on_root
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.config.keys import KEYS, Trait, significant, value_of
 from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.engine.setup.growth import GrownModels
 from dog_mpi.engine.setup.node_sets import Honest
+from dog_mpi.engine.setup.roster import NEW, find_succession
 from dog_mpi.engine.storage.checkpoints import Checkpoints, read_rows
 from dog_mpi.errors import InputError
-from dog_mpi.graphs.layout import Layout
+from dog_mpi.graphs.layout import Hosting, Layout
+from dog_mpi.graphs.links import Links
 from dog_mpi.learning.algorithms import algorithm_class, audience_of
+from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.rules import rule_class
 from dog_mpi.learning.steps import Steps
 from dog_mpi.support.files import digest, read_versioned
 from dog_mpi.support.plugins import is_plugin
+from dog_mpi.support.units import counted
 
 # The keys of `gossip` on which no channel's state depends.
 STATELESS_KEYS = dict.fromkeys(["persistent", "tolerate", "options"])
@@ -32,13 +39,14 @@ STATELESS_KEYS = dict.fromkeys(["persistent", "tolerate", "options"])
 class Plan(NamedTuple):
     """Rank 0's finding."""
 
-    owners: Array  # The rank that wrote each node's file.
+    owners: Array  # The rank that wrote each earlier node's file.
+    origins: Array  # As in `Succession`.
     rounds: int  # Of all earlier runs together.
     keeps_state: bool  # Otherwise only the models are taken.
     keeps_channels: bool
     every: int
     fingerprint: str
-    liars: list[int]
+    liars: list[int]  # Those of the earlier run, by their present numbers.
 
 
 class EarlierRun:
@@ -49,23 +57,48 @@ class EarlierRun:
         team: Team,
         masked: MaskedSum,
         config: ResolvedConfig,
-        folder: Path,
-        nodes: Array,
-        parameters: int,
+        hosting: Hosting,
         layout: Layout | None,
+        family: ModelFamily,
+        grown: GrownModels | None,
+        groups: list[str] | None,
         steps: Steps,
     ) -> None:
-        self._team, self._folder, self._nodes = team, folder, nodes
+        """`groups` are the nodes' values of a split column."""
+        self._team, self._masked, self._config, self._family, self._grown = team, masked, config, family, grown
+        self._folder, self._nodes = Path(config.start_from or ""), hosting.nodes
         self.notes: list[str] = []
-        self.plan: Plan = team.broadcast(team.on_root_with(layout, partial(self._plan, config, parameters, steps)))
+        self.plan: Plan = team.broadcast(team.on_root_with(layout, partial(self._plan, config, groups, steps)))
         self._saved = team.on_all(self._read)
         self.models = self._saved["models"]
+        is_new = self.plan.origins == NEW
         if not self.plan.keeps_state and audience_of(algorithm_class(config.algorithm.name)).takes_mean:
-            honest = Honest(config.nodes, self.plan.liars, nodes)
-            self.models[:] = masked(honest.zeroed(self.models), "the sums of the earlier models") / honest.count
+            self.models[:] = self._mean_model(self.plan.liars)
             self.notes.append(f"all nodes share one model, which began as the mean of the models of {self._folder}")
+        elif is_new.any():
+            self._give_models(hosting.graphs, is_new[self._nodes])
         if former_liars := set(self.plan.liars) - set(config.liars.nodes):
             team.on_all(partial(self._check_finite, former_liars))
+
+    def _mean_model(self, liars: list[int]) -> Array:
+        """Of the other nodes that go on, or the initial model if there are none."""
+        left_out = sorted({*liars, *np.flatnonzero(self.plan.origins == NEW).tolist()})
+        if not (others := Honest(self._config.nodes, left_out, self._nodes)).count:
+            return self._family.start()
+        return self._masked(others.zeroed(self.models), "the sums of the earlier models") / others.count
+
+    def _give_models(self, graphs: list[Links], is_new: Array) -> None:
+        """To the nodes that have joined. A liar's stored model is not what it would send, so it gives none."""
+        liars = [*self.plan.liars, *self._config.liars.nodes]
+        if graphs[0].of_exchange:  # In random matchings, every node is a neighbour.
+            self.models[is_new] = self._mean_model(liars)
+            return
+        lacks = take_neighbours_models(self._team, graphs, self.models, is_new, ~np.isin(self._nodes, liars))
+        (count,) = counts_on_root(self._masked, [lacks.sum()])
+        if count:
+            self.notes.append(
+                f"{counted(count, 'new node')} could hear no earlier one, and began with the initial model"
+            )
 
     def _check_finite(self, former_liars: set[int]) -> None:
         if broken := former_liars.intersection(self._nodes[~np.isfinite(self.models).all(axis=1)].tolist()):
@@ -74,21 +107,24 @@ class EarlierRun:
                 "keep it in liars.nodes"
             )
 
-    def _plan(self, config: ResolvedConfig, parameters: int, steps: Steps, layout: Layout) -> Plan:
+    def _plan(self, config: ResolvedConfig, groups: list[str] | None, steps: Steps, layout: Layout) -> Plan:
         from dog_mpi.results.reading import Result
 
-        earlier = Result(self._folder)
-        for noun, now in (("nodes", config.nodes), ("parameters", parameters)):
-            if earlier.summary[noun] != now:
-                raise InputError(
-                    f"start_from: {self._folder} has {earlier.summary[noun]:,} {noun}, and this run has {now:,}"
-                )
+        earlier, parameters = Result(self._folder), (self._grown.earlier if self._grown else self._family).parameters
+        if (stored := earlier.summary["parameters"]) != parameters:
+            raise InputError(f"start_from: {self._folder} has {stored:,} parameters, and this run has {parameters:,}")
+        origins, changes = find_succession(config, groups)
+        self.notes += changes
         before, graph = earlier.config, read_versioned(self._folder / results.IDENTITY, results.FORMAT_VERSION)["graph"]
         keeps_state = before.algorithm.name == config.algorithm.name
         wires = [significant(keys.gossip, Trait.METHOD) | STATELESS_KEYS for keys in (before, config)]
         keeps_channels = keeps_state and graph == digest(layout.fingerprint) and wires[0] == wires[1]
         if not keeps_state:
             self.notes.append(f"{self._folder} ran {before.algorithm.name}, so only its models were taken")
+        elif changes or self._grown:  # A state rests on its shape, and may balance the other nodes'.
+            others = "other nodes" if changes else "fewer classes or categories"
+            self.notes.append(f"{self._folder} had {others}, so only its models were taken")
+            keeps_state = keeps_channels = False
         elif not keeps_channels and "changing graph" not in algorithm_class(config.algorithm.name).sound_with:
             self.notes.append(_other_gossip(self._folder))
             keeps_state = False
@@ -105,9 +141,8 @@ class EarlierRun:
                 "which its models, state and scaling may disclose"
             )
         marks, rounds = fingerprint_of(earlier.summary), results.rounds_before(config.start_from)
-        return Plan(
-            earlier.nodes["rank"], rounds, keeps_state, keeps_channels, before.gossip.every, marks, before.liars.nodes
-        )
+        owners, liars = earlier.nodes["rank"], np.flatnonzero(np.isin(origins, before.liars.nodes)).tolist()
+        return Plan(owners, origins, rounds, keeps_state, keeps_channels, before.gossip.every, marks, liars)
 
     def _suits_state(self, config: Config, before: Config, has_same_steps: bool) -> bool:
         """Whether the algorithm's state still stands for the same models under this run's keys."""
@@ -128,27 +163,41 @@ class EarlierRun:
         return not changed
 
     def _read(self) -> dict[str, Array]:
+        """A node that has joined gets the initial values."""
+        origins = self.plan.origins[self._nodes]
+        stays = origins != NEW
         try:
-            return read_rows(self._folder / results.MODELS, self.plan.owners[self._nodes], self._nodes)
+            saved = read_rows(self._folder / results.MODELS, self.plan.owners[origins[stays]], origins[stays])
         except (OSError, ValueError, KeyError, BadZipFile) as error:
             raise InputError(f"start_from: cannot read the models of {self._folder}: {error}") from error
+        if self._grown and stays.any():
+            saved["models"] = self._grown.of(saved["models"])
+        if stays.all():
+            return saved
+        initial = {"models": self._family.start(), "buffers": self._family.initial.buffers}
+        rows = {name: np.tile(values, (len(stays), 1)) for name, values in initial.items()}
+        for name in rows.keys() & saved.keys():
+            rows[name][stays] = saved[name]
+        return rows
 
     def hand_over(self, loop: RoundLoop) -> None:
         """To a loop that was made with `models`."""
         saved, plan = self._saved, self.plan
         loop.clock.round = plan.rounds
         loop.restore_buffers(saved)
+        if not plan.keeps_state:
+            return
         if "channel.0.exchanges" not in saved:  # Format 1 kept further state only in the checkpoints of a stopped run.
             stopped = Checkpoints(self._team, self._folder, self._nodes).restore()
             saved = saved | (stopped.nodes if stopped.round == plan.rounds else {})
             saved["channel.0.exchanges"] = np.array(plan.rounds // plan.every)
         state = under("algorithm.", saved) | {"models": self.models}
         missing = [name for name in loop.state.names if name not in state]
-        if plan.keeps_state and missing:
+        if missing:
             self.notes.append(f"{self._folder} did not store {', '.join(missing)}, so only its models were taken")
-        elif plan.keeps_state and not plan.keeps_channels and needs_last_send(under("channel.overlap.", saved)):
+        elif not plan.keeps_channels and needs_last_send(under("channel.overlap.", saved)):
             self.notes.append(_other_gossip(self._folder))
-        elif plan.keeps_state:
+        else:
             loop.state.restore(state)
             loop.channels.restore(under("channel.", saved) if plan.keeps_channels else {})
 

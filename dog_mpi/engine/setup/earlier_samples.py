@@ -76,6 +76,8 @@ def read_again(
     stream, before = dataset.stream, replace(earlier.data, cache=config.data.cache)  # Its own may have been temporary.
     if not (isinstance(stream, StoredStream) and dataset.schema and before.paths):
         return None
+    if before.has_node_files and before.sites != config.data.sites:  # A node's earlier rows may be another site's.
+        return None
     schema = closed_schema(dataset.schema)
     schema.left_out = schema.left_out | dict.fromkeys([*before.drop, *before.time_columns], "")
     stager = RowStager(team, masked, stream.nodes, hides_rows, withholds_counts=True)

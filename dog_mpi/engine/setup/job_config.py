@@ -20,8 +20,8 @@ def resolve_for_job(config: Config, ranks: int) -> ResolvedConfig:
     def default_nodes(config: Config) -> int:
         if config.data.source == "shards":
             return read_manifest(Path(config.data.paths[0])).nodes
-        least = results.read_summary(Path(config.start_from))["nodes"] if config.start_from else ranks
-        return _sites(config.data.paths[0], least) if config.data.has_node_files else least
+        usual = results.read_summary(Path(config.start_from))["nodes"] if config.start_from else ranks
+        return _sites(config.data.paths[0], max(usual, ranks)) if config.data.has_node_files else usual
 
     resolved = resolve(config, default_nodes)
     if resolved.nodes < ranks:
@@ -42,7 +42,7 @@ def _sites(pattern: str, least: int) -> int:
         if node != expected:
             raise InputError(
                 f"{node_path(pattern, node)} exists, but {node_path(pattern, expected)} does not; "
-                "number the sites' files from 0 without a gap, or set nodes to use only the first ones"
+                "list the files' numbers in data.sites, or set nodes to use only the first ones"
             )
     return least + len(further)
 

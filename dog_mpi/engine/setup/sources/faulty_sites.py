@@ -10,7 +10,7 @@ from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.survey import Survey, survey_sites
 from dog_mpi.data.survey.mending import replace_wild_values
-from dog_mpi.data.survey.units import SURE_FACTOR, Change, Crowd, Sizes
+from dog_mpi.data.survey.units import SLIGHT_FACTOR, SURE_FACTOR, Change, Crowd, Sizes
 from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
 from dog_mpi.engine.setup.sources.site_faults import MOST_NOTES, FaultReport
 from dog_mpi.engine.setup.sources.staged_rows import StagedRows
@@ -134,23 +134,22 @@ class SiteCheck:
         if is_earlier:
             own, figures = survey.of(flags), np.array([stored.centre, stored.scale])
             centre, scale = figures[:, own.sites, own.columns] if stored.is_per_node else figures[:, own.columns]
-            change = Change(own.mean, own.deviation, centre, scale)
-            is_large = change.is_large() & (change.leaves_the_scaling() | stored.is_per_node)
-            is_plain = change.is_beyond_weather(own.low >= 0)
-            is_suspect = is_large & ~is_plain & (~own.is_episode | change.is_fahrenheit())
-            is_alone = is_suspect & self._most_sites(own, change.is_slight(), is_suspect)
-            flags[flags] = (is_large & is_plain) | is_alone
+            change = Change(own, centre, scale)
+            is_fresh = np.abs(own.mean - centre) < 1e-9 * scale  # The scaling has only now been fitted to these rows.
+            is_large = change.is_large & (change.leaves_the_scaling | stored.is_per_node)
+            is_alone = is_large & ~change.is_beyond_weather & change.is_hardly_local
+            if self._team.largest(bool(is_alone.any())):
+                is_alone &= self._most_stayed_behind(own, change.rise, is_fresh)
+            flags[flags] = (is_large & change.is_beyond_weather) | is_alone
         return flags
 
-    def _most_sites(self, entries: Survey, flags: Array, is_asked: Array) -> Array:
-        """For each entry, whether half of the sites are flagged in its column. It is told only if some rank asks."""
-        if not self._team.largest(bool(is_asked.any())):
-            return is_asked
-        votes = np.where(flags, 1, -1) * (entries.non_zeros >= FEWEST_SAMPLES)
-        margins, flagged = self._total(
-            np.array([np.bincount(entries.columns, one, self._label) for one in (votes, votes > 0)])
-        )
-        return ((margins >= 0) & (flagged > 0))[entries.columns]
+    def _most_stayed_behind(self, entries: Survey, rise: Array, is_fresh: Array) -> Array:
+        """For each entry, whether at least half of the sites have hardly moved its way in that column."""
+        has_vote, slight = (entries.non_zeros >= FEWEST_SAMPLES) & ~is_fresh, np.log(SLIGHT_FACTOR)
+        votes = has_vote, has_vote & (rise < slight), has_vote & (rise > -slight)
+        counts = self._total(np.array([np.bincount(entries.columns, flags, self._label) for flags in votes]))
+        sites, not_risen, not_fallen = counts[:, entries.columns]
+        return 2 * np.where(rise > 0, not_risen, not_fallen) >= np.maximum(sites, 1)
 
     def _unfit(self, stored: Scaling) -> Array:
         """The features in which the sites agree with each other, and not with the earlier scaling."""

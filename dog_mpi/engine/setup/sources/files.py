@@ -22,6 +22,7 @@ from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.node_rows import NodeRows
 from dog_mpi.data.streams.passes import MultiPassStream
 from dog_mpi.data.streams.stored import StoredStream
+from dog_mpi.engine.setup.roster import find_succession, groups_of_nodes
 from dog_mpi.engine.setup.sources import private_rows
 from dog_mpi.engine.setup.sources.faulty_sites import SiteCheck
 from dog_mpi.engine.setup.sources.named_sites import places_by_name
@@ -30,7 +31,8 @@ from dog_mpi.engine.setup.sources.pooled_scaling import PooledScaler
 from dog_mpi.engine.setup.sources.scaler import Scaler
 from dog_mpi.engine.setup.sources.staged_rows import RowStager, StagedRows
 from dog_mpi.engine.setup.sources.validation_share import DividedRows, HeldOutRows, divide_rows
-from dog_mpi.errors import InputError
+from dog_mpi.errors import InputError, listing, on_every_rank
+from dog_mpi.support.unnamed_files import is_made_up
 
 
 class FileOpener:
@@ -54,16 +56,17 @@ class FileOpener:
     def open(self, is_guarded: bool) -> Dataset:
         options, config, earlier = self._options, self._config, self._earlier
         self._team.on_all(self._check_keys)
-        rows = self._stager.stage(options, config.nodes, config.seed, earlier and earlier.schema_for(options))
-        if is_guarded and config.topology.path and (groups := rows.shards.manifest.schema.groups):
-            rows = rows._replace(places=self._team.from_root(lambda: places_by_name(config, groups))[self._nodes])
+        rows = self._stager.stage(
+            options, config.nodes, config.seed, earlier and earlier.schema_for(options, config.nodes)
+        )
+        rows, groups = self._placed(rows, is_guarded)
         if self._hides_rows:
             self._team.on_all(lambda: private_rows.check_rows(rows))
         self._team.on_all(self._check_all_files_are_used)
         labels = self._labels(rows)
         divided = divide_rows(rows, config.seed)
         check = self._site_check(rows, labels) if is_guarded else None
-        scaler = self._scaler(rows, divided.training, labels, check.outvoted if check else None, is_guarded)
+        scaler = self._scaler(rows, divided.training, labels, check.outvoted if check else None, is_guarded, groups)
         shared, unscaled, notes = (
             scaler.continued(earlier, config.privacy.epsilon is None) if earlier else scaler.fitted()
         )
@@ -74,6 +77,7 @@ class FileOpener:
             dataset = self._dataset(rows, divided, labels, scaling, schema)
         else:
             dataset = self._timed_dataset(parse_tick(options.tick), rows, labels, scaling, schema)
+        dataset.groups = groups
         dataset.fingerprint, dataset.dropped_rows = rows.fingerprint, rows.dropped_rows
         dataset.notes += self._notes(rows) + notes + scaler.shielding
         has_pooled_scaling = not (shared.is_per_node or (check and check.is_divided))
@@ -99,6 +103,28 @@ class FileOpener:
             parse_tick(options.tick)
         if self._hides_rows:
             private_rows.check_keys(options)
+        if self._earlier and options.has_node_files and not options.sites:
+            self._check_no_site_has_left(self._earlier)
+
+    def _check_no_site_has_left(self, earlier: Preparation) -> None:
+        for node in self._nodes[self._nodes < earlier.nodes].tolist():
+            if not (is_made_up(path := node_path(self._options.paths[0], node)) or Path(path).exists()):
+                raise InputError(
+                    f"node {node}: cannot read {path}, since there is no such file; if that site has left since "
+                    f"{earlier.folder}, list the others in data.sites"
+                )
+
+    def _placed(self, rows: StagedRows, is_guarded: bool) -> tuple[StagedRows, list[str] | None]:
+        """With each site at the node of its name. For a column split, also all nodes' values of that column."""
+        config, facts, places = self._config, rows.shards.manifest, np.arange(self._config.nodes)
+        groups = facts.schema.groups if facts.origin.get("split") == "column" else None
+        if not (names := groups or config.data.sites):
+            return rows, None
+        if is_guarded and config.topology.path:
+            places = self._team.from_root(lambda: places_by_name(config, names))
+        if (sites := groups_of_nodes(names, places)) != (config.data.sites or sites):
+            raise on_every_rank(InputError(f"data.sites must be in the order of the nodes, which are {listing(sites)}"))
+        return (rows._replace(places=places[self._nodes]), sites) if groups else (rows, None)
 
     def _check_all_files_are_used(self) -> None:
         """Rank 0 counted the sites' files, but it may not see those on other hosts."""
@@ -108,7 +134,8 @@ class FileOpener:
             )
 
     def _unused_file(self) -> str | None:
-        path = node_path(self._options.paths[0], self._config.nodes) if self._options.has_node_files else None
+        is_numbered = self._options.has_node_files and not self._options.sites
+        path = node_path(self._options.paths[0], self._config.nodes) if is_numbered else None
         return path if path and Path(path).exists() else None
 
     def _labels(self, rows: StagedRows) -> Labels:
@@ -134,7 +161,7 @@ class FileOpener:
 
     @property
     def _scales_by_node(self) -> bool:
-        return self._options.standardize == "node" or bool(self._earlier and self._earlier.scaled_nodes)
+        return self._options.standardize == "node" or bool(self._earlier and self._earlier.is_per_node)
 
     def _site_check(self, rows: StagedRows, labels: Labels) -> SiteCheck | None:
         options, privacy, earlier = self._options, self._config.privacy, self._earlier
@@ -145,13 +172,20 @@ class FileOpener:
         return SiteCheck(self._team, self._masked, self._config, rows, labels, pools_features)
 
     def _scaler(
-        self, rows: StagedRows, training: NodeRows, labels: Labels, outvoted: Array | None, is_guarded: bool
+        self,
+        rows: StagedRows,
+        training: NodeRows,
+        labels: Labels,
+        outvoted: Array | None,
+        is_guarded: bool,
+        groups: list[str] | None,
     ) -> Scaler:
         options = self._options
         may_miss = rows.has_missing or (options.missing == "mean" and (bool(options.test) or self._hides_rows))
         parts = self._team, self._masked, rows, training, labels, may_miss
         if self._scales_by_node:
-            return NodeScaler(*parts)
+            succession = self._earlier and self._team.from_root(lambda: find_succession(self._config, groups))
+            return NodeScaler(*parts, origins=succession.origins[self._nodes] if succession else self._nodes)
         return PooledScaler(*parts, outvoted=outvoted, shields_samples=is_guarded and self._config.shields_samples)
 
     def _dataset(

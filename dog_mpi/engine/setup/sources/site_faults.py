@@ -124,4 +124,6 @@ class FaultReport:
         else:
             shown = ", ".join(repr(self._schema.feature_name(at)) for at in fault.columns[:MOST_COLUMNS])
             shown += " and more" * (len(fault.columns) > MOST_COLUMNS)
-        return WORDING[fault.kind][0].format(node=fault.node, columns=shown, earlier=self._config.start_from)
+        sites = self._config.data.sites
+        node = f"{fault.node} (site {sites[fault.node]})" if sites and fault.node is not None else fault.node
+        return WORDING[fault.kind][0].format(node=node, columns=shown, earlier=self._config.start_from)

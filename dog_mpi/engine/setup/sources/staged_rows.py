@@ -10,7 +10,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import checksum_on_root, counts_on_root, masked_counts, masked_maxima
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
-from dog_mpi.config.paths import node_path
+from dog_mpi.config.paths import site_path
 from dog_mpi.config.schema import Data
 from dog_mpi.config.schema.data import MAX_FEATURES
 from dog_mpi.data.columns.schema import Schema
@@ -39,7 +39,9 @@ class StagedRows(NamedTuple):
     def source_of(self, row: int) -> str:
         """For a message: where a hosted row of the shards came from."""
         node = self.nodes[self.places == np.searchsorted(self.shards.offsets, row, side="right") - 1][0]
-        files = listing(node_path(path, node) if self.options.has_node_files else path for path in self.options.paths)
+        files = listing(
+            site_path(path, self.options, node) if self.options.has_node_files else path for path in self.options.paths
+        )
         number = "" if self.shards.row_numbers is None else f", data row {self.shards.row_numbers[row]}"
         return f"node {node}: {files}{number}"
 

@@ -1,0 +1,72 @@
+"""With `start_from`: takes up a longer list of classes or categories in the models."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dog_mpi import results
+from dog_mpi.arrays import Array
+from dog_mpi.comm.team import Team
+from dog_mpi.config import ResolvedConfig
+from dog_mpi.config.load import stored_config
+from dog_mpi.data.columns.growth import Growth
+from dog_mpi.errors import InputError
+from dog_mpi.learning.models import FAMILIES, make_family
+from dog_mpi.learning.models.base import InitialValues, ModelFamily
+from dog_mpi.learning.models.growth import grown_models, grown_values
+from dog_mpi.results.initial_values import read_finished_values, write_initial_values
+from dog_mpi.results.preparation import inherited_preparation
+
+
+def inherited_growth(config: ResolvedConfig, label_kind: str) -> Growth:
+    earlier = inherited_preparation(config, label_kind)
+    return earlier.growth if earlier else Growth()
+
+
+class GrownModels:
+    """Each rank makes its own. `features` counts the intercept."""
+
+    def __init__(self, config: ResolvedConfig, growth: Growth, features: int, outputs: int, intercept: bool) -> None:
+        self._folder, self._keys, self._growth = Path(config.start_from or ""), config.model, growth
+        key = "data.categories" if growth.inserted else "data.classes"
+        longer = f"start_from: {key} is longer than in {self._folder}"
+        anew = f"Begin again without start_from, and list in {key} all values that may ever come"
+        if config.model.name not in FAMILIES:
+            raise InputError(
+                f"{longer}, but it is not known which parameters of your own model stand for which value. {anew}. "
+                f"Its builder or model.start can take over the weights in dog_mpi.load({str(self._folder)!r})"
+            )
+        if config.domain.name == "simplex":
+            raise InputError(f"{longer}, but a model on the simplex has no room for further weights. {anew}")
+        if growth.classes:
+            outputs = 1 if growth.positive is not None else max(growth.classes) + 1
+        self.earlier = make_family(config, features - len(growth.inserted), outputs, intercept)
+
+    def agree_on_initial_values(self, team: Team, family: ModelFamily, folder: Path) -> None:
+        """All ranks call this together, in place of the function of that name."""
+
+        def grown() -> InitialValues | None:
+            if not (values := read_finished_values(self._folder, self.earlier)):
+                return None
+            self.earlier.begin_with(values)
+            family.begin_with(grown_values(self._growth, self._keys, self.earlier, family))
+            write_initial_values(folder, family)
+            return family.initial
+
+        if values := team.from_root(grown):
+            family.begin_with(values)
+
+    def of(self, models: Array) -> Array:
+        return grown_models(models, self._growth, self._keys, self.earlier)
+
+
+def with_earlier_width(config: ResolvedConfig, growth: Growth) -> ResolvedConfig:
+    """The default width of `fourier` follows the number of features, but the frozen values keep their first one."""
+    if config.model.name != "fourier" or config.model.width or not config.start_from:
+        return config
+    folder = Path(config.start_from)
+    _, is_fourier, width = results.read_summary(folder).get("model", "").partition(" of width ")
+    if not (is_fourier and (growth.inserted or "model.width" in stored_config(folder / results.CONFIG).chosen)):
+        return config
+    model = replace(config.model, width=float(width))
+    return replace(config, model=model, chosen=config.chosen | {"model.width": model.width})
