@@ -21,8 +21,10 @@ from dog_mpi.engine.recorders import check_recorders, make_recorders, root_value
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.setup.earlier_samples import find_earlier_looks
+from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.engine.storage.identity import read_beginning
 from dog_mpi.engine.storage.privacy_account import PrivacyAccount
+from dog_mpi.engine.storage.used_files import UsedFiles, recording
 from dog_mpi.engine.supervision.stopping import Signals, Timetable
 from dog_mpi.engine.supervision.watchdog import Position, watching
 from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
@@ -45,6 +47,16 @@ class Ending(NamedTuple):
 
 
 @dataclass
+class _FilesAtCheckpoints(Recorder):
+    """Stores the files used so far with each checkpoint. The rounds never call it."""
+
+    files: UsedFiles
+
+    def save(self, snapshot: Snapshot) -> None:
+        self.files.save()
+
+
+@dataclass
 class Job:
     """`configure` is called on rank 0 only. `on_stall` must end the job; without it there is no watchdog."""
 
@@ -58,6 +70,7 @@ class Job:
     began: float = field(default_factory=time.time)
     # As far as the set-up has come:
     _folder: "RunFolder | None" = None  # On rank 0.
+    used_files: UsedFiles | None = None  # If the run has plugins.
     _run: Run | None = None
     _recorders: list[Recorder] = field(default_factory=list)
     _blocks: BlockLoop | None = None
@@ -71,10 +84,12 @@ class Job:
                     config, path = self.team.from_root(self._claim)
                     limit, team = config.checkpoint.stall_seconds, self.team
                     cleanup.enter_context(watching(path, team.rank, team.size, limit, self._position, self.on_stall))
+                    self.used_files = files = cleanup.enter_context(recording(team, config, path))
                     self._run = run = self._assemble(config, path)
                     cleanup.enter_context(startup.one_thread())  # The model may have loaded libraries of its own.
                     self._recorders = team.on_all(lambda: make_recorders(run))
-                self._blocks, self._snapshots = BlockLoop(run, self._recorders), Snapshots(run, self._recorders)
+                self._blocks = BlockLoop(run, self._recorders)
+                self._snapshots = Snapshots(run, [*self._recorders, *([_FilesAtCheckpoints(files)] if files else [])])
                 ending = self._carry_out(run, self._blocks, self._snapshots)
             except (JobError, KeyboardInterrupt) as error:
                 self._clear_up_after(error)
@@ -122,7 +137,7 @@ class Job:
 
     def _carry_out(self, run: Run, blocks: BlockLoop, snapshots: Snapshots) -> Ending:
         team, shown = self.team, self.show_progress and self.team.is_root
-        findings = [Findings(notes=team.on_root(lambda: self._record_identity(run)) or [])]
+        findings = [Findings(notes=self._record_identity(run))]
         with_account = self._open_account(run)
         if self.resume:
             snapshots.restore(admit=lambda done: with_account(lambda account: account.check(done)))
@@ -142,6 +157,8 @@ class Job:
             recorder.end_rounds(finished)
         finished = finished and self._evaluate(snapshots, timetable, shown)
         run.stopwatch.evaluation_seconds = time.time() - played
+        if self.used_files:
+            team.on_all(self.used_files.save)
         summary = conclude(run, self._recorders, snapshots.checkpoints, finished, findings, self.began)
         return Ending(run.folder, finished, summary)
 
@@ -154,10 +171,19 @@ class Job:
         return partial(team.on_root_with, team.on_root(lambda: PrivacyAccount(run.folder, config, mechanism, earlier)))
 
     def _record_identity(self, run: Run) -> list[str]:
-        if not (self._folder and run.layout):
-            return []
-        earlier = run.earlier.plan.fingerprint if run.earlier else None
-        return self._folder.record(run.config, run.steps, run.dataset, earlier, run.layout)
+        """All ranks call this together. It refuses a resume after a change, and returns rank 0's notes."""
+        files, earlier = self.used_files, run.earlier.plan.fingerprint if run.earlier else None
+        files_changed = bool(files and files.compare(run.hosting.nodes))
+
+        def record() -> list[str]:
+            if not (self._folder and run.layout):
+                return []
+            return self._folder.record(run.config, run.steps, run.dataset, earlier, run.layout, files_changed)
+
+        notes = self.team.on_root(record) or []
+        if files:
+            files.begin(run.layout.owners if run.layout else None)
+        return notes
 
     def _evaluate(self, snapshots: Snapshots, timetable: Timetable, shown: bool) -> bool:
         """The recorders' work after the last round. Returns False if it was stopped, with a checkpoint."""

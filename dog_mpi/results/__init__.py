@@ -28,12 +28,14 @@ MODELS, HISTORY = "models", "history"
 NODE_SCALING = "scaling."  # In the models' files, this begins the names of the arrays of the nodes' own scaling.
 INITIAL = "initial_values.npz"
 IDENTITY = "identity.json"  # What a resume must find unchanged.
+USED_FILES = "used_files"  # Those of the user on which the plugins depend.
 STRETCHES = "privacy.json"  # The rounds that each job of a private run has sent.
 PREDICTED = "predicted"  # Until the run is done: how much it has written to each file of predictions.
 FILES = (
     SUMMARY,
     CONFIG,
     IDENTITY,
+    USED_FILES,
     STRETCHES,
     STOPPED,
     ROUNDS,

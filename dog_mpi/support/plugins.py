@@ -5,19 +5,21 @@ import importlib
 import inspect
 import runpy
 import sys
-import sysconfig
 import traceback
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
 from dog_mpi.errors import InputError, JobError, suggestion
+from dog_mpi.support.user_code import watch
+from dog_mpi.support.user_code.imports import Code, file_of, is_users, reached_from, with_packages
 
 IN_MEMORY = "<memory>"  # Stands for the module of an object that was handed over in Python.
 _registered: dict[str, Any] = {}
+_names_by_file: dict[str, dict[str, Any]] = {}
 
 
 def is_plugin(name: str) -> bool:
@@ -58,15 +60,47 @@ def register(plugin: Any) -> str:
     return f"{IN_MEMORY}:{name}"
 
 
-@cache
-def _names_in_file(path: str, content: bytes) -> dict[str, Any]:
-    return runpy.run_path(path)
+def _names_in(source: str) -> dict[str, Any]:
+    if not source.endswith(".py"):
+        return vars(importlib.import_module(source))
+    if (path := watch.adopt(source)) not in _names_by_file:
+        _names_by_file[path] = runpy.run_path(path)
+    return _names_by_file[path]
+
+
+def code_of(name: str) -> set[Code]:
+    """Where a plugin's code begins, as far as it is loaded."""
+    source, _, attribute = name.rpartition(":")
+    if source == IN_MEMORY:
+        return reached_from(_registered.get(attribute))
+    if source.endswith(".py"):
+        return {watch.adopt(source)}
+    own = getattr(sys.modules.get(source), "__file__", None)
+    return set(filter(None, [own and watch.adopt(own), *map(file_of, map(sys.modules.get, with_packages(source)))]))
+
+
+def _forget_if_edited(name: str) -> None:
+    """So that a process which lives on, such as a notebook's, uses the files as they are now."""
+    watch.begin()
+    for path in watch.forget_edited(code_of(name)):
+        _names_by_file.pop(path, None)
+
+
+@contextmanager
+def watching_plugins(names: list[str], options: Iterable[str]) -> Iterator[watch.Watch]:
+    """For the length of a run, in which no plugin is imported anew."""
+    for name in names:
+        _forget_if_edited(name)
+    with watch.watching(set().union(*map(code_of, names)), options) as watched:
+        yield watched
 
 
 def load_plugin(name: str, key: str) -> Any:
     source, _, attribute = name.rpartition(":")
     if not source or not attribute:
         raise InputError(f"{key}: write module:object or file.py:object, not {name!r}")
+    if not (source.startswith("dog_mpi.") or watch.is_watching()):
+        _forget_if_edited(name)
     if source == IN_MEMORY:
         if attribute not in _registered:
             again = ", or give it again, as in dog_mpi.load(folder, model=build)" * (key == "model.name")
@@ -75,12 +109,11 @@ def load_plugin(name: str, key: str) -> Any:
     if "" not in sys.path and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # `python -m` looks there; the console script should too.
     try:
-        if source.endswith(".py"):
-            names = _names_in_file(source, Path(source).read_bytes())
-        else:
-            names = vars(importlib.import_module(source))
+        names = _names_in(source)
     except (ImportError, OSError, SyntaxError) as error:
         raise InputError(f"{key}: cannot import {source}: {error}{_import_advice(source, error)}") from error
+    if not source.startswith("dog_mpi."):
+        watch.note_loaded(code_of(name))
     if attribute not in names:
         raise InputError(f"{key}: {source} has no {attribute!r}")
     return names[attribute]
@@ -101,8 +134,7 @@ def code_checksum(name: str) -> str:
     if source == IN_MEMORY:
         return hashlib.sha256(repr([*_instructions(plugin), *_settings(plugin)]).encode()).hexdigest()
     path = Path(source if source.endswith(".py") else inspect.getfile(importlib.import_module(source)))
-    names = _names_in_file(source, path.read_bytes()) if source.endswith(".py") else vars(sys.modules[source])
-    contents = sorted(file.read_bytes() for file in _own_files(names, {path.resolve()}))
+    contents = sorted(file.read_bytes() for file in _own_files(_names_in(source), {path.resolve()}))
     return hashlib.sha256(b"\0".join(contents)).hexdigest()
 
 
@@ -118,16 +150,7 @@ def _own_files(names: dict[str, Any], found: set[Path]) -> set[Path]:
 
 
 def _is_users(path: Path) -> bool:
-    """Whether it is source code that belongs neither to Python, nor to an installed package, nor to this one."""
-    if path.suffix != ".py" or "site-packages" in path.parts:
-        return False
-    return not any(map(path.resolve().is_relative_to, _foreign_folders()))
-
-
-@cache
-def _foreign_folders() -> list[Path]:
-    folders = [Path(__file__).parents[1], *map(Path, map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))]
-    return [folder.resolve() for folder in folders]
+    return path.suffix == ".py" and is_users(str(path))
 
 
 def _settings(plugin: Any) -> Iterator[Any]:

@@ -19,6 +19,7 @@ from dog_mpi.data.samples import Samples
 from dog_mpi.data.streams.base import Stream
 from dog_mpi.errors import InputError
 from dog_mpi.support.plugins import load_plugin
+from dog_mpi.support.user_code.watch import reads_for_node
 
 Sample = tuple[Array, float]
 LONGEST_FIRST_SILENCE = 1000  # How far to look for a first sample, which shows the number of features.
@@ -89,6 +90,7 @@ class LiveStream(Stream):
                     f"data.replayable is true, but node {node}'s stream began differently when called again"
                 )
 
+    @reads_for_node
     def _samples(self, node: int, start: int) -> Iterator[Sample | None]:
         samples = self._function(node, **self._arguments | ({"start": start} if self._takes_start else {}))
         for number, sample in enumerate(samples, start + 1):

@@ -116,10 +116,12 @@ class RunFolder:
             file.write(to_yaml(config))
 
     @writing("the run's folder")
-    def record(self, config: Config, steps: Steps, data: Dataset, earlier: str | None, layout: Layout) -> list[str]:
+    def record(
+        self, config: Config, steps: Steps, data: Dataset, earlier: str | None, layout: Layout, files_changed: bool
+    ) -> list[str]:
         """Note what the run consists of; when resuming, refuse if any of it has changed. Returns notes.
 
-        `earlier` is the fingerprint of the run that it starts from.
+        `earlier` is the fingerprint of the run that it starts from. `files_changed` is for those that plugins use.
         """
         before, beginning = read_identity(self.path), read_beginning(self.path)
         fixed = {
@@ -142,7 +144,10 @@ class RunFolder:
         }
         if before:
             self._refuse_changes(before, now, steps)
-            now["notes"] = before.get("notes", []) + self._code_notes(before, now, config)
+            notes = self._code_notes(before, now, config)
+            if files_changed and config.checkpoint.allow_changed_code and not notes:
+                notes = ["a file that your code uses was changed before a resume, with checkpoint.allow_changed_code"]
+            now["notes"] = before.get("notes", []) + notes
         self.write_config(replace(config, checkpoint=replace(config.checkpoint, allow_changed_code=False)))
         write_json(self.path / results.IDENTITY, now)
         return now["notes"]
@@ -176,7 +181,8 @@ class RunFolder:
         """Leave no trace of a new run that failed before it had anything to keep, or to account for."""
         has_files = any((self.path / name).exists() for name in (CHECKPOINTS, results.HISTORY))
         if not (self._resume or has_files or AccountFile.read(self.path).looks):
-            shutil.rmtree(self.path / results.PREDICTED, ignore_errors=True)
+            for name in (results.PREDICTED, results.USED_FILES):
+                shutil.rmtree(self.path / name, ignore_errors=True)
             for name in (results.CONFIG, results.IDENTITY, results.INITIAL, results.STRETCHES, MARK, LOCK):
                 (self.path / name).unlink(missing_ok=True)
             with suppress(OSError):

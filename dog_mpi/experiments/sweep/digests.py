@@ -1,7 +1,5 @@
 """What tells one run of a sweep from another, and the name of its folder."""
 
-import importlib
-import inspect
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -20,7 +18,7 @@ from dog_mpi.support.plugins import IN_MEMORY, code_checksum, is_plugin
 # The runs of these releases have the results that this one would give them, but for those that `_was_corrected` names.
 FIRST_FORMAT_RELEASE, SECOND_FORMAT_RELEASE = "0.1.0", "0.2.0"
 CORRECTING_RELEASE = "0.3.0"
-GUARDING_RELEASE = "0.7.0"  # It changed the results that `_is_guarded` names.
+GUARDING_RELEASE = "0.7.0"  # It changed the results that `_is_guarded` and `_is_revised` name.
 KNOWN_BY_CONTENT = ("data.path", "data.test", "network.path")
 LONGEST_WORD = 32
 LONGEST_DESCRIPTION = 150  # In bytes, of the 255 that a name may have.
@@ -33,34 +31,37 @@ class InputChecksums:
         data = config.data
         paths = [str(Path(data.paths[0]) / MANIFEST)] if data.source == "shards" else data.paths
         paths = [path for path in [*paths, *as_list(data.test)] if "{node" not in path]
-        self._plugins, others = (
-            list(filter(is_plugin, config.code_names.values())),
-            [config.regret.comparator, config.model.start, config.network.path],
-        )
+        others = [config.regret.comparator, config.model.start, config.network.path]
         texts = [value for value in config.model.options.values() if isinstance(value, str)]
         named_files = list(filter(os.path.isfile, texts))  # Such as a file of pretrained weights.
         self._files = list(map(file_checksum, [*paths, *as_list(config.topology.path)]))
-        self._others = [*map(_code_version, self._plugins), *map(file_checksum, filter(None, [*others, *named_files]))]
+        self._others = list(map(_code_version, _plugins(config)))
+        self._others += map(file_checksum, filter(None, [*others, *named_files]))
         if config.start_from:
             summaries = [Path(config.start_from) / name for name in (results.SUMMARY, results.STOPPED)]
             self._others += [file_checksum(str(path)) for path in summaries if path.exists()]
         self._of_node_files = of_node_files
 
     def digest_of(self, config: Config) -> str:
-        """Equal for configs that give the same result on the same seed."""
+        """Equal for configs that give the same result on the same seed, if their plugins' files are unchanged."""
+        return self._digest(config, _is_guarded(config) or _is_revised(config))
+
+    def superseded_digest_of(self, config: Config) -> str | None:
+        """For a run that looks at private samples: that of earlier releases, if their result no longer serves."""
+        return self._digest(config, False) if _spends_privacy(config) and _is_revised(config) else None
+
+    def _digest(self, config: Config, is_new: bool) -> str:
         keys = significant(config, Trait.RESULT)
         keys = {name: value for name, value in keys.items() if name not in (*KNOWN_BY_CONTENT, "seed")}
         counts = [len(config.data.paths), len(as_list(config.data.test))]
         release = CORRECTING_RELEASE if _was_corrected(config) else SECOND_FORMAT_RELEASE
-        release = GUARDING_RELEASE if _is_guarded(config) else release
+        release = GUARDING_RELEASE if is_new else release
         return digest([keys, counts, self._files, self._others, self._of_node_files, KERNELS, release])
 
     def first_format_digests(self, config: Config, ranks: int, timed: bool) -> Callable[[int, int], str] | None:
         """For a seed and a repeat, the run's name in a sweep of format 1. None if it could have none."""
         uses_later_keys = any(not KEYS[name].is_first for name in significant(config, Trait.RESULT))
-        if uses_later_keys or _was_corrected(config) or _is_guarded(config):
-            return None
-        if any(name.startswith(IN_MEMORY) for name in self._plugins):
+        if uses_later_keys or _was_corrected(config) or _is_guarded(config) or _is_revised(config):
             return None
         keys: dict[str, object] = {}
         sections: dict[str, dict[str, object]] = {}
@@ -68,7 +69,7 @@ class InputChecksums:
             section, _, word = name.rpartition(".")
             if key.is_first and section != "checkpoint":
                 (sections.setdefault(section, {}) if section else keys)[word] = key.value_in(config)
-        inputs = [*self._files, *(file_checksum(_source_file(name)) for name in self._plugins), *self._of_node_files]
+        inputs = [*self._files, *self._of_node_files]
         return lambda seed, repeat: digest(
             [keys | sections | {"seed": seed}, inputs, ranks, repeat, timed, KERNELS, FIRST_FORMAT_RELEASE]
         )
@@ -87,14 +88,24 @@ def _is_guarded(config: Config) -> bool:
     return config.privacy.epsilon is None and (config.data.is_private or may_be_flattered or may_be_misplaced)
 
 
+def _is_revised(config: Config) -> bool:
+    """Earlier releases did not record a plugin's files. That alone is not worth another look at private samples."""
+    has_other_result = config.network.path or config.network.access is not None
+    has_other_result = has_other_result or is_plugin(config.model.name) or is_plugin(config.algorithm.name)
+    return bool(has_other_result or (_plugins(config) and not _spends_privacy(config)))
+
+
+def _spends_privacy(config: Config) -> bool:
+    return config.privacy.epsilon is not None and not config.data.is_generated
+
+
+def _plugins(config: Config) -> list[str]:
+    return list(filter(is_plugin, config.code_names.values()))
+
+
 def _code_version(plugin: str) -> str:
     """Code in memory may use any variable of its notebook, so no checksum shows that it still does the same."""
     return os.urandom(8).hex() if plugin.startswith(IN_MEMORY) else code_checksum(plugin)
-
-
-def _source_file(plugin: str) -> str:
-    source = plugin.rpartition(":")[0]
-    return source if source.endswith(".py") else inspect.getfile(importlib.import_module(source))
 
 
 def describe_point(values: Mapping[str, object]) -> str:

@@ -40,7 +40,8 @@ class RankGroup:
         folder, names = self.store.work_folder(task), (results.SUMMARY, FAILURE, results.CONFIG)
         has = self.team.from_root(lambda: {name for name in names if (folder / name).exists()})
         try:
-            has_ended = bool(has & {results.SUMMARY, FAILURE})  # The last job was killed just before keeping it.
+            # The last job may have been killed just before keeping it.
+            has_ended = bool(has & {results.SUMMARY, FAILURE}) and folder.name not in self.store.outdated
             if not has_ended and not self._finish(task, is_begun=bool(has)):
                 return False
         except StoppedError:
@@ -53,8 +54,9 @@ class RankGroup:
 
     def _finish(self, task: Task, is_begun: bool) -> bool:
         if is_begun and not task.exclusive:
+            unmixed = replace(task.config.checkpoint, allow_changed_code=False)  # It would pass for the new code's.
             try:
-                return self._run(task, task.config, resume=True)
+                return self._run(task, replace(task.config, checkpoint=unmixed), resume=True)
             except InputError as error:  # As for a stream that cannot resume. Asking again would be refused for ever.
                 if isinstance(error, RepeatError) or not self.team.all_raised(error):
                     raise
@@ -80,7 +82,14 @@ class RankGroup:
         if not resume:
             self.team.on_root(make_room)
         with Team(self.comm, shares_machine=self.shares_machine) as team:
-            return Job(team, lambda: config, folder, resume, False, self.on_stall, self.signals).execute().finished
+            job = Job(team, lambda: config, folder, resume, False, self.on_stall, self.signals)
+            try:
+                return job.execute().finished
+            except DivergedError as error:  # That is a result, and rests on the files used so far.
+                if job.used_files and team.all_raised(error):
+                    self.team.largest(0)  # Rank 0 may still be clearing the run's folder.
+                    self.team.on_all(job.used_files.save)
+                raise
 
     def _record(self, task: Task, error: Exception) -> Status:
         status, message = _explained(error, task.config.data.is_private)

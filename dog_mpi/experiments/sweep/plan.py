@@ -137,10 +137,13 @@ class PointPlan:
         first_format = (
             checksums.first_format_digests(config, self.ranks, timed) if self._store.has_first_format else None
         )
+        superseded = None if config.privacy.allow_repeats else checksums.superseded_digest_of(config)
         for seed in seeds:
             seeded = replace(config, seed=seed)
             for repeat in range(sweep.repeats if is_reported else 1):
                 name = digest([content, seed, self.ranks, repeat, timed])
+                if superseded and not self._store.has_begun(name):
+                    self._refuse_repeat(digest([superseded, seed, self.ranks, repeat, timed]), words)
                 description = (
                     f"{'' if is_reported else 'tuning_'}{words}_seed-{seed}{f'_repeat-{repeat}' * bool(repeat)}"
                 )
@@ -148,6 +151,13 @@ class PointPlan:
                 warmup = sweep.warmup if timed and not repeat else 0
                 tasks.append(Task(name, description, seeded, self.ranks, timed, warmup, earlier))
         return tasks
+
+    def _refuse_repeat(self, earlier: str, words: str) -> None:
+        if self._store.has_begun(earlier):
+            raise InputError(
+                f"{self.sweep.name}: the run {words} comes from a release before 0.7.0, whose result may be wrong, and "
+                "making it again would give neighbours another look at private samples; set privacy.allow_repeats=true"
+            )
 
     def _while_tuning(self) -> Settings:
         changes, rounds = dict(WHILE_TUNING), self.sweep.tuning.rounds

@@ -19,6 +19,7 @@ from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config.schema import CheckpointKeys, as_list
 from dog_mpi.data.shards.origin import file_checksum
+from dog_mpi.engine.storage.used_files import is_outdated
 from dog_mpi.engine.supervision.stopping import STOP_FILE, Signals, Timetable
 from dog_mpi.engine.supervision.watchdog import Position, forget_inquiries, watching
 from dog_mpi.errors import InputError, JobError
@@ -79,6 +80,7 @@ class SweepJob:
                     watching(store.scratch, team.rank, team.size, limits.stall_seconds, self._position, self.on_stall)
                 )
                 self._checksum_node_files()
+                self._find_outdated_runs()
             while self._make_runs("tuning", self._tuning_tasks):
                 pass  # With a budget, each batch of candidates decides the next.
             self._make_runs("sweep", self._reported_tasks)
@@ -140,6 +142,15 @@ class SweepJob:
             total = checksum_on_root(MaskedSum(team), own)
             if total is not None:
                 patterns[number][0].node_file_checksums.append(np.float64(total))
+
+    def _find_outdated_runs(self) -> None:
+        """Each rank looks at the files that the plugins used on it, and tells only which runs those outdate."""
+        team = self.team
+        runs = team.from_root(lambda: [run for run in self._store.ended() if (run / results.USED_FILES).exists()])
+        if runs:
+            flags = np.array([is_outdated(run, team.rank) for run in runs], dtype=np.int64)
+            team.finish(team.begin_largest(flags))
+            self._store.outdated = {run.name for run, flag in zip(runs, flags, strict=True) if flag}
 
     def _own_plans(self) -> "list[PointPlan]":
         return self._plans[self.part[0] :: self.part[1]]
@@ -240,7 +251,7 @@ class SweepJob:
                 rows += write_tables(folder, plans[0].sweep, plans, store).runs
         for folder in sorted(set(store.root.glob(f"{SET_ASIDE}/*")) - self._set_aside_before):
             self._notes.append(
-                f"a stopped run could not resume, as on a stream that is not replayable and takes no `start`, so it "
-                f"began again from round 1; what it had is in {folder}"
+                f"a stopped run could not resume, as when a file that your code uses has changed, or a stream is not "
+                f"replayable and takes no `start`, so it began again from round 1; what it had is in {folder}"
             )
         return SweepSummary(rows, list(self._by_folder), self._runs_needed, list(dict.fromkeys(self._notes)))

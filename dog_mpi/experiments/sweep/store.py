@@ -1,6 +1,7 @@
 """A sweep's runs on disk, each known by a digest of all that decides its result. A folder in runs/ is always whole."""
 
 import errno
+import itertools
 import os
 import shutil
 from collections.abc import Iterator
@@ -56,6 +57,7 @@ class Store:
         self._work, self._claims = self.scratch / "work", self.scratch / "claims"
         self._failures, self._aborts = self.scratch / "failures", self.scratch / "aborts"
         self._kept: dict[str, str] = {}  # For a digest, the name in runs/.
+        self.outdated: set[str] = set()  # The names of the runs that used a file which has changed since.
         self._failed: set[str] = set()
         self._begun: set[str] = set()
         self.has_first_format = False  # Whether format 1, which named a run by its digest alone, left runs here.
@@ -77,12 +79,27 @@ class Store:
 
     def refresh(self) -> None:
         """See what other ranks and jobs have done."""
-        self._kept = {name.rpartition("_")[2]: name for name in sorted(_names_in(self.root / RUNS))}
+        names = sorted(set(_names_in(self.root / RUNS)) - self.outdated)
+        self._kept = {name.rpartition("_")[2].partition("-")[0]: name for name in names}
         self._failed = set(_names_in(self._failures))
 
     def folder(self, task: Task) -> Path:
-        name = self._kept.get(task.digest) or self._kept.get(task.first_format_digest or "") or task.name
-        return self.root / RUNS / name
+        name = self._kept.get(task.digest) or self._kept.get(task.first_format_digest or "")
+        return self.root / RUNS / (name or self._new_name(task))
+
+    def _new_name(self, task: Task) -> str:
+        """An outdated run stays: its files may change back, and its looks at private samples still count."""
+        names = itertools.chain([task.name], (f"{task.name}-{number}" for number in itertools.count(2)))
+        return next(name for name in names if name not in self.outdated)
+
+    def ended(self) -> list[Path]:
+        """The folders of all runs that are kept, or were about to be when this part's last job was killed."""
+        begun = [self._work / name for name in self._begun]
+        has_ended = [run for run in begun if (run / results.SUMMARY).exists() or (run / FAILURE).exists()]
+        return sorted([*(self.root / RUNS).iterdir(), *has_ended])
+
+    def has_begun(self, digest: str) -> bool:
+        return digest in self._kept or not self._begun.isdisjoint({digest, f"run_{digest}"})
 
     def is_kept(self, task: Task) -> bool:
         return task.digest in self._kept or task.first_format_digest in self._kept
@@ -126,7 +143,7 @@ class Store:
 
     def keep(self, task: Task) -> None:
         try:
-            self.work_folder(task).rename(self.root / RUNS / task.name)
+            self.work_folder(task).rename(self.root / RUNS / self._new_name(task))
         except OSError as error:
             if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                 raise
