@@ -41,6 +41,7 @@ class ModelFamily:
     cheap_batch = 1  # So many samples take about as long as one pass over a model.
     working_bytes = 0  # What it keeps for itself, however many nodes a rank hosts.
     notes: tuple[str, ...] = ()  # For the summary.
+    statistics = np.empty(0, dtype=np.int64)  # Where a node's buffers hold statistics of its rows, such as means.
     step_kind = "network"  # Its row in the table of default steps.
 
     def __init__(self, features: int, outputs: int) -> None:

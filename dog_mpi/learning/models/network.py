@@ -47,11 +47,16 @@ class Network(ModelFamily):
             scores[first : first + ROWS_AT_ONCE] = self.predict(model, rows[first : first + ROWS_AT_ONCE], buffers)
         return scores.reshape(*features.shape[:-1], self.outputs)
 
-    def reference_scores(self) -> Array:
-        model = keyed_uniform(1, self.parameters)  # Not the start alone, whose last layer may be 0.
+    def trial_model(self) -> Array:
+        """Near the start, which itself would not do for a trial, since its last layer may be 0."""
+        model = keyed_uniform(1, self.parameters)
         model -= 0.5
         model *= 0.1
         model += self.start()
+        return model
+
+    def reference_scores(self) -> Array:
+        model = self.trial_model()
         rows = keyed_uniform(2, TRIAL_ROWS * self.features).reshape(TRIAL_ROWS, -1)
         with suppress(Exception), np.errstate(all="ignore"):  # A user's model may refuse what no run would give it.
             return self.scores(model, rows)

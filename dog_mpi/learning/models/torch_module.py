@@ -75,6 +75,7 @@ class TorchModule(Network):
         self.initial = InitialValues(parameters, buffers, _joined(self._frozen))
         self._try_training()
         self._try_evaluation()
+        self.statistics = self._find_statistics()
 
     def versions(self) -> dict[str, str]:
         return {"torch": str(torch.__version__)}
@@ -104,6 +105,20 @@ class TorchModule(Network):
             self.forward(model, np.zeros((1, self.features)), buffers.copy(), ())
         except Exception:  # As from batch normalisation, to which one value has no deviation.
             self.needs_two_rows = True
+
+    def _find_statistics(self) -> Array:
+        """The buffers of real numbers in which other rows leave other values. A counter is none."""
+        after = [self.initial.buffers.copy() for _ in range(2)]
+        if self.updates_buffers:
+            zeros = np.zeros((TRIAL_ROWS, self.features))
+            for rows, buffers in zip((zeros, zeros + np.arange(TRIAL_ROWS)[:, None] % 2), after, strict=True):
+                with self._trial(TRIAL_ROWS):
+                    self.forward(self.trial_model(), rows, buffers, ())
+        tensors, is_statistic = list(map(_as_real, self._buffers())), np.zeros(len(after[0]), dtype=bool)
+        for tensor, span in zip(tensors, _spans(tensors), strict=True):
+            differs = not np.array_equal(after[0][span], after[1][span], equal_nan=True)
+            is_statistic[span] = differs and tensor.is_floating_point()
+        return np.flatnonzero(is_statistic)
 
     def _try_evaluation(self) -> None:
         """Also finds a last sigmoid or softmax, and dropout that stays on. PyTorch itself lets both pass."""
