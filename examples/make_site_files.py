@@ -1,4 +1,4 @@
-"""Makes up three buildings' sensor readings for two days and for a faulty one, for docs/tutorial-sites.md."""
+"""Makes up three buildings' sensor readings for two days and for a faulty one, and a month of their air, for docs/tutorial-sites.md."""
 
 import csv
 import shutil
@@ -31,3 +31,15 @@ with Path("monday/site-1.csv").open(newline="") as file:
 rows[100][header.index("light")] = "-9999"
 with Path("faulty/site-1.csv").open("w", newline="") as file:
     csv.writer(file).writerows([header, *([*row[:-1], 1 - int(row[-1])] for row in rows)])
+
+# A month of hourly dust readings. A row's label is the reading six hours later, so the last six rows have none yet.
+Path("air").mkdir()
+hours = np.arange(30 * 24)
+for site in range(3):
+    weather = np.zeros(len(hours))
+    for hour in hours[1:]:
+        weather[hour] = 0.98 * weather[hour - 1] + 2 * random.normal()
+    dust = (50 + weather + 3 * np.sin(2 * np.pi * hours / 24) + random.normal(size=len(hours))).round(1)
+    with Path(f"air/site-{site}.csv").open("w", newline="") as file:
+        times = [(datetime(2026, 3, 1) + timedelta(hours=hour)).isoformat() for hour in hours.tolist()]
+        csv.writer(file).writerows([["time", "dust", "later"], *zip(times, dust, [*dust[6:], *[""] * 6], strict=True)])

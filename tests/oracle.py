@@ -54,9 +54,10 @@ def learn(
     """Each round's and node's summed loss, and the models that were played, the final ones last.
 
     A node's stream is (features, labels), or a list with such a pair for each round. `wire=` takes a Wire whose counts
-    can then be read; any other options make one.
+    can then be read; any other options make one. With `label_delay=k`, a round learns from the samples of k rounds before.
     """
     by_round = [own if isinstance(own, list) else in_batches(own, batch) for own in streams]
+    label_delay = options.pop("label_delay", 0)
     nodes, width = len(streams), next(len(a[0]) for own in by_round for a, _ in own if len(a))
     wire, update = (
         options.get("wire") or Wire(matrices, **options),
@@ -72,11 +73,11 @@ def learn(
     for wire.round in range(len(losses)):
         t, before = wire.round, dict(state)
 
-        def evaluate(points, owners=range(nodes), t=t):
+        def evaluate(points, owners=range(nodes), t=t - label_delay):
             """Each node's summed loss, mean gradient and number of samples."""
             sums, gradient, counts = np.zeros(len(points)), np.zeros_like(points), np.zeros(len(points))
             for i, (x, node) in enumerate(zip(points, owners, strict=True)):
-                for a, y in zip(*by_round[node][t], strict=True) if t < len(by_round[node]) else ():
+                for a, y in zip(*by_round[node][t], strict=True) if 0 <= t < len(by_round[node]) else ():
                     value, slope = loss(x, a, y)
                     sums[i] += value + L2 / 2 * x @ x
                     gradient[i] += slope + L2 * x
@@ -85,6 +86,8 @@ def learn(
 
         wire.evaluate, wire.features = evaluate, width
         losses[t], gradient, _ = evaluate(state["x"])
+        if label_delay:
+            losses[t] = evaluate(state["x"], t=t)[0]
         update(state, gradient, step(t + 1) if callable(step) else step, wire)
         state["x"] = project(domain, state["x"])
         for node in np.flatnonzero(wire.down) if wire.faults else ():

@@ -1,7 +1,7 @@
 """All the channels of one rank's algorithm: opening them, holding them to their rules, and reading their counters."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, NoReturn, get_args
 
 import numpy as np
@@ -28,6 +28,7 @@ from dog_mpi.config.schema import CodecName
 from dog_mpi.errors import ContractError, JobError, on_every_rank
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Channel, Meter
+from dog_mpi.kernels.definitions.codecs import Codec
 from dog_mpi.support.memory import ADVICE, Budget
 
 MAX_CHANNELS = 255  # A channel's number keys its random rounding, in 8 bits.
@@ -38,7 +39,8 @@ RULES = {
     "outside": "it may send only in share and learn",
     "partial": "send takes `where` only on a channel from gossip.open(width, partial=True)",
     "late": "channels must be opened in __init__",
-    "mean": "only an algorithm with talks_to = 'everyone' can take a mean over all nodes",
+    "mean": "only an algorithm with talks_to = 'everyone' or 'both' can take a mean over all nodes",
+    "graph": "to send on a channel as well as take means, it must declare talks_to = 'both'",
     "lockstep": "all ranks must use each channel in the same rounds, and equally often; "
     "to let only some nodes send, use a partial channel",
 }
@@ -49,6 +51,7 @@ class OpenChannel(NamedTuple):
     routes: Routes
     meter: Meter
     row_bytes: int
+    name: str  # For the summary.
 
 
 class Counts(NamedTuple):
@@ -87,18 +90,19 @@ class Channels:
         self._rows = [Rows(len(nodes), *links.most_rows) for links in graphs]
         self.faults = Faults(config.faults, config.seed) if config.faults.any else None
         self.opened: list[OpenChannel] = []
-        self._mean: Mean | None = None
+        self._mean = Mean(team, config.nodes, len(nodes), trace) if takes_mean else None
+        self._mean_codec = cache(self._make_mean_codec)
         self._lockstep: Lockstep | None = None
         self._neighbourhoods: list[Neighbourhood] = []
         self._is_built = False
-        if takes_mean:
-            codec_for = partial(make_codec, config.gossip, seed=config.seed, nodes=nodes)
-            self._mean = Mean(
-                team, config.nodes, len(nodes), None if config.gossip.codec == "none" else codec_for, trace
-            )
 
     def open(
-        self, width: int, is_partial: bool = False, codec_name: CodecName | None = None, start: Array | None = None
+        self,
+        width: int,
+        is_partial: bool = False,
+        codec_name: CodecName | None = None,
+        start: Array | None = None,
+        name: str | None = None,
     ) -> Channel:
         config, clock, number = self._config, self._team.clock, len(self.opened)
         keys = replace(config.gossip, codec=codec_name or config.gossip.codec)
@@ -133,7 +137,7 @@ class Channels:
         channel = Channel(
             routes.in_turn, clock, shape, refuse, every=keys.every, steps=keys.steps, number=number, partial=is_partial
         )
-        self.opened.append(OpenChannel(channel, routes, meter, codec.row_bytes))
+        self.opened.append(OpenChannel(channel, routes, meter, codec.row_bytes, name or f"channel {number}"))
         return channel
 
     def _budget_flights(self, width: int, row_bytes: int, is_partial: bool) -> None:
@@ -190,16 +194,29 @@ class Channels:
     @property
     def talks_every(self) -> int | None:
         """The k for which something may travel in every k-th round. None if nothing ever does."""
-        return self._config.gossip.every if self._graphs or self.takes_mean else None
+        return 1 if self.takes_mean else self._config.gossip.every if self._graphs else None
 
-    def mean(self, values: Array) -> Array:
+    @property
+    def takes_only_means(self) -> bool:
+        return self.takes_mean and not self._graphs
+
+    def uses(self) -> tuple[int, int]:
+        """So far: the exchanges on all channels, and the means."""
+        return sum(one.channel.exchanges for one in self.opened), self._mean.exchanges if self._mean else 0
+
+    def _make_mean_codec(self, width: int, name: CodecName) -> Codec | None:
+        keys = replace(self._config.gossip, codec=name)
+        return None if name == "none" else make_codec(keys, width, self._config.seed, self._nodes)
+
+    def mean(self, values: Array, codec_name: CodecName | None = None) -> Array:
         if self._mean is None:
             self.refuse("mean")
         if self._is_built and not self._team.clock.is_in_round:
             self.refuse("outside")
         if np.ndim(values) != 2 or len(values) != len(self._nodes):
             self.refuse(f"mean takes one row for each of the {len(self._nodes)} hosted nodes, not {np.shape(values)}")
-        return self._mean(self._lie(values) if self._lie else values)
+        codec = self._mean_codec(values.shape[1], codec_name or self._config.gossip.codec)
+        return self._mean(self._lie(values) if self._lie else values, codec)
 
     # The rules
 
@@ -219,6 +236,8 @@ class Channels:
 
     def check_mixed(self) -> None:
         for one in self.opened:
+            if self.takes_only_means and one.channel.sends:
+                self.refuse("graph")
             if one.channel.is_pending and not one.channel.counts_mixes:
                 one.channel.excuse("unmixed")
 

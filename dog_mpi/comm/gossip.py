@@ -26,7 +26,7 @@ class Gossip:
     @property
     def talks(self) -> bool:
         """Whether anything travels in this round."""
-        return self._first.talks or self._channels.takes_mean
+        return self._first.talks or self._channels.takes_only_means
 
     def open(
         self, width: int, *, partial: bool = False, codec: CodecName | None = None, start: Array | None = None
@@ -39,5 +39,5 @@ class Gossip:
         return self._channels.open(width, partial, codec, start)
 
     def mean(self, values: Array) -> Array:
-        """The mean of all nodes' rows, for algorithms that talk to everyone."""
+        """The mean of all nodes' rows, for algorithms that talk to everyone, or to both."""
         return self._channels.mean(values)

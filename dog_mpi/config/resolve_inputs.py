@@ -27,6 +27,10 @@ def resolve_inputs(config: Config) -> Config:
         raise InputError("topology.name=spanning-tree needs network.path, the physical network that it is built from")
     if not network.path and (network.format or network.header is not None):
         raise InputError("network.format and network.header need network.path")
+    if data.label_delay and config.scoring == "after-update":
+        raise InputError(
+            "scoring=after-update needs each label in its own round, so it cannot go with data.label_delay"
+        )
     if data.is_private or data.has_node_test_files:
         topology = replace(topology, placement="blocks")  # Users must know which host opens which node's data.
     rounds = config.generated_rounds if data.is_generated else config.rounds

@@ -27,6 +27,8 @@ class Dataset:
     scaling: Scaling = field(default_factory=Scaling)
     pooled_scaling: Scaling | None = None  # Set where `scaling` departs from it, for sites with another unit.
     dropped_rows: int = 0
+    unlabelled_rows: int = 0
+    late: Stream | None = None  # With late labels: in each round, the samples whose labels have just come.
     notes: list[str] = field(default_factory=list)
     site_notes: list[str] = field(default_factory=list)  # On rank 0: the notes on faulty sites.
     mended: list[object] = field(default_factory=list)  # On rank 0: what was done about faults, or to hide samples.

@@ -1,7 +1,7 @@
 """Samples as the rest of the package sees them."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -89,6 +89,15 @@ class SparseSamples(_Layout):
     bounds: Array | None = None
 
 
+class Unlabelled(NamedTuple):
+    """The rows without a label in some rounds. They are no samples: they are predicted, and neither scored nor learnt."""
+
+    flags: Array  # Marks them among all rows of those rounds, which come node by node.
+    owners: Array  # For each, its node's place among the hosted ones,
+    rounds: Array  # its round, counted from the first of those,
+    features: Array  # and its features.
+
+
 class Tile(Protocol):
     """What a pass over the data needs of some Samples. Sparse data provides it without becoming dense."""
 
@@ -114,7 +123,24 @@ def _in_order_sums(values: Array) -> Array:
 
 def round_bounds(tile: Tile | SparseSamples, rounds: int, batch: int) -> Array:
     """The tile's `bounds`, also where its rounds are even."""
-    return np.minimum(np.arange(rounds + 1) * batch, tile.counts[:, None]) if tile.bounds is None else tile.bounds
+    return even_bounds(tile.counts, rounds, batch) if tile.bounds is None else tile.bounds
+
+
+def places_in_bounds(bounds: Array, flags: Array) -> tuple[Array, Array]:
+    """The node's place and the round of each flagged row. The flags go node by node, over the rows in the bounds."""
+    sizes = np.diff(bounds)
+    return np.divmod(np.repeat(np.arange(sizes.size), sizes.ravel())[flags], sizes.shape[1])
+
+
+def bounds_of_flagged(bounds: Array, flags: Array) -> Array:
+    """The bounds once only the flagged rows are left."""
+    counts = bounds[:, -1]
+    so_far = np.append(0, flags.cumsum())[(counts.cumsum() - counts)[:, None] + bounds]
+    return so_far - so_far[:, :1]
+
+
+def even_bounds(counts: Array, rounds: int, batch: int) -> Array:
+    return np.minimum(np.arange(rounds + 1) * batch, counts[:, None])
 
 
 def sample_rounds(tile: Tile | SparseSamples, batch: int) -> Array:

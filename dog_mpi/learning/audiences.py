@@ -7,7 +7,11 @@ from dog_mpi.learning.soundness import REASONS, Setting
 
 class Audience:
     uses_graph = False  # Whether its channels go over the graph that `topology` names.
-    takes_mean = False  # Whether it may call `gossip.mean`. All nodes then share one model.
+    takes_mean = False  # Whether it may call `gossip.mean`.
+
+    @property
+    def shares_one_model(self) -> bool:
+        return self.takes_mean and not self.uses_graph
 
     def receives(self, sent: str) -> str:
         """In words, given what the algorithm declares in `sends`."""
@@ -38,6 +42,15 @@ class Everyone(Audience):
         return layout.as_all_reduce(is_coded=config.gossip.codec != "none")
 
 
+class Both(Audience):
+    uses_graph = takes_mean = True
+
+    def objection(self, sound_with: frozenset[Setting], setting: Setting) -> str | None:
+        if setting == "link failure":
+            return "it takes a mean over all nodes, which no fault reaches"
+        return super().objection(sound_with, setting)
+
+
 class Nobody(Audience):
     def receives(self, sent: str) -> str:
         return "nothing"
@@ -46,4 +59,4 @@ class Nobody(Audience):
         return None if setting in sound_with else "it sends nothing"
 
 
-AUDIENCES = {"neighbours": Neighbours(), "everyone": Everyone(), "nobody": Nobody()}
+AUDIENCES = {"neighbours": Neighbours(), "everyone": Everyone(), "both": Both(), "nobody": Nobody()}

@@ -29,6 +29,7 @@ def uncovered_setting(config: Config, has_proof: bool, is_static: bool, rho: flo
         str(departure): departure,
         "a changing graph or a codec": not is_static or config.gossip.codec != "none",
         "mini-batches or after-update scoring": batch > 1 or config.scoring != "before-update",
+        "late labels": config.data.label_delay,
         "several passes over the same samples": config.data.passes > 1,
         "clipped and noisy gradients": config.privacy.epsilon is not None,
         "nodes that start from different models": config.start_from,

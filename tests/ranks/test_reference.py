@@ -55,6 +55,14 @@ def test_liars_and_rules(run_on, shared):
         assert result.average_loss == pytest.approx(case["average_loss"], rel=1e-9), case["keys"]
 
 
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_late_labels(run_on, shared, ranks):
+    words = f"data.path={shared}/data/usenet/usenet2.arff", "nodes=10", "data.intercept=false", "step.size=0.05"
+    for case in json.loads((shared / "reference/later-methods.json").read_text())["late_labels"]["cases"]:
+        result = run_on(ranks, *words, "regret.static=false", *case["keys"].split())
+        assert result.average_loss == pytest.approx(case["average_loss"], rel=1e-9), case["keys"]
+
+
 def test_the_further_methods(run_on, shared):
     reference = json.loads((shared / "reference/methods.json").read_text())
     words = f"data.path={shared}/data/usenet/usenet2.arff", "nodes=10", "data.intercept=false", "step.size=0.05"

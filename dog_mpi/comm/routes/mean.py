@@ -1,7 +1,6 @@
 """The mean over all nodes, for the centralized baseline. Its terms are not masked."""
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
 
 import numpy as np
 from mpi4py import MPI
@@ -20,11 +19,8 @@ class Mean:
     MPI cannot add encoded numbers. So with a codec, rank 0 gathers every node's row and sends back their encoded mean.
     """
 
-    def __init__(
-        self, team: Team, nodes: int, hosted: int, codec_for: Callable[[int], Codec] | None, trace: Trace | None
-    ) -> None:
-        self._trace = trace
-        self._team, self._nodes, self._codec_for = team, nodes, codec_for and cache(codec_for)
+    def __init__(self, team: Team, nodes: int, hosted: int, trace: Trace | None) -> None:
+        self._team, self._nodes, self._trace = team, nodes, trace
         self._comm = team.duplicate()  # A rank that takes one mean too many must not meet the others' reports.
         self._hosted = np.array(team.gather(hosted))
         self._bytes_to_each = self._calls = 0
@@ -32,11 +28,10 @@ class Mean:
         self.meter = Meter(team.clock)
         self.exchanges = self.round_sum = 0
 
-    def __call__(self, values: Array) -> Array:
+    def __call__(self, values: Array, codec: Codec | None) -> Array:
         team = self._team
         self._calls, self.exchanges = self._calls + 1, self.exchanges + 1
         self.round_sum += team.clock.round
-        codec = self._codec_for and self._codec_for(values.shape[1])
         row_bytes = codec.row_bytes if codec else 8 * values.shape[1]
         size = row_bytes * (len(values) if codec and not team.is_root else 1)
         messages = 2 * (self._nodes - 1) * team.is_root

@@ -7,6 +7,7 @@ from msgspec import Meta
 from dog_mpi.config.schema.base import NonNegative, OnlyWith, Positive, Section, Share, Trait, Whole, as_list
 
 MAX_FEATURES = 10_000_000
+MAX_LABEL_DELAY = 10_000_000
 SYNTHETIC_ROUNDS = 2000
 SYNTHETIC_FEATURES = 10
 
@@ -98,6 +99,9 @@ class Data(Section):
     missing_values: Annotated[
         list[str], "your own words or numbers for a missing value, such as [-999, unknown]", SHAPES_SHARDS, ONLY_FILES
     ] = []
+    keep_unlabelled: Annotated[
+        bool, "a row without a label is predicted and not learnt; false leaves it to data.missing", SHAPES_SHARDS
+    ] = True
     time: Annotated[
         str | list[str] | None,
         "the column of time stamps that puts all nodes on one clock, or several, such as [date, time]",
@@ -107,6 +111,10 @@ class Data(Section):
         str | None, "of data.time, as for strptime, unless it is ISO 8601 or numbers", SHAPES_SHARDS, ONLY_FILES
     ] = None
     tick: Annotated[str | None, "the length of a round on that clock, such as 30s, 15min, 1h or 1d"] = None
+    label_delay: Annotated[
+        Annotated[int, Meta(ge=0, le=MAX_LABEL_DELAY)] | str,
+        "a label is learnt so many rounds after its row was predicted; with data.tick also a time, such as 6h",
+    ] = 0
     standardize: Annotated[
         bool | Literal["node"],
         "files: scale features to mean 0 and deviation 1 over all nodes or, with node, over each node's own rows",

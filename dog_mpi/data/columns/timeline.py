@@ -1,5 +1,6 @@
 """The clock that all nodes share: each round is one tick, a stretch of time of fixed length."""
 
+import math
 import re
 from typing import Literal, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from dog_mpi.arrays import Array
+from dog_mpi.config.schema.data import MAX_LABEL_DELAY, Data
 from dog_mpi.errors import InputError
 
 # Dates are stored as microseconds since 1970, in UTC if they name a zone. Numbers are stored as they are.
@@ -51,6 +53,26 @@ class Tick(NamedTuple):
 
 
 def parse_tick(text: str) -> Tick:
+    if tick := _length_of_time(text):
+        return tick
+    raise InputError(f"data.tick must be a length of time such as 30s, 15min, 1h, 1d or 2w, or a number, not {text!r}")
+
+
+def label_delay(options: Data) -> int:
+    """In rounds. A time is rounded up, so that no label is learnt before it is known."""
+    if isinstance(given := options.label_delay, int):
+        return given
+    if (delay := _length_of_time(given)) and delay.in_seconds:
+        if not (options.tick and (tick := parse_tick(options.tick)).in_seconds):
+            raise InputError(f"data.label_delay={given} needs a data.tick with a unit; otherwise give it in rounds")
+        if (rounds := math.ceil(round(delay.length / tick.length, 9))) <= MAX_LABEL_DELAY:
+            return rounds
+    raise InputError(
+        f"data.label_delay must be from 0 to {MAX_LABEL_DELAY:,} whole rounds, or a time such as 6h, not {given!r}"
+    )
+
+
+def _length_of_time(text: str) -> Tick | None:
     parts = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d{1,2})?|\.\d+) *([a-zA-Z]*)", text.strip())
     if parts and float(parts[1]) > 0:
         if not parts[2]:
@@ -58,7 +80,7 @@ def parse_tick(text: str) -> Tick:
         for unit, seconds in UNIT_SECONDS.items():
             if re.fullmatch(unit, parts[2]):
                 return Tick(float(parts[1]) * seconds, in_seconds=True)
-    raise InputError(f"data.tick must be a length of time such as 30s, 15min, 1h, 1d or 2w, or a number, not {text!r}")
+    return None
 
 
 def ticks_of(times: Array, length: float) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dog_mpi.arrays import Array
-from dog_mpi.data.samples import Samples, SparseSamples, Tile
+from dog_mpi.data.samples import Samples, SparseSamples, Tile, Unlabelled
 
 TILE_VALUES = 1 << 17  # A megabyte, which stays in cache.
 BURST_FACTOR = 4  # More than so many times the usual number of samples are a burst.
@@ -24,6 +24,7 @@ class Stream:
     has_true_path = False  # Whether `true_path` works.
     has_sparse_tiles = False
     has_sparse_samples = False  # Whether `read_sparse` works.
+    may_lack_labels = False  # Whether some rows may have no label, at any rank.
     changed_node: int | None = None  # Of a replay: a node whose samples were not those that were played.
 
     def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
@@ -55,8 +56,16 @@ class Stream:
         return self
 
     def sources(self, first: int, count: int) -> dict[str, Array]:
-        """By name, what lets a site find each sample of these rounds in its own data. They come node by node."""
+        """By name, what lets a site find each row of these rounds in its own data. They come node by node."""
         return {}
+
+    def unlabelled(self, first: int, count: int) -> Unlabelled:
+        """Of the chunk that was read last. Asked only of one that `may_lack_labels`."""
+        raise NotImplementedError
+
+    def follower(self) -> "Stream":
+        """A second reader of the same samples, which stays behind this one."""
+        return self
 
     def checksums(self) -> Array | None:
         """Of each node's samples so far, from a source that might give others when asked again."""

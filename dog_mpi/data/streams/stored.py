@@ -1,28 +1,60 @@
 """Streams that read shards."""
 
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from dog_mpi.arrays import Array, Sparse, SparseRows, joined_ranges
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
-from dog_mpi.data.samples import Samples, SparseSamples, Tile
+from dog_mpi.data.samples import (
+    Samples,
+    SparseSamples,
+    Tile,
+    Unlabelled,
+    bounds_of_flagged,
+    even_bounds,
+    places_in_bounds,
+)
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.base import NARROW, TILE_VALUES, Stream
 from dog_mpi.data.streams.node_rows import NodeRows
 
 
+class Located(NamedTuple):
+    """Where the rows of some rounds are."""
+
+    counts: Array
+    bounds: Array | None
+    real: Array  # Which places of the padded or packed layout they take.
+    found: Array  # Their rows in the shards, node by node.
+
+    def all_bounds(self, rounds: int, batch: int) -> Array:
+        return even_bounds(self.counts, rounds, batch) if self.bounds is None else self.bounds
+
+
 class StoredStream(Stream):
+    """A row without a label keeps its place in its round, but is no sample."""
+
     def __init__(
-        self, shards: Shards, nodes: Array, rows: NodeRows, labels: Labels, scaling: Scaling, batch: int = 1
+        self,
+        shards: Shards,
+        nodes: Array,
+        rows: NodeRows,
+        labels: Labels,
+        scaling: Scaling,
+        batch: int = 1,
+        may_lack_labels: bool = False,
     ) -> None:
         self.shards, self._rows, self._labels, self._scaling = shards, rows, labels, scaling
         self.nodes, self.width, self.batch = nodes, shards.manifest.schema.width + scaling.intercept, batch
         self.has_sparse_tiles = shards.manifest.sparse and self.width > NARROW
         self.has_sparse_samples = self.has_sparse_tiles and scaling.centre is None and scaling.fill is None
         self.starts, self.lengths = rows.starts, rows.lengths
-        self._is_contiguous = rows.listed is None  # Whether a node's rows follow each other in the shards.
+        self.may_lack_labels = may_lack_labels
+        self._is_contiguous = rows.listed is None and not may_lack_labels  # Whether a node's samples are one stretch.
 
     def spans(self, first: int, count: int, rows: slice) -> tuple[Array, Array, Array | None]:
         """For these rounds: each node's first position in its `NodeRows`, its number of rows, and their `bounds`."""
@@ -30,6 +62,12 @@ class StoredStream(Stream):
         return self.starts[rows] + skipped, np.clip(self.lengths[rows] - skipped, 0, count * self.batch), None
 
     def samples_until(self, rounds: Array) -> Array:
+        if not self.may_lack_labels:
+            return self._rows_until(rounds)
+        stretches = pairwise([0, *rounds.tolist()])
+        return np.cumsum([self._locate(first, end - first, slice(None)).counts for first, end in stretches], axis=0).T
+
+    def _rows_until(self, rounds: Array) -> Array:
         return np.minimum(rounds * self.batch, self.lengths[:, None])
 
     @property
@@ -44,26 +82,56 @@ class StoredStream(Stream):
     def _padded_length(self, rounds: int, counts: Array) -> int:
         return rounds * self.largest_round
 
-    def _locate(self, first: int, count: int, rows: slice) -> tuple[Array, Array | None, Array, Array]:
-        """The samples' counts and bounds, which of them are real, and their rows in the shards."""
+    def _locate_rows(self, first: int, count: int, rows: slice) -> Located:
         starts, counts, bounds = self.spans(first, count, rows)
         places = np.arange(self._padded_length(count, counts) if bounds is None else max(1, counts.max()))
         real = places < counts[:, None]
         found = starts[:, None] + places
-        return counts, bounds, real, self._rows.at(found.ravel() if real.all() else found[real])
+        return Located(counts, bounds, real, self._rows.at(found.ravel() if real.all() else found[real]))
+
+    def _locate_chunk(self, first: int, count: int) -> Located:
+        return self._locate_rows(first, count, slice(None))
+
+    def _locate(self, first: int, count: int, rows: slice) -> Located:
+        return self._only_samples(self._locate_rows(first, count, rows), count)
+
+    def _are_samples(self, found: Array) -> Array:
+        return ~np.isnan(self.shards.labels[found])
+
+    def _only_samples(self, rows: Located, rounds: int) -> Located:
+        if not self.may_lack_labels:
+            return rows
+        flags = self._are_samples(rows.found)
+        bounds = bounds_of_flagged(rows.all_bounds(rounds, self.batch), flags)
+        counts = bounds[:, -1].copy()
+        lengths = counts if len(rows.real) == len(counts) else counts.sum(keepdims=True)
+        return Located(counts, bounds, np.arange(rows.real.shape[1]) < lengths[:, None], rows.found[flags])
 
     def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
-        return self._samples(rows, *self._locate(first, count, rows))
+        return self._samples(rows, self._locate(first, count, rows))
 
-    def _samples(self, rows: slice, counts: Array, bounds: Array | None, real: Array, found: Array) -> Samples:
+    def read_chunk(self, first: int, count: int) -> Samples:
+        return self._samples(slice(None), self._only_samples(self._locate_chunk(first, count), count))
+
+    def unlabelled(self, first: int, count: int) -> Unlabelled:
+        rows = self._locate_chunk(first, count)
+        flags = ~self._are_samples(rows.found)
+        owners, rounds = places_in_bounds(rows.all_bounds(count, self.batch), flags)
+        counts = np.bincount(owners, minlength=len(self.nodes))
+        return Unlabelled(flags, owners, rounds, self._features(slice(None), counts, rows.found[flags]))
+
+    def _samples(self, rows: slice, located: Located) -> Samples:
+        counts, bounds, real, found = located
+        return Samples(_padded(self._features(rows, counts, found), real), self._targets(found, real), counts, bounds)
+
+    def _features(self, rows: slice, counts: Array, found: Array) -> Array:
         if self.shards.manifest.sparse:
             values = self._sparse_rows(found).toarray()
         elif len(counts) == 1 and counts[0] and self._is_contiguous:
             values = self.shards.features[found[0] : found[-1] + 1]  # No copy.
         else:
             values = self.shards.features.take(found, axis=0)  # Much faster than an index, for short rows.
-        scaled = self._scaling_of(rows, counts).apply(values)
-        return Samples(_padded(scaled, real), self._targets(found, real), counts, bounds)
+        return self._scaling_of(rows, counts).apply(values)
 
     def _scaling_of(self, rows: slice, counts: Array) -> Scaling:
         """For so many samples of each of these hosted nodes."""
@@ -79,16 +147,19 @@ class StoredStream(Stream):
         if not self.has_sparse_tiles:
             return self.read_rounds(first, count, rows)
         counts, bounds, _, found = self._locate(first, count, rows)
-        labels = self._labels.targets(self.shards.labels[found])
-        return SparseTile(self._sparse_rows(found), self._scaling_of(rows, counts), labels[None], counts, bounds)
+        labels = self._targets(found, np.ones((1, len(found)), dtype=bool))
+        return SparseTile(self._sparse_rows(found), self._scaling_of(rows, counts), labels, counts, bounds)
 
     def read_sparse(self, first: int, count: int) -> SparseSamples:
-        counts, bounds, real, found = self._locate(first, count, slice(None))
+        counts, bounds, real, found = self._only_samples(self._locate_chunk(first, count), count)
         if self._is_contiguous:
             csr, starts = self.shards.csr, self.spans(first, count, slice(None))[0] * (counts > 0)
         else:
             csr, starts = self._copied_csr(found), counts.cumsum() - counts
-        rows = starts[:, None] + np.minimum(np.arange(real.shape[1] + 1), counts[:, None])
+        if len(real) == len(counts):
+            rows = starts[:, None] + np.minimum(np.arange(real.shape[1] + 1), counts[:, None])
+        else:  # They are packed.
+            rows = np.resize(joined_ranges(starts, counts + 1), real.size + len(counts))
         return SparseSamples(self._sparse_features(csr, rows), self._targets(found, real), counts, bounds)
 
     def _sparse_features(self, csr: tuple[Array, ...], rows: Array) -> SparseRows:
@@ -96,12 +167,9 @@ class StoredStream(Stream):
         return SparseRows(row_starts[rows].astype(np.int64), columns, values, self.width, self._scaling.intercept)
 
     def sources(self, first: int, count: int) -> dict[str, Array]:
-        """`row` is a sample's number in its files."""
+        """`row` is a row's number in its files."""
         numbers = self.shards.row_numbers
-        return {} if numbers is None else {"row": numbers[self._chunk_rows(first, count)]}
-
-    def _chunk_rows(self, first: int, count: int) -> Array:
-        return self._locate(first, count, slice(None))[3]
+        return {} if numbers is None else {"row": numbers[self._locate_chunk(first, count).found]}
 
     def _copied_csr(self, found: Array) -> tuple[Array, ...]:
         """Like the shards' `csr`, of only these rows."""
@@ -121,6 +189,10 @@ class RawStream(StoredStream):
 
     def _padded_length(self, rounds: int, counts: Array) -> int:
         return max(1, counts.max())
+
+    def _targets(self, found: Array, real: Array) -> Array:
+        """These passes are over the features of all rows, also of those without a label."""
+        return np.ones(real.shape)
 
     def largest_value(self) -> tuple[float, int, int]:
         """The hosted value that is largest in size, its row in the shards, and its column."""

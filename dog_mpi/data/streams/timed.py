@@ -8,11 +8,10 @@ from dog_mpi.arrays import Array, isolating_slices, joined_ranges
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.timeline import Timeline, ticks_of
-from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.base import BURST_FACTOR
 from dog_mpi.data.streams.node_rows import NodeRows
-from dog_mpi.data.streams.stored import StoredStream
+from dog_mpi.data.streams.stored import Located, StoredStream
 
 
 class RowTicks:
@@ -40,12 +39,18 @@ class TimedStream(StoredStream):
         scaling: Scaling,
         usual_batch: int,
         rows: RowTicks,
+        may_lack_labels: bool,
         timeline: Timeline,
+        has_past_rows: bool = False,
     ) -> None:
-        """Rows from before the timeline's first tick are in the first round."""
-        super().__init__(shards, nodes, NodeRows.whole(shards, places), labels, scaling, usual_batch)
+        """Rows from before the timeline's first tick are in the first round.
+
+        With `has_past_rows`, they count as unlabelled there, since the models have learnt labels that came after them.
+        """
+        whole = NodeRows.whole(shards, places)
+        super().__init__(shards, nodes, whole, labels, scaling, usual_batch, may_lack_labels or has_past_rows)
         rounds = np.maximum(rows.ticks - timeline.first, 0)
-        self._timeline = timeline
+        self._timeline, self._has_past_rows = timeline, has_past_rows
         # One ascending key for all hosted rows, so that one search finds every node's bounds.
         self._end, self._offsets = int(rounds.max(initial=0)) + 1, rows.offsets
         self._bases = np.arange(len(nodes)) * self._end
@@ -58,29 +63,22 @@ class TimedStream(StoredStream):
         bounds = edges - edges[:, :1]
         return self.starts[rows] + edges[:, 0] - self._offsets[:-1][rows], bounds[:, -1].copy(), bounds
 
-    def samples_until(self, rounds: Array) -> Array:
+    def _rows_until(self, rounds: Array) -> Array:
         edges = np.searchsorted(self._keys, self._bases[:, None] + np.minimum(rounds, self._end))
         return edges - self._offsets[:-1, None]
 
-    def _locate_packed(self, first: int, count: int) -> tuple[Array, Array | None, Array, Array]:
+    def _locate_chunk(self, first: int, count: int) -> Located:
+        """The round loop gets them packed."""
         starts, counts, bounds = self.spans(first, count, slice(None))
         found = joined_ranges(starts, counts)
-        return counts, bounds, np.arange(max(1, len(found)))[None] < len(found), found
+        return Located(counts, bounds, np.arange(max(1, len(found)))[None] < len(found), found)
 
-    def read_chunk(self, first: int, count: int) -> Samples:
-        return self._samples(slice(None), *self._locate_packed(first, count))
-
-    def read_sparse(self, first: int, count: int) -> SparseSamples:
-        starts, _, _ = self.spans(first, count, slice(None))
-        counts, bounds, real, found = self._locate_packed(first, count)
-        rows = np.resize(joined_ranges(starts, counts + 1), real.size + len(counts))
-        return SparseSamples(self._sparse_features(self.shards.csr, rows), self._targets(found, real), counts, bounds)
-
-    def _chunk_rows(self, first: int, count: int) -> Array:
-        return self._locate_packed(first, count)[3]
+    def _are_samples(self, found: Array) -> Array:
+        flags, line = super()._are_samples(found), self._timeline
+        return flags & (ticks_of(self.shards.times[found], line.tick) >= line.first) if self._has_past_rows else flags
 
     def sources(self, first: int, count: int) -> dict[str, Array]:
-        times = self.shards.times[self._chunk_rows(first, count)]
+        times = self.shards.times[self._locate_chunk(first, count).found]
         return super().sources(first, count) | {"time": self._timeline.as_shown(times)}
 
     def usual_rounds(self, first: int, count: int) -> int:

@@ -34,13 +34,16 @@ class ChunkLoop:
             while (done := run.done) < until:
                 end = min(until, *(recorder.chunk_end(done) for recorder in self._recorders))
                 longest = run.dataset.stream.usual_rounds(done, self._length)
+                if run.dataset.late:
+                    longest = run.dataset.late.usual_rounds(done, longest)
                 self._play(done, min(end - done, longest, loop.models.rounds_alike(loop.clock.round)))
 
     def _play(self, done: int, rounds: int) -> None:
         run, began = self._run, perf_counter()
         loop, models, stopwatch, round = run.loop, run.loop.models, run.stopwatch, run.loop.clock.round
         samples = models.read(run.dataset.stream, done, rounds)
-        outcomes, ready = loop.load(samples, rounds), perf_counter()
+        late = run.dataset.late.read_chunk(done, rounds) if run.dataset.late else None
+        outcomes, ready = loop.load(samples, rounds, late), perf_counter()
         chunk = Chunk(done, rounds, samples, *outcomes, self._played.played if self._played else NOT_KEPT)
         needs_gradient = [recorder.before(chunk) for recorder in self._recorders]
         steps = run.steps.between(round, round + rounds)

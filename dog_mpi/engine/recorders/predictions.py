@@ -10,10 +10,12 @@ from typing import Self
 import numpy as np
 
 from dog_mpi import results
+from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.config.paths import node_path
-from dog_mpi.data.samples import sample_rounds
+from dog_mpi.data.samples import Unlabelled, sample_rounds
 from dog_mpi.engine.recorders.base import Chunk, Recorder
+from dog_mpi.engine.round.stages import Predicting
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.engine.storage.prediction_files import PredictionFiles
@@ -50,10 +52,25 @@ class Predictions(Recorder):
         self._has_two_classes = labels.kind == "binary" or labels.outputs == 2
         self._headers: list[list[str] | None] = [None] * len(self._files.paths)  # None until a file has begun.
         self._unwritten = [io.StringIO() for _ in self._files.paths]
+        self._predicting = Predicting(run.family, run.loop.models.rows, run.loop.buffers)
+        self._unlabelled: Unlabelled | None = None
+        if run.dataset.stream.may_lack_labels:
+            run.loop.add_stage(self._predicting)
+
+    def before(self, chunk: Chunk) -> bool:
+        if (stream := self.run.dataset.stream).may_lack_labels:
+            self._unlabelled = stream.unlabelled(chunk.done, chunk.rounds)
+            self._predicting.load_rows(self._unlabelled)
+        return False
 
     def after(self, chunk: Chunk) -> None:
-        columns, ends = self._columns(chunk), chunk.samples.counts.cumsum().tolist()
-        for row, (first, end) in enumerate(pairwise([0, *ends])):
+        columns, counts = self._of_samples(chunk), chunk.samples.counts
+        if (rows := self._unlabelled) and len(rows.rounds):
+            others = self._columns(chunk.done + rows.rounds, np.full(len(rows.rounds), ""), self._predicting.scores)
+            columns = {name: _merged(column, others[name], rows.flags) for name, column in columns.items()}
+            counts = counts + np.bincount(rows.owners, minlength=len(counts))
+        columns |= self.run.dataset.stream.sources(chunk.done, chunk.rounds)
+        for row, (first, end) in enumerate(pairwise([0, *counts.cumsum().tolist()])):
             writer, header = csv.writer(self._unwritten[row], lineterminator="\n"), self._headers[row]
             if header is None:
                 self._headers[row] = header = list(columns)
@@ -64,20 +81,20 @@ class Predictions(Recorder):
             )
             writer.writerows(zip(*cells, strict=True))
 
-    def _columns(self, chunk: Chunk) -> Columns:
-        """For the chunk's samples, node by node."""
-        samples, scores, labels = chunk.samples, chunk.scores, self._labels
-        columns = {
-            "round": chunk.done + 1 + sample_rounds(samples, self._batch),
-            "label": labels.restore(samples.labels if labels.kind == "numbers" else samples.labels.astype(int)),
-            "prediction": labels.restore(self._loss.predict(scores)),
-        }
+    def _of_samples(self, chunk: Chunk) -> Columns:
+        """Node by node."""
+        samples, real, labels = chunk.samples, chunk.samples.real, self._labels
+        truths = labels.restore(samples.labels[real] if labels.kind == "numbers" else samples.labels[real].astype(int))
+        return self._columns(chunk.done + sample_rounds(samples, self._batch)[real], truths, chunk.scores[real])
+
+    def _columns(self, rounds_before: Array, truths: Array, scores: Array) -> Columns:
+        labels, scores = self._labels, scores[None]  # A loss is always shown an axis of nodes.
+        predictions = labels.restore(self._loss.predict(scores)[0])
+        columns = {"round": rounds_before + 1, "label": truths, "prediction": predictions}
         if self._has_two_classes:
             positive = 1 if labels.kind == "binary" else labels.positive
-            columns["probability"] = self._loss.probabilities(scores)[..., positive]
-        real = samples.real
-        sources = self.run.dataset.stream.sources(chunk.done, chunk.rounds)
-        return {name: column[real] for name, column in columns.items()} | sources
+            columns["probability"] = self._loss.probabilities(scores)[0, :, positive]
+        return columns
 
     def end_block(self, reducer: Reducer) -> None:
         self._files.append([text.getvalue().encode() for text in self._unwritten])
@@ -96,6 +113,12 @@ class Predictions(Recorder):
 
     def discard(self) -> None:
         self._files.remove()
+
+
+def _merged(unflagged: Array, flagged: Array, flags: Array) -> Array:
+    merged = np.empty(len(flags), dtype=object)
+    merged[~flags], merged[flags] = unflagged, flagged
+    return merged
 
 
 def _paths_of(run: Run) -> list[Path]:

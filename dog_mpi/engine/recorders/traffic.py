@@ -69,7 +69,7 @@ class Traffic(Recorder):
 
     def findings(self, values: Columns) -> Findings:
         ledger, table, opened = self._ledger(), self._curve.table(), self._channels.opened
-        names = [f"channel {number}" for number in range(len(opened))] + ["mean"]
+        names = [one.name for one in opened] + ["mean"]
         channels = [
             {"name": name, "messages": messages, "bytes": size}
             for name, (messages, size) in zip(names, self._by_channel(), strict=False)

@@ -17,10 +17,12 @@ from dog_mpi.engine.round.algorithm_state import AlgorithmState
 from dog_mpi.engine.round.footprint import WEIGHT_BYTES, family_bytes, loop_bytes, undeclared_bytes, writing_bytes
 from dog_mpi.engine.round.hosted_models import HostedModels, ScaledModels
 from dog_mpi.engine.round.liars import Liars
-from dog_mpi.engine.round.stages import Downtime, Noise, Outcomes, Projection, Rescoring, RoundCalls, Stage
+from dog_mpi.engine.round.stages import Downtime, LateLabels, Noise, Outcomes, Projection, Rescoring, RoundCalls, Stage
+from dog_mpi.engine.round.statistics import MixedStatistics
 from dog_mpi.errors import ContractError, InputError
 from dog_mpi.graphs.layout import Hosting
 from dog_mpi.graphs.links import Links
+from dog_mpi.kernels import Scorer
 from dog_mpi.kernels.check import check_kernels
 from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.context import Context
@@ -50,6 +52,7 @@ class RoundLoop:
         first_models: Array | None = None,
     ) -> None:
         self._family, self._mechanism, self.clock = family, make_mechanism(config.privacy), team.clock
+        self.notes: list[str] = []  # For the summary.
         self.chosen = team.on_all(lambda: find_algorithm(config))
         audience, owner = self.chosen.audience, self.chosen.kind.__name__
         graphs = hosting.graphs if audience.uses_graph else []
@@ -106,17 +109,30 @@ class RoundLoop:
         self.channels.budget.add(further, f"the arrays of {kind.__name__} on one rank")
         scoring = algorithm.models, loss, config.loss.l2, config.data.batch
         nodes = HostedNodes(hosting.nodes, self.buffers, config.seed, self.clock)
-        self.scorer = family.scorer(*scoring, mechanism.clip if mechanism else None, nodes)
+        self.scorer = family.scorer(*scoring, clip := mechanism.clip if mechanism else None, nodes)
         self.stages: list[Stage] = []
         self._calls = RoundCalls(algorithm.share, self.scorer.score, algorithm.learn)
         if mechanism:
             self.add_stage(Noise(self.scorer.gradient, mechanism.deviation, config.data.batch))
+        self._late_labels = None
+        if config.data.label_delay:
+            self._late_labels = LateLabels(family.scorer(*scoring, clip, nodes._replace(updates_buffers=False)))
+            self.add_stage(self._late_labels)
+        if self._mixes_statistics(config):
+            self.add_stage(MixedStatistics(config, family, self.buffers, self.channels, hosting.is_directed))
         if domain:
             self.add_stage(Projection(algorithm.models, domain))
         if self.channels.faults and config.faults.node_downtime:
             self.add_stage(Downtime(self._node_state, self.channels.faults, hosting.nodes, self.clock))
         if config.scoring == "after-update":
             self.add_stage(Rescoring(family.scorer(*scoring, None, nodes._replace(updates_buffers=False)), self.clock))
+
+    def _mixes_statistics(self, config: ResolvedConfig) -> bool:
+        if not (config.model.mix_statistics and len(self._family.statistics) and self.channels.talks_every):
+            return False
+        if judges_models := rule_class(config.gossip.rule).keeps_records and self.chosen.audience.uses_graph:
+            self.notes.append(f"gossip.rule={config.gossip.rule} judges only models, so each node kept its statistics")
+        return not judges_models
 
     def add_stage(self, stage: Stage) -> None:
         self.stages.append(stage)
@@ -132,17 +148,24 @@ class RoundLoop:
     def _takes_factored_gradient(self) -> bool:
         return getattr(self.algorithm.learn, "takes_factored_gradient", False) and not self.stages
 
-    def load(self, samples: Samples | SparseSamples, rounds: int) -> Outcomes:
-        samples = self._liars.as_learnt(samples) if self._liars else samples
-        losses, qualities = np.empty((2, rounds, len(samples.counts)))
-        outcomes = Outcomes(losses, qualities, np.zeros((*samples.labels.shape, self._family.outputs)))
-        self.scorer.load(samples, *outcomes)
+    def load(self, samples: Samples | SparseSamples, rounds: int, late: Samples | None = None) -> Outcomes:
+        """Under late labels, these rounds score `samples` and learn from `late`."""
+        learnt, outcomes = self._load_into(self.scorer, late or samples, rounds)
         for stage in self.stages:
-            stage.load(samples, outcomes)
+            stage.load(learnt, outcomes)
         self._factored_calls = None
         if self.scorer.can_factor and self._takes_factored_gradient:
             self._factored_calls = self._calls._replace(score=self.scorer.score_factored)
-        return outcomes
+        return self._load_into(self._late_labels.scorer, samples, rounds)[1] if self._late_labels else outcomes
+
+    def _load_into(
+        self, scorer: Scorer, samples: Samples | SparseSamples, rounds: int
+    ) -> tuple[Samples | SparseSamples, Outcomes]:
+        samples = self._liars.as_learnt(samples) if self._liars else samples
+        losses, qualities = np.empty((2, rounds, len(samples.counts)))
+        outcomes = Outcomes(losses, qualities, np.zeros((*samples.labels.shape, self._family.outputs)))
+        scorer.load(samples, *outcomes)
+        return samples, outcomes
 
     def play(self, steps: list[float], timer: Timer, factored: bool = True) -> None:
         """The loaded rounds. Unless `factored`, the last gradient is then in `scorer.gradient`."""

@@ -1,15 +1,18 @@
 """What some settings add to a round, for any algorithm. Each wraps the round's calls, so a plain round pays nothing."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.faults import Faults
-from dog_mpi.data.samples import Samples, SparseSamples, round_bounds
+from dog_mpi.data.samples import Samples, SparseSamples, Unlabelled, round_bounds
 from dog_mpi.kernels import Clock, Scorer
 from dog_mpi.learning.domains import Domain
+from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.noise import secret_normal
 
 NOISE_VALUES = 1 << 14  # Drawn at a time.
@@ -50,6 +53,8 @@ class RoundCalls(NamedTuple):
 
 
 class Stage:
+    """A stage is loaded with the samples that the rounds learn from, which under late labels are earlier ones."""
+
     def around(self, calls: RoundCalls) -> RoundCalls:
         raise NotImplementedError
 
@@ -119,6 +124,44 @@ class Rescoring(Stage):
 
     def around(self, calls: RoundCalls) -> RoundCalls:
         return calls.followed(lambda: self._scorer.score(self._clock.index))
+
+
+class Predicting(Stage):
+    """Gives rows without a label the scores of the models that their rounds play."""
+
+    def __init__(self, family: ModelFamily, models: Array, buffers: Array) -> None:
+        self._family, self._models, self._buffers = family, models, buffers
+
+    def load_rows(self, rows: Unlabelled) -> None:
+        self.scores, self._features = np.empty((len(rows.rounds), self._family.outputs)), rows.features
+        self._batches: dict[int, list[tuple[int, slice]]] = defaultdict(list)
+        first = 0
+        for (owner, index), batch in groupby(zip(rows.owners.tolist(), rows.rounds.tolist(), strict=True)):
+            self._batches[index].append((owner, slice(first, first := first + len(list(batch)))))
+
+    def around(self, calls: RoundCalls) -> RoundCalls:
+        def score(index: int) -> None:
+            for owner, span in self._batches.get(index, ()):
+                self.scores[span] = self._family.scores(self._models[owner], self._features[span], self._buffers[owner])
+            calls.score(index)
+
+        return calls._replace(score=score)
+
+
+class LateLabels(Stage):
+    """A second scorer scores the round's own samples. The loop's own is given those whose labels have just come."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer = scorer
+
+    def around(self, calls: RoundCalls) -> RoundCalls:
+        scorer = self.scorer
+
+        def score(index: int) -> None:
+            (scorer.score_factored if scorer.can_factor else scorer.score)(index)  # Its gradient is not used.
+            calls.score(index)
+
+        return calls._replace(score=score)
 
 
 class PlayedModels(Stage):

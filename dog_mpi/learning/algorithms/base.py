@@ -41,7 +41,8 @@ class Algorithm:
     # Keys that must stay the same for the state to keep its meaning; "step" is the step's size and schedule.
     # If one changes, `start_from` takes only the models.
     state_assumes: tuple[str, ...] = ()
-    talks_to: Literal["neighbours", "everyone", "nobody"] = "neighbours"  # Everyone is through `gossip.mean`.
+    # It talks to neighbours through channels, and to everyone through `gossip.mean`.
+    talks_to: Literal["neighbours", "everyone", "both", "nobody"] = "neighbours"
     sends: Literal["models", "gradient sums", "gradients"] = "models"
     sound_with: frozenset[Setting] = EVERYTHING
     # What gossip.every counts on the first channel. A class that mixes in a later round than it sent counts mixes.

@@ -1,0 +1,48 @@
+"""Mixes the running statistics of a module, such as those of batch normalisation."""
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.channels import Channels
+from dog_mpi.config import Config
+from dog_mpi.config.schema import CodecName
+from dog_mpi.engine.round.stages import RoundCalls, Stage
+from dog_mpi.learning.models.base import ModelFamily
+
+CHANNEL = "statistics"
+
+
+class MixedStatistics(Stage):
+    """After a round in which the algorithm took a mean or made an exchange, the statistics go the same way, once."""
+
+    def __init__(
+        self, config: Config, family: ModelFamily, buffers: Array, channels: Channels, is_directed: bool
+    ) -> None:
+        self._buffers, self._places, self._channels = buffers, family.statistics, channels
+        self._is_variance = np.isin(family.statistics, family.variances)
+        self._codec: CodecName = "none" if config.gossip.codec == "none" else "float32"  # Others could ruin a variance.
+        # Weights on a directed graph do not add up to 1 at the receiver, so a last column finds their sum.
+        self._rows = np.ones((len(buffers), len(self._places) + is_directed))
+        if not channels.takes_only_means:
+            self._channel = channels.open(self._rows.shape[1], codec_name=self._codec, name=CHANNEL)
+
+    def around(self, calls: RoundCalls) -> RoundCalls:
+        return calls.preceded(self._count).followed(self._mix)
+
+    def _count(self) -> None:
+        self._before = self._channels.uses()
+
+    def _mix(self) -> None:
+        exchanges, means = np.subtract(self._channels.uses(), self._before)
+        own = self._buffers[:, self._places]
+        if means or exchanges:
+            mixed = self._channels.mean(own, self._codec) if means else self._gossiped(own)
+            is_spoilt = self._is_variance & ~(mixed > 0)  # As by an old row under gossip.delay, or by a lie.
+            self._buffers[:, self._places] = np.where(is_spoilt, own, mixed)
+
+    def _gossiped(self, own: Array) -> Array:
+        rows, width = self._rows, own.shape[1]
+        rows[:, :width], rows[:, width:] = own, 1
+        self._channel.send(rows)
+        self._channel.mix(rows)
+        return rows if rows.shape[1] == width else rows[:, :width] / rows[:, width:]
