@@ -24,8 +24,8 @@ def loop_bytes(config: ResolvedConfig, kind: type[Algorithm], hosted: int, param
     copies = LOOP_COPIES
     if config.model.name not in CONVEX_MODELS:
         copies = NETWORK_COPIES + min(hosted + NETWORK_ROWS, MOST_NETWORK_ROWS) / hosted
-    copies += kind.model_copies + (config.scoring == "after-update")
-    copies += CODED_MEAN_COPIES * (kind.talks_to == "everyone" and config.gossip.codec != "none")
+    copies += kind.model_copies + (config.scoring == "after-update") + bool(config.data.label_delay)
+    copies += CODED_MEAN_COPIES * (kind.talks_to in ("everyone", "both") and config.gossip.codec != "none")
     copies += NOISE_COPIES * (config.privacy.epsilon is not None)
     copies += config.faults.node_downtime * (1 + kind.model_copies)
     return hosted * (8 * parameters * copies + NODE_BYTES)
