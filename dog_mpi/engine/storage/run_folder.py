@@ -145,7 +145,9 @@ class RunFolder:
         if before:
             self._refuse_changes(before, now, steps)
             notes = self._code_notes(before, now, config)
-            if files_changed and config.checkpoint.allow_changed_code and not notes:
+            if files_changed and not config.checkpoint.allow_changed_code:
+                return []  # The rank that has the file will refuse, and the folder must stay as it is.
+            if files_changed and not notes:
                 notes = ["a file that your code uses was changed before a resume, with checkpoint.allow_changed_code"]
             now["notes"] = before.get("notes", []) + notes
         self.write_config(replace(config, checkpoint=replace(config.checkpoint, allow_changed_code=False)))
