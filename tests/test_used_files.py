@@ -335,3 +335,21 @@ def test_a_plain_run_is_not_watched_and_an_untouched_file_is_not_read_again(writ
     sweep(algorithm=drifting("open('huge.txt').close()"), **{"regret.static": True})
     # The plugin opens it once. A new run takes its checksum from the two that are stored.
     assert mpirun(None, sys.executable, write("counting.py", COUNTING)).stdout.split() == ["1"]
+
+
+def made_again(name, *words):
+    """The methods of a sweep of release 0.6.0 whose runs do not serve."""
+    before = set(Path(name, "runs").iterdir())
+    table = dog_mpi.sweep(f"{name}.yaml", *words, out=name, progress=False).results
+    assert before <= set(Path(name, "runs").iterdir())
+    return {method for method, run in zip(table["method"], table["run"], strict=True) if Path(name, run) not in before}
+
+
+def test_which_runs_of_an_earlier_release_still_serve():
+    shutil.unpack_archive(TESTS / "stored/plugin_sweeps/0.6.0.zip")
+    assert made_again("open") == {"access", "path", "algorithm", "model", "loss"}
+    with pytest.raises(InputError, match=r"another look at private samples; set privacy\.allow_repeats=true"):
+        made_again("private")
+    spent = dog_mpi.load_sweep("private").results["epsilon_spent"][0]
+    assert made_again("private", "privacy.allow_repeats=true") == {"algorithm"}
+    assert made_again("private") == set() and dog_mpi.load_sweep("private").results["epsilon_spent"][0] > spent
