@@ -36,6 +36,7 @@ CONVEX_MODELS = ("linear", "fourier")
 # Any other model is a neural network, which has biases of its own, and is usually trained in single precision.
 NETWORK_DEFAULTS = {"data.intercept": False, "gossip.codec": "float32"}
 PAPER_STEP = 0.3  # The step.size of the generated streams, and of runs in which that key has no effect.
+MAX_DEPTH = 50  # Of lists and mappings within each other.
 
 
 class Unquoted(str):
@@ -60,12 +61,25 @@ class Key(NamedTuple):
 
     def read(self, value: Any) -> Any:
         """The typed value of text from YAML or the command line, or of a Python value."""
+        if _is_too_deep(value):
+            raise InputError(f"{self.name} has lists or mappings nested more than {MAX_DEPTH} deep")
         try:
             return _read(value, self.kind)
         except (ValueError, OverflowError):
             comma = isinstance(value, str) and re.fullmatch(r"[\d.]+,\d+( ?[a-zA-Z/]+)?", value)
             hint = " (write decimals with a point, and no thousands separator)" if comma else ""
             raise InputError(f"{self.name} must be {describe(self.kind)}, not {value!r}{hint}") from None
+
+
+def _is_too_deep(value: Any) -> bool:
+    """As is a list that contains itself."""
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        nested = {id(one): one for one in level if isinstance(one, Mapping | list | tuple)}
+        if not nested:
+            return False
+        level = [part for one in nested.values() for part in (one.values() if isinstance(one, Mapping) else one)]
+    return True
 
 
 def _keys(section: type[Section], prefix: str = "") -> Iterator[Key]:

@@ -10,13 +10,15 @@ from typing import Any
 import msgspec
 import yaml
 
-from dog_mpi.config.keys import KEYS, SECTIONS, Unquoted, entry_key, model_defaults, untyped
+from dog_mpi.config.keys import KEYS, MAX_DEPTH, SECTIONS, Unquoted, entry_key, model_defaults, untyped
 from dog_mpi.config.schema import Config
 from dog_mpi.errors import InputError, suggestion
 
 Settings = dict[str, Any]  # Dotted keys and their typed values.
 ConfigSource = Config | Mapping[str, Any] | str | Path | None
 
+MAX_REPEATED_VALUES = 200_000  # That a text's aliases stand for.
+CHARACTERS_PER_VALUE = 100  # A long text counts as several values.
 _SPELLINGS = {name.lower(): name for name in (*KEYS, *SECTIONS)}
 # Other tools' names for settings. They are spelled too unlike our keys for `suggestion` to find those.
 _HINTS = {
@@ -28,22 +30,49 @@ _HINTS = {
 }
 
 
+class _LimitError(yaml.MarkedYAMLError):
+    """The text may be valid YAML, but would take too much memory to read."""
+
+
 class _Loader(yaml.SafeLoader):
     """Leaves scalars as text for each key's type to read: YAML 1.1 takes 1e-3 for text, `no` for false, 010 for 8."""
+
+    def __init__(self, stream: bytes | str) -> None:
+        super().__init__(stream)
+        self._depth, self._repeated = 0, 0
 
     def construct_text(self, node: yaml.ScalarNode) -> str:
         return node.value if node.style else Unquoted(node.value)
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        """Refuses a value that contains itself. A node has no end while it is still being read."""
+        """Refuses a value that contains itself, or would be too deep or too large with its aliases written out."""
         event = self.peek_event()
-        if (
-            isinstance(event, yaml.AliasEvent)
-            and (node := self.anchors.get(str(event.anchor)))
-            and node.end_mark is None
-        ):
-            raise yaml.MarkedYAMLError(problem=f"*{event.anchor} stands within itself", problem_mark=node.start_mark)
-        return super().compose_node(parent, index)
+        if isinstance(event, yaml.AliasEvent) and (node := self.anchors.get(str(event.anchor))):
+            if node.end_mark is None:  # It is still being read.
+                raise yaml.MarkedYAMLError(
+                    problem=f"*{event.anchor} stands within itself", problem_mark=node.start_mark
+                )
+            self._count_repeat(node, self._depth, event.start_mark)
+        self._check_limits(self._depth, event.start_mark)
+        self._depth += 1
+        composed = super().compose_node(parent, index)
+        self._depth -= 1
+        return composed
+
+    def _count_repeat(self, node: yaml.Node, depth: int, mark: Any) -> None:
+        is_scalar = isinstance(node, yaml.ScalarNode)
+        self._repeated += 1 + is_scalar * len(node.value) // CHARACTERS_PER_VALUE
+        self._check_limits(depth, mark)
+        for entry in () if is_scalar else node.value:
+            for part in entry if isinstance(node, yaml.MappingNode) else [entry]:
+                self._count_repeat(part, depth + 1, mark)
+
+    def _check_limits(self, depth: int, mark: Any) -> None:
+        if depth > MAX_DEPTH:
+            raise _LimitError(problem=f"lists or mappings are nested more than {MAX_DEPTH} deep", problem_mark=mark)
+        if self._repeated > MAX_REPEATED_VALUES:
+            problem = f"the aliases (*name) stand for more than {MAX_REPEATED_VALUES:,} values"
+            raise _LimitError(problem=problem, problem_mark=mark)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -65,11 +94,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: not valid YAML: {error.problem}") from error
+        kind = "" if isinstance(error, _LimitError) else "not valid YAML: "
+        raise InputError(f"{path}{line}: {kind}{error.problem}") from error
     except yaml.reader.ReaderError as error:
         raise InputError(f"{path}: not UTF-8 text ({error.reason} at byte {error.position})") from error
-    except RecursionError:
-        raise InputError(f"{path}: the values are nested too deeply") from None
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must hold 'key: value' lines; a data file is given as data.path={path}")
     return content or {}
@@ -122,9 +150,15 @@ def read_overrides(words: Iterable[str]) -> Settings:
             try:
                 value = yaml.load(text, _Loader)
             except yaml.MarkedYAMLError as error:
-                raise InputError(f"{name}: cannot read {text!r}: {error.problem}") from error
+                raise InputError(f"{name}: cannot read {_shortened(text)!r}: {error.problem}") from error
+            except yaml.reader.ReaderError as error:
+                raise InputError(f"{name}: cannot read {_shortened(text)!r}: {error.reason}") from error
         settings |= settings_of({name: value})
     return settings
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 80 else f"{text[:60]}..."
 
 
 def read_settings(source: ConfigSource) -> Settings:

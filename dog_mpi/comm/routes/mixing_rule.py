@@ -39,6 +39,10 @@ class MixingRule:
         """For a run's summary, given its facts on the graph."""
         return []
 
+    @classmethod
+    def require_memory(cls, budget: Budget, edges: list[int], hosted: int, width: int) -> None:
+        """Add what it keeps on a rank that has so many edges in each graph."""
+
     def __init__(self, channel: ChannelFacts) -> None:
         self.channel = channel
 

@@ -1,5 +1,6 @@
 """From labels as stored to the targets that a loss takes, and back."""
 
+import math
 import re
 from typing import Any
 
@@ -138,6 +139,8 @@ class LabelReader:
 
     def target(self, label: object) -> float:
         key = self._key(without_tensor(label))
+        if key not in self._targets and math.prod(shape := getattr(label, "shape", ())) != 1:
+            raise ValueError(f"expected one label, not an array of shape {tuple(shape)}")
         if self.labels.kind != "numbers":
             if key not in self._targets:
                 raise ValueError(f"the label {label!r} is not one of {listing(self._targets)}; see data.classes")

@@ -18,6 +18,7 @@ from dog_mpi.data.readers.table import (
 )
 from dog_mpi.errors import InputError, listing
 from dog_mpi.support.compressed import is_compressed, open_compressed
+from dog_mpi.support.units import counted
 from dog_mpi.support.unnamed_files import is_made_up, open_held
 
 FEATURE_NAMES = ("x", "features", "data")
@@ -39,8 +40,21 @@ class NumpyTable(TableFile):
         self.has_names = self._labels is not None
         if self._labels is not None:
             self.names.append("y")
-            if len(self._labels) != len(self._matrix):
-                raise InputError(f"{path}: {len(self._matrix)} rows of features, but {len(self._labels)} labels")
+            self._labels = self._one_for_each_row(self._labels)
+
+    def _one_for_each_row(self, labels: Array) -> Array:
+        rows = len(self._matrix)
+        if labels.ndim and labels.size not in labels.shape:
+            advice = "; for classes in one-hot form, store y.argmax(axis=1)" * (labels.shape[:-1] == (rows,))
+            raise InputError(
+                f"{self.path}: y must hold one label for each of the {rows:,} rows, but has the shape {labels.shape}"
+                + advice
+            )
+        if labels.size != rows:
+            raise InputError(f"{self.path}: {counted(rows, 'row')} of features, but {counted(labels.size, 'label')}")
+        if labels.dtype.kind in "cV":
+            raise InputError(f"{self.path}: y must hold real numbers or words, not {labels.dtype}")
+        return labels.ravel()
 
     def _load(self) -> tuple[Array, Array | None]:
         content: Array | np.lib.npyio.NpzFile
@@ -59,7 +73,7 @@ class NumpyTable(TableFile):
             )
             if len(features) != 1 or len(labels) != 1:
                 raise InputError(f"{self.path} must hold the arrays X and y, not {listing(content)}")
-            return content[features[0]], content[labels[0]].ravel()
+            return content[features[0]], content[labels[0]]
 
     def kind(self, place: int, as_label: bool = False) -> ColumnKind:
         values = self._column(slice(500), place)

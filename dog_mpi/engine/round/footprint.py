@@ -8,6 +8,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.keys import CONVEX_MODELS
 from dog_mpi.learning.algorithms import Algorithm
+from dog_mpi.learning.models import FAMILIES, make_family
 from dog_mpi.learning.models.base import ModelFamily
 
 LOOP_COPIES = 5.5  # The models, their gradient, a sample, and what measures their disagreement.
@@ -34,6 +35,27 @@ def loop_bytes(config: ResolvedConfig, kind: type[Algorithm], hosted: int, param
 def family_bytes(family: ModelFamily, hosted: int) -> float:
     """What a family needs beside the loop's copies."""
     return family.working_bytes + (1 + hosted) * family.initial.buffers.nbytes
+
+
+def least_parameters(config: ResolvedConfig) -> int:
+    """Before the data is open."""
+    features = config.data.generated_features if config.data.is_generated else 1
+    return make_family(config, features, 1).parameters if config.model.name in FAMILIES else 1
+
+
+def expected_degree(config: ResolvedConfig) -> float:
+    """Before the graph is built. It is that of a ring unless the keys show more."""
+    keys, others = config.topology, config.nodes - 1
+    if keys.name == "erdos-renyi" and keys.probability is not None:
+        return keys.probability * others
+    degrees = {"complete": others, "disconnected": 0, "exponential": others.bit_length()}
+    return min(others, degrees.get(keys.name, keys.degree or 2))
+
+
+def inner_bytes(config: ResolvedConfig, hosted: int, samples: int) -> int:
+    """What a built-in model makes of a round in which a node has so many samples."""
+    values = {"fourier": 2 * hosted * config.model.features, "mlp": 2 * sum(config.model.hidden)}
+    return 8 * samples * values.get(config.model.name, 0)
 
 
 def writing_bytes(state: dict[str, Array]) -> int:

@@ -106,6 +106,8 @@ def _file(content: dict[str, Any]) -> SweepFile:
 
 
 def _sweep(file: SweepFile, name: str, folder: Path, overrides: Settings) -> Sweep:
+    if not (file.base or file.grid or file.tune or file.seeds or file.repeats or file.ranks or file.exclusive):
+        raise InputError("the sweep is empty; give it a `grid` of keys to vary, and a `base` of those that stay")
     base = _combined(as_list(file.base), folder)
     axes = dict(_axis(axis, values, folder) for axis, values in _flattened(file.grid))
     if fixed := overrides.keys() & {key for values in axes.values() for value in values for key in value.settings}:

@@ -8,6 +8,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.data.samples import Samples
+from dog_mpi.errors import InputError
 from dog_mpi.kernels import Scorer, definitions
 from dog_mpi.kernels.threefry import standard_normal
 from dog_mpi.learning.losses import Loss
@@ -17,6 +18,7 @@ from dog_mpi.support.memory import require_memory
 
 VALUES_AT_ONCE = 1 << 18
 DRAWING_COPIES = 5
+MAX_COUNT = 1_000_000  # Of a new model. Each of its messages then has 8 MB.
 
 
 class Fourier(ModelFamily):
@@ -42,6 +44,8 @@ class Fourier(ModelFamily):
         """The frozen values are a row of b, and then a row of w for each feature."""
         what = f"{self._count:,} Fourier features of {self._columns:,} features"
         require_memory(DRAWING_COPIES * self.working_bytes, what, "lower model.features")
+        if self._count > MAX_COUNT:
+            raise InputError(f"model.features must be at most {MAX_COUNT:,}, not {self._count:,}")
         draws = keyed_uniform(self._seed, (1 + 2 * self._columns) * self._count)
         phases, (sizes, turns) = draws[: self._count], draws[self._count :].reshape(2, -1)
         frequencies = standard_normal(sizes, turns) / self._width

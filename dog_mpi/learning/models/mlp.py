@@ -6,8 +6,11 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues, keyed_uniform
 from dog_mpi.learning.models.network import Network, Pullback
+
+MAX_WIDTH = 1_000_000  # Of a new model's hidden layers.
 
 
 class Mlp(Network):
@@ -16,7 +19,7 @@ class Mlp(Network):
     def __init__(self, features: int, outputs: int, hidden: list[int], seed: int) -> None:
         super().__init__(features, outputs)
         widths, self._seed = [features, *hidden, outputs], seed
-        self.last_width = widths[-2]
+        self.last_width, self._widest = widths[-2], max(hidden, default=0)
         ends = list(accumulate(((before + 1) * after for before, after in pairwise(widths)), initial=0))
         self._spans = [
             (first, end - after, end) for (first, end), after in zip(pairwise(ends), widths[1:], strict=True)
@@ -32,6 +35,8 @@ class Mlp(Network):
     @cached_property
     def initial(self) -> InitialValues:
         """Uniform within 1 / sqrt(the layer's inputs) of 0, as in PyTorch."""
+        if self._widest > MAX_WIDTH:
+            raise InputError(f"a width in model.hidden must be at most {MAX_WIDTH:,}, not {self._widest:,}")
         model = keyed_uniform(self._seed, self.parameters)
         model -= 0.5
         for weights, biases in self._layers(model):

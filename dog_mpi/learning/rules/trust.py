@@ -7,7 +7,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import add_limited_differences, move_towards, squared_norms
 from dog_mpi.kernels.definitions.rules import Heard, edge_owners
-from dog_mpi.support.memory import keep_freed_memory
+from dog_mpi.support.memory import Budget, keep_freed_memory
 
 MEMORY = 0.9995  # Of the evidence, the sums and the radius, so that each covers about the last 2,000 exchanges.
 RADIUS_FACTOR = 1.4  # The radius, over the distance that a node's own steps would cover in random directions.
@@ -67,6 +67,12 @@ class Trust(MixingRule):
         }
         return next((objection for objection, applies in objections.items() if applies), None)
 
+    @classmethod
+    def require_memory(cls, budget: Budget, edges: list[int], hosted: int, width: int) -> None:
+        rows = sum(edges) + max(edges) + 3 * hosted
+        what = f"gossip.rule=trust, which keeps a model for each of {sum(edges):,} edges on one rank,"
+        budget.add(8 * (width + 5) * rows, what, "use a sparser topology, a smaller model or another gossip.rule")
+
     def __init__(self, channel: ChannelFacts) -> None:
         super().__init__(channel)
         width, parameters, hosted = channel.width, len(channel.start), len(channel.graphs[0].starts) - 1
@@ -76,8 +82,7 @@ class Trust(MixingRule):
                 f"algorithm.name={channel.config.algorithm.name} sends rows of {width:,} numbers"
             )
         edges = [len(links.slots) for links in channel.graphs]
-        rows = sum(edges) + max(edges) + 3 * hosted
-        channel.budget.add(8 * (width + 5) * rows, f"gossip.rule=trust, with {sum(edges):,} edges on one rank,")
+        self.require_memory(channel.budget, edges, hosted, width)
         self.edges = [EdgeRecords(links, width) for links in channel.graphs]
         self._trial_points, self._each_node = np.empty((max(edges), width)), np.arange(hosted + 1)
         self._mixed = (
