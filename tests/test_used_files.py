@@ -97,6 +97,7 @@ WAYS = {
     "kept for later runs": ("rate.txt", "read = functools.cache(lambda: np.loadtxt('rate.txt'))", "return read()"),
     "mapped": ("rate.npy", "", "return float(np.load('rate.npy', mmap_mode='r+')[0])"),
     "pandas": ("rate.csv", "import pandas", "return pandas.read_csv('rate.csv', header=None)[0][0]"),
+    "package data": ("helpers/rate.txt", "import pkgutil", "return float(pkgutil.get_data('helpers', 'rate.txt'))"),
     "thread": ("rate.txt", "", "return ThreadPoolExecutor(1).submit(np.loadtxt, 'rate.txt').result()"),
 }
 
@@ -104,8 +105,7 @@ WAYS = {
 @pytest.mark.parametrize("way", WAYS)
 def test_a_sweep_runs_again_after_a_change_and_only_then(write, way):
     file, top, body = WAYS[way]
-    put(file, 1)
-    Path("helpers").mkdir(exist_ok=True)
+    put("helpers/constants.py", 0), put(file, 1)
     write("helpers/__init__.py", "from .constants import RATE\nVALUE = +RATE")
     grid = {"algorithm": [drifting(top, body), "dog"]}
     first = sweep(grid=grid)

@@ -94,6 +94,7 @@ class UsedFiles:
         self._folder = run / results.USED_FILES
         self._record = self._folder / f"rank-{team.rank}-of-{team.size}.json"
         self._named_for_stream = set(map(os.path.abspath, _texts(config.data.options)))
+        self._home = f"{Path.cwd()}{os.sep}"
         self._nodes = [0]
         self._earlier: list[UsedFile] = []  # From the jobs before this one.
         self._changed: list[str] = []
@@ -140,7 +141,7 @@ class UsedFiles:
     @writing("the run's folder")
     def save(self) -> None:
         describe = partial(self._described, set(self._nodes), self._files_of_stream())
-        used = [one for path, one in self._watch.used().items() if not Path(path).is_relative_to(self._run)]
+        used = [one for path, one in self._watch.used().items() if not path.startswith(f"{self._run}{os.sep}")]
         earlier = {file.version().path: file for file in self._earlier}
         files = {path: file for path, file in earlier.items() if path not in self._watch.written}
         files |= {file.path: file for file in map(describe, used)}
@@ -164,7 +165,7 @@ class UsedFiles:
         holds_samples = used.node is not None or is_named_for_stream or (used.use == "loaded" and path in of_stream)
         return UsedFile(
             path=path,
-            relative=str(Path(path).relative_to(Path.cwd())) if Path(path).is_relative_to(Path.cwd()) else None,
+            relative=path.removeprefix(self._home) if path.startswith(self._home) else None,
             stamp=stamp,
             sha256=None if is_named_for_stream else used.version.checksum(),  # It may be another rank's to read.
             node=used.node if used.node in hosted else self._nodes[0],

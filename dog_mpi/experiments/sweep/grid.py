@@ -106,8 +106,6 @@ def _file(content: dict[str, Any]) -> SweepFile:
 
 
 def _sweep(file: SweepFile, name: str, folder: Path, overrides: Settings) -> Sweep:
-    if not (file.base or file.grid or file.tune or file.seeds or file.repeats or file.ranks or file.exclusive):
-        raise InputError("the sweep is empty; give it a `grid` of keys to vary, and a `base` of those that stay")
     base = _combined(as_list(file.base), folder)
     axes = dict(_axis(axis, values, folder) for axis, values in _flattened(file.grid))
     if fixed := overrides.keys() & {key for values in axes.values() for value in values for key in value.settings}:
@@ -117,6 +115,8 @@ def _sweep(file: SweepFile, name: str, folder: Path, overrides: Settings) -> Swe
     compare = file.compare or next((axis for axis in METHOD_AXES if axis in axes), None)
     seeds = seed_list(file.seeds or [(base | overrides).get("seed", 0)], 0)
     tuning, report = read_tuning(file.tune, seeds), read_report_options(file.report)
+    if not (file.base or file.grid or file.tune or file.seeds or file.repeats or file.ranks or file.exclusive):
+        raise InputError("the sweep is empty; give it a `grid` of keys to vary, and a `base` of those that stay")
     exempt = {method: [str(axis) for axis in as_list(own)] for method, own in file.exempt.items()}
     _check_names([*tuning.by_method, *exempt], [str(value.label) for value in axes.get(compare or "", [])], "method")
     _check_names([axis for own in exempt.values() for axis in own], list(axes), "axis")

@@ -25,13 +25,17 @@ ANY_MODULE = "*"
 Code = str | tuple[str, CodeType]
 
 
-@lru_cache(1 << 14)
 def is_users(path: str) -> bool:
     """Whether a file belongs neither to the system, nor to Python, nor to an installed package, nor to this one."""
     if path.startswith("<"):
         return not path.startswith("<frozen")
-    resolved = Path(os.path.realpath(path))
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint([*Path(path).parts, *resolved.parts])
+    return _is_users_folder(path.rpartition(os.sep)[0])
+
+
+@lru_cache(1 << 14)
+def _is_users_folder(folder: str) -> bool:
+    resolved = Path(os.path.realpath(folder))
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint([*Path(folder).parts, *resolved.parts])
     return not (is_installed or any(map(resolved.is_relative_to, _foreign_folders())))
 
 

@@ -53,7 +53,7 @@ class Version(NamedTuple):
 
 
 def is_listing(path: str) -> bool:
-    return Path(path).stem == ANY_NAME
+    return path.rpartition(os.sep)[2].partition(".")[0] == ANY_NAME
 
 
 def version_of(path: str) -> Version:
@@ -70,8 +70,8 @@ def _checksum_of_beginning(path: str, size: int) -> str | None:
     total = hashlib.sha256()
     try:
         with Path(path).open("rb") as file:
-            while piece := file.read(min(PIECE_BYTES, size - file.tell())):
-                total.update(piece)
+            for done in range(0, size, PIECE_BYTES):
+                total.update(file.read(min(PIECE_BYTES, size - done)))
     except OSError:
         return None
     return total.hexdigest()

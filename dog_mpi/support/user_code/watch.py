@@ -58,7 +58,7 @@ class Watch:
 _watches: list[Watch] = []
 _read_by: dict[Code, dict[str, Used]] = defaultdict(dict)
 _plugin_files: set[str] = set()  # These count as the user's, even in an installed package.
-_listed: set[str] = set()  # The folders that the user's code has listed.
+_listed: dict[str, set[str]] = {}  # The folders that the user's code has listed, and the suffixes read there since.
 _node_streams: set[CodeType] = set()
 
 
@@ -171,7 +171,7 @@ def forget_edited(roots: Iterable[Code]) -> set[str]:
 
 def _outdates(source: str, used: Used) -> bool:
     """A module that the program has imported too may hold the program's state, so it stays when samples arrive."""
-    return (used.node is None or not _is_in_program(source)) and not used.version.is_current()
+    return not used.version.is_current() and (used.node is None or not _is_in_program(source))
 
 
 def _is_in_program(source: str) -> bool:
@@ -197,7 +197,7 @@ def _note(event: str, path: str, arguments: tuple[Any, ...], frame: FrameType | 
     if frame is None or not _is_own(path):
         return
     is_pythons = str(frame.f_globals.get("__name__")).startswith(MACHINERY)
-    if is_pythons != (event == "exec"):
+    if is_pythons != (event == "exec") and (event != "open" or ".py" in Path(path).name):
         return
     if event == "exec":
         _read_by[path].clear()
@@ -209,12 +209,19 @@ def _note(event: str, path: str, arguments: tuple[Any, ...], frame: FrameType | 
     elif event == "exec":
         _note_read(_read_by[path][path], caller.codes)
     elif event == "open":
-        listing = str(Path(path).with_name(ANY_NAME + Path(path).suffix))
-        is_new_listing = str(Path(path).parent) in _listed and not any(listing in one.read for one in _watches)
-        for version in map(version_of, [path, *[listing] * is_new_listing]):
+        for version in map(version_of, [path, *_new_listing(path)]):
             _note_read(Used(version, caller.use, caller.node), caller.codes)
     else:
-        _listed.add(path)
+        _listed[path] = set()
+
+
+def _new_listing(path: str) -> list[str]:
+    """Code that lists a folder and reads a file in it would read a new one of that kind too."""
+    folder, _, name = path.rpartition(os.sep)
+    if folder not in _listed or (suffix := Path(name).suffix) in _listed[folder]:
+        return []
+    _listed[folder].add(suffix)
+    return [f"{folder}{os.sep}{ANY_NAME}{suffix}"]
 
 
 def _note_read(used: Used, codes: set[Code]) -> None:
