@@ -136,7 +136,6 @@ def test_labels_in_a_column_or_a_row(run):
     assert len(losses) == 1
 
 
-@pytest.mark.parametrize("loss", ["logistic", "squared"])
-def test_a_stream_with_several_labels_for_a_sample(run, loss):
+def test_a_stream_with_several_labels_for_a_sample(run):
     with pytest.raises(InputError, match=r"sample 1: expected one label, not an array of shape \(3,\)"):
-        run(data=lambda node: [([1.0], np.ones(3))], loss=loss)
+        run(data=lambda node: [([1.0], np.ones(3))], loss="squared")

@@ -137,14 +137,14 @@ class LabelReader:
             self.labels = Labels(kind, ["-1", "1"], [-1.0, 1.0]) if kind == "binary" else Labels(kind)
             self._targets = {"1": 1.0, "0": -1.0, "-1": -1.0}
 
-    def target(self, label: object) -> float:
+    def target(self, label: Any) -> float:
         key = self._key(without_tensor(label))
-        if key not in self._targets and math.prod(shape := getattr(label, "shape", ())) != 1:
-            raise ValueError(f"expected one label, not an array of shape {tuple(shape)}")
         if self.labels.kind != "numbers":
             if key not in self._targets:
                 raise ValueError(f"the label {label!r} is not one of {listing(self._targets)}; see data.classes")
             return self._targets[key]
+        if getattr(label, "ndim", 0) and math.prod(shape := np.shape(label)) != 1:
+            raise ValueError(f"expected one label, not an array of shape {tuple(shape)}")
         if not np.isfinite(number := float(key)):
             raise ValueError(f"the label is {label!r}")
         return number

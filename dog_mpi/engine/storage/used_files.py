@@ -36,26 +36,30 @@ class UsedFile(Struct):
     node: int  # The rank that hosts it looks at the file on a resume.
     holds_samples: bool
 
-    def version(self) -> Version:
-        """In a project that was copied or moved, the file in the working folder counts."""
-        here = str(Path(self.relative).absolute()) if self.relative else self.path
-        version = Version(here if version_of(here).stamp else self.path, self.stamp)
-        version.remember(self.sha256)
-        return version
+    def changed_at(self, *, may_grow: bool = False) -> str | None:
+        """Where it differs now. In a project that was copied or moved, the file in the working folder counts too."""
+        for path in self._places() or [self.path]:
+            (version := Version(path, self.stamp)).remember(self.sha256)
+            if not version.is_current(may_grow=may_grow):
+                return path
+        return None
 
-    def allows_resume(self, is_replayable: bool) -> bool:
+    def obstacle_to_resume(self, is_replayable: bool) -> str | None:
         """A replayable stream's samples are checked themselves. A live one's file may grow, or go once it is used."""
-        version = self.version()
-        if self.holds_samples and (is_replayable or not self.sha256 or not version_of(version.path).stamp):
-            return True
-        return version.is_current(may_grow=self.holds_samples)
+        if self.holds_samples and (is_replayable or not self.sha256 or not self._places()):
+            return None
+        return self.changed_at(may_grow=self.holds_samples)
+
+    def _places(self) -> list[str]:
+        places = dict.fromkeys([self.path, str(Path(self.relative or self.path).absolute())])
+        return [path for path in places if version_of(path).stamp]
 
 
 def is_outdated(run: Path, rank: int) -> bool:
     """Whether a file that this rank of a run used has changed since."""
     try:
         records = (run / results.USED_FILES).glob(f"rank-{rank}-of-*.json")
-        return not all(file.version().is_current() for record in records for file in _read(record))
+        return any(file.changed_at() for record in records for file in _read(record))
     except InputError:
         return True
 
@@ -112,10 +116,12 @@ class UsedFiles:
             owners, hosted = saved["owners"], set(self._nodes)
         for rank in np.unique(owners[self._nodes]):
             for file in _read(self._folder / f"rank-{rank}-of-{owners.max() + 1}.json"):
-                if file.node in hosted and file.allows_resume(self._config.data.replayable):
+                if file.node not in hosted:
+                    continue
+                if path := file.obstacle_to_resume(self._config.data.replayable):
+                    self._changed.append(path)
+                else:
                     self._earlier.append(file)
-                elif file.node in hosted:
-                    self._changed.append(file.version().path)
 
     def begin(self, owners: Array | None) -> None:
         """Refuses changed files, and stores the record so far. All ranks call this together."""
@@ -142,8 +148,7 @@ class UsedFiles:
     def save(self) -> None:
         describe = partial(self._described, set(self._nodes), self._files_of_stream())
         used = [one for path, one in self._watch.used().items() if not path.startswith(f"{self._run}{os.sep}")]
-        earlier = {file.version().path: file for file in self._earlier}
-        files = {path: file for path, file in earlier.items() if path not in self._watch.written}
+        files = {file.path: file for file in self._earlier if file.path not in self._watch.written}
         files |= {file.path: file for file in map(describe, used)}
         is_private = self._config.data.is_private
         self._folder.mkdir(0o700 if is_private else 0o777, parents=True, exist_ok=True)
