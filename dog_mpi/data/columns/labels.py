@@ -99,6 +99,8 @@ def choose_labels(kind: str, options: Data, label: Column, seen: list[float] | N
             labels.class_targets()
         except ValueError:
             raise InputError(f"{has_labels}, but this loss needs numbers; see loss.name and data.label") from None
+    elif not classes:
+        raise InputError(f"the label {column!r} has no value; check data.label, or list all classes in data.classes")
     elif len(classes) < 2:
         raise InputError(f"{has_labels} and no other; check data.label, or list all classes in data.classes")
     elif kind == "binary":

@@ -2,7 +2,7 @@
 
 shards.json      the manifest, written last
 offsets.npy      node i has the rows from offsets[i] up to offsets[i + 1], in the order it sees them
-labels.npy       numbers as they were; words as their places in the schema's levels
+labels.npy       numbers as they were; words as their places in the schema's levels; NaN for none (since version 4)
 features.npy     (rows, width), not scaled; or for sparse data the CSR arrays starts.npy, indices.npy, values.npy
 times.npy        with data.time: each row's time, stored as the manifest's time_kind says (since version 2)
 row_numbers.npy  each row's number in the files that it came from, counted from 1 (since version 3)
@@ -19,7 +19,7 @@ from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import read_versioned
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "shards.json"
 
 
@@ -35,6 +35,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     schema: Schema
     origin: dict[str, object]  # The files' checksums and the keys that shaped the shards.
     time_kind: TimeKind | None = None
+    unlabelled_rows: int = 0
     late_rows: int = 0  # Those that came after a row of their node with a later time, and were sorted.
     unknown_values: int = 0  # Categories and LIBSVM indices that a given schema lacks, and that were ignored.
     doubt: str | None = None  # Why the columns that the defaults chose may be wrong, if they may.

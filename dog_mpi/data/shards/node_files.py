@@ -89,5 +89,5 @@ class NodeFiles:
 
 def whole_labels_seen(shards: Shards) -> Array:
     """For each of WHOLE_LABELS, whether this rank has it; then whether it has any other."""
-    seen = np.unique(shards.labels)
+    seen = np.unique(shards.labels[~np.isnan(shards.labels)])
     return np.append(np.isin(WHOLE_LABELS, seen), not np.isin(seen, WHOLE_LABELS).all())

@@ -83,6 +83,8 @@ class Spool:
             numbers, absent = self.schema.numbers, missing_words(self.schema.missing_values)
             encoders = [ColumnEncoder(column, absent) for column in self._word_columns]
             evidence.count_spellings(encoders[: len(self.schema.categories) + 1])
+            if self._options.missing == "error" and self.schema.label.unknown == "add":
+                encoders[len(self.schema.categories)].doubts_na = True
             encoders += self._clock.encoders if self._clock else []
             places = match_columns(table, self.schema, numbers + [one.column.name for one in encoders], self._model)
             for chunk in table.chunks(places[: len(numbers)], list(zip(places[len(numbers) :], encoders, strict=True))):
@@ -146,23 +148,24 @@ class Spool:
         rows, columns = _find(numbers, np.isnan)
         refuse(*_find(numbers, np.isinf), names, "the value is infinite")
         refuse(*_find(words, np.isinf), word_names, "the value is infinite")
+        categories, is_missing = len(self.schema.categories), np.isnan(words)
+        is_missing[:, categories] &= not self._options.keep_unlabelled
         if policy == "error":
             problem = (
                 "the value is missing; set data.missing to drop, mean or zero "
                 "(if NA is a category, list it in data.categories)"
             )
             refuse(rows, columns, names, problem)
-            refuse(*_find(words, np.isnan), word_names, problem)
-        categories = len(self.schema.categories)
-        kept = np.asarray(~np.isnan(words if policy == "drop" else words[:, categories:]).any(axis=1))
+            refuse(*_find(is_missing, np.asarray), word_names, problem)
+        kept = np.asarray(~(is_missing if policy == "drop" else is_missing[:, categories:]).any(axis=1))
         self.unknown_values += int(np.count_nonzero(words[:, :categories] == -1))
         if policy == "drop":
             kept[rows] = False
         elif policy == "zero":
             np.nan_to_num(numbers.data if sparse.issparse(numbers) else numbers, copy=False)
-            np.nan_to_num(words, copy=False, nan=-1)
+            np.nan_to_num(words[:, :categories], copy=False, nan=-1)
         elif policy == "mean":
-            self.has_missing |= bool(len(rows) or np.isnan(words[kept]).any())
+            self.has_missing |= bool(len(rows) or is_missing[kept].any())
         self.dropped_rows += int((~kept).sum())
         return ParsedRows(numbers, words) if kept.all() else ParsedRows(numbers[kept], words[kept]), kept
 

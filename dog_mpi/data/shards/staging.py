@@ -96,7 +96,8 @@ def _in_time_order(spool: Spool, order: Array, counts: Array, origin: dict[str, 
         times, owners = spool.times[order], np.repeat(np.arange(len(counts)), counts)
         late_rows = int(np.count_nonzero((np.diff(times) < 0) & (np.diff(owners) == 0)))
         order = order[np.lexsort((times, owners))]
-    seen = np.unique(spool.labels)
+    is_unlabelled = np.isnan(spool.labels)
+    seen = np.unique(spool.labels[~is_unlabelled])
     return order, Manifest(
         nodes=len(counts),
         rows=spool.rows,
@@ -108,6 +109,7 @@ def _in_time_order(spool: Spool, order: Array, counts: Array, origin: dict[str, 
         schema=spool.schema,
         origin=origin,
         time_kind=spool.time_kind,
+        unlabelled_rows=int(is_unlabelled.sum()),
         late_rows=late_rows,
         unknown_values=spool.unknown_values,
         doubt=spool.doubt,

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 import struct
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -15,13 +16,14 @@ from dog_mpi.arrays import Array
 from dog_mpi.config.options import checked_options
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.labels import LabelReader
-from dog_mpi.data.samples import Samples
+from dog_mpi.data.columns.timeline import label_delay
+from dog_mpi.data.samples import Samples, Unlabelled, bounds_of_flagged, even_bounds, places_in_bounds
 from dog_mpi.data.streams.base import Stream
 from dog_mpi.errors import InputError
 from dog_mpi.support.plugins import load_plugin
 from dog_mpi.support.user_code.watch import reads_for_node
 
-Sample = tuple[Array, float]
+Sample = tuple[Array, float]  # The label is NaN where it is not known.
 LONGEST_FIRST_SILENCE = 1000  # How far to look for a first sample, which shows the number of features.
 SKIPPED_AT_ONCE = 1024
 
@@ -43,9 +45,12 @@ class _Cursor:
     def __init__(self, samples: Iterator[Sample | None], position: int = 0, checksum: int = 0) -> None:
         self.samples, self.position, self.checksum = samples, position, checksum
         self.ahead: deque[Sample | None] = deque()
+        self.drawn = position  # Unlike the position, it stops where the iterator ends.
 
     def fill(self, count: int) -> int:
-        self.ahead.extend(islice(self.samples, max(0, count - len(self.ahead))))
+        waiting = len(self.ahead)
+        self.ahead.extend(islice(self.samples, max(0, count - waiting)))
+        self.drawn += len(self.ahead) - waiting
         return min(count, len(self.ahead))
 
     def take(self, count: int) -> list[Sample | None]:
@@ -74,7 +79,10 @@ class LiveStream(Stream):
         self._arguments = checked_options(self._function, name, "data", given | options.options, 1)
         self._takes_start = "start" in parameters
         self._played: list[tuple[int, int]] = []  # In a replay: each node's position and checksum at the end of play.
+        self._delay, self.may_lack_labels = label_delay(options), options.keep_unlabelled
         self._cursors = [_Cursor(self._samples(node, 0)) for node in nodes.tolist()]
+        # Under late labels, each node's samples that were played and not yet learnt. They stay in memory alone.
+        self._awaited = [_Cursor(iter(())) for _ in self._cursors] if self._delay else []
         self.first_samples = [first for cursor in self._cursors if cursor.fill(1) and (first := cursor.ahead[0])]
         for count in range(2, LONGEST_FIRST_SILENCE):
             if self.width or max(cursor.fill(count) for cursor in self._cursors) < count:
@@ -99,16 +107,34 @@ class LiveStream(Stream):
                 continue
             try:
                 features, label = sample
-                checked = checked_features(features, self.width), self._labels.target(label)
+                is_unknown = label is None and self.may_lack_labels
+                checked = checked_features(features, self.width), math.nan if is_unknown else self._labels.target(label)
             except (TypeError, ValueError) as error:
                 raise InputError(f"data.stream, node {node}, sample {number}: {error}") from error
             self.width = len(checked[0])
             yield checked
 
     def checksums(self) -> Array:
-        return np.array([cursor.checksum for cursor in self._cursors])
+        """Under late labels, there is a column for the samples that were learnt, and one for those that were played."""
+        played = np.array([cursor.checksum for cursor in self._cursors])
+        return np.column_stack([[cursor.checksum for cursor in self._awaited], played]) if self._delay else played
 
     def seek(self, done: int, checksums: Array | None) -> None:
+        """A checkpoint holds no sample, so the function must give those again whose labels were awaited."""
+        if not self._delay or checksums is None:
+            self._seek(done, checksums)
+            return
+        self._seek(learnt := max(done - self._delay, 0), checksums[:, 0])
+        for row, (node, cursor) in enumerate(zip(self.nodes.tolist(), self._cursors, strict=True)):
+            self._awaited[row] = _Cursor(iter(()), cursor.position, cursor.checksum)
+            self._take(row, learnt, (done - learnt) * self.batch)
+            if cursor.checksum != checksums[row, 1]:
+                raise InputError(
+                    f"cannot resume: node {node}'s stream did not repeat its samples from start={learnt * self.batch}, "
+                    "whose labels were still awaited; to go on without them, give this run as start_from"
+                )
+
+    def _seek(self, done: int, checksums: Array | None) -> None:
         """A replayable stream is read again from its beginning, so that it is checked, and goes on as it would have."""
         used = done * self.batch
         if used and not (self.replayable or self._takes_start):
@@ -131,22 +157,31 @@ class LiveStream(Stream):
                 )
 
     def replay(self) -> Stream:
-        again = copy.copy(self)
-        again._played, again._cursors = [(one.position, one.checksum) for one in self._cursors], list(self._cursors)
+        again = self._with_cursors(list(self._cursors))
+        again._played = [(one.position, one.checksum) for one in self._cursors]
         return again
+
+    def follower(self) -> Stream:
+        return self._with_cursors(self._awaited)
 
     def preview(self, rounds: int) -> Stream:
         self.available(0, rounds)
-        ahead = copy.copy(self)
-        ahead._cursors = [_Cursor(iter(list(cursor.ahead))) for cursor in self._cursors]
-        return ahead
+        return self._with_cursors([_Cursor(iter(list(cursor.ahead))) for cursor in self._cursors])
+
+    def _with_cursors(self, cursors: list[_Cursor]) -> "LiveStream":
+        other = copy.copy(self)
+        other._cursors, other._awaited = cursors, []
+        return other
 
     def available(self, first: int, count: int) -> int:
-        return -(-max(cursor.fill(count * self.batch) for cursor in self._cursors) // self.batch)
+        for cursor in self._cursors:
+            cursor.fill(count * self.batch)
+        rounds = -(-max(cursor.drawn for cursor in self._cursors) // self.batch) + self._delay
+        return min(count, max(0, rounds - first))
 
     def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
-        taken = [self._take(row, first, count * self.batch) for row in range(len(self.nodes))[rows]]
-        samples = [[sample for sample in own if sample] for own in taken]
+        self._taken = taken = [self._take(row, first, count * self.batch) for row in range(len(self.nodes))[rows]]
+        samples = [[row for row in own if row and not math.isnan(row[1])] for own in taken]
         counts = np.array(list(map(len, samples)))
         shape = len(taken), max(count, counts.max())
         padded = Samples(np.zeros((*shape, self.width)), np.ones(shape), counts)
@@ -154,11 +189,19 @@ class LiveStream(Stream):
             if own:
                 padded.features[place, : len(own)], padded.labels[place, : len(own)] = zip(*own, strict=True)
         if counts.sum() < sum(map(len, taken)):
-            so_far = [np.cumsum([0, *(sample is not None for sample in own)]) for own in taken]
-            padded.bounds = np.array(
-                [own[np.minimum(np.arange(count + 1) * self.batch, len(own) - 1)] for own in so_far]
-            )
+            is_sample = [row is not None and not math.isnan(row[1]) for own in taken for row in own]
+            padded.bounds = bounds_of_flagged(self._taken_bounds(count), np.array(is_sample))
         return padded
+
+    def unlabelled(self, first: int, count: int) -> Unlabelled:
+        taken = [row for own in self._taken for row in own]
+        flags = np.array([row is not None and math.isnan(row[1]) for row in taken], dtype=bool)
+        features = np.reshape([row[0] for row in taken if row and math.isnan(row[1])], (-1, self.width))
+        is_row = np.array([row is not None for row in taken], dtype=bool)
+        return Unlabelled(flags[is_row], *places_in_bounds(self._taken_bounds(count), flags), features)
+
+    def _taken_bounds(self, rounds: int) -> Array:
+        return even_bounds(np.array(list(map(len, self._taken))), rounds, self.batch)
 
     def _take(self, row: int, first: int, count: int) -> list[Sample | None]:
         """Rounds are read in order. In a replay, each pass begins anew, and ends with a look at the checksum."""
@@ -166,6 +209,8 @@ class LiveStream(Stream):
             self._cursors[row] = _Cursor(self._samples(int(self.nodes[row]), 0))
         cursor = self._cursors[row]
         taken = cursor.take(count)
+        if self._awaited:
+            self._awaited[row].ahead.extend(taken)
         if (
             self._played
             and (len(taken) < count or cursor.position >= self._played[row][0])

@@ -11,12 +11,14 @@ from dog_mpi import results
 from dog_mpi.comm.startup import library_name
 from dog_mpi.config.keys import is_changed
 from dog_mpi.config.resolve import unused_keys
+from dog_mpi.data.columns.timeline import label_delay
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.kernels import KERNELS
 from dog_mpi.learning.rules import rule_class
 from dog_mpi.learning.steps import departure_from_theory
 from dog_mpi.results.findings import Findings, Table
+from dog_mpi.support.units import counted
 from dog_mpi.version import __version__
 
 NAMED_COLUMNS = 1000  # The summary names this many; the rest are in the preparation file.
@@ -67,13 +69,13 @@ def description_of(run: Run, layout: Layout, finished: bool, began: float, resum
     nodes |= {"liar": np.isin(nodes["node"], liars.nodes).astype(int)} if liars.nodes else {}
     inherited = [*run.dataset.notes, *layout.notes, *run.family.notes, *(run.earlier.notes if run.earlier else [])]
     edges = {} if layout.edges is None else {results.EDGES: Table(["sender", "receiver"], layout.edges)}
-    notes = [*run.dataset.site_notes, *inherited, *resume_notes, *_notes(run, layout)]
+    notes = [*run.dataset.site_notes, *inherited, *run.loop.notes, *resume_notes, *_notes(run, layout)]
     return Findings(facts, nodes=nodes, notes=notes, tables=edges)
 
 
 def _data_facts(run: Run) -> dict[str, Any]:
     schema, labels = run.dataset.schema, run.dataset.labels
-    facts: dict[str, Any] = {"source": run.config.data.source}
+    facts: dict[str, Any] = {"source": run.config.data.source, "label_delay": label_delay(run.config.data)}
     if labels.kind != "numbers":
         facts |= {
             "classes": labels.classes,
@@ -90,6 +92,7 @@ def _data_facts(run: Run) -> dict[str, Any]:
             "left_out": dict(list(schema.left_out.items())[:NAMED_COLUMNS]),
             "left_out_count": len(schema.left_out),
             "dropped_rows": run.dataset.dropped_rows,
+            "unlabelled_rows": run.dataset.unlabelled_rows,
         }
     if pass_rounds := run.dataset.stream.pass_rounds:
         facts |= {
@@ -108,7 +111,7 @@ def _notes(run: Run, layout: Layout) -> list[str]:
     unused = ["algorithm.consensus"] * ("algorithm.consensus" not in keys) + ["step.size", "step.schedule"] * (
         not kind.uses_step
     )
-    departure, stream = departure_from_theory(config), run.dataset.stream
+    departure, stream, unlabelled = departure_from_theory(config), run.dataset.stream, run.dataset.unlabelled_rows
     notes = {
         **{
             f"{key} has no effect with algorithm.name={config.algorithm.name}": is_changed(config, key)
@@ -119,6 +122,7 @@ def _notes(run: Run, layout: Layout) -> list[str]:
         "the NumPy kernels ran, which are slower; install with a C compiler for the compiled ones": KERNELS == "numpy",
         f"the graph has {parts} separate parts, which never hear from each other": has_graph and parts > 1,
         f"{run.dataset.dropped_rows:,} rows with missing values were dropped": run.dataset.dropped_rows,
+        f"{counted(unlabelled, 'row')} had no label, and went unscored and unlearnt": unlabelled,
         "each sample was scored after learning from it, which flatters the loss": config.scoring == "after-update",
         WIDTH_ADVICE: config.model.name == "fourier" and not (config.model.width or config.data.standardize),
         SPARSE_ADVICE: stream.has_sparse_tiles and run.dataset.scaling.centre is not None,

@@ -1,13 +1,17 @@
 """Mixes the running statistics of a module, such as those of batch normalisation."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.channels import Channels
 from dog_mpi.config import Config
 from dog_mpi.config.schema import CodecName
 from dog_mpi.engine.round.stages import RoundCalls, Stage
 from dog_mpi.learning.models.base import ModelFamily
+
+if TYPE_CHECKING:  # Forecasts load no MPI.
+    from dog_mpi.comm.channels import Channels
 
 CHANNEL = "statistics"
 
@@ -16,7 +20,7 @@ class MixedStatistics(Stage):
     """After a round in which the algorithm took a mean or made an exchange, the statistics go the same way, once."""
 
     def __init__(
-        self, config: Config, family: ModelFamily, buffers: Array, channels: Channels, is_directed: bool
+        self, config: Config, family: ModelFamily, buffers: Array, channels: "Channels", is_directed: bool
     ) -> None:
         self._buffers, self._places, self._channels = buffers, family.statistics, channels
         self._is_variance = np.isin(family.statistics, family.variances)

@@ -12,6 +12,8 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
+from dog_mpi.data.columns.timeline import label_delay
+from dog_mpi.engine.round.footprint import inner_bytes
 from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.round.stopwatch import Stopwatch
 from dog_mpi.engine.setup.class_weights import class_frequencies, weighted
@@ -82,6 +84,8 @@ class Run:
             self.earlier = earlier = EarlierRun(
                 team, self.masked, config, Path(config.start_from), nodes, family.parameters, self.layout, self.steps
             )
+        if not beginning.is_guarded:
+            config = replace(config, model=replace(config.model, mix_statistics=False))
         self.loop = RoundLoop(team, config, self.hosting, family, self.loss, earlier.models if earlier else None)
         if earlier:
             earlier.hand_over(self.loop)
@@ -118,9 +122,8 @@ class Run:
     def _with_rounds(self, config: ResolvedConfig) -> ResolvedConfig:
         stream, most = self.dataset.stream, self.dataset.rounds
         values = len(stream.nodes) * stream.largest_round * stream.width
-        require_memory(
-            8 * SAMPLE_COPIES * values, "a round's samples on one rank", "lower data.batch, or use more hosts"
-        )
+        needed = 8 * SAMPLE_COPIES * values + inner_bytes(config, len(stream.nodes), stream.largest_round)
+        require_memory(needed, "a round's samples on one rank", "lower data.batch, or use more hosts")
         if most is not None and (config.rounds or most) > most:
             raise InputError(f"rounds={config.rounds}, but the data lasts for {most} rounds on {config.nodes} nodes")
         if config.rounds or most is None:
@@ -130,6 +133,9 @@ class Run:
     def _refuse_doubts(self) -> None:
         """Only of a new run: one that has begun can no longer set the keys that would settle them."""
         doubt = self.dataset.doubt or block_doubt(self.config, self.hosting.rho)
+        delay, rounds = label_delay(self.config.data), self.config.rounds
+        if rounds and rounds <= delay and "rounds" not in self.config.chosen and not self.config.start_from:
+            doubt = f"with data.label_delay at {delay:,} rounds, no label would be learnt in rounds={rounds}"
         if self.layout and self.layout.notes and self.config.topology.path:  # A doubtful graph has a note.
             from dog_mpi.graphs.from_files import graph_doubt  # Workers are spared SciPy.
 

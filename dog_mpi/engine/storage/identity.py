@@ -19,6 +19,7 @@ class Beginning(NamedTuple):
     is_now: bool = True
     rho: float | None = None  # Its last bit depends on the CPU, and the theory's step depends on it.
     # Releases before 0.7.0 took faulty and short sites like any other, and dealt a column split without the names.
+    # They dropped rows without a label, and mixed no module's statistics.
     is_guarded: bool = True
 
 

@@ -11,6 +11,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.experiments.projection.rehearsal import Rehearsal
 from dog_mpi.experiments.projection.usage import Usage, assumed_usage, counted_usage, share_of_links_up
 from dog_mpi.graphs.layout import Layout, times_used
+from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.results.reading import Result
 
 ASSUMED = "every node sends one message to each neighbour in each exchange"
@@ -58,9 +59,11 @@ def forecast(
     """`run` shows how often the algorithm sends. `features` is needed where it differs from `parameters`."""
     if not 1 <= ranks <= config.nodes:
         raise InputError(f"--ranks must be from 1 to the {config.nodes} nodes, not {ranks}")
+    if (audience := find_algorithm(config).audience).takes_mean and audience.uses_graph:
+        raise InputError(f"there is no forecast for {config.algorithm.name}, which both gossips and takes means")
     layout, gossip = plan_layout(config, ranks, parameters=parameters)[0], config.gossip
     rehearsal = Rehearsal(config, features or parameters, parameters, layout.rho)
-    takes_mean = layout.graph["name"] == "all-reduce"
+    takes_mean = audience.takes_mean
     counted = counted_usage(run, config, rehearsal) if run else None
     channels = counted or assumed_usage(rehearsal, takes_mean)
     if any(one.is_partial for one in channels):

@@ -7,8 +7,9 @@ import numpy as np
 
 from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.config.resolve import resolve
+from dog_mpi.engine.round.statistics import CHANNEL as STATISTICS
 from dog_mpi.errors import InputError
-from dog_mpi.experiments.projection.rehearsal import Rehearsal
+from dog_mpi.experiments.projection.rehearsal import LoneChannel, Rehearsal
 from dog_mpi.graphs.layout import times_used
 from dog_mpi.graphs.mixing_graph import build_mixing_graph
 from dog_mpi.results.reading import Result
@@ -48,6 +49,8 @@ def counted_usage(run: Result, config: ResolvedConfig, rehearsal: Rehearsal) -> 
         row_bytes = traffic["model_bytes"] / traffic["model_messages"] * channels[0].row_bytes / usual
         return [Usage(row_bytes, traffic["model_messages"] / (2 * (ran.nodes - 1) * summary["rounds"]))]
     counts = [channel["messages"] for channel in traffic["channels"]]
+    if (last := traffic["channels"][-1])["name"] == STATISTICS:  # The round loop opens it, and not the algorithm.
+        channels = [*channels, LoneChannel(0, last["bytes"] // max(last["messages"], 1), is_partial=False)]
     if len(counts) != len(channels):
         raise InputError(
             f"the run used {len(counts)} channels, but {ran.algorithm.name} opens {len(channels)} here; "

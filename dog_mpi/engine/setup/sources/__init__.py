@@ -3,12 +3,16 @@
 The ranks agree on the data's shape without sending a sample.
 """
 
+from msgspec.structs import replace
+
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.data.columns.preparation import Preparation
+from dog_mpi.data.columns.timeline import label_delay
 from dog_mpi.data.dataset import Dataset
+from dog_mpi.data.streams.late import LateStream
 from dog_mpi.results.preparation import read_preparation
 
 
@@ -25,7 +29,25 @@ def open_dataset(
 
     With `hides_rows`, no row may have a say in what the ranks agree on. `Beginning` explains `is_guarded`.
     """
+    if config.privacy.epsilon is not None or not is_guarded:  # Under privacy, a gap in the learning would show a row.
+        config = replace(config, data=replace(config.data, keep_unlabelled=False))
+    delay = team.on_all(lambda: label_delay(config.data))
+    dataset = _open(team, masked, config, label_kind, nodes, hides_rows, is_guarded)
+    if delay and dataset.late is None:  # A clock has seen to its own.
+        dataset.late = LateStream(dataset.stream, delay)
+        dataset.rounds = dataset.rounds and dataset.rounds + delay
+    return dataset
 
+
+def _open(
+    team: Team,
+    masked: MaskedSum,
+    config: ResolvedConfig,
+    label_kind: str,
+    nodes: Array,
+    hides_rows: bool,
+    is_guarded: bool,
+) -> Dataset:
     def read_earlier() -> Preparation | None:
         if earlier := read_preparation(config.start_from):
             earlier.check_keys(config.data, label_kind, config.nodes)

@@ -1,17 +1,19 @@
 """Has the ranks agree on the first and last tick of a run with data.tick. No row's own time is sent."""
 
+from pathlib import Path
 from typing import NamedTuple, get_args
 
 import numpy as np
 from msgspec.structs import replace
 
+from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import masked_counts, masked_maxima
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.data.columns.preparation import Preparation
-from dog_mpi.data.columns.timeline import LAST_TICK, MICROSECONDS, Tick, TimeKind, Timeline
+from dog_mpi.data.columns.timeline import LAST_TICK, MICROSECONDS, Tick, TimeKind, Timeline, label_delay
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.timed import RowTicks
 from dog_mpi.engine.setup.sources.staged_rows import StagedRows
@@ -28,6 +30,7 @@ class AgreedTimeline(NamedTuple):
     timeline: Timeline
     rows: RowTicks
     rounds: int
+    has_past_rows: bool  # Whether some rows are from rounds that the earlier run played under late labels.
     usual_batch: int
     begins: float  # The start of the tick that holds the earliest row.
     notes: list[str]
@@ -47,7 +50,7 @@ def agree_on_timeline(
     rows = team.on_all(own_ticks)
     own = [-int(rows.ticks.min(initial=LAST_TICK)), int(rows.ticks.max(initial=-LAST_TICK))]
     minus_first, last = masked_maxima(masked, own, -LAST_TICK, LAST_TICK)
-    first, notes = -minus_first, []
+    first, notes, delay = -minus_first, [], label_delay(config.data)
     timeline = Timeline(kind, tick.stored_length(kind), first)
     if kind == "numbers" and tick.in_seconds:
         notes.append("the numbers in data.time were taken for seconds")
@@ -55,7 +58,11 @@ def agree_on_timeline(
         before = earlier.schema.clock
         if "%Z" in (config.data.time_format or ""):  # Release 0.2.0 took dates in UTC for dates without a zone.
             before = replace(before, kind=kind)
-        timeline = _continued(timeline, before, earlier, notes)
+        timeline = _continued(timeline, before, earlier, delay, notes)
+    due = last + delay  # The tick in which the last label comes.
+    if delay and staged.unlabelled_rows:
+        own = [int(rows.ticks[~np.isnan(staged.shards.labels[rows.rows])].max(initial=-LAST_TICK))]
+        due = masked_maxima(masked, own, -LAST_TICK, LAST_TICK)[0] + delay
     rounds = max(last - timeline.first + 1, 1)
     own = [len(rows.ticks), len(rows.batch_sizes()), _shifted_days(rows, timeline)]
     total, batches, shifted_days = masked_counts(masked, own)
@@ -77,7 +84,8 @@ def agree_on_timeline(
             "ticks follow UTC, so where summer time begins or ends, two days' rows share a tick or a tick is empty; "
             "to go by local days, leave the offsets out of the time stamps"
         )
-    return AgreedTimeline(timeline, rows, rounds, -(-total // batches), first * timeline.tick, notes)
+    rounds, has_past_rows = max(rounds, due - timeline.first + 1), bool(delay) and first < timeline.first
+    return AgreedTimeline(timeline, rows, rounds, has_past_rows, -(-total // batches), first * timeline.tick, notes)
 
 
 def _blame(staged: StagedRows, rows: Array, problem: str) -> None:
@@ -121,18 +129,25 @@ def _common_kind(masked: MaskedSum, shards: Shards) -> TimeKind:
     return found[0]
 
 
-def _continued(own: Timeline, before: Timeline, earlier: Preparation, notes: list[str]) -> Timeline:
+def _continued(own: Timeline, before: Timeline, earlier: Preparation, delay: int, notes: list[str]) -> Timeline:
     """The clock that goes on where the earlier run's stopped."""
     if own.kind != before.kind:
         raise _refusal(f"start_from: data.time has {own.kind}, but {earlier.folder} had {before.kind}")
     if own.tick != before.tick:
         raise _refusal(f"start_from: data.tick differs from that of {earlier.folder}, whose clock this run continues")
     first = before.first + earlier.rounds
-    if own.first < first - 1:
+    awaited = results.read_summary(Path(earlier.folder))["data"].get("label_delay", 0)  # Ticks that it has not learnt.
+    if own.first < first - 1 - min(awaited, delay):
+        late = f"; with data.label_delay={awaited}, they may begin at {own.start_of(first - awaited)}" * bool(awaited)
         raise _refusal(
             f"start_from: {earlier.folder} ran until {own.start_of(first)}, but the data begins at "
-            f"{own.start_of(own.first)}; give only the later rows, or `resume` a run that was stopped"
+            f"{own.start_of(own.first)}; give only the later rows, or `resume` a run that was stopped{late}"
         )
-    if own.first < first:
+    if own.first < first and delay:
+        notes.append(
+            f"rows before {own.start_of(first)} were predicted in round 1 and learnt in their turn, but not scored, "
+            f"since {earlier.folder} has learnt labels that came later than they did"
+        )
+    elif own.first < first:
         notes.append(f"rows from the last tick of {earlier.folder} were played in round 1")
     return Timeline(own.kind, own.tick, first)

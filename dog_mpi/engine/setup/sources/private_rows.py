@@ -19,10 +19,10 @@ def check_keys(options: Data) -> None:
 def check_rows(rows: StagedRows) -> None:
     facts = rows.shards.manifest
     _check_shaping(facts.origin.get("split"), facts.origin.get("missing"))
-    if facts.dropped_rows:
+    if count := facts.dropped_rows + facts.unlabelled_rows:
         raise InputError(
-            f"privacy.epsilon cannot hold if a row without a label or time is dropped, which changes the rounds of "
-            f"the others; remove the {facts.dropped_rows:,} such rows from the files that this rank reads"
+            f"privacy.epsilon cannot hold if a row without a label or time is left out, which changes the rounds in "
+            f"which its node learns; remove the {count:,} such rows from the files that this rank reads"
         )
 
 
