@@ -1,5 +1,6 @@
 """From labels as stored to the targets that a loss takes, and back."""
 
+import math
 import re
 from typing import Any
 
@@ -98,6 +99,8 @@ def choose_labels(kind: str, options: Data, label: Column, seen: list[float] | N
             labels.class_targets()
         except ValueError:
             raise InputError(f"{has_labels}, but this loss needs numbers; see loss.name and data.label") from None
+    elif not classes:
+        raise InputError(f"the label {column!r} has no value; check data.label, or list all classes in data.classes")
     elif len(classes) < 2:
         raise InputError(f"{has_labels} and no other; check data.label, or list all classes in data.classes")
     elif kind == "binary":
@@ -136,12 +139,14 @@ class LabelReader:
             self.labels = Labels(kind, ["-1", "1"], [-1.0, 1.0]) if kind == "binary" else Labels(kind)
             self._targets = {"1": 1.0, "0": -1.0, "-1": -1.0}
 
-    def target(self, label: object) -> float:
+    def target(self, label: Any) -> float:
         key = self._key(without_tensor(label))
         if self.labels.kind != "numbers":
             if key not in self._targets:
                 raise ValueError(f"the label {label!r} is not one of {listing(self._targets)}; see data.classes")
             return self._targets[key]
+        if getattr(label, "ndim", 0) and math.prod(shape := np.shape(label)) != 1:
+            raise ValueError(f"expected one label, not an array of shape {tuple(shape)}")
         if not np.isfinite(number := float(key)):
             raise ValueError(f"the label is {label!r}")
         return number
