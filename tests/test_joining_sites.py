@@ -248,6 +248,6 @@ def test_three_ranks_give_the_same_bits(run):
     later = first.replace("nodes=4", "data.sites=[3,4,5,6,7,8,0,1] start_from=spread-0 data.classes=[-1,5,1]")
     others = "seed=0", "algorithm=cog", "topology=one-peer-exponential", "topology=random-matching", "algorithm=local"
     cases = [first, *(f"{later} {key}" for key in others)]
-    mpirun(3, sys.executable, "-c", ON_RANKS, *cases, env={"PYTHONPATH": str(Path(dog_mpi.__file__).parents[1])})
+    mpirun(3, sys.executable, "-c", ON_RANKS, *cases)
     for number, keys in enumerate(cases):
         assert np.array_equal(run(*keys.split()).models, dog_mpi.load(f"spread-{number}").models)

@@ -221,8 +221,7 @@ def test_the_second_day_keeps_the_first_days_scaling_and_names_a_mismatch(run, w
     expected = oracle.learn(oracle.dealt(scaled, labels, 3, standardize=False), RING)[1][-1]
     np.testing.assert_allclose(run(*words, "step.size=0.3").models, expected, atol=1e-12)
     assert "only its models were taken" in run(*words, "algorithm=auto").summary["notes"][0]
-    with pytest.raises(InputError, match="3 nodes"):
-        run(*words, "nodes=4")
+    assert "had 3 nodes" in run(*words, "nodes=4").summary["notes"][0]
 
 
 def test_a_second_day_with_delay_resumes_exactly(run):

@@ -1,6 +1,6 @@
 """Made-up air-quality stations, and how often the site check takes their weather for a fault.
 
-python tests/weather.py healthy faults learning [--seeds 100 110] makes the figures of docs/faulty-sites.md.
+python tests/weather.py healthy faults learning [--seeds 300 305] makes the figures of docs/faulty-sites.md.
 """
 
 import argparse
@@ -200,7 +200,7 @@ if __name__ == "__main__":
     cases = {case.__name__: case for case in (healthy, faults, learning)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="+", choices=cases)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 105), help="the first, and the one after the last")
+    parser.add_argument("--seeds", type=int, nargs=2, default=(300, 305), help="the first, and the one after the last")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         for case in arguments.cases:

@@ -83,10 +83,10 @@ class Crowd:
     def __init__(self, sums: Array) -> None:
         self.count = sums[0]
         episodes, self._in_kelvin, squares, level, spread, bulk = sums[1:] / np.maximum(self.count, 1)
-        self._shows_weather = episodes >= 1 / 2  # One site may then be in a plume or a shower that the others miss.
+        self._shows_weather = episodes >= 1 / 4  # One site may then be in a plume or a shower that the others miss.
         self.sizes, self._deviation = Sizes(level, spread, bulk), np.sqrt(np.maximum(squares - level**2, 0))
 
-    def outvotes(self, site: Sizes, error: Array) -> Array:
+    def outvotes(self, site: Sizes, error: Array, is_episode: Array) -> Array:
         """A crowd with a faulty site in it disagrees with itself, and so cannot outvote a healthy one."""
         distance = np.abs(site.level - self.sizes.level)
         differs = site.differ_from(self.sizes)
@@ -96,7 +96,7 @@ class Crowd:
         is_far = (differs | is_decimal) & (distance > ERRORS * error)
         is_fahrenheit = site.are_fahrenheit_and_celsius(self.sizes)
         is_multiple = is_decimal & is_far_apart & _are_within(site.spread, self.sizes.spread, SHAPE_FACTOR)
-        is_no_weather = ~self._shows_weather | site.are_beyond_weather(self.sizes, BETWEEN_SITES)
+        is_no_weather = ~(self._shows_weather | is_episode) | site.are_beyond_weather(self.sizes, BETWEEN_SITES)
         is_no_weather |= is_fahrenheit | is_multiple
         return (self.count > 1) & is_apart & is_far & is_no_weather
 

@@ -72,7 +72,7 @@ class EarlierRun:
         self._saved = team.on_all(self._read)
         self.models = self._saved["models"]
         is_new = self.plan.origins == NEW
-        if not self.plan.keeps_state and audience_of(algorithm_class(config.algorithm.name)).takes_mean:
+        if not self.plan.keeps_state and audience_of(algorithm_class(config.algorithm.name)).shares_one_model:
             self.models[:] = self._mean_model(self.plan.liars)
             self.notes.append(f"all nodes share one model, which began as the mean of the models of {self._folder}")
         elif is_new.any():

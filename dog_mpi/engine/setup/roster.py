@@ -58,7 +58,7 @@ def find_succession(config: ResolvedConfig, groups: list[str] | None) -> Success
     if before and now and count != config.nodes:
         raise _unclear(config, before, f"knew its sites by {before.named_by}, and this run does by {now.named_by}")
     origins = np.where(np.arange(config.nodes) < count, np.arange(config.nodes), NEW)
-    note = f"{earlier.folder} had {counted(count, 'node')}, which went on under their numbers as far as there are any"
+    note = f"{earlier.folder} had {counted(count, 'node')}, and the first {min(count, config.nodes):,} went on"
     return Succession(origins, [note] * (count != config.nodes))
 
 

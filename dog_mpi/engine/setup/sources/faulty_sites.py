@@ -89,7 +89,8 @@ class SiteCheck:
         sums = self._total(np.array([np.bincount(places, terms, len(columns)) for terms in votes]))
         others, is_outvoted = Crowd(sums[:, places] - votes), is_compared.copy()
         is_stuck_at_a_code = sizes.level - others.sizes.level > np.log(SURE_FACTOR)
-        is_outvoted[is_compared] = others.outvotes(sizes, own.level_error) & (own.varies | is_stuck_at_a_code)
+        stands_apart = others.outvotes(sizes, own.level_error, own.is_episode)
+        is_outvoted[is_compared] = stands_apart & (own.varies | is_stuck_at_a_code)
         return columns, Crowd(sums), is_outvoted
 
     def _counts(self, flags: Array, columns: Array) -> Array:
