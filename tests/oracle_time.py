@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict, deque
-from itertools import permutations
+from itertools import permutations, product
 
 import networkx as nx
 import numpy as np
@@ -31,7 +31,9 @@ def paths(graph, latency=0, bandwidth=math.inf):
 
     found = {}
     for i, j in permutations(graph, 2):
-        hops = [graph.edges[hop] for hop in nx.utils.pairwise(nx.shortest_path(graph, i, j, weight=delay))]
+        is_listed = "latency" in graph[i].get(j, {})
+        route = [i, j] if is_listed else nx.shortest_path(graph, i, j, weight=delay)
+        hops = [graph.edges[hop] for hop in nx.utils.pairwise(route)]
         per_byte = sum(1 / link.get("bandwidth", bandwidth) for link in hops)
         found[i, j] = latency + sum(delay(i, j, link) for link in hops), per_byte
     return found
@@ -52,6 +54,7 @@ class Clocks:
         self.compute, self.access = (np.broadcast_to(value, len(self.nodes)) for value in (compute, access))
         self.times, self.computing, self.after_rounds = [0.0] * len(self.nodes), [0.0] * len(self.nodes), []
         self.free, self.exchanges, self.in_flight = Counter(), Counter(), defaultdict(deque)
+        self.line_free = Counter()  # By the node, and by its end of the messages: 0 for sending, and 1 for receiving.
         self.round, self.wire = 0, Wire(matrices, faults=faults)
         self.begin_round()
 
@@ -77,12 +80,17 @@ class Clocks:
     def carry(self, sizes):
         """From the bytes for each (sender, receiver) to a list of receivers and arrivals."""
         arrivals = []
+        for node, end in product(self.nodes, (0, 1)):
+            if (own := [pair for pair in sizes if pair[end] == node]) and self.access[node] < math.inf:
+                start = max(self.line_free[node, end], min(self.times[sender] for sender, _ in own))
+                self.line_free[node, end] = start + sum(sizes[pair] for pair in own) / self.access[node]
         for (i, j), size in sizes.items():
             leaving = sum(size for pair, size in sizes.items() if pair[0] == i)
             entering = sum(size for pair, size in sizes.items() if pair[1] == j)
             latency, per_byte = self.paths[i, j]
             busy = max(size * per_byte, leaving / self.access[i], entering / self.access[j])
             self.free[i, j] = max(self.times[i], self.free[i, j]) + busy
+            self.free[i, j] = max(self.free[i, j], self.line_free[i, 0], self.line_free[j, 1])
             arrivals.append((j, self.free[i, j] + latency))
         return arrivals
 

@@ -78,7 +78,7 @@ def test_random_configs_agree_with_a_recomputation_message_by_message(run, seed)
         algorithm=name or {"name": "plugins_for_tests:Scripted", "options": {"calls": calls}},
         gossip=gossip,
         faults={FAULTS[kind]: chance for kind, chance in faults.items()},
-        network=links | own | {"path": physical and "network.gml"},
+        network=links | own | ({"path": "network.gml", "unit": "s"} if physical else {}),
     )
     clocks = Clocks(paths, graphs[graph], **own, delay=gossip.pop("delay", 0), faults=faults)
     clocks.play(calls, rounds, [ROW, 12, ROW], **gossip).assert_agrees_with(result)
@@ -206,7 +206,7 @@ def test_the_published_times_of_a_round(run, shared):
     ],
 )
 def test_what_holds_a_run_back_is_named(run, write, words, sentence):
-    write("far.csv", "from,to,latency\na,b,1ms\nb,c,1ms\nc,d,1\nd,e,1ms\n")
+    write("far.csv", "from,to,latency\na,b,1ms\nb,c,1ms\nc,d,1s\nd,e,1ms\n")
     write("thin.csv", "from,to,bandwidth\na,b,1e6\nb,c,1e6\nc,d,100\nd,e,1e6\n")
     graph = {"name": "file", "path": write("line.txt", "0 1\n1 2\n2 3\n3 4\n")}
     summary = run(*QUICK, *words.split(), nodes=5, rounds=30, algorithm="dog-atc", topology=graph).summary
@@ -233,16 +233,21 @@ def test_the_critical_paths_parts_are_what_each_cost_adds_to_the_time(run):
         assert slower["seconds"]["simulated"] - usual["seconds"]["simulated"] == pytest.approx(1e-6 * seconds, rel=1e-4)
 
 
-@pytest.mark.parametrize(("graph", "is_short"), [("ring", False), ("random-matching", True)])
-def test_a_line_that_overlapping_exchanges_overload_gets_a_note(run, graph, is_short):
-    notes = run(*QUICK, "nodes=32", "rounds=20", "network.access=800", "gossip.delay=8", topology=graph).summary[
-        "notes"
-    ]
-    assert (
-        any("too short: the access line of node 0 would need 2.00 s" in note for note in notes)
-        == is_short
-        == bool(notes)
-    )
+@pytest.mark.parametrize("graph", ["ring", "one-peer-exponential", "random-matching"])
+def test_an_access_line_never_carries_more_than_its_rate(run, graph):
+    words = *QUICK, "nodes=16", "rounds=200", "gossip.delay=4", "network.access=1kB/s", f"topology={graph}"
+    stopped = run(*words, "checkpoint.wall_seconds=1e-9")
+    summary = dog_mpi.resume(stopped.folder, "checkpoint.wall_seconds=null", progress=False).summary
+    mixed = (200 - 4) * ROW * (2 if graph == "ring" else 1)  # Nobody waits for the last four exchanges.
+    assert summary["seconds"]["simulated"] == pytest.approx(mixed / 1000) and not summary["notes"]
+
+
+def test_the_time_for_which_a_line_holds_a_message_up_counts_for_that_line(run):
+    network = {"access": [1e6] * 7 + [1e3], "bandwidth": 900}  # Each link alone is slower, but seldom used.
+    summary = run(
+        *QUICK, "nodes=8", "rounds=90", "topology=one-peer-exponential", "gossip.delay=9", network=network
+    ).summary
+    assert "the access line of node 7" in describe_bottleneck(summary)
 
 
 def test_any_key_turns_the_clock_on_and_one_without_effect_gets_a_note(run):
@@ -282,7 +287,9 @@ def test_values_may_carry_units(key, spellings, value):
         ("network.bandwidth=1e999", "network.bandwidth must be a rate"),
         ("network.jitter=5ms", "a share of network.compute"),
         ("network.server=3", "numbered from 0 to 2"),
-        ("network.format=gml", "need network.path"),
+        ("network.format=gml", "needs network.path"),
+        ("network.unit=ms", "needs network.path"),
+        ("network.unit=miles", "network.unit must be"),
         ("topology=spanning-tree", "needs network.path"),
     ],
 )
@@ -318,11 +325,12 @@ def test_the_kernels_equal_their_definitions(seed, nodes, share):
     times, latency, per_byte, busy = (1.0 * random.integers(3, size=size) for size in (nodes, count, count, count))
     paths, columns = random.random((nodes, 8)), random.integers(8, size=(2, count), dtype=np.uint8)
     lines = times + 1, 1.0 * random.integers(1, 9, nodes), random.integers(8, size=nodes, dtype=np.uint8)
-    is_sent = random.random(count) < 0.8
+    is_sent, free = random.random(count) < 0.8, 1.0 * random.integers(5, size=(2, nodes))
+    lines[1][random.random(nodes) < 0.2] = np.inf
     for module in (kernels, definitions):
-        state, own_busy = (times.copy(), paths.copy()), busy.copy()
+        state, own_busy, own_free = (times.copy(), paths.copy()), busy.copy(), free.copy()
         timed = module.time_messages(*lines, senders, receivers, per_byte, columns, is_sent)
-        arrivals = module.deliver(*state, starts, senders, latency, *timed[:2], own_busy)
+        arrivals = module.deliver(*state, starts, senders, latency, *timed, own_busy, lines[2], own_free)
         module.wait_for_arrivals(*state, *arrivals)
-        found.append(np.concatenate([*timed, *arrivals, *state, own_busy], axis=None))
+        found.append(np.concatenate([*timed, *arrivals, *state, own_busy, own_free], axis=None))
     assert np.array_equal(*found)

@@ -26,6 +26,9 @@ def read_graphs(topology: Topology, nodes: int) -> NumberedGraphs:
     files = [read_graph_file(path, topology, nodes) for path in as_list(topology.path)]
     notes = [note for file in files for note in file.notes]
     numbers, node_names = _number_nodes(files, nodes, notes)
+    if labels := files[0].labels:
+        for name, label in zip(files[0].names, labels, strict=True):
+            node_names[numbers[name]] = label
     are_node_numbers = all(name == str(number) for number, name in enumerate(node_names))
     return NumberedGraphs(
         [_graph(file, numbers, nodes) for file in files], None if are_node_numbers else node_names, notes
@@ -52,6 +55,8 @@ def count_nodes(topology: Topology) -> int:
 def graph_doubt(config: ResolvedConfig) -> str | None:
     """Why the run would not be on the graph that its files give, if it would not."""
     files = [read_graph_file(path, config.topology, config.nodes) for path in as_list(config.topology.path)]
+    if doubt := next((file.doubt for file in files if file.doubt), None):
+        return doubt
     count = len({name for file in files for name in file.names})
     if all(file.declares_nodes for file in files) and count < config.nodes:
         return _other_size(_paths(files), count, config.nodes)
@@ -89,7 +94,7 @@ def _number_nodes(files: list[GraphFile], nodes: int, notes: list[str]) -> tuple
     """Each name's node, and each node's name."""
     names = {name for file in files for name in file.names}
     if len(files) == 1 and files[0].is_ordered and len(names) == nodes:
-        return {name: number for number, name in enumerate(files[0].names)}, files[0].names
+        return {name: number for number, name in enumerate(files[0].names)}, list(files[0].names)
     if (ids := _whole_ids(names)) is not None:
         return _number_by_id(ids, nodes, _paths(files), notes)
 
@@ -101,7 +106,10 @@ def _number_nodes(files: list[GraphFile], nodes: int, notes: list[str]) -> tuple
     if 0 < 4 * len(words := [name for name in ordered if not is_whole(name)]) <= len(names):
         notes.append(f"the graph {_paths(files)} has nodes named {listing(map(repr, words))} among numbered ones")
     if len(names) == nodes:
-        notes += _similar_names(ordered, _paths(files))
+        if similar := similar_names(ordered):
+            notes.append(
+                f"the graph {_paths(files)} has both {similar[0]!r} and {similar[1]!r}, which are different nodes"
+            )
         return {name: number for number, name in enumerate(ordered)}, ordered
     caseless = {name.casefold(): name for name in ordered}
     if len(caseless) != nodes or any(file.declares_nodes for file in files):
@@ -114,14 +122,16 @@ def _number_nodes(files: list[GraphFile], nodes: int, notes: list[str]) -> tuple
     return {name: number[name.casefold()] for name in names}, list(caseless.values())
 
 
-def _similar_names(names: list[str], path: str) -> list[str]:
-    """A note on the first two names that may be one name, mistyped."""
+def similar_names(names: list[str]) -> tuple[str, str] | None:
+    """The first two names that may be one name, mistyped."""
     seen: dict[str, str] = {}
     for name in names:
-        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().removesuffix("."), name)
+        first = seen.setdefault(
+            " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix("."), name
+        )
         if first != name:
-            return [f"the graph {path} has both {first!r} and {name!r}, which are different nodes"]
-    return []
+            return first, name
+    return None
 
 
 def _number_by_id(ids: dict[str, int], nodes: int, path: str, notes: list[str]) -> tuple[dict[str, int], list[str]]:

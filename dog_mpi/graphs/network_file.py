@@ -1,7 +1,6 @@
-"""The file of a physical network: numbers its nodes, and reads each link's latency and bandwidth."""
+"""The file of a physical network: numbers its nodes, and lists its links in each direction."""
 
 import re
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,27 +9,10 @@ from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Topology
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError, listing
-from dog_mpi.graphs.from_files import is_whole
+from dog_mpi.graphs.from_files import is_whole, similar_names
+from dog_mpi.graphs.link_values import link_values, unguarded_link_values
 from dog_mpi.graphs.readers import read_graph_file
-from dog_mpi.graphs.readers.base import UNNAMED, GraphFile
-from dog_mpi.graphs.readers.lines import NUMBER, is_number
-from dog_mpi.support.units import BYTES_PER_SECOND, KILOMETRES, SECONDS, read_quantity
-
-SECONDS_PER_KM = 8.5e-6  # Marfoq, Xu, Neglia and Vidal, NeurIPS 2020.
-
-
-class Quantity(NamedTuple):
-    units: Mapping[str, float]
-    least: float
-    wording: str
-
-
-QUANTITIES = {
-    "distance": Quantity(KILOMETRES, 0, "a number of km of at least 0"),
-    "latency": Quantity(SECONDS, 0, "a time of at least 0, such as 20ms"),
-    "bandwidth": Quantity(BYTES_PER_SECOND, 1e-9, "a rate above 0, such as 100Mbit/s"),
-}
-TITLE = re.compile(rf"({'|'.join(QUANTITIES)})[\s_(\[]*([^)\]]*)[)\]]?", re.IGNORECASE)  # As in "Latency (ms)".
+from dog_mpi.graphs.readers.base import GraphFile
 
 
 class NetworkFile(NamedTuple):
@@ -41,29 +23,39 @@ class NetworkFile(NamedTuple):
     receivers: Array
     latency: Array
     seconds_per_byte: Array
+    is_measured: Array  # Whether the file gives the link's time, and not only its length.
     notes: list[str]
 
 
-def read_network_file(path: str, keys: NetworkKeys, nodes: int | None, graph_names: list[str] | None) -> NetworkFile:
-    """`graph_names` are those that topology.path gives the nodes, if it gives any."""
+def read_network_file(
+    path: str, keys: NetworkKeys, nodes: int | None, graph_names: list[str] | None, is_guarded: bool = True
+) -> NetworkFile:
+    """`graph_names` are those that topology.path gives the nodes, if it gives any.
+
+    A run that a release before 0.7.0 began is not `is_guarded`, and goes on with the network that it began with.
+    """
     try:
         file = read_graph_file(path, Topology(format=keys.format, header=keys.header, weights="metropolis"), nodes)
     except InputError as error:
         raise InputError(f"network.path: {_with_network_keys(str(error))}") from error
     notes = [_with_network_keys(note) for note in file.notes if "topology.directed" not in note]
-    names = _in_order(file, nodes, graph_names, notes)
-    numbers = {name: number for number, name in enumerate(names)}
-    senders, receivers = np.array([numbers[name] for name in file.names])[file.ends].T
-    distance, latency, bandwidth = _quantities(file, notes)
-    latency = np.where(np.isnan(latency), SECONDS_PER_KM * np.nan_to_num(distance), latency)
-    seconds_per_byte = 1 / np.where(np.isnan(bandwidth), keys.bandwidth or np.inf, bandwidth)
-    lacks_reverse = ~np.isin(receivers * len(names) + senders, senders * len(names) + receivers) & (not file.directed)
-    forward = senders, receivers, latency, seconds_per_byte
-    backward = receivers, senders, latency, seconds_per_byte
-    senders, receivers, latency, seconds_per_byte = (
-        np.append(there, back[lacks_reverse]) for there, back in zip(forward, backward, strict=True)
+    if is_guarded:
+        _refuse_doubts(file)
+    values = link_values(file, keys, notes) if is_guarded else unguarded_link_values(file)
+    order = _in_order(file, nodes, graph_names, notes, is_guarded)
+    senders, receivers = np.argsort(order)[file.ends].T
+    seconds_per_byte = 1 / np.where(np.isnan(values.bandwidth), keys.bandwidth or np.inf, values.bandwidth)
+    lacks_reverse = ~np.isin(receivers * len(order) + senders, senders * len(order) + receivers) & (not file.directed)
+    links = np.append(np.arange(len(senders)), np.flatnonzero(lacks_reverse))
+    return NetworkFile(
+        list(map(file.called, order)),
+        np.append(senders, receivers[lacks_reverse]),
+        np.append(receivers, senders[lacks_reverse]),
+        values.latency[links],
+        seconds_per_byte[links],
+        values.is_measured[links],
+        notes,
     )
-    return NetworkFile(names, senders, receivers, latency, seconds_per_byte, notes)
 
 
 def _with_network_keys(message: str) -> str:
@@ -71,79 +63,45 @@ def _with_network_keys(message: str) -> str:
     return re.sub(r"topology\.(?=format\b|header\b)", "network.", message)
 
 
+def _refuse_doubts(file: GraphFile) -> None:
+    if file.doubt:
+        raise InputError(file.doubt)
+    if not file.declares_nodes and (similar := similar_names(file.names)):
+        raise InputError(
+            f"the network {file.path} has both {similar[0]!r} and {similar[1]!r}; spell a node's name in one way, "
+            "or give two nodes names that differ by more"
+        )
+
+
 def _are_numbers(names: list[str]) -> bool:
     return all(map(is_whole, names))
 
 
-def _in_order(file: GraphFile, nodes: int | None, graph_names: list[str] | None, notes: list[str]) -> list[str]:
-    names = file.names
-    if nodes not in (None, len(names)):
+def _in_order(
+    file: GraphFile, nodes: int | None, graph_names: list[str] | None, notes: list[str], is_guarded: bool
+) -> list[int]:
+    """For each node, its place among the file's names."""
+    count = len(file.names)
+    if nodes not in (None, count):
         raise InputError(
-            f"the network {file.path} has {len(names):,} nodes and the run has {nodes:,}; set nodes={len(names)}"
+            f"the network {file.path} has {count:,} nodes ({listing(map(file.called, range(count)), 4)}) and the run "
+            f"has {nodes:,}; set nodes={count}"
         )
-    own = sorted(names, key=int) if _are_numbers(names) else names
-    if not graph_names or graph_names == own:
+    own = (
+        sorted(range(count), key=lambda place: int(file.names[place])) if _are_numbers(file.names) else [*range(count)]
+    )
+    if not graph_names or (file.labels and not is_guarded and not _are_numbers(graph_names)):
         return own
-    if not (strangers := sorted(set(graph_names) - set(own))):
-        notes.append(f"the nodes of {file.path} were matched by name to those of topology.path, and have their numbers")
-        return graph_names
-    if _are_numbers(graph_names) == _are_numbers(own):
+    key = str.casefold if len({name.casefold() for name in graph_names}) == count else str
+    names = file.labels if file.labels and not _are_numbers(graph_names) else file.names
+    places = {key(name): place for place, name in enumerate(names)}
+    if not (strangers := sorted(name for name in graph_names if key(name) not in places)):
+        if (matched := [places[key(name)] for name in graph_names]) != own:
+            notes.append(
+                f"the nodes of {file.path} were matched by name to those of topology.path, and have their numbers"
+            )
+        return matched
+    if _are_numbers(graph_names) == _are_numbers(names):
         raise InputError(f"topology.path names {listing(map(repr, strangers))}, which the network {file.path} lacks")
     notes.append(f"{file.path} and topology.path call the nodes differently, so they were matched by their order")
     return own
-
-
-def _quantities(file: GraphFile, notes: list[str]) -> Array:
-    """A row for each of QUANTITIES, with a value for each link. It is NaN where the link gives none."""
-    values, unused = np.full((len(QUANTITIES), len(file.ends)), np.nan), []
-    for title, cells in file.attributes().items():
-        if title == UNNAMED and any(cells):
-            title = _title_by_unit(file.path, next(filter(None, cells)), notes)
-        name, unit = (parts[1].lower(), parts[2]) if (parts := TITLE.fullmatch(title)) else ("", "")
-        if name and (not unit or unit in QUANTITIES[name].units):
-            row = values[list(QUANTITIES).index(name)]
-            for link in (link for link, cell in enumerate(cells) if cell):
-                if not np.isnan(row[link]):
-                    raise InputError(f"{_place(file, link)} gives its {name} twice")
-                row[link] = _value(file, link, name, cells[link], unit)
-        elif name or any(map(NUMBER.match, cells)):
-            unused.append(title)
-    is_bare, is_instant = np.isnan(values).all(axis=0), np.isnan(values[:2]).all(axis=0)
-    if is_bare.any() and (unused or not is_bare.all()):
-        others = f"; the file has {listing(unused)}, so rename what you mean, to latency_ms say" if unused else ""
-        raise InputError(f"{_place(file, int(is_bare.argmax()))} has no distance, latency or bandwidth{others}")
-    if unused:
-        notes.append(f"{file.path}: only distance, latency and bandwidth count, and not {listing(unused)}")
-    if is_instant.any():
-        notes.append(
-            f"{_place(file, int(is_instant.argmax()))} has no distance or latency, so it adds no latency; "
-            f"that holds for {is_instant.sum():,} of the {len(is_instant):,} links"
-        )
-    return values
-
-
-def _title_by_unit(path: str, cell: str, notes: list[str]) -> str:
-    """For a column without a title, given its first cell."""
-    unit = NUMBER.sub("", cell, count=1).strip()
-    if not unit:
-        notes.append(f"{path} does not name its numbers, so they were taken for distances in km")
-    return next((name for name, quantity in QUANTITIES.items() if unit in quantity.units), "distance")
-
-
-def _value(file: GraphFile, link: int, name: str, cell: str, unit: str) -> float:
-    """`unit` is that of the column's title."""
-    quantity = QUANTITIES[name]
-    may_be_thousands = re.match(r"[1-9]\d{0,2},\d{3}(?!\d)", cell)
-    text = (cell if may_be_thousands else cell.replace(",", ".")) + unit * is_number(cell)
-    try:
-        if quantity.least <= (value := read_quantity(text, quantity.units)) < 1e30:
-            return value
-    except (ValueError, OverflowError):
-        pass
-    hint = " (write decimals with a point, and no thousands separator)" if may_be_thousands else ""
-    raise InputError(f"{_place(file, link)}: its {name} must be {quantity.wording}, not {cell!r}{hint}")
-
-
-def _place(file: GraphFile, link: int) -> str:
-    sender, receiver = (file.names[end] for end in file.ends[link])
-    return f"{file.path}: the link {sender} - {receiver}"

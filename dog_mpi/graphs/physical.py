@@ -13,13 +13,13 @@ from dog_mpi.graphs.built_in import undirected
 from dog_mpi.graphs.network_file import read_network_file
 
 TABLE_ENTRIES = 1 << 21  # Paths are found from so many nodes at a time that their table has this size.
+CACHED_ENTRIES = 1 << 16  # The same for a table that is gone through many times, and so should fit the CPU's cache.
 TIE_SECONDS = 1e-12  # Of paths with the same latency, this prefers that with the fewest seconds per byte, then hops.
 
 
 class UniformNetwork:
     """Every pair of nodes has a link of its own, and all links are alike."""
 
-    is_routed = False
     names: list[str] | None = None  # Of the nodes, unless those are their numbers.
     fingerprint: str | None = None
 
@@ -33,12 +33,12 @@ class UniformNetwork:
 
 
 class RoutedNetwork:
-    """The links are those of network.path, and a message takes the path of least latency."""
+    """The links are those of network.path. A message takes the path of least latency, unless its pair was measured."""
 
-    is_routed = True
-
-    def __init__(self, path: str, keys: NetworkKeys, nodes: int, graph_names: list[str] | None = None) -> None:
-        file = read_network_file(path, keys, nodes, graph_names)
+    def __init__(
+        self, path: str, keys: NetworkKeys, nodes: int, graph_names: list[str] | None = None, is_guarded: bool = True
+    ) -> None:
+        file = read_network_file(path, keys, nodes, graph_names, is_guarded)
         self._nodes, self._added_latency, self.notes = nodes, keys.latency or 0.0, file.notes
         self.names = None if file.names == list(map(str, range(nodes))) else file.names
         # Of parallel links, only the best is ever used. A link from a node to itself never is.
@@ -46,6 +46,7 @@ class RoutedNetwork:
         order = np.lexsort((file.seconds_per_byte, file.latency, pairs))
         best = order[(np.diff(pairs[order], prepend=-1) > 0) & (file.senders != file.receivers)[order]]
         self._pairs, self._costs = pairs[best], np.array([file.latency[best], file.seconds_per_byte[best]])
+        self._measured = np.flatnonzero(file.is_measured[best])
         self.fingerprint = hashlib.sha256(self._pairs.tobytes() + self._costs.tobytes()).hexdigest()
         latency, seconds_per_byte = self._costs
         lengths = latency + TIE_SECONDS * (1e-3 + seconds_per_byte / (seconds_per_byte.max(initial=0) or 1))
@@ -64,11 +65,41 @@ class RoutedNetwork:
 
     def paths(self, senders: Array, receivers: Array) -> tuple[Array, Array]:
         """For each pair of nodes, a message's latency, and its seconds per byte."""
-        totals, by_sender = np.zeros((2, len(senders))), np.argsort(senders, kind="stable")
+        totals, pairs = np.zeros((2, len(senders))), senders.astype(np.int64) * self._nodes + receivers
+        is_measured = np.isin(pairs, self._pairs[self._measured])
+        totals[:, is_measured] = self._costs[:, np.searchsorted(self._pairs, pairs[is_measured])]
+        routed = np.flatnonzero(~is_measured)
+        by_sender = routed[np.argsort(senders[routed], kind="stable")]
         firsts, at_once = np.unique(senders[by_sender], return_index=True)[1], max(1, TABLE_ENTRIES // self._nodes)
-        for pairs in np.split(by_sender, firsts[at_once::at_once]) if len(senders) else []:
-            totals[:, pairs] = self._along_paths(senders[pairs], receivers[pairs])
+        for part in np.split(by_sender, firsts[at_once::at_once]) if len(routed) else []:
+            totals[:, part] = self._along_paths(senders[part], receivers[part])
         return totals[0] + self._added_latency, totals[1]
+
+    def all_paths(self) -> Array:
+        """The two rows of `paths` for every pair, at the place sender * nodes + receiver."""
+        nodes, measured = self._nodes, self._pairs[self._measured]
+        totals, at_once = np.zeros((2, nodes, nodes)), max(1, CACHED_ENTRIES // nodes)
+        routing = np.flatnonzero(np.bincount(measured // nodes, minlength=nodes) < nodes - 1)
+        for first in range(0, len(routing), at_once):
+            sources = routing[first : first + at_once]
+            totals[:, sources] = self._to_every_node(sources)
+        totals[:, measured // nodes, measured % nodes] = self._costs[:, self._measured]
+        totals[0] += self._added_latency
+        return totals.reshape(2, -1)
+
+    def _to_every_node(self, sources: Array) -> Array:
+        """The sums of the links' costs. Each step doubles the hops that a sum covers, so that long paths take few."""
+        before, nodes = dijkstra(self._lengths, indices=sources, return_predecessors=True)[1], self._nodes
+        rows = np.arange(len(sources))
+        before[rows, sources] = sources
+        last_hops = np.searchsorted(self._pairs, before.astype(np.int64) * nodes + np.arange(nodes))
+        totals = self._costs.T.take(last_hops, axis=0, mode="clip")
+        totals[rows, sources] = 0
+        totals, reached = totals.reshape(-1, 2), (before + nodes * rows[:, None]).ravel()
+        while not np.array_equal(further := reached.take(reached), reached):
+            totals += totals.take(reached, axis=0)
+            reached = further
+        return totals.T.reshape(2, -1, nodes)
 
     def _along_paths(self, senders: Array, receivers: Array) -> Array:
         """The sums of the links' costs. All pairs walk back together, hop by hop, until they are at their senders."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 LINK_BYTES = 160  # All that the simulation keeps for a link, with its copy for a checkpoint.
 TO_SERVER, FROM_SERVER = 0, 1  # The two graphs of a mean over all nodes.
-PAIR_BYTES = 80  # For each pair of nodes, while their paths are found.
+PAIR_BYTES = 16  # The latency and the seconds for a byte.
 
 
 class Messages(NamedTuple):
@@ -35,6 +35,11 @@ class Durations(NamedTuple):
     on_lines: Array  # The seconds that each node's access line needs for what it sends, and for what it receives.
 
 
+class AccessLines(NamedTuple):
+    columns: Array  # Where each counts in a critical path.
+    free: Array  # From when each has nothing more to send, and nothing more to receive.
+
+
 class Arrivals(NamedTuple):
     """For each node, as `deliver` describes them."""
 
@@ -48,10 +53,12 @@ def _messages(nodes: int, senders: Array, receivers: Array, costs: Array, links:
     return Messages(senders.astype(np.int32), receivers.astype(np.int32), costs[0], costs[1], starts, links)
 
 
-def _deliver(times: Array, paths: Array, messages: Messages, durations: Durations, busy_until: Array) -> Arrivals:
+def _deliver(
+    times: Array, paths: Array, messages: Messages, durations: Durations, busy_until: Array, lines: AccessLines
+) -> Arrivals:
     senders, _, latency, _, starts, links = messages
     busy = busy_until[links]
-    arrivals = deliver(times, paths, starts, senders, latency, durations.seconds, durations.columns, busy)
+    arrivals = deliver(times, paths, starts, senders, latency, *durations, busy, *lines)
     busy_until[links] = busy
     return Arrivals(*arrivals)
 
@@ -77,8 +84,10 @@ class FixedLinks:
     def messages(self, turn: int) -> Messages:
         return self._messages[turn % self.graphs]
 
-    def carry(self, times: Array, paths: Array, messages: Messages, durations: Durations) -> Arrivals:
-        return _deliver(times, paths, messages, durations, self.busy_until)
+    def carry(
+        self, times: Array, paths: Array, messages: Messages, durations: Durations, lines: AccessLines
+    ) -> Arrivals:
+        return _deliver(times, paths, messages, durations, self.busy_until, lines)
 
     def save(self) -> dict[str, Array]:
         return {"busy_until": self.busy_until}
@@ -96,13 +105,15 @@ class MatchedLinks:
     graphs = None  # They never repeat.
 
     def __init__(self, matching: RandomMatching, network: "PhysicalNetwork") -> None:
+        from dog_mpi.graphs.physical import RoutedNetwork  # Workers are spared SciPy.
+
         self._matching, self._network, self._nodes = matching, network, matching.nodes
         self._pairs, self.busy_until = np.zeros(0, dtype=np.int64), np.zeros(0)  # A pair is sender * nodes + receiver.
         self._all_paths = None
-        if network.is_routed:  # Finding each exchange's paths anew would take far longer than the exchange.
+        if isinstance(network, RoutedNetwork):  # Finding each exchange's paths anew would take far longer.
             what = f"the paths between all pairs of {self._nodes:,} nodes on rank 0"
             require_memory(PAIR_BYTES * self._nodes**2, what, "use a fixed graph, or no network.path")
-            self._all_paths = np.array(network.paths(*np.divmod(np.arange(self._nodes**2), self._nodes)))
+            self._all_paths = network.all_paths()
 
     def messages(self, turn: int) -> Messages:
         partners = self._matching.partners(turn)
@@ -114,13 +125,15 @@ class MatchedLinks:
             costs = self._all_paths.take(senders * self._nodes + receivers, axis=1)
         return _messages(self._nodes, senders, receivers, costs, links=receivers)
 
-    def carry(self, times: Array, paths: Array, messages: Messages, durations: Durations) -> Arrivals:
+    def carry(
+        self, times: Array, paths: Array, messages: Messages, durations: Durations, lines: AccessLines
+    ) -> Arrivals:
         senders, receivers = np.divmod(self._pairs, self._nodes)
         partners, busy_until = np.full(self._nodes, -1), np.zeros(self._nodes)
         partners[messages.receivers] = messages.senders
         meet_again = partners[receivers] == senders
         busy_until[receivers[meet_again]] = self.busy_until[meet_again]
-        arrivals = _deliver(times, paths, messages, durations, busy_until)
+        arrivals = _deliver(times, paths, messages, durations, busy_until, lines)
         kept = ~meet_again & (self.busy_until > times[senders])
         self._pairs = np.append(self._pairs[kept], messages.senders.astype(np.int64) * self._nodes + messages.receivers)
         self.busy_until = np.append(self.busy_until[kept], busy_until[messages.receivers])

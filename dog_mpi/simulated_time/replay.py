@@ -16,6 +16,7 @@ from dog_mpi.kernels.threefry import Purpose, standard_normal
 from dog_mpi.simulated_time.link_state import (
     FROM_SERVER,
     TO_SERVER,
+    AccessLines,
     Arrivals,
     Durations,
     FixedLinks,
@@ -26,7 +27,7 @@ from dog_mpi.simulated_time.slowest import columns_of, find_slowest, go_between
 from dog_mpi.support.memory import keep_freed_memory
 
 HEADER_BYTES = 1
-STATE = ("times", "paths", "computing", "on_lines")
+STATE = ("times", "paths", "computing")
 
 
 class Replay:
@@ -42,10 +43,10 @@ class Replay:
         self._usual_durations: dict[object, Durations] = {}  # By graph and size, where all edges carry a row.
         self._in_flight: dict[ExchangeKey, Arrivals] = {}
         self.slowest = find_slowest(links, self._compute, self._access)
-        self._access_columns = columns_of(Cost.ACCESS, np.isin(self._ids, self.slowest[Cost.ACCESS]))
+        access_columns = columns_of(Cost.ACCESS, np.isin(self._ids, self.slowest[Cost.ACCESS]))
+        self._lines = AccessLines(access_columns, np.zeros((2, nodes)))
         self.times, self.computing = np.zeros(nodes), np.zeros(nodes)
         self.paths = np.zeros((nodes, 2 * len(Cost)))  # The nodes' critical paths, as the kernels define them.
-        self.on_lines = np.zeros((2, nodes))  # The seconds that each access line needs for all it sent, and received.
 
     def play(self, events: list[Event], rounds: range) -> Array:
         """Returns the run's time after each of the rounds. The events' `senders` must cover all nodes."""
@@ -91,8 +92,7 @@ class Replay:
             durations = self._durations(messages, sizes if senders is None else HEADER_BYTES + sizes * senders, round)
             if key:
                 self._usual_durations[key] = durations
-        self.on_lines += durations.on_lines
-        return self.links.carry(self.times, self.paths, messages, durations)
+        return self.links.carry(self.times, self.paths, messages, durations, self._lines)
 
     def _durations(self, messages: Messages, sizes: Array, round: int) -> Durations:
         """`sizes` has the bytes of each node's message."""
@@ -101,14 +101,14 @@ class Replay:
         if self._faults.silences_links:
             is_sent = ~self._faults.is_silent(senders.astype(np.int64), receivers.astype(np.int64), round)
         link_columns = np.array([self._link_columns(messages, cost) for cost in (Cost.LATENCY, Cost.BANDWIDTH)])
-        nodes = sizes, self._access, self._access_columns
+        nodes = sizes, self._access, self._lines.columns
         return Durations(*time_messages(*nodes, senders, receivers, messages.seconds_per_byte, link_columns, is_sent))
 
     def _link_columns(self, messages: Messages, cost: Cost) -> Array:
         return columns_of(cost, go_between(messages, self.slowest[cost]))
 
     def save(self) -> dict[str, Array]:
-        saved = {name: getattr(self, name) for name in STATE}
+        saved = {name: getattr(self, name) for name in STATE} | {"lines_free": self._lines.free}
         saved["in_flight"] = np.array(json.dumps(list(self._in_flight)))
         for part in Arrivals._fields:
             saved[f"in_flight.{part}"] = np.array([getattr(one, part) for one in self._in_flight.values()])
@@ -117,6 +117,8 @@ class Replay:
     def restore(self, saved: dict[str, Array]) -> None:
         for name in STATE:
             getattr(self, name)[:] = saved[name]
+        # Releases before 0.7.0 kept only the seconds that each line had needed in all. It is free no sooner than that.
+        self._lines.free[:] = saved["lines_free" if "lines_free" in saved else "on_lines"]
         keys, parts = json.loads(str(saved["in_flight"])), (saved[f"in_flight.{part}"] for part in Arrivals._fields)
         self._in_flight = {tuple(key): Arrivals(*own) for key, *own in zip(keys, *parts, strict=True)}
         self.links.restore(under("links.", saved))

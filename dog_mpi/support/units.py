@@ -6,6 +6,7 @@ from fractions import Fraction
 
 # Each table gives a unit's value in the base unit, which a bare number has.
 SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600}
+SECONDS |= {"usec": 1e-6, "microseconds": 1e-6, "msec": 1e-3, "milliseconds": 1e-3, "seconds": 1}
 KILOMETRES = {"m": 1e-3, "km": 1}
 _PREFIXES = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
 _BITS = ("bit/s", "bits/s", "bit", "bps")

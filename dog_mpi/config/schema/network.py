@@ -1,6 +1,6 @@
 """The keys that describe the physical network, on which a run's time is simulated."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 from msgspec.structs import astuple
@@ -47,11 +47,18 @@ class NetworkKeys(Section):
     jitter: Annotated[Jitter | None, "the standard deviation of a round's compute time, as a share of its mean"] = None
     path: Annotated[
         str | None,
-        "a graph file whose links have a distance in km, a latency or a bandwidth",
+        "a graph file whose links have a latency, a distance or a bandwidth, or whose nodes have coordinates",
         Trait.SETTING | Trait.FREE,
     ] = None  # A resume checks the file's content instead.
     format: Annotated[GraphFormat | None, "of that file; by default from its name and content"] = None
     header: Annotated[bool | None, "whether the first row of that file holds titles; found by default"] = None
+    unit: Annotated[
+        Literal["ns", "us", "ms", "s", "min", "h", "km"] | None, "of the numbers in that file that have none"
+    ] = None
+    round_trip: Annotated[
+        bool | None, "whether that file's times are there and back, and are halved; by default its titles say"
+    ] = None
+    estimate_places: Annotated[bool | None, "put a node that lacks coordinates in that file amid its neighbours"] = None
     server: Annotated[Whole | None, "the node that takes the mean under cog; node 0 by default", Trait.METHOD] = None
 
     @property

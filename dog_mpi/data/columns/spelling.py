@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
 
-# "None" is not among them: it is too often a category.
-MISSING_WORDS = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>")
+from dog_mpi.support.delimited import MISSING_WORDS
+
 TRUTH_VALUES = {"true": "1", "false": "0"}
 EXACT_WHOLE_NUMBERS = 2**53  # From here on, neighbouring whole numbers share a float.
 

@@ -1,8 +1,6 @@
 """CSV and TSV. The first lines settle the layout; Arrow parses the rest."""
 
-import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, pairwise
 from typing import IO
@@ -17,8 +15,17 @@ from dog_mpi.data.readers.quotes import find_open_quote
 from dog_mpi.data.readers.table import ColumnKind, NoRowsError
 from dog_mpi.errors import InputError
 from dog_mpi.support.compressed import open_compressed
+from dog_mpi.support.delimited import (
+    MAY_BE_THOUSANDS,
+    PREAMBLE,
+    SplitError,
+    is_title,
+    possible_delimiters,
+    single_spaced,
+    split_rows,
+    usual_length,
+)
 
-DELIMITERS = ("\t", ";", "|", ",", " ")  # In order of trust: a comma may be a decimal mark, a space anything.
 SAMPLE_LINES = 500
 SAMPLE_CHARACTERS = 1 << 20
 CHUNK_CHARACTERS = 1 << 22
@@ -35,16 +42,19 @@ class DelimitedTable(ArrowTable):
             lines += file.readlines(SAMPLE_CHARACTERS)[:SAMPLE_LINES]
         if any("\0" in line for line in lines):
             raise UnicodeError
-        preamble = next((n for n, line in enumerate(lines) if not re.match(r'#\s|"?sep=|[\s,;"]*$', line)), len(lines))
+        preamble = next((n for n, line in enumerate(lines) if not PREAMBLE.match(line)), len(lines))
         self._skipped, lines = options.skip_rows + preamble, lines[preamble:]
         if not lines:
             raise NoRowsError(path)
-        self._delimiter = self._choose_delimiter(lines)
-        (first, first_end), *later = self._split(lines, self._delimiter)
+        try:
+            self._delimiter = self._choose_delimiter(lines)
+            (first, first_end), *later = split_rows(lines, self._delimiter)
+        except SplitError as error:
+            raise InputError(f"{path}, line {self._skipped + error.line}: {error.problem}") from error
         # A row that an open quote has cut short says nothing of the layout. It is refused when it is read.
         later = [(row, end) for row, end in later if len(row) >= len(first) or not any("\n" in cell for cell in row)]
         self._rows = [row for row, _ in later]
-        self._fields = _usual_length(self._rows or [first])
+        self._fields = usual_length(self._rows or [first])
         self._refuse_titles([(first, first_end), *later])
         self._rows = [row for row in self._rows if len(row) == self._fields]
         self.has_names = self._is_header(first) if options.header is None else options.header
@@ -55,37 +65,21 @@ class DelimitedTable(ArrowTable):
         self._name_columns(first)
         self.decimal, self.grouped = options.decimal or self._choose_decimal(), options.decimal is not None
 
-    def _split(self, lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:
-        """The rows that are not blank, each with the number of its last line."""
-        texts = [_single_spaced(line) for line in lines] if delimiter == " " else lines
-        reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
-        try:
-            return [(row, reader.line_num) for row in reader if any(cell.strip() for cell in row)]
-        except csv.Error as error:
-            raise InputError(
-                f"{self.path}, line {self._skipped + reader.line_num}: {error}; is a quote open?"
-            ) from error
-
     def _choose_delimiter(self, lines: list[str]) -> str:
         if (given := self._options.delimiter) is not None:
             delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(given.lower(), given)
             if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
                 raise InputError(f"data.delimiter must be one character, tab or space, not {given!r}")
             return delimiter
-        for delimiter in DELIMITERS:
-            if delimiter in "".join(lines[:50]):
-                rows = [row for row, _ in self._split(lines[:50], delimiter)]
-                if _usual_length(rows) > 1:
-                    return delimiter
+        if found := next(possible_delimiters(lines), None):
+            return found
         raise InputError(f"{self.path}: cannot tell what separates the columns; set data.delimiter or data.format")
 
     def _refuse_titles(self, rows: list[tuple[list[str], int]]) -> None:
-        def is_title(row: list[str]) -> bool:
-            filled = [tidy(cell) for cell in row if cell.strip()]
-            has_words = not all(LOOKS_NUMERIC.fullmatch(cell) for cell in filled)
-            return len(row) < self._fields - 1 or (has_words and 2 * len(filled) < self._fields)
+        def is_number(cell: str) -> bool:
+            return bool(LOOKS_NUMERIC.fullmatch(tidy(cell)))
 
-        start = next((number for number, (row, _) in enumerate(rows) if not is_title(row)), 0)
+        start = next((number for number, (row, _) in enumerate(rows) if not is_title(row, self._fields, is_number)), 0)
         if start:
             raise InputError(
                 f"{self.path}: line {self._skipped + 1} does not fill the table's {self._fields} columns; "
@@ -136,7 +130,7 @@ class DelimitedTable(ArrowTable):
         cells = {tidy(cell) for row in self._rows for cell in row if "," in cell or self._delimiter == ";"}
         commas = [cell for cell in cells if "," in cell and re.fullmatch(NUMBER, cell.replace(",", "."))]
         marked = commas or [cell for cell in cells if "." in cell and re.fullmatch(NUMBER, cell)]
-        if marked and all(re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked):
+        if marked and all(map(MAY_BE_THOUSANDS.fullmatch, marked)):
             raise InputError(f"{self.path}: is {min(marked)!r} a decimal or thousands? Set data.decimal=point or comma")
         return "comma" if commas else "point"
 
@@ -214,7 +208,7 @@ class DelimitedTable(ArrowTable):
             for rows, blank in zip(kept, blanks, strict=False):
                 rows_before += re.sub('"[^"]*"', "", rows).count("\n")
                 self.empty_rows += [rows_before] * (self._delimiter in blank)
-        return _single_spaced("".join(kept)) if self._delimiter == " " else "".join(kept)
+        return single_spaced("".join(kept)) if self._delimiter == " " else "".join(kept)
 
 
 def _are_numbered_titles(cells: list[str]) -> bool:
@@ -224,11 +218,3 @@ def _are_numbered_titles(cells: list[str]) -> bool:
     steps = {second - first for first, second in pairwise(numbers)}
     is_even = steps == {1} or (len(steps) == 1 and len(numbers) > 3 and min(steps) > 0)
     return bool(words) and is_even and len(words) + len(numbers) == len(cells)
-
-
-def _single_spaced(text: str) -> str:
-    return re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
-
-
-def _usual_length(rows: list[list[str]]) -> int:
-    return max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])[0]

@@ -18,7 +18,6 @@ from dog_mpi.simulated_time.replay import Replay
 from dog_mpi.support.units import in_seconds
 
 PREFIX = "simulation."
-OVERLOAD = 1.02  # An access line that needs this many times the simulated time gets a note.
 
 
 class SimulatedTime(Recorder):
@@ -89,21 +88,15 @@ class SimulatedTime(Recorder):
             {"seconds": {"simulated": self._curve["seconds"]}, "network": _critical_path(replay, self.run.layout)},
             {"simulated_seconds": self._curve.table()["seconds"]},
             {"simulated_computing_seconds": replay.computing, "simulated_waiting_seconds": waiting},
-            self._notes(replay),
+            self._notes(),
         )
 
-    def _notes(self, replay: Replay) -> list[str]:
+    def _notes(self) -> list[str]:
         config, notes = self.run.config, []
         if config.network.jitter and not config.network.compute:
             notes.append("network.jitter has no effect without network.compute")
         if config.network.server is not None and not self.run.loop.channels.takes_mean:
             notes.append(f"network.server has no effect with algorithm.name={config.algorithm.name}")
-        needed = replay.on_lines.max(axis=0)
-        if needed.max() > OVERLOAD * max(replay.times.max(), replay.links.busy_until.max(initial=0)):
-            notes.append(
-                f"the simulated time is too short: the access line of node {needed.argmax()} would need "
-                f"{in_seconds(needed.max())} for its bytes, but only messages of the same exchange share it"
-            )
         return notes
 
 

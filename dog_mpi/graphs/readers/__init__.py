@@ -9,8 +9,9 @@ from dog_mpi.errors import InputError, listing
 from dog_mpi.graphs.readers.base import GraphFile
 from dog_mpi.graphs.readers.edge_list import read_edge_list
 from dog_mpi.graphs.readers.lines import split_lines
-from dog_mpi.graphs.readers.matrices import is_matrix, read_matrix_market, read_numpy_matrix, read_text_matrix
+from dog_mpi.graphs.readers.matrices import read_matrix_market, read_numpy_matrix
 from dog_mpi.graphs.readers.networkx_formats import read_with_networkx
+from dog_mpi.graphs.readers.text_matrix import read_text_matrix
 from dog_mpi.support.compressed import READ_ERRORS, open_compressed, uncompressed_name
 
 SUFFIXES = {
@@ -56,9 +57,8 @@ def read_graph_file(path: str, topology: Topology, nodes: int | None) -> GraphFi
         raise InputError(f"the graph {path} is not UTF-8 text; save it as UTF-8") from error
     if not lines.rows:
         raise InputError(f"the graph {path} has no edges; for none, use topology.name=disconnected")
-    if format == "matrix" or (format is None and is_matrix(path, lines)):
-        return read_text_matrix(path, lines, topology)
-    return read_edge_list(path, lines, topology, nodes)
+    matrix = None if format == "edges" else read_text_matrix(path, lines, topology, nodes)
+    return matrix or read_edge_list(path, lines, topology, nodes)
 
 
 def _unpack(path: str) -> tuple[str, bytes]:

@@ -26,8 +26,17 @@ class GraphFile:
     is_ordered: bool = False  # The order of `names` means something, as that of a matrix's rows does.
     notes: list[str] = field(default_factory=list)
     seems_directed: bool = False  # Though each edge was taken both ways.
-    # By title, a text for each edge, which is empty where it has none. Only a physical network asks for them.
+    labels: list[str] | None = None  # What people call the nodes, where `names` are only their ids.
+    doubt: str | None = None  # Why a new run must not take the file in this way. It is among the notes too.
+    # Only a physical network asks for the rest. Attributes are by title, with a text for each edge or node.
     attributes: Callable[[], dict[str, list[str]]] = dict
+    node_attributes: Callable[[], dict[str, list[str]]] = dict
+    delimiter: str = ""
+    caption: str = ""  # The titles and comments above a table,
+    corner: str = ""  # and the cell where a matrix's names meet.
+
+    def called(self, node: int) -> str:
+        return (self.labels or self.names)[node]
 
     def take_weights(self, cells: Sequence[str], choice: str | None, lines: Sequence[int] | None = None) -> None:
         """`cells` has a text for each edge, empty where it has no weight. `choice` is topology.weights."""
@@ -60,7 +69,7 @@ class GraphFile:
 
 
 def by_title(edges: Sequence[Mapping[str, object]]) -> dict[str, list[str]]:
-    """From each edge's attributes to the columns of `GraphFile.attributes`."""
+    """From each edge's or node's attributes to columns, whose text is empty where it has none."""
     titles = dict.fromkeys(title for edge in edges for title in edge)
     return {title: [str(edge.get(title, "")).strip() for edge in edges] for title in titles}
 

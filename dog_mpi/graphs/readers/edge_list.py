@@ -12,11 +12,10 @@ from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError, listing
 from dog_mpi.graphs.readers.base import UNNAMED, GraphFile, by_title
-from dog_mpi.graphs.readers.lines import Lines, is_number
+from dog_mpi.graphs.readers.lines import Lines, is_missing, is_number, is_quantity
+from dog_mpi.graphs.readers.titles import ROW_NUMBER_TITLE, count_header_rows, first_two_columns, settle_ends
 
-END_TITLES = (("source", "target"), ("from", "to"), ("src", "dst"), ("node1", "node2"), ("sender", "receiver"))
 WEIGHT_TITLE = re.compile(r"w|wt|w_?ij|.*weights?")
-ROW_NUMBER_TITLE = re.compile(r"|id|index|edge(.?id)?|unnamed: 0")
 
 
 class EdgeColumns(NamedTuple):
@@ -30,8 +29,8 @@ class EdgeColumns(NamedTuple):
 
 def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | None) -> GraphFile:
     notes: list[str] = []
-    start = _count_header_rows(path, lines, topology.header, nodes, notes)
-    header, rows, numbers = lines.rows[start - 1] if start else None, lines.rows[start:], lines.numbers[start:]
+    start, has_header = count_header_rows(path, lines, topology.header, nodes, notes)
+    header, rows, numbers = lines.rows[start - 1] if has_header else None, lines.rows[start:], lines.numbers[start:]
     if header and header in rows:  # Files that were joined repeat it.
         numbers = [number for number, row in zip(numbers, rows, strict=True) if row != header]
         rows = [row for row in rows if row != header]
@@ -39,7 +38,13 @@ def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | Non
         raise InputError(f"the graph {path} has no edges; for none, use topology.name=disconnected")
     if header is None:
         rows = [row if all(row) else list(filter(None, row)) for row in rows]
-    columns = _choose_columns(header, rows[0], topology.weights) if header else EdgeColumns()
+    columns, doubt = EdgeColumns(), None
+    if header:
+        ends, doubt = settle_ends(path, header, rows, nodes)
+        columns = _choose_columns(header, rows[0], ends, topology.weights)
+        notes += filter(None, [doubt])
+    if topology.format is None and lines.delimiter == " ":
+        _refuse_matrix_with_gaps(path, rows, [lines.texts[number - 1] for number in numbers], nodes)
     _check_rows(path, rows, numbers, columns, header)
     if header is None and topology.format is None:
         _refuse_adjacency_list(path, rows)
@@ -55,6 +60,7 @@ def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | Non
     if seems_directed := says_directed and not topology.directed:
         notes.append(f"{path} calls itself directed, but each edge was taken both ways; see topology.directed")
     graph = GraphFile(path, *_index(pairs), directed=topology.directed, notes=notes, seems_directed=seems_directed)
+    graph.doubt, graph.delimiter, graph.caption = doubt, lines.delimiter, lines.above(start - has_header)
     graph.attributes = lambda: by_title(
         [
             lines.attributes(number) or _other_cells(row, header, columns)
@@ -63,6 +69,7 @@ def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | Non
     )
 
     cells = [row[columns.weight] if columns.weight is not None and columns.weight < len(row) else "" for row in rows]
+    cells = ["" if is_missing(cell) else cell for cell in cells]
     is_wide = header is None and len(rows[0]) > 3
     if topology.weights is None and any(cells) and (lines.konect_kind or is_wide):
         graph.leave_weights("the columns after the first two were not used")
@@ -75,12 +82,11 @@ def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | Non
 
 def _other_cells(row: list[str], header: list[str] | None, columns: EdgeColumns) -> dict[str, str]:
     """By title, the cells that are neither a node nor the row's number. A third and last cell needs no title."""
-    titles = dict(enumerate(header or []))
+    titles, ends = dict(enumerate(header or [])), (columns.sender, columns.receiver)
     return {
         titles.get(place) or (UNNAMED if len(row) == 3 else f"column {place + 1}"): cell
         for place, cell in enumerate(row)
-        if place not in (columns.sender, columns.receiver)
-        and not ROW_NUMBER_TITLE.fullmatch(titles.get(place, "-").casefold())
+        if place not in ends and not (place == 0 and ROW_NUMBER_TITLE.fullmatch(titles.get(place, "-").casefold()))
     }
 
 
@@ -97,40 +103,12 @@ def _plain_name(cell: str) -> str:
     return str(int(float(cell))) if is_whole else cell
 
 
-def _titled_ends(row: list[str]) -> list[int] | None:
-    titles = [cell.casefold() for cell in row]
-    return next(([titles.index(end) for end in ends] for ends in END_TITLES if set(ends) <= set(titles)), None)
-
-
-def _count_header_rows(path: str, lines: Lines, stated: bool | None, nodes: int | None, notes: list[str]) -> int:
-    """How many rows stand above the edges. The last of them names the columns."""
-    rows = lines.rows
-    if stated is not None:
-        return int(stated)
-    words = next((place for place, row in enumerate(rows) if any(map(is_number, row[:2]))), len(rows))
-    if titled := [place for place, row in enumerate(rows[: max(1, min(words, 10))]) if _titled_ends(row)]:
-        return titled[0] + 1
-    if 0 < words <= min(10, len(rows) - 1) and all(is_number(cell) for row in rows[words:] for cell in row[:2]):
-        return words
-    first, *others = rows
-    if not others or words == 0:
-        return 0
-    if len(first) > 2 and first[2] and not is_number(first[2]) and all(row[2:] and is_number(row[2]) for row in others):
-        return 1
-    # The nodes have names. A header would then be an edge apart from a graph whose other edges meet.
-    if any(len(row) < 2 for row in rows) or (first[2:] and is_number(first[2])):
-        return 0
-    names, pairs = {cell.casefold() for row in others for cell in row[:2]}, {frozenset(row[:2]) for row in others}
-    if len(names) >= 2 * len(pairs) or {cell.casefold() for cell in first[:2]} & names or nodes == len(names) + 2:
-        return 0
-    notes.append(f"{path}: line {lines.numbers[0]} ({listing(first)}) was taken for a header; see topology.header")
-    return 1
-
-
-def _choose_columns(header: list[str], first_row: list[str], choice: str | None) -> EdgeColumns:
-    titles = [cell.casefold() for cell in header]
-    start = int(len(first_row) > 2 and bool(ROW_NUMBER_TITLE.fullmatch(titles[0])))
-    sender, receiver = _titled_ends(header) or (start, start + 1)
+def _choose_columns(header: list[str], first_row: list[str], ends: tuple[int, int], choice: str | None) -> EdgeColumns:
+    titles, start, (sender, receiver) = (
+        [cell.casefold() for cell in header],
+        first_two_columns(header, first_row)[0],
+        ends,
+    )
     others = [place for place in range(start, len(titles)) if place not in (sender, receiver)]
     numeric = [place for place in others if place < len(first_row) and is_number(first_row[place])]
     weights = sorted((at for at in others if WEIGHT_TITLE.fullmatch(titles[at])), key=lambda at: titles[at] != "weight")
@@ -154,6 +132,15 @@ def _check_rows(
             raise InputError(
                 f"{path}, line {number}: expected two nodes and perhaps a weight, not {listing(row)}; {other_formats}"
             )
+
+
+def _refuse_matrix_with_gaps(path: str, rows: list[list[str]], texts: list[str], nodes: int | None) -> None:
+    """Spaces cannot show where a matrix has an empty cell, so its first values would pass for two nodes."""
+    if len(rows) != nodes or max(map(len, rows)) < nodes / 2 or not any("  " in f" {text}" for text in texts):
+        return
+    ends = {cell for row in rows for cell in row[:2]}
+    if all(map(is_quantity, ends)) and (len(ends) > nodes or min(map(len, rows)) < 2 or not all(map(is_number, ends))):
+        raise InputError(f"{path} looks like a matrix with empty cells, which spaces cannot show; use commas or tabs")
 
 
 def _refuse_faulty_matrix(path: str, rows: list[list[str]]) -> None:

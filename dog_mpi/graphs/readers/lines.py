@@ -1,21 +1,33 @@
-"""Splits the text of an edge list or a matrix into cells."""
+"""The cells of an edge list or a matrix. It is a table like one of data, with some marks that only graphs have."""
 
-import csv
 import re
 import unicodedata
 from typing import NamedTuple
 
 from dog_mpi.errors import InputError
+from dog_mpi.support.delimited import (
+    MISSING_WORDS,
+    PREAMBLE,
+    TELLING_LINES,
+    SplitError,
+    possible_delimiters,
+    split_rows,
+)
+from dog_mpi.support.units import BYTES_PER_SECOND, KILOMETRES, SECONDS
 
+MOST_TITLES = 10  # Rows that may stand above a table.
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
+QUANTITY = re.compile(rf"({NUMBER.pattern})\s*({'|'.join([*SECONDS, *KILOMETRES, *BYTES_PER_SECOND])})?", re.IGNORECASE)
+NO_VALUE = frozenset([*MISSING_WORDS, "-", "--", "\N{EN DASH}", "\N{EM DASH}"])
 ONLY_NUMBERS = re.compile(r"[\d.eE+\-]+( +[\d.eE+\-]+|\t *[\d.eE+\-]+)*\s*")
-DECIMAL_COMMA = re.compile(r"\w+ +\w+ +\d+,\d+(e-\d+)?")
-COMMENT = re.compile(r"(^|\s)#.*|(^\s*%|\s%(\s|$)).*|^sep=.$")
+SPACED_DECIMAL_COMMA = re.compile(r"(?<!\S)\d+,\d+(e-\d+|[a-zA-Z]*)(?!\S)")
+QUOTED = re.compile(r'"[^"]*"')
+COMMENT = re.compile(r"(^|\s)#(?!(?i:n/a)\b).*|(^\s*%|\s%(\s|$)).*")
 # networkx ends a line with the edge's attributes, and names a grid's nodes by tuples.
 ATTRIBUTES = re.compile(r"""[ \t,;|]*"?\{(.*)\}"?\s*$""")
 ATTRIBUTE = re.compile(r"""['"]([^'"]+)['"]+: *(?:np\.\w+\()?['"]*([^,)'"]+)""")
-TUPLE = r"\((?:[^()]|\([^()]*\))*\)"
-TWO_TUPLES = re.compile(rf"({TUPLE})([ \t,;])\s*({TUPLE})(.*)")
+TUPLE = r"(\((?:[^()]|\([^()]*\))*\))"
+TWO_TUPLES = re.compile(rf"^{TUPLE}([ \t,;])\s*{TUPLE}")
 KONECT_HEADER = re.compile(r"%\s*(sym|asym|bip)\s+\w+\s*")
 
 
@@ -23,11 +35,21 @@ class Lines(NamedTuple):
     rows: list[list[str]]  # The cells of the lines that have any.
     numbers: list[int]  # Those lines' numbers, from 1.
     texts: list[str]  # All lines.
+    delimiter: str
 
     @property
     def first_line(self) -> str:
         """SNAP and KONECT say there what kind of graph follows."""
         return self.texts[0] if self.texts else ""
+
+    def above(self, row: int) -> str:
+        """The titles and comments before a row."""
+        return "\n".join(self.texts[: self.numbers[row] - 1])
+
+    def is_apart(self, row: int) -> bool:
+        """Whether a row has one cell, or lacks the table's delimiter, as a title does."""
+        is_one_cell = sum(map(bool, self.rows[row])) == 1
+        return is_one_cell or (self.delimiter != " " and self.delimiter not in self.texts[self.numbers[row] - 1])
 
     def attributes(self, number: int) -> dict[str, str]:
         """Those that networkx has written at the end of the line with this number."""
@@ -44,40 +66,66 @@ class Lines(NamedTuple):
 def split_lines(path: str, text: str) -> Lines:
     if "\0" in text:
         raise UnicodeError
-    lines, rows, numbers = unicodedata.normalize("NFC", text).rstrip("\x1a").splitlines(), [], []
-    for number, line in enumerate(lines, 1):
+    texts = unicodedata.normalize("NFC", text).rstrip("\x1a").splitlines()
+    lines, rows, numbers = [_without_marks(line) for line in texts], [], []
+    try:
+        delimiter = _delimiter([line for line, _ in lines if line])
+    except SplitError as error:
+        raise InputError(f"{path}: {error.problem}") from error
+    for number, (line, attributes) in enumerate(lines, 1):
         try:
-            cells = line.split() if ONLY_NUMBERS.fullmatch(line) else _cells(line)
-        except (csv.Error, ValueError) as error:
-            raise InputError(f"{path}, line {number}: {error}") from error
-        if any(cells):
+            cells = _cells(line, delimiter)
+        except SplitError as error:
+            raise InputError(f"{path}, line {number}: {error.problem}") from error
+        if attributes is not None:
+            if len(cells) != 2:
+                advice = "if they hold spaces, separate them by a tab"
+                raise InputError(f"{path}, line {number}: cannot tell two names apart in {line!r}; {advice}")
+            cells += [value.strip() for title, value in ATTRIBUTE.findall(attributes) if title.lower() == "weight"][:1]
+        if cells:
             rows.append(cells)
             numbers.append(number)
-    return Lines(rows, numbers, lines)
+    return Lines(rows, numbers, texts, delimiter)
 
 
-def _cells(line: str) -> list[str]:
-    attributes = None if line.lstrip().startswith(("#", "%")) else ATTRIBUTES.search(line)
+def _without_marks(line: str) -> tuple[str, str | None]:
+    """The line as a plain row of a table, and networkx's attributes if it has those."""
+    if ONLY_NUMBERS.fullmatch(line):
+        return line, None
+    if PREAMBLE.match(line) or COMMENT.match(line.lstrip()):
+        return "", None
+    attributes = ATTRIBUTES.search(line) or ATTRIBUTES.search(COMMENT.sub("", line))
     line = COMMENT.sub("", line[: attributes.start()] if attributes else line).strip(" ")
-    if attributes is None and (attributes := ATTRIBUTES.search(line)):
-        line = line[: attributes.start()]
-    if tuples := TWO_TUPLES.fullmatch(line):
-        cells = [tuples[1], tuples[3], *filter(None, map(str.strip, tuples[4].split(tuples[2])))]
-    elif DECIMAL_COMMA.fullmatch(line):
-        cells = line.split()
-    else:
-        unquoted = re.sub(r'"[^"]*"', "", line)
-        if re.search(r'(^|[;\t,])"', unquoted):
-            raise ValueError("a quote is opened and not closed")
-        delimiter = next((mark for mark in ";\t, |" if mark in unquoted), " ")
-        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
-    if attributes is None:
-        return cells
-    if len(cells) != 2:
-        raise ValueError(f"cannot tell two names apart in {line!r}; if they hold spaces, separate them by a tab")
-    weights = [value.strip() for title, value in ATTRIBUTE.findall(attributes[1]) if title.lower() == "weight"]
-    return cells + weights[:1]
+    return TWO_TUPLES.sub(r'"\1"\2"\3"', line), attributes[1] if attributes else None
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The one that most lines have, since a bar or a semicolon may be part of some cells."""
+    first = [QUOTED.sub("text", line) for line in lines[:TELLING_LINES]]
+    first = [SPACED_DECIMAL_COMMA.sub("0", line) if len(line.split()) > 2 else line for line in first]
+    marks = [mark for mark in possible_delimiters(first) if mark != " "]
+    return max(marks, key=lambda mark: sum(mark in line for line in first), default=" ")
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    if ONLY_NUMBERS.fullmatch(line) and not line.endswith("\t"):  # Large collections mix tabs and spaces.
+        return line.split()
+    unquoted = QUOTED.sub("", line)
+    if re.search(r'(^|[;\t,])"', unquoted):
+        raise SplitError(1, "a quote is opened and not closed")
+    if delimiter == " " or delimiter not in unquoted:  # A title, or a line that was added by other means.
+        delimiter = _delimiter([line])
+    return [cell.strip() for row, _ in split_rows([line], delimiter) for cell in row]
 
 
 def is_number(cell: str) -> bool:
     return cell.isdecimal() or bool(NUMBER.fullmatch(cell))
+
+
+def is_quantity(cell: str) -> bool:
+    """Whether it is a number, perhaps with a unit."""
+    return cell.isdecimal() or bool(QUANTITY.fullmatch(cell))
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in NO_VALUE

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import Counter
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import ParseError
 
@@ -47,11 +48,22 @@ def read_with_networkx(path: str, content: bytes, format: str, topology: Topolog
     edges = list(graph.edges(data=True))
     ends = np.array([(place[sender], place[receiver]) for sender, receiver, _ in edges], dtype=int).reshape(-1, 2)
     found = GraphFile(path, names, ends, None, graph.is_directed(), declares_nodes=True, is_ordered=is_ordered)
+    if all(name.isdecimal() for name in names) and any(label and not label.isdecimal() for label in labels):
+        found.labels = _distinct_labels(graph)
+    node_defaults = graph.graph.get("node_default", {})
+    found.node_attributes = lambda: by_title([node_defaults | data for _, data in graph.nodes(data=True)])
     defaults = graph.graph.get("edge_default", {})
     found.attributes = lambda: by_title([defaults | data for *_, data in edges])
     default = defaults.get("weight", "")
     found.take_weights([str(data.get("weight", data.get("Weight", default))) for *_, data in edges], topology.weights)
     return found
+
+
+def _distinct_labels(graph: "networkx.Graph") -> list[str]:
+    """The Topology Zoo gives one label to all of a city's routers, so a label that repeats gets its node's id."""
+    labels = {node: str(label or node) for node, label in graph.nodes(data="label")}
+    counts = Counter(labels.values())
+    return [label if counts[label] == 1 else f"{label} ({node})" for node, label in labels.items()]
 
 
 def _parse_gml(text: str) -> "networkx.Graph":

@@ -1,3 +1,6 @@
+from libc.math cimport INFINITY
+
+
 cdef enum:
     OF_SLOWEST = 4
     PATH = 8  # The columns of a critical path.
@@ -39,24 +42,39 @@ def time_messages(sizes, access, access_columns, senders, receivers, seconds_per
     return durations, columns, on_lines
 
 
-cdef inline Py_ssize_t send_to_node(
-    Py_ssize_t first, Py_ssize_t stop, const double *now, const int32_t *sender, const double *delay,
-    const double *duration, double *busy
+cdef inline double earliest_sender(
+    Py_ssize_t first, Py_ssize_t stop, const double *now, const int32_t *sender, const double *duration
 ) noexcept:
-    """Sends one node's messages, and returns the place of the last to arrive, or -1."""
-    cdef Py_ssize_t last = -1, at
-    cdef double end, latest = 0
+    cdef double earliest = INFINITY
+    cdef Py_ssize_t at
     for at in range(first, stop):
         if duration[at] != NOT_SENT:
-            end = max(now[sender[at]], busy[at]) + duration[at]
-            busy[at], end = end, end + delay[at]
+            earliest = min(earliest, now[sender[at]])
+    return earliest
+
+
+cdef inline Py_ssize_t send_to_node(
+    Py_ssize_t first, Py_ssize_t stop, const double *now, const int32_t *sender, const double *delay,
+    const double *duration, double *busy, const double *free_to_send, double free_to_receive, bint *is_held
+) noexcept:
+    """Sends one node's messages, and returns the place of the last to arrive, or -1. `is_held` if a line held it up."""
+    cdef Py_ssize_t last = -1, at
+    cdef double by_link, end, latest = 0
+    cdef int held = 0
+    for at in range(first, stop):
+        if duration[at] != NOT_SENT:
+            by_link = max(now[sender[at]], busy[at]) + duration[at]
+            busy[at] = max(by_link, max(free_to_send[sender[at]], free_to_receive))
+            end = busy[at] + delay[at]
             last += (end > latest) * (at - last)  # A branch here could not be predicted.
+            held += (end > latest) * ((busy[at] > by_link) - held)
             latest = max(latest, end)
+    is_held[0] = held
     return last
 
 
-def deliver(times, paths, starts, senders, latency, durations, columns, busy_until):
-    cdef Py_ssize_t nodes = length(times, 0), count, node, at
+def deliver(times, paths, starts, senders, latency, durations, columns, on_lines, busy_until, access_columns, lines_free):
+    cdef Py_ssize_t nodes = length(times, 0), count, node, at, holder
     cdef const int64_t *start = integers(starts, nodes + 1)
     count = start[nodes]
     cdef const double *now = floats(times, nodes)
@@ -65,19 +83,37 @@ def deliver(times, paths, starts, senders, latency, durations, columns, busy_unt
     cdef const double *delay = floats(latency, count)
     cdef const double *duration = floats(durations, count)
     cdef const uint8_t *column = octets(columns, 2 * count)
+    cdef const double *leaving = floats(on_lines, 2 * nodes)
+    cdef const double *entering = leaving + nodes
     cdef double *busy = floats(busy_until, count)
+    cdef const uint8_t *access_column = octets(access_columns, nodes)
+    cdef double *free_to_send = floats(lines_free, 2 * nodes)
+    cdef double *free_to_receive = free_to_send + nodes
+    cdef double earliest
+    cdef bint is_held
+    cdef uint8_t limit
     arrivals, arriving_paths = np.zeros(nodes), np.empty((nodes, PATH))
     cdef double *arrival = floats(arrivals, nodes)
     cdef double *arriving = floats(arriving_paths, nodes * PATH)
     for node in range(nodes):
-        at = send_to_node(start[node], start[node + 1], now, sender, delay, duration, busy)
+        if leaving[node] > 0:
+            free_to_send[node] = max(free_to_send[node], now[node]) + leaving[node]
+    for node in range(nodes):
+        if entering[node] > 0:
+            earliest = earliest_sender(start[node], start[node + 1], now, sender, duration)
+            free_to_receive[node] = max(free_to_receive[node], earliest) + entering[node]
+        at = send_to_node(
+            start[node], start[node + 1], now, sender, delay, duration, busy, free_to_send, free_to_receive[node], &is_held
+        )
         if at < 0:
             memset(arriving, 0, PATH * sizeof(double))
         else:
             arrival[node] = busy[at] + delay[at]
             memcpy(arriving, path + <Py_ssize_t>sender[at] * PATH, PATH * sizeof(double))
             if busy[at] > now[sender[at]] + duration[at]:
-                add_to_path(arriving, column[count + at], arrival[node] - now[sender[at]])
+                holder = node if free_to_receive[node] > free_to_send[sender[at]] else sender[at]
+                limit = access_column[holder] if is_held else column[count + at]
+                add_to_path(arriving, limit, arrival[node] - now[sender[at]])
             else:
                 add_to_path(arriving, column[at], delay[at])
                 add_to_path(arriving, column[count + at], duration[at])

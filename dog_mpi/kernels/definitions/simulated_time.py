@@ -36,7 +36,7 @@ def time_messages(
     """A message's duration is the longest of its link's time, its sender's line's and its receiver's line's.
 
     The first three arrays have a value for each node, and the others one for each message; `link_columns` has two rows.
-    Returns the `durations` and `columns` for `deliver`, and each line's seconds for sending and for receiving.
+    Returns what `deliver` needs: the `durations`, the `columns`, and each line's seconds for sending and for receiving.
     """
     carried, ends = sizes[senders] * is_sent, (senders, receivers)
     on_lines = np.array([np.bincount(nodes, carried, len(sizes)) for nodes in ends]) / access
@@ -55,17 +55,29 @@ def deliver(
     latency: Array,
     durations: Array,
     columns: Array,
+    on_lines: Array,
     busy_until: Array,
+    access_columns: Array,
+    lines_free: Array,
 ) -> tuple[Array, Array]:
     """Send each message, when its sender's time has come and its link is no longer busy.
 
     The messages stand in the order of their receivers, and `starts` says where each receiver's begin.
-    A message keeps its link busy for its duration, and `busy_until` is brought up to date. The two rows of `columns`
-    say where in a path its latency and its duration count. Returns, for each node, the arrival of its last message,
-    which is the first such in a tie, and the critical path to that arrival. Both are 0 at a node that gets none.
+    A message keeps its link busy for its duration, and until the access lines at both its ends have carried the
+    exchange. `busy_until` and `lines_free`, whose rows are those of `on_lines`, are brought up to date. The two rows of
+    `columns` say where in a path a message's latency and its duration count. Returns, for each node, the arrival of its
+    last message, which is the first such in a tie, and the critical path to that arrival. Both are 0 if it gets none.
     """
     is_sent, receivers = durations != NOT_SENT, np.repeat(np.arange(len(times)), np.diff(starts))
-    busy_until[is_sent] = (np.maximum(times[senders], busy_until) + durations)[is_sent]
+    earliest = np.array([times, np.full(len(times), np.inf)])
+    np.minimum.at(earliest[1], receivers[is_sent], times[senders[is_sent]])
+    is_used = on_lines > 0
+    lines_free[is_used] = (np.maximum(lines_free, earliest) + on_lines)[is_used]
+    leaving, entering = lines_free[0, senders], lines_free[1, receivers]
+    by_link, by_lines = np.maximum(times[senders], busy_until) + durations, np.maximum(leaving, entering)
+    busy_until[is_sent] = np.maximum(by_link, by_lines)[is_sent]
+    held_by = access_columns[np.where(entering > leaving, receivers, senders)]
+    columns = np.array([columns[0], np.where(by_lines > by_link, held_by, columns[1])])
     ends, arrivals, arriving_paths = (busy_until + latency) * is_sent, np.zeros(len(times)), np.zeros_like(paths)
     np.maximum.at(arrivals, receivers, ends)
     latest = np.flatnonzero((ends == arrivals[receivers]) & (ends > 0))
