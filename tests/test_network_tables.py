@@ -83,7 +83,10 @@ two,c,one,a,1,400,999,0.3
 """
 TRIANGLES = {
     "pings": (PINGS, {"unit": "ms"}),
-    "camel case": ("Date,ToSite,FromSite,MinLatency(ms),AvgLatency(ms)\nx,b,a,1,10\nx,c,b,1,30\nx,c,a,1,200\n", {}),
+    "camel case": (
+        "Date,ToSite,FromSite,time_ms,MinLatency(ms),AvgLatency(ms)\nx,b,a,7,1,10\nx,c,b,8,1,30\nx,c,a,9,1,200\n",
+        {},
+    ),
     "numbered titles": ("site1,tier1,site2,tier2,Ping [ms]\na,x,b,x,20\nb,x,c,x,60\na,x,c,x,400\n", {}),
     "least is no unit": ("from,to,latency_min,latency_mean\na,b,1,10\nb,c,1,30\na,c,1,200\n", {"unit": "ms"}),
     "one way first": ("from,to,rtt_ms,one-way delay in ms\na,b,99,10\nb,c,60,n/a\na,c,,200\n", {}),
@@ -114,10 +117,11 @@ def test_published_layouts(write, name):
         (",a,b,c\na,,2,2\nb,2,,2\nc,2,2,\nTotal,4,4,4\n", "'Total' sums the matrix up"),
         (";a;b;c\na;;2,5;1.200\nb;2,5;;2\nc;1.200;2;\n", "1.200 may be a decimal or thousands"),
         (";a;b;c\na;;2;1.200\nb;2;;2\nc;1.200;2;\n", "1.200 may be a decimal or thousands"),
+        ("from to latency loss\na b 5 0\nb c   0\n", "line 3: spaces cannot show which cell is empty"),
         ("0 80 70\n81 0 60\n71 61 0\n", r"may be a matrix or a list of edges; set network\.format"),
     ],
 )
-def test_a_matrix_in_doubt_is_refused(write, text, message):
+def test_a_table_in_doubt_is_refused(write, text, message):
     with pytest.raises(InputError, match=message):
         milliseconds(write("n.csv", text), unit="ms")
 
@@ -150,7 +154,7 @@ def random_table(random):
     place = pick("cells", "key", *["title"] * has_title)
     title = pick("latency", "avg delay") if factor == 1 else pick("rtt", "round trip")
     title += pick("_ms", " (ms)") * (place == "title")
-    keys = {"unit": "ms" if place == "key" else None, "round_trip": None if has_title else factor == 2}
+    keys = ({"unit": "ms"} if place == "key" else {}) | ({"round_trip": True} if factor == 2 and not has_title else {})
     cells = {pair: f"{factor * time:g}{'ms' * (place == 'cells')}" for pair, time in times.items()}
     if layout.endswith("matrix"):
         diagonal = pick(None, "0")

@@ -11,7 +11,7 @@ from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError, listing
 from dog_mpi.graphs.places import link_lengths
 from dog_mpi.graphs.readers.base import UNNAMED, GraphFile
-from dog_mpi.graphs.readers.lines import NUMBER, is_missing, is_number
+from dog_mpi.graphs.readers.lines import NUMBER, is_missing
 from dog_mpi.graphs.readers.titles import spaced
 from dog_mpi.support.delimited import MAY_BE_THOUSANDS
 from dog_mpi.support.units import BYTES_PER_SECOND, KILOMETRES, SECONDS, read_quantity
@@ -120,6 +120,10 @@ def _quantity_in(title: str) -> str | None:
     return next((name for name, kind in QUANTITIES.items() if re.search(kind.words, spaced(title), re.I)), None)
 
 
+def _unit_of(cell: str) -> str:
+    return NUMBER.sub("", cell, count=1).strip()
+
+
 def _known_unit(word: str, units: Mapping[str, float]) -> str | None:
     """Letter case is free wherever the units have a lower-case form. But 100M is seldom a length."""
     return word if word in units else word.lower() if word.lower() in units and word != "M" else None
@@ -134,7 +138,7 @@ def _meaning(title: str) -> tuple[str, str | None] | None:
     if title == ZOO_SPEED:
         return "bandwidth", "bit/s"
     rest = re.sub(KNOWN_WORDS, "", spaced(title), flags=re.IGNORECASE).strip(" _-.,:()[]/").replace(" ", "")
-    name = _quantity_in(title) or (_quantity_of_unit(rest) if len(rest) > 1 else None)
+    name = _quantity_in(title) or (_quantity_of_unit(rest) if len(rest) > 1 and rest == title.strip("()[]") else None)
     if not name or rest.lower() == "min":  # That is a minimum, and not minutes.
         return None
     unit = _known_unit(rest.lower() if name == "distance" else rest, QUANTITIES[name].units)
@@ -147,16 +151,19 @@ def _meaning_without_title(
     """By a matrix's corner, the cells' units or network.unit. None if the cells only say that there is a link."""
     if meaning := _meaning(file.corner):
         return meaning
-    units = (NUMBER.sub("", cells[link], count=1).strip() for link in links)
-    if unit := next(filter(None, units), keys.unit):
-        name = _quantity_of_unit(unit) or "latency"
-        return name, None if name == "distance" and keys.unit != "km" else _usual_unit(name, keys)
-    if not links or (file.declares_nodes and all(float(cells[link].replace(",", ".")) == 1 for link in links)):
+    if unit := next(filter(None, (_unit_of(cells[link]) for link in links)), keys.unit):
+        return _quantity_of_unit(unit) or "latency", None
+    if not links or _is_adjacency(file, cells):
         return None
     raise InputError(
         f"{file.path} does not say what its numbers are, such as {cells[links[0]]}; set network.unit to ms, s or km "
         "say, and for times there and back also network.round_trip=true"
     )
+
+
+def _is_adjacency(file: GraphFile, cells: list[str]) -> bool:
+    """Whether they are the entries of a matrix, and all are 1."""
+    return file.declares_nodes and all(float(cell.replace(",", ".")) == 1 for cell in set(cells))
 
 
 def _usual_unit(name: str, keys: NetworkKeys) -> str | None:
@@ -192,16 +199,15 @@ def _value(file: GraphFile, link: int, name: str, cell: str, unit: str | None) -
     """`unit` is for a cell that has none of its own."""
     quantity = QUANTITIES[name]
     text = cell.replace(",", ".")
-    own = NUMBER.sub("", text, count=1).strip()
+    if own := _unit_of(text):
+        text, unit = text.removesuffix(own), _known_unit(own, quantity.units) or own
     try:
-        value = read_quantity(
-            text.removesuffix(own) + (_known_unit(own, quantity.units) or own or unit or ""), quantity.units
-        )
+        value = read_quantity(text + (unit or ""), quantity.units)
     except (ValueError, OverflowError):
         value = np.nan
     if not quantity.least <= value < 1e30:
         raise InputError(f"{_place(file, link)}: its {name} must be {quantity.wording}, not {cell!r}")
-    if value and is_number(cell) and not unit:
+    if value and not unit:
         halving = ", and for times there and back also network.round_trip=true" * (name == "latency")
         raise InputError(
             f"{_place(file, link)}: its {name} of {cell} has no unit; set network.unit to ms or s say{halving}"
@@ -220,12 +226,8 @@ def unguarded_link_values(file: GraphFile) -> LinkValues:
     values = {name: np.full(len(file.ends), np.nan) for name in units}
     for title, cells in file.attributes().items():
         links = [link for link, cell in enumerate(cells) if not is_missing(cell)]
-        if (
-            title == UNNAMED
-            and links
-            and not (file.declares_nodes and {float(cell.replace(",", ".")) for cell in cells} == {1})
-        ):
-            title = _quantity_of_unit(NUMBER.sub("", cells[links[0]], count=1).strip()) or "distance"
+        if title == UNNAMED and links and not _is_adjacency(file, cells):
+            title = _quantity_of_unit(_unit_of(cells[links[0]])) or "distance"
         parts = re.fullmatch(rf"({'|'.join(units)})[\s_(\[]*([^)\]]*)[)\]]?", title, re.IGNORECASE)
         if parts and parts[2] in ("", *units[name := parts[1].lower()]):
             unit = parts[2] or _usual_unit(name, NetworkKeys(unit="s"))

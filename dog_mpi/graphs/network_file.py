@@ -66,6 +66,10 @@ def _with_network_keys(message: str) -> str:
 def _refuse_doubts(file: GraphFile) -> None:
     if file.doubt:
         raise InputError(file.doubt)
+    if file.shifted_line:
+        raise InputError(
+            f"{file.path}, line {file.shifted_line}: spaces cannot show which cell is empty; write NA in it"
+        )
     if not file.declares_nodes and (similar := similar_names(file.names)):
         raise InputError(
             f"the network {file.path} has both {similar[0]!r} and {similar[1]!r}; spell a node's name in one way, "

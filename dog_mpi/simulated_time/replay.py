@@ -102,7 +102,10 @@ class Replay:
             is_sent = ~self._faults.is_silent(senders.astype(np.int64), receivers.astype(np.int64), round)
         link_columns = np.array([self._link_columns(messages, cost) for cost in (Cost.LATENCY, Cost.BANDWIDTH)])
         nodes = sizes, self._access, self._lines.columns
-        return Durations(*time_messages(*nodes, senders, receivers, messages.seconds_per_byte, link_columns, is_sent))
+        found = Durations(*time_messages(*nodes, senders, receivers, messages.seconds_per_byte, link_columns, is_sent))
+        if self.links.graphs == 1 and not self._faults.silences_links:
+            found.on_lines[:] = 0  # Each link outlasts its lines, so following those would only take time.
+        return found
 
     def _link_columns(self, messages: Messages, cost: Cost) -> Array:
         return columns_of(cost, go_between(messages, self.slowest[cost]))

@@ -31,6 +31,7 @@ class GraphFile:
     # Only a physical network asks for the rest. Attributes are by title, with a text for each edge or node.
     attributes: Callable[[], dict[str, list[str]]] = dict
     node_attributes: Callable[[], dict[str, list[str]]] = dict
+    shifted_line: int | None = None  # One with a gap between spaces, whose cells may stand under the wrong titles.
     delimiter: str = ""
     caption: str = ""  # The titles and comments above a table,
     corner: str = ""  # and the cell where a matrix's names meet.

@@ -61,6 +61,9 @@ def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | Non
         notes.append(f"{path} calls itself directed, but each edge was taken both ways; see topology.directed")
     graph = GraphFile(path, *_index(pairs), directed=topology.directed, notes=notes, seems_directed=seems_directed)
     graph.doubt, graph.delimiter, graph.caption = doubt, lines.delimiter, lines.above(start - has_header)
+    if header and lines.delimiter == " ":
+        short = (number for row, number in zip(rows, numbers, strict=True) if 2 < len(row) < len(header))
+        graph.shifted_line = next((number for number in short if "  " in lines.texts[number - 1].strip()), None)
     graph.attributes = lambda: by_title(
         [
             lines.attributes(number) or _other_cells(row, header, columns)
