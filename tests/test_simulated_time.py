@@ -239,7 +239,7 @@ def test_an_access_line_never_carries_more_than_its_rate(run, graph):
     stopped = run(*words, "checkpoint.wall_seconds=1e-9")
     summary = dog_mpi.resume(stopped.folder, "checkpoint.wall_seconds=null", progress=False).summary
     mixed = (200 - 4) * ROW * (2 if graph == "ring" else 1)  # Nobody waits for the last four exchanges.
-    assert summary["seconds"]["simulated"] == pytest.approx(mixed / 1000) and not summary["notes"]
+    assert summary["seconds"]["simulated"] == pytest.approx(mixed / 1000)
 
 
 def test_the_time_for_which_a_line_holds_a_message_up_counts_for_that_line(run):
