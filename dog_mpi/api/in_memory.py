@@ -110,6 +110,8 @@ class ObjectFiles:
         plain.add_nodes_from(map(str, graph))
         if len(plain) < len(graph):
             raise InputError("two of the graph's nodes have the same name as text")
+        for node, data in graph.nodes(data=True) if is_physical else []:  # They may hold its coordinates.
+            plain.nodes[str(node)].update({str(title): str(value) for title, value in data.items()})
         for sender, receiver, data in graph.edges(data=True):
             if is_physical:
                 kept: dict[str, object] = {str(title): str(value) for title, value in data.items()}

@@ -25,8 +25,9 @@ def resolve_inputs(config: Config) -> Config:
     network = replace(config.network, path=absolute(config.network.path))
     if topology.name == "spanning-tree" and not network.path:
         raise InputError("topology.name=spanning-tree needs network.path, the physical network that it is built from")
-    if not network.path and (network.format or network.header is not None):
-        raise InputError("network.format and network.header need network.path")
+    for key in ("format", "header", "unit", "round_trip", "estimate_places"):
+        if not network.path and getattr(network, key) is not None:
+            raise InputError(f"network.{key} describes a file, and so needs network.path")
     if data.label_delay and config.scoring == "after-update":
         raise InputError(
             "scoring=after-update needs each label in its own round, so it cannot go with data.label_delay"

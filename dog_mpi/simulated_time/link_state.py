@@ -146,13 +146,16 @@ class MatchedLinks:
         self._pairs, self.busy_until = saved["pairs"], saved["busy_until"]
 
 
-def links_of(overlay: "Overlay", server: int | None) -> FixedLinks | MatchedLinks:
-    """Those of the overlay's graph or, given a server, those between it and every other node."""
+def server_links(overlay: "Overlay", server: int) -> FixedLinks:
+    """Those between the server and every other node."""
+    nodes = overlay.graph.matrices[0].shape[0]
+    clients, at_server = np.delete(np.arange(nodes), server), np.full(nodes - 1, server)
+    return FixedLinks([(clients, at_server), (at_server, clients)], nodes, overlay.network)
+
+
+def graph_links(overlay: "Overlay") -> FixedLinks | MatchedLinks:
     graph, network = overlay
     nodes = graph.matrices[0].shape[0]
-    if server is not None:
-        clients, at_server = np.delete(np.arange(nodes), server), np.full(nodes - 1, server)
-        return FixedLinks([(clients, at_server), (at_server, clients)], nodes, network)
     if graph.matching:
         return MatchedLinks(graph.matching, network)
     entries = [matrix.nonzero() for matrix in graph.matrices]

@@ -33,10 +33,12 @@ STATE = ("times", "paths", "computing")
 class Replay:
     """It has all nodes, and is kept by rank 0 alone. So its numbers cannot depend on the ranks."""
 
-    def __init__(self, config: ResolvedConfig, links: FixedLinks | MatchedLinks) -> None:
+    def __init__(self, config: ResolvedConfig, links: FixedLinks | MatchedLinks, for_means: FixedLinks | None) -> None:
+        """`for_means` are the links to the server, for an algorithm that takes means beside its gossip on `links`."""
         keep_freed_memory()
         keys, nodes = config.network, config.nodes
         self.links, self._seed, self._ids = links, config.seed, np.arange(nodes)
+        self._for_means = for_means
         self._compute, self._access = np.full(nodes, keys.compute or 0.0), np.full(nodes, keys.access or np.inf)
         self._log_deviation = math.sqrt(math.log1p((keys.jitter or 0) ** 2))
         self._faults = Faults(config.faults, config.seed)
@@ -75,24 +77,33 @@ class Replay:
     def _follow(self, event: Event) -> None:
         action = event.action
         if isinstance(action, Send):
-            self._in_flight[action.key] = self._send(event.round, action.number, action.row_bytes, action.senders)
+            self._in_flight[action.key] = self._send(
+                self.links, event.round, action.number, action.row_bytes, action.senders
+            )
         elif isinstance(action, MeanOverNodes):
             for turn in (TO_SERVER, FROM_SERVER):
-                wait_for_arrivals(self.times, self.paths, *self._send(event.round, turn, action.row_bytes))
+                arrived = self._send(self._for_means or self.links, event.round, turn, action.row_bytes)
+                wait_for_arrivals(self.times, self.paths, *arrived)
         # An exchange is not in flight if it has been mixed before, or was sent in the run that this one starts from.
         elif isinstance(action, Mix) and (arrivals := self._in_flight.pop(action.key, None)):
             wait_for_arrivals(self.times, self.paths, *arrivals)
 
-    def _send(self, round: int, turn: int, row_bytes: int, senders: Array | None = None) -> Arrivals:
+    def _send(
+        self, links: FixedLinks | MatchedLinks, round: int, turn: int, row_bytes: int, senders: Array | None = None
+    ) -> Arrivals:
         """`turn` counts through the sequence of graphs."""
-        messages, graphs = self.links.messages(turn), self.links.graphs
-        key = (turn % graphs, row_bytes) if graphs and senders is None and not self._faults.silences_links else None
+        messages, graphs = links.messages(turn), links.graphs
+        key = (
+            (links, turn % graphs, row_bytes)
+            if graphs and senders is None and not self._faults.silences_links
+            else None
+        )
         if (durations := self._usual_durations.get(key)) is None:
             sizes = np.full(len(self._ids), float(row_bytes))
             durations = self._durations(messages, sizes if senders is None else HEADER_BYTES + sizes * senders, round)
             if key:
                 self._usual_durations[key] = durations
-        return self.links.carry(self.times, self.paths, messages, durations, self._lines)
+        return links.carry(self.times, self.paths, messages, durations, self._lines)
 
     def _durations(self, messages: Messages, sizes: Array, round: int) -> Durations:
         """`sizes` has the bytes of each node's message."""
@@ -103,7 +114,7 @@ class Replay:
         link_columns = np.array([self._link_columns(messages, cost) for cost in (Cost.LATENCY, Cost.BANDWIDTH)])
         nodes = sizes, self._access, self._lines.columns
         found = Durations(*time_messages(*nodes, senders, receivers, messages.seconds_per_byte, link_columns, is_sent))
-        if self.links.graphs == 1 and not self._faults.silences_links:
+        if self.links.graphs == 1 and not (self._faults.silences_links or self._for_means):
             found.on_lines[:] = 0  # Each link outlasts its lines, so following those would only take time.
         return found
 
@@ -115,6 +126,7 @@ class Replay:
         saved["in_flight"] = np.array(json.dumps(list(self._in_flight)))
         for part in Arrivals._fields:
             saved[f"in_flight.{part}"] = np.array([getattr(one, part) for one in self._in_flight.values()])
+        saved |= prefixed("for_means.", self._for_means.save() if self._for_means else {})
         return saved | prefixed("links.", self.links.save())
 
     def restore(self, saved: dict[str, Array]) -> None:
@@ -125,3 +137,5 @@ class Replay:
         keys, parts = json.loads(str(saved["in_flight"])), (saved[f"in_flight.{part}"] for part in Arrivals._fields)
         self._in_flight = {tuple(key): Arrivals(*own) for key, *own in zip(keys, *parts, strict=True)}
         self.links.restore(under("links.", saved))
+        if self._for_means:
+            self._for_means.restore(under("for_means.", saved))

@@ -105,6 +105,7 @@ class ColumnEncoder:
         self.column, self.missing_words = column, missing_words
         self._key = canonical_among(column.levels or [])
         self.spellings: Counter[object] | None = None  # If it is given one, it counts the cells in it.
+        self.doubts_na = False  # Among words that nobody has listed, NA may be North America.
         self._codes = {self._key(level): code for code, level in enumerate(column.levels or [])}
 
     def encode(self, distinct: Sequence[object], choices: Array) -> Array:
@@ -134,6 +135,8 @@ class ColumnEncoder:
         key, levels = self._key("" if value is None else value), self.column.levels
         if key in self._codes:
             return self._codes[key]
+        if key == "na" and self.doubts_na:
+            raise ValueError(f"{value!r} may be a class or no label; list the classes in data.classes")
         if key.casefold() in self.missing_words:
             return math.nan
         if levels is None:

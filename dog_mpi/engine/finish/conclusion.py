@@ -86,5 +86,6 @@ def _fingerprint(run: Run) -> str | None:
     """Of the data's content, on rank 0."""
     if (checksums := run.dataset.stream.checksums()) is None:
         return None if run.dataset.fingerprint is None else digest(run.dataset.fingerprint)
-    terms = (checksums * (2 * run.hosting.nodes + 1) % (1 << 28))[:, None]  # It matters which node had which.
+    played = checksums.reshape(len(checksums), -1)[:, -1]
+    terms = (played * (2 * run.hosting.nodes + 1) % (1 << 28))[:, None]  # It matters which node had which.
     return digest(run.masked.on_root(Tally(1).add(terms)).tolist())

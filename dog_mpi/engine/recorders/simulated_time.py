@@ -13,7 +13,7 @@ from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.kernels.definitions.simulated_time import OF_SLOWEST, Cost
 from dog_mpi.results.findings import Columns, Findings
-from dog_mpi.simulated_time.link_state import links_of
+from dog_mpi.simulated_time.link_state import graph_links, server_links
 from dog_mpi.simulated_time.replay import Replay
 from dog_mpi.support.units import in_seconds
 
@@ -33,9 +33,13 @@ class SimulatedTime(Recorder):
         super().__init__(run)
         self._trace, self._curve = trace, Curve("simulated", ("seconds",), run.config)
         self._replay = None  # Only rank 0 has one.
-        if run.layout and run.layout.overlay:
-            server = (run.config.network.server or 0) if run.loop.channels.takes_mean else None
-            self._replay = Replay(run.config, links_of(run.layout.overlay, server))
+        if run.layout and (overlay := run.layout.overlay):
+            channels = run.loop.channels
+            for_means = server_links(overlay, run.config.network.server or 0) if channels.takes_mean else None
+            if for_means and channels.takes_only_means:
+                self._replay = Replay(run.config, for_means, None)
+            else:
+                self._replay = Replay(run.config, graph_links(overlay), for_means)
 
     def restore(self, snapshot: Snapshot) -> None:
         self._curve.restore(snapshot)
