@@ -13,12 +13,11 @@ from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.kernels.definitions.simulated_time import OF_SLOWEST, Cost
 from dog_mpi.results.findings import Columns, Findings
-from dog_mpi.simulated_time.link_state import links_of
+from dog_mpi.simulated_time.link_state import graph_links, server_links
 from dog_mpi.simulated_time.replay import Replay
 from dog_mpi.support.units import in_seconds
 
 PREFIX = "simulation."
-OVERLOAD = 1.02  # An access line that needs this many times the simulated time gets a note.
 
 
 class SimulatedTime(Recorder):
@@ -34,9 +33,13 @@ class SimulatedTime(Recorder):
         super().__init__(run)
         self._trace, self._curve = trace, Curve("simulated", ("seconds",), run.config)
         self._replay = None  # Only rank 0 has one.
-        if run.layout and run.layout.overlay:
-            server = (run.config.network.server or 0) if run.loop.channels.takes_mean else None
-            self._replay = Replay(run.config, links_of(run.layout.overlay, server))
+        if run.layout and (overlay := run.layout.overlay):
+            channels = run.loop.channels
+            for_means = server_links(overlay, run.config.network.server or 0) if channels.takes_mean else None
+            if for_means and channels.takes_only_means:
+                self._replay = Replay(run.config, for_means, None)
+            else:
+                self._replay = Replay(run.config, graph_links(overlay), for_means)
 
     def restore(self, snapshot: Snapshot) -> None:
         self._curve.restore(snapshot)
@@ -89,21 +92,15 @@ class SimulatedTime(Recorder):
             {"seconds": {"simulated": self._curve["seconds"]}, "network": _critical_path(replay, self.run.layout)},
             {"simulated_seconds": self._curve.table()["seconds"]},
             {"simulated_computing_seconds": replay.computing, "simulated_waiting_seconds": waiting},
-            self._notes(replay),
+            self._notes(),
         )
 
-    def _notes(self, replay: Replay) -> list[str]:
+    def _notes(self) -> list[str]:
         config, notes = self.run.config, []
         if config.network.jitter and not config.network.compute:
             notes.append("network.jitter has no effect without network.compute")
         if config.network.server is not None and not self.run.loop.channels.takes_mean:
             notes.append(f"network.server has no effect with algorithm.name={config.algorithm.name}")
-        needed = replay.on_lines.max(axis=0)
-        if needed.max() > OVERLOAD * max(replay.times.max(), replay.links.busy_until.max(initial=0)):
-            notes.append(
-                f"the simulated time is too short: the access line of node {needed.argmax()} would need "
-                f"{in_seconds(needed.max())} for its bytes, but only messages of the same exchange share it"
-            )
         return notes
 
 
