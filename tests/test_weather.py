@@ -54,3 +54,11 @@ def test_an_hour_of_smoke_is_kept_and_a_code_is_not(days, value, is_wild):
     tables = [table.assign(pm25=np.resize([8, 12, 10, 14, 9], 24)) for table in days[0]]
     tables[1].iloc[7, 0] = value
     assert len(findings(tables, "run", "first")) == is_wild
+
+
+@pytest.mark.parametrize(("others", "notes"), [(-6, 1), (6, 0)])
+def test_21_degrees_fahrenheit_are_below_freezing(days, others, notes):
+    swing = np.sin(np.arange(24) / 4)
+    tables = [table.assign(temp=others + swing) for table in days[0]]
+    tables[1]["temp"] = 21 + 1.8 * swing
+    assert len(findings(tables, "run", None)) == notes

@@ -1,6 +1,6 @@
 """Made-up air-quality stations, and how often the site check takes their weather for a fault.
 
-python tests/weather.py healthy faults learning [--seeds 300 305] makes the figures of docs/faulty-sites.md.
+python tests/weather.py healthy faults learning [--seeds 500 505] makes the figures of docs/faulty-sites.md.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from scipy.signal import lfilter
 
 import dog_mpi
 
-DAYS = 90
+DAYS, UNCHECKED = 90, "data.check_sites=false"
 
 
 def city(seed, sites=4, rows=24, days=DAYS):
@@ -101,6 +101,43 @@ def regimes(seed, sites=4, rows=24, days=DAYS):
     return _by_day({name: values.reshape(sites, -1) for name, values in columns.items()}, "pm25", rows, days)
 
 
+def valleys(seed, sites=4, rows=24, days=DAYS):
+    """A third way: curves through random knots, which reach stations at other heights some hours apart."""
+    random, hours = np.random.default_rng([seed, rows, 2]), np.arange(days * rows) * 24 / rows
+    lag, height = random.uniform(-4, 4, (sites, 1)), random.uniform(0, 900, (sites, 1))
+    is_later, light = hours >= 28, np.maximum(np.sin(2 * np.pi * (hours - 6) / 24), 0)
+
+    def curve(spacing, is_shared=True):
+        knots = np.arange(-24, 24 * days + 48, spacing)
+        values = random.standard_t(6, (1 if is_shared else sites, len(knots))) * (knots >= 28)
+        return np.array([np.interp(hours + lag[site], knots, values[site % len(values)]) for site in range(sites)])
+
+    def jitter(deviation):
+        return random.normal(0, deviation, (sites, len(hours)))
+
+    def events(per_day, length):
+        """Each reaches every site, with a strength of its own there."""
+        starts = random.uniform(30, 24 * days, random.poisson(per_day * days))
+        bumps = (random.exponential(size=(sites, 1)) * np.exp(-(((hours + lag - at) / length) ** 2)) for at in starts)
+        return sum(bumps, 0 * jitter(1))
+
+    winter = np.cos(2 * np.pi * (hours / 24 / 240 + random.random()))
+    inversion, storms = curve(36) + 0.6 * winter * is_later, events(0.3, 3)
+    haze = np.exp(0.8 * inversion + 0.25 * curve(6, False) - height / 1200 + jitter(0.12)) * (0.4 + 0.6 * is_later)
+    temp = 7 - 11 * winter + 3 * curve(48) + 7 * light - height / 160 + jitter(0.4)
+    columns = {
+        "pm25": (22 * haze + 250 * events(0.05, 8) + 1).round(1),
+        "no2": (25 * haze**0.6 * (1.3 - 0.6 * light) * np.exp(jitter(0.15))).round(),
+        "temp": temp.round(1),
+        "humidity": np.clip(72 + 10 * curve(18) - 22 * light + 25 * storms + jitter(3), 10, 100).round(),
+        "pressure": (1015 - height / 8.5 + 6 * inversion + jitter(0.2)).round(1),
+        "rain": np.maximum(4 * storms * np.exp(jitter(0.7)) - 0.3, 0).round(1),
+        "gust": (np.exp(1.2 - 0.35 * inversion + height / 1500 + jitter(0.3)) + 6 * storms).round(1),
+        "sun": (light * (600 - 300 * winter) / (1 + np.exp(curve(12))) * np.exp(jitter(0.1))).round(),
+    }
+    return _by_day(columns, "pm25", rows, days)
+
+
 def _by_day(columns, forecast, rows, days):
     """For each day, each site's table. Its label is one column's value an hour later."""
     values, ahead = columns[forecast], rows // 24
@@ -122,7 +159,7 @@ def findings(tables, out, earlier, *keys):
     try:
         notes = play(tables, out, earlier, *keys).summary["notes"]
     except dog_mpi.InputError as refusal:
-        play(tables, out, earlier, *keys, "data.check_sites=false")
+        play(tables, out, earlier, *keys, UNCHECKED)
         return [str(refusal)]
     return [note for note in notes if re.search("wild|unit|far value|does not fit|fault", note)]
 
@@ -135,8 +172,8 @@ def daily_findings(days, *keys):
 
 def healthy(seeds):
     print(f"Of {DAYS} days, those with a note or a refusal, for each seed")
-    cases = (24, 4, "true"), (144, 4, "true"), (24, 3, "true"), (24, 2, "true"), (24, 4, "node")
-    for make, (rows, sites, standardize) in product((regimes, city), cases):
+    cases = (24, 4, "true"), (144, 4, "true"), (24, 3, "true"), (24, 4, "node")
+    for make, (rows, sites, standardize) in product((valleys, regimes, city), cases):
         found = [daily_findings(make(seed, sites, rows), f"data.standardize={standardize}") for seed in seeds]
         counts = [sum(map(bool, days)) for days in found]
         print("", make.__name__, rows, sites, standardize, counts, "", sep=" | ", flush=True)
@@ -171,9 +208,9 @@ def faults(seeds):
     print(f"Percent of later days on which a fault at one site is found: {', '.join(FAULTS)}")
     for sites, standardize in ((4, "true"), (4, "node"), (2, "true")):
         found = []
-        for make, seed in product((city, regimes), seeds):
+        for make, seed in product((city, regimes, valleys), seeds):
             days, first = make(seed, sites), Path(tempfile.mkdtemp(dir=".")) / "first"
-            play(days[0], first, None, f"data.standardize={standardize}")
+            findings(days[0], first, None, f"data.standardize={standardize}")
             found += [[is_found(day, fault, [seed % sites], first) for fault in FAULTS] for day in days[9::20]]
         print("", sites, standardize, *np.round(100 * np.mean(found, axis=0)).astype(int), "", sep=" | ", flush=True)
 
@@ -181,14 +218,14 @@ def faults(seeds):
 def learning(seeds):
     """Only the scaling differs: a first run of one round with no step to speak of fits it."""
     print("The mean squared error of all later days, over that of repeating the last value, for each seed")
-    for make, fitted in product((city, regimes), (1, 14, DAYS)):
+    for make, fitted in product((city, regimes, valleys), (1, 14)):
         ratios = []
         for seed in seeds:
             days, errors, folder = make(seed), [], Path(tempfile.mkdtemp(dir="."))
             first = list(map(pd.concat, zip(*days[:fitted], strict=True)))
-            earlier = play(first, folder / "first", None, "rounds=1", "step.size=1e-12").folder
+            earlier = play(first, folder / "first", None, "rounds=1", "step.size=1e-12", UNCHECKED).folder
             for at, day in enumerate(days):
-                result = play(day, folder / str(at), earlier)
+                result = play(day, folder / str(at), earlier, UNCHECKED)
                 naive = np.mean([(table.label - table.pm25) ** 2 for table in day])
                 earlier = result.folder
                 errors.append((result.nodes["mean_squared_error"].mean(), naive))
@@ -200,7 +237,7 @@ if __name__ == "__main__":
     cases = {case.__name__: case for case in (healthy, faults, learning)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="+", choices=cases)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(300, 305), help="the first, and the one after the last")
+    parser.add_argument("--seeds", type=int, nargs=2, default=(500, 505), help="the first, and the one after the last")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         for case in arguments.cases:

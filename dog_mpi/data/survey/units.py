@@ -30,12 +30,13 @@ class Sizes(NamedTuple):
     level: Array  # The logarithm of their usual size.
     spread: Array  # Their deviation as a share of their root mean square, from 0 to 1.
     bulk: Array  # The logarithm of their root mean square.
+    sign: Array  # That of their mean.
 
     @classmethod
     def of(cls, mean: Array, deviation: Array, level: Array | None = None) -> "Sizes":
         """Without a `level`, the root mean square is taken for the usual size."""
         size = np.hypot(mean, deviation)
-        figures = np.log(size) if level is None else level, deviation / size, np.log(size)
+        figures = np.log(size) if level is None else level, deviation / size, np.log(size), np.sign(mean)
         return cls(*np.round(np.array(figures) * GRID) / GRID)
 
     def of_amounts(self, mean: Array, are_amounts: Array) -> "Sizes":
@@ -47,8 +48,7 @@ class Sizes(NamedTuple):
 
     @property
     def mean(self) -> Array:
-        """Without its sign."""
-        return np.exp(self.bulk) * np.sqrt(1 - self.spread**2)
+        return self.sign * np.exp(self.bulk) * np.sqrt(1 - self.spread**2)
 
     @property
     def deviation(self) -> Array:
@@ -61,14 +61,14 @@ class Sizes(NamedTuple):
     def are_beyond_weather(self, others: "Sizes", largest_factor: float) -> Array:
         """Whether they are too far apart for it, or are as temperatures in Kelvin and in Celsius would be."""
         is_far = np.abs(self.level - others.level) > reach(np.maximum(self.spread, others.spread), largest_factor)
-        is_kelvin = (self.may_be_kelvin | others.may_be_kelvin) & (np.minimum(self.mean, others.mean) < DEGREES)
+        is_kelvin = (self.may_be_kelvin | others.may_be_kelvin) & (np.abs(np.minimum(self.mean, others.mean)) < DEGREES)
         return is_far | is_kelvin
 
     def are_fahrenheit_and_celsius(self, others: "Sizes") -> Array:
         return self._are_fahrenheit_of(others) | others._are_fahrenheit_of(self)
 
     def _are_fahrenheit_of(self, others: "Sizes") -> Array:
-        fits_mean = np.abs(np.abs(self.mean - 32) / 1.8 - others.mean) < FAHRENHEIT_DEGREES
+        fits_mean = np.abs((self.mean - 32) / 1.8 - others.mean) < FAHRENHEIT_DEGREES
         fits_deviation = _are_within(self.deviation / 1.8, others.deviation, FAHRENHEIT_FACTOR)
         return fits_mean & fits_deviation & (others.mean < DEGREES)
 
@@ -82,9 +82,9 @@ class Crowd:
 
     def __init__(self, sums: Array) -> None:
         self.count = sums[0]
-        episodes, self._in_kelvin, squares, level, spread, bulk = sums[1:] / np.maximum(self.count, 1)
+        episodes, self._in_kelvin, squares, level, *others = sums[1:] / np.maximum(self.count, 1)
         self._shows_weather = episodes >= 1 / 4  # One site may then be in a plume or a shower that the others miss.
-        self.sizes, self._deviation = Sizes(level, spread, bulk), np.sqrt(np.maximum(squares - level**2, 0))
+        self.sizes, self._deviation = Sizes(level, *others), np.sqrt(np.maximum(squares - level**2, 0))
 
     def outvotes(self, site: Sizes, error: Array, is_episode: Array) -> Array:
         """A crowd with a faulty site in it disagrees with itself, and so cannot outvote a healthy one."""
@@ -100,10 +100,14 @@ class Crowd:
         is_no_weather |= is_fahrenheit | is_multiple
         return (self.count > 1) & is_apart & is_far & is_no_weather
 
-    def is_divided(self) -> Array:
-        """Whether its levels vary as those of two equal camps with different units would."""
+    def is_divided(self, were_united: bool = False) -> Array:
+        """Whether its levels vary as those of two equal camps with different units would.
+
+        Sites that `were_united` are more likely parted by a front than by a new unit in half of them.
+        """
         distance, spread = 2 * self._deviation, self.sizes.spread
-        is_no_weather = ~self._shows_weather | (distance > reach(spread, BETWEEN_SITES)) | (self._in_kelvin > 0)
+        is_no_weather = (distance > reach(spread, BETWEEN_SITES)) | (self._in_kelvin > 0)
+        is_no_weather |= ~(self._shows_weather | were_united)
         return (distance > _least_distance(spread)) & is_no_weather
 
     def is_dwarfed_by(self, scaling: Sizes) -> Array:
@@ -127,8 +131,9 @@ class Change:
         self.is_beyond_weather = now.are_beyond_weather(before, BETWEEN_DAYS)
         self.rise = now.level - before.level
         # Whether the weather could hardly do this at some sites alone.
-        self.is_hardly_local = (~own.is_episode & (own.low != 0)) | now.are_fahrenheit_and_celsius(before)
-        self.is_hardly_local |= np.minimum(np.abs(self.rise), np.abs(own.level - before.level)) > np.log(LOCAL_FACTOR)
+        distance = np.minimum(np.abs(self.rise), np.abs(own.level - before.level))
+        least = np.log(np.where(own.is_episode | (own.low == 0), LOCAL_FACTOR, DECIMAL_FACTOR))
+        self.is_hardly_local = (distance > least) | now.are_fahrenheit_and_celsius(before)
 
 
 def _are_within(first: Array, second: Array, factor: float) -> Array:

@@ -7,7 +7,8 @@ from dog_mpi.data.survey.cells import Cells
 from dog_mpi.data.survey.weather import WITHIN_A_DAY, reach
 
 FEWEST_VALUES = 10  # Other than 0. Fewer tell too little about a column.
-ENOUGH_FOR_BURSTS = 50  # Among fewer values, a burst may have none near it.
+ENOUGH_FOR_BURSTS = 200  # Among fewer values, a burst may have none near it.
+FULL_BYTE = 255
 LEAST_FACTOR = 10
 TAIL_GAPS = 6  # A power law's largest values lie about a factor of tail ** (1 / log(count)) apart: that is one gap.
 COUNTS_TAIL = 10  # A run of ones does not show how large a count can get.
@@ -104,7 +105,7 @@ def _are_bursts(cells: Cells, is_far: Array, few: Array) -> Array:
     is_short = (cells.lengths < ENOUGH_FOR_BURSTS) & (cells.marked(is_far) <= few) & (cells.min(values, ~is_far) > 0)
     nearest = np.clip(values, cells.each(cells.min(values, ~is_far)), cells.each(cells.max(values, ~is_far)))
     is_near = np.abs(np.log(values / nearest)) < cells.each(reach(spread, WITHIN_A_DAY))
-    return cells.each(is_short) & is_near & ~are_nines(values)
+    return cells.each(is_short) & is_near & ~are_nines(values) & (values != FULL_BYTE)
 
 
 def _are_exceptions(cells: Cells, is_far: Array, few: Array) -> Array:

@@ -63,14 +63,14 @@ def find_succession(config: ResolvedConfig, groups: list[str] | None) -> Success
 
 
 def _by_name(config: ResolvedConfig, earlier: "Result", before: Roster, now: Roster) -> Succession:
-    key = canonical_among(now.names)
+    key = _without_padding if config.data.is_private else canonical_among(now.names)
     places = {key(name): node for node, name in enumerate(before.names)}
     origins = np.array([places.get(key(name), NEW) for name in now.names])
     left = [before.names[node] for node in np.setdiff1d(np.arange(len(before.names)), origins).tolist()]
     doubt = _doubt_of_numbers(config, earlier, before) if now.named_by == "number" else None
     if len(left) == len(before.names):
         doubt = "had none of this run's sites"
-    if _values(left) & _values(now.names):
+    if not config.data.is_private and _values(left) & _values(now.names):
         doubt = "dealt the values of data.split_column to its nodes in other groups"
     if doubt:
         raise _unclear(config, before, doubt)
@@ -84,6 +84,11 @@ def _by_name(config: ResolvedConfig, earlier: "Result", before: Roster, now: Ros
         f"since {earlier.folder}, these sites {verb}: {listing(names)}" for verb, names in changes.items() if names
     ]
     return Succession(origins, notes)
+
+
+def _without_padding(name: object) -> str:
+    """Files such as 1.1.csv and 1.10.csv are two sites', though a column would take their names for one number."""
+    return str(name).lstrip("0")
 
 
 def _values(names: list[str]) -> set[str]:

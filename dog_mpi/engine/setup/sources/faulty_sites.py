@@ -41,7 +41,7 @@ class SiteCheck:
         columns = np.arange(0 if pools_features else self._label, self._label + labels.are_measured)
         self._columns, self._crowd, self._is_outvoted = self._compare(columns)
         is_settled = self._counts(self._is_outvoted, self._columns) > 0
-        self._divided = self._columns[self._crowd.is_divided() & ~is_settled]
+        self._divided = self._columns[self._crowd.is_divided(bool(config.start_from)) & ~is_settled]
 
     def _columns_to_spare(self) -> Array:
         """The columns in which most sites have far values, and some many. That is data, as from a switch."""

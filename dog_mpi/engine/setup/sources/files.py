@@ -120,7 +120,7 @@ class FileOpener:
         groups = facts.schema.groups if facts.origin.get("split") == "column" else None
         if not (names := groups or config.data.sites):
             return rows, None
-        if is_guarded and config.topology.path:
+        if is_guarded and (config.topology.path or config.network.path):
             places = self._team.from_root(lambda: places_by_name(config, names))
         if (sites := groups_of_nodes(names, places)) != (config.data.sites or sites):
             raise on_every_rank(InputError(f"data.sites must be in the order of the nodes, which are {listing(sites)}"))
