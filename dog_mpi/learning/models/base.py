@@ -42,6 +42,10 @@ class ModelFamily:
     working_bytes = 0  # What it keeps for itself, however many nodes a rank hosts.
     notes: tuple[str, ...] = ()  # For the summary.
     statistics = np.empty(0, dtype=np.int64)  # Where a node's buffers hold statistics of its rows, such as means.
+    variances = np.empty(0, dtype=np.int64)  # Those of the statistics that must stay above 0.
+    id_features = np.empty(0, dtype=np.int64)  # Those that it turns into whole numbers, as to look tokens up.
+    changed_parameter: str | None = None  # The name of one that scoring itself changes, as by a clamp, if any.
+    doubt = ""  # Why a new run must be refused. A stored one still opens and resumes.
     step_kind = "network"  # Its row in the table of default steps.
 
     def __init__(self, features: int, outputs: int) -> None:
@@ -87,6 +91,10 @@ class ModelFamily:
         With a `clip`, it must cut each sample's own gradient to that norm: the privacy guarantee rests on it.
         """
         raise NotImplementedError
+
+    def scores_of_nodes(self, model: Array, features: Matrix, counts: Array, buffers: Array | None = None) -> Array:
+        """Like `scores`, for (nodes, samples, features), of which only each node's first so many are real."""
+        return self.scores(model, features, buffers)
 
     def scores_of_each(self, models: Array, features: Matrix) -> Array:
         """Of several models on the same samples: (..., samples, models, outputs)."""

@@ -15,7 +15,7 @@ from dog_mpi.learning.models.isolation import isolated
 from dog_mpi.support.memory import keep_freed_memory
 
 TRIAL_ROWS = 3  # On which a user's model is tried before the first round.
-ROWS_AT_ONCE = 256  # Outside the rounds. The hidden layers' values may be far larger than the features.
+WIDE_ROWS, WIDE_LIMIT = 16, 8  # Further rows for the reference scores, and the size of their values.
 
 # Given slopes on the scores, it writes the gradient on the parameters, summed over the samples, into its second array.
 Pullback = Callable[[Array, Array], None]
@@ -26,6 +26,7 @@ class Network(ModelFamily):
 
     cheap_batch = 8  # Thanks to products of matrices.
     last_width = 100  # Of its last hidden layer, or a guess.
+    rows_at_once = 256  # Outside the rounds. The hidden layers' values may be far larger than the features.
 
     def sharpness(self, squares: Any, label: Any) -> Any:
         """That of one hidden layer: the first two terms as it starts, and the last once it has grown to the labels."""
@@ -36,6 +37,10 @@ class Network(ModelFamily):
         """The scores of (samples, features) in training. It updates `buffers`, and `key` seeds what is random."""
         raise NotImplementedError
 
+    def as_left(self, model: Array) -> Array:
+        """The model as the last `forward` left it: the same array, unless that changed a parameter."""
+        return model
+
     def predict(self, model: Array, rows: Array, buffers: Array) -> Array:
         """The scores outside training, where nothing is random and the buffers are only read."""
         return self.forward(model, rows, buffers, ())[0]
@@ -43,9 +48,16 @@ class Network(ModelFamily):
     def scores(self, model: Array, features: Array, buffers: Array | None = None) -> Array:
         rows, buffers = features.reshape(-1, self.features), self.initial.buffers if buffers is None else buffers
         scores = np.empty((len(rows), self.outputs))
-        for first in range(0, len(rows), ROWS_AT_ONCE):
-            scores[first : first + ROWS_AT_ONCE] = self.predict(model, rows[first : first + ROWS_AT_ONCE], buffers)
+        for first in range(0, len(rows), size := self.rows_at_once):
+            scores[first : first + size] = self.predict(model, rows[first : first + size], buffers)
         return scores.reshape(*features.shape[:-1], self.outputs)
+
+    def scores_of_nodes(self, model: Array, features: Array, counts: Array, buffers: Array | None = None) -> Array:
+        """A row's score is rounded by the size of its batch, so no batch holds padding or several nodes' rows."""
+        scores = np.zeros((*features.shape[:-1], self.outputs))
+        for own, rows, count in zip(scores, features, counts, strict=True):
+            own[:count] = self.scores(model, rows[:count], buffers)
+        return scores
 
     def trial_model(self) -> Array:
         """Near the start, which itself would not do for a trial, since its last layer may be 0."""
@@ -56,11 +68,15 @@ class Network(ModelFamily):
         return model
 
     def reference_scores(self) -> Array:
-        model = self.trial_model()
-        rows = keyed_uniform(2, TRIAL_ROWS * self.features).reshape(TRIAL_ROWS, -1)
-        with suppress(Exception), np.errstate(all="ignore"):  # A user's model may refuse what no run would give it.
-            return self.scores(model, rows)
-        return np.full((TRIAL_ROWS, self.outputs), np.nan)
+        """The first rows lie between 0 and 1. The others show an edit such as a clamp, or one for negative values."""
+        model, first = self.trial_model(), keyed_uniform(2, TRIAL_ROWS * self.features).reshape(TRIAL_ROWS, -1)
+        wide = WIDE_LIMIT * (2 * keyed_uniform(4, WIDE_ROWS * self.features).reshape(WIDE_ROWS, -1) - 1)
+        wide[:, self.id_features] = np.abs(wide[:, self.id_features])
+        scores = np.full((TRIAL_ROWS + WIDE_ROWS, self.outputs), np.nan)
+        for part, rows in zip(np.split(scores, [TRIAL_ROWS]), (first, wide), strict=True):
+            with suppress(Exception), np.errstate(all="ignore"):  # A model may refuse what no run would give it.
+                part[:] = self.predict(model, rows, self.initial.buffers)
+        return scores
 
     def scorer(
         self, models: Array, loss: Loss, l2: float, batch: int, clip: float | None, hosted: HostedNodes
@@ -79,6 +95,8 @@ class _Batch(NamedTuple):
 
 class NodeByNodeScorer(definitions.Scorer):
     """It shows the network one node's real samples at a time, so that no sum depends on the other nodes."""
+
+    keeps_changes = False  # Whether `score` writes into the models what the network changes of them.
 
     def __init__(
         self,
@@ -106,7 +124,7 @@ class NodeByNodeScorer(definitions.Scorer):
         for batch in self._node_batches(index, self._scores):
             node = batch.node
             buffers = hosted.buffers[node] if hosted.updates_buffers else hosted.buffers[node].copy()
-            found = self._score_batch(self._models[node], batch, buffers, self.gradient[node])
+            found = self._score_batch(self._models[node], batch, buffers, self.gradient[node], self.keeps_changes)
             self._losses[index, node], self._qualities[index, node] = found
 
     def evaluate(self, index: int, points: Array, losses: Array, gradient: Array) -> None:
@@ -136,7 +154,9 @@ class NodeByNodeScorer(definitions.Scorer):
         for node, span in enumerate(map(slice, self._first_rows[index], self._first_rows[index + 1])):
             yield _Batch(node, self._rows[span], self._labels[span], scores[span])
 
-    def _score_batch(self, model: Array, batch: _Batch, buffers: Array, gradient: Array) -> tuple[float, float]:
+    def _score_batch(
+        self, model: Array, batch: _Batch, buffers: Array, gradient: Array, keeps_changes: bool = False
+    ) -> tuple[float, float]:
         """The summed loss and quality. The gradient of the mean loss goes into `gradient`."""
         if not (count := len(batch.rows)):
             gradient[:] = 0
@@ -148,6 +168,9 @@ class NodeByNodeScorer(definitions.Scorer):
             batch.scores[:], pullback = self._network.forward(model, batch.rows, buffers, key)
             loss, quality, slopes = self._losses_of(batch.scores, batch.labels, 1 / count)
             pullback(slopes, gradient)
+            given, model = model, self._network.as_left(model)
+            if keeps_changes:
+                given[:] = model
         return loss + count * (self._l2 / 2 * add_penalty(gradient, model, self._l2)), quality
 
     def _clipped(

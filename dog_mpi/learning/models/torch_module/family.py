@@ -1,0 +1,102 @@
+"""A PyTorch module as a family of models."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dog_mpi.arrays import Array
+from dog_mpi.errors import InputError
+from dog_mpi.learning.models.base import InitialValues
+from dog_mpi.learning.models.network import Network, Pullback
+from dog_mpi.learning.models.torch_module.copying import copy_of
+from dog_mpi.learning.models.torch_module.randomness import Key
+from dog_mpi.learning.models.torch_module.runner import Pass, Runner
+from dog_mpi.learning.models.torch_module.tensors import as_array
+from dog_mpi.learning.models.torch_module.trials import Trials
+from dog_mpi.support.files import digest
+
+
+class TorchModule(Network):
+    """One module serves all hosted nodes. Before each pass it is given the node's parameters and buffers."""
+
+    def __init__(
+        self, module: nn.Module, name: str, features: int, outputs: int, seed: int, ties: dict[str, str]
+    ) -> None:
+        """It takes `module` for its own. `ties` are those of the module that the user gave."""
+        super().__init__(features, outputs)
+        self._runner = runner = Runner(module, name, features, outputs, seed)
+        self._tensors, self.initial = runner.tensors, runner.tensors.values()
+        self.parameters, self.layout = len(self.initial.parameters), _layout(module, features)
+        self.working_bytes = runner.tensors.working_bytes
+        trials = Trials(runner, features, self.initial, self.trial_model())
+        self.habits, self._check = trials.habits(), trials.check
+        self.statistics, self.variances = trials.statistics()
+        # The older `spectral_norm` keeps a view of its parameter, but every pass replaces that.
+        ties = {path: parameter for path, parameter in ties.items() if path not in trials.rewritten}
+        self.doubt = _doubt_about_ties(ties, name) or trials.doubt
+        self._check.clear()
+        self.rows_at_once = 1 if self.habits.mixes_rows else self.rows_at_once
+        self.changed_parameter = self.habits.changed_parameter
+        self.id_features = runner.ids.features if runner.ids else self.id_features
+        if self.habits.is_random_in_evaluation:
+            self.notes = (
+                f"{name} draws random numbers in evaluation mode, so its held-out scores and predictions are "
+                "noisy; if it calls functional.dropout, pass training=self.training",
+            )
+
+    def versions(self) -> dict[str, str]:
+        return {"torch": str(torch.__version__)}
+
+    def begin_with(self, values: InitialValues) -> None:
+        super().begin_with(values)
+        self._check.begin_with(values)
+
+    def _scores(self, one: Pass) -> Tensor:
+        self._check.before(one)
+        return self._runner(one)
+
+    def forward(self, model: Array, rows: Array, buffers: Array, key: Key) -> tuple[Array, Pullback]:
+        is_training = len(rows) > 1 or not self.habits.needs_two_rows
+        scores = self._scores(Pass(model, rows, buffers, is_training, key, needs_gradient=True))
+        self._tensors.read_buffers(buffers)
+        return as_array(scores), lambda slopes, out: self._tensors.pull_back(scores, self._runner.tensor(slopes), out)
+
+    def as_left(self, model: Array) -> Array:
+        if not (changes := self._tensors.changes()):
+            return model
+        if not self.changed_parameter:
+            raise InputError(
+                f"{self._runner.name} has begun to change its parameter {min(changes)!r}, which it did not when it "
+                "was tried before round 1; make the change from the first call on, or keep a mask in a buffer"
+            )
+        left = model.copy()
+        for places, values in changes.values():
+            left[places] = values
+        return left
+
+    def predict(self, model: Array, rows: Array, buffers: Array) -> Array:
+        return as_array(self._scores(Pass(model, rows, buffers, False)))
+
+    def module(self, model: Array, buffers: Array) -> nn.Module:
+        self.predict(model, np.zeros((1, self.features)), buffers)  # `weight_norm` computes its weight in a pass.
+        self._tensors.reclaim()
+        self._tensors.load(model, buffers)
+        module = copy_of(self._runner.module).eval()
+        for parameter in module.parameters():
+            parameter.data = parameter.data.clone()  # Some formats refuse tensors that share their memory.
+        return module
+
+
+def _doubt_about_ties(ties: dict[str, str], name: str) -> str:
+    if not ties:
+        return ""
+    return (
+        f"{min(ties)!r} of {name} shares its memory with the parameter {ties[min(ties)]!r}, which it cannot in a "
+        "node's model; give both layers the same nn.Parameter, or compute the one from the other in forward"
+    )
+
+
+def _layout(module: nn.Module, features: int) -> str:
+    tensors = [(tuple(one.shape), one.requires_grad) for one in (*module.parameters(), *module.buffers())]
+    layers = [type(one).__name__ for one in module.modules()]
+    return f"{layers[0]} with layers of the checksum {digest([layers, tensors, features])[:8]}"

@@ -1,0 +1,173 @@
+"""Keeps one pass of a module from reaching the next, which may be another node's.
+
+What a pass leaves in plain attributes is always taken back. That is right for a cache, or for a value that is only kept
+to be looked at. It is wrong for state, by which a pass that follows another differs from one that follows none.
+"""
+
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from dog_mpi.arrays import Array
+from dog_mpi.errors import InputError
+from dog_mpi.learning.models.base import InitialValues, keyed_uniform
+from dog_mpi.learning.models.network import TRIAL_ROWS
+from dog_mpi.learning.models.torch_module.attributes import Attributes, Contents, held_by
+from dog_mpi.learning.models.torch_module.runner import Pass, Runner
+from dog_mpi.learning.models.torch_module.tensors import as_array, is_dense
+
+LONGEST_GAP = 256  # In passes, between two examinations. The gaps double until they are this long.
+USE_A_BUFFER = "make it in __init__, with register_buffer if it changes, so that each node has its own"
+
+
+class StateError(InputError):
+    """The module does something that one node's parameters and buffers cannot hold."""
+
+
+class _Outcome(NamedTuple):
+    scores: Array
+    buffers: Array
+    held: dict[str, Any]
+
+
+@dataclass
+class MadeUpRows:
+    """Passes that hold no node's data, and that are the same on every rank."""
+
+    features: int
+    initial: InitialValues
+    scale: float = 0  # The largest value of a feature.
+
+    def zeros(self, rows: int, is_training: bool) -> Pass:
+        model, buffers, _ = self.initial
+        return Pass(model, np.zeros((rows, self.features)), buffers, is_training, needs_gradient=is_training)
+
+    def probe(self, rows: int, is_training: bool) -> Pass:
+        values = self.scale * keyed_uniform(3, rows * self.features).reshape(rows, self.features)
+        return self.zeros(rows, is_training)._replace(rows=values, key=(0,))
+
+
+class StateCheck:
+    is_on = True  # It is off for a stored run whose module has state, which goes on as it began.
+
+    def __init__(self, runner: Runner, rows: MadeUpRows) -> None:
+        self._runner, self._rows, self._name, self._tensors = runner, rows, runner.name, runner.tensors
+        self._parameters = dict(runner.module.named_parameters())
+        self._learns = self._learning()
+        self._harmless: set[str] = set()
+        self._last = TRIAL_ROWS, True  # The number of rows and the mode of the pass whose traces are still there.
+        self._begin()
+
+    def _begin(self) -> None:
+        loaded = [*self._tensors.trainable.values(), *self._tensors.buffers.values()]
+        self._attributes = Attributes(self._runner.module, loaded)
+        self._passes, self._due = 0, 1
+        self._first_scores: Array | None = None
+
+    def begin_with(self, values: InitialValues) -> None:
+        self.clear()
+        self._tensors.fill_frozen(values.frozen)
+        self._rows.initial = values
+        self._begin()
+
+    def _learning(self) -> list[bool]:
+        return [one.requires_grad for one in self._parameters.values()]
+
+    def before(self, upcoming: Pass, examines: bool = False) -> None:
+        """Not after a pass, since its backward pass may yet need what it left."""
+        self._tensors.reclaim()
+        if not self.is_on:
+            return
+        if is_due := self._passes == self._due:
+            self._due += min(self._due, LONGEST_GAP)
+        changed = self._attributes.changed()
+        self._check_tensors(changed, examines or is_due)
+        if examines or is_due or not changed <= self._harmless:
+            self._examine(upcoming, changed)
+        elif changed:
+            self._attributes.put(self._attributes.first)
+        self._passes, self._last = self._passes + 1, (len(upcoming.rows), upcoming.is_training)
+
+    def clear(self) -> set[str]:
+        """Takes back what the last pass left, unchecked. Returns the paths."""
+        self._tensors.reclaim()
+        if (changed := self._attributes.changed()) and self.is_on:
+            self._attributes.put(self._attributes.first)
+        return changed
+
+    def _check_tensors(self, changed: set[str], is_due: bool) -> None:
+        if not changed <= self._harmless:
+            self._check_registers(changed)
+        if (learns := self._learning()) != self._learns:
+            path = list(self._parameters)[np.argmax(np.not_equal(learns, self._learns))]
+            raise StateError(f"{self._name} changes requires_grad of {path!r} as it runs; set it in __init__")
+        if path := self._attributes.overwritten(is_due):
+            raise StateError(f"{self._name} writes into {path!r}, which all nodes of a rank share; {USE_A_BUFFER}")
+
+    def _check_registers(self, changed: set[str]) -> None:
+        module = self._runner.module
+        for path, one in module.named_parameters():
+            if path in changed and not any(one is own for own in self._parameters.values()):
+                raise StateError(
+                    f"{self._name} makes a new nn.Parameter {path!r} as it runs, which no optimiser would train; "
+                    "make it in __init__, and assign only to its .data"
+                )
+        if late := dict(module.named_buffers()).keys() - self._tensors.buffers.keys():
+            raise StateError(
+                f"{self._name} makes its buffer {min(late)!r} as it runs; for each node to have one, use __init__"
+            )
+
+    def _examine(self, upcoming: Pass, changed: set[str]) -> None:
+        left, first = self._attributes.contents(), self._attributes.first
+        scores = self._outcome(first, self._rows.probe(TRIAL_ROWS, True)).scores
+        self._first_scores = scores if self._first_scores is None else self._first_scores
+        if self._runner.differ(self._first_scores, scores) or not self._repeats(upcoming, first):
+            raise StateError(
+                f"{self._name} gives other scores when the same pass is made again, so it keeps state or draws random "
+                "numbers outside itself; keep state in buffers, and a generator in an attribute that __init__ sets"
+            )
+        if changed and (path := self._state_among(changed, left, upcoming)):
+            raise StateError(
+                f"{self._name} keeps {path!r} from one call to the next, and all nodes of a rank share it; "
+                + USE_A_BUFFER
+            )
+        self._harmless |= changed
+        self.clear()
+
+    def _state_among(self, changed: set[str], left: Contents, upcoming: Pass) -> str | None:
+        """The probe is like the last pass but for its values, so it must write over all that the last one left."""
+        probe = self._rows.probe(*self._last)
+        after, alone = (self._outcome(contents, probe) for contents in (left, self._attributes.first))
+        for path in after.held | alone.held:
+            if self._differ(after.held.get(path), alone.held.get(path)):
+                return max((one for one in changed if f"{path}.".startswith(f"{one}.")), default=path)
+        is_harmless = self._are_alike(after, alone) and self._repeats(upcoming, left)
+        return None if is_harmless else min(changed - self._harmless or changed)
+
+    def _repeats(self, one: Pass, contents: Contents) -> bool:
+        return self._are_alike(self._outcome(contents, one), self._outcome(self._attributes.first, one))
+
+    def _outcome(self, contents: Contents, one: Pass) -> _Outcome:
+        runner, buffers = self._runner, one.buffers.copy()
+        runner.tensors.reclaim()
+        self._attributes.put(contents)
+        scores = as_array(runner(one)).copy()
+        runner.tensors.read_buffers(buffers)
+        runner.tensors.reclaim()
+        return _Outcome(scores, buffers, dict(held_by(runner.module)))
+
+    def _are_alike(self, first: _Outcome, second: _Outcome) -> bool:
+        return not any(map(self._runner.differ, first[:2], second[:2]))
+
+    def _differ(self, first: Any, second: Any) -> bool:
+        """Containers do not, since their entries have paths of their own."""
+        if first is second or type(first) is not type(second):
+            return first is not second
+        if isinstance(first, Tensor) and is_dense(first):
+            return self._runner.differ(as_array(first), as_array(second))
+        if isinstance(first, Number | str | np.ndarray | np.generic):
+            return self._runner.differ(np.asarray(first), np.asarray(second))
+        return False

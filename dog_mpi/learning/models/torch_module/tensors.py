@@ -1,0 +1,132 @@
+"""Moves a node's flat vectors into a module's tensors, and back."""
+
+from itertools import accumulate, pairwise, starmap
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dog_mpi.arrays import Array
+from dog_mpi.errors import InputError
+from dog_mpi.learning.models.base import InitialValues
+
+
+class ModuleTensors:
+    """The trainable parameters become views of one flat tensor, in the order of `module.parameters()`."""
+
+    def __init__(self, module: nn.Module, name: str) -> None:
+        _check_tensors(module, name)
+        self._name, layers = name, dict(module.named_modules())
+        self.trainable = {path: one for path, one in module.named_parameters() if one.requires_grad}
+        self.frozen = [one for one in module.parameters() if not one.requires_grad]
+        self.buffers = dict(module.named_buffers())
+        self._owners = [(layers[path.rpartition(".")[0]], path.rpartition(".")[2]) for path in self.buffers]
+        self._parameters = list(self.trainable.values())
+        self._flat = torch.cat([one.detach().reshape(-1) for one in self._parameters])
+        self._spans = spans(self._parameters)
+        self._views = [
+            self._flat[span].view(one.shape) for one, span in zip(self._parameters, self._spans, strict=True)
+        ]
+        for parameter, view in zip(self._parameters, self._views, strict=True):
+            parameter.data, parameter.grad = view, None
+        # What was loaded last. PyTorch counts no write through `.data`, so only a comparison finds one.
+        self._loaded_bytes = bytearray(self._flat.nbytes)
+        self._loaded = torch.frombuffer(self._loaded_bytes, dtype=self._flat.dtype)
+        self._flat_bytes = self._flat.view(torch.uint8)
+        self.working_bytes = 3 * self._flat.nbytes  # With the gradient.
+
+    def values(self) -> InitialValues:
+        parameters, buffers = (_joined(own).astype(float) for own in ([self._flat], list(self.buffers.values())))
+        return InitialValues(parameters, buffers, _joined(self.frozen))
+
+    def fill_frozen(self, values: Array) -> None:
+        _fill(self.frozen, values)
+
+    def load(self, model: Array, buffers: Array) -> None:
+        """Once `reclaim` has followed the last pass."""
+        self._flat.copy_(self._loaded.copy_(torch.from_numpy(model)))
+        if self.buffers:
+            _fill(list(self.buffers.values()), buffers)
+
+    def reclaim(self) -> None:
+        """A pass may give a parameter other memory, by `.data =` or `flatten_parameters`, and may replace a buffer."""
+        if not self._are_in_place():
+            for parameter, view in zip(self._parameters, self._views, strict=True):
+                parameter.data = view
+        for (layer, name), own in zip(self._owners, self.buffers.values(), strict=True):
+            if (left := getattr(layer, name)) is not own:
+                if isinstance(left, Tensor):  # A count that began as a whole number may go on as a real one.
+                    own.data = own.data.to(torch.promote_types(own.dtype, left.dtype))
+                setattr(layer, name, own)
+
+    def _are_in_place(self) -> bool:
+        return all(map(Tensor.is_set_to, self._parameters, self._views))
+
+    def read_buffers(self, out: Array) -> None:
+        left = [getattr(layer, name) for layer, name in self._owners]
+        for buffer, (path, own) in zip(left, self.buffers.items(), strict=True):
+            if buffer is None or buffer.shape != own.shape:
+                raise InputError(f"{self._name} changed the shape of its buffer {path!r}, which a node cannot keep")
+        if left:
+            out[:] = _joined(left)
+
+    def changes(self) -> dict[str, tuple[Array, Array]]:
+        """For each parameter that the last pass changed: the places in the model, and their new values."""
+        if self._are_in_place() and self._loaded_bytes == self._flat_bytes.numpy(force=True).data:
+            return {}
+        changes = {}
+        for (path, parameter), span in zip(self.trainable.items(), self._spans, strict=True):
+            left, loaded = as_array(parameter).ravel(), as_array(self._loaded[span])
+            if left.shape != loaded.shape:
+                raise InputError(f"{self._name} changed the shape of its parameter {path!r}, which a node cannot keep")
+            if len(places := np.flatnonzero((left != loaded) & np.isfinite(loaded))):
+                changes[path] = span.start + places, left[places]
+        return changes
+
+    def pull_back(self, scores: Tensor, slopes: Tensor, gradient: Array) -> None:
+        parts = torch.autograd.grad(scores, self._parameters, slopes, allow_unused=True)
+        for part, span in zip(parts, self._spans, strict=True):
+            gradient[span] = 0 if part is None else as_array(part).ravel()
+
+
+def _check_tensors(module: nn.Module, name: str) -> None:
+    """They must survive a stay in a flat array of float64."""
+    for path, one in (*module.named_parameters(), *module.named_buffers()):
+        if not is_dense(one) or (one.dtype == torch.int64 and not torch.equal(one.double().long(), one)):
+            kind = "has whole numbers beyond 2^53" if is_dense(one) else "is sparse or quantised"
+            raise InputError(f"the tensor {path!r} of {name} {kind}; if it never changes, make it a plain attribute")
+
+
+def is_dense(tensor: Tensor) -> bool:
+    return tensor.layout == torch.strided and not tensor.is_quantized
+
+
+def as_array(tensor: Tensor) -> Array:
+    """Without a copy, where NumPy can read the tensor."""
+    is_plain = tensor.dtype != torch.bfloat16 and not tensor.is_sparse
+    return (tensor if is_plain else tensor.to_dense().double()).numpy(force=True)
+
+
+def spans(tensors: list[Tensor]) -> list[slice]:
+    """Where each lies in a flat vector of all, in which a complex number is two real ones."""
+    sizes = (one.numel() * (1 + one.is_complex()) for one in tensors)
+    return list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
+
+
+def _joined(tensors: list[Tensor]) -> Array:
+    """As a flat array of float32 where that holds them exactly, and otherwise of float64."""
+    tensors = list(map(_as_real, tensors))
+    is_short = all(one.is_floating_point() and one.itemsize <= 4 for one in tensors)
+    parts = [one.detach().to("cpu", torch.float32 if is_short else torch.float64).reshape(-1) for one in tensors]
+    return torch.cat(parts).numpy() if parts else np.empty(0)
+
+
+def _as_real(tensor: Tensor) -> Tensor:
+    """A view, in which a complex number is two real ones."""
+    return torch.view_as_real(tensor) if tensor.is_complex() else tensor
+
+
+def _fill(tensors: list[Tensor], values: Array) -> None:
+    tensors = [_as_real(one.detach()) for one in tensors]
+    for tensor, span in zip(tensors, spans(tensors), strict=True):
+        tensor.copy_(torch.from_numpy(values[span]).view(tensor.shape))
