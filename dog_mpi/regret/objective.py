@@ -233,7 +233,7 @@ class Objective:
         for tiles in self._until_stopped(p.stream.groups(p.rounds, len(rounds))):
             terms = None
             for span, tile in self._until_stopped(tiles):
-                values = p.loss.value(p.family.scores(model, tile.features, buffers), tile.labels)
+                values = p.loss.value(p.family.scores_of_nodes(model, tile.features, tile.counts, buffers), tile.labels)
                 terms = self._add_losses(terms, values, model, tile, span, rounds)
             if terms is not None:
                 tally.add(terms)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.sums.masked import PIECE_VALUES
+from dog_mpi.comm.sums.masked import PIECE_VALUES, WIDE
 from dog_mpi.engine.setup.assembly import Run
 
 
@@ -25,4 +25,13 @@ def mean_model(run: Run, on_all_ranks: bool) -> MeanModel:
     for first in range(0, run.family.parameters, PIECE_VALUES):
         piece = slice(first, first + PIECE_VALUES)
         parameters[piece] = mean_of(run.loop.models.current(parameters=piece))
-    return MeanModel(parameters, mean_of(run.loop.buffers) if run.loop.buffers.size else np.empty(0))
+    if not (first_buffers := run.family.initial.buffers).size:
+        return MeanModel(parameters, np.empty(0))
+    # No masked sum holds a value such as a mask's -inf. Where a node still has it, the mean has it too.
+    places, buffers = np.flatnonzero(~(np.abs(first_buffers) < WIDE.limit)), run.loop.buffers.copy()
+    is_kept = np.isclose(buffers[:, places], first_buffers[places], rtol=0, atol=0, equal_nan=True)
+    buffers[:, places] = np.where(is_kept, 0, buffers[:, places])
+    mean, shares = np.split(mean_of(np.hstack([buffers, is_kept])), [len(first_buffers)])
+    if len(mean):
+        mean[places] = np.where(shares > 0, first_buffers[places], mean[places])
+    return MeanModel(parameters, mean)

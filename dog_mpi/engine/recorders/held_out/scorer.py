@@ -75,8 +75,10 @@ class HeldOutScorer:
                 tile = read(first, min(span, most - first), slice(owner, owner + 1))
                 if not (count := int(tile.counts[0])):
                     break
+                # The padding, by which a score would be rounded, depends on the other nodes of the rank.
+                features, labels = tile.features if is_sparse else tile.features[:, :count], tile.labels[:, :count]
                 for own, row in zip(sums, rows, strict=True):
-                    scores, labels = self._scores(row, tile.features)[:, :count], tile.labels[:, :count]
+                    scores = self._scores(row, features)
                     # A NaN would pass for a vote for the first class.
                     quality = math.nan if np.isnan(scores).any() else loss.quality(scores, labels).sum()
                     own += loss.value(scores, labels).sum(), quality, count
