@@ -155,11 +155,10 @@ def leaky(features, outputs, slope=0.01):
     return nn.Sequential(nn.Linear(features, 4), nn.LeakyReLU(slope), last)
 
 
-@pytest.mark.filterwarnings("error:the model's code")
-def test_a_result_warns_of_a_module_with_the_same_layers_that_computes_otherwise(run):
+def test_a_result_refuses_a_module_with_the_same_layers_that_computes_otherwise(run):
     result, rows = run(*SMALL, "model.options.slope=0.2", model=leaky), np.ones((1, 3))
     assert dog_mpi.load(result.folder, model=leaky(3, 1, slope=0.2)).scores(rows) == result.scores(rows)
-    with pytest.warns(UserWarning, match="the model's code gives other scores"):
+    with pytest.raises(InputError, match="the model's code gives other scores"):
         dog_mpi.load(result.folder, model=leaky(3, 1, slope=0.3)).scores(rows)
 
 

@@ -1,6 +1,5 @@
 """The values that a run's nodes began with. A result needs the frozen ones to predict, and a resume needs all."""
 
-import warnings
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -9,6 +8,7 @@ import numpy as np
 from dog_mpi import results
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues, ModelFamily
+from dog_mpi.learning.models.network import TRIAL_ROWS
 from dog_mpi.support.files import replacing, writing
 
 SCORE_TOLERANCE = 1e-3  # Of the largest score. Another CPU or another PyTorch rounds differently.
@@ -41,17 +41,18 @@ def read_finished_values(folder: Path, family: ModelFamily) -> InitialValues | N
     return values
 
 
-def warn_of_other_scores(folder: Path, family: ModelFamily) -> None:
+def refuse_other_scores(folder: Path, family: ModelFamily, allowing: str) -> None:
     """For a family that has begun with the folder's values. The layout misses a change such as another stride."""
     with np.load(folder / results.INITIAL) as saved:
         stored = saved["reference_scores"]
-    tolerance = SCORE_TOLERANCE * np.abs(stored).max(initial=0, where=np.isfinite(stored))
-    if not np.allclose(family.reference_scores(), stored, rtol=0, atol=tolerance, equal_nan=True):
-        warnings.warn(
-            f"the model's code gives other scores than it did in the run {folder}, so these are not that run's "
-            "predictions; restore the code, or give it with dog_mpi.load(folder, model=...)",
-            stacklevel=1,
-        )
+    found = family.reference_scores()[: len(stored)]  # Release 0.6.0 kept only the first rows.
+    for then, now in zip(np.split(stored, [TRIAL_ROWS]), np.split(found, [TRIAL_ROWS]), strict=True):
+        tolerance = SCORE_TOLERANCE * np.abs(then).max(initial=0, where=np.isfinite(then))
+        if not np.allclose(now, then, rtol=0, atol=tolerance, equal_nan=True):
+            raise InputError(
+                f"the model's code gives other scores than it did in the run {folder}, as after an edit of forward; "
+                f"restore the code and its options or, to use that run's parameters all the same, {allowing}"
+            )
 
 
 def _check_layout(folder: Path, layout: str, family: ModelFamily) -> None:

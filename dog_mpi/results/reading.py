@@ -24,7 +24,7 @@ from dog_mpi.learning.models import make_family
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.models.plugin import is_built
 from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, X_AXES, chosen, curve
-from dog_mpi.results.initial_values import read_finished_values, warn_of_other_scores
+from dog_mpi.results.initial_values import read_finished_values, refuse_other_scores
 from dog_mpi.support.files import read_versioned
 from dog_mpi.support.plugins import register
 
@@ -36,9 +36,12 @@ TEXT_COLUMNS = ("host", "purpose", "within_host", "id")
 TABLES = {name.removesuffix(".csv"): name for name in results.FILES if name.endswith(".csv")}
 
 
-def load(folder: str | Path, model: object = None) -> "Result":
-    """`model` is for a run whose builder, class or module was in memory, or whose file has moved: give it again."""
-    return Result(Path(folder).expanduser(), model)
+def load(folder: str | Path, model: object = None, *, allow_changed_code: bool = False) -> "Result":
+    """`model` is for a run whose builder, class or module was in memory, or whose file has moved: give it again.
+
+    Code that no longer computes what it did in the run may predict only with `allow_changed_code`.
+    """
+    return Result(Path(folder).expanduser(), model, allow_changed_code)
 
 
 def summary_value(summary: dict[str, Any], path: str) -> Any:
@@ -52,8 +55,8 @@ def summary_value(summary: dict[str, Any], path: str) -> Any:
 class Result:
     """Tables are dictionaries of columns, or DataFrames through `frame`. Each file is read when first needed."""
 
-    def __init__(self, folder: Path, model: object = None) -> None:
-        self.folder, self._model = folder, model
+    def __init__(self, folder: Path, model: object = None, allow_changed_code: bool = False) -> None:
+        self.folder, self._model, self._allow_changed_code = folder, model, allow_changed_code
         self.summary = results.read_summary(folder)
         self.average_loss: float = math.nan if self.summary["average_loss"] is None else self.summary["average_loss"]
 
@@ -140,7 +143,8 @@ class Result:
     @cached_property
     def buffers(self) -> Array:
         """The final buffers of a PyTorch module, (nodes, values). Other models have no values."""
-        buffers = np.empty((self.summary["nodes"], self.family.initial.buffers.size))
+        with np.load(self.folder / results.MODELS / "rank-0.npz") as saved:
+            buffers = np.empty((self.summary["nodes"], saved["buffers"].shape[1] if "buffers" in saved else 0))
         return self._final("buffers", buffers) if buffers.size else buffers
 
     def _final(self, name: str, rows: Array) -> Array:
@@ -219,7 +223,8 @@ class Result:
         family = make_family(config, self.summary["features"], labels.outputs, scaling.intercept)
         if values := read_finished_values(self.folder, family):
             family.begin_with(values)
-            warn_of_other_scores(self.folder, family)
+            if not self._allow_changed_code:
+                refuse_other_scores(self.folder, family, "call dog_mpi.load(folder, allow_changed_code=True)")
         return family
 
     @property

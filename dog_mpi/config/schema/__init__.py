@@ -195,7 +195,9 @@ class CheckpointKeys(Section):
     wall_seconds: Annotated[Positive | None, "stop with a checkpoint after this long"] = None
     margin_seconds: Annotated[NonNegative, "stop this long before Slurm's end time"] = 60.0
     stall_seconds: Annotated[Positive | None, "end the job when a rank is stuck for this long; null for never"] = 600.0
-    allow_changed_code: Annotated[bool, "resume although your own code, such as an algorithm, has been edited"] = False
+    allow_changed_code: Annotated[
+        bool, "resume, or start from a run, although your own code, such as an algorithm or a model, has been edited"
+    ] = False
 
 
 class OutputKeys(Section):

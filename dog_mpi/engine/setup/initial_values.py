@@ -12,7 +12,12 @@ from dog_mpi.config import Config
 from dog_mpi.engine.storage.checkpoints import FOLDER as CHECKPOINTS
 from dog_mpi.errors import InputError, on_every_rank
 from dog_mpi.learning.models.base import InitialValues, ModelFamily
-from dog_mpi.results.initial_values import read_finished_values, read_initial_values, write_initial_values
+from dog_mpi.results.initial_values import (
+    read_finished_values,
+    read_initial_values,
+    refuse_other_scores,
+    write_initial_values,
+)
 from dog_mpi.support.memory import require_memory
 
 SENDING_COPIES = 4  # The values, and their forms on the way to the other ranks.
@@ -41,12 +46,19 @@ def _chosen(config: Config, family: ModelFamily) -> InitialValues | None:
     what = f"a model of {family.parameters:,} parameters"
     require_memory(8 * SENDING_COPIES * family.parameters, what, "make the model smaller")
     if config.start_from:
-        return read_finished_values(Path(config.start_from), family)
+        return _of_earlier_run(config, Path(config.start_from), family)
     if config.model.start:
         return family.initial._replace(parameters=_read_start(config.model.start, family))
     if not np.isfinite(family.start()).all():
         raise InputError(f"model.name: {family.layout} begins with parameters that are not finite")
     return family.initial
+
+
+def _of_earlier_run(config: Config, folder: Path, family: ModelFamily) -> InitialValues | None:
+    if (values := read_finished_values(folder, family)) and not config.checkpoint.allow_changed_code:
+        family.begin_with(values)
+        refuse_other_scores(folder, family, "set checkpoint.allow_changed_code=true")
+    return values
 
 
 def _read_start(path: str, family: ModelFamily) -> Array:
