@@ -29,6 +29,7 @@ from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.setup.class_weights import weighted
 from dog_mpi.engine.setup.distribution import distribute
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
+from dog_mpi.engine.setup.model_doubt import model_doubt
 from dog_mpi.errors import DivergedError, InputError
 from dog_mpi.learning.default_step import USUAL_ROUNDS, DefaultStep, rounded
 from dog_mpi.learning.losses import kernel_name, make_loss
@@ -52,6 +53,7 @@ class Learner(RiverModel):
 
     def __init__(self, comm: Comm, features: int | Sequence[Hashable], **settings: Any) -> None:
         self._team, self._is_closed = Team(comm), False
+        self._arguments = features, settings
         try:
             self._set_up(features, settings)
         except BaseException as error:
@@ -76,6 +78,7 @@ class Learner(RiverModel):
         self._steps = team.on_all(lambda: make_steps(config, team.size, config.rounds, hosting.rho))
         self._is_private = row.is_private = config.privacy.epsilon is not None
         self._family = family = team.on_all(lambda: make_family(config, row.width, labels.outputs))
+        team.on_all(lambda: _refuse_unless(not (doubt := model_doubt(config, family)), doubt))
         if family.layout != "linear":
             self._settings["model"] = family.layout
         agree_on_initial_values(team, config, family)
@@ -264,6 +267,9 @@ class Learner(RiverModel):
 
     def save(self, path: str | Path) -> None:
         """Write this node's state to an .npz file. All ranks call it, each with its own path or with `{node}` in it."""
+        LearnerFile(path, self._team, self._settings).write(self._state())
+
+    def _state(self) -> dict[str, Any]:
         if not self._is_closed:
             self._name_check.compare()
         totals = {
@@ -276,7 +282,7 @@ class Learner(RiverModel):
         state |= self._own_step.save() if self._own_step else {}
         if (frozen := self._family.initial.frozen).size:
             state["frozen"] = frozen
-        LearnerFile(path, self._team, self._settings).write(state)
+        return state
 
     def load(self, path: str | Path) -> Self:
         """Go on from what `save` wrote, in a new Learner with the same arguments. All ranks call it together."""
@@ -284,6 +290,9 @@ class Learner(RiverModel):
         self._team.on_all(lambda: _refuse_unless(not self.rounds, "only a Learner that has played no round can load"))
         same_round = not self._team.differs(int(saved["rounds"]) << 1)
         self._team.on_all(lambda: _refuse_unless(same_round, "the ranks' files were saved after different rounds"))
+        return self._restore(saved)
+
+    def _restore(self, saved: dict[str, Array]) -> Self:
         self._loop.restore(saved)
         if self._has_default_step:
             self._restore_default_step(saved)
@@ -303,6 +312,21 @@ class Learner(RiverModel):
         self._step = self._steps.between(0, 1)
         if self._own_step and not self._own_step.restore(saved):
             self._own_step, self._settings["step.size"] = None, repr(self._steps.size)
+
+    def clone(self, new_params: Mapping[str, Any] | None = None, include_attributes: bool = False) -> Self:
+        """As in River: a new Learner with the same arguments but for `new_params`, which all ranks make together.
+
+        It has learnt nothing, unless `include_attributes`. It must be closed by itself.
+        """
+        from dog_mpi.api.in_memory import flattened
+
+        _refuse_unless(not self._is_closed, "this Learner is closed")
+        _refuse_unless(not (new_params and include_attributes), "what a Learner has learnt suits only its own keys")
+        features, settings = self._arguments
+        clone = type(self)(self._team.comm, features, **(flattened(settings) | flattened(dict(new_params or {}))))
+        if include_attributes:
+            clone._restore({name: np.array(value) for name, value in self._state().items()})
+        return clone
 
     def close(self) -> None:
         """All ranks call it. A second call does nothing."""
