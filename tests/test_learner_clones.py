@@ -3,7 +3,7 @@
 import numpy as np
 import oracle
 import pytest
-from river import preprocessing
+from river import imblearn, preprocessing
 
 import dog_mpi
 from dog_mpi import InputError
@@ -31,6 +31,13 @@ def test_a_clone_of_a_pipeline_has_the_same_keys_and_has_learnt_nothing():
         assert np.array_equal(learnt(other, SAMPLES), learnt(preprocessing.StandardScaler() | longer, SAMPLES))
     with pytest.raises(InputError, match="closed"):
         pipeline.clone()
+
+
+def test_a_wrapper_clones_its_learner():
+    with dog_mpi.Learner(world(), 3, step={"size": 0.1}) as learner:
+        wrapper = imblearn.RandomOverSampler(learner, {False: 0.5, True: 0.5})
+        with wrapper.clone().classifier as clone:
+            assert clone is not learner and clone.learn_one(*SAMPLES[0]) == learner.learn_one(*SAMPLES[0])
 
 
 def test_a_clone_with_attributes_goes_on_by_itself():

@@ -313,6 +313,10 @@ class Learner(RiverModel):
         if self._own_step and not self._own_step.restore(saved):
             self._own_step, self._settings["step.size"] = None, repr(self._steps.size)
 
+    def _get_params(self) -> dict[str, Any]:
+        """River's wrappers hand these back to `clone`."""
+        return dict(self._arguments[1])
+
     def clone(self, new_params: Mapping[str, Any] | None = None, include_attributes: bool = False) -> Self:
         """As in River: a new Learner with the same arguments but for `new_params`, which all ranks make together.
 

@@ -2,6 +2,7 @@
 
 import sys
 from functools import cache
+from types import new_class
 from typing import Any
 
 
@@ -11,7 +12,7 @@ class RiverModel:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """River's metrics ask by `isinstance` whether a model is a classifier or a regressor."""
+        """River's metrics ask by `isinstance` whether a model is a classifier or a regressor. Wrappers ask too."""
         if "river.base" not in sys.modules or not hasattr(self, "_label_kind"):
             return type(self)
         kind: Any = type(self)
@@ -34,4 +35,4 @@ class RiverModel:
 
 @cache
 def _known_to_river(kind: type, role: str) -> type:
-    return getattr(sys.modules["river.base"], role).register(type(kind.__name__, (kind,), {}))
+    return new_class(kind.__name__, (kind, getattr(sys.modules["river.base"], role)))
