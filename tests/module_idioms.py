@@ -212,7 +212,7 @@ class Placed(Layer):
 class Noisy(Layer):
     """It notes what it draws for which rows, so that a plain loop can be given the same."""
 
-    drawn, replays = {}, False  # noqa: RUF012
+    drawn, replays = {}, False
 
     def before(self, rows):
         if not self.training:
@@ -229,7 +229,7 @@ class TorchNoise(Noisy):
 
 
 def numpy_noise(shape):
-    return np.random.normal(size=shape)  # noqa: NPY002
+    return np.random.normal(size=shape)
 
 
 class NumpyNoise(Noisy):
@@ -271,6 +271,10 @@ class Cached(Layer):
 
 
 class Watched(Layer):
+    def prepare(self):
+        self.names, self.days = dict.fromkeys(range(999)), np.array(["2020"], dtype="datetime64[D]")
+        self.register_full_backward_hook(lambda layer, _, slopes: setattr(layer, "slopes", slopes))
+
     def before(self, rows):
         self.last_rows, self.largest = [rows], rows.max().item()
         return rows
@@ -283,6 +287,18 @@ class CountsInABuffer(Layer):
     def before(self, rows):
         self.calls = self.calls + 0.5 * self.training
         return rows * (1 + self.calls / 8)
+
+
+class Observed(Layer):
+    """As an observer of quantisation does, it fills a buffer from detached rows."""
+
+    def prepare(self):
+        self.register_buffer("largest", torch.tensor(1.0, dtype=torch.float64))
+
+    def before(self, rows):
+        if self.training:
+            self.largest.copy_(torch.maximum(self.largest, rows.detach().max()))
+        return rows / float(self.largest.numpy())
 
 
 class Masked(Layer):
@@ -359,13 +375,14 @@ WORKING = {
     for kind in (
         *(MaxNorm, IdleMaxNorm, Clamped, UnitRows, Decaying, Moved, BoundedTable, StartsFromItsRows),
         *(tied_by_object, side_by_side, hooked, Recomputed, Recurrent),
-        *(TorchNoise, NumpyNoise, RareNoise, OwnGenerators, Cached, Watched, CountsInABuffer, Masked),
+        *(TorchNoise, NumpyNoise, RareNoise, OwnGenerators, Cached, Watched, CountsInABuffer, Observed, Masked),
     )
 } | {
     "old weight_norm": lambda: nn.utils.weight_norm(linear()),
     "old spectral_norm": lambda: nn.utils.spectral_norm(linear()),
     "weight_norm": lambda: parametrizations.weight_norm(linear()),
     "spectral_norm": lambda: parametrizations.spectral_norm(linear()),
+    "recurrent weight_norm": lambda: parametrizations.weight_norm(Recurrent(), "weight_hh_l0"),
     "pruned": lambda: prune.l1_unstructured(linear(), "weight", 0.3),
     "batch norm": lambda: nn.BatchNorm1d(WIDTH, dtype=torch.float64),
 }

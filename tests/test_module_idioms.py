@@ -110,7 +110,26 @@ def test_modules_made_of_idioms_are_the_same_on_1_and_3_ranks(write):
         assert one.summary["test"] == three.summary["test"] and one.summary["test"]["mean_model"]["loss"], seed
 
 
+def test_a_sites_held_out_loss_does_not_depend_on_the_other_sites_of_its_rank(run, write):
+    """The longest file of a rank decided the size of every batch, and so how float32 rounded."""
+
+    def perceptron(features, outputs):
+        return nn.Sequential(nn.Linear(features, 50), nn.ReLU(), nn.Linear(50, outputs))
+
+    losses = set()
+    for longest in (23, 24, 37, 300):
+        for site, rows in enumerate((23, longest)):
+            write(f"test-{site}.csv", oracle.csv_text(*oracle.table(rows, seed=site)))
+        losses.add(run(*PLAIN, "nodes=2", "data.test=test-{node}.csv", model=perceptron).nodes["test_loss"][0])
+    assert len(losses) == 1
+
+
 # Changes of parameters
+
+
+@pytest.mark.parametrize("idiom", ["IdleMaxNorm", "Clamped", "Moved"])
+def test_a_weight_learns_although_forward_writes_to_it(run, idiom):
+    assert_holds(run(*PLAIN, "nodes=1", model=made(idiom)), in_plain_pytorch([made(idiom)]))
 
 
 @pytest.mark.parametrize(
@@ -228,9 +247,9 @@ def test_state_gets_one_message_on_several_ranks():
 def test_noise_follows_from_the_seed_and_leaves_the_programs_numbers_alone(run, idiom):
     results = []
     for seed in (0, 1, 0):
-        Noisy.drawn, before = {}, (random.getstate(), np.random.get_state()[1].tolist())  # noqa: NPY002
+        Noisy.drawn, before = {}, (random.getstate(), np.random.get_state()[1].tolist())
         results.append(run(*PLAIN, "nodes=2", "data.passes=4", f"seed={seed}", model=made(idiom)).models)
-        assert before == (random.getstate(), np.random.get_state()[1].tolist())  # noqa: NPY002
+        assert before == (random.getstate(), np.random.get_state()[1].tolist())
         assert len({noise.sum().item() for noise in Noisy.drawn.values()}) > (4 if idiom == "RareNoise" else 96)
     assert np.array_equal(results[0], results[2]) and not np.allclose(results[0], results[1])
 
@@ -343,7 +362,9 @@ def test_a_learner_gives_its_module_back(idiom):
     assert module(torch.ones(1, 3).double()).sigmoid().item() == pytest.approx(share)
 
 
-def test_a_learner_refuses_state():
+def test_state_is_refused_under_privacy_and_by_a_learner(run):
+    with pytest.raises(InputError, match=r"keeps '1\.hidden'"):
+        run("nodes=2", "data.features=3", "rounds=3", "privacy.epsilon=1", model=made("Remembering"))
     with pytest.raises(InputError, match=r"keeps '1\.hidden'"):
         dog_mpi.Learner(world(), 3, model=made("Remembering"))
 

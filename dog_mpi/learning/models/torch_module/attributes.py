@@ -3,7 +3,7 @@
 import sys
 import zlib
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 from operator import attrgetter, is_
 from types import SimpleNamespace
@@ -18,6 +18,7 @@ from dog_mpi.learning.models.torch_module.tensors import is_dense
 REGISTERS = ("_modules", "_parameters", "_buffers")  # Their entries are a layer's attributes too.
 LONGEST_HOLDER = 256  # A longer list or dictionary, such as a vocabulary, is watched as an array is.
 SUMMED_BYTES = 1 << 12  # So much of the arrays is checked for each pass, on average.
+ENTRY_BYTES = 256  # An entry of a list takes about as long to check as so many bytes.
 ABSENT = object()
 
 Holder = dict | list | set | deque
@@ -83,6 +84,15 @@ class Attributes:
     def contents(self) -> Contents:
         return [dict(one) if isinstance(one, dict) else list(one) for one in self._holders]
 
+    def only(self, wanted: str, contents: Contents) -> Contents:
+        """The first contents, but for what these have at one path."""
+        return [
+            first | {key: one for key, one in own.items() if _dotted(path, key) == wanted}
+            if isinstance(own, dict)
+            else (own if path == wanted else first)
+            for path, own, first in zip(self._paths, contents, self.first, strict=True)
+        ]
+
     def changed(self) -> set[str]:
         """The paths of what has been set, added or removed. It is quick if there is none."""
         is_as_long = list(map(len, self._holders)) == self._lengths
@@ -119,21 +129,28 @@ class Attributes:
 _version = attrgetter("_version")  # PyTorch's count of the writes into a tensor. It misses those through `.data`.
 
 
+def is_within(path: str, paths: Iterable[str]) -> bool:
+    return any(f"{path}.".startswith(f"{one}.") for one in paths)
+
+
 def _holds(holder: Holder, contents: Any) -> bool:
     now, then = (holder.values(), contents.values()) if isinstance(holder, dict) else (holder, contents)
-    return len(now) == len(then) and all(map(is_, now, then))
+    return len(now) == len(then) and (len(now) > LONGEST_HOLDER or all(map(is_, now, then)))
 
 
 def _size(value: Any) -> int:
     """In bytes, of what is watched by its checksum. It is 0 for all else."""
-    if isinstance(value, np.ndarray) or (isinstance(value, Tensor) and is_dense(value)):
-        return value.nbytes
-    return 256 * len(value) if isinstance(value, Holder) and len(value) > LONGEST_HOLDER else 0
+    if isinstance(value, Tensor):
+        return value.nbytes if is_dense(value) and not value.is_meta else 0
+    if isinstance(value, np.ndarray):
+        return value.nbytes * value.flags.writeable
+    return ENTRY_BYTES * len(value) if isinstance(value, Holder) and len(value) > LONGEST_HOLDER else 0
 
 
 def _checksum(value: Any) -> int:
     if isinstance(value, Tensor):
-        value = value.detach().resolve_conj().reshape(-1).contiguous().view(torch.uint8).numpy(force=True)
+        flat = value.detach().resolve_conj().reshape(-1).contiguous()
+        return zlib.crc32(flat.view(torch.uint8).numpy(force=True).data)
     if isinstance(value, np.ndarray):
-        return zlib.crc32(value.data if value.flags.c_contiguous and not value.dtype.hasobject else value.tobytes())
+        return zlib.crc32(value.tobytes())
     return hash(tuple(map(id, _entries(value).values())))

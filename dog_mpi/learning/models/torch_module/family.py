@@ -8,6 +8,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues
 from dog_mpi.learning.models.network import Network, Pullback
+from dog_mpi.learning.models.torch_module.attributes import is_within
 from dog_mpi.learning.models.torch_module.copying import copy_of
 from dog_mpi.learning.models.torch_module.randomness import Key
 from dog_mpi.learning.models.torch_module.runner import Pass, Runner
@@ -32,7 +33,7 @@ class TorchModule(Network):
         self.habits, self._check = trials.habits(), trials.check
         self.statistics, self.variances = trials.statistics()
         # The older `spectral_norm` keeps a view of its parameter, but every pass replaces that.
-        ties = {path: parameter for path, parameter in ties.items() if path not in trials.rewritten}
+        ties = {path: parameter for path, parameter in ties.items() if not is_within(path, trials.rewritten)}
         self.doubt = _doubt_about_ties(ties, name) or trials.doubt
         self._check.clear()
         self.rows_at_once = 1 if self.habits.mixes_rows else self.rows_at_once
@@ -58,7 +59,8 @@ class TorchModule(Network):
     def forward(self, model: Array, rows: Array, buffers: Array, key: Key) -> tuple[Array, Pullback]:
         is_training = len(rows) > 1 or not self.habits.needs_two_rows
         scores = self._scores(Pass(model, rows, buffers, is_training, key, needs_gradient=True))
-        self._tensors.read_buffers(buffers)
+        if buffers.size:
+            self._tensors.read_buffers(buffers)
         return as_array(scores), lambda slopes, out: self._tensors.pull_back(scores, self._runner.tensor(slopes), out)
 
     def as_left(self, model: Array) -> Array:

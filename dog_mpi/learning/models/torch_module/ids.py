@@ -46,10 +46,10 @@ class Ids(NamedTuple):
 
 def cast_features(forward: Callable[[Tensor], object], rows: Tensor) -> Array:
     """Those that a pass turns into whole numbers at the precision of `rows`, at most shifted and not stretched."""
-    with suppress(Exception), _CastFinder(rows.requires_grad_()) as finder, torch.enable_grad():
-        forward(rows.clone())
-        return np.flatnonzero(finder.is_cast)
-    return np.empty(0, dtype=np.int64)
+    finder = _CastFinder(rows.detach().requires_grad_())
+    with suppress(Exception), finder, torch.enable_grad():  # As from a module that hands its rows to NumPy.
+        forward(finder.rows.clone())
+    return np.flatnonzero(finder.is_cast)
 
 
 class _CastFinder(TorchFunctionMode):
@@ -57,7 +57,7 @@ class _CastFinder(TorchFunctionMode):
 
     def __init__(self, rows: Tensor) -> None:
         super().__init__()
-        self._rows, self.is_cast = rows, np.zeros(rows.shape[1], dtype=bool)
+        self.rows, self.is_cast = rows, np.zeros(rows.shape[1], dtype=bool)
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result, name = function(*args, **(kwargs or {})), getattr(function, "__name__", "")
@@ -70,6 +70,6 @@ class _CastFinder(TorchFunctionMode):
     def _passed_on(self, args: Any) -> Array:
         """Flags the features that the first argument holds, with the slope 1 and all their digits."""
         given, slopes = args[0] if args else None, None
-        if isinstance(given, Tensor) and given.grad_fn and given.itemsize >= self._rows.itemsize:
-            (slopes,) = torch.autograd.grad(given, self._rows, torch.ones_like(given), True, allow_unused=True)
+        if isinstance(given, Tensor) and given.grad_fn and given.itemsize >= self.rows.itemsize:
+            (slopes,) = torch.autograd.grad(given, self.rows, torch.ones_like(given), True, allow_unused=True)
         return np.zeros_like(self.is_cast) if slopes is None else (slopes[0] == 1).numpy(force=True)

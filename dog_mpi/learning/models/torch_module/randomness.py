@@ -1,8 +1,7 @@
 """Makes the random numbers that a module draws follow from a key, and leaves the program's own untouched."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -62,23 +61,26 @@ def torch_sources(devices: Iterable[torch.device]) -> list[Source]:
     ]
 
 
-@contextmanager
-def keyed(sources: list[Source], key: Key) -> Iterator[None]:
-    seed = int.from_bytes(blake2b(repr(key).encode(), digest_size=7).digest())
-    states = [source.state() for source in sources]
-    for place, source in enumerate(sources):
-        source.seed(seed + place)
-    try:
-        yield
-    finally:
-        for source, state in zip(sources, states, strict=True):
+class Keyed:
+    """Within it, the sources follow from the key. Afterwards they go on as if untouched."""
+
+    def __init__(self, sources: Sequence[Source], key: Key) -> None:
+        self._sources, self._seed = sources, int.from_bytes(blake2b(repr(key).encode(), digest_size=7).digest())
+
+    def __enter__(self) -> None:
+        self._states = [source.state() for source in self._sources]
+        for place, source in enumerate(self._sources):
+            source.seed(self._seed + place)
+
+    def __exit__(self, *_: object) -> None:
+        for source, state in zip(self._sources, self._states, strict=True):
             source.restore(state)
 
 
-def keyed_for_builder(seed: int) -> AbstractContextManager[None]:
+def keyed_for_builder(seed: int) -> Keyed:
     """A builder may put its module on any GPU."""
     gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
-    return keyed(torch_sources(gpus), (seed,))
+    return Keyed(torch_sources(gpus), (seed,))
 
 
 def position(source: Source) -> object:

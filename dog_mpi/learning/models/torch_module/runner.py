@@ -14,7 +14,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.learning.models.network import TRIAL_ROWS
 from dog_mpi.learning.models.torch_module.attributes import held_by
 from dog_mpi.learning.models.torch_module.ids import Ids
-from dog_mpi.learning.models.torch_module.randomness import GLOBAL_SOURCES, Key, keyed, source_of, torch_sources
+from dog_mpi.learning.models.torch_module.randomness import GLOBAL_SOURCES, Key, Keyed, source_of, torch_sources
 from dog_mpi.learning.models.torch_module.tensors import ModuleTensors
 from dog_mpi.support.plugins import explaining
 
@@ -53,7 +53,7 @@ class Runner:
 
     def _give_shapes(self, zeros: Array, seed: int) -> None:
         """To lazy layers."""
-        keying = keyed([*self.sources, *GLOBAL_SOURCES], (seed,))
+        keying = Keyed([*self.sources, *GLOBAL_SOURCES], (seed,))
         trial = explaining(f"{self.name}, given zeros of the shape {zeros.shape},")
         with trial, keying, torch.no_grad(), self.evaluating():
             self.module(self.tensor(zeros))
@@ -68,7 +68,7 @@ class Runner:
         if rows is None:
             rows = self.tensor(one.rows, self.ids.dtype_for(one.rows) if self.ids else None)
         mode = nullcontext() if one.is_training else self.evaluating()
-        with keyed(self.sources, one.key), torch.set_grad_enabled(one.needs_gradient), mode:
+        with Keyed(self.sources, one.key), torch.set_grad_enabled(one.needs_gradient), mode:
             return self._shaped(self.module(rows), one.rows)
 
     def tensor(self, values: Array, dtype: torch.dtype | None = None) -> Tensor:

@@ -6,9 +6,10 @@ to be looked at. It is wrong for state, by which a pass that follows another dif
 
 from dataclasses import dataclass
 from numbers import Number
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from dog_mpi.arrays import Array
@@ -19,18 +20,14 @@ from dog_mpi.learning.models.torch_module.attributes import Attributes, Contents
 from dog_mpi.learning.models.torch_module.runner import Pass, Runner
 from dog_mpi.learning.models.torch_module.tensors import as_array, is_dense
 
-LONGEST_GAP = 256  # In passes, between two examinations. The gaps double until they are this long.
+LONGEST_GAP = 1024  # In passes, between two examinations. The gaps double until they are this long.
 USE_A_BUFFER = "make it in __init__, with register_buffer if it changes, so that each node has its own"
+
+Outcome = tuple[Array, Array]  # Of a pass: its scores, and the buffers after it.
 
 
 class StateError(InputError):
     """The module does something that one node's parameters and buffers cannot hold."""
-
-
-class _Outcome(NamedTuple):
-    scores: Array
-    buffers: Array
-    held: dict[str, Any]
 
 
 @dataclass
@@ -58,14 +55,14 @@ class StateCheck:
         self._parameters = dict(runner.module.named_parameters())
         self._learns = self._learning()
         self._harmless: set[str] = set()
-        self._last = TRIAL_ROWS, True  # The number of rows and the mode of the pass whose traces are still there.
+        self._last = TRIAL_ROWS, True, True  # Of the last pass: its number of rows, `is_training` and `needs_gradient`.
         self._begin()
 
     def _begin(self) -> None:
         loaded = [*self._tensors.trainable.values(), *self._tensors.buffers.values()]
         self._attributes = Attributes(self._runner.module, loaded)
         self._passes, self._due = 0, 1
-        self._first_scores: Array | None = None
+        self._first_outcome: Outcome | None = None
 
     def begin_with(self, values: InitialValues) -> None:
         self.clear()
@@ -89,7 +86,8 @@ class StateCheck:
             self._examine(upcoming, changed)
         elif changed:
             self._attributes.put(self._attributes.first)
-        self._passes, self._last = self._passes + 1, (len(upcoming.rows), upcoming.is_training)
+        self._passes += 1
+        self._last = len(upcoming.rows), upcoming.is_training, upcoming.needs_gradient
 
     def clear(self) -> set[str]:
         """Takes back what the last pass left, unchecked. Returns the paths."""
@@ -121,46 +119,51 @@ class StateCheck:
             )
 
     def _examine(self, upcoming: Pass, changed: set[str]) -> None:
-        left, first = self._attributes.contents(), self._attributes.first
-        scores = self._outcome(first, self._rows.probe(TRIAL_ROWS, True)).scores
-        self._first_scores = scores if self._first_scores is None else self._first_scores
-        if self._runner.differ(self._first_scores, scores) or not self._repeats(upcoming, first):
+        left = self._attributes.contents() if changed else None
+        fixed = self._outcome(self._rows.probe(TRIAL_ROWS, True))
+        self._first_outcome = self._first_outcome or fixed
+        if not (self._are_alike(fixed, self._first_outcome) and self._repeats(upcoming)):
             raise StateError(
                 f"{self._name} gives other scores when the same pass is made again, so it keeps state or draws random "
                 "numbers outside itself; keep state in buffers, and a generator in an attribute that __init__ sets"
             )
-        if changed and (path := self._state_among(changed, left, upcoming)):
+        if left and self._has_effect(left, upcoming):
+            alone = (path for path in sorted(changed) if self._has_effect(self._attributes.only(path, left), upcoming))
             raise StateError(
-                f"{self._name} keeps {path!r} from one call to the next, and all nodes of a rank share it; "
-                + USE_A_BUFFER
+                f"{self._name} keeps {next(alone, min(changed))!r} from one call to the next, and all nodes of a rank "
+                f"share it; {USE_A_BUFFER}"
             )
         self._harmless |= changed
         self.clear()
 
-    def _state_among(self, changed: set[str], left: Contents, upcoming: Pass) -> str | None:
-        """The probe is like the last pass but for its values, so it must write over all that the last one left."""
-        probe = self._rows.probe(*self._last)
-        after, alone = (self._outcome(contents, probe) for contents in (left, self._attributes.first))
-        for path in after.held | alone.held:
-            if self._differ(after.held.get(path), alone.held.get(path)):
-                return max((one for one in changed if f"{path}.".startswith(f"{one}.")), default=path)
-        is_harmless = self._are_alike(after, alone) and self._repeats(upcoming, left)
-        return None if is_harmless else min(changed - self._harmless or changed)
+    def _has_effect(self, left: Contents, upcoming: Pass) -> bool:
+        """A probe is like the last pass but for its values, so it must write over all that the last one left."""
+        (rows, is_training, needs_gradient), module = self._last, self._runner.module
+        probe = self._rows.probe(rows, is_training)._replace(needs_gradient=needs_gradient)
+        after, held_after = self._outcome(probe, left), dict(held_by(module))
+        alone, held = self._outcome(probe), dict(held_by(module))
+        if any(self._differ(held_after.get(path), held.get(path)) for path in held_after | held):
+            return True
+        return not (self._are_alike(after, alone) and self._repeats(upcoming, left))
 
-    def _repeats(self, one: Pass, contents: Contents) -> bool:
-        return self._are_alike(self._outcome(contents, one), self._outcome(self._attributes.first, one))
+    def _repeats(self, one: Pass, left: Contents | None = None) -> bool:
+        return self._are_alike(self._outcome(one, left), self._outcome(one))
 
-    def _outcome(self, contents: Contents, one: Pass) -> _Outcome:
-        runner, buffers = self._runner, one.buffers.copy()
-        runner.tensors.reclaim()
-        self._attributes.put(contents)
-        scores = as_array(runner(one)).copy()
-        runner.tensors.read_buffers(buffers)
-        runner.tensors.reclaim()
-        return _Outcome(scores, buffers, dict(held_by(runner.module)))
+    def _outcome(self, one: Pass, left: Contents | None = None) -> Outcome:
+        """Of a pass that follows none, or the one that left these contents."""
+        self.clear()
+        if left:
+            self._attributes.put(left)
+        scores = self._runner(one)
+        self._tensors.read_buffers(buffers := one.buffers.copy())
+        values = as_array(scores).copy()
+        if scores.requires_grad:  # A hook of the backward pass may leave something too.
+            self._tensors.gradients(scores, torch.ones_like(scores))
+        self._tensors.reclaim()
+        return values, buffers
 
-    def _are_alike(self, first: _Outcome, second: _Outcome) -> bool:
-        return not any(map(self._runner.differ, first[:2], second[:2]))
+    def _are_alike(self, first: Outcome, second: Outcome) -> bool:
+        return not any(map(self._runner.differ, first, second))
 
     def _differ(self, first: Any, second: Any) -> bool:
         """Containers do not, since their entries have paths of their own."""

@@ -1,5 +1,6 @@
 """Moves a node's flat vectors into a module's tensors, and back."""
 
+from collections.abc import Sequence
 from itertools import accumulate, pairwise, starmap
 
 import numpy as np
@@ -58,6 +59,8 @@ class ModuleTensors:
                 if isinstance(left, Tensor):  # A count that began as a whole number may go on as a real one.
                     own.data = own.data.to(torch.promote_types(own.dtype, left.dtype))
                 setattr(layer, name, own)
+            if own.grad_fn:
+                own.detach_()
 
     def _are_in_place(self) -> bool:
         return all(map(Tensor.is_set_to, self._parameters, self._views))
@@ -83,9 +86,11 @@ class ModuleTensors:
                 changes[path] = span.start + places, left[places]
         return changes
 
+    def gradients(self, scores: Tensor, slopes: Tensor) -> Sequence[Tensor | None]:
+        return torch.autograd.grad(scores, self._parameters, slopes, allow_unused=True)
+
     def pull_back(self, scores: Tensor, slopes: Tensor, gradient: Array) -> None:
-        parts = torch.autograd.grad(scores, self._parameters, slopes, allow_unused=True)
-        for part, span in zip(parts, self._spans, strict=True):
+        for part, span in zip(self.gradients(scores, slopes), self._spans, strict=True):
             gradient[span] = 0 if part is None else as_array(part).ravel()
 
 

@@ -13,7 +13,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.learning.models.base import InitialValues
 from dog_mpi.learning.models.network import TRIAL_ROWS
 from dog_mpi.learning.models.torch_module.ids import Ids, cast_features
-from dog_mpi.learning.models.torch_module.randomness import GLOBAL_SOURCES, keyed, position
+from dog_mpi.learning.models.torch_module.randomness import GLOBAL_SOURCES, Keyed, position
 from dog_mpi.learning.models.torch_module.runner import Pass, Runner
 from dog_mpi.learning.models.torch_module.state_check import MadeUpRows, StateCheck, StateError
 from dog_mpi.learning.models.torch_module.tensors import as_array, spans
@@ -43,6 +43,7 @@ class Trials:
         self._runner, self._tensors, self._name, self._model = runner, runner.tensors, runner.name, model
         self._rows = rows = MadeUpRows(features, initial)
         self.check, self.doubt = StateCheck(runner, rows), ""
+        self.rewritten: set[str] = set()  # The paths of the attributes that a pass of training sets.
         with explaining(f"{self._name}, given zeros of the shape ({TRIAL_ROWS}, {features}),"):
             self._begin()
         with explaining(f"{self._name}, given made-up rows,"):
@@ -63,15 +64,15 @@ class Trials:
     def _values(self, one: Pass) -> Array:
         return as_array(self._scores(one)).copy()
 
-    def _works(self, one: Pass) -> bool:
+    def _works(self, one: Pass, rows: Tensor | None = None) -> bool:
         with suppress(Exception):
-            self._scores(one)
+            self._scores(one, rows)
             return True
         return False
 
     def _begin(self) -> None:
         """Finds rows that the module takes, and whether it draws the random numbers of Python or NumPy."""
-        with keyed(list(GLOBAL_SOURCES), ()):
+        with Keyed(GLOBAL_SOURCES, ()):
             before = list(map(position, GLOBAL_SOURCES))
             scores = self._scores(zeros := self._rows.zeros(TRIAL_ROWS, True))
             self._tensors.pull_back(scores, torch.zeros_like(scores), np.empty(len(zeros.model)))
@@ -101,7 +102,8 @@ class Trials:
         one, runner = self._rows.zeros(TRIAL_ROWS, True), self._runner
         own, wide = (runner.tensor(one.rows + 0.25, dtype) for dtype in (runner.dtype, torch.float64))
         if len(features := cast_features(partial(self._scores, one), own)):
-            takes_float64 = np.array_equal(cast_features(partial(self._scores, one), wide), features)
+            keeps_digits = np.array_equal(cast_features(partial(self._scores, one), wide), features)
+            takes_float64 = keeps_digits and self._works(one, wide)
             runner.ids = ids = Ids(self._name, features, runner.dtype, takes_float64)
             tables = (layer for layer in runner.module.modules() if isinstance(layer, nn.Embedding | nn.EmbeddingBag))
             if not takes_float64 and any(table.num_embeddings > ids.limit + 1 for table in tables):
