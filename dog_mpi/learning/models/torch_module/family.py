@@ -8,7 +8,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues
 from dog_mpi.learning.models.network import Network, Pullback
-from dog_mpi.learning.models.torch_module.attributes import is_within
+from dog_mpi.learning.models.torch_module.attributes import held_by, is_within
 from dog_mpi.learning.models.torch_module.copying import copy_of
 from dog_mpi.learning.models.torch_module.randomness import Key
 from dog_mpi.learning.models.torch_module.runner import Pass, Runner
@@ -28,17 +28,22 @@ class TorchModule(Network):
         self._runner = runner = Runner(module, name, features, outputs, seed)
         self._tensors, self.initial = runner.tensors, runner.tensors.values()
         self.parameters, self.layout = len(self.initial.parameters), _layout(module, features)
-        self.working_bytes = runner.tensors.working_bytes
         trials = Trials(runner, features, self.initial, self.trial_model())
         self.habits, self._check = trials.habits(), trials.check
         self.statistics, self.variances = trials.statistics()
+        self._check.clear()
         # The older `spectral_norm` keeps a view of its parameter, but every pass replaces that.
         ties = {path: parameter for path, parameter in ties.items() if not is_within(path, trials.rewritten)}
         self.doubt = _doubt_about_ties(ties, name) or trials.doubt
-        self._check.clear()
-        self.rows_at_once = 1 if self.habits.mixes_rows else self.rows_at_once
         self.changed_parameter = self.habits.changed_parameter
-        self.id_features = runner.ids.features if runner.ids else self.id_features
+        if self.habits.mixes_rows:
+            self.rows_at_once = 1
+        if runner.ids:
+            self.id_features = runner.ids.features
+        if not (trials.rewritten or self.changed_parameter or _has_users_code(module)):
+            self._check.is_on = False
+            runner.tensors.stop_watching()
+        self.working_bytes = runner.tensors.working_bytes
         if self.habits.is_random_in_evaluation:
             self.notes = (
                 f"{name} draws random numbers in evaluation mode, so its held-out scores and predictions are "
@@ -87,6 +92,12 @@ class TorchModule(Network):
         for parameter in module.parameters():
             parameter.data = parameter.data.clone()  # Some formats refuse tensors that share their memory.
         return module
+
+
+def _has_users_code(module: nn.Module) -> bool:
+    """In a layer or a hook. PyTorch's own layers do nothing in a later round that they did not in the trials."""
+    code = (*map(type, module.modules()), *(one for _, one in held_by(module) if callable(one)))
+    return not all((getattr(one, "__module__", None) or "").startswith("torch.nn.") for one in code)
 
 
 def _doubt_about_ties(ties: dict[str, str], name: str) -> str:

@@ -48,7 +48,7 @@ class MadeUpRows:
 
 
 class StateCheck:
-    is_on = True  # It is off for a stored run whose module has state, which goes on as it began.
+    is_on = True  # It is off where it is needless, and for a stored run whose module has state.
 
     def __init__(self, runner: Runner, rows: MadeUpRows) -> None:
         self._runner, self._rows, self._name, self._tensors = runner, rows, runner.name, runner.tensors

@@ -30,11 +30,18 @@ class ModuleTensors:
         ]
         for parameter, view in zip(self._parameters, self._views, strict=True):
             parameter.data, parameter.grad = view, None
+        self._flat_bytes = self._flat.view(torch.uint8)
         # What was loaded last. PyTorch counts no write through `.data`, so only a comparison finds one.
         self._loaded_bytes = bytearray(self._flat.nbytes)
-        self._loaded = torch.frombuffer(self._loaded_bytes, dtype=self._flat.dtype)
-        self._flat_bytes = self._flat.view(torch.uint8)
-        self.working_bytes = 3 * self._flat.nbytes  # With the gradient.
+        self._loaded: Tensor | None = torch.frombuffer(self._loaded_bytes, dtype=self._flat.dtype)
+
+    @property
+    def working_bytes(self) -> int:
+        return 2 * self._flat.nbytes + len(self._loaded_bytes)  # With the gradient.
+
+    def stop_watching(self) -> None:
+        """From now on, `changes` finds none."""
+        self._loaded, self._loaded_bytes = None, bytearray()
 
     def values(self) -> InitialValues:
         parameters, buffers = (_joined(own).astype(float) for own in ([self._flat], list(self.buffers.values())))
@@ -45,7 +52,8 @@ class ModuleTensors:
 
     def load(self, model: Array, buffers: Array) -> None:
         """Once `reclaim` has followed the last pass."""
-        self._flat.copy_(self._loaded.copy_(torch.from_numpy(model)))
+        values = torch.from_numpy(model)
+        self._flat.copy_(values if self._loaded is None else self._loaded.copy_(values))
         if self.buffers:
             _fill(list(self.buffers.values()), buffers)
 
@@ -75,6 +83,8 @@ class ModuleTensors:
 
     def changes(self) -> dict[str, tuple[Array, Array]]:
         """For each parameter that the last pass changed: the places in the model, and their new values."""
+        if self._loaded is None:
+            return {}
         if self._are_in_place() and self._loaded_bytes == self._flat_bytes.numpy(force=True).data:
             return {}
         changes = {}
