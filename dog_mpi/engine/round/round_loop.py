@@ -17,6 +17,7 @@ from dog_mpi.engine.round.algorithm_state import AlgorithmState
 from dog_mpi.engine.round.footprint import WEIGHT_BYTES, family_bytes, loop_bytes, undeclared_bytes, writing_bytes
 from dog_mpi.engine.round.hosted_models import HostedModels, ScaledModels
 from dog_mpi.engine.round.liars import Liars
+from dog_mpi.engine.round.own_changes import OwnChanges, objection_to_changes
 from dog_mpi.engine.round.stages import Downtime, LateLabels, Noise, Outcomes, Projection, Rescoring, RoundCalls, Stage
 from dog_mpi.engine.round.statistics import MixedStatistics
 from dog_mpi.errors import ContractError, InputError
@@ -112,11 +113,13 @@ class RoundLoop:
         self.scorer = family.scorer(*scoring, clip := mechanism.clip if mechanism else None, nodes)
         self.stages: list[Stage] = []
         self._calls = RoundCalls(algorithm.share, self.scorer.score, algorithm.learn)
+        if family.changed_parameter and not objection_to_changes(config, self.chosen):
+            self.add_stage(OwnChanges(self.scorer, algorithm, self.channels))
         if mechanism:
             self.add_stage(Noise(self.scorer.gradient, mechanism.deviation, config.data.batch))
         self._late_labels = None
         if config.data.label_delay:
-            self._late_labels = LateLabels(family.scorer(*scoring, clip, nodes._replace(updates_buffers=False)))
+            self._late_labels = LateLabels(family.scorer(*scoring, clip, nodes._replace(learns=False)))
             self.add_stage(self._late_labels)
         if self._mixes_statistics(config):
             self.add_stage(MixedStatistics(config, family, self.buffers, self.channels, hosting.is_directed))
@@ -125,7 +128,7 @@ class RoundLoop:
         if self.channels.faults and config.faults.node_downtime:
             self.add_stage(Downtime(self._node_state, self.channels.faults, hosting.nodes, self.clock))
         if config.scoring == "after-update":
-            self.add_stage(Rescoring(family.scorer(*scoring, None, nodes._replace(updates_buffers=False)), self.clock))
+            self.add_stage(Rescoring(family.scorer(*scoring, None, nodes._replace(learns=False)), self.clock))
 
     def _mixes_statistics(self, config: ResolvedConfig) -> bool:
         if not (config.model.mix_statistics and len(self._family.statistics) and self.channels.talks_every):

@@ -22,6 +22,7 @@ from dog_mpi.engine.setup.distribution import distribute, needs_model_size
 from dog_mpi.engine.setup.earlier_run import EarlierRun
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
 from dog_mpi.engine.setup.learnt_rows import refuse_learnt_rows
+from dog_mpi.engine.setup.model_doubt import model_doubt
 from dog_mpi.engine.setup.node_sets import Honest, NodeSet
 from dog_mpi.engine.setup.sources import open_dataset
 from dog_mpi.engine.setup.step_choice import StepChoice
@@ -133,6 +134,7 @@ class Run:
     def _refuse_doubts(self) -> None:
         """Only of a new run: one that has begun can no longer set the keys that would settle them."""
         doubt = self.dataset.doubt or block_doubt(self.config, self.hosting.rho)
+        doubt = doubt or model_doubt(self.config, self.family, self.dataset.scaling.centre is not None)
         delay, rounds = label_delay(self.config.data), self.config.rounds
         if rounds and rounds <= delay and "rounds" not in self.config.chosen and not self.config.start_from:
             doubt = f"with data.label_delay at {delay:,} rounds, no label would be learnt in rounds={rounds}"

@@ -28,7 +28,7 @@ class HostedNodes(NamedTuple):
     buffers: Array  # A row for each node.
     seed: int
     clock: Clock
-    updates_buffers: bool = True
+    learns: bool = True  # Otherwise the buffers stay as they are, and nobody reads the gradient.
 
 
 class ModelFamily:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from dog_mpi.arrays import Array, Matrix
+from dog_mpi.data.columns.labels import MAX_CLASSES
+from dog_mpi.errors import InputError
 from dog_mpi.kernels import Scorer, definitions
 from dog_mpi.learning.losses import Loss, Weighted, kernel_name
 from dog_mpi.learning.models.base import HostedNodes, ModelFamily
@@ -42,6 +44,11 @@ class Linear(ModelFamily):
     ) -> Scorer:
         """The compiled one for a built-in loss, and the NumPy one, which takes any loss, for the user's own."""
         if name := kernel_name(loss):
+            if self.outputs > MAX_CLASSES:
+                raise InputError(
+                    f"data.classes lists {self.outputs:,} classes, and a linear or fourier model takes at most "
+                    f"{MAX_CLASSES:,}; merge some, or use model.name=mlp"
+                )
             class_weights = loss.weights if isinstance(loss, Weighted) else None
             return Scorer(models, loss, l2, self.outputs, batch, clip, name, class_weights)
         return definitions.Scorer(models, isolated(loss) if clip else loss, l2, self.outputs, batch, clip)

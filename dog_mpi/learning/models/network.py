@@ -123,7 +123,7 @@ class NodeByNodeScorer(definitions.Scorer):
         self.scored_index, hosted = index, self._hosted
         for batch in self._node_batches(index, self._scores):
             node = batch.node
-            buffers = hosted.buffers[node] if hosted.updates_buffers else hosted.buffers[node].copy()
+            buffers = hosted.buffers[node] if hosted.learns else hosted.buffers[node].copy()
             found = self._score_batch(self._models[node], batch, buffers, self.gradient[node], self.keeps_changes)
             self._losses[index, node], self._qualities[index, node] = found
 
@@ -167,7 +167,8 @@ class NodeByNodeScorer(definitions.Scorer):
         else:
             batch.scores[:], pullback = self._network.forward(model, batch.rows, buffers, key)
             loss, quality, slopes = self._losses_of(batch.scores, batch.labels, 1 / count)
-            pullback(slopes, gradient)
+            if self._hosted.learns:
+                pullback(slopes, gradient)
             given, model = model, self._network.as_left(model)
             if keeps_changes:
                 given[:] = model
@@ -183,8 +184,10 @@ class NodeByNodeScorer(definitions.Scorer):
             one = slice(place, place + 1)
             batch.scores[one], pullback = self._network.forward(model, batch.rows[one], buffers.copy(), (*key, place))
             loss, quality, slopes = self._losses_of(batch.scores[one], batch.labels[one], 1.0)
-            pullback(slopes, own)
             totals += loss, quality
+            if not self._hosted.learns:
+                continue
+            pullback(slopes, own)
             if (norm := float(np.linalg.norm(own))) < np.inf:
                 own *= clip / max(norm, clip) / len(batch.rows)
                 gradient += own
