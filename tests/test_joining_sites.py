@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import dog_mpi
 from dog_mpi import InputError
+from dog_mpi.cli import main
 from dog_mpi.learning.algorithms import ALGORITHMS
 from launch import mpirun
 
@@ -150,6 +151,13 @@ def test_a_site_keeps_its_model_when_the_graph_lists_the_names_in_another_order(
     first = run(*words[:2], "gossip.every=1000", *in_order("BCA"))
     later = run(*words, *in_order("ABC"), start_from=first.folder)
     np.testing.assert_allclose(later.models, first.models[[2, 0, 1]])
+
+
+@pytest.mark.slow
+def test_a_report_calls_the_sites_by_their_names(run):
+    folder = run(write_column(["Bern", "Oslo"]), "nodes=2").folder
+    assert not main(["report", str(folder)])
+    assert "Oslo" in (folder / "report/report.html").read_text()
 
 
 def test_what_is_ambiguous_is_refused(run):

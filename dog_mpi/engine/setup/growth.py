@@ -4,11 +4,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
-from dog_mpi.config.load import stored_config
 from dog_mpi.data.columns.growth import Growth
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models import FAMILIES, make_family
@@ -60,13 +58,18 @@ class GrownModels:
         return grown_models(models, self._growth, self._keys, self.earlier)
 
 
-def with_earlier_width(config: ResolvedConfig, growth: Growth) -> ResolvedConfig:
+def with_earlier_width(team: Team, config: ResolvedConfig, growth: Growth) -> ResolvedConfig:
     """The default width of `fourier` follows the number of features, but the frozen values keep their first one."""
-    if config.model.name != "fourier" or config.model.width or not config.start_from:
+    if config.model.name != "fourier" or config.model.width or not (folder := config.start_from):
         return config
-    folder = Path(config.start_from)
-    _, is_fourier, width = results.read_summary(folder).get("model", "").partition(" of width ")
-    if not (is_fourier and (growth.inserted or "model.width" in stored_config(folder / results.CONFIG).chosen)):
+
+    def kept_width() -> float | None:
+        from dog_mpi.results.reading import Result
+
+        earlier = Result(Path(folder))
+        _, _, width = earlier.summary.get("model", "").partition(" of width ")
+        return float(width) if width and (growth.inserted or "model.width" in earlier.config.chosen) else None
+
+    if (width := team.from_root(kept_width)) is None:
         return config
-    model = replace(config.model, width=float(width))
-    return replace(config, model=model, chosen=config.chosen | {"model.width": model.width})
+    return replace(config, model=replace(config.model, width=width), chosen=config.chosen | {"model.width": width})

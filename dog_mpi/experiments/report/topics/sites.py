@@ -18,7 +18,7 @@ from dog_mpi.support.units import counted
 
 MOST_DOTS = 200
 MOST_ROWS = 20_000
-NOT_METRICS = ("node", "rank", "liar", "samples", "id", "average_loss")
+NOT_METRICS = ("node", "rank", "liar", "samples", "id", "site", "average_loss")
 
 
 class SiteResults(NamedTuple):
@@ -30,7 +30,7 @@ class SiteResults(NamedTuple):
     @property
     def names(self) -> list[object]:
         nodes = self.runs[0].nodes
-        return nodes.get("id", nodes["node"])[_honest(self.runs[0])].tolist()
+        return nodes.get("site", nodes.get("id", nodes["node"]))[_honest(self.runs[0])].tolist()
 
     def saved(self) -> list[Estimate]:
         """For each node, over the seeds."""
