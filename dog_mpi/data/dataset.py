@@ -35,4 +35,5 @@ class Dataset:
     # Why a new run must be refused: the defaults may have misread this rank's files. It may quote a row.
     doubt: str | None = None
     held_out: HeldOut | None = None
+    groups: list[str] | None = None  # Each node's values of data.split_column.
     begins: float | None = None  # On a clock: the start of the tick that holds the earliest row.

@@ -18,7 +18,7 @@ from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.prediction_input import as_features
-from dog_mpi.errors import DivergedError, InputError
+from dog_mpi.errors import DivergedError, InputError, listing
 from dog_mpi.learning.losses import make_loss
 from dog_mpi.learning.models import make_family
 from dog_mpi.learning.models.base import ModelFamily
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from pandas import DataFrame
 
-TEXT_COLUMNS = ("host", "purpose", "within_host", "id")
+TEXT_COLUMNS = ("host", "purpose", "within_host", "id", "site")
 TABLES = {name.removesuffix(".csv"): name for name in results.FILES if name.endswith(".csv")}
 
 
@@ -161,6 +161,12 @@ class Result:
         return self.models[self._known(node)], self.buffers[self._known(node)]
 
     def _known(self, node: int) -> int:
+        """With data.sites, a node is asked for by its site, just as {node} stands for that."""
+        if sites := self.config.data.sites:
+            if str(node) in sites:
+                return sites.index(str(node))
+            if any(site.isdecimal() for site in sites):
+                raise InputError(f"there is no site {node!r}; give one of data.sites, which are {listing(sites)}")
         if node not in range(self.summary["nodes"]):
             raise InputError(f"there is no node {node!r}; they count from 0 to {self.summary['nodes'] - 1}")
         return int(node)

@@ -58,6 +58,11 @@ class Data(Section):
         "a file, a list of files, a folder of shards, or one file for each node, as in site-{node}.csv",
         Trait.SETTING | Trait.FREE,
     ] = None
+    sites: Annotated[
+        list[str] | None,
+        "each node's site: it stands for {node}, or is a value of data.split_column; start_from goes by these names",
+        SHAPES_SHARDS,
+    ] = None
     test: Annotated[
         str | list[str] | None,
         "held-out file, or pattern with {node}, on which the final models are scored",

@@ -70,6 +70,7 @@ def choose_schema(table: TableFile, options: Data, *, private: bool = False, by_
     schema = Schema(
         [], [], label_column, dict(table.hidden), missing_values=options.missing_values, by_header=by_header
     )
+    schema.groups = options.sites if options.split == "column" else None
     for place, name in enumerate(table.names):
         if place == label:
             continue

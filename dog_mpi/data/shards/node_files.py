@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config.paths import node_path
+from dog_mpi.config.paths import site_path
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.labels import MAX_CLASSES
 from dog_mpi.data.columns.schema import Schema
@@ -28,7 +28,7 @@ WHOLE_LABELS = np.arange(-1.0, MAX_CLASSES)  # Those that need no declaring.
 
 
 def node_paths(options: Data, node: int) -> list[str]:
-    return [node_path(pattern, node) for pattern in options.paths]
+    return [site_path(pattern, options, node) for pattern in options.paths]
 
 
 @contextmanager
@@ -59,8 +59,9 @@ class Proposal(NamedTuple):
 def propose_schema(options: Data, nodes: list[int], by_header: bool) -> Proposal | None:
     """That of the first file that shows its columns' kinds best. None if no file has a value."""
     best = None
-    for node, path in product(nodes, options.paths):
-        with _naming(node), suppress(NoRowsError), open_table(node_path(path, node), options, by_header) as table:
+    for node, pattern in product(nodes, options.paths):
+        path = site_path(pattern, options, node)
+        with _naming(node), suppress(NoRowsError), open_table(path, options, by_header) as table:
             evidence = 1 if by_header else table.evidence()
             if evidence > (best.evidence if best else 0):
                 best = Proposal(evidence, choose_schema(table, options, private=True, by_header=by_header))

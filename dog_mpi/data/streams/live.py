@@ -77,6 +77,7 @@ class LiveStream(Stream):
         parameters = inspect.signature(self._function).parameters
         given = {name: value for name, value in (context | {"start": 0}).items() if name in parameters}
         self._arguments = checked_options(self._function, name, "data", given | options.options, 1)
+        self._sites = [int(site) if site.isdecimal() else site for site in options.sites or []]
         self._takes_start = "start" in parameters
         self._played: list[tuple[int, int]] = []  # In a replay: each node's position and checksum at the end of play.
         self._delay, self.may_lack_labels = label_delay(options), options.keep_unlabelled
@@ -100,7 +101,8 @@ class LiveStream(Stream):
 
     @reads_for_node
     def _samples(self, node: int, start: int) -> Iterator[Sample | None]:
-        samples = self._function(node, **self._arguments | ({"start": start} if self._takes_start else {}))
+        site = self._sites[node] if self._sites else node
+        samples = self._function(site, **self._arguments | ({"start": start} if self._takes_start else {}))
         for number, sample in enumerate(samples, start + 1):
             if sample is None:
                 yield None

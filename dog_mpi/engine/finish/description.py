@@ -66,6 +66,8 @@ def description_of(run: Run, layout: Layout, finished: bool, began: float, resum
     }
     ids = {"id": np.array(layout.node_names, dtype=object)} if layout.node_names else {}
     nodes = {"node": np.arange(run.config.nodes), "rank": layout.owners} | ids
+    if sites := run.config.data.sites or run.dataset.groups:
+        nodes["site"] = np.array(sites, dtype=object)
     nodes |= {"liar": np.isin(nodes["node"], liars.nodes).astype(int)} if liars.nodes else {}
     inherited = [*run.dataset.notes, *layout.notes, *run.family.notes, *(run.earlier.notes if run.earlier else [])]
     edges = {} if layout.edges is None else {results.EDGES: Table(["sender", "receiver"], layout.edges)}

@@ -12,7 +12,7 @@ import numpy as np
 from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import Reducer
-from dog_mpi.config.paths import node_path
+from dog_mpi.config.paths import site_path
 from dog_mpi.data.samples import Unlabelled, sample_rounds
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.round.stages import Predicting
@@ -122,5 +122,5 @@ def _merged(unflagged: Array, flagged: Array, flags: Array) -> Array:
 
 
 def _paths_of(run: Run) -> list[Path]:
-    pattern = run.config.output.predictions
-    return [] if pattern is None else [Path(node_path(pattern, node)) for node in run.hosting.nodes.tolist()]
+    pattern, data = run.config.output.predictions, run.config.data
+    return [] if pattern is None else [Path(site_path(pattern, data, node)) for node in run.hosting.nodes.tolist()]

@@ -20,6 +20,7 @@ from dog_mpi.engine.setup.class_weights import class_frequencies, weighted
 from dog_mpi.engine.setup.coverage import Coverage
 from dog_mpi.engine.setup.distribution import distribute, needs_model_size
 from dog_mpi.engine.setup.earlier_run import EarlierRun
+from dog_mpi.engine.setup.growth import GrownModels, inherited_growth, with_earlier_width
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
 from dog_mpi.engine.setup.learnt_rows import refuse_learnt_rows
 from dog_mpi.engine.setup.model_doubt import model_doubt
@@ -65,6 +66,9 @@ class Run:
         self.config = config = team.on_all(partial(self._with_rounds, config))
         self.loss = self._with_class_weights(loss)
         shape = dataset.stream.width, dataset.labels.outputs, dataset.scaling.intercept
+        growth = team.on_all(lambda: inherited_growth(config, loss.labels))
+        self.config = config = with_earlier_width(team, config, growth)
+        grown = team.on_all(lambda: GrownModels(config, growth, *shape)) if growth.changes_models else None
         self.family = family = team.on_all(lambda: make_family(config, *shape))
         team.on_all(partial(check, self))
         if needs_model_size(config):
@@ -72,7 +76,10 @@ class Run:
         if beginning.is_now:
             team.on_all(self._refuse_doubts)
             refuse_learnt_rows(team, self.masked, config, dataset)
-        agree_on_initial_values(team, config, family, folder)
+        if grown:
+            grown.agree_on_initial_values(team, family, folder)
+        else:
+            agree_on_initial_values(team, config, family, folder)
         choice = StepChoice(team, self.masked, config, dataset, family, self.loss)
         self.config = config = choice.completed(beginning.is_now)
         rho = self.hosting.rho if beginning.rho is None else beginning.rho
@@ -83,7 +90,7 @@ class Run:
         self.earlier = earlier = None
         if config.start_from:
             self.earlier = earlier = EarlierRun(
-                team, self.masked, config, Path(config.start_from), nodes, family.parameters, self.layout, self.steps
+                team, self.masked, config, self.hosting, self.layout, family, grown, dataset.groups, self.steps
             )
         if not beginning.is_guarded:
             config = replace(config, model=replace(config.model, mix_statistics=False))

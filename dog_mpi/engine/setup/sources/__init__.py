@@ -9,11 +9,10 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
-from dog_mpi.data.columns.preparation import Preparation
 from dog_mpi.data.columns.timeline import label_delay
 from dog_mpi.data.dataset import Dataset
 from dog_mpi.data.streams.late import LateStream
-from dog_mpi.results.preparation import read_preparation
+from dog_mpi.results.preparation import inherited_preparation
 
 
 def open_dataset(
@@ -48,13 +47,8 @@ def _open(
     hides_rows: bool,
     is_guarded: bool,
 ) -> Dataset:
-    def read_earlier() -> Preparation | None:
-        if earlier := read_preparation(config.start_from):
-            earlier.check_keys(config.data, label_kind, config.nodes)
-        return earlier
-
     # Each rank reads it for itself, since it holds labels and categories.
-    earlier = team.on_all(read_earlier) if config.start_from else None
+    earlier = team.on_all(lambda: inherited_preparation(config, label_kind)) if config.start_from else None
     if config.data.is_generated:
         from dog_mpi.engine.setup.sources.generated import open_generated
 
