@@ -50,6 +50,7 @@ class Hosting(NamedTuple):
     graphs: list[Links]
     rho: float | None
     is_static: bool  # Whether all exchanges go by one doubly stochastic matrix.
+    is_directed: bool  # Whether the weights that a node gives away add up to 1, but not those that it gets.
 
 
 def times_used(exchanges: Any, graphs: int) -> list[Any]:

@@ -53,7 +53,7 @@ class Run:
     ) -> None:
         """`check` may refuse the run once its data is open, and before its models take any memory."""
         self.team, self.folder, self.is_resumed, self.stopwatch = team, folder, is_resumed, Stopwatch()
-        self.hosting, self.layout = distribute(team, config, beginning.rho)  # The layout is None but on rank 0.
+        self.hosting, self.layout = distribute(team, config, beginning)  # The layout is None but on rank 0.
         self.masked, nodes = MaskedSum(team), self.hosting.nodes
         self.honest = Honest(config.nodes, config.liars.nodes, nodes)
         loss = team.on_all(lambda: make_loss(config.loss))
@@ -72,7 +72,7 @@ class Run:
         self.family = family = team.on_all(lambda: make_family(config, *shape))
         team.on_all(partial(check, self))
         if needs_model_size(config):
-            self.hosting, self.layout = distribute(team, config, beginning.rho, family.parameters)
+            self.hosting, self.layout = distribute(team, config, beginning, family.parameters)
         if beginning.is_now:
             team.on_all(self._refuse_doubts)
             refuse_learnt_rows(team, self.masked, config, dataset)

@@ -10,7 +10,8 @@ from dog_mpi.comm.codecs import make_codec
 from dog_mpi.comm.footprint import Rows, flight_bytes, table_bytes
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import Topology
-from dog_mpi.engine.round.footprint import WEIGHT_BYTES, loop_bytes
+from dog_mpi.engine.round.footprint import WEIGHT_BYTES, expected_degree, least_parameters, loop_bytes
+from dog_mpi.engine.storage.identity import Beginning
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Hosting, Layout
 from dog_mpi.graphs.matching import HostedMatching
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from dog_mpi.graphs.mixing_graph import MixingGraph
 
 DRAWN_EDGES = 5000  # Larger graphs are not kept for the report's picture.
+NEW_RUN = Beginning()
 
 
 def needs_model_size(config: ResolvedConfig) -> bool:
@@ -34,7 +36,7 @@ def needs_model_size(config: ResolvedConfig) -> bool:
 
 
 def distribute(
-    team: "Team", config: ResolvedConfig, known_rho: float | None = None, parameters: int | None = None
+    team: "Team", config: ResolvedConfig, beginning: Beginning = NEW_RUN, parameters: int | None = None
 ) -> tuple[Hosting, Layout | None]:
     """This rank's part and, on rank 0, the whole. A resumed run keeps its rho, unless that was wrong.
 
@@ -44,7 +46,7 @@ def distribute(
     def plan() -> tuple[Layout, list[Hosting]]:
         check_model_name(config.model.name)
         _check_memory(config, team.size, team.ranks_on_host)
-        return plan_layout(config, team.size, known_rho, parameters)
+        return plan_layout(config, team.size, beginning, parameters)
 
     layout, parts = team.on_root(plan) or (None, None)
     return team.scatter(parts), layout
@@ -53,21 +55,23 @@ def distribute(
 def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> None:
     """The least that the config could need, since a large graph is slow to build. The round loop checks the rest."""
     algorithm, hosted = find_algorithm(config), math.ceil(config.nodes / ranks)
-    is_known = config.data.is_generated and config.model.name == "linear"  # The data is not open yet.
-    parameters = config.data.generated_features if is_known else 1
+    parameters = least_parameters(config)
     width, graphs = algorithm.row_width(parameters), [Rows(hosted)] if algorithm.audience.uses_graph else []
     channel = config, graphs, width, 8 * width * (config.gossip.codec == "none"), False
-    what = f"{hosted:,} nodes" + (f" of {parameters:,} parameters" if is_known else "") + " on one rank"
+    what = f"on one rank, {hosted:,} nodes" + f" of at least {parameters:,} parameters" * (parameters > 1)
     budget = Budget(ranks_on_host)
     budget.add(loop_bytes(config, algorithm.kind, hosted, parameters) + table_bytes(*channel), what)
     if config.gossip.delay:
         budget.add(flight_bytes(*channel), "the exchanges in flight on one rank", "lower gossip.delay or gossip.steps")
-    weights = config.nodes * (1 + (config.topology.degree or 2) * len(graphs))
-    Budget().add(WEIGHT_BYTES * weights, f"the graph of {config.nodes:,} nodes on rank 0", "use fewer nodes")
+    degree = expected_degree(config) * len(graphs)
+    if degree > 2:  # Some sparse graphs have fewer edges than a ring.
+        rule_class(config.gossip.rule).require_memory(budget, [int(hosted * degree)], hosted, width)
+    what, advice = f"the graph of {config.nodes:,} nodes on rank 0", "use fewer nodes, or a sparser topology"
+    Budget().add(WEIGHT_BYTES * config.nodes * (1 + degree), what, advice)
 
 
 def plan_layout(
-    config: ResolvedConfig, ranks: int, known_rho: float | None = None, parameters: int | None = None
+    config: ResolvedConfig, ranks: int, beginning: Beginning = NEW_RUN, parameters: int | None = None
 ) -> tuple[Layout, list[Hosting]]:
     from dog_mpi.graphs import placement  # Workers are spared SciPy.
     from dog_mpi.graphs.overlay import build_overlay
@@ -81,7 +85,7 @@ def plan_layout(
     size = (
         make_codec(config.gossip, parameters, config.seed, np.arange(0)).row_bytes if needs_size and parameters else 0
     )
-    mixing, network = overlay = build_overlay(config, topology, size)
+    mixing, network = overlay = build_overlay(config, topology, size, beginning.is_guarded)
     is_symmetric = not config.faults.any or not any((matrix != matrix.T).nnz for matrix in mixing.matrices)
     check_soundness(config, GraphKind(mixing.kind, is_symmetric), partial(audience.objection, sound_with))
     if audience.uses_graph and (objection := rule.objection(config, algorithm.kind.sends)):
@@ -92,7 +96,7 @@ def plan_layout(
     graphs = [placement.split_links(matrix, owners) for matrix in mixing.matrices]
     if config.faults.any or rule.keeps_records:
         graphs = [placement.with_edge_ends(*pair, owners) for pair in zip(graphs, mixing.matrices, strict=True)]
-    rho = _kept_rho(mixing, known_rho)
+    rho = _kept_rho(mixing, beginning.rho)
     traffic = [placement.rank_traffic(links) for links in graphs]
     layout = Layout(
         mixing.facts(),
@@ -109,7 +113,7 @@ def plan_layout(
     layout, hosted = audience.lay_out(layout, config), placement.hosted_nodes(owners)
     if mixing.matching:
         graphs = [[HostedMatching(mixing.matching, owners, ranks, *own).links(0) for own in enumerate(hosted)]]
-    facts = layout.rho, mixing.kind == "static"
+    facts = layout.rho, mixing.kind == "static", mixing.kind == "directed"
     return layout, [Hosting(nodes, list(own), *facts) for nodes, *own in zip(hosted, *graphs, strict=True)]
 
 

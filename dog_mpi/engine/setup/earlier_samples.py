@@ -53,7 +53,8 @@ def earlier_runs(start_from: str | None) -> Iterator[tuple["Result", Preparation
         run = Result(Path(start_from))
         if preparation := read_preparation(start_from):
             identity = read_versioned(run.folder / results.IDENTITY, results.FORMAT_VERSION)
-            facts = as_read(run.config.data, preparation.schema), run.config.seed, identity["data"]
+            data = run.config.data if identity.get("is_guarded") else replace(run.config.data, keep_unlabelled=False)
+            facts = as_read(data, preparation.schema), run.config.seed, identity["data"]
             is_private = bool(run.summary.get("privacy"))
             yield run, preparation, EarlierData(start_from, *facts, is_private, identity.get("run to start from"))
         start_from = run.config.start_from

@@ -1,5 +1,6 @@
 """Opens a run's files or shards on every rank."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from dog_mpi.data.columns.labels import MAX_CLASSES, Labels, choose_labels
 from dog_mpi.data.columns.preparation import Preparation, check_labels_known, closed_schema
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.schema import Schema
-from dog_mpi.data.columns.timeline import Tick, parse_tick
+from dog_mpi.data.columns.timeline import Tick, label_delay, parse_tick
 from dog_mpi.data.dataset import Dataset, HeldOut
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.node_rows import NodeRows
@@ -79,6 +80,7 @@ class FileOpener:
             dataset = self._timed_dataset(parse_tick(options.tick), rows, labels, scaling, schema)
         dataset.groups = groups
         dataset.fingerprint, dataset.dropped_rows = rows.fingerprint, rows.dropped_rows
+        dataset.unlabelled_rows = rows.unlabelled_rows
         dataset.notes += self._notes(rows) + notes + scaler.shielding
         has_pooled_scaling = not (shared.is_per_node or (check and check.is_divided))
         dataset.pooled_scaling = shared if is_apart is not None and has_pooled_scaling else None
@@ -192,9 +194,11 @@ class FileOpener:
         self, rows: StagedRows, divided: DividedRows, labels: Labels, scaling: Scaling, schema: Schema
     ) -> Dataset:
         batch, passes = self._options.batch, self._options.passes
-        parts = rows.shards, self._nodes, divided.training, labels, scaling, batch
+        parts = rows.shards, self._nodes, divided.training, labels, scaling, batch, bool(rows.unlabelled_rows)
         pass_rounds = -(-divided.longest // batch)
-        stream = StoredStream(*parts) if passes == 1 else MultiPassStream(*parts, pass_rounds, self._config.seed)
+        stream = (
+            StoredStream(*parts) if passes == 1 else MultiPassStream(*parts, pass_rounds, passes, self._config.seed)
+        )
         notes = []
         if passes > 1 and (self._config.rounds or passes * pass_rounds) > pass_rounds:
             notes.append(
@@ -209,12 +213,17 @@ class FileOpener:
 
         parts = rows.shards, self._nodes, rows.places, labels, scaling
         agreed = agree_on_timeline(self._team, self._masked, self._config, tick, rows, self._earlier)
-        stream = TimedStream(*parts, agreed.usual_batch, agreed.rows, agreed.timeline)
-        schema = replace(schema, clock=agreed.timeline)
-        return Dataset(stream, labels, agreed.rounds, None, schema, scaling, notes=agreed.notes, begins=agreed.begins)
+        on = partial(TimedStream, *parts, agreed.usual_batch, agreed.rows, bool(rows.unlabelled_rows))
+        timeline, delay = agreed.timeline, label_delay(self._options)
+        stream, schema = on(timeline, agreed.has_past_rows), replace(schema, clock=timeline)
+        late = on(replace(timeline, first=timeline.first - delay)) if delay else None
+        return Dataset(
+            stream, labels, agreed.rounds, None, schema, scaling, late=late, notes=agreed.notes, begins=agreed.begins
+        )
 
     def _add_test_rows(self, dataset: Dataset, trained: Schema, labels: Labels, scaling: Scaling) -> None:
         options = replace(self._options, source="file", path=self._options.test, split="round-robin", time=None)
+        options = replace(options, keep_unlabelled=False)  # Nothing is predicted for them.
         schema, per_node = closed_schema(trained), options.has_node_files
         schema.left_out = schema.left_out | dict.fromkeys(self._options.time_columns, "it is the clock")
         if per_node:
@@ -238,7 +247,8 @@ class FileOpener:
         if scaling.is_per_node and not per_node:  # Each node scales the shared rows in its own way.
             nodes, rows = self._nodes, rows.of(np.zeros_like(self._nodes))
         is_common = not (per_node or scaling.is_per_node)
-        return HeldOut(StoredStream(shards, nodes, rows, labels, scaling), longest, per_node, is_common)
+        stream = StoredStream(shards, nodes, rows, labels, scaling, 1, bool(shards.manifest.unlabelled_rows))
+        return HeldOut(stream, longest, per_node, is_common)
 
     def _notes(self, rows: StagedRows) -> list[str]:
         options, earlier, notes = self._options, self._earlier, []
@@ -271,7 +281,7 @@ class FileOpener:
 
 
 def _refuse_other_labels(rows: StagedRows, allowed: Array) -> None:
-    if len(others := np.flatnonzero(~np.isin(rows.shards.labels, allowed))):
+    if len(others := np.flatnonzero(~np.isin(rows.shards.labels, allowed) & ~np.isnan(rows.shards.labels))):
         raise InputError(
             f"{rows.source_of(others[0])}, column {rows.shards.manifest.schema.label.name!r}: labels other than whole "
             f"numbers from -1 to {MAX_CLASSES - 1} need data.classes, or a loss for numbers; if this one is wrong, "

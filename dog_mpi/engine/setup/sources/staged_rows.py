@@ -31,6 +31,7 @@ class StagedRows(NamedTuple):
     places: Array  # The hosted nodes' numbers within the shards.
     longest: int
     has_missing: bool
+    unlabelled_rows: int  # All ranks know it.
     dropped_rows: int
     late_rows: int
     unknown_values: int
@@ -68,7 +69,10 @@ class RowStager:
             raise on_every_rank(InputError(f"{options.paths[0]} was split for {facts.nodes} nodes, not {nodes}"))
         counts = facts.dropped_rows, facts.late_rows, 0 if self._withholds_counts else facts.unknown_values
         places = self._nodes
-        return StagedRows(options, shards, places, places, facts.longest, facts.has_missing, *counts, facts.origin)
+        lacks = facts.has_missing, facts.unlabelled_rows
+        origin = facts.origin.copy()
+        origin.pop("keep_unlabelled", None)  # A run of an earlier release resumes with that key off.
+        return StagedRows(options, shards, places, places, facts.longest, *lacks, *counts, origin)
 
     def shared_shards(self, options: Data, nodes: int, seed: int, trained: Schema | None) -> Shards:
         """Only the folder's name is sent: the manifest holds labels, and a refusal may quote a row."""
@@ -103,11 +107,14 @@ class RowStager:
         own, places = shards.manifest, np.arange(len(self._nodes))
         if not (longest := team.largest(own.longest)):
             raise on_every_rank(_no_rows(options))
-        has_missing = not self._hides_rows and bool(masked_counts(masked, [own.has_missing])[0])
+        has_missing, unlabelled = (
+            (0, 0) if self._hides_rows else masked_counts(masked, [own.has_missing, own.unlabelled_rows])
+        )
         counts = [own.dropped_rows, own.late_rows, 0 if self._withholds_counts else own.unknown_values]
         dropped, late, unknown = counts_on_root(masked, counts)
         marks = checksum_on_root(masked, own_marks)
-        return StagedRows(options, shards, self._nodes, places, longest, has_missing, dropped, late, unknown, marks)
+        lacks = bool(has_missing), int(unlabelled)
+        return StagedRows(options, shards, self._nodes, places, longest, *lacks, dropped, late, unknown, marks)
 
     def _agreed_schema(self, options: Data) -> Schema:
         """That of the first site that shows its columns' kinds best. Other ranks look only if rank 0's do not."""
