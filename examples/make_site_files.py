@@ -1,4 +1,4 @@
-"""Makes up three buildings' sensor readings for two days and for a faulty one, and a month of their air, for docs/tutorial-sites.md."""
+"""Makes up three buildings' readings for two days and a faulty one, and a month of dust, for docs/tutorial-sites.md."""
 
 import csv
 import shutil

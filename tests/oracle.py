@@ -54,7 +54,7 @@ def learn(
     """Each round's and node's summed loss, and the models that were played, the final ones last.
 
     A node's stream is (features, labels), or a list with such a pair for each round. `wire=` takes a Wire whose counts
-    can then be read; any other options make one. With `label_delay=k`, a round learns from the samples of k rounds before.
+    can then be read; any other options make one. `label_delay=` is as the key.
     """
     by_round = [own if isinstance(own, list) else in_batches(own, batch) for own in streams]
     label_delay = options.pop("label_delay", 0)

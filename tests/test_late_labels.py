@@ -72,7 +72,7 @@ def test_one_node_has_the_delayed_score_of_river(run, write):
     "words",
     [
         ["model={name: mlp, hidden: 4}", "gossip.codec=none"],
-        ["model={name: fourier, features: 8}", "algorithm=auto"],
+        ["model={name: fourier, features: 8}"],
         ["data.passes=3", "data.batch=2"],
         ["gossip.rule=trust", "liars={nodes: [1], attack: labels}", "topology=disconnected"],
         ["loss=softmax", "privacy={epsilon: 1e18, clip: 0.1}", "data.standardize=false", "data.classes=[-1,1]"],
@@ -96,7 +96,7 @@ def test_a_node_alone_learns_the_same_but_later(run, write, words):
     )
     np.testing.assert_allclose(late.history[5], late.history[1], atol=1e-15)
     assert late.average_loss != pytest.approx(prompt.average_loss, rel=1e-3)
-    np.testing.assert_allclose(late.models, prompt.models, atol=0.02 if "algorithm=auto" in words else 1e-7)
+    np.testing.assert_allclose(late.models, prompt.models, atol=1e-7)
 
 
 @pytest.mark.parametrize("words", [[], ["data.replayable=true"], ["data.batch=2"], ["data.label_delay=12"]], ids=str)

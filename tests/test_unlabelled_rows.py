@@ -42,7 +42,7 @@ def test_any_rows_of_a_file_may_lack_their_labels(run, write, seed, batch, missi
     path, out = write("a.csv", oracle.csv_text(features, labels).replace("nan", word)), f"{seed}-{{node}}.csv"
     words = f"data.batch={batch}", f"data.missing={missing}", f"output.predictions={batch}{missing}{word}/{out}"
     result, streams = (
-        run(*PLAIN, *words, "output.block_rounds=4", data={"path": path}),
+        run(*PLAIN, *words, "output.block_rounds=4", "data.label=label", data={"path": path}),
         oracle.dealt(features, labels, 3),
     )
     losses, played = oracle.learn([labelled_batches(own, batch) for own in streams], RING)
@@ -81,7 +81,7 @@ def save_sites(labels_of, rows=45):
         ([], lambda features, labels: labels),
         (["loss=squared"], lambda features, labels: features[:, 1] + labels),
         (["loss=softmax", "model=mlp", "data.classes=[a,b,c]"], lambda _, labels: np.resize(list("abc"), len(labels))),
-        (["loss.class_weights=balanced", "algorithm=auto"], lambda features, labels: labels),
+        (["loss.class_weights=balanced"], lambda features, labels: labels),
     ],
     ids=["logistic", "squared", "mlp", "balanced"],
 )
@@ -91,7 +91,7 @@ def test_a_day_without_any_label_is_predicted_by_the_models_of_the_day_before(ru
     frame = save_sites(lambda features, labels: "", rows=25)
     words = *words, "topology=disconnected", f"start_from={monday.folder}", "output.predictions=out-{node}.csv"
     tuesday = run(SITES, *words)
-    np.testing.assert_allclose(tuesday.models, monday.models, atol=0.01 * ("algorithm=auto" in words))
+    assert np.array_equal(tuesday.models, monday.models)
     found, expected = pd.read_csv("out-2.csv").prediction, monday.predict(frame[list("abc")], node=2)
     assert found.tolist() == (pytest.approx(expected) if "loss=squared" in words else expected.tolist())
     assert (tuesday.summary["rounds"], tuesday.summary["samples"], tuesday.summary["average_loss"]) == (25, 0, None)
@@ -104,9 +104,9 @@ def test_a_first_day_without_labels_needs_its_label_named(run):
     frame = save_sites(lambda features, labels: "")
     for site in range(3):
         frame.rename(columns={"label": "tomorrow"}).to_csv(f"site-{site}.csv", index=False)
-    with pytest.raises(InputError, match="the label may be 'c' or 'tomorrow', which is empty; set data.label"):
+    with pytest.raises(InputError, match=r"the column 'tomorrow' is mostly empty; set data.label"):
         run(SITES, "loss=squared")
-    with pytest.raises(InputError, match="'tomorrow' has no value; .* data.classes"):
+    with pytest.raises(InputError, match=r"'tomorrow' has no value; .* data.classes"):
         run(SITES, "data.label=tomorrow")
     assert not run(SITES, "data.label=tomorrow", "loss=squared").models.any()
 
@@ -123,7 +123,7 @@ def test_passes_and_a_validation_share_leave_out_the_unlabelled_rows(run, write)
     assert result.summary["test"]["mean_model"]["accuracy"] == pytest.approx(hits.mean())
 
 
-def test_wide_sparse_rows_on_a_clock_or_not(run):
+def test_wide_sparse_rows_on_a_clock_or_not(run, write):
     from scipy import sparse
 
     features, labels = sparse.random(60, 200, 0.05, random_state=0).toarray(), oracle.table()[1]
@@ -135,8 +135,7 @@ def test_wide_sparse_rows_on_a_clock_or_not(run):
         for number, (row, label) in enumerate(zip(features, labels, strict=True))
     ]
     names = "".join(f"@attribute {name} numeric\n" for name in [*(f"x{at}" for at in range(200)), "when", "label"])
-    with open("a.arff", "w") as file:
-        file.write(f"@relation a\n{names}@data\n" + "\n".join(lines).replace("nan", "?"))
+    write("a.arff", f"@relation a\n{names}@data\n" + "\n".join(lines).replace("nan", "?"))
     streams = [labelled_batches(own) for own in oracle.dealt(features, labels, 3, standardize=False)]
     for words in (["data.drop=when"], ["data.time=when", "data.tick=1"]):
         result = run(*PLAIN, "data.path=a.arff", "data.standardize=false", "algorithm=local", *words)

@@ -90,7 +90,7 @@ class SparseSamples(_Layout):
 
 
 class Unlabelled(NamedTuple):
-    """The rows without a label in some rounds. They are no samples: they are predicted, and neither scored nor learnt."""
+    """The rows without a label in some rounds. They are predicted, but are no samples to score or learn."""
 
     flags: Array  # Marks them among all rows of those rounds, which come node by node.
     owners: Array  # For each, its node's place among the hosted ones,

@@ -117,14 +117,10 @@ def _label_place(
 
 
 def label_doubt(table: TableFile, schema: Schema, options: Data) -> str | None:
-    """Why a label that the user did not name may be a feature, if it may. It goes by the columns and by no value."""
+    """Why a label that was chosen by its name may be a feature, if it may. It goes by the columns and by no value."""
     label, columns = schema.label.name, ColumnFinder(table)
     if options.label is not None or (place := columns.named(label)) is None:
         return None
-    empty = [name for name in table.names[place + 1 :] if schema.left_out.get(name) == ColumnKind.EMPTY.value]
-    named = [name for name in empty if table.header_kind(table.names.index(name)) is ColumnKind.NUMBER]
-    if named and folded(label) not in LABEL_NAMES:  # As on a day whose labels are not known yet.
-        return f"{table.path}: the label may be {label!r} or {named[-1]!r}, which is empty; set data.label"
     if options.columns is None:
         others = {*schema.numbers, *(column.name for column in schema.categories if column.unknown == "add")}
     elif place in map(columns.named, options.columns):

@@ -95,7 +95,7 @@ class Stream:
         return (slice(start, start + size) for start in range(0, len(self.nodes), size))
 
     def available(self, first: int, count: int) -> int:
-        """How many of these rounds the longest hosted stream lasts, with its late labels. Asked only of one that `is_open_ended`."""
+        """How many of these rounds the longest hosted stream lasts, with its late labels, if it `is_open_ended`."""
         return count
 
     def groups(

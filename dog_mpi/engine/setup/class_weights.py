@@ -24,7 +24,7 @@ def weighted(loss: Loss, keys: LossKeys, labels: Labels, counts: Array | None = 
             raise InputError(
                 "loss.class_weights=balanced needs files, whose labels can be counted; give each class's weight"
             )
-        return Weighted(loss, counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1)))
+        return Weighted(loss, max(counts.sum(), 1) / (max(np.count_nonzero(counts), 1) * np.maximum(counts, 1)))
     targets, key = labels.class_targets(), canonical_among(labels.classes)
     places = dict(zip(map(key, labels.classes), class_indices(targets, labels.kind).tolist(), strict=True))
     if labels.classes in (["-1", "1"], ["0", "1"]):  # A stream or a private site may spell the first either way.

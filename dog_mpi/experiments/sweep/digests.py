@@ -90,11 +90,14 @@ def _is_guarded(config: Config) -> bool:
 
 def _is_revised(config: Config) -> bool:
     """Earlier releases did not record a plugin's files. That alone is not worth another look at private samples."""
-    has_other_result = config.network.path or config.network.access is not None or config.topology.path
-    has_other_result = has_other_result or is_plugin(config.model.name) or is_plugin(config.algorithm.name)
-    dropped_unlabelled = config.data.missing != "error" and config.privacy.epsilon is None
-    has_other_result = has_other_result or dropped_unlabelled
-    return bool(has_other_result or (_plugins(config) and not _spends_privacy(config)))
+    reasons = [
+        config.network.path or config.network.access is not None,
+        is_plugin(config.model.name) or is_plugin(config.algorithm.name),
+        config.topology.path and not _spends_privacy(config),  # Its titles may have been misread.
+        config.data.missing != "error" and config.privacy.epsilon is None,  # Rows without a label were dropped.
+        _plugins(config) and not _spends_privacy(config),
+    ]
+    return any(reasons)
 
 
 def _spends_privacy(config: Config) -> bool:

@@ -85,7 +85,7 @@ class FileOpener:
         has_pooled_scaling = not (shared.is_per_node or (check and check.is_divided))
         dataset.pooled_scaling = shared if is_apart is not None and has_pooled_scaling else None
         dataset.mended = [*scaler.shielding]
-        dataset.doubt = rows.shards.manifest.doubt if options.source == "file" and not earlier else None
+        dataset.doubt = _doubt_about(rows) if options.source == "file" and not earlier else None
         if check:
             report = check.report(shared)
             dataset.site_notes = self._team.on_root(report.notes) or []
@@ -193,12 +193,10 @@ class FileOpener:
     def _dataset(
         self, rows: StagedRows, divided: DividedRows, labels: Labels, scaling: Scaling, schema: Schema
     ) -> Dataset:
-        batch, passes = self._options.batch, self._options.passes
+        batch, passes, seed = self._options.batch, self._options.passes, self._config.seed
         parts = rows.shards, self._nodes, divided.training, labels, scaling, batch, bool(rows.unlabelled_rows)
         pass_rounds = -(-divided.longest // batch)
-        stream = (
-            StoredStream(*parts) if passes == 1 else MultiPassStream(*parts, pass_rounds, passes, self._config.seed)
-        )
+        stream = StoredStream(*parts) if passes == 1 else MultiPassStream(*parts, pass_rounds, passes, seed)
         notes = []
         if passes > 1 and (self._config.rounds or passes * pass_rounds) > pass_rounds:
             notes.append(
@@ -278,6 +276,13 @@ class FileOpener:
         if self._team.is_root and (unused := self._unused_file()):
             notes.append(f"{unused} exists, but was not used; raise nodes to use it")
         return notes
+
+
+def _doubt_about(rows: StagedRows) -> str | None:
+    facts = rows.shards.manifest
+    if rows.is_mostly_unlabelled and rows.options.label is None:  # It may be a column of remarks.
+        return f"the column {facts.schema.label.name!r} is mostly empty; set data.label to it or to the true label"
+    return facts.doubt
 
 
 def _refuse_other_labels(rows: StagedRows, allowed: Array) -> None:

@@ -32,6 +32,7 @@ class StagedRows(NamedTuple):
     longest: int
     has_missing: bool
     unlabelled_rows: int  # All ranks know it.
+    is_mostly_unlabelled: bool
     dropped_rows: int
     late_rows: int
     unknown_values: int
@@ -69,7 +70,7 @@ class RowStager:
             raise on_every_rank(InputError(f"{options.paths[0]} was split for {facts.nodes} nodes, not {nodes}"))
         counts = facts.dropped_rows, facts.late_rows, 0 if self._withholds_counts else facts.unknown_values
         places = self._nodes
-        lacks = facts.has_missing, facts.unlabelled_rows
+        lacks = facts.has_missing, facts.unlabelled_rows, 2 * facts.unlabelled_rows > facts.rows
         origin = facts.origin.copy()
         origin.pop("keep_unlabelled", None)  # A run of an earlier release resumes with that key off.
         return StagedRows(options, shards, places, places, facts.longest, *lacks, *counts, origin)
@@ -107,13 +108,12 @@ class RowStager:
         own, places = shards.manifest, np.arange(len(self._nodes))
         if not (longest := team.largest(own.longest)):
             raise on_every_rank(_no_rows(options))
-        has_missing, unlabelled = (
-            (0, 0) if self._hides_rows else masked_counts(masked, [own.has_missing, own.unlabelled_rows])
-        )
+        gaps = [own.has_missing, own.unlabelled_rows, own.rows]
+        has_missing, unlabelled, rows = [0, 0, 0] if self._hides_rows else map(int, masked_counts(masked, gaps))
         counts = [own.dropped_rows, own.late_rows, 0 if self._withholds_counts else own.unknown_values]
         dropped, late, unknown = counts_on_root(masked, counts)
         marks = checksum_on_root(masked, own_marks)
-        lacks = bool(has_missing), int(unlabelled)
+        lacks = bool(has_missing), unlabelled, 2 * unlabelled > rows
         return StagedRows(options, shards, self._nodes, places, longest, *lacks, dropped, late, unknown, marks)
 
     def _agreed_schema(self, options: Data) -> Schema:
