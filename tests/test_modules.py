@@ -53,7 +53,8 @@ def dog_atc_in_plain_pytorch(module, streams, is_down=lambda round: [False] * 4)
         works = ~np.array(is_down(round))
         links = weights * np.outer(works, works)
         with torch.no_grad():
-            for parts in zip(*map(trainable, modules), strict=True):
+            mixed_parts = ([*trainable(own), own[2].running_mean, own[2].running_var] for own in modules)
+            for parts in zip(*mixed_parts, strict=True):
                 mixed = torch.tensordot(torch.tensor(links + np.diag(1 - links.sum(axis=1))), torch.stack(parts), 1)
                 for part, values in zip(parts, mixed, strict=True):
                     part.copy_(values)

@@ -96,7 +96,7 @@ def test_any_rounds_of_any_nodes_can_be_read_in_any_order(write):
         own_rows = [part.tolist() for part in np.split(whole.joined(), whole.starts[1:])]
         played = oracle_rows.played(oracle_rows.divided(own_rows, share, 2)[0], batch, 4, 2)
         rows, rounds = training_rows(whole, held_out_rows(whole, nodes, share, 2)), len(played[0])
-        stream = MultiPassStream(shards, nodes, rows, Labels("numbers"), Scaling(), batch, rounds // 4, 2)
+        stream = MultiPassStream(shards, nodes, rows, Labels("numbers"), Scaling(), batch, False, rounds // 4, 4, 2)
         for _ in range(4):
             (first, end), (low, high) = (sorted(random.sample(range(size + 1), 2)) for size in (rounds, len(nodes)))
             samples = stream.read_rounds(first, end - first, slice(low, high))

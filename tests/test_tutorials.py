@@ -58,6 +58,11 @@ def test_from_three_files_to_which_sites_gained_and_on_to_the_next_day():
     assert "node 1 has a wild value in 'light'" in runs["faulty"].summary["notes"][0]
     assert runs["guarded"].summary["trust"]["distrusted"] == [1]
     assert Path("runs/guarded/report/figures/trust.png").exists()
+    air = pd.concat(map(pd.read_csv, Path("air").iterdir()))
+    at_once, late = (dog_mpi.load(f"runs/{name}").summary["mean_squared_error"] for name in ("air-at-once", "air"))
+    shown = [float(row[1]) for row in cells_of_tables(text)[-3:]]
+    assert shown == pytest.approx([at_once, ((air.dust - air.later) ** 2).mean(), late], abs=1)
+    assert pd.read_csv("forecasts/site-0.csv").tail(7).count()[["label", "prediction"]].tolist() == [1, 7]
 
 
 def test_from_a_new_algorithm_to_a_figure_and_a_table():

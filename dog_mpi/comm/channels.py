@@ -236,7 +236,7 @@ class Channels:
 
     def check_mixed(self) -> None:
         for one in self.opened:
-            if self.takes_only_means and one.channel.sends:
+            if self.takes_only_means and one.channel.values.size:
                 self.refuse("graph")
             if one.channel.is_pending and not one.channel.counts_mixes:
                 one.channel.excuse("unmixed")
