@@ -72,7 +72,8 @@ def test_a_module_with_frozen_layers_and_buffers_learns_as_in_plain_pytorch(run,
     streams = oracle.dealt(features, labels, 4, intercept=False)
     modules, total = dog_atc_in_plain_pytorch(given, streams, lambda round: faults.is_down(np.arange(4), round))
     assert result.summary["total_loss"] == pytest.approx(total, rel=1e-11)
-    assert result.summary["parameters"] == 56 and result.summary["communication"]["bytes_per_message"] == 8 * 56
+    sent = {one["name"]: one["bytes"] / one["messages"] for one in result.summary["communication"]["channels"]}
+    assert result.summary["parameters"] == 56 and sent == {"channel 0": 8 * 56, "statistics": 8 * 10}
     rows = torch.tensor(result.scaled(features))
     for node, own in enumerate(modules):
         torch.testing.assert_close(result.module(node).state_dict(), own.state_dict(), rtol=1e-9, atol=1e-12)

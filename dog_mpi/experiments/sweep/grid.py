@@ -115,7 +115,7 @@ def _sweep(file: SweepFile, name: str, folder: Path, overrides: Settings) -> Swe
     compare = file.compare or next((axis for axis in METHOD_AXES if axis in axes), None)
     seeds = seed_list(file.seeds or [(base | overrides).get("seed", 0)], 0)
     tuning, report = read_tuning(file.tune, seeds), read_report_options(file.report)
-    if not any(msgspec.structs.astuple(file)):
+    if not any(msgspec.structs.astuple(msgspec.structs.replace(file, title=""))):
         raise InputError("the sweep is empty; give it a `grid` of keys to vary, and a `base` of those that stay")
     exempt = {method: [str(axis) for axis in as_list(own)] for method, own in file.exempt.items()}
     _check_names([*tuning.by_method, *exempt], [str(value.label) for value in axes.get(compare or "", [])], "method")
