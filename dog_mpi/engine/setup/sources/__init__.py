@@ -31,32 +31,21 @@ def open_dataset(
     if config.privacy.epsilon is not None or not is_guarded:  # Under privacy, a gap in the learning would show a row.
         config = replace(config, data=replace(config.data, keep_unlabelled=False))
     delay = team.on_all(lambda: label_delay(config.data))
-    dataset = _open(team, masked, config, label_kind, nodes, hides_rows, is_guarded)
-    if delay and dataset.late is None:  # A clock has seen to its own.
-        dataset.late = LateStream(dataset.stream, delay)
-        dataset.rounds = dataset.rounds and dataset.rounds + delay
-    return dataset
-
-
-def _open(
-    team: Team,
-    masked: MaskedSum,
-    config: ResolvedConfig,
-    label_kind: str,
-    nodes: Array,
-    hides_rows: bool,
-    is_guarded: bool,
-) -> Dataset:
     # Each rank reads it for itself, since it holds labels and categories.
     earlier = team.on_all(lambda: inherited_preparation(config, label_kind)) if config.start_from else None
     if config.data.is_generated:
         from dog_mpi.engine.setup.sources.generated import open_generated
 
-        return team.on_all(lambda: open_generated(config, label_kind, nodes))
-    if config.data.stream:
+        dataset = team.on_all(lambda: open_generated(config, label_kind, nodes))
+    elif config.data.stream:
         from dog_mpi.engine.setup.sources.function import open_function
 
-        return open_function(team, masked, config.data.stream, config, label_kind, nodes, earlier)
-    from dog_mpi.engine.setup.sources.files import FileOpener
+        dataset = open_function(team, masked, config.data.stream, config, label_kind, nodes, earlier)
+    else:
+        from dog_mpi.engine.setup.sources.files import FileOpener
 
-    return FileOpener(team, masked, config, label_kind, nodes, earlier, hides_rows).open(is_guarded)
+        dataset = FileOpener(team, masked, config, label_kind, nodes, earlier, hides_rows).open(is_guarded)
+    if delay and dataset.late is None:  # A clock has seen to its own.
+        dataset.late = LateStream(dataset.stream, delay)
+        dataset.rounds = dataset.rounds and dataset.rounds + delay
+    return dataset
