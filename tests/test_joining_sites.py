@@ -259,3 +259,13 @@ def test_three_ranks_give_the_same_bits(run):
     mpirun(3, sys.executable, "-c", ON_RANKS, *cases)
     for number, keys in enumerate(cases):
         assert np.array_equal(run(*keys.split()).models, dog_mpi.load(f"spread-{number}").models)
+
+
+def test_a_split_column_of_other_numbers_than_the_files_had_is_not_matched_by_its_order(run):
+    write_sites(range(4))
+    first, words = run(FILES, RAW), ("data.path=all.csv", "data.split=column", "data.split_column=site", RAW, STILL)
+    pd.concat(table(site, 1).assign(site=site) for site in (0, 2, 3, 4)).to_csv("all.csv", index=False)
+    with pytest.raises(InputError, match=r"data\.sites"):
+        run(*words, f"start_from={first.folder}")
+    second = run(*words, f"start_from={first.folder}", "data.sites=[0,2,3,4]", "algorithm=local")
+    np.testing.assert_allclose(second.models[:3], first.models[[0, 2, 3]])

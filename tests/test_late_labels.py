@@ -176,10 +176,40 @@ def test_days_in_turn_give_the_models_of_one_run_and_no_score_profits_from_a_lat
         assert any("not scored" in note and "late" in note for note in result.summary["notes"]) == (day > 0)
 
 
+def test_days_that_stop_with_their_last_row_score_every_row(run):
+    frame, words = hours(48), (*HOURLY, "data.label_delay=6", "rounds=24")
+    first = run(*words, saved(frame[frame.hour < 24], "a"))
+    second = run(*words, saved(frame[frame.hour >= 18], "b"), f"start_from={first.folder}")
+    losses, played = oracle.learn(by_hour(frame, 48), RING, label_delay=6)
+    assert_matches(second, losses[24:], played)
+
+
+@pytest.mark.parametrize("earlier_delay", [0, 2])
+def test_after_a_shorter_delay_no_scored_row_knows_a_label_that_was_still_to_come(run, earlier_delay):
+    frame = hours(48)
+    first = run(*HOURLY, saved(frame[frame.hour < 24], "a"), f"data.label_delay={earlier_delay}h")
+    second = run(*HOURLY, saved(frame[frame.hour >= 24], "b"), "data.label_delay=6", f"start_from={first.folder}")
+    assert second.summary["samples"] == sum(frame.hour > 23 + 6)
+
+
+def test_the_next_day_cannot_forget_the_delay(run):
+    first = run("rounds=9", "data.label_delay=2")
+    with pytest.raises(InputError, match=r"give data.label_delay=2 again"):
+        run("rounds=9", f"start_from={first.folder}")
+    assert run("rounds=9", f"start_from={first.folder}", "data.label_delay=0").summary["data"]["label_delay"] == 0
+
+
+def test_notes_on_a_shuffle_and_on_labels_that_the_next_day_could_not_bring(run):
+    frame = hours(24)
+    frame.loc[(frame.hour > 17) & (frame.site > 0), "label"] = np.nan
+    assert "set rounds=24" in str(run(*HOURLY, saved(frame, "a"), "data.label_delay=6").summary["notes"])
+    assert "shuffles" in str(run("data.path=a-0.csv", "data.split=random", "data.label_delay=6").summary["notes"])
+
+
 def test_rows_that_the_day_before_has_learnt_are_refused(run):
     frame = hours(48)
     first = run(*HOURLY, saved(frame[frame.hour < 24], "a"), "data.label_delay=6")
-    for rows, delay in ((frame[frame.hour >= 18], 6), (frame[frame.hour >= 24], 0)):
+    for rows, delay in ((frame[frame.hour >= 23], 6), (frame[frame.hour >= 24], 0)):
         with pytest.raises(InputError, match=r"ran until 2024-03-02 06:00.*data.label_delay=6"):
             run(*HOURLY, saved(rows, "b"), f"data.label_delay={delay}", f"start_from={first.folder}")
 

@@ -123,7 +123,7 @@ def test_a_chosen_baseline_is_not_called_the_best(run):
 def test_the_reason_why_nothing_is_compared(run):
     alone, withheld = run(*SMALL, "algorithm=local"), run(*SMALL, "privacy.epsilon=4", "privacy.report_losses=false")
     assert answer.headline(study_of(alone)).endswith("no finished run sent anything.")
-    assert answer.headline(study_of(alone, withheld)).endswith("some runs kept their losses back.")
+    assert answer.headline(study_of(alone, withheld)).endswith("some runs reported no loss.")
 
 
 def test_a_guarantee_is_claimed_only_for_the_settings_that_have_it():

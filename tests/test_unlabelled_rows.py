@@ -95,6 +95,7 @@ def test_a_day_without_any_label_is_predicted_by_the_models_of_the_day_before(ru
     found, expected = pd.read_csv("out-2.csv").prediction, monday.predict(frame[list("abc")], node=2)
     assert found.tolist() == (pytest.approx(expected) if "loss=squared" in words else expected.tolist())
     assert (tuesday.summary["rounds"], tuesday.summary["samples"], tuesday.summary["average_loss"]) == (25, 0, None)
+    assert tuesday.summary["regret"]["against_final_mean"] is None
     assert "75 rows had no label" in describe_run(tuesday.summary, tuesday.folder)
     save_sites(labels_of)
     assert run(SITES, *words[:-2], f"start_from={tuesday.folder}").average_loss < monday.average_loss
@@ -152,7 +153,7 @@ def test_what_still_counts_as_a_missing_value(run, write):
     for words, message in {
         (f"data.path={blank}", "data.keep_unlabelled=false"): "data row 8, column 'label': the value is missing",
         (f"data.path={whole}", f"data.test={blank}"): "data row 8, column 'label': the value is missing",
-        (f"data.path={blank}", *private, "data.missing=zero"): "cannot hold if a row without a label",
+        (f"data.path={blank}", *private): "cannot hold if a row without a label",
         (f"data.path={regions}", "loss=softmax"): "'NA' may be a class or no label; list the classes in data.classes",
         ("data.stream=streams_for_tests:stream", "data.options.gaps=true", private[0]): "the label None",
     }.items():

@@ -1,6 +1,7 @@
 """The defaults and checks of the keys that name the data, the graph and the physical network."""
 
 import os
+import re
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,6 +18,8 @@ def resolve_inputs(config: Config) -> Config:
             if os.path.expanduser(path).startswith("~"):  # noqa: PTH111 - Path.expanduser raises instead
                 raise InputError(f"{path} begins with no user's home folder; for a file of that name, write ./{path}")
     data = _resolve_data(config.data)
+    if re.fullmatch(r"0 ?[a-z]*", str(data.label_delay)):  # It differs from none only in overruling an earlier run's.
+        data = replace(data, label_delay=0 if config.start_from else None)
     topology = replace(config.topology, path=absolute(config.topology.path))
     if (topology.name == "file") != bool(topology.path):
         raise InputError("a graph from a file needs both topology.name=file and topology.path")

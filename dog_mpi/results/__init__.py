@@ -94,6 +94,11 @@ def read_summary(folder: Path) -> dict[str, Any]:
     return read_versioned(found[0], FORMAT_VERSION)
 
 
+def label_delay_of(folder: str) -> int:
+    """In rounds."""
+    return int(read_summary(Path(folder))["data"].get("label_delay", 0))
+
+
 def rounds_before(start_from: str | None) -> int:
     """The rounds played by the run that another starts from, and by all that came before it."""
     if start_from is None:

@@ -117,9 +117,9 @@ class Data(Section):
     ] = None
     tick: Annotated[str | None, "the length of a round on that clock, such as 30s, 15min, 1h or 1d"] = None
     label_delay: Annotated[
-        Annotated[int, Meta(ge=0, le=MAX_LABEL_DELAY)] | str,
+        Annotated[int, Meta(ge=0, le=MAX_LABEL_DELAY)] | str | None,
         "a label is learnt so many rounds after its row was predicted; with data.tick also a time, such as 6h",
-    ] = 0
+    ] = None
     standardize: Annotated[
         bool | Literal["node"],
         "files: scale features to mean 0 and deviation 1 over all nodes or, with node, over each node's own rows",

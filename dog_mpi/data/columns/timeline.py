@@ -60,7 +60,7 @@ def parse_tick(text: str) -> Tick:
 
 def label_delay(options: Data) -> int:
     """In rounds. A time is rounded up, so that no label is learnt before it is known."""
-    if isinstance(given := options.label_delay, int):
+    if isinstance(given := options.label_delay or 0, int):
         return given
     if (delay := _length_of_time(given)) and delay.in_seconds:
         if not (options.tick and (tick := parse_tick(options.tick)).in_seconds):

@@ -148,7 +148,7 @@ class ColumnEncoder:
             return -1
         if self.column.unknown == "refuse":
             raise ValueError(
-                f"{value!r} is not among its values ({listing(levels)}); see data.classes, data.categories"
+                f"{value!r} is not among its values ({listing(levels)}); see data.classes, data.categories, data.sites"
             )
         if len(levels) >= self.column.most_levels:
             raise ValueError(f"over {len(levels):,} different words; see data.drop, or list them in data.categories")

@@ -41,16 +41,16 @@ class TimedStream(StoredStream):
         rows: RowTicks,
         may_lack_labels: bool,
         timeline: Timeline,
-        has_past_rows: bool = False,
+        scored_from: int | None = None,
     ) -> None:
         """Rows from before the timeline's first tick are in the first round.
 
-        With `has_past_rows`, they count as unlabelled there, since the models have learnt labels that came after them.
+        Rows from before the tick `scored_from` count as unlabelled.
         """
         whole = NodeRows.whole(shards, places)
-        super().__init__(shards, nodes, whole, labels, scaling, usual_batch, may_lack_labels or has_past_rows)
+        super().__init__(shards, nodes, whole, labels, scaling, usual_batch, may_lack_labels or scored_from is not None)
         rounds = np.maximum(rows.ticks - timeline.first, 0)
-        self._timeline, self._has_past_rows = timeline, has_past_rows
+        self._timeline, self._scored_from = timeline, scored_from
         # One ascending key for all hosted rows, so that one search finds every node's bounds.
         self._end, self._offsets = int(rounds.max(initial=0)) + 1, rows.offsets
         self._bases = np.arange(len(nodes)) * self._end
@@ -74,8 +74,8 @@ class TimedStream(StoredStream):
         return Located(counts, bounds, np.arange(max(1, len(found)))[None] < len(found), found)
 
     def _are_samples(self, found: Array) -> Array:
-        flags, line = super()._are_samples(found), self._timeline
-        return flags & (ticks_of(self.shards.times[found], line.tick) >= line.first) if self._has_past_rows else flags
+        flags, first = super()._are_samples(found), self._scored_from
+        return flags if first is None else flags & (ticks_of(self.shards.times[found], self._timeline.tick) >= first)
 
     def sources(self, first: int, count: int) -> dict[str, Array]:
         times = self.shards.times[self._locate_chunk(first, count).found]

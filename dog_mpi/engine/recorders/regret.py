@@ -101,7 +101,7 @@ class Regret(Recorder):
             is_told, regrets = ~np.isnan(values["samples_so_far"]), np.full(len(values["round"]), np.nan)
             if run.config.shields_samples and stream.pass_rounds:
                 is_told[:-1] = False  # One model's loss is the same in each pass, so whole passes could be subtracted.
-            if is_told[-1]:
+            if is_told[-1] and values["samples_so_far"][-1]:
                 theirs = objective.losses_up_to(model, values["round"][is_told], buffers, WIDE)
                 regrets[is_told] = values["loss_so_far"][is_told] - theirs
                 self._found.rounds["final_mean_regret"] = regrets

@@ -55,11 +55,17 @@ def find_succession(config: ResolvedConfig, groups: list[str] | None) -> Success
     before, now = Roster.of(earlier.config, count, _earlier_groups(earlier)), Roster.of(config, config.nodes, groups)
     if before and now and {before.named_by, now.named_by} != {"data.split_column", "number"}:
         return _by_name(config, earlier, before, now)
-    if before and now and count != config.nodes:
+    if before and now and (count != config.nodes or _are_other_numbers(before, now)):
         raise _unclear(config, before, f"knew its sites by {before.named_by}, and this run does by {now.named_by}")
     origins = np.where(np.arange(config.nodes) < count, np.arange(config.nodes), NEW)
     note = f"{earlier.folder} had {counted(count, 'node')}, and the first {min(count, config.nodes):,} went on"
     return Succession(origins, [note] * (count != config.nodes))
+
+
+def _are_other_numbers(before: Roster, now: Roster) -> bool:
+    """Values such as 1 to 4 may be the files 0 to 3, or may be sites of which one has left and one has joined."""
+    first, second = (list(map(canonical, roster.names)) for roster in (before, now))
+    return first != second and all(map(str.isdecimal, first + second))
 
 
 def _by_name(config: ResolvedConfig, earlier: "Result", before: Roster, now: Roster) -> Succession:

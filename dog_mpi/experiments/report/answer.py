@@ -84,7 +84,7 @@ def _obstacle(study: Study) -> str:
         return "no finished run sent anything"
     pairs = [(group, alone) for setting, group in talking for alone in setting.with_role("silent")]
     if any(not (group.has_loss and alone.has_loss) for group, alone in pairs):
-        return "some runs kept their losses back"
+        return "some runs reported no loss"
     return f"no run learnt alone {_shared_terms(study)} as one that talked"
 
 
@@ -130,7 +130,7 @@ def opening(setting: Setting, group: Group) -> str:
 
 def _lone_sentence(setting: Setting, group: Group) -> str:
     loss = final_estimate(group, MEASURES["loss"])
-    outcome = f"had an average loss of {loss}" if loss else "kept its losses back"
+    outcome = f"had an average loss of {loss}" if loss else "reported no loss"
     return f"{opening(setting, group)} {outcome}, and sent {in_bytes(model_bytes(group))}."
 
 

@@ -1,6 +1,5 @@
 """Has the ranks agree on the first and last tick of a run with data.tick. No row's own time is sent."""
 
-from pathlib import Path
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -30,7 +29,7 @@ class AgreedTimeline(NamedTuple):
     timeline: Timeline
     rows: RowTicks
     rounds: int
-    has_past_rows: bool  # Whether some rows are from rounds that the earlier run played under late labels.
+    scored_from: int | None  # Set if rows lie before this tick, up to which the earlier run's models knew too much.
     usual_batch: int
     begins: float  # The start of the tick that holds the earliest row.
     notes: list[str]
@@ -54,11 +53,21 @@ def agree_on_timeline(
     timeline = Timeline(kind, tick.stored_length(kind), first)
     if kind == "numbers" and tick.in_seconds:
         notes.append("the numbers in data.time were taken for seconds")
+    scored_from = None
     if earlier and earlier.schema and earlier.schema.clock:
         before = earlier.schema.clock
         if "%Z" in (config.data.time_format or ""):  # Release 0.2.0 took dates in UTC for dates without a zone.
             before = replace(before, kind=kind)
-        timeline = _continued(timeline, before, earlier, delay, notes)
+        awaited = results.label_delay_of(earlier.folder)
+        timeline = _continued(timeline, before, earlier, awaited, delay)
+        if delay and first < (honest := timeline.first + max(delay - awaited, 0)):
+            scored_from = honest
+            notes.append(
+                f"rows before {timeline.start_of(honest)} were predicted and learnt, but not scored, since "
+                f"{earlier.folder} has learnt labels that came later than they did"
+            )
+        elif first < timeline.first:
+            notes.append(f"rows from the last tick of {earlier.folder} were played in round 1")
     due = last + delay  # The tick in which the last label comes.
     if delay and staged.unlabelled_rows:
         own = [int(rows.ticks[~np.isnan(staged.shards.labels[rows.rows])].max(initial=-LAST_TICK))]
@@ -84,8 +93,14 @@ def agree_on_timeline(
             "ticks follow UTC, so where summer time begins or ends, two days' rows share a tick or a tick is empty; "
             "to go by local days, leave the offsets out of the time stamps"
         )
-    rounds, has_past_rows = max(rounds, due - timeline.first + 1), bool(delay) and first < timeline.first
-    return AgreedTimeline(timeline, rows, rounds, has_past_rows, -(-total // batches), first * timeline.tick, notes)
+    if due > last and staged.unlabelled_rows and config.rounds is None:
+        notes.append(
+            "the run went on after its last row, so the next can take no row from before "
+            f"{timeline.start_of(due + 1 - delay)}; if such rows still await their labels, set rounds={rounds}, "
+            f"and repeat all rows of the last {delay} ticks"
+        )
+    rounds = max(rounds, due - timeline.first + 1)
+    return AgreedTimeline(timeline, rows, rounds, scored_from, -(-total // batches), first * timeline.tick, notes)
 
 
 def _blame(staged: StagedRows, rows: Array, problem: str) -> None:
@@ -129,25 +144,17 @@ def _common_kind(masked: MaskedSum, shards: Shards) -> TimeKind:
     return found[0]
 
 
-def _continued(own: Timeline, before: Timeline, earlier: Preparation, delay: int, notes: list[str]) -> Timeline:
-    """The clock that goes on where the earlier run's stopped."""
+def _continued(own: Timeline, before: Timeline, earlier: Preparation, awaited: int, delay: int) -> Timeline:
+    """The clock that goes on where the earlier run's stopped. That run has not learnt its last `awaited` ticks."""
     if own.kind != before.kind:
         raise _refusal(f"start_from: data.time has {own.kind}, but {earlier.folder} had {before.kind}")
     if own.tick != before.tick:
         raise _refusal(f"start_from: data.tick differs from that of {earlier.folder}, whose clock this run continues")
     first = before.first + earlier.rounds
-    awaited = results.read_summary(Path(earlier.folder))["data"].get("label_delay", 0)  # Ticks that it has not learnt.
-    if own.first < first - 1 - min(awaited, delay):
+    if own.first < first - (min(awaited, delay) or 1):  # Without a delay, two files may share a tick.
         late = f"; with data.label_delay={awaited}, they may begin at {own.start_of(first - awaited)}" * bool(awaited)
         raise _refusal(
             f"start_from: {earlier.folder} ran until {own.start_of(first)}, but the data begins at "
             f"{own.start_of(own.first)}; give only the later rows, or `resume` a run that was stopped{late}"
         )
-    if own.first < first and delay:
-        notes.append(
-            f"rows before {own.start_of(first)} were predicted in round 1 and learnt in their turn, but not scored, "
-            f"since {earlier.folder} has learnt labels that came later than they did"
-        )
-    elif own.first < first:
-        notes.append(f"rows from the last tick of {earlier.folder} were played in round 1")
     return Timeline(own.kind, own.tick, first)

@@ -213,7 +213,7 @@ class FileOpener:
         agreed = agree_on_timeline(self._team, self._masked, self._config, tick, rows, self._earlier)
         on = partial(TimedStream, *parts, agreed.usual_batch, agreed.rows, bool(rows.unlabelled_rows))
         timeline, delay = agreed.timeline, label_delay(self._options)
-        stream, schema = on(timeline, agreed.has_past_rows), replace(schema, clock=timeline)
+        stream, schema = on(timeline, agreed.scored_from), replace(schema, clock=timeline)
         late = on(replace(timeline, first=timeline.first - delay)) if delay else None
         return Dataset(
             stream, labels, agreed.rounds, None, schema, scaling, late=late, notes=agreed.notes, begins=agreed.begins
@@ -263,6 +263,14 @@ class FileOpener:
             )
         if rows.late_rows and options.split not in SHUFFLING_SPLITS:
             notes.append(f"{rows.late_rows:,} rows came after one with a later time; each node's rows were sorted")
+        if (
+            options.label_delay
+            and options.tick is None
+            and rows.shards.manifest.origin.get("split") in SHUFFLING_SPLITS
+        ):
+            notes.append(
+                "data.split shuffles the rows, so a forecast's later labels are learnt despite data.label_delay"
+            )
         if rows.unknown_values:
             notes.append(_ignored(rows.unknown_values))
         if rows.shards.manifest.time_kind and options.tick is None:

@@ -30,6 +30,8 @@ def open_function(
         labels = earlier.labels
         positive = labels.classes[labels.positive] if labels.kind == "binary" else None
         options = replace(options, classes=labels.classes, positive=positive)
+    if config.privacy.epsilon is not None:  # A neighbour could see that a row was not learnt.
+        options = replace(options, keep_unlabelled=False)
     reader = team.on_all(lambda: LabelReader(label_kind, options))
     stream = team.on_all(lambda: LiveStream(name, options, nodes, reader, context))
     width = team.largest(stream.width)
