@@ -6,6 +6,7 @@ As a script under a launcher, it runs the modules of the given seeds.
 import logging
 import random
 import sys
+import time
 from collections import deque
 from types import SimpleNamespace
 
@@ -370,11 +371,27 @@ class CountsInItsClass(Layer):
         return rows * (1 + CountsInItsClass.calls % 7)
 
 
+class Capturing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = linear()
+        self.encode = lambda rows: self.inner(rows).tanh()
+
+    def forward(self, rows):
+        return self.encode(rows)
+
+
+class Timed(Capturing):
+    def forward(self, rows):
+        self.called_at = time.perf_counter()
+        return self.inner(rows)
+
+
 WORKING = {
     kind.__name__: kind
     for kind in (
         *(MaxNorm, IdleMaxNorm, Clamped, UnitRows, Decaying, Moved, BoundedTable, StartsFromItsRows),
-        *(tied_by_object, side_by_side, hooked, Recomputed, Recurrent),
+        *(tied_by_object, side_by_side, hooked, Recomputed, Recurrent, Capturing, Timed),
         *(TorchNoise, NumpyNoise, RareNoise, OwnGenerators, Cached, Watched, CountsInABuffer, Observed, Masked),
     )
 } | {

@@ -377,3 +377,24 @@ def test_a_stored_run_with_a_doubtful_module_still_resumes(run, monkeypatch):
         stopped = run(*PLAIN, "nodes=2", "algorithm=push-sum", *stop, model=model)
     summary = dog_mpi.resume(stopped.folder, "checkpoint.wall_seconds=null").summary
     assert summary["status"] == "done" and "keeps '1.hidden'" in str(summary["notes"])
+
+
+def test_each_nodes_module_keeps_its_own_captured_layers(run):
+    result = run(*PLAIN, "nodes=2", "algorithm=local", model=made("Capturing"))
+    modules, rows = [result.module(node) for node in range(2)], torch.tensor(result.scaled(FEATURES))
+    for node, own in enumerate(modules):
+        np.testing.assert_allclose(own(rows).detach(), result.scores(FEATURES, node), atol=1e-12)
+
+
+@pytest.mark.parametrize("ids_of", [lambda rows: rows.long() - 1, lambda rows: rows.clamp(1, 9).long() - 1])
+def test_tokens_that_count_from_1(run, write, ids_of):
+    class Tokens(nn.Embedding):
+        def forward(self, rows):
+            return super().forward(ids_of(rows[:, 0]))
+
+    tokens = np.random.default_rng(0).integers(1, 10, (400, 1))
+    words = f"data.path={write('ids.csv', oracle.csv_text(tokens, tokens[:, 0] % 2))}", "step.size=3"
+    with pytest.raises(InputError, match=r"data\.standardize=false"):
+        run(*words, model=Tokens(9, 1))
+    result = run(*words, "data.standardize=false", model=Tokens(9, 1))
+    assert np.array_equal(result.predict(tokens), tokens[:, 0] % 2) and result.module().num_embeddings == 9

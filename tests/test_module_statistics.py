@@ -72,3 +72,15 @@ def test_on_a_directed_graph_they_stay_means(run, write):
 def test_no_lie_makes_a_variance_negative(run):
     result = run(*SMALL, "liars={nodes: [1], attack: flip, scale: 3}", model=normalised_first)
     assert (statistics_of(result)[:, 3:] > 0).all()
+
+
+def test_the_mean_of_something_else_than_models_leaves_them_on_the_graph(run):
+    class Watching(dog_mpi.Algorithm):
+        talks_to = "both"
+
+        def learn(self, gradient, step):
+            self.gossip.send(self.models)
+            self.gossip.mix(self.models, gradient, step / (1 + self.gossip.mean(gradient[:, :1] ** 2)[0]))
+
+    result = run(*SMALL, model=normalised_first, algorithm=Watching)
+    np.testing.assert_allclose(statistics_of(result), recomputed(lambda rows, round: RING @ rows), atol=1e-12)

@@ -200,3 +200,24 @@ def misreading(seed, write):
 
 def test_no_table_is_misread_for_its_delimiter_letter_case_title_or_empty_cells(write):
     assert [found for seed in range(600) if (found := misreading(seed, write))] == []
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "refusal"),
+    [
+        ("date,region,peer,rtt_ms", "2024-01-01,{},160", None),
+        ("probe,region,peer,rtt_ms", "first,{},160", None),
+        ("src,dst,pings,latency_ms", "{},10,80", None),
+        ("src,dst,pings,min,avg,max", "{},10,150,160,170", "cannot tell what 'pings' holds"),
+        ("src,dst,avg_ms,distance_km", "{},160,900", "cannot tell what 'avg_ms' holds"),
+        ("src,dst,avg,distance_km", "{},160,900", "no column .* was read as times"),
+        ("src,dst,rtt_ms", "{0},160\n{0},0", "a time of 0 beside others"),
+    ],
+)
+def test_further_columns_and_rows_of_a_log_of_pings(write, header, row, refusal):
+    path = write("n.csv", "\n".join([header, *map(row.format, ("Oslo,Bern", "Bern,Rome", "Oslo,Rome"))]))
+    if refusal:
+        with pytest.raises(InputError, match=refusal):
+            milliseconds(path, unit="ms", round_trip=True)
+    else:
+        assert milliseconds(path) == dict.fromkeys(permutations(["oslo", "bern", "rome"], 2), 80)

@@ -353,3 +353,11 @@ def test_which_runs_of_an_earlier_release_still_serve():
     spent = dog_mpi.load_sweep("private").results["epsilon_spent"][0]
     assert made_again("private", "privacy.allow_repeats=true") == {"algorithm"}
     assert made_again("private") == set() and dog_mpi.load_sweep("private").results["epsilon_spent"][0] > spent
+
+
+def test_an_optional_module_that_appears_outdates_the_runs(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    algorithm = drifting("try:\n    from own_settings import RATE\nexcept ImportError:\n    RATE = 1", "return RATE")
+    assert rates(sweep(algorithm=algorithm)) == [1, 1]
+    put("own_settings.py", 3)
+    assert rates(sweep(algorithm=algorithm)) == [3, 3]

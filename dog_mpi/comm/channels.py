@@ -91,6 +91,7 @@ class Channels:
         self.faults = Faults(config.faults, config.seed) if config.faults.any else None
         self.opened: list[OpenChannel] = []
         self._mean = Mean(team, config.nodes, len(nodes), trace) if takes_mean else None
+        self._wide_means = 0
         self._mean_codec = cache(self._make_mean_codec)
         self._lockstep: Lockstep | None = None
         self._neighbourhoods: list[Neighbourhood] = []
@@ -201,8 +202,8 @@ class Channels:
         return self.takes_mean and not self._graphs
 
     def uses(self) -> tuple[int, int]:
-        """So far: the exchanges on all channels, and the means."""
-        return sum(one.channel.exchanges for one in self.opened), self._mean.exchanges if self._mean else 0
+        """So far: the exchanges on all channels, and the means of rows as wide as the first channel's."""
+        return sum(one.channel.exchanges for one in self.opened), self._wide_means
 
     def _make_mean_codec(self, width: int, name: CodecName) -> Codec | None:
         keys = replace(self._config.gossip, codec=name)
@@ -215,6 +216,7 @@ class Channels:
             self.refuse("outside")
         if np.ndim(values) != 2 or len(values) != len(self._nodes):
             self.refuse(f"mean takes one row for each of the {len(self._nodes)} hosted nodes, not {np.shape(values)}")
+        self._wide_means += values.shape[1] >= self.opened[0].channel.width
         codec = self._mean_codec(values.shape[1], codec_name or self._config.gossip.codec)
         return self._mean(self._lie(values) if self._lie else values, codec)
 

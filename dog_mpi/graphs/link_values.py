@@ -34,6 +34,7 @@ QUANTITIES = {
     "distance": Quantity("distance", KILOMETRES, 0, "a number of km of at least 0"),
     "bandwidth": Quantity("bandwidth", BYTES_PER_SECOND, 1e-9, "a rate above 0, such as 100Mbit/s"),
 }
+TIME_UNIT = re.compile(r"(?<![a-z])(ns|us|ms|s|sec)\W*$", re.IGNORECASE)  # At a title's end.
 ONE_WAY = r"one[\W_]?way"
 # What is left of a title without these words must be its unit. So min_rtt and max_rtt give way to avg_rtt.
 KNOWN_WORDS = "|".join(
@@ -66,7 +67,7 @@ def link_values(file: GraphFile, keys: NetworkKeys, notes: list[str]) -> LinkVal
 
     others = f"; the file has {listing(unused)}, so rename what you mean, to latency_ms or rtt_ms say" if unused else ""
     for title in unused:  # Such a column was meant to count.
-        name = _quantity_in(title)
+        name = _quantity_in(title) or (TIME_UNIT.search(spaced(title)) and "latency")
         if name and not {"bandwidth": has_bandwidth, "distance": has_latency}.get(name, is_measured.any()):
             raise InputError(f"{file.path}: cannot tell what {title!r} holds, or in which unit{others}")
     if (is_bare := lacks_latency & lacks_bandwidth).any() and (unused or has_latency or has_bandwidth):
@@ -76,6 +77,13 @@ def link_values(file: GraphFile, keys: NetworkKeys, notes: list[str]) -> LinkVal
         where = _place(file, int(lacks_latency.argmax()))
         raise InputError(
             f"{where} has no distance or latency, though other links do; fill its empty cell, if only with 0"
+        )
+    if keys.round_trip and not is_measured.any():
+        raise InputError(f"network.round_trip is set, but no column of {file.path} was read as times{others}")
+    pairs = file.ends @ [len(file.names), 1]
+    if (is_failed := is_measured & is_used & (latency == 0) & np.isin(pairs, pairs[latency > 0])).any():
+        raise InputError(
+            f"{_place(file, int(is_failed.argmax()))} has a time of 0 beside others; remove failed measurements"
         )
     if keys.unit and not has_latency:
         raise InputError(
@@ -139,7 +147,7 @@ def _meaning(title: str) -> tuple[str, str | None] | None:
         return "bandwidth", "bit/s"
     rest = re.sub(KNOWN_WORDS, "", spaced(title), flags=re.IGNORECASE).strip(" _-.,:()[]/").replace(" ", "")
     name = _quantity_in(title) or (_quantity_of_unit(rest) if len(rest) > 1 and rest == title.strip("()[]") else None)
-    if not name or rest.lower() == "min":  # That is a minimum, and not minutes.
+    if not name or rest.lower() == "min" or title.lower() == "pings":  # A minimum and not minutes, and a count.
         return None
     unit = _known_unit(rest.lower() if name == "distance" else rest, QUANTITIES[name].units)
     return (name, unit) if unit or not rest else None

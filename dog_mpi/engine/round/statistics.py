@@ -17,7 +17,7 @@ CHANNEL = "statistics"
 
 
 class MixedStatistics(Stage):
-    """After a round in which the algorithm took a mean or made an exchange, the statistics go the same way, once."""
+    """After a round in which the algorithm averaged models or made an exchange, the statistics go that way, once."""
 
     def __init__(
         self, config: Config, family: ModelFamily, buffers: Array, channels: "Channels", is_directed: bool

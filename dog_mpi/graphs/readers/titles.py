@@ -15,6 +15,7 @@ DIRECTIONS = {
     **dict.fromkeys(("target", "destination", "dest", "dst", "to", "receiver", "receiving"), 1),
 }
 ORDINALS = {"1": 0, "a": 0, "2": 1, "b": 1}
+TIME_TITLE = re.compile(r"date|time|\bday\b")
 ROW_NUMBER_TITLE = re.compile(r"|id|index|edge(.?id)?|unnamed: 0")
 
 
@@ -159,6 +160,10 @@ def _choose_ends(header: list[str], rows: list[list[str]], first_two: tuple[int,
     pairs = _paired_titles(header, DIRECTIONS) or _paired_titles(header, ORDINALS)
     pairs = [pair for pair in pairs if first_two[0] in pair or not all(map(is_number, _names(rows, pair)))]
     senders, receivers = (_names(rows, [place]) for place in first_two)
+    if not pairs and not senders & receivers and first_two[1] + 1 < len(header):
+        thirds, title = _names(rows, [first_two[1] + 1]), header[first_two[0]].casefold()
+        if not any(map(is_quantity, thirds)) and (receivers & thirds or TIME_TITLE.search(title)):
+            return first_two[1], first_two[1] + 1  # The first column is of dates, say.
     if not pairs or (senders & receivers and not any(first_two[0] in pair for pair in pairs)):
         return first_two
     return max(pairs, key=lambda pair: len(_names(rows, pair)))

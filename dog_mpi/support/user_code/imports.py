@@ -81,6 +81,13 @@ def imported_files(code: CodeType) -> set[str]:
     return {path for name in names if (path := file_of(sys.modules.get(name)))}
 
 
+def absent_files(code: CodeType) -> set[str]:
+    """Where the user could put the modules that the code tries to import, and that are not loaded."""
+    names = {name.partition(".")[0] for name in _imported_names(code.co_filename, code)} - {ANY_MODULE, *sys.modules}
+    files = (Path(folder, f"{name}.py").absolute() for folder in sys.path for name in names)
+    return {str(file) for file in files if is_users(str(file)) and not file.exists()}
+
+
 @cache
 def _imported_names(file: str, whole: CodeType) -> set[str]:
     package = next((sys.modules[name].__package__ for name, path in users_modules().items() if path == file), None)

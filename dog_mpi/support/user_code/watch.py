@@ -16,7 +16,16 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from dog_mpi.support.user_code.imports import PACKAGE, Code, compiled, file_of, imported_files, is_users, users_modules
+from dog_mpi.support.user_code.imports import (
+    PACKAGE,
+    Code,
+    absent_files,
+    compiled,
+    file_of,
+    imported_files,
+    is_users,
+    users_modules,
+)
 from dog_mpi.support.user_code.versions import ANY_NAME, Version, version_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -134,6 +143,8 @@ def _imports_of(code: Code) -> set[str]:
     if code not in _read_by[code]:
         _catch_up(code)
     whole = compiled(_read_by[code][code].version)
+    for path in absent_files(whole) if whole else ():  # As for an optional file of local settings.
+        _read_by[code].setdefault(path, Used(Version(path, None), "loaded"))
     return imported_files(whole) - {code} | sources if whole else sources
 
 

@@ -2,6 +2,11 @@
 
 import copy
 from collections import defaultdict
+from collections.abc import Iterable
+from functools import update_wrapper
+from itertools import chain
+from types import CellType, FunctionType
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,13 +16,50 @@ from dog_mpi.learning.models.torch_module.tensors import is_dense
 
 
 def copy_of(module: nn.Module) -> nn.Module:
-    """`deepcopy` alone refuses a computed tensor, such as that of `weight_norm`, and drops the parameters' hooks."""
-    computed = (one for _, one in held_by(module) if isinstance(one, Tensor) and not one.is_leaf)
-    copied = copy.deepcopy(module, {id(one): one.detach().clone() for one in computed})
-    for given, own in zip(module.parameters(), copied.parameters(), strict=True):
-        for hook in (given._backward_hooks or {}).values():
-            own.register_hook(hook)
+    """`deepcopy` alone would not do.
+
+    It refuses a computed tensor, such as that of `weight_norm`, drops the parameters' hooks, and leaves a function that
+    has captured `self` with the original.
+    """
+    held = [one for _, one in held_by(module)]
+    copies: dict[int, Any] = {
+        id(one): one.detach().clone() for one in held if isinstance(one, Tensor) and not one.is_leaf
+    }
+    hooks = [list((one._backward_hooks or {}).values()) for one in module.parameters()]
+    functions = _begin_copies([*held, *chain.from_iterable(hooks)], copies)
+    copied = copy.deepcopy(module, copies)
+    for given in functions:
+        own = copies[id(given)]
+        own.__defaults__, own.__kwdefaults__ = _copied(given.__defaults__, copies), given.__kwdefaults__
+        for place, value in _captured(given).items():
+            own.__closure__[place].cell_contents = _copied(value, copies)
+    for parameter, its_hooks in zip(copied.parameters(), hooks, strict=True):
+        for hook in its_hooks:
+            parameter.register_hook(_copied(hook, copies))
     return copied
+
+
+def _begin_copies(values: Iterable[Any], copies: dict[int, Any]) -> list[FunctionType]:
+    """Adds a copy with empty cells of each function that holds values, and returns those functions."""
+    found = []
+    for one in values:
+        if isinstance(one, FunctionType) and (one.__closure__ or one.__defaults__) and id(one) not in copies:
+            cells = tuple(CellType() for _ in one.__closure__ or ())
+            copies[id(one)] = update_wrapper(FunctionType(one.__code__, one.__globals__, closure=cells), one)
+            found += [one, *_begin_copies(_captured(one).values(), copies)]
+    return found
+
+
+def _captured(function: FunctionType) -> dict[int, Any]:
+    """By the places of its cells, which may be empty."""
+    return {at: cell.cell_contents for at, cell in enumerate(function.__closure__ or ()) if cell != CellType()}
+
+
+def _copied(value: Any, copies: dict[int, Any]) -> Any:
+    """What is no part of the module stays shared, as a list is in which a hook collects values."""
+    if id(value) not in copies and type(value) in (list, tuple) and any(id(one) in copies for one in value):
+        return type(value)(_copied(one, copies) for one in value)
+    return copies.get(id(value), value)
 
 
 def ties(module: nn.Module) -> dict[str, str]:

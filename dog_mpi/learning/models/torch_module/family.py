@@ -1,6 +1,5 @@
 """A PyTorch module as a family of models."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -30,6 +29,7 @@ class TorchModule(Network):
         self.parameters, self.layout = len(self.initial.parameters), _layout(module, features)
         trials = Trials(runner, features, self.initial, self.trial_model())
         self.habits, self._check = trials.habits(), trials.check
+        self._plain_row = trials.plain_rows[:1]
         self.statistics, self.variances = trials.statistics()
         self._check.clear()
         # The older `spectral_norm` keeps a view of its parameter, but every pass replaces that.
@@ -85,7 +85,7 @@ class TorchModule(Network):
         return as_array(self._scores(Pass(model, rows, buffers, False)))
 
     def module(self, model: Array, buffers: Array) -> nn.Module:
-        self.predict(model, np.zeros((1, self.features)), buffers)  # `weight_norm` computes its weight in a pass.
+        self.predict(model, self._plain_row, buffers)  # `weight_norm` computes its weight in a pass.
         self._tensors.reclaim()
         self._tensors.load(model, buffers)
         module = copy_of(self._runner.module).eval()

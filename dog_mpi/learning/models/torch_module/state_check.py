@@ -36,15 +36,21 @@ class MadeUpRows:
 
     features: int
     initial: InitialValues
-    scale: float = 0  # The largest value of a feature.
+    least: int = 0  # The least value of a feature,
+    scale: float = 0  # and by how much the largest exceeds it.
 
-    def zeros(self, rows: int, is_training: bool) -> Pass:
+    def mirrored(self, rows: Array) -> Array:
+        return 2 * self.least + self.scale - rows
+
+    def plain(self, rows: int, is_training: bool) -> Pass:
         model, buffers, _ = self.initial
-        return Pass(model, np.zeros((rows, self.features)), buffers, is_training, needs_gradient=is_training)
+        return Pass(
+            model, np.full((rows, self.features), float(self.least)), buffers, is_training, needs_gradient=is_training
+        )
 
     def probe(self, rows: int, is_training: bool) -> Pass:
-        values = self.scale * keyed_uniform(3, rows * self.features).reshape(rows, self.features)
-        return self.zeros(rows, is_training)._replace(rows=values, key=(0,))
+        values = self.least + self.scale * keyed_uniform(3, rows * self.features).reshape(rows, self.features)
+        return self.plain(rows, is_training)._replace(rows=values, key=(0,))
 
 
 class StateCheck:
@@ -142,8 +148,11 @@ class StateCheck:
         probe = self._rows.probe(rows, is_training)._replace(needs_gradient=needs_gradient)
         after, held_after = self._outcome(probe, left), dict(held_by(module))
         alone, held = self._outcome(probe), dict(held_by(module))
-        if any(self._differ(held_after.get(path), held.get(path)) for path in held_after | held):
-            return True
+        if paths := [path for path in held_after | held if self._differ(held_after.get(path), held.get(path))]:
+            self._outcome(probe)
+            again = dict(held_by(module))  # A reading of the time, say, differs without any state.
+            if not all(self._differ(again.get(path), held.get(path)) for path in paths):
+                return True
         return not (self._are_alike(after, alone) and self._repeats(upcoming, left))
 
     def _repeats(self, one: Pass, left: Contents | None = None) -> bool:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from dog_mpi.arrays import Array
+from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues
 from dog_mpi.learning.models.network import TRIAL_ROWS
 from dog_mpi.learning.models.torch_module.ids import Ids, cast_features
@@ -19,7 +20,8 @@ from dog_mpi.learning.models.torch_module.state_check import MadeUpRows, StateCh
 from dog_mpi.learning.models.torch_module.tensors import as_array, spans
 from dog_mpi.support.plugins import explaining
 
-ROW_SCALES = 2, 1, 0  # Made-up features lie between 0 and the first of these that the module takes.
+ROW_SCALES = 2, 1, 0  # Made-up features vary by the first of these that the module takes.
+ID_OFFSETS = 0.25, 2.25  # A clamp may hide an id at the first.
 MODEL_SCALES = 1, 1e4, -1e4, 1e-4  # So that a limit on the parameters binds.
 BATCH_ROUNDING = 0.01  # Of the largest score. A batch of another size is multiplied in another way.
 CHANGES_OF_FORM = "View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Clone", "ToCopy"
@@ -41,21 +43,35 @@ class Trials:
     def __init__(self, runner: Runner, features: int, initial: InitialValues, model: Array) -> None:
         """`model` is not the initial one."""
         self._runner, self._tensors, self._name, self._model = runner, runner.tensors, runner.name, model
-        self._rows = rows = MadeUpRows(features, initial)
-        self.check, self.doubt = StateCheck(runner, rows), ""
+        self._rows = MadeUpRows(features, initial)
+        self.check, self.doubt = StateCheck(runner, self._rows), ""
         self.rewritten: set[str] = set()  # The paths of the attributes that a pass of training sets.
-        with explaining(f"{self._name}, given zeros of the shape ({TRIAL_ROWS}, {features}),"):
+        try:
+            self._try_rows()
+        except InputError as error:
+            self._rows.least = 1  # To a model of tokens, zeros may be nothing but padding.
+            self.check.clear()
+            self.check, self.doubt = StateCheck(runner, self._rows), ""
+            try:
+                self._try_rows()
+            except InputError:
+                raise error from None
+        self.plain_rows = self._rows.plain(TRIAL_ROWS, True).rows  # Which the module takes.
+        for offset in ID_OFFSETS:
+            self._find_ids(offset)
+
+    def _try_rows(self) -> None:
+        with explaining(f"{self._name}, given zeros of the shape ({TRIAL_ROWS}, {self._rows.features}),"):
             self._begin()
         with explaining(f"{self._name}, given made-up rows,"):
             self._look_for_state()
-        with explaining(f"{self._name}, given zeros of the shape (1, {features}),"):
-            self._scores(rows.zeros(1, False))
-        self._find_ids()
+        with explaining(f"{self._name}, given zeros of the shape (1, {self._rows.features}),"):
+            self._scores(self._rows.plain(1, False))
 
     def _trial(self, is_training: bool) -> Pass:
         """Unlike the probe in its parameters, rows and random numbers."""
         probe = self._rows.probe(TRIAL_ROWS, is_training)
-        return probe._replace(model=self._model, rows=self._rows.scale - probe.rows, key=(1,))
+        return probe._replace(model=self._model, rows=self._rows.mirrored(probe.rows), key=(1,))
 
     def _scores(self, one: Pass, rows: Tensor | None = None) -> Tensor:
         self.check.clear()
@@ -74,7 +90,7 @@ class Trials:
         """Finds rows that the module takes, and whether it draws the random numbers of Python or NumPy."""
         with Keyed(GLOBAL_SOURCES, ()):
             before = list(map(position, GLOBAL_SOURCES))
-            scores = self._scores(zeros := self._rows.zeros(TRIAL_ROWS, True))
+            scores = self._scores(zeros := self._rows.plain(TRIAL_ROWS, True))
             self._tensors.pull_back(scores, torch.zeros_like(scores), np.empty(len(zeros.model)))
             self.rewritten = self.check.clear()
             for self._rows.scale in ROW_SCALES:
@@ -98,10 +114,12 @@ class Trials:
         except StateError as error:
             self.check.is_on, self.doubt = False, str(error)
 
-    def _find_ids(self) -> None:
-        one, runner = self._rows.zeros(TRIAL_ROWS, True), self._runner
-        own, wide = (runner.tensor(one.rows + 0.25, dtype) for dtype in (runner.dtype, torch.float64))
-        if len(features := cast_features(partial(self._scores, one), own)):
+    def _find_ids(self, offset: float) -> None:
+        one, runner = self._rows.plain(TRIAL_ROWS, True), self._runner
+        own, wide = (runner.tensor(one.rows + offset, dtype) for dtype in (runner.dtype, torch.float64))
+        if len(features := cast_features(partial(self._scores, one), own)) > len(
+            runner.ids.features if runner.ids else ()
+        ):
             keeps_digits = np.array_equal(cast_features(partial(self._scores, one), wide), features)
             takes_float64 = keeps_digits and self._works(one, wide)
             runner.ids = ids = Ids(self._name, features, runner.dtype, takes_float64)
@@ -116,7 +134,7 @@ class Trials:
             is_random = any(differ(scores, self._values(one._replace(key=(key,)))) for key in (2, 3))
             return Habits(
                 updates_buffers=not np.array_equal(self._buffers_after(self._trial(True)), one.buffers, equal_nan=True),
-                needs_two_rows=not self._works(self._rows.zeros(1, True)),
+                needs_two_rows=not self._works(self._rows.plain(1, True)),
                 changed_parameter=self._changed_parameter(),
                 is_random_in_evaluation=is_random,
                 mixes_rows=self._mixes_rows(one, scores, is_random),
@@ -133,7 +151,7 @@ class Trials:
 
     def _mixes_rows(self, one: Pass, scores: Array, is_random: bool) -> bool:
         """Other rows around a row show the slightest effect. The row alone shows one of its place in the batch."""
-        middle, others = slice(1, 2), self._rows.scale - one.rows
+        middle, others = slice(1, 2), self._rows.mirrored(one.rows)
         others[middle] = one.rows[middle]
         among, alone = (self._values(one._replace(rows=rows)) for rows in (others, one.rows[middle]))
         among[:1], among[2:] = scores[:1], scores[2:]  # They tell how large the scores are.
@@ -149,7 +167,7 @@ class Trials:
     def statistics(self) -> tuple[Array, Array]:
         """The places of the real buffers in which other rows leave other values, and of the variances among them."""
         one, buffers = self._trial(True), self._tensors.buffers
-        first, second = (self._buffers_after(one._replace(rows=rows)) for rows in (one.rows, 0 * one.rows))
+        first, second = (self._buffers_after(one._replace(rows=rows)) for rows in (one.rows, self.plain_rows))
         is_statistic, is_variance = np.zeros((2, len(first)), dtype=bool)
         for (path, buffer), span in zip(buffers.items(), spans(list(buffers.values())), strict=True):
             if buffer.is_floating_point() and not np.array_equal(first[span], second[span], equal_nan=True):
