@@ -343,17 +343,23 @@ class Learner(RiverModel):
         if self._is_closed:
             return
         self._is_closed = True
-        if error is None or self._team.all_raised(error):
-            try:
-                try:
-                    if error is None:
-                        self._name_check.compare()
-                finally:
-                    self._loop.channels.close()
-            except InputError as disagreement:
-                self._team.__exit__(InputError, disagreement, None)
-                raise
+        try:
+            self._end_exchanges(error)
+        except InputError as disagreement:
+            self._team.__exit__(InputError, disagreement, None)
+            raise
         self._team.__exit__(kind, error, trace)
+
+    def _end_exchanges(self, error: BaseException | None) -> None:
+        """After an error of this rank alone they may never end, and the job is aborted instead."""
+        if error is None:
+            try:
+                self._name_check.compare()
+            except InputError as disagreement:
+                self._end_exchanges(disagreement)
+                raise
+        if error is None or self._team.all_raised(error):
+            self._loop.channels.close()
 
 
 def _either(own: Any, rivers: Any, names: str) -> Any:
