@@ -84,3 +84,20 @@ def test_the_mean_of_something_else_than_models_leaves_them_on_the_graph(run):
 
     result = run(*SMALL, model=normalised_first, algorithm=Watching)
     np.testing.assert_allclose(statistics_of(result), recomputed(lambda rows, round: RING @ rows), atol=1e-12)
+
+
+def test_a_buffer_that_remembers_a_row_stays_at_its_node(run):
+    class Differencing(nn.Linear):
+        def __init__(self, features, outputs):
+            super().__init__(features, outputs, dtype=torch.float64)
+            self.register_buffer("last_row", torch.zeros(features, dtype=torch.float64))
+
+        def forward(self, rows):
+            scores = super().forward(rows - self.last_row)
+            if self.training:
+                self.last_row.copy_(rows[-1])
+            return scores
+
+    result = run(*SMALL, model=Differencing)
+    assert np.array_equal(result.buffers, [rows[-1] for rows, _ in oracle.synthetic(5, 12, features=3, batch=4)])
+    assert [one["name"] for one in result.summary["communication"]["channels"]] == ["channel 0"]

@@ -1,6 +1,5 @@
 """Tries a module on made-up rows before the first round, so that nothing about it need be assumed."""
 
-import re
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -22,6 +21,7 @@ from dog_mpi.support.plugins import explaining
 
 ROW_SCALES = 2, 1, 0  # Made-up features vary by the first of these that the module takes.
 ID_OFFSETS = 0.25, 2.25  # A clamp may hide an id at the first.
+STATISTICS = "running_mean", "running_var"  # As PyTorch's normalisation layers name them.
 MODEL_SCALES = 1, 1e4, -1e4, 1e-4  # So that a limit on the parameters binds.
 BATCH_ROUNDING = 0.01  # Of the largest score. A batch of another size is multiplied in another way.
 CHANGES_OF_FORM = "View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Clone", "ToCopy"
@@ -165,13 +165,17 @@ class Trials:
         return buffers
 
     def statistics(self) -> tuple[Array, Array]:
-        """The places of the real buffers in which other rows leave other values, and of the variances among them."""
+        """The places of the running means and variances that training changes, and of the variances among them.
+
+        Any other buffer may be a site's own memory, and may even hold a row.
+        """
         one, buffers = self._trial(True), self._tensors.buffers
         first, second = (self._buffers_after(one._replace(rows=rows)) for rows in (one.rows, self.plain_rows))
         is_statistic, is_variance = np.zeros((2, len(first)), dtype=bool)
-        for (path, buffer), span in zip(buffers.items(), spans(list(buffers.values())), strict=True):
-            if buffer.is_floating_point() and not np.array_equal(first[span], second[span], equal_nan=True):
-                is_statistic[span], is_variance[span] = True, bool(re.search("var|std", path.rpartition(".")[2]))
+        for path, span in zip(buffers, spans(list(buffers.values())), strict=True):
+            name = path.rpartition(".")[2]
+            if name in STATISTICS and not np.array_equal(first[span], second[span], equal_nan=True):
+                is_statistic[span], is_variance[span] = True, name == "running_var"
         return np.flatnonzero(is_statistic), np.flatnonzero(is_variance)
 
 
