@@ -386,7 +386,15 @@ def test_each_nodes_module_keeps_its_own_captured_layers(run):
         np.testing.assert_allclose(own(rows).detach(), result.scores(FEATURES, node), atol=1e-12)
 
 
-@pytest.mark.parametrize("ids_of", [lambda rows: rows.long() - 1, lambda rows: rows.clamp(1, 9).long() - 1])
+@pytest.mark.parametrize(
+    "ids_of",
+    [
+        lambda rows: rows.long() - 1,
+        lambda rows: rows.clamp(1, 9).long() - 1,
+        lambda rows: torch.from_numpy(rows.numpy().astype(int).clip(1, 9) - 1),
+        lambda rows: torch.tensor([{id: id - 1 for id in range(1, 10)}.get(value, 0) for value in rows.tolist()]),
+    ],
+)
 def test_tokens_that_count_from_1(run, write, ids_of):
     class Tokens(nn.Embedding):
         def forward(self, rows):

@@ -13,6 +13,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
 
 CASTS = ("long", "int", "short", "to", "type", "type_as", "as_tensor")
+EXPORTS = ("numpy", "__array__", "tolist")
 WHOLE_TYPES = (torch.int16, torch.int32, torch.int64)
 KEEPING_IDS = ("round", "floor", "ceil", "trunc", "detach")  # They leave an id as it is, but stop its gradient.
 
@@ -44,9 +45,12 @@ class Ids(NamedTuple):
         )
 
 
-def cast_features(forward: Callable[[Tensor], object], rows: Tensor) -> Array:
-    """Those that a pass turns into whole numbers at the precision of `rows`, at most shifted and not stretched."""
-    finder = _CastFinder(rows.detach().requires_grad_())
+def cast_features(forward: Callable[[Tensor], object], rows: Tensor, has_table: bool) -> Array:
+    """Those that a pass turns into whole numbers at the precision of `rows`, at most shifted and not stretched.
+
+    A module that `has_table`, such as an embedding, is taken to do that with those that it hands out of PyTorch.
+    """
+    finder = _CastFinder(rows.detach().requires_grad_(), has_table)
     with suppress(Exception), finder, torch.enable_grad():  # As from a module that hands its rows to NumPy.
         forward(finder.rows.clone())
     return np.flatnonzero(finder.is_cast)
@@ -55,12 +59,15 @@ def cast_features(forward: Callable[[Tensor], object], rows: Tensor) -> Array:
 class _CastFinder(TorchFunctionMode):
     """Autograd tells it which features a tensor was made of."""
 
-    def __init__(self, rows: Tensor) -> None:
+    def __init__(self, rows: Tensor, has_table: bool) -> None:
         super().__init__()
+        self._has_table = has_table
         self.rows, self.is_cast = rows, np.zeros(rows.shape[1], dtype=bool)
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result, name = function(*args, **(kwargs or {})), getattr(function, "__name__", "")
+        if (name := getattr(function, "__name__", "")) in EXPORTS and self._has_table:
+            self.is_cast |= self._passed_on(args)  # First, since `numpy` refuses a tensor that has a gradient.
+        result = function(*args, **(kwargs or {}))
         if name in KEEPING_IDS and self._passed_on(args).any():
             return args[0]
         if name in CASTS and isinstance(result, Tensor) and result.dtype in WHOLE_TYPES:

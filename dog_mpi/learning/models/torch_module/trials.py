@@ -117,13 +117,11 @@ class Trials:
     def _find_ids(self, offset: float) -> None:
         one, runner = self._rows.plain(TRIAL_ROWS, True), self._runner
         own, wide = (runner.tensor(one.rows + offset, dtype) for dtype in (runner.dtype, torch.float64))
-        if len(features := cast_features(partial(self._scores, one), own)) > len(
-            runner.ids.features if runner.ids else ()
-        ):
-            keeps_digits = np.array_equal(cast_features(partial(self._scores, one), wide), features)
-            takes_float64 = keeps_digits and self._works(one, wide)
+        tables = [layer for layer in runner.module.modules() if isinstance(layer, nn.Embedding | nn.EmbeddingBag)]
+        cast_in = partial(cast_features, partial(self._scores, one), has_table=bool(tables))
+        if len(features := cast_in(own)) > len(runner.ids.features if runner.ids else ()):
+            takes_float64 = np.array_equal(cast_in(wide), features) and self._works(one, wide)
             runner.ids = ids = Ids(self._name, features, runner.dtype, takes_float64)
-            tables = (layer for layer in runner.module.modules() if isinstance(layer, nn.Embedding | nn.EmbeddingBag))
             if not takes_float64 and any(table.num_embeddings > ids.limit + 1 for table in tables):
                 self.doubt = self.doubt or ids.rounding
 
