@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from dog_mpi.data.columns.growth import Growth
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.schema import Schema
@@ -26,6 +27,7 @@ class Dataset:
     schema: Schema | None = None
     scaling: Scaling = field(default_factory=Scaling)
     pooled_scaling: Scaling | None = None  # Set where `scaling` departs from it, for sites with another unit.
+    growth: Growth = field(default_factory=Growth)  # The classes and features that the run of `start_from` lacked.
     dropped_rows: int = 0
     unlabelled_rows: int = 0
     late: Stream | None = None  # With late labels: in each round, the samples whose labels have just come.

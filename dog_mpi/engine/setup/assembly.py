@@ -20,7 +20,7 @@ from dog_mpi.engine.setup.class_weights import class_frequencies, weighted
 from dog_mpi.engine.setup.coverage import Coverage
 from dog_mpi.engine.setup.distribution import distribute, needs_model_size
 from dog_mpi.engine.setup.earlier_run import EarlierRun
-from dog_mpi.engine.setup.growth import GrownModels, inherited_growth, with_earlier_width
+from dog_mpi.engine.setup.growth import GrownModels, with_earlier_width
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
 from dog_mpi.engine.setup.learnt_rows import refuse_learnt_rows
 from dog_mpi.engine.setup.model_doubt import model_doubt
@@ -66,7 +66,7 @@ class Run:
         self.config = config = team.on_all(partial(self._with_rounds, config))
         self.loss = self._with_class_weights(loss)
         shape = dataset.stream.width, dataset.labels.outputs, dataset.scaling.intercept
-        growth = team.on_all(lambda: inherited_growth(config, loss.labels))
+        growth = dataset.growth
         self.config = config = with_earlier_width(team, config, growth)
         grown = team.on_all(lambda: GrownModels(config, growth, *shape)) if growth.changes_models else None
         self.family = family = team.on_all(lambda: make_family(config, *shape))

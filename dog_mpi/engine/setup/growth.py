@@ -13,12 +13,6 @@ from dog_mpi.learning.models import FAMILIES, make_family
 from dog_mpi.learning.models.base import InitialValues, ModelFamily
 from dog_mpi.learning.models.growth import grown_models, grown_values
 from dog_mpi.results.initial_values import read_finished_values, write_initial_values
-from dog_mpi.results.preparation import inherited_preparation
-
-
-def inherited_growth(config: ResolvedConfig, label_kind: str) -> Growth:
-    earlier = inherited_preparation(config, label_kind)
-    return earlier.growth if earlier else Growth()
 
 
 class GrownModels:

@@ -47,6 +47,8 @@ def open_dataset(
         from dog_mpi.engine.setup.sources.files import FileOpener
 
         dataset = FileOpener(team, masked, config, label_kind, nodes, earlier, hides_rows).open(is_guarded)
+    if earlier:
+        dataset.growth = earlier.growth
     if delay and dataset.late is None:  # A clock has seen to its own.
         dataset.late = LateStream(dataset.stream, delay)
         dataset.rounds = dataset.rounds and dataset.rounds + delay
