@@ -16,9 +16,8 @@ from dog_mpi.config.resolve import resolve
 from dog_mpi.experiments.projection import forecast, projected_seconds
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from hosts import FRAME_BYTES, cluster
-
-from launch import ROOT, mpirun
+from helpers.hosts import FRAME_BYTES, cluster
+from helpers.launch import ROOT, mpirun
 
 HOSTS, BYTES_PER_SECOND = 4, 1_000_000
 # A full frame carries 1,448 bytes of TCP's payload, and every second one is answered by a frame of 66 bytes.

@@ -28,11 +28,11 @@ from models import large_models, networks
 from paths import delay, learner, many_paths, paths, regret, released, sparse_rows
 from rules import rules
 from scipy import sparse
-from simulated_time import simulated_time
 
 from dog_mpi.config.schema import Data, Topology
 from dog_mpi.data.streams.synthetic import SyntheticStream
 from dog_mpi.graphs.mixing_graph import build_mixing_graph
+from simulated_time import simulated_time
 
 BASELINES = Path(__file__).parent / "baselines"
 PLAIN = sys.executable, BASELINES / "plain.py"

@@ -21,11 +21,22 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import oracle
-from hosts import cluster
 
 import dog_mpi
-from launch import STRUCK, cli, descendants, finished, is_alive, mpirun, only_message, rank_pids, started, wait_until
+import oracle
+from helpers.hosts import cluster
+from helpers.launch import (
+    STRUCK,
+    cli,
+    descendants,
+    finished,
+    is_alive,
+    mpirun,
+    only_message,
+    rank_pids,
+    started,
+    wait_until,
+)
 
 RANKS = 3
 WORK = "nodes=300", "rounds=6000", "topology=exponential", "output.block_rounds=200", "regret.static=false"

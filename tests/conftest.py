@@ -13,7 +13,7 @@ limit_threads()
 # Each test has a cache folder of its own, for which Matplotlib would read all fonts again.
 os.environ.setdefault("MPLCONFIGDIR", str(Path(__file__).parent.parent / ".matplotlib_cache"))
 # Tests start many launchers, so they keep the environment as it was before MPI_Init added to it.
-import launch  # noqa: E402
+from helpers import launch  # noqa: E402
 
 if "DOG_MPI_ON_RANKS" not in os.environ:
     collect_ignore = ["ranks"]  # Those tests run only under a launcher, which test_on_ranks.py provides.

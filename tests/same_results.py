@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from launch import ROOT, mpirun
+from helpers.launch import ROOT, mpirun
 
 SHORT = "nodes=7", "rounds=45", "step.size=0.1", "output.block_rounds=7"
 STOP_SOON = "checkpoint.wall_seconds=1e-9"

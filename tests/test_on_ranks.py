@@ -3,7 +3,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from launch import TESTS, mpirun
+from helpers.launch import TESTS, mpirun
 
 pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
 

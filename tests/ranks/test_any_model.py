@@ -4,11 +4,11 @@ import json
 
 import numpy as np
 import pytest
-from conftest import meet
-from models_for_tests import Tanh, sines
 from mpi4py import MPI
 
 import dog_mpi
+from conftest import meet
+from models_for_tests import Tanh, sines
 
 pytestmark = pytest.mark.mpi(min_size=4)
 SHORT = "nodes=4", "rounds=20", "data.batch=3", "step.size=0.1", "output.block_rounds=7"
@@ -72,6 +72,7 @@ def test_module_with_dropout_and_batch_normalisation(run_on):
 
 def test_module_objects_of_all_ranks_become_that_of_rank_0(run_on):
     import torch
+
     from modules_for_tests import regularised
 
     torch.manual_seed(MPI.COMM_WORLD.rank)

@@ -10,12 +10,12 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from conftest import meet
 from mpi4py import MPI
 from numpy.lib.stride_tricks import sliding_window_view
 from tap import Inbox
 
 import dog_mpi
+from conftest import meet
 
 pytestmark = pytest.mark.mpi(min_size=3)
 WORLD = MPI.COMM_WORLD

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-import oracle
 import pytest
+
+import oracle
 
 pytestmark = pytest.mark.mpi(min_size=3)
 SITES = "data.path=site-{node}.csv"

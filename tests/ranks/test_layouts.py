@@ -4,13 +4,13 @@ from collections import namedtuple
 
 import networkx as nx
 import numpy as np
-import oracle
 import pytest
-from cases import GRAPHS, named
 from comparing import SHORT, N, assert_same
 from mpi4py import MPI
 
 import dog_mpi
+import oracle
+from helpers.cases import GRAPHS, named
 
 pytestmark = pytest.mark.mpi(min_size=6)
 

@@ -7,13 +7,13 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
-import oracle
 import pytest
 from mpi4py import MPI
 from sklearn.datasets import dump_svmlight_file
 from tap import Tap
 
 import dog_mpi
+import oracle
 from dog_mpi.comm.sums.masked import COMPACT, DIGIT_BITS, WIDE, MaskedSum, Tally
 from dog_mpi.comm.team import Team
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import meet
 from mpi4py import MPI
 
 import dog_mpi
+from conftest import meet
 
 pytestmark = pytest.mark.mpi(min_size=3)
 WORLD = MPI.COMM_WORLD

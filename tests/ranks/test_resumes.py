@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from cases import codecs, named
 from comparing import SHORT, N, assert_same
 
 from dog_mpi.learning.algorithms import ALGORITHMS
 from dog_mpi.learning.rules import RULES
-from launch import ROOT
+from helpers.cases import codecs, named
+from helpers.launch import ROOT
 
 pytestmark = pytest.mark.mpi(min_size=6)
 DISCLOSE = "regret.allow_disclosure=true"

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from comparing import assert_same
-from oracle_rows import Files
+
+from oracle.rows import Files
 
 pytestmark = pytest.mark.mpi(min_size=3)
 

@@ -5,13 +5,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
 from mpi4py import MPI
 from test_privacy import Tap
 
 import dog_mpi
+import oracle
 
 pytestmark = pytest.mark.mpi(min_size=3)
 WORLD = MPI.COMM_WORLD

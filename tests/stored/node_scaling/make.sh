@@ -5,7 +5,7 @@ set -euo pipefail
 # shellcheck source=tests/stored/neutral_host.sh
 source "$(dirname "$0")/../neutral_host.sh"
 
-python -c "import oracle_rows; oracle_rows.Files([13, 9, 7]).written()"
+python -c "import oracle.rows; oracle.rows.Files([13, 9, 7]).written()"
 keys=(nodes=3 'data={path: "site-{node}", format: csv, standardize: node}' regret.static=false)
 mpirun -n 2 dog-mpi "${keys[@]}" --out finished
 mpirun -n 2 dog-mpi "${keys[@]}" output.block_rounds=2 checkpoint.wall_seconds=1e-9 --out stopped || [[ $? = 75 ]]

@@ -1,0 +1,121 @@
+"""What CONTRIBUTING.md promises of the seams: a new measure, model or setting touches nothing else."""
+
+import tracemalloc
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import dog_mpi
+import oracle
+from dog_mpi import InputError
+from dog_mpi.engine import recorders
+from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.learning import soundness
+from dog_mpi.learning.algorithms import ALGORITHMS
+from dog_mpi.results.findings import Findings
+from helpers.launch import ROOT
+
+STOP_SOON = "checkpoint.wall_seconds=1e-9", "output.block_rounds=7"
+
+
+class WorstLoss(Recorder):
+    def __init__(self, run):
+        super().__init__(run)
+        self.worst = np.zeros(len(run.hosting.nodes))
+
+    def after(self, chunk):
+        self.worst = np.maximum(self.worst, chunk.losses.max(axis=0))
+
+    def save(self, snapshot):
+        snapshot.nodes["worst_loss"] = self.worst
+
+    def restore(self, snapshot):
+        self.worst[:] = snapshot.nodes.get("worst_loss", 0)
+
+    def node_values(self):
+        return {"worst_loss": self.worst}
+
+    def findings(self, values):
+        return Findings({"worst_loss": values["worst_loss"].max()}, nodes={"worst_loss": values["worst_loss"]})
+
+
+def test_a_new_measure_is_a_class_and_a_row(run, monkeypatch):
+    monkeypatch.setattr(recorders, "RECORDERS", [WorstLoss, *recorders.RECORDERS])
+    losses, _ = oracle.learn(oracle.synthetic(4, 30), [oracle.metropolis(nx.cycle_graph(4))])
+    result = dog_mpi.resume(run("nodes=4", "rounds=30", *STOP_SOON).folder, "checkpoint.wall_seconds=null")
+    np.testing.assert_allclose(result.nodes["worst_loss"], losses.max(axis=0))
+    assert result.summary["worst_loss"] == pytest.approx(losses.max())
+    assert "worst_loss" not in run("nodes=4", "rounds=30", "privacy.report_losses=false").nodes
+
+
+def test_the_order_of_the_recorders_changes_no_number(run, monkeypatch):
+    words = "nodes=4", "rounds=30", "data.source=drift", "regret={global_loss: true, path_budget: 1}"
+    usual = run(*words)
+    monkeypatch.setattr(recorders, "RECORDERS", recorders.RECORDERS[::-1])
+    turned = run(*words)
+    assert turned.summary["regret"] == usual.summary["regret"] and usual.summary["regret"]["bound"]["value"] > 0
+    np.testing.assert_equal(turned.nodes, usual.nodes)
+    np.testing.assert_equal(turned.rounds | {"seconds": 0}, usual.rounds | {"seconds": 0})
+
+
+@pytest.mark.parametrize("algorithm", [*ALGORITHMS, "released_plugins:Silent"])
+def test_a_new_setting_is_refused_until_an_algorithm_names_it(run, monkeypatch, algorithm):
+    monkeypatch.setattr(soundness, "settings_asked", lambda config, graph: {"liars": "liars.nodes"})
+    monkeypatch.setitem(soundness.REASONS, "liars", "it trusts its neighbours")
+    with pytest.raises(InputError, match=r"not sound with liars\.nodes"):
+        run("nodes=4", f"algorithm={algorithm}")
+
+
+def test_everything_stays_the_ten_settings_that_were_released():
+    released = "changing graph, directed graph, harsh codec, skipped rounds, repeated gossip, delay, link failure, "
+    assert set(f"{released}one-way loss, domain, privacy".split(", ")) == dog_mpi.EVERYTHING
+    built_in = {path.stem for path in ROOT.glob("dog_mpi/learning/algorithms/*.py") if "EVERYTHING" in path.read_text()}
+    assert built_in == {"base"}
+
+
+def test_a_subclass_of_dog_does_not_inherit_its_bound(run):
+    bounds = [
+        run("nodes=4", "rounds=20", f"algorithm={name}").summary["regret"]["bound"]
+        for name in ("dog", "plugins_for_tests:ReportsThreads")
+    ]
+    assert bounds[0]["value"] > 0 and "another algorithm than dog" in bounds[1]["why_none"]
+
+
+def peak_memory(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "word", ["regret.path_budget=1", "regret.comparator=no.npy", "output.predictions=a.csv/{node}"]
+)
+def test_a_measure_is_refused_before_the_models_are_made(run, write, word):
+    write("a.csv", "a file, and no folder")
+
+    def refused():
+        with pytest.raises(InputError, match=word.partition("=")[0]):
+            run("nodes=100", "data.features=100000", word)
+
+    assert peak_memory(refused) < 8 * 100 * 100_000
+
+
+def test_a_run_without_a_round_has_results(run):
+    summary = run("nodes=2", "data.features=3", data={"stream": lambda node: iter(())}).summary
+    assert (summary["rounds"], summary["seconds"]["loop"], summary["notes"]) == (0, 0, ["2 nodes had no sample"])
+
+
+def test_measuring_takes_little_memory_beside_wide_models(run):
+    words = "nodes=4", "rounds=300", "data.features=100000", "step.size=1e-5", "regret.static=false"
+    run("nodes=4", "rounds=2")  # For the imports.
+    assert peak_memory(lambda: run(*words)) - peak_memory(lambda: run(*words, "privacy.report_losses=false")) < 35e6
+
+
+def test_no_folder_is_a_heap():
+    sizes = {path.parent: len(list(path.parent.glob("*.py"))) for path in ROOT.glob("dog_mpi/**/__init__.py")}
+    assert sizes.pop(ROOT / "dog_mpi") <= 5
+    assert {folder.name for folder, modules in sizes.items() if modules > 16} <= {"algorithms"}

@@ -1,0 +1,166 @@
+"""`project` against what real jobs sent, and against times worked out message by message."""
+
+import re
+import shutil
+
+import pytest
+
+import dog_mpi
+from dog_mpi.cli import main
+from dog_mpi.engine.finish.suggestion import suggested_words
+from dog_mpi.support.units import in_bytes
+from helpers.launch import TESTS, cli
+
+LATENCY, BANDWIDTH = 1e-3, 8e4
+RING = "nodes=4", "rounds=60", "regret.static=false"
+PLUGIN = """
+import dog_mpi
+
+class Further(dog_mpi.Algorithm):
+    "Models in every round, and rows of three times their width, in float32, in every third."
+
+    def __init__(self, models, gossip):
+        super().__init__(models, gossip)
+        self.wide = gossip.open(3 * models.shape[1], codec="float32")
+
+    def learn(self, gradient, step):
+        self.gossip.send(self.models)
+        self.gossip.mix(self.models, gradient, step)
+        if self.context.round % 3 == 0:
+            self.wide.send(rows := self.models.repeat(3, axis=1))
+            self.wide.mix(rows)
+"""
+
+
+@pytest.fixture
+def project(capsys):
+    """The seconds, and the line of bytes."""
+
+    def printed(folder, *words, latency=LATENCY):
+        assert not main(["project", *map(str, [folder, *words, "--latency", latency, "--bandwidth", BANDWIDTH])])
+        text = capsys.readouterr().out
+        return float(re.search(r"(\S+) s in all", text)[1]), re.search(r"between ranks +(.*)", text)[1]
+
+    return printed
+
+
+def about(seconds):
+    return pytest.approx(seconds, rel=1e-3)
+
+
+def on_a_ring(row_bytes):
+    return 2 * (LATENCY + row_bytes / BANDWIDTH)
+
+
+def test_further_channels_have_their_own_width_codec_and_schedule(run, write, project, capsys):
+    further = f"algorithm={write('mine.py', PLUGIN)}:Further"
+    ran, expected = run(*RING, further), 60 * on_a_ring(80) + 20 * on_a_ring(120)
+    sent = ran.summary["communication"]["model_bytes"]
+    assert project(ran.folder) == project(run(*RING).folder, further) == (about(expected), in_bytes(sent))
+    wider = project(ran.folder, "nodes=50", "data.features=100", "gossip.codec=float16", "gossip.steps=2")
+    assert wider[0] == about(120 * on_a_ring(200) + 40 * on_a_ring(1200))
+    main(["graph", "nodes=4", further])
+    assert f"{sent // 60} bytes in" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["algorithm=released_plugins:Twice", "gossip.every=7", "gossip.steps=3"],
+        ["algorithm=released_plugins:EveryTenth", "topology=one-peer-exponential"],
+        ["algorithm=ad-ftgl", "algorithm.options.block=20"],
+        ["algorithm=plugins_for_tests:TwoChannels"],
+        ["faults.link_failure=0.5"],
+    ],
+    ids=lambda words: words[0],
+)
+def test_a_runs_own_setting_projects_to_what_it_sent(run, project, words):
+    """With a rank for each node, every message is one between ranks."""
+    ran = run(*RING, *words)
+    size, unit = project(ran.folder)[1].partition(",")[0].split()
+    assert (float(size), unit) == (pytest.approx(ran.summary["communication"]["model_bytes"] / 1e3, rel=0.01), "kB")
+
+
+def test_a_class_with_further_channels_may_mix_before_its_first_send(run, write, project):
+    send, mix = "self.gossip.send(self.models)", "self.gossip.mix(self.models, gradient, step)"
+    swapped = PLUGIN.replace(f"{send}\n        {mix}", f"{mix}\n        {send}")
+    assert swapped != PLUGIN
+    found = project(run(*RING).folder, f"algorithm={write('mine.py', swapped)}:Further")
+    assert found[0] == about(60 * on_a_ring(80) + 20 * on_a_ring(120))
+
+
+@pytest.mark.launcher
+def test_event_sends_what_it_sent_and_always_waits_for_headers(project):
+    cli(2, "nodes=2", "rounds=60", "regret.static=false", "algorithm=event", "gossip.every=2", "--out", "run")
+    counted = dog_mpi.load("run").summary["communication"]
+    sends = counted["mpi"]["models"]["messages"] / 2
+    assert 0 < sends < 25
+    headers, rows = 30 * (LATENCY + 1 / BANDWIDTH), sends * (LATENCY + 80 / BANDWIDTH)
+    sizes = f"{in_bytes(counted['mpi_model_bytes'])}, and {in_bytes(counted['header_bytes'])} of headers"
+    assert project("run") == (about(headers + rows), sizes)
+    assert project("run", "gossip.delay=100")[0] == about(headers + sends * 80 / BANDWIDTH)
+
+
+def simulated(rounds, every, steps, delay, latency, on_the_wire):
+    """When the last exchange arrives, on a link that carries one at a time."""
+    now, link_free, flights = 0.0, 0.0, [[] for _ in range(steps)]
+    for round in range(every, rounds + 1, every):
+        for own in flights:
+            link_free = max(now, link_free) + on_the_wire
+            own.append((round, link_free + latency))
+            if own[0][0] <= round - delay:
+                now = max(now, own.pop(0)[1])
+    return link_free + latency
+
+
+@pytest.mark.parametrize(("every", "steps", "delay"), [(1, 1, 0), (1, 1, 3), (1, 1, 100), (4, 1, 5), (2, 3, 2)])
+def test_delay_hides_latency_but_not_bandwidth(run, project, every, steps, delay):
+    keys = f"gossip.every={every}", f"gossip.steps={steps}", f"gossip.delay={delay}"
+    seconds, _ = project(run("nodes=2", "rounds=2", "regret.static=false").folder, "rounds=8000", *keys, latency=0.02)
+    assert seconds == pytest.approx(simulated(8000, every, steps, delay, 0.02, 80 / BANDWIDTH), rel=0.005)
+
+
+def test_the_mean_with_and_without_a_codec(run, project):
+    folder, message = run(*RING, "algorithm=cog").folder, LATENCY + 40 / BANDWIDTH
+    assert project(folder, "nodes=8") == (about(60 * 3 * (LATENCY + 80 / BANDWIDTH)), in_bytes(60 * 14 * 80))
+    assert project(folder, "nodes=8", "gossip.codec=float32")[0] == about(60 * (7 + 3) * message)
+
+
+def test_flags_take_units_and_network_keys_are_said_to_be_ignored(run, write, capsys):
+    folder = str(run(*RING, "network.compute=[1,1,1,2]").folder)  # The list would not fit the 9 nodes below.
+    units = "--latency", "1ms", "--bandwidth", "640kbit/s"
+    assert not main(["project", folder, "nodes=9", "network.latency=1s", *units])
+    text = capsys.readouterr().out
+    assert f"{60 * on_a_ring(80):.4g} s in all" in text and "ignores network.latency, network.compute;" in text
+    path = write("network.csv", "source,target,latency\n0,1,1ms\n1,2,1ms\n2,3,1ms\n")
+    assert not main(["project", folder, "topology=spanning-tree", f"network.path={path}", *units[:3], "inf"])
+    assert "only to build the spanning tree" in capsys.readouterr().out
+    for flags, cause in [
+        (["--latency", "5MB/s", "--bandwidth", "5MB/s"], "--latency must be a number"),
+        (["--latency=-1ms", "--bandwidth", "5MB/s"], "--latency must be at least 0"),
+        ([], "project ignores network.compute"),
+    ]:
+        assert main(["project", folder, *flags]) and cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("features", [8, 1000])
+def test_the_suggested_values_give_back_the_measured_exchanges(run, features):
+    """On lines of 2 MB/s, with a latency of 20 ms that a handshake doubles for all but the smallest messages."""
+
+    def exchange(size):
+        return 0.02 * (1 + (size > 128)) + 3 * size / 2e6
+
+    measured = [{"message_bytes": 8**power, "exchange_seconds": exchange(8**power)} for power in range(1, 7)]
+    words = suggested_words({"measured": measured, "busiest_messages": 3}, 8 * features, 0.005).split()
+    ran = run(*RING, "topology=complete", "algorithm=dog-atc", f"data.features={features}", *words)
+    assert ran.summary["seconds"]["simulated"] == pytest.approx(60 * (0.005 + exchange(8 * features)), rel=0.002)
+
+
+@pytest.mark.parametrize("archive", sorted(TESTS.glob("stored/*.zip")), ids=lambda path: path.name)
+def test_runs_of_earlier_releases(project, capsys, archive):
+    shutil.unpack_archive(archive)
+    sent = dog_mpi.load("finished").summary["communication"]["mpi_model_bytes"]
+    assert project("finished", "--ranks", 2) == (about(15 * (LATENCY + 2 * 32 / BANDWIDTH)), in_bytes(sent))
+    assert project("finished", "gossip.delay=1")[0] == about(15 * on_a_ring(32) / 2)
+    main(["project", "finished", "--latency", "1e-3", "--bandwidth", "8e4"])
+    assert ("as in the run" in capsys.readouterr().out) == (archive.name != "1.zip")  # 0.1.0 did not count sends.

@@ -1,0 +1,1 @@
+"""What the tests share to start jobs and machines, and the cases that they go through."""

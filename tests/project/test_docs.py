@@ -1,0 +1,51 @@
+"""The manual is true of the code."""
+
+import re
+import shlex
+import sys
+
+import pytest
+
+from dog_mpi.learning.algorithms import ALGORITHMS, algorithm_class
+from helpers.launch import ROOT, mpirun
+
+PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        prose = re.sub(r"(?sm)```.*?```|`[^`]*`|^    [^\n]*", "", page.read_text())
+        for target in re.findall(r"\]\((?!http)([^)]+)\)", prose):
+            name, _, anchor = target.partition("#")
+            path = page.parent / name if name else page
+            assert path.exists(), f"{page.name}: {target}"
+            titles = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else []
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles
+            ], f"{page.name}: {target}"
+
+
+def test_the_table_of_what_each_algorithm_allows():
+    text = (ROOT / "docs/learning.md").read_text()
+    lines = text[text.index("| algorithm |") :].partition("\n\n")[0].splitlines()
+    header, _, *rows = ([cell.strip(" `") for cell in line.strip("|").split("|")] for line in lines)
+    allowed = {row[0]: {name for name, cell in zip(header, row, strict=True) if cell == "yes"} for row in rows}
+    assert allowed == {name: algorithm_class(name).sound_with for name in ALGORITHMS}
+
+
+def test_the_page_on_robustness_shows_the_examples():
+    shown = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/robustness.md").read_text())
+    for code, name in zip(shown, ("rule", "attack"), strict=True):
+        assert (ROOT / f"examples/{name}.py").read_text().endswith(code) and code.count("\n") < 25
+
+
+@pytest.mark.slow
+def test_the_page_on_writing_an_algorithm_runs(write):
+    text = (ROOT / "docs/algorithms.md").read_text()
+    for name, code in zip(
+        ("momentum", "surprise", "test_it"), re.findall(r"(?s)```python\n(.*?)```", text), strict=True
+    ):
+        write(f"{name}.py", code)
+    for command in re.findall(r"(?s)```sh\n(.*?)```", text):
+        assert float(mpirun(None, *shlex.split(command)).stdout.partition("average loss")[2].split()[0]) < 0.1
+    assert "1 passed" in mpirun(None, sys.executable, "-m", "pytest", "-q", "test_it.py").stdout
