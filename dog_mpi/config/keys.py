@@ -33,7 +33,7 @@ FIRST_KEYS = {
     "output": "models_every block_rounds measure_links",
 }
 CONVEX_MODELS = ("linear", "fourier")
-# Any other model is a neural network, which has biases of its own, and is usually trained in single precision.
+# Any other model is a neural model, which has biases of its own, and is usually trained in single precision.
 NETWORK_DEFAULTS = {"data.intercept": False, "gossip.codec": "float32"}
 PAPER_STEP = 0.3  # The step.size of the generated streams, and of runs in which that key has no effect.
 MAX_DEPTH = 50  # Of lists and mappings within each other.

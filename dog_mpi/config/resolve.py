@@ -65,7 +65,7 @@ def unused_keys(config: Config) -> list[str]:
 def _check_sites(config: ResolvedConfig) -> None:
     if (sites := config.data.sites) is None:
         return
-    if not (config.data.is_private or config.data.split == "column" or config.data.source == "shards"):
+    if not (config.data.is_per_site or config.data.split == "column" or config.data.source == "shards"):
         raise InputError("data.sites needs {node} in data.path, a table or stream for each site, or data.split=column")
     if len(sites) != config.nodes:
         raise InputError(

@@ -35,7 +35,7 @@ def resolve_inputs(config: Config) -> Config:
         raise InputError(
             "scoring=after-update needs each label in its own round, so it cannot go with data.label_delay"
         )
-    if data.is_private or data.has_node_test_files:
+    if data.is_per_site or data.has_node_test_files:
         topology = replace(topology, placement="blocks")  # Users must know which host opens which node's data.
     rounds = config.generated_rounds if data.is_generated else config.rounds
     return replace(config, rounds=rounds, data=data, topology=topology, network=network)

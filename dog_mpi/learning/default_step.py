@@ -32,8 +32,8 @@ SHARES = {
     ("linear", True): Shares(0.2, 0.42, 800),
     ("fourier", False): Shares(0.6, 3.0, by_classes=0.5),
     ("fourier", True): Shares(0.45, 0.5),
-    ("network", False): Shares(0.25, 1.5, 400),
-    ("network", True): Shares(0.2, 0.42, target=1.05),  # It is slow to grow to large labels.
+    ("neural", False): Shares(0.25, 1.5, 400),
+    ("neural", True): Shares(0.2, 0.42, target=1.05),  # It is slow to grow to large labels.
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from dog_mpi import results
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues, ModelFamily
-from dog_mpi.learning.models.network import TRIAL_ROWS
+from dog_mpi.learning.models.neural import TRIAL_ROWS
 from dog_mpi.support.files import replacing, writing
 
 SCORE_TOLERANCE = 1e-3  # Of the largest score. Another CPU or another PyTorch rounds differently.

@@ -268,7 +268,7 @@ class Config(Section):
     @property
     def shields_samples(self) -> bool:
         """Whether no figure that leaves a rank may single out a sample."""
-        return self.data.is_private and not self.regret.allow_disclosure
+        return self.data.is_per_site and not self.regret.allow_disclosure
 
     @property
     def generated_rounds(self) -> int:

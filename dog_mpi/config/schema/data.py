@@ -172,7 +172,7 @@ class Data(Section):
         return self.features or SYNTHETIC_FEATURES
 
     @property
-    def is_private(self) -> bool:
+    def is_per_site(self) -> bool:
         return self.has_node_files or self.source == "python"
 
     @property

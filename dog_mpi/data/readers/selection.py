@@ -36,8 +36,8 @@ class ColumnFinder:
         return place
 
 
-def choose_schema(table: TableFile, options: Data, *, private: bool = False, by_header: bool = False) -> Schema:
-    """From `private` rows nothing is learnt but the columns' kinds and, `by_header`, not even those."""
+def choose_schema(table: TableFile, options: Data, *, per_site: bool = False, by_header: bool = False) -> Schema:
+    """From `per_site` rows nothing is learnt but the columns' kinds and, `by_header`, not even those."""
     columns, kind_of = ColumnFinder(table), table.header_kind if by_header else table.kind
     times = [columns.find(name, "data.time") for name in options.time_columns]
     label = _label_place(table, columns, options, kind_of, times)
@@ -60,7 +60,7 @@ def choose_schema(table: TableFile, options: Data, *, private: bool = False, by_
         name, levels = table.names[place], levels or table.levels(place)
         if levels and len(set(map(canonical_among(levels), levels))) < len(levels):
             raise InputError(f"{table.path}: the values declared for {name!r} repeat")
-        if not levels and private:
+        if not levels and per_site:
             raise InputError(f"{table.path}: the column {name!r} holds words; list them in {key}")
         return Column(name, list(levels or []), "refuse" if levels else "add")
 

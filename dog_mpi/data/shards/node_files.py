@@ -64,7 +64,7 @@ def propose_schema(options: Data, nodes: list[int], by_header: bool) -> Proposal
         with _naming(node), suppress(NoRowsError), open_table(path, options, by_header) as table:
             evidence = 1 if by_header else table.evidence()
             if evidence > (best.evidence if best else 0):
-                best = Proposal(evidence, choose_schema(table, options, private=True, by_header=by_header))
+                best = Proposal(evidence, choose_schema(table, options, per_site=True, by_header=by_header))
         if best and best.evidence == 1:
             break
     return best

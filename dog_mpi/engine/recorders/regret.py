@@ -72,7 +72,7 @@ class Regret(Recorder):
     def _evaluate(self, values: Columns, supervisor: Supervisor) -> None:
         run, keys, problem = self.run, self._keys, _problem_of(self.run, self.run.done)
         must_fit, obstacle = bool(keys.static or keys.budgets or keys.global_loss), self._obstacle()
-        has_final_mean = keys.static and run.config.data.is_private and run.covered.count and not obstacle
+        has_final_mean = keys.static and run.config.data.is_per_site and run.covered.count and not obstacle
         if not (must_fit or keys.comparator or run.dataset.stream.has_true_path):
             self._give_none(None)
         elif problem is None:
@@ -177,7 +177,7 @@ class Regret(Recorder):
 
     def findings(self, values: Columns) -> Findings:
         self._found.facts["regret"]["bound"] = self._bound(values)
-        if self.run.config.data.is_private:
+        if self.run.config.data.is_per_site:
             self._found.facts["regret"].setdefault("against_final_mean", None)
         return self._found
 

@@ -12,8 +12,8 @@ from dog_mpi.learning.models import FAMILIES, make_family
 from dog_mpi.learning.models.base import ModelFamily
 
 LOOP_COPIES = 5.5  # The models, their gradient, a sample, and what measures their disagreement.
-NETWORK_COPIES = 2.1  # A network's samples are small beside it, and its disagreement is measured in a few rows:
-NETWORK_ROWS, MOST_NETWORK_ROWS = 2.4, 7  # one for each hosted node, and those of its start and of the mean model.
+NEURAL_COPIES = 2.1  # A neural model's samples are small beside it, and its disagreement is measured in a few rows:
+NEURAL_ROWS, MOST_NEURAL_ROWS = 2.4, 7  # one for each hosted node, and those of its start and of the mean model.
 CODED_MEAN_COPIES = 1.7
 NOISE_COPIES = 4
 WRITING_BYTES = 1 << 24  # NumPy writes an array through a copy of at most this size.
@@ -24,7 +24,7 @@ WEIGHT_BYTES = 45  # An entry of a mixing matrix, in all its forms.
 def loop_bytes(config: ResolvedConfig, kind: type[Algorithm], hosted: int, parameters: int) -> float:
     copies = LOOP_COPIES
     if config.model.name not in CONVEX_MODELS:
-        copies = NETWORK_COPIES + min(hosted + NETWORK_ROWS, MOST_NETWORK_ROWS) / hosted
+        copies = NEURAL_COPIES + min(hosted + NEURAL_ROWS, MOST_NEURAL_ROWS) / hosted
     copies += kind.model_copies + (config.scoring == "after-update") + bool(config.data.label_delay)
     copies += CODED_MEAN_COPIES * (kind.talks_to in ("everyone", "both") and config.gossip.codec != "none")
     copies += NOISE_COPIES * (config.privacy.epsilon is not None)

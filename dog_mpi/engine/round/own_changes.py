@@ -11,7 +11,7 @@ from dog_mpi.engine.round.stages import RoundCalls, Stage
 from dog_mpi.kernels import Scorer
 from dog_mpi.learning.algorithms import Algorithm, ChosenAlgorithm
 from dog_mpi.learning.algorithms.cog import Cog
-from dog_mpi.learning.models.network import NodeByNodeScorer
+from dog_mpi.learning.models.neural import NodeByNodeScorer
 
 ADVICE = "use algorithm.name=dog"
 

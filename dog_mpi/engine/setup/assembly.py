@@ -84,7 +84,7 @@ class Run:
         self.config = config = choice.completed(beginning.is_now)
         rho = self.hosting.rho if beginning.rho is None else beginning.rho
         self.steps = team.on_all(lambda: make_steps(config, config.nodes, config.rounds, rho))
-        self.is_owner_only = config.data.is_private or team.from_root(
+        self.is_owner_only = config.data.is_per_site or team.from_root(
             lambda: bool(config.start_from and results.is_owner_only(Path(config.start_from)))
         )
         self.earlier = earlier = None

@@ -34,7 +34,7 @@ class Roster(NamedTuple):
             return cls(config.data.sites, "data.sites")
         if groups:
             return cls(groups, "data.split_column")
-        return cls(list(map(str, range(nodes))), "number") if config.data.is_private else None
+        return cls(list(map(str, range(nodes))), "number") if config.data.is_per_site else None
 
 
 class Succession(NamedTuple):
@@ -69,14 +69,14 @@ def _are_other_numbers(before: Roster, now: Roster) -> bool:
 
 
 def _by_name(config: ResolvedConfig, earlier: "Result", before: Roster, now: Roster) -> Succession:
-    key = _without_padding if config.data.is_private else canonical_among(now.names)
+    key = _without_padding if config.data.is_per_site else canonical_among(now.names)
     places = {key(name): node for node, name in enumerate(before.names)}
     origins = np.array([places.get(key(name), NEW) for name in now.names])
     left = [before.names[node] for node in np.setdiff1d(np.arange(len(before.names)), origins).tolist()]
     doubt = _doubt_of_numbers(config, earlier, before) if now.named_by == "number" else None
     if len(left) == len(before.names):
         doubt = "had none of this run's sites"
-    if not config.data.is_private and _values(left) & _values(now.names):
+    if not config.data.is_per_site and _values(left) & _values(now.names):
         doubt = "dealt the values of data.split_column to its nodes in other groups"
     if doubt:
         raise _unclear(config, before, doubt)

@@ -164,7 +164,7 @@ class PrivacyAccount:
 
     def _left_out(self) -> list[str]:
         config, data = self._config, self._config.data
-        fits_comparators = config.privacy.report_losses and (config.regret.allow_disclosure or not data.is_private)
+        fits_comparators = config.privacy.report_losses and (config.regret.allow_disclosure or not data.is_per_site)
         gaps = {
             "the losses, metrics and regret that reach rank 0 or the run's folder": config.privacy.report_losses,
             "the comparators of the regret, which all ranks get": fits_comparators,

@@ -150,13 +150,13 @@ class UsedFiles:
         used = [one for path, one in self._watch.used().items() if not path.startswith(f"{self._run}{os.sep}")]
         files = {file.path: file for file in self._earlier if file.path not in self._watch.written}
         files |= {file.path: file for file in map(describe, used)}
-        is_private = self._config.data.is_private
-        self._folder.mkdir(0o700 if is_private else 0o777, parents=True, exist_ok=True)
+        is_per_site = self._config.data.is_per_site
+        self._folder.mkdir(0o700 if is_per_site else 0o777, parents=True, exist_ok=True)
         content = {
             "format_version": results.FORMAT_VERSION,
             "files": [msgspec.structs.asdict(files[path]) for path in sorted(files)],
         }
-        write_json(self._record, content, durable=True, owner_only=is_private)
+        write_json(self._record, content, durable=True, owner_only=is_per_site)
 
     def _files_of_stream(self) -> set[str]:
         """Those on which no other plugin depends."""

@@ -85,7 +85,7 @@ def _is_guarded(config: Config) -> bool:
     """As above, a run under privacy.epsilon is not made again."""
     may_be_flattered = bool(config.start_from and config.data.validation)
     may_be_misplaced = bool(config.topology.path) and (config.data.split == "column" or config.data.source == "shards")
-    return config.privacy.epsilon is None and (config.data.is_private or may_be_flattered or may_be_misplaced)
+    return config.privacy.epsilon is None and (config.data.is_per_site or may_be_flattered or may_be_misplaced)
 
 
 def _is_revised(config: Config) -> bool:

@@ -92,7 +92,7 @@ class RankGroup:
                 raise
 
     def _record(self, task: Task, error: Exception) -> Status:
-        status, message = _explained(error, task.config.data.is_private)
+        status, message = _explained(error, task.config.data.is_per_site)
         if not self.team.all_raised(error):
             status = "failed"
             if not self._all_ranks_failed():
@@ -115,13 +115,13 @@ class RankGroup:
         return has_met and votes[0] < 0
 
 
-def _explained(error: Exception, is_private: bool) -> tuple[Status, str]:
+def _explained(error: Exception, is_per_site: bool) -> tuple[Status, str]:
     if isinstance(error, DivergedError):
         return "diverged", str(error)
     if isinstance(error, ShowableError):
         return "refused", str(error)
     if isinstance(error, JobError):
-        return "refused" if isinstance(error, InputError) else "failed", WITHHELD if is_private else str(error)
+        return "refused" if isinstance(error, InputError) else "failed", WITHHELD if is_per_site else str(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]
     where = f"{type(error).__name__} in {frame.filename}, line {frame.lineno}"
-    return "failed", f"{where}: {WITHHELD if is_private else error}"
+    return "failed", f"{where}: {WITHHELD if is_per_site else error}"

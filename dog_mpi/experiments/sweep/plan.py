@@ -50,7 +50,7 @@ class PointPlan:
         self.sweep, self.point, self._store = sweep, point, store
         config = config_of(point.settings)
         self.config = resolve_for_job(config, point.ranks or min(world_size, config.nodes or world_size))
-        needs_all = sweep.exclusive or self.config.data.is_private
+        needs_all = sweep.exclusive or self.config.data.is_per_site
         self.ranks = point.ranks or (min(world_size, self.config.nodes) if needs_all else 1)
         self.space = {name: values for name, values in point.space.items() if self._has_effect(name, values)}
         self.measure = MEASURES[sweep.tuning.measure]

@@ -48,7 +48,7 @@ class Algorithm:
     # What gossip.every counts on the first channel. A class that mixes in a later round than it sent counts mixes.
     every_counts: Literal["rounds", "mixes"] = "rounds"
     uses_step = True
-    needs_convex_model: str | None = None  # Why it cannot train a neural network, if it cannot.
+    needs_convex_model: str | None = None  # Why it cannot train a neural model, if it cannot.
     has_regret_bound = False  # Whether the paper's theorem is about its update. Subclasses do not inherit it.
     # A row of `gossip.send` holds this many vectors as long as a model, and then this many more numbers.
     vectors_sent = 1

@@ -46,7 +46,7 @@ class ModelFamily:
     id_features = np.empty(0, dtype=np.int64)  # Those that it turns into whole numbers, as to look tokens up.
     changed_parameter: str | None = None  # The name of one that scoring itself changes, as by a clamp, if any.
     doubt = ""  # Why a new run must be refused. A stored one still opens and resumes.
-    step_kind = "network"  # Its row in the table of default steps.
+    step_kind = "neural"  # Its row in the table of default steps.
 
     def __init__(self, features: int, outputs: int) -> None:
         self.features, self.outputs = features, outputs

@@ -8,12 +8,12 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues, keyed_uniform
-from dog_mpi.learning.models.network import Network, Pullback
+from dog_mpi.learning.models.neural import NeuralFamily, Pullback
 
 MAX_WIDTH = 1_000_000  # Of a new model's hidden layers.
 
 
-class Mlp(Network):
+class Mlp(NeuralFamily):
     """The parameters are in PyTorch's order: each layer's weights, one row for each output, and then its biases."""
 
     def __init__(self, features: int, outputs: int, hidden: list[int], seed: int) -> None:

@@ -1,4 +1,4 @@
-"""What all neural networks share: they are scored one node at a time, by a forward and a backward pass."""
+"""What all neural models share: they are scored one node at a time, by a forward and a backward pass."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -21,7 +21,7 @@ WIDE_ROWS, WIDE_LIMIT = 16, 8  # Further rows for the reference scores, and the 
 Pullback = Callable[[Array, Array], None]
 
 
-class Network(ModelFamily):
+class NeuralFamily(ModelFamily):
     """A new one sets `parameters` and `layout`, and defines `initial` and `forward`."""
 
     cheap_batch = 8  # Thanks to products of matrices.
@@ -94,13 +94,13 @@ class _Batch(NamedTuple):
 
 
 class NodeByNodeScorer(definitions.Scorer):
-    """It shows the network one node's real samples at a time, so that no sum depends on the other nodes."""
+    """It shows the model one node's real samples at a time, so that no sum depends on the other nodes."""
 
-    keeps_changes = False  # Whether `score` writes into the models what the network changes of them.
+    keeps_changes = False  # Whether `score` writes into the models what the model changes of them.
 
     def __init__(
         self,
-        network: Network,
+        family: NeuralFamily,
         models: Array,
         loss: Loss,
         l2: float,
@@ -108,10 +108,10 @@ class NodeByNodeScorer(definitions.Scorer):
         clip: float | None,
         hosted: HostedNodes,
     ) -> None:
-        super().__init__(models, isolated(loss) if clip else loss, l2, network.outputs, batch, clip)
-        self._network, self._hosted, self._nodes = network, hosted, hosted.nodes.tolist()
+        super().__init__(models, isolated(loss) if clip else loss, l2, family.outputs, batch, clip)
+        self._family, self._hosted, self._nodes = family, hosted, hosted.nodes.tolist()
         self._kernel, self._class_weights = kernel_name(loss), loss.weights if isinstance(loss, Weighted) else None
-        self._sample_gradient = np.empty(network.parameters if clip else 0)
+        self._sample_gradient = np.empty(family.parameters if clip else 0)
         keep_freed_memory()
 
     def score(self, index: int) -> None:
@@ -141,7 +141,7 @@ class NodeByNodeScorer(definitions.Scorer):
         for batch in self._node_batches(index, self._scores):
             for row in range(*starts[batch.node : batch.node + 2]) if len(batch.rows) else ():
                 model, buffers = points[row], self._hosted.buffers[batch.node].copy()
-                scores, _ = self._network.forward(model, batch.rows, buffers, self._key(batch))
+                scores, _ = self._family.forward(model, batch.rows, buffers, self._key(batch))
                 loss = self._losses_of(np.ascontiguousarray(scores, dtype=float), batch.labels, 1.0)[0]
                 losses[row] = loss / len(batch.rows) + self._l2 / 2 * squared_norms(model[None])[0]
         return losses
@@ -165,11 +165,11 @@ class NodeByNodeScorer(definitions.Scorer):
         if self._clip:
             loss, quality = self._clipped(model, batch, buffers, key, gradient, self._clip)
         else:
-            batch.scores[:], pullback = self._network.forward(model, batch.rows, buffers, key)
+            batch.scores[:], pullback = self._family.forward(model, batch.rows, buffers, key)
             loss, quality, slopes = self._losses_of(batch.scores, batch.labels, 1 / count)
             if self._hosted.learns:
                 pullback(slopes, gradient)
-            given, model = model, self._network.as_left(model)
+            given, model = model, self._family.as_left(model)
             if keeps_changes:
                 given[:] = model
         return loss + count * (self._l2 / 2 * add_penalty(gradient, model, self._l2)), quality
@@ -177,12 +177,12 @@ class NodeByNodeScorer(definitions.Scorer):
     def _clipped(
         self, model: Array, batch: _Batch, buffers: Array, key: tuple[int, ...], gradient: Array, clip: float
     ) -> tuple[float, float]:
-        """Each sample goes through the network alone, and leaves no trace in the buffers, so it moves no other's."""
+        """Each sample goes through the model alone, and leaves no trace in the buffers, so it moves no other's."""
         own, totals = self._sample_gradient, np.zeros(2)
         gradient[:] = 0
         for place in range(len(batch.rows)):
             one = slice(place, place + 1)
-            batch.scores[one], pullback = self._network.forward(model, batch.rows[one], buffers.copy(), (*key, place))
+            batch.scores[one], pullback = self._family.forward(model, batch.rows[one], buffers.copy(), (*key, place))
             loss, quality, slopes = self._losses_of(batch.scores[one], batch.labels[one], 1.0)
             totals += loss, quality
             if not self._hosted.learns:

@@ -7,7 +7,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues
-from dog_mpi.learning.models.network import TRIAL_ROWS, Network, Pullback
+from dog_mpi.learning.models.neural import TRIAL_ROWS, NeuralFamily, Pullback
 from dog_mpi.support.plugins import explaining
 
 
@@ -33,7 +33,7 @@ class Model:
         raise NotImplementedError
 
 
-class OwnModel(Network):
+class OwnModel(NeuralFamily):
     """Holds a `Model` to its shapes, and keeps it from writing into the arrays that it is shown."""
 
     def __init__(self, model: Model, features: int, outputs: int, seed: int) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from dog_mpi.config import Config
 from dog_mpi.config.options import checked_options
 from dog_mpi.errors import InputError
-from dog_mpi.learning.models.network import Network
+from dog_mpi.learning.models.neural import NeuralFamily
 from dog_mpi.learning.models.own import Model, OwnModel
 from dog_mpi.support.plugins import explaining, is_instance, load_plugin
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 PROBABILITIES = {"logistic": ("Sigmoid", "Softmax", "LogSigmoid", "LogSoftmax"), "softmax": ("Sigmoid", "Softmax")}
 
 
-def plugin_family(config: Config, features: int, outputs: int) -> Network:
+def plugin_family(config: Config, features: int, outputs: int) -> NeuralFamily:
     keys, name = config.model, config.model.name.rpartition(":")[2]
     with explaining(f"model.name: importing {keys.name.rpartition(':')[0]}"):
         made = plugin = load_plugin(keys.name, "model.name")

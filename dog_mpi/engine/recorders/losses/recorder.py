@@ -32,7 +32,7 @@ class Losses(Recorder):
         config = run.config
         self._team, self._batch, self._is_reported = run.team, config.data.batch, config.privacy.report_losses
         # A plain sum passes through other ranks on its way, and those may be a node's neighbours.
-        self._is_masked = config.privacy.epsilon is not None or config.data.is_private
+        self._is_masked = config.privacy.epsilon is not None or config.data.is_per_site
         self._marks = Marks(run) if config.shields_samples and self._is_reported else None
         self._curve = Curve("curve", COLUMNS, config)
         self._node_totals = np.zeros((2, len(run.hosting.nodes)))  # Each node's loss and quality.

@@ -148,7 +148,7 @@ def _header_schema(options: Data) -> Schema:
     from dog_mpi.data.readers.selection import choose_schema
 
     with open_table(options.paths[0], options, by_header=True) as table:
-        return choose_schema(table, options, private=True, by_header=True)
+        return choose_schema(table, options, per_site=True, by_header=True)
 
 
 def _no_rows(options: Data) -> InputError:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues
-from dog_mpi.learning.models.network import Network, Pullback
+from dog_mpi.learning.models.neural import NeuralFamily, Pullback
 from dog_mpi.learning.models.torch_module.attributes import held_by, is_within
 from dog_mpi.learning.models.torch_module.copying import copy_of
 from dog_mpi.learning.models.torch_module.randomness import Key
@@ -16,7 +16,7 @@ from dog_mpi.learning.models.torch_module.trials import Trials
 from dog_mpi.support.files import digest
 
 
-class TorchModule(Network):
+class TorchModule(NeuralFamily):
     """One module serves all hosted nodes. Before each pass it is given the node's parameters and buffers."""
 
     def __init__(

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
-from dog_mpi.learning.models.network import TRIAL_ROWS
+from dog_mpi.learning.models.neural import TRIAL_ROWS
 from dog_mpi.learning.models.torch_module.attributes import held_by
 from dog_mpi.learning.models.torch_module.ids import Ids
 from dog_mpi.learning.models.torch_module.randomness import GLOBAL_SOURCES, Key, Keyed, source_of, torch_sources
@@ -59,7 +59,7 @@ class Runner:
             self.module(self.tensor(zeros))
 
     def key_global_sources(self) -> None:
-        """Only for a module that may draw from them, since it takes as long as a small network's pass."""
+        """Only for a module that may draw from them, since it takes as long as a small module's pass."""
         self.sources += [source for source in GLOBAL_SOURCES if source not in self.sources]
 
     def __call__(self, one: Pass, rows: Tensor | None = None) -> Tensor:

@@ -15,7 +15,7 @@ from torch import Tensor
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues, keyed_uniform
-from dog_mpi.learning.models.network import TRIAL_ROWS
+from dog_mpi.learning.models.neural import TRIAL_ROWS
 from dog_mpi.learning.models.torch_module.attributes import Attributes, Contents, held_by
 from dog_mpi.learning.models.torch_module.runner import Pass, Runner
 from dog_mpi.learning.models.torch_module.tensors import as_array, is_dense

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues
-from dog_mpi.learning.models.network import TRIAL_ROWS
+from dog_mpi.learning.models.neural import TRIAL_ROWS
 from dog_mpi.learning.models.torch_module.ids import Ids, cast_features
 from dog_mpi.learning.models.torch_module.randomness import GLOBAL_SOURCES, Keyed, position
 from dog_mpi.learning.models.torch_module.runner import Pass, Runner
