@@ -24,7 +24,7 @@ class ContractError(InputError, TypeError):
 
 
 class ShowableError(InputError):
-    """The message quotes no row, so a sweep may store it even for private data."""
+    """The message quotes no row, so a sweep may store it even for per-site data."""
 
 
 class RepeatError(ShowableError):

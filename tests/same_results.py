@@ -79,7 +79,7 @@ def write_inputs(folder):
 
 
 def all_runs():
-    import cases
+    from helpers import cases
 
     losses = {"logistic": [], "squared": ["loss=squared", "step.size=0.01"], "softmax": ["loss=softmax"]}
     losses["softmax"] += ["rounds=null", "data.path=../classes.csv"]

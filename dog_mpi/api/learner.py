@@ -81,7 +81,7 @@ class Learner(RiverModel):
         team.on_all(lambda: _refuse_unless(not (doubt := model_doubt(config, family)), doubt))
         if family.layout != "linear":
             self._settings["model"] = family.layout
-        agree_on_initial_values(team, config, family)
+        agree_on_initial_values(team, config.model, family)
         self._loop = RoundLoop(team, config, hosting, family, self._loss)
         self._has_default_step = math.isnan(self._steps.size)
         self._own_step = self._default_step(config) if self._has_default_step else None

@@ -15,7 +15,7 @@ from dog_mpi.support.units import counted
 
 def split(arguments: Namespace) -> None:
     from dog_mpi.data.shards.staging import make_shards
-    from dog_mpi.results.preparation import inherited_preparation
+    from dog_mpi.results.earlier_run import EarlierRun
     from dog_mpi.support.files import writing
 
     given = load_config(one_path(arguments), arguments.overrides)
@@ -24,7 +24,7 @@ def split(arguments: Namespace) -> None:
         raise InputError("split needs data.path, the file to deal, and nodes")
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} is not empty; choose another --out")
-    earlier = inherited_preparation(config, None)
+    earlier = EarlierRun(config.start_from).preparation.extended(config.data, None) if config.start_from else None
     with writing(str(out)):
         out.parent.mkdir(parents=True, exist_ok=True)
         trained = earlier and earlier.schema_for(config.data, config.nodes)

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 from msgspec import inspect
+from msgspec.structs import replace
 
-from dog_mpi.config.schema import Config
+from dog_mpi.config.schema import Config, ResolvedConfig
 from dog_mpi.config.schema.base import OnlyWith, Section, Trait
 from dog_mpi.errors import InputError
 from dog_mpi.support.units import read_quantity
@@ -34,7 +35,7 @@ FIRST_KEYS = {
 }
 CONVEX_MODELS = ("linear", "fourier")
 # Any other model is a neural model, which has biases of its own, and is usually trained in single precision.
-NETWORK_DEFAULTS = {"data.intercept": False, "gossip.codec": "float32"}
+NEURAL_DEFAULTS = {"data.intercept": False, "gossip.codec": "float32"}
 PAPER_STEP = 0.3  # The step.size of the generated streams, and of runs in which that key has no effect.
 MAX_DEPTH = 50  # Of lists and mappings within each other.
 
@@ -118,13 +119,20 @@ def significant(keys: Section, traits: Trait) -> dict[str, Any]:
 def model_defaults(model: str) -> dict[str, Any]:
     """The keys whose default depends on the model, with those of the model of this name."""
     is_convex = model.strip().lower() in CONVEX_MODELS
-    return {name: KEYS[name].default if is_convex else value for name, value in NETWORK_DEFAULTS.items()}
+    return {name: KEYS[name].default if is_convex else value for name, value in NEURAL_DEFAULTS.items()}
 
 
 def is_changed(config: Config, name: str) -> bool:
     """Whether the key has none of its defaults."""
     others = model_defaults(config.model.name) | {"step.size": PAPER_STEP}
     return KEYS[name].value_in(config) not in (KEYS[name].default, others.get(name, KEYS[name].default))
+
+
+def with_chosen(config: ResolvedConfig, name: str, value: object) -> ResolvedConfig:
+    """With a value that the run has chosen for a key, and that a new run from its config.yaml chooses anew."""
+    section, _, key = name.rpartition(".")
+    change = {section: replace(getattr(config, section), **{key: value})} if section else {key: value}
+    return replace(config, **change, chosen=config.chosen | {name: value})
 
 
 def entry_key(name: str) -> Key | None:

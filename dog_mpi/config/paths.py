@@ -20,6 +20,12 @@ def absolute(paths: Any) -> Any:
     return found if isinstance(paths, list) else found[0] if found else None
 
 
+def check_home(*values: str | list[str] | None) -> None:
+    for path in (path for paths in values for path in as_list(paths)):
+        if os.path.expanduser(path).startswith("~"):  # noqa: PTH111 - Path.expanduser raises instead
+            raise InputError(f"{path} begins with no user's home folder; for a file of that name, write ./{path}")
+
+
 def code_name(name: str) -> str:
     if not is_plugin(name):
         return name.strip().lower().replace("_", "-")

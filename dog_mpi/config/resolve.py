@@ -1,16 +1,15 @@
-"""Fills in the defaults that depend on other keys, and refuses keys that contradict each other."""
+"""Fills in the defaults that depend on other keys."""
 
+import re
 from collections.abc import Callable
+from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from dog_mpi.config.keys import KEYS, is_changed
-from dog_mpi.config.paths import absolute, code_name
-from dog_mpi.config.resolve_inputs import resolve_inputs
-from dog_mpi.config.schema import Config, LiarKeys, ResolvedConfig
-from dog_mpi.errors import InputError
-from dog_mpi.support.plugins import is_plugin
-from dog_mpi.support.units import counted
+from dog_mpi.config.paths import absolute, check_home, code_name
+from dog_mpi.config.refusals import refuse_conflicts
+from dog_mpi.config.schema import Config, ResolvedConfig
+from dog_mpi.config.schema.data import Data, SourceName
 
 
 def resolve(config: Config, default_nodes: Callable[[Config], int] = lambda config: 1) -> ResolvedConfig:
@@ -18,135 +17,48 @@ def resolve(config: Config, default_nodes: Callable[[Config], int] = lambda conf
 
     Unless the config gives `nodes`, `default_nodes` is asked for them, once all other keys are resolved.
     """
+    check_home(config.data.path, config.data.test, config.data.cache, config.topology.path, config.network.path)
+    data, topology = _resolved_data(config.data), replace(config.topology, path=absolute(config.topology.path))
+    if re.fullmatch(r"0 ?[a-z]*", str(data.label_delay)):  # It differs from none only in overruling an earlier run's.
+        data = replace(data, label_delay=0 if config.start_from else None)
+    if data.is_per_site or data.has_node_test_files:
+        topology = replace(topology, placement="blocks")  # Users must know which host opens which node's data.
     config = replace(
-        resolve_inputs(config),
+        config,
+        rounds=config.generated_rounds if data.is_generated else config.rounds,
         start_from=absolute(config.start_from),
+        data=data,
         model=replace(config.model, name=code_name(config.model.name), start=absolute(config.model.start)),
         loss=replace(config.loss, name=code_name(config.loss.name)),
+        topology=topology,
         algorithm=replace(config.algorithm, name=code_name(config.algorithm.name)),
+        regret=replace(config.regret, comparator=absolute(config.regret.comparator)),
         gossip=replace(config.gossip, rule=code_name(config.gossip.rule)),
         liars=replace(config.liars, nodes=sorted(set(config.liars.nodes)), attack=code_name(config.liars.attack)),
-        regret=replace(config.regret, comparator=absolute(config.regret.comparator)),
+        network=replace(config.network, path=absolute(config.network.path)),
         output=replace(config.output, predictions=absolute(config.output.predictions)),
     )
-    _check_regret(config)
-    _check_privacy(config)
-    resolved = ResolvedConfig(
-        **asdict(replace(config, nodes=config.nodes or len(config.data.sites or []) or default_nodes(config)))
+    refuse_conflicts(config)
+    if config.nodes is None:
+        config = replace(config, nodes=len(data.sites or []) or default_nodes(config))
+        refuse_conflicts(config)
+    return ResolvedConfig(**asdict(config))
+
+
+def _resolved_data(data: Data) -> Data:
+    data = replace(data, source=_source(data))
+    return replace(
+        data,
+        features=data.generated_features if data.is_generated else data.features,
+        path=absolute(data.path),
+        test=absolute(data.test),
+        cache=absolute(data.cache),
+        stream=data.stream and code_name(data.stream),
     )
-    _check_sites(resolved)
-    _check_network(resolved)
-    _check_liars(resolved)
-    return resolved
 
 
-def unused_keys(config: Config) -> list[str]:
-    """Remarks on keys that were changed to no effect. They are no error: sweeps and overrides leave them behind."""
-    model, remarks = config.model, []
-    for section, key in (("model", "name"), ("gossip", "rule"), ("liars", "attack")):
-        keys = getattr(config, section)
-        if keys.options and not is_plugin(name := getattr(keys, key)):
-            remarks.append(f"{section}.options has no effect with {section}.{key}={name}")
-    if not config.liars.nodes and config.liars != LiarKeys():
-        remarks.append("nobody lied, since liars.nodes lists no node")
-    if config.liars.attack == "labels" and config.liars.scale != 1:
-        remarks.append("liars.scale has no effect with liars.attack=labels")
-    if model.start and config.start_from:
-        remarks.append("model.start has no effect with start_from, whose models go on")
-    return remarks + [
-        f"{name} has no effect with {key.only_with.switch}={switch}"
-        for name, key in KEYS.items()
-        if key.only_with
-        and is_changed(config, name)
-        and (switch := KEYS[key.only_with.switch].value_in(config)) not in key.only_with.values
-    ]
-
-
-def _check_sites(config: ResolvedConfig) -> None:
-    if (sites := config.data.sites) is None:
-        return
-    if not (config.data.is_per_site or config.data.split == "column" or config.data.source == "shards"):
-        raise InputError("data.sites needs {node} in data.path, a table or stream for each site, or data.split=column")
-    if len(sites) != config.nodes:
-        raise InputError(
-            f"data.sites lists {counted(len(sites), 'site')}, and the run has {counted(config.nodes, 'node')}; "
-            "leave nodes out, or set nodes=null"
-        )
-    if len({site.casefold().strip().lstrip("0") for site in sites}) < len(sites):
-        raise InputError("data.sites lists a site twice")
-
-
-def _check_network(config: ResolvedConfig) -> None:
-    network, nodes = config.network, config.nodes
-    for key, value in (("compute", network.compute), ("access", network.access)):
-        if isinstance(value, list) and len(value) != nodes:
-            raise InputError(
-                f"network.{key} lists {counted(len(value), 'value')}, and the run has {counted(nodes, 'node')}; "
-                "give one for each node, or a single value without brackets"
-            )
-    if (network.server or 0) >= nodes:
-        raise InputError(f"network.server={network.server} is no node; they are numbered from 0 to {nodes - 1}")
-
-
-def _check_liars(config: ResolvedConfig) -> None:
-    liars, nodes = config.liars.nodes, config.nodes
-    if liars and liars[-1] >= nodes:
-        raise InputError(f"liars.nodes has {liars[-1]}, which is no node; they are numbered from 0 to {nodes - 1}")
-    if len(liars) == nodes:
-        raise InputError("liars.nodes lists every node, but the results cover only the honest ones; leave one out")
-
-
-def _check_regret(config: Config) -> None:
-    data, regret = config.data, config.regret
-    if regret.budgets and config.loss.l2 == 0:
-        raise InputError("regret.path_budget needs loss.l2 > 0: the certified gap rests on strong convexity")
-    disclosures = {
-        "dynamic regret shows rank 0 sums over single rounds": regret.budgets,
-        "global regret shows every rank all nodes' models, and rank 0 their losses in each round": regret.global_loss,
-        "regret.comparator shows rank 0 the losses of models of its own choice": regret.comparator,
-    }
-    if config.shields_samples and (asked := next((what for what, value in disclosures.items() if value), None)):
-        raise InputError(
-            f"{asked}, from which private samples can be recovered; "
-            "read docs/privacy.md, then set regret.allow_disclosure=true"
-        )
-    if any(regret.budgets) and config.domain.name != "none":
-        raise InputError(
-            "regret.path_budget cannot be solved on a domain: its solver and its certified gap assume that the "
-            "comparators are unconstrained. Give a path of your own in regret.comparator"
-        )
-    if regret.independent_draws and data.source != "synthetic":
-        raise InputError("regret.independent_draws needs synthetic data, which can be drawn afresh")
-
-
-def _check_privacy(config: Config) -> None:
-    data, regret, privacy = config.data, config.regret, config.privacy
-    asked = {
-        "regret.path_budget": regret.budgets,
-        "regret.global_loss": regret.global_loss,
-        "regret.comparator": regret.comparator,
-        "data.test": data.test,
-        "data.validation": data.validation,
-    }
-    if not privacy.report_losses and (key := next((key for key, value in asked.items() if value), None)):
-        raise InputError(f"{key} reports losses to rank 0, which privacy.report_losses=false forbids")
-    if privacy.epsilon is None:
-        return
-    is_fitted = data.source in ("file", "shards") and config.start_from is None
-    public_scaling = "scale the features by public figures, and set data.standardize=false"
-    if is_fitted and data.standardize == "node":
-        raise InputError(
-            "privacy.epsilon cannot hold with data.standardize=node, by which one row changes all other samples of "
-            f"its node; {public_scaling}"
-        )
-    statistics = {
-        "data.standardize": (is_fitted and data.standardize, public_scaling),
-        "data.missing=mean": (is_fitted and data.missing == "mean", "use data.missing=zero or drop"),
-        "loss.class_weights=balanced": (config.loss.class_weights == "balanced", "give each class's weight"),
-    }
-    for setting, (applies, remedy) in statistics.items():
-        if applies:
-            raise InputError(
-                f"privacy.epsilon cannot hold with {setting}, which gives every node statistics of the rows, "
-                f"without noise; {remedy}"
-            )
+def _source(data: Data) -> SourceName:
+    """One that the other keys contradict is kept, to be refused."""
+    if data.path and data.source in (None, "file", "shards"):
+        return "shards" if Path(absolute(data.paths[0])).is_dir() else "file"
+    return data.source or ("python" if data.stream else "synthetic")

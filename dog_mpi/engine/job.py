@@ -20,15 +20,13 @@ from dog_mpi.engine.outer_loops.snapshots import Snapshots
 from dog_mpi.engine.recorders import check_recorders, make_recorders, root_values
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.setup.assembly import Run
-from dog_mpi.engine.setup.earlier_samples import find_earlier_looks
+from dog_mpi.engine.setup.start_from.earlier_samples import find_earlier_looks
 from dog_mpi.engine.storage.checkpoints import Snapshot
-from dog_mpi.engine.storage.identity import read_beginning
 from dog_mpi.engine.storage.privacy_account import PrivacyAccount
 from dog_mpi.engine.storage.used_files import UsedFiles, recording
 from dog_mpi.engine.supervision.stopping import Signals, Timetable
 from dog_mpi.engine.supervision.watchdog import Position, watching
 from dog_mpi.errors import DivergedError, InputError, JobError, StoppedError
-from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.regret.objective import Supervisor
 from dog_mpi.results.findings import Findings
 from dog_mpi.support.progress import Progress
@@ -108,10 +106,12 @@ class Job:
                 self._folder.abandon()
 
     def _claim(self) -> tuple[ResolvedConfig, Path]:
+        from dog_mpi.config.refusals import refuse_conflicts
         from dog_mpi.engine.setup.job_config import resolve_for_job
         from dog_mpi.engine.storage.run_folder import RunFolder
 
         config, folder = resolve_for_job(self.configure(), self.team.size), RunFolder(self.out, self.resume)
+        refuse_conflicts(config, is_run=True)
         folder.claim(config)
         self._folder = folder
         return config, folder.path
@@ -124,8 +124,7 @@ class Job:
                 )
 
         self.team.on_all(check_shared)
-        beginning = self.team.from_root(lambda: read_beginning(path))
-        return Run(self.team, config, path, self.resume, beginning, check_recorders)
+        return Run(self.team, config, path, self.resume, check_recorders)
 
     def _position(self) -> Position:
         team, run = self.team, self._run
@@ -165,14 +164,14 @@ class Job:
     def _open_account(self, run: Run) -> Callable[[Callable[[PrivacyAccount], None]], None]:
         """Returns what has rank 0 act on the privacy account, which every job of a private run must pass to send."""
         team, config = self.team, run.config
-        if (mechanism := make_mechanism(config.privacy)) is None:
+        if (mechanism := run.privacy.mechanism) is None:
             return lambda action: None
-        earlier = find_earlier_looks(team, run.masked, config, run.dataset)
+        earlier = find_earlier_looks(run.opening, run.dataset)
         return partial(team.on_root_with, team.on_root(lambda: PrivacyAccount(run.folder, config, mechanism, earlier)))
 
     def _record_identity(self, run: Run) -> list[str]:
         """All ranks call this together. It refuses a resume after a change, and returns rank 0's notes."""
-        files, earlier = self.used_files, run.earlier.plan.fingerprint if run.earlier else None
+        files, earlier = self.used_files, run.earlier.fingerprint if run.earlier else None
         files_changed = bool(files and files.compare(run.hosting.nodes))
 
         def record() -> list[str]:

@@ -4,19 +4,15 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from dog_mpi.arrays import Array, prefixed
 from dog_mpi.data.columns.scaling import Scaling
-from dog_mpi.data.dataset import Dataset
 from dog_mpi.errors import InputError
-from dog_mpi.support.files import read_versioned, write_arrays, write_json
+from dog_mpi.results import migration
+from dog_mpi.support.files import read_versioned, write_arrays
 
 FORMAT_VERSION = 1
-# Of the preparation file, where a release that knows only 1 would overlook the nodes' own scaling:
-PER_NODE_VERSION = 2  # there is no other;
-OWN_UNITS_VERSION = 3  # some sites' differs from the pooled one, in the columns in which they have another unit.
 
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"
@@ -68,43 +64,21 @@ def write_history(folder: Path, rank: int, nodes: Array, kept: dict[int, Array],
     write_arrays(folder / HISTORY / f"round-{max(kept)}-rank-{rank}.npz", arrays, owner_only=owner_only)
 
 
-def write_preparation(folder: Path, dataset: Dataset, owner_only: bool) -> None:
-    scaling, pooled = dataset.scaling, dataset.pooled_scaling
-    content: dict[str, Any] = {"format_version": FORMAT_VERSION, "schema": dataset.schema, "labels": dataset.labels}
-    content["intercept"] = scaling.intercept
-    if pooled:
-        content |= {"format_version": OWN_UNITS_VERSION, "own_units": True}
-    elif scaling.is_per_node:
-        content |= {"format_version": PER_NODE_VERSION, "per_node": True}
-    write_json(folder / PREPARATION, msgspec.to_builtins(content))
-    write_arrays(folder / SCALING, {} if "per_node" in content else (pooled or scaling).arrays, owner_only=owner_only)
-
-
-def is_owner_only(folder: Path) -> bool:
-    """Whether a run's models are kept from other users."""
-    return (folder / MODELS).exists() and not (folder / MODELS).stat().st_mode & 0o077
-
-
 def read_summary(folder: Path) -> dict[str, Any]:
     """Of a finished or stopped run."""
     found = [folder / name for name in (SUMMARY, STOPPED) if (folder / name).exists()]
     if not found:
         advice = "; `dog-mpi resume` finishes it" if (folder / CONFIG).exists() else ""
         raise InputError(f"{folder} holds no finished run{advice}")
-    return read_versioned(found[0], FORMAT_VERSION)
+    return migration.summary(read_versioned(found[0], FORMAT_VERSION))
 
 
-def label_delay_of(folder: str) -> int:
-    """In rounds."""
-    return int(read_summary(Path(folder))["data"].get("label_delay", 0))
-
-
-def rounds_before(start_from: str | None) -> int:
-    """The rounds played by the run that another starts from, and by all that came before it."""
-    if start_from is None:
-        return 0
-    summary = read_summary(Path(start_from))
-    return summary["rounds"] + summary.get("earlier_rounds", 0)
+def read_identity(folder: Path) -> dict[str, Any]:
+    """What a run noted of itself before its first round. It is empty until the run has begun."""
+    if not (folder / IDENTITY).exists():
+        return {}
+    stored, stopped = read_versioned(folder / IDENTITY, FORMAT_VERSION), folder / STOPPED
+    return migration.identity(stored, lambda: read_versioned(stopped, FORMAT_VERSION) if stopped.exists() else {})
 
 
 def forget_after(folder: Path, round: int) -> None:

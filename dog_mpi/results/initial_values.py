@@ -35,7 +35,7 @@ def read_initial_values(folder: Path, family: ModelFamily) -> InitialValues | No
 
 def read_finished_values(folder: Path, family: ModelFamily) -> InitialValues | None:
     """Of a run that has a summary, and so must have kept them unless its model was linear."""
-    _check_layout(folder, layout := results.read_summary(folder).get("model", "linear"), family)
+    _check_layout(folder, layout := results.read_summary(folder)["model"], family)
     if (values := read_initial_values(folder, family)) is None and layout != "linear":
         raise InputError(f"{folder / results.INITIAL}, which holds the model's initial and frozen values, is missing")
     return values
@@ -45,7 +45,7 @@ def refuse_other_scores(folder: Path, family: ModelFamily, allowing: str) -> Non
     """For a family that has begun with the folder's values. The layout misses a change such as another stride."""
     with np.load(folder / results.INITIAL) as saved:
         stored = saved["reference_scores"]
-    found = family.reference_scores()[: len(stored)]  # Release 0.6.0 kept only the first rows.
+    found = family.reference_scores()[: len(stored)]  # A run may have kept only the first rows.
     for then, now in zip(np.split(stored, [TRIAL_ROWS]), np.split(found, [TRIAL_ROWS]), strict=True):
         tolerance = SCORE_TOLERANCE * np.abs(then).max(initial=0, where=np.isfinite(then))
         if not np.allclose(now, then, rtol=0, atol=tolerance, equal_nan=True):

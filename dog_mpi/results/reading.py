@@ -25,6 +25,7 @@ from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.models.plugin import is_built
 from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, X_AXES, chosen, curve
 from dog_mpi.results.initial_values import read_finished_values, refuse_other_scores
+from dog_mpi.results.preparation import OWN_UNITS_VERSION
 from dog_mpi.support.files import read_versioned
 from dog_mpi.support.plugins import register
 
@@ -192,7 +193,7 @@ class Result:
 
     @cached_property
     def _prepared(self) -> dict[str, Any]:
-        return read_versioned(self.folder / results.PREPARATION, results.OWN_UNITS_VERSION)
+        return read_versioned(self.folder / results.PREPARATION, OWN_UNITS_VERSION)
 
     @cached_property
     def _preparation(self) -> tuple[Schema | None, Labels, Scaling]:

@@ -177,7 +177,7 @@ def test_refusals(run, keys, message):
 
 def test_an_attack_without_liars_gets_a_note(run):
     assert run("nodes=3", "rounds=9", "liars.attack=noise").summary["notes"] == [
-        "nobody lied, since liars.nodes lists no node"
+        "liars.attack has no effect without liars.nodes"
     ]
     notes = run("nodes=3", "rounds=9", "liars={nodes: 1, attack: labels, scale: 2}").summary["notes"]
     assert notes[0] == "liars.scale has no effect with liars.attack=labels"

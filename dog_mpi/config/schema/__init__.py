@@ -14,6 +14,7 @@ MAX_NODES = 10_000_000
 CodecName = Literal["none", "float32", "float16", "top-k", "quantize"]
 Width = Annotated[int, Meta(ge=1, le=10**9)]
 LEARNING = Trait.METHOD | Trait.LEARNER
+ONLY_THEORY = OnlyWith("step.schedule", "theory")
 
 
 class LossKeys(Section):
@@ -87,10 +88,12 @@ class StepKeys(Section):
         Literal["constant", "inverse-sqrt", "theory"],
         "the step in round t: step.size, step.size / sqrt(t), or the paper's best one",
     ] = "constant"
-    G: Annotated[Positive | None, "theory: bound on the gradients' norm"] = None
-    sigma: Annotated[NonNegative | None, "theory: bound on the gradients' noise"] = None
-    R: Annotated[Positive | None, "theory: squared diameter of the domain; by default that of domain.name"] = None
-    M: Annotated[NonNegative | None, "theory: path budget; regret.path_budget or 0 by default"] = None
+    G: Annotated[Positive | None, "theory: bound on the gradients' norm", ONLY_THEORY] = None
+    sigma: Annotated[NonNegative | None, "theory: bound on the gradients' noise", ONLY_THEORY] = None
+    R: Annotated[
+        Positive | None, "theory: squared diameter of the domain; by default that of domain.name", ONLY_THEORY
+    ] = None
+    M: Annotated[NonNegative | None, "theory: path budget; regret.path_budget or 0 by default", ONLY_THEORY] = None
 
 
 class RegretKeys(Section):
@@ -98,7 +101,7 @@ class RegretKeys(Section):
 
     traits = Trait.MEASURE | Trait.FREE
 
-    static: Annotated[bool, "regret against the best fixed model; on private data, against the mean final one"] = True
+    static: Annotated[bool, "regret against the best fixed model; on per-site data, against the mean final one"] = True
     path_budget: Annotated[
         NonNegative | list[NonNegative] | None,
         "turns on dynamic regret: how far its comparator may move in all, or a list",
@@ -107,7 +110,7 @@ class RegretKeys(Section):
     max_passes: Annotated[Count, "dynamic: most passes over the data for each budget"] = 100
     independent_draws: Annotated[Whole, "synthetic: also fit comparators to this many fresh draws a sample"] = 0
     allow_disclosure: Annotated[
-        bool, "on private data, fit comparators and report every round, which discloses samples; see docs/privacy.md"
+        bool, "on per-site data, fit comparators and report every round, which discloses samples; see docs/privacy.md"
     ] = False
     global_loss: Annotated[
         bool, "also score each node's models on all nodes' samples; the work grows as nodes squared", Trait.MEASURE
@@ -127,7 +130,7 @@ class GossipKeys(Section):
     every: Annotated[Count, "talk in every k-th round"] = 1
     steps: Annotated[Annotated[int, Meta(ge=1, le=10_000)], "mix this many times over, so that W becomes W^k"] = 1
     delay: Annotated[Annotated[int, Meta(ge=0, le=1000)], "mix what was sent this many rounds ago"] = 0
-    codec: Annotated[CodecName, "the encoding on the wire; a neural network's default is float32"] = "none"
+    codec: Annotated[CodecName, "the encoding on the wire; a neural model's default is float32"] = "none"
     keep: Annotated[Count | None, "top-k: entries sent; a tenth by default", OnlyWith("gossip.codec", "top-k")] = None
     bits: Annotated[
         Annotated[int, Meta(ge=2, le=8)], "quantize: bits for each entry", OnlyWith("gossip.codec", "quantize")

@@ -18,6 +18,7 @@ SHUFFLING_SPLITS = ("random", "dirichlet-equal")  # The others leave a node's ro
 
 SHAPES_SHARDS = Trait.SETTING | Trait.SHARDS
 ONLY_FILES = OnlyWith("data.source", "file")
+ONLY_STREAMS = OnlyWith("data.source", "python")
 ONLY_DRIFT = OnlyWith("data.source", "drift")
 
 
@@ -151,8 +152,8 @@ class Data(Section):
         NonNegative | None, "beyond this size, the shards that were used longest ago go; null for no limit", Trait.FREE
     ] = 20.0
     stream: Annotated[str | None, "module:function that takes a node and yields (features, label)"] = None
-    replayable: Annotated[bool, "stream: calling it again gives the same samples"] = False
-    options: Annotated[dict[str, Any], "stream: further arguments"] = {}
+    replayable: Annotated[bool, "stream: calling it again gives the same samples", ONLY_STREAMS] = False
+    options: Annotated[dict[str, Any], "stream: further arguments", ONLY_STREAMS] = {}
 
     @property
     def paths(self) -> list[str]:

@@ -1,10 +1,7 @@
 """A loss that has blown up is divergence, even while it is finite."""
 
-from pathlib import Path
-
 import numpy as np
 
-from dog_mpi import results
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.results.findings import Columns
 
@@ -13,7 +10,7 @@ BLOWN_UP = 1000  # Times the loss of not learning. A step that is merely too lar
 
 def refuse_blow_up(run: Run, values: Columns) -> None:
     """On rank 0, given the nodes' totals. Under privacy the losses have no say, since all ranks are told."""
-    if run.config.privacy.epsilon is not None or "zero_model_loss" not in values:
+    if not run.privacy.rows_have_a_say or "zero_model_loss" not in values:
         return
     is_known = ~np.isnan(values["zero_model_loss"])
     if not (samples := values["samples"][is_known]).any():
@@ -26,9 +23,9 @@ def refuse_blow_up(run: Run, values: Columns) -> None:
 
 
 def _loss_of_start(run: Run) -> float:
-    """About what the first models may lose beyond the zero model, as on a day when all labels are 0."""
-    if run.config.start_from is None:
-        return run.config.loss.l2 / 2 * float(run.family.start() @ run.family.start())
-    earlier = results.read_summary(Path(run.config.start_from))
-    losses = earlier["average_loss"], earlier.get("mean_of_nodes", {}).get("zero_model_loss")
-    return sum(abs(loss or 0) for loss in losses)
+    """About what the first models may lose beyond the zero model."""
+    return (
+        run.earlier.usual_loss
+        if run.earlier
+        else run.config.loss.l2 / 2 * float(run.family.start() @ run.family.start())
+    )

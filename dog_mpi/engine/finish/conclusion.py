@@ -18,6 +18,7 @@ from dog_mpi.engine.storage.checkpoints import Checkpoints
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.results.findings import Columns, Findings
 from dog_mpi.results.initial_values import write_initial_values
+from dog_mpi.results.preparation import write_preparation
 from dog_mpi.support.files import digest, writing
 
 
@@ -62,7 +63,7 @@ def conclude(
     def write(findings: list[Findings]) -> dict[str, Any]:
         from dog_mpi.engine.finish.result_files import write_results
 
-        results.write_preparation(run.folder, run.dataset, run.is_owner_only)
+        write_preparation(run.folder, run.dataset, run.is_owner_only)
         if run.config.checkpoint.allow_changed_code and (run.folder / results.INITIAL).exists():
             write_initial_values(run.folder, run.family)  # The results are those of the code as it is now.
         summary = write_results(run.folder, findings)

@@ -9,9 +9,8 @@ import numpy as np
 
 from dog_mpi import results
 from dog_mpi.comm.startup import library_name
-from dog_mpi.config.keys import is_changed
-from dog_mpi.config.resolve import unused_keys
 from dog_mpi.data.columns.timeline import label_delay
+from dog_mpi.engine.finish.idle_keys import notes_on_idle_keys
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.kernels import KERNELS
@@ -69,7 +68,7 @@ def description_of(run: Run, layout: Layout, finished: bool, began: float, resum
     if sites := run.config.data.sites or run.dataset.groups:
         nodes["site"] = np.array(sites, dtype=object)
     nodes |= {"liar": np.isin(nodes["node"], liars.nodes).astype(int)} if liars.nodes else {}
-    inherited = [*run.dataset.notes, *layout.notes, *run.family.notes, *(run.earlier.notes if run.earlier else [])]
+    inherited = [*run.dataset.notes, *layout.notes, *run.family.notes, *run.handover_notes]
     edges = {} if layout.edges is None else {results.EDGES: Table(["sender", "receiver"], layout.edges)}
     notes = [*run.dataset.site_notes, *inherited, *run.loop.notes, *resume_notes, *_notes(run, layout)]
     return Findings(facts, nodes=nodes, notes=notes, tables=edges)
@@ -108,17 +107,10 @@ def _data_facts(run: Run) -> dict[str, Any]:
 
 
 def _notes(run: Run, layout: Layout) -> list[str]:
-    config, (kind, _, keys), parts = run.config, run.loop.chosen, layout.graph["components"]
+    config, parts = run.config, layout.graph["components"]
     has_graph = run.loop.chosen.audience.uses_graph and config.topology.name != "disconnected"
-    unused = ["algorithm.consensus"] * ("algorithm.consensus" not in keys) + ["step.size", "step.schedule"] * (
-        not kind.uses_step
-    )
     departure, stream, unlabelled = departure_from_theory(config), run.dataset.stream, run.dataset.unlabelled_rows
     notes = {
-        **{
-            f"{key} has no effect with algorithm.name={config.algorithm.name}": is_changed(config, key)
-            for key in unused
-        },
         f"step.schedule=theory assumes plain gossip, and does not apply with {departure}": departure
         and config.step.schedule == "theory",
         "the NumPy kernels ran, which are slower; install with a C compiler for the compiled ones": KERNELS == "numpy",
@@ -130,4 +122,4 @@ def _notes(run: Run, layout: Layout) -> list[str]:
         SPARSE_ADVICE: stream.has_sparse_tiles and run.dataset.scaling.centre is not None,
     }
     on_rule = rule_class(config.gossip.rule).notes(config, layout.graph) if has_graph else []
-    return [*unused_keys(config), *on_rule, *(note for note, applies in notes.items() if applies)]
+    return [*notes_on_idle_keys(run), *on_rule, *(note for note, applies in notes.items() if applies)]

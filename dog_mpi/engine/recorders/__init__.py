@@ -46,7 +46,7 @@ def check_recorders(run: Run) -> None:
 
 
 def make_recorders(run: Run) -> list[Recorder]:
-    allowed = [kind for kind in RECORDERS if run.config.privacy.report_losses or not kind.needs_reported_losses]
+    allowed = [kind for kind in RECORDERS if run.privacy.reports_losses or not kind.needs_reported_losses]
     return [recorder for kind in allowed if (recorder := kind.for_run(run))]
 
 

@@ -67,13 +67,13 @@ class Metrics(Recorder):
         """For a run whose average loss is above that of not learning at all."""
         config, start = self.run.config, self.run.family.start()
         penalty, excess, slight = config.loss.l2 / 2 * float(start @ start), average - zero_model, zero_model / 10
-        if start.any() and config.start_from is None:
+        if start.any() and not self.run.earlier:
             if penalty > max(excess, slight):
                 return f"the penalty of the first parameters is {penalty:.4g}, so lower loss.l2 from {config.loss.l2:g}"
             if excess < slight:
                 return "the model did not start at 0, so it may only need more rounds or another step.size"
         if self.run.loop.chosen.kind.uses_step:
-            allows_auto = config.privacy.epsilon is None and self.run.family.is_convex
+            allows_auto = not self.run.privacy.mechanism and self.run.family.is_convex
             auto = ", or use algorithm.name=auto, which needs no step" * allows_auto
             return f"lower step.size from {self.run.steps.size:g}{auto}"
         return "see whether the features say anything about the label"

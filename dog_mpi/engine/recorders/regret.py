@@ -5,8 +5,8 @@ from typing import Any, cast
 import numpy as np
 from msgspec.structs import replace
 
-from dog_mpi import results
 from dog_mpi.comm.sums.masked import WIDE
+from dog_mpi.config.refusals import NOT_CONVEX, NOT_REPLAYABLE
 from dog_mpi.data.streams.base import Stream
 from dog_mpi.data.streams.derived import MappedStream, SomeNodesStream
 from dog_mpi.data.streams.synthetic import SyntheticStream
@@ -26,8 +26,6 @@ from dog_mpi.regret.objective import Objective, Problem, Supervisor
 from dog_mpi.results.findings import Columns, Findings
 
 NO_REGRET = dict.fromkeys(["static", "static_comparator_loss", "dynamic", "dynamic_comparator_loss", "dynamic_gap"])
-NOT_REPLAYABLE = "a comparator needs a second look at the samples, and data.replayable is false"
-NOT_CONVEX = "the model is not convex, so no comparator can be proved to be the best"
 DISCLOSES = "fitting a comparator would disclose private samples; see regret.allow_disclosure"
 
 
@@ -37,13 +35,6 @@ class Regret(Recorder):
     @classmethod
     def check(cls, run: Run) -> None:
         keys, stream = run.config.regret, run.dataset.stream
-        asked = [
-            name for name in ("path_budget", "global_loss", "comparator", "independent_draws") if getattr(keys, name)
-        ]
-        if asked and not run.family.is_convex:
-            raise InputError(f"regret.{asked[0]} needs model.name=linear or fourier: {NOT_CONVEX}")
-        if (keys.global_loss or keys.comparator) and not stream.replayable:
-            raise InputError(f"regret.{'global_loss' if keys.global_loss else 'comparator'}: {NOT_REPLAYABLE}")
         if keys.comparator and run.team.is_root:
             read_comparator(keys.comparator, run.config.rounds, run.family.parameters)
         if any(keys.budgets) and stream.replayable and (problem := _problem_of(run, run.config.rounds or 1)):
@@ -88,7 +79,7 @@ class Regret(Recorder):
     def _obstacle(self) -> str | None:
         if not self.run.dataset.stream.replayable:
             return NOT_REPLAYABLE
-        return None if self.run.config.privacy.report_losses else "privacy.report_losses is false"
+        return None if self.run.privacy.reports_losses else "privacy.report_losses is false"
 
     def _add_final_mean(self, values: Columns, supervisor: Supervisor) -> None:
         """It takes only losses, and those of the stretches of rounds whose own losses were told."""
@@ -220,7 +211,7 @@ def _problem_on(run: Run, family: Linear, stream: Stream, rounds: int) -> Proble
 
 
 def _on_independent_draws(run: Run, problem: Problem) -> Problem:
-    config, first_round = run.config, results.rounds_before(run.config.start_from)
+    config, first_round = run.config, run.earlier_rounds
     options = replace(config.data, batch=config.data.batch * config.regret.independent_draws)
     stream = SyntheticStream(options, run.hosting.nodes, config.seed, Purpose.INDEPENDENT_SAMPLES, first_round)
     return _problem_of(run, problem.rounds, stream) or problem

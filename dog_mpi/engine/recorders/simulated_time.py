@@ -92,16 +92,7 @@ class SimulatedTime(Recorder):
             {"seconds": {"simulated": self._curve["seconds"]}, "network": _critical_path(replay, self.run.layout)},
             {"simulated_seconds": self._curve.table()["seconds"]},
             {"simulated_computing_seconds": replay.computing, "simulated_waiting_seconds": waiting},
-            self._notes(),
         )
-
-    def _notes(self) -> list[str]:
-        config, notes = self.run.config, []
-        if config.network.jitter and not config.network.compute:
-            notes.append("network.jitter has no effect without network.compute")
-        if config.network.server is not None and not self.run.loop.channels.takes_mean:
-            notes.append(f"network.server has no effect with algorithm.name={config.algorithm.name}")
-        return notes
 
 
 def _critical_path(replay: Replay, layout: Layout) -> dict[str, Any]:

@@ -7,33 +7,37 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
+from dog_mpi.config.keys import with_chosen
 from dog_mpi.data.columns.timeline import label_delay
 from dog_mpi.engine.round.footprint import inner_bytes
 from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.round.stopwatch import Stopwatch
+from dog_mpi.engine.setup.beginning import Beginning
 from dog_mpi.engine.setup.class_weights import class_frequencies, weighted
 from dog_mpi.engine.setup.coverage import Coverage
 from dog_mpi.engine.setup.distribution import distribute, needs_model_size
-from dog_mpi.engine.setup.earlier_run import EarlierRun
-from dog_mpi.engine.setup.growth import GrownModels, with_earlier_width
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
-from dog_mpi.engine.setup.learnt_rows import refuse_learnt_rows
 from dog_mpi.engine.setup.model_doubt import model_doubt
 from dog_mpi.engine.setup.node_sets import Honest, NodeSet
+from dog_mpi.engine.setup.privacy import Privacy
 from dog_mpi.engine.setup.sources import open_dataset
+from dog_mpi.engine.setup.sources.opening import Opening
+from dog_mpi.engine.setup.sources.site_faults import spreads_faults
+from dog_mpi.engine.setup.start_from.growth import GrownModels, earlier_width
+from dog_mpi.engine.setup.start_from.handover import Handover
+from dog_mpi.engine.setup.start_from.learnt_rows import refuse_learnt_rows
 from dog_mpi.engine.setup.step_choice import StepChoice
-from dog_mpi.engine.storage.identity import Beginning
-from dog_mpi.engine.storage.privacy_account import AccountFile
 from dog_mpi.errors import DivergedError, InputError
 from dog_mpi.learning.algorithms.ad_ftgl import block_doubt
+from dog_mpi.learning.default_step import DefaultStep
 from dog_mpi.learning.losses import Loss, make_loss
 from dog_mpi.learning.models import make_family
 from dog_mpi.learning.steps import make_steps
+from dog_mpi.results.earlier_run import EarlierRun
 from dog_mpi.support.memory import require_memory
 
 SAMPLE_COPIES = 3  # A round's samples, their scores, and the work of making them.
@@ -43,65 +47,96 @@ class Run:
     """All ranks make it together. It only holds the parts: the outer loops drive them, and recorders read them."""
 
     def __init__(
-        self,
-        team: Team,
-        config: ResolvedConfig,
-        folder: Path,
-        is_resumed: bool,
-        beginning: Beginning,
-        check: Callable[["Run"], None],
+        self, team: Team, config: ResolvedConfig, folder: Path, is_resumed: bool, check: Callable[["Run"], None]
     ) -> None:
         """`check` may refuse the run once its data is open, and before its models take any memory."""
-        self.team, self.folder, self.is_resumed, self.stopwatch = team, folder, is_resumed, Stopwatch()
+        self.team, self.config, self.folder, self.is_resumed = team, config, folder, is_resumed
+        self.stopwatch, self.masked = Stopwatch(), MaskedSum(team)
+        beginning = team.from_root(lambda: Beginning.of(folder))
+        self.privacy = Privacy.of(team, config.privacy, folder)
+        self.earlier = earlier = team.on_all(partial(EarlierRun, config.start_from)) if config.start_from else None
+        self.earlier_rounds = earlier.rounds_so_far if earlier else 0  # The clock counts on from them.
+        self.is_owner_only = config.data.is_per_site or team.broadcast(bool(earlier and earlier.is_owner_only))
         self.hosting, self.layout = distribute(team, config, beginning)  # The layout is None but on rank 0.
-        self.masked, nodes = MaskedSum(team), self.hosting.nodes
-        self.honest = Honest(config.nodes, config.liars.nodes, nodes)
-        loss = team.on_all(lambda: make_loss(config.loss))
-        hides_rows = config.privacy.epsilon is not None and team.from_root(lambda: AccountFile.read(folder).hides_rows)
-        opening = loss.labels, nodes, hides_rows, beginning.is_guarded
-        self.dataset = dataset = open_dataset(team, self.masked, config, *opening)
-        self.coverage = Coverage(team, self.masked, config, dataset.stream, self.honest)
-        self.covered: NodeSet = self.honest  # The nodes of which the results tell; settled after the last round.
-        self.samples = np.zeros(len(nodes), dtype=np.int64)  # Each hosted node's so far.
-        self.config = config = team.on_all(partial(self._with_rounds, config))
-        self.loss = self._with_class_weights(loss)
-        shape = dataset.stream.width, dataset.labels.outputs, dataset.scaling.intercept
-        growth = dataset.growth
-        self.config = config = with_earlier_width(team, config, growth)
-        grown = team.on_all(lambda: GrownModels(config, growth, *shape)) if growth.changes_models else None
-        self.family = family = team.on_all(lambda: make_family(config, *shape))
+        self._open_data(beginning)
+        grown = self._make_family()
         team.on_all(partial(check, self))
         if needs_model_size(config):
-            self.hosting, self.layout = distribute(team, config, beginning, family.parameters)
+            self.hosting, self.layout = distribute(team, self.config, beginning, self.family.parameters)
         if beginning.is_now:
             team.on_all(self._refuse_doubts)
-            refuse_learnt_rows(team, self.masked, config, dataset)
+            refuse_learnt_rows(self.opening, self.dataset)
         if grown:
-            grown.agree_on_initial_values(team, family, folder)
+            grown.agree_on_initial_values(team, self.family, folder)
         else:
-            agree_on_initial_values(team, config, family, folder)
-        choice = StepChoice(team, self.masked, config, dataset, family, self.loss)
-        self.config = config = choice.completed(beginning.is_now)
-        rho = self.hosting.rho if beginning.rho is None else beginning.rho
-        self.steps = team.on_all(lambda: make_steps(config, config.nodes, config.rounds, rho))
-        self.is_owner_only = config.data.is_per_site or team.from_root(
-            lambda: bool(config.start_from and results.is_owner_only(Path(config.start_from)))
-        )
-        self.earlier = earlier = None
-        if config.start_from:
-            self.earlier = earlier = EarlierRun(
-                team, self.masked, config, self.hosting, self.layout, family, grown, dataset.groups, self.steps
-            )
-        if not beginning.is_guarded:
-            config = replace(config, model=replace(config.model, mix_statistics=False))
-        self.loop = RoundLoop(team, config, self.hosting, family, self.loss, earlier.models if earlier else None)
-        if earlier:
-            earlier.hand_over(self.loop)
+            allows_changes = config.checkpoint.allow_changed_code
+            agree_on_initial_values(team, config.model, self.family, folder, earlier, allows_changes)
+        self._make_steps(beginning)
+        self._make_loop(beginning, grown)
 
-    @property
-    def earlier_rounds(self) -> int:
-        """Those of the runs that this one starts from. The clock counts on from them."""
-        return self.earlier.plan.rounds if self.earlier else 0
+    def _open_data(self, beginning: Beginning) -> None:
+        team, config, nodes = self.team, self.config, self.hosting.nodes
+        loss = team.on_all(lambda: make_loss(config.loss))
+        self.opening = Opening(
+            team=team,
+            masked=self.masked,
+            keys=config.data,
+            nodes=config.nodes,
+            hosted=nodes,
+            rounds=config.rounds,
+            seed=config.seed,
+            label_kind=loss.labels,
+            l2=config.loss.l2,
+            privacy=self.privacy,
+            earlier=self.earlier,
+            topology=config.topology,
+            network=config.network,
+            goes_by_names=True,
+            shields_samples=config.shields_samples,
+            has_counted_sites="nodes" in config.chosen,
+            spreads_faults=bool(config.data.has_node_files and team.on_root(partial(spreads_faults, config))),
+        )
+        self.dataset = open_dataset(beginning.opening(self.opening))
+        self.honest = Honest(config.nodes, config.liars.nodes, nodes)
+        self.coverage = Coverage(team, self.masked, self.dataset.stream, self.honest, config.shields_samples)
+        self.covered: NodeSet = self.honest  # The nodes of which the results tell; settled after the last round.
+        self.samples = np.zeros(len(nodes), dtype=np.int64)  # Each hosted node's so far.
+        team.on_all(self._settle_rounds)
+        self.loss = self._with_class_weights(loss)
+
+    def _make_family(self) -> GrownModels | None:
+        """Returns what fits the earlier run's models to it, if there are more classes or categories now."""
+        team, dataset, earlier, grown = self.team, self.dataset, self.earlier, None
+        shape = dataset.stream.width, dataset.labels.outputs, dataset.scaling.intercept
+        if earlier and (width := earlier_width(team, self.config.model, earlier, dataset.growth)):
+            self.config = with_chosen(self.config, "model.width", width)
+        if earlier and dataset.growth.changes_models:
+            grown = team.on_all(partial(GrownModels, self.config, earlier, dataset.growth, *shape))
+        self.family = team.on_all(lambda: make_family(self.config, *shape))
+        return grown
+
+    def _make_steps(self, beginning: Beginning) -> None:
+        config = self.config
+        choice = StepChoice(
+            self.opening, self.dataset, DefaultStep(config, self.family, self.loss), config.output.block_rounds
+        )
+        if beginning.is_now and config.model.name == "fourier" and not (config.model.width or self.earlier):
+            choice.check_default_width()
+        if config.step.size is None:
+            self.config = config = with_chosen(config, "step.size", choice.size())
+        rho = self.hosting.rho if beginning.rho is None else beginning.rho
+        self.steps = self.team.on_all(lambda: make_steps(config, config.nodes, config.rounds, rho))
+
+    def _make_loop(self, beginning: Beginning, grown: GrownModels | None) -> None:
+        team, config, handover = self.team, self.config, None
+        if self.earlier:
+            parts = self.hosting, self.layout, self.family, grown, self.dataset.groups, self.steps
+            handover = Handover(team, self.masked, config, self.earlier, *parts)
+        config = replace(config, model=beginning.model(config.model))
+        self.loop = RoundLoop(team, config, self.hosting, self.family, self.loss, handover.models if handover else None)
+        if handover:
+            handover.hand_over(self.loop)
+        self.handover_notes = handover.notes if handover else []
 
     @property
     def done(self) -> int:
@@ -127,23 +162,22 @@ class Run:
         advice += "; float16 also overflows at 65,504" if self.config.gossip.codec == "float16" else ""
         return DivergedError(what + advice + "".join(f". Note: {note}" for note in self.dataset.site_notes))
 
-    def _with_rounds(self, config: ResolvedConfig) -> ResolvedConfig:
-        stream, most = self.dataset.stream, self.dataset.rounds
+    def _settle_rounds(self) -> None:
+        config, stream, most = self.config, self.dataset.stream, self.dataset.rounds
         values = len(stream.nodes) * stream.largest_round * stream.width
         needed = 8 * SAMPLE_COPIES * values + inner_bytes(config, len(stream.nodes), stream.largest_round)
         require_memory(needed, "a round's samples on one rank", "lower data.batch, or use more hosts")
         if most is not None and (config.rounds or most) > most:
             raise InputError(f"rounds={config.rounds}, but the data lasts for {most} rounds on {config.nodes} nodes")
-        if config.rounds or most is None:
-            return config
-        return replace(config, rounds=most, chosen=config.chosen | {"rounds": most})
+        if most is not None and not config.rounds:
+            self.config = with_chosen(config, "rounds", most)
 
     def _refuse_doubts(self) -> None:
         """Only of a new run: one that has begun can no longer set the keys that would settle them."""
         doubt = self.dataset.doubt or block_doubt(self.config, self.hosting.rho)
         doubt = doubt or model_doubt(self.config, self.family, self.dataset.scaling.centre is not None)
         delay, rounds = label_delay(self.config.data), self.config.rounds
-        if rounds and rounds <= delay and "rounds" not in self.config.chosen and not self.config.start_from:
+        if rounds and rounds <= delay and "rounds" not in self.config.chosen and not self.earlier:
             doubt = f"with data.label_delay at {delay:,} rounds, no label would be learnt in rounds={rounds}"
         if self.layout and self.layout.notes and self.config.topology.path:  # A doubtful graph has a note.
             from dog_mpi.graphs.from_files import graph_doubt  # Workers are spared SciPy.

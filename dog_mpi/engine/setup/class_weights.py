@@ -27,7 +27,7 @@ def weighted(loss: Loss, keys: LossKeys, labels: Labels, counts: Array | None = 
         return Weighted(loss, max(counts.sum(), 1) / (max(np.count_nonzero(counts), 1) * np.maximum(counts, 1)))
     targets, key = labels.class_targets(), canonical_among(labels.classes)
     places = dict(zip(map(key, labels.classes), class_indices(targets, labels.kind).tolist(), strict=True))
-    if labels.classes in (["-1", "1"], ["0", "1"]):  # A stream or a private site may spell the first either way.
+    if labels.classes in (["-1", "1"], ["0", "1"]):  # A stream or a site under privacy may spell the first either way.
         places |= dict.fromkeys(["-1", "0"], places[labels.classes[0]])
     weights = np.ones(max(labels.outputs, 2))
     for name, weight in keys.class_weights.items():

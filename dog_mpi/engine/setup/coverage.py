@@ -1,4 +1,4 @@
-"""Which samples a figure may cover. On private data it is none or many of each site's, also after any subtraction."""
+"""Which samples a figure may cover. On per-site data it is none or many of each site's, also after any subtraction."""
 
 import numpy as np
 
@@ -6,7 +6,6 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import masked_counts
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
-from dog_mpi.config import Config
 from dog_mpi.data.streams.base import Stream
 from dog_mpi.engine.setup.node_sets import NodeSet
 
@@ -32,8 +31,8 @@ def pooled_nodes(team: Team, masked: MaskedSum, lengths: Array) -> Array:
 class Coverage:
     """All ranks call each method together."""
 
-    def __init__(self, team: Team, masked: MaskedSum, config: Config, stream: Stream, honest: NodeSet) -> None:
-        self._team, self._masked, self._honest, self._shields = team, masked, honest, config.shields_samples
+    def __init__(self, team: Team, masked: MaskedSum, stream: Stream, honest: NodeSet, shields_samples: bool) -> None:
+        self._team, self._masked, self._honest, self._shields = team, masked, honest, shields_samples
         self._fewest = FEWEST_SAMPLES if self._shields else 1
         self._has_few_rows: Array | bool = False
         if self._shields and stream.pass_rounds:  # Samples from either side of the end of a pass may be the same rows.

@@ -11,7 +11,7 @@ from dog_mpi.comm.footprint import Rows, flight_bytes, table_bytes
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import Topology
 from dog_mpi.engine.round.footprint import WEIGHT_BYTES, expected_degree, least_parameters, loop_bytes
-from dog_mpi.engine.storage.identity import Beginning
+from dog_mpi.engine.setup.beginning import Beginning
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Hosting, Layout
 from dog_mpi.graphs.matching import HostedMatching
@@ -96,7 +96,7 @@ def plan_layout(
     graphs = [placement.split_links(matrix, owners) for matrix in mixing.matrices]
     if config.faults.any or rule.keeps_records:
         graphs = [placement.with_edge_ends(*pair, owners) for pair in zip(graphs, mixing.matrices, strict=True)]
-    rho = _kept_rho(mixing, beginning.rho)
+    rho = beginning.rho_of(mixing)
     traffic = [placement.rank_traffic(links) for links in graphs]
     layout = Layout(
         mixing.facts(),
@@ -115,13 +115,6 @@ def plan_layout(
         graphs = [[HostedMatching(mixing.matching, owners, ranks, *own).links(0) for own in enumerate(hosted)]]
     facts = layout.rho, mixing.kind == "static", mixing.kind == "directed"
     return layout, [Hosting(nodes, list(own), *facts) for nodes, *own in zip(hosted, *graphs, strict=True)]
-
-
-def _kept_rho(mixing: "MixingGraph", known: float | None) -> float | None:
-    """Release 0.2.0 lost that of a long cycle of graphs in rounding errors."""
-    if known is None or (len(mixing.matrices) > 1 and (mixing.rho is None or not math.isclose(known, mixing.rho))):
-        return mixing.rho
-    return known
 
 
 def _edges(mixing: "MixingGraph") -> list[tuple[int, int]] | None:

@@ -1,5 +1,6 @@
 """Gives all ranks' families the same initial values: those of rank 0."""
 
+from collections.abc import Callable
 from pathlib import Path
 from zlib import crc32
 
@@ -8,10 +9,11 @@ import numpy as np
 from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
-from dog_mpi.config import Config
+from dog_mpi.config.schema import ModelKeys
 from dog_mpi.engine.storage.checkpoints import FOLDER as CHECKPOINTS
 from dog_mpi.errors import InputError, on_every_rank
 from dog_mpi.learning.models.base import InitialValues, ModelFamily
+from dog_mpi.results.earlier_run import EarlierRun
 from dog_mpi.results.initial_values import (
     read_finished_values,
     read_initial_values,
@@ -23,18 +25,31 @@ from dog_mpi.support.memory import require_memory
 SENDING_COPIES = 4  # The values, and their forms on the way to the other ranks.
 
 
-def agree_on_initial_values(team: Team, config: Config, family: ModelFamily, folder: Path | None = None) -> None:
+def agree_on_initial_values(
+    team: Team,
+    keys: ModelKeys,
+    family: ModelFamily,
+    folder: Path | None = None,
+    earlier: EarlierRun | None = None,
+    allows_changed_code: bool = False,
+) -> None:
     """All ranks call this together. They are kept in a run's `folder`, where a resume finds them again."""
-    if config.model.name == "linear" and not (config.model.start or config.start_from):
+    if keys.name == "linear" and not (keys.start or earlier):
         return
     if team.differs(crc32(family.layout.encode()) << 1):
         raise on_every_rank(InputError("model.name gives models with other layers or sizes on different ranks"))
-    if values := team.from_root(lambda: _kept(config, family, folder) if folder else _chosen(config, family)):
+
+    def chosen() -> InitialValues | None:
+        what = f"a model of {family.parameters:,} parameters"
+        require_memory(8 * SENDING_COPIES * family.parameters, what, "make the model smaller")
+        return _inherited(earlier, family, allows_changed_code) if earlier else _fresh(keys.start, family)
+
+    if values := team.from_root(lambda: _kept(folder, family, chosen) if folder else chosen()):
         family.begin_with(values)
 
 
-def _kept(config: Config, family: ModelFamily, folder: Path) -> InitialValues | None:
-    if (values := read_initial_values(folder, family)) is None and (values := _chosen(config, family)):
+def _kept(folder: Path, family: ModelFamily, chosen: Callable[[], InitialValues | None]) -> InitialValues | None:
+    if (values := read_initial_values(folder, family)) is None and (values := chosen()):
         if (folder / CHECKPOINTS).exists():
             raise InputError(f"cannot resume: {folder / results.INITIAL}, which holds the model's start, is missing")
         family.begin_with(values)
@@ -42,22 +57,18 @@ def _kept(config: Config, family: ModelFamily, folder: Path) -> InitialValues | 
     return values
 
 
-def _chosen(config: Config, family: ModelFamily) -> InitialValues | None:
-    what = f"a model of {family.parameters:,} parameters"
-    require_memory(8 * SENDING_COPIES * family.parameters, what, "make the model smaller")
-    if config.start_from:
-        return _of_earlier_run(config, Path(config.start_from), family)
-    if config.model.start:
-        return family.initial._replace(parameters=_read_start(config.model.start, family))
+def _fresh(start: str | None, family: ModelFamily) -> InitialValues:
+    if start:
+        return family.initial._replace(parameters=_read_start(start, family))
     if not np.isfinite(family.start()).all():
         raise InputError(f"model.name: {family.layout} begins with parameters that are not finite")
     return family.initial
 
 
-def _of_earlier_run(config: Config, folder: Path, family: ModelFamily) -> InitialValues | None:
-    if (values := read_finished_values(folder, family)) and not config.checkpoint.allow_changed_code:
+def _inherited(earlier: EarlierRun, family: ModelFamily, allows_changed_code: bool) -> InitialValues | None:
+    if (values := read_finished_values(earlier.folder, family)) and not allows_changed_code:
         family.begin_with(values)
-        refuse_other_scores(folder, family, "set checkpoint.allow_changed_code=true")
+        refuse_other_scores(earlier.folder, family, "set checkpoint.allow_changed_code=true")
     return values
 
 

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dog_mpi import results
 from dog_mpi.config import Config, ResolvedConfig
-from dog_mpi.config.keys import PAPER_STEP, model_defaults, value_of
+from dog_mpi.config.keys import PAPER_STEP, model_defaults, value_of, with_chosen
 from dog_mpi.config.paths import node_path, nodes_with_files
 from dog_mpi.config.resolve import resolve
 from dog_mpi.data.shards.format import read_manifest
 from dog_mpi.errors import InputError
 from dog_mpi.learning.algorithms import algorithm_class
+from dog_mpi.results.earlier_run import EarlierRun
 
 
 def resolve_for_job(config: Config, ranks: int) -> ResolvedConfig:
@@ -20,7 +20,7 @@ def resolve_for_job(config: Config, ranks: int) -> ResolvedConfig:
     def default_nodes(config: Config) -> int:
         if config.data.source == "shards":
             return read_manifest(Path(config.data.paths[0])).nodes
-        usual = results.read_summary(Path(config.start_from))["nodes"] if config.start_from else ranks
+        usual = EarlierRun(config.start_from).nodes if config.start_from else ranks
         return _sites(config.data.paths[0], max(usual, ranks)) if config.data.has_node_files else usual
 
     resolved = resolve(config, default_nodes)
@@ -30,9 +30,9 @@ def resolve_for_job(config: Config, ranks: int) -> ResolvedConfig:
     chosen = {name: value for name, value in defaults if value_of(resolved, name) == value}
     if config.nodes is None and resolved.data.has_node_files:
         chosen["nodes"] = resolved.nodes
-    if resolved.step.size is None and _takes_paper_step(resolved):
-        resolved, chosen["step.size"] = replace(resolved, step=replace(resolved.step, size=PAPER_STEP)), PAPER_STEP
-    return replace(resolved, chosen=resolved.chosen | chosen)
+    resolved = replace(resolved, chosen=resolved.chosen | chosen)
+    takes_paper_step = resolved.step.size is None and _takes_paper_step(resolved)
+    return with_chosen(resolved, "step.size", PAPER_STEP) if takes_paper_step else resolved
 
 
 def _sites(pattern: str, least: int) -> int:

@@ -2,23 +2,16 @@
 
 import math
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 
-from dog_mpi import results
 from dog_mpi.comm.sums.agreement import masked_maxima
-from dog_mpi.comm.sums.masked import MaskedSum
-from dog_mpi.comm.team import Team
-from dog_mpi.config import ResolvedConfig
 from dog_mpi.data.dataset import Dataset
 from dog_mpi.data.survey.sample_sizes import SampleSizes, measure_samples
 from dog_mpi.engine.setup.coverage import pooled_nodes
+from dog_mpi.engine.setup.sources.opening import Opening
 from dog_mpi.errors import InputError, on_every_rank
 from dog_mpi.learning.default_step import USUAL_ROUNDS, DefaultStep, rounded
-from dog_mpi.learning.losses import Loss
-from dog_mpi.learning.models.base import ModelFamily
 
 PREVIEW_ROUNDS = 32  # Of data that is not stored.
 SPANS_FOR_CLASSES = 8  # Their loss cannot explode, so a few stretches of a long file tell enough.
@@ -31,26 +24,20 @@ WIDTH_FACTOR = 10  # By which the features' deviation may miss the 1 that the de
 class StepChoice:
     """All ranks use it together."""
 
-    def __init__(
-        self, team: Team, masked: MaskedSum, config: ResolvedConfig, dataset: Dataset, family: ModelFamily, loss: Loss
-    ) -> None:
-        self._team, self._masked, self._config, self._dataset = team, masked, config, dataset
-        self._rule = DefaultStep(config, family, loss)
+    def __init__(self, opening: Opening, dataset: Dataset, rule: DefaultStep, block_rounds: int | None) -> None:
+        self._opening, self._team, self._masked, self._dataset = opening, opening.team, opening.masked, dataset
+        self._rule, self._block_rounds = rule, block_rounds
 
-    def completed(self, is_new: bool) -> ResolvedConfig:
-        """The config with a step.size."""
-        config = self._config
-        if is_new and config.model.name == "fourier" and not (config.model.width or config.start_from):
-            self._check_width()
-        if config.step.size is not None:
-            return config
+    def size(self) -> float:
+        """Some algorithms keep their state only with the same step, so a day's rows should not move it for nothing."""
         wanted, limit = self._wanted_and_limit()
-        size = self._team.from_root(lambda: _near(config.start_from, min(wanted, limit), limit))
-        return replace(config, step=replace(config.step, size=size), chosen=config.chosen | {"step.size": size})
+        size, kept = min(wanted, limit), self._opening.earlier and self._opening.earlier.step_size
+        is_near = kept and size / KEPT_FACTOR <= kept <= min(KEPT_FACTOR * size, limit)
+        return self._team.broadcast(kept if is_near else rounded(size))
 
     def _wanted_and_limit(self) -> tuple[float, float]:
-        rounds = self._dataset.rounds or self._config.rounds or USUAL_ROUNDS
-        rounds += self._team.from_root(lambda: results.rounds_before(self._config.start_from))
+        rounds = self._dataset.rounds or self._opening.rounds or USUAL_ROUNDS
+        rounds += self._opening.earlier.rounds_so_far if self._opening.earlier else 0
         if self._means is None:
             return self._rule.size(rounds), math.inf
         squares, label_squares = self._means
@@ -62,7 +49,8 @@ class StepChoice:
         peaks = np.exp(np.array(masked_maxima(self._masked, own, -WIDEST_GRID, WIDEST_GRID)) / GRID)
         return self._rule.size(rounds, squares, math.sqrt(label_squares)), self._rule.limit(*peaks.tolist())
 
-    def _check_width(self) -> None:
+    def check_default_width(self) -> None:
+        """That of `fourier`."""
         if self._dataset.scaling.centre is not None or self._means is None:
             return
         intercept = self._dataset.scaling.intercept
@@ -78,7 +66,7 @@ class StepChoice:
     @cached_property
     def _means(self) -> list[float] | None:
         """Of the squared lengths of the features and of the label. None under privacy, where no row has a say."""
-        if self._config.privacy.epsilon is not None:
+        if not self._opening.privacy.rows_have_a_say:
             return None
         counts, squares, label_squares = self._sizes[:3]
         sums = np.column_stack([squares, label_squares * self._rule.takes_numbers])
@@ -92,22 +80,16 @@ class StepChoice:
     def _sizes(self) -> SampleSizes:
         """Of the hosted nodes that have a say."""
         sizes = self._team.on_all(self._measure)
-        if not self._config.shields_samples:
+        if not self._opening.shields_samples:
             return sizes
         flags = pooled_nodes(self._team, self._masked, sizes.counts)
         return SampleSizes(*(part[flags] for part in sizes))
 
     def _measure(self) -> SampleSizes:
-        config, stream, rule = self._config, self._dataset.stream, self._rule
+        stream, rule = self._dataset.stream, self._rule
         rounds = stream.pass_rounds or self._dataset.rounds
         if rounds is None:  # A slow source is not asked for more than its first block.
-            slow = config.output.block_rounds if stream.is_open_ended else None
-            rounds = min(PREVIEW_ROUNDS, config.rounds or PREVIEW_ROUNDS, slow or PREVIEW_ROUNDS)
+            slow = self._block_rounds if stream.is_open_ended else None
+            rounds = min(PREVIEW_ROUNDS, self._opening.rounds or PREVIEW_ROUNDS, slow or PREVIEW_ROUNDS)
         groups = stream.preview(rounds).groups(rounds, 1, None if rule.takes_numbers else SPANS_FOR_CLASSES)
         return measure_samples(groups, rule.sharpness if rule.takes_numbers else None)
-
-
-def _near(start_from: str | None, size: float, limit: float) -> float:
-    """Some algorithms keep their state only with the same step, and a day's rows should not move it for nothing."""
-    earlier = results.read_summary(Path(start_from))["step_size"] if start_from else None
-    return earlier if earlier and size / KEPT_FACTOR <= earlier <= min(KEPT_FACTOR * size, limit) else rounded(size)

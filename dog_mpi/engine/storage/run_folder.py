@@ -16,7 +16,6 @@ from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.load import Settings, stored_config, to_yaml
 from dog_mpi.data.dataset import Dataset
 from dog_mpi.engine.storage.checkpoints import FOLDER as CHECKPOINTS
-from dog_mpi.engine.storage.identity import read_beginning, read_identity
 from dog_mpi.engine.storage.privacy_account import AccountFile, PrivacyAccount
 from dog_mpi.engine.supervision.stopping import STOP_FILE
 from dog_mpi.engine.supervision.watchdog import forget_inquiries
@@ -123,7 +122,7 @@ class RunFolder:
 
         `earlier` is the fingerprint of the run that it starts from. `files_changed` is for those that plugins use.
         """
-        before, beginning = read_identity(self.path), read_beginning(self.path)
+        before = results.read_identity(self.path)
         fixed = {
             name: value
             for name, value in significant(config, Trait.RESULT).items()
@@ -133,11 +132,11 @@ class RunFolder:
             "format_version": results.FORMAT_VERSION,
             "data": digest(data.fingerprint),
             "treatment of the sites": digest(data.mended) if data.mended else None,
-            "is_guarded": beginning.is_guarded,
+            "is_guarded": before["is_guarded"] if before else True,
             "graph": digest(layout.fingerprint),
             "network": layout.overlay and layout.overlay.network.fingerprint,
             "run to start from": earlier,
-            "rho": layout.rho if beginning.rho is None else beginning.rho,
+            "rho": layout.rho if before.get("rho") is None else before["rho"],
             "settings": {name: repr(value) for name, value in fixed.items()},
             "code": {part: code_checksum(name) for part, name in config.code_names.items() if is_plugin(name)},
             "notes": [],
@@ -149,7 +148,7 @@ class RunFolder:
                 return []  # The rank that has the file will refuse, and the folder must stay as it is.
             if files_changed and not notes:
                 notes = ["a file that your code uses was changed before a resume, with checkpoint.allow_changed_code"]
-            now["notes"] = before.get("notes", []) + notes
+            now["notes"] = before["notes"] + notes
         self.write_config(replace(config, checkpoint=replace(config.checkpoint, allow_changed_code=False)))
         write_json(self.path / results.IDENTITY, now)
         return now["notes"]
@@ -157,8 +156,8 @@ class RunFolder:
     def _refuse_changes(self, before: dict[str, Any], now: dict[str, Any], steps: Steps) -> None:
         names = [name for name in KEYS if Trait.FREE not in KEYS[name].traits]
         changed = [f"key {name}" for name in names if before["settings"].get(name) != now["settings"].get(name)]
-        changed += [part for part in ("data", "graph", "network", "run to start from") if before.get(part) != now[part]]
-        if before.get("treatment of the sites") != now["treatment of the sites"]:
+        changed += [part for part in ("data", "graph", "network", "run to start from") if before[part] != now[part]]
+        if before["treatment of the sites"] != now["treatment of the sites"]:
             changed.append("scaling, which data.check_sites and regret.allow_disclosure shape,")
         if not changed:  # The theory's step also depends on regret.path_budget, which is otherwise free.
             first = stored_config(self.path / results.CONFIG)
@@ -167,7 +166,7 @@ class RunFolder:
             raise InputError(f"cannot resume {self.path}: the {changed[0]} has changed since the run began")
 
     def _code_notes(self, before: dict[str, Any], now: dict[str, Any], config: Config) -> list[str]:
-        if "code" not in before:
+        if before["code"] is None:
             return [
                 f"the run was begun by a release that kept no checksum of the {part}'s code" for part in now["code"]
             ]

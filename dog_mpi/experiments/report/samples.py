@@ -4,7 +4,7 @@ import numpy as np
 
 from dog_mpi.config.keys import Trait, significant
 from dog_mpi.config.schema.data import Data
-from dog_mpi.engine.storage.identity import read_identity
+from dog_mpi.results import read_identity
 from dog_mpi.results.reading import Result
 
 ATTACK_KEYS = ("liars.attack", "liars.scale", "liars.options")

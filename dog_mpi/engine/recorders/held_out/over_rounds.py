@@ -24,13 +24,6 @@ PENDING_SCORES = 1 << 18  # Once all nodes together keep more than this many, th
 
 class HeldOutCurve(Recorder):
     @classmethod
-    def check(cls, run: Run) -> None:
-        if run.config.output.test_every and not run.dataset.held_out:
-            raise InputError("output.test_every scores held-out rows, so it needs data.test or data.validation")
-        if run.config.output.test_every and not run.config.privacy.report_losses:
-            raise InputError("output.test_every reports losses to rank 0, which privacy.report_losses=false forbids")
-
-    @classmethod
     def for_run(cls, run: Run) -> Self | None:
         held_out, every = run.dataset.held_out, run.config.output.test_every
         return cls(run, held_out, every) if held_out and every else None
@@ -50,7 +43,7 @@ class HeldOutCurve(Recorder):
         self._must_choose_rounds = run.config.shields_samples
 
     def _choose_rounds(self) -> None:
-        """On private data, two scores of a model must not show what a few samples did to it."""
+        """On per-site data, two scores of a model must not show what a few samples did to it."""
         run, last = self.run, self.run.config.rounds or 1
         rounds = np.append(np.arange(self._every, last, self._every), last)
         counts = run.dataset.stream.samples_until(rounds)

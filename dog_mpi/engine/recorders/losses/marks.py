@@ -1,4 +1,4 @@
-"""On private data, losses stay on their ranks until the rounds are over. Only then is it known which may be told."""
+"""On per-site data, losses stay on their ranks until the rounds are over. Only then is it known which may be told."""
 
 import math
 

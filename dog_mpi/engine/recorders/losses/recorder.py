@@ -30,9 +30,9 @@ class Losses(Recorder):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         config = run.config
-        self._team, self._batch, self._is_reported = run.team, config.data.batch, config.privacy.report_losses
+        self._team, self._batch, self._is_reported = run.team, config.data.batch, run.privacy.reports_losses
         # A plain sum passes through other ranks on its way, and those may be a node's neighbours.
-        self._is_masked = config.privacy.epsilon is not None or config.data.is_per_site
+        self._is_masked = not run.privacy.rows_have_a_say or config.data.is_per_site
         self._marks = Marks(run) if config.shields_samples and self._is_reported else None
         self._curve = Curve("curve", COLUMNS, config)
         self._node_totals = np.zeros((2, len(run.hosting.nodes)))  # Each node's loss and quality.
@@ -56,9 +56,9 @@ class Losses(Recorder):
             totals += values.sum(axis=0) if chunk.rounds > 1 else values[0]
 
     def diverged_in(self) -> int:
-        """All ranks are told. So under privacy the losses have no say, and on private data no round is singled out."""
+        """All ranks are told. So under privacy the losses have no say, and on per-site data no round is singled out."""
         config, fine = self.run.config, np.abs(self._report[0]) < LARGEST_LOSS
-        if fine.all() or config.privacy.epsilon is not None:
+        if fine.all() or not self.run.privacy.rows_have_a_say:
             return NEVER
         return self._done + (len(fine) if config.shields_samples else 1 + int(fine.argmin()))
 

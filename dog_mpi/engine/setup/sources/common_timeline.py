@@ -3,20 +3,17 @@
 from typing import NamedTuple, get_args
 
 import numpy as np
-from msgspec.structs import replace
 
-from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import masked_counts, masked_maxima
 from dog_mpi.comm.sums.masked import MaskedSum
-from dog_mpi.comm.team import Team
-from dog_mpi.config import Config
-from dog_mpi.data.columns.preparation import Preparation
 from dog_mpi.data.columns.timeline import LAST_TICK, MICROSECONDS, Tick, TimeKind, Timeline, label_delay
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.timed import RowTicks
+from dog_mpi.engine.setup.sources.opening import Opening
 from dog_mpi.engine.setup.sources.staged_rows import StagedRows
 from dog_mpi.errors import InputError, on_every_rank
+from dog_mpi.results.earlier_run import EarlierRun
 
 # More rounds than both of these come from a mistyped year, or a wrong tick.
 MOST_ROUNDS = 100_000
@@ -35,9 +32,8 @@ class AgreedTimeline(NamedTuple):
     notes: list[str]
 
 
-def agree_on_timeline(
-    team: Team, masked: MaskedSum, config: Config, tick: Tick, staged: StagedRows, earlier: Preparation | None
-) -> AgreedTimeline:
+def agree_on_timeline(opening: Opening, tick: Tick, staged: StagedRows) -> AgreedTimeline:
+    team, masked, earlier = opening.team, opening.masked, opening.earlier
     kind = _common_kind(masked, staged.shards)
 
     def own_ticks() -> RowTicks:
@@ -49,25 +45,21 @@ def agree_on_timeline(
     rows = team.on_all(own_ticks)
     own = [-int(rows.ticks.min(initial=LAST_TICK)), int(rows.ticks.max(initial=-LAST_TICK))]
     minus_first, last = masked_maxima(masked, own, -LAST_TICK, LAST_TICK)
-    first, notes, delay = -minus_first, [], label_delay(config.data)
+    first, notes, delay = -minus_first, [], label_delay(opening.keys)
     timeline = Timeline(kind, tick.stored_length(kind), first)
     if kind == "numbers" and tick.in_seconds:
         notes.append("the numbers in data.time were taken for seconds")
     scored_from = None
-    if earlier and earlier.schema and earlier.schema.clock:
-        before = earlier.schema.clock
-        if "%Z" in (config.data.time_format or ""):  # Release 0.2.0 took dates in UTC for dates without a zone.
-            before = replace(before, kind=kind)
-        awaited = results.label_delay_of(earlier.folder)
-        timeline = _continued(timeline, before, earlier, awaited, delay)
+    if earlier and (schema := earlier.preparation.schema) and schema.clock:
+        timeline, awaited = _continued(timeline, schema.clock, earlier, delay), earlier.label_delay
         if delay and first < (honest := timeline.first + max(delay - awaited, 0)):
             scored_from = honest
             notes.append(
                 f"rows before {timeline.start_of(honest)} were predicted and learnt, but not scored, since "
-                f"{earlier.folder} has learnt labels that came later than they did"
+                f"{earlier} has learnt labels that came later than they did"
             )
         elif first < timeline.first:
-            notes.append(f"rows from the last tick of {earlier.folder} were played in round 1")
+            notes.append(f"rows from the last tick of {earlier} were played in round 1")
     due = last + delay  # The tick in which the last label comes.
     if delay and staged.unlabelled_rows:
         own = [int(rows.ticks[~np.isnan(staged.shards.labels[rows.rows])].max(initial=-LAST_TICK))]
@@ -76,7 +68,7 @@ def agree_on_timeline(
     own = [len(rows.ticks), len(rows.batch_sizes()), _shifted_days(rows, timeline)]
     total, batches, shifted_days = masked_counts(masked, own)
     span = f"the clock runs from {timeline.start_of(timeline.first)} to {timeline.start_of(last + 1)}"
-    if config.rounds is None and rounds > max(MOST_ROUNDS, MOST_ROUNDS_PER_ROW * total):
+    if opening.rounds is None and rounds > max(MOST_ROUNDS, MOST_ROUNDS_PER_ROW * total):
         (early,) = masked_counts(masked, [int(np.sum(rows.ticks <= (timeline.first + last) // 2))])
         stray = np.flatnonzero(rows.ticks == (first if 0 < 2 * early < total else last))
         problem = (
@@ -87,13 +79,13 @@ def agree_on_timeline(
     if rounds > 2 * batches:
         notes.append(f"{span}; in most of those {rounds:,} rounds no node has a row, and all only gossip")
     if first == last and total > batches:
-        notes.append(_on_one_tick(config, tick, timeline, first))
+        notes.append(_on_one_tick(opening, tick, timeline, first))
     if shifted_days:
         notes.append(
             "ticks follow UTC, so where summer time begins or ends, two days' rows share a tick or a tick is empty; "
             "to go by local days, leave the offsets out of the time stamps"
         )
-    if due > last and staged.unlabelled_rows and config.rounds is None:
+    if due > last and staged.unlabelled_rows and opening.rounds is None:
         notes.append(
             "the run went on after its last row, so the next can take no row from before "
             f"{timeline.start_of(due + 1 - delay)}; if such rows still await their labels, set rounds={rounds}, "
@@ -109,11 +101,11 @@ def _blame(staged: StagedRows, rows: Array, problem: str) -> None:
         raise InputError(f"{staged.source_of(rows[0])}: {problem}")
 
 
-def _on_one_tick(config: Config, tick: Tick, timeline: Timeline, first: int) -> str:
+def _on_one_tick(opening: Opening, tick: Tick, timeline: Timeline, first: int) -> str:
     """A day's file may well be one round, but small numbers in one tick are more likely times such as 10.30."""
-    remark = f"all rows fall in one tick of data.tick={config.data.tick}"
+    remark = f"all rows fall in one tick of data.tick={opening.keys.tick}"
     are_small = timeline.kind == "numbers" and (first + 1) * timeline.tick < EARLIEST_DATE_SECONDS
-    if tick.in_seconds and are_small and config.rounds is None and config.start_from is None:
+    if tick.in_seconds and are_small and opening.rounds is None and not opening.earlier:
         raise _refusal(
             f"{remark}, since the numbers in data.time are taken for seconds; if they are not, set data.time_format, "
             "to %H.%M say, or else set rounds=1"
@@ -144,17 +136,17 @@ def _common_kind(masked: MaskedSum, shards: Shards) -> TimeKind:
     return found[0]
 
 
-def _continued(own: Timeline, before: Timeline, earlier: Preparation, awaited: int, delay: int) -> Timeline:
+def _continued(own: Timeline, before: Timeline, earlier: EarlierRun, delay: int) -> Timeline:
     """The clock that goes on where the earlier run's stopped. That run has not learnt its last `awaited` ticks."""
     if own.kind != before.kind:
-        raise _refusal(f"start_from: data.time has {own.kind}, but {earlier.folder} had {before.kind}")
+        raise _refusal(f"start_from: data.time has {own.kind}, but {earlier} had {before.kind}")
     if own.tick != before.tick:
-        raise _refusal(f"start_from: data.tick differs from that of {earlier.folder}, whose clock this run continues")
-    first = before.first + earlier.rounds
+        raise _refusal(f"start_from: data.tick differs from that of {earlier}, whose clock this run continues")
+    first, awaited = before.first + earlier.summary["rounds"], earlier.label_delay
     if own.first < first - (min(awaited, delay) or 1):  # Without a delay, two files may share a tick.
         late = f"; with data.label_delay={awaited}, they may begin at {own.start_of(first - awaited)}" * bool(awaited)
         raise _refusal(
-            f"start_from: {earlier.folder} ran until {own.start_of(first)}, but the data begins at "
+            f"start_from: {earlier} ran until {own.start_of(first)}, but the data begins at "
             f"{own.start_of(own.first)}; give only the later rows, or `resume` a run that was stopped{late}"
         )
     return Timeline(own.kind, own.tick, first)

@@ -3,15 +3,14 @@
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.sums.masked import COMPACT, WIDE, MaskedSum, Tally
-from dog_mpi.comm.team import Team
-from dog_mpi.config import Config
+from dog_mpi.comm.sums.masked import COMPACT, WIDE, Tally
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.survey import Survey, survey_sites
 from dog_mpi.data.survey.mending import replace_wild_values
 from dog_mpi.data.survey.units import SLIGHT_FACTOR, SURE_FACTOR, Change, Crowd, Sizes
 from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
+from dog_mpi.engine.setup.sources.opening import Opening
 from dog_mpi.engine.setup.sources.site_faults import MOST_NOTES, FaultReport
 from dog_mpi.engine.setup.sources.staged_rows import StagedRows
 
@@ -24,10 +23,9 @@ class SiteCheck:
     With `pools_features`, the sites share one scaling. Otherwise only a numeric label is compared.
     """
 
-    def __init__(
-        self, team: Team, masked: MaskedSum, config: Config, rows: StagedRows, labels: Labels, pools_features: bool
-    ) -> None:
-        self._team, self._masked, self._config, self._rows = team, masked, config, rows
+    def __init__(self, opening: Opening, rows: StagedRows, labels: Labels, pools_features: bool) -> None:
+        self._opening, self._team, self._masked, self._rows = opening, opening.team, opening.masked, rows
+        self._goes_on = opening.earlier is not None  # Then the scaling is an earlier run's.
         self._label = rows.shards.manifest.schema.width  # Its column.
         self._survey = survey_sites(rows.shards, labels)
         self._spared = self._columns_to_spare()
@@ -36,12 +34,12 @@ class SiteCheck:
             self._spared = self._spared[self._counts(self._survey.has_code, self._spared) == 0]
         survey = self._survey
         # A first pooled scaling refuses a value that is too large for its sums, and names the row.
-        largest = WIDE.limit**0.5 if pools_features and not config.start_from else np.inf
+        largest = WIDE.limit**0.5 if pools_features and not self._goes_on else np.inf
         replace_wild_values(rows.shards, survey.of(survey.has_wild), largest)
         columns = np.arange(0 if pools_features else self._label, self._label + labels.are_measured)
         self._columns, self._crowd, self._is_outvoted = self._compare(columns)
         is_settled = self._counts(self._is_outvoted, self._columns) > 0
-        self._divided = self._columns[self._crowd.is_divided(bool(config.start_from)) & ~is_settled]
+        self._divided = self._columns[self._crowd.is_divided(self._goes_on) & ~is_settled]
 
     def _columns_to_spare(self) -> Array:
         """The columns in which most sites have far values, and some many. That is data, as from a switch."""
@@ -104,7 +102,7 @@ class SiteCheck:
 
     def report(self, scaling: Scaling) -> FaultReport:
         """Only rank 0's is whole. `scaling` is the run's, before any site departs from it."""
-        survey, config = self._survey, self._config
+        survey = self._survey
         kinds = {
             "wild": survey.has_wild & ~survey.has_code,
             "code": survey.has_code,
@@ -112,7 +110,7 @@ class SiteCheck:
             "unit": self._is_outvoted & survey.varies,
             "changed unit": self._changed(scaling) & ~self._is_outvoted,
         }
-        report = FaultReport(self._rows.shards.manifest.schema, config)
+        report = FaultReport(self._rows.shards.manifest.schema, self._opening)
         nodes = self._rows.nodes[survey.sites]
         own = [
             one for kind, flags in kinds.items() for one in report.of_sites(kind, nodes[flags], survey.columns[flags])
@@ -121,7 +119,7 @@ class SiteCheck:
         changed = [column for fault in faults if fault.kind == "changed unit" for column in fault.columns]
         faults += report.of_all("divided", np.setdiff1d(self._divided, changed)) + report.of_all("kept", self._spared)
         report.faults = report.foremost(faults)
-        if config.start_from and scaling.centre is not None and not scaling.is_per_node and not changed:
+        if self._goes_on and scaling.centre is not None and not scaling.is_per_node and not changed:
             report.faults += report.of_all("unfit", self._unfit(scaling))
         return report
 
@@ -130,7 +128,7 @@ class SiteCheck:
 
         Its rows may have been those of one quiet day. So a change must be beyond any weather, or pass most sites by.
         """
-        survey, is_earlier = self._survey, bool(self._config.start_from) and stored.centre is not None
+        survey, is_earlier = self._survey, self._goes_on and stored.centre is not None
         flags = survey.varies & (survey.columns != self._label) & is_earlier
         if is_earlier:
             own, figures = survey.of(flags), np.array([stored.centre, stored.scale])

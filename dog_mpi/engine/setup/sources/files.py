@@ -8,9 +8,6 @@ from msgspec.structs import replace
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import counts_on_root, masked_counts
-from dog_mpi.comm.sums.masked import MaskedSum
-from dog_mpi.comm.team import Team
-from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.paths import node_path
 from dog_mpi.config.schema.data import SHUFFLING_SPLITS
 from dog_mpi.data.columns.labels import MAX_CLASSES, Labels, choose_labels
@@ -23,12 +20,13 @@ from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.node_rows import NodeRows
 from dog_mpi.data.streams.passes import MultiPassStream
 from dog_mpi.data.streams.stored import StoredStream
-from dog_mpi.engine.setup.roster import find_succession, groups_of_nodes
 from dog_mpi.engine.setup.sources import private_rows
 from dog_mpi.engine.setup.sources.faulty_sites import SiteCheck
 from dog_mpi.engine.setup.sources.named_sites import places_by_name
 from dog_mpi.engine.setup.sources.node_scaling import NodeScaler
+from dog_mpi.engine.setup.sources.opening import Opening
 from dog_mpi.engine.setup.sources.pooled_scaling import PooledScaler
+from dog_mpi.engine.setup.sources.roster import groups_of_nodes
 from dog_mpi.engine.setup.sources.scaler import Scaler
 from dog_mpi.engine.setup.sources.staged_rows import RowStager, StagedRows
 from dog_mpi.engine.setup.sources.validation_share import DividedRows, HeldOutRows, divide_rows
@@ -37,39 +35,33 @@ from dog_mpi.support.unnamed_files import is_made_up
 
 
 class FileOpener:
-    def __init__(
-        self,
-        team: Team,
-        masked: MaskedSum,
-        config: ResolvedConfig,
-        kind: str,
-        nodes: Array,
-        earlier: Preparation | None,
-        hides_rows: bool,
-    ) -> None:
-        """`kind` is the loss's kind of label. `earlier` is from the run that this one starts from."""
-        self._team, self._masked, self._config, self._kind, self._nodes = team, masked, config, kind, nodes
-        self._options, self._earlier, self._hides_rows = config.data, earlier, hides_rows
-        self._stager = RowStager(team, masked, nodes, hides_rows, hides_rows and not config.privacy.report_losses)
+    def __init__(self, opening: Opening, earlier: Preparation | None) -> None:
+        """`earlier` is that of the run that this one starts from, with the classes and categories that it gains."""
+        self._opening, self._team, self._masked, self._nodes = opening, opening.team, opening.masked, opening.hosted
+        self._options, self._earlier = opening.keys, earlier
+        self._privacy = privacy = opening.privacy
+        self._stager = RowStager(
+            opening.team, opening.masked, opening.hosted, privacy.reads_by_header, privacy.withholds_counts
+        )
         if earlier and earlier.schema and not self._options.missing_values:
             self._options = replace(self._options, missing_values=earlier.schema.missing_values)
 
-    def open(self, is_guarded: bool) -> Dataset:
-        options, config, earlier = self._options, self._config, self._earlier
+    def open(self) -> Dataset:
+        options, opening, earlier = self._options, self._opening, self._earlier
         self._team.on_all(self._check_keys)
         rows = self._stager.stage(
-            options, config.nodes, config.seed, earlier and earlier.schema_for(options, config.nodes)
+            options, opening.nodes, opening.seed, earlier and earlier.schema_for(options, opening.nodes)
         )
-        rows, groups = self._placed(rows, is_guarded)
-        if self._hides_rows:
+        rows, groups = self._placed(rows)
+        if self._privacy.reads_by_header:
             self._team.on_all(lambda: private_rows.check_rows(rows))
         self._team.on_all(self._check_all_files_are_used)
         labels = self._labels(rows)
-        divided = divide_rows(rows, config.seed)
-        check = self._site_check(rows, labels) if is_guarded else None
-        scaler = self._scaler(rows, divided.training, labels, check.outvoted if check else None, is_guarded, groups)
+        divided = divide_rows(rows, opening.seed)
+        check = self._site_check(rows, labels)
+        scaler = self._scaler(rows, divided.training, labels, check.outvoted if check else None, groups)
         shared, unscaled, notes = (
-            scaler.continued(earlier, config.privacy.epsilon is None) if earlier else scaler.fitted()
+            scaler.continued(earlier, self._privacy.rows_have_a_say) if earlier else scaler.fitted()
         )
         is_apart = check.scaled_apart(shared) if check else None
         scaling = shared if is_apart is None else scaler.with_own_units(shared, is_apart)
@@ -99,11 +91,9 @@ class FileOpener:
 
     def _check_keys(self) -> None:
         options = self._options
-        if options.time and options.tick is None:
-            raise InputError("data.time needs data.tick, the length of a round, such as 1h")
         if options.tick:
             parse_tick(options.tick)
-        if self._hides_rows:
+        if self._privacy.reads_by_header:
             private_rows.check_keys(options)
         if self._earlier and options.has_node_files and not options.sites:
             self._check_no_site_has_left(self._earlier)
@@ -116,37 +106,37 @@ class FileOpener:
                     f"{earlier.folder}, list the others in data.sites"
                 )
 
-    def _placed(self, rows: StagedRows, is_guarded: bool) -> tuple[StagedRows, list[str] | None]:
+    def _placed(self, rows: StagedRows) -> tuple[StagedRows, list[str] | None]:
         """With each site at the node of its name. For a column split, also all nodes' values of that column."""
-        config, facts, places = self._config, rows.shards.manifest, np.arange(self._config.nodes)
+        opening, facts, places = self._opening, rows.shards.manifest, np.arange(self._opening.nodes)
         groups = facts.schema.groups if facts.origin.get("split") == "column" else None
-        if not (names := groups or config.data.sites):
+        if not (names := groups or opening.keys.sites):
             return rows, None
-        if is_guarded and (config.topology.path or config.network.path):
-            places = self._team.from_root(lambda: places_by_name(config, names))
-        if (sites := groups_of_nodes(names, places)) != (config.data.sites or sites):
+        if opening.goes_by_names and (opening.topology.path or opening.network.path):
+            places = self._team.from_root(lambda: places_by_name(opening, names))
+        if (sites := groups_of_nodes(names, places)) != (opening.keys.sites or sites):
             raise on_every_rank(InputError(f"data.sites must be in the order of the nodes, which are {listing(sites)}"))
         return (rows._replace(places=places[self._nodes]), sites) if groups else (rows, None)
 
     def _check_all_files_are_used(self) -> None:
         """Rank 0 counted the sites' files, but it may not see those on other hosts."""
-        if "nodes" in self._config.chosen and (unused := self._unused_file()):
+        if self._opening.has_counted_sites and (unused := self._unused_file()):
             raise InputError(
                 f"{unused} would be left out, since rank 0 cannot see it; set nodes to the number of sites"
             )
 
     def _unused_file(self) -> str | None:
         is_numbered = self._options.has_node_files and not self._options.sites
-        path = node_path(self._options.paths[0], self._config.nodes) if is_numbered else None
+        path = node_path(self._options.paths[0], self._opening.nodes) if is_numbered else None
         return path if path and Path(path).exists() else None
 
     def _labels(self, rows: StagedRows) -> Labels:
         schema, seen, earlier = rows.shards.manifest.schema, rows.shards.manifest.labels_seen, self._earlier
-        are_undeclared = schema.label.levels is None and self._kind != "numbers"
+        are_undeclared = schema.label.levels is None and self._opening.label_kind != "numbers"
         if earlier:
             return self._team.on_all(lambda: earlier.labels_for(schema, self._labels_seen(rows.shards, earlier.labels)))
-        if are_undeclared and self._hides_rows and self._options.source == "file":
-            negative = self._team.on_all(lambda: private_rows.negative_label(self._kind, rows))
+        if are_undeclared and self._privacy.reads_by_header and self._options.source == "file":
+            negative = self._team.on_all(lambda: private_rows.negative_label(self._opening.label_kind, rows))
             (uses_minus_one,) = counts_on_root(self._masked, [negative == -1])  # Rank 0 stores the spelling.
             seen = [-1.0 if uses_minus_one else negative, 1.0]
         elif are_undeclared and self._options.has_node_files:
@@ -156,49 +146,48 @@ class FileOpener:
             if others:
                 self._team.on_all(lambda: _refuse_other_labels(rows, WHOLE_LABELS))
             seen = WHOLE_LABELS[np.flatnonzero(found)].tolist()
-        return self._team.on_all(lambda: choose_labels(self._kind, self._options, schema.label, seen))
+        return self._team.on_all(lambda: choose_labels(self._opening.label_kind, self._options, schema.label, seen))
 
     def _labels_seen(self, shards: Shards, labels: Labels) -> list[float] | None:
-        return private_rows.labels_seen(shards.manifest, labels) if self._hides_rows else shards.manifest.labels_seen
+        return (
+            private_rows.labels_seen(shards.manifest, labels)
+            if self._privacy.reads_by_header
+            else shards.manifest.labels_seen
+        )
 
     @property
     def _scales_by_node(self) -> bool:
         return self._options.standardize == "node" or bool(self._earlier and self._earlier.is_per_node)
 
     def _site_check(self, rows: StagedRows, labels: Labels) -> SiteCheck | None:
-        options, privacy, earlier = self._options, self._config.privacy, self._earlier
-        if not (options.has_node_files and options.check_sites and privacy.epsilon is None and privacy.report_losses):
+        options, earlier = self._options, self._earlier
+        if not (options.has_node_files and options.check_sites and self._privacy.allows_site_check):
             return None
         is_scaled = earlier is None or earlier.scaling.centre is not None
         pools_features = bool(options.standardize) and is_scaled and not self._scales_by_node
-        return SiteCheck(self._team, self._masked, self._config, rows, labels, pools_features)
+        return SiteCheck(self._opening, rows, labels, pools_features)
 
     def _scaler(
-        self,
-        rows: StagedRows,
-        training: NodeRows,
-        labels: Labels,
-        outvoted: Array | None,
-        is_guarded: bool,
-        groups: list[str] | None,
+        self, rows: StagedRows, training: NodeRows, labels: Labels, outvoted: Array | None, groups: list[str] | None
     ) -> Scaler:
         options = self._options
-        may_miss = rows.has_missing or (options.missing == "mean" and (bool(options.test) or self._hides_rows))
+        may_miss = rows.has_missing or (
+            options.missing == "mean" and (bool(options.test) or self._privacy.reads_by_header)
+        )
         parts = self._team, self._masked, rows, training, labels, may_miss
         if self._scales_by_node:
-            succession = self._earlier and self._team.from_root(lambda: find_succession(self._config, groups))
-            return NodeScaler(*parts, origins=succession.origins[self._nodes] if succession else self._nodes)
-        return PooledScaler(*parts, outvoted=outvoted, shields_samples=is_guarded and self._config.shields_samples)
+            return NodeScaler(*parts, opening=self._opening, groups=groups)
+        return PooledScaler(*parts, outvoted=outvoted, shields_samples=self._opening.shields_samples)
 
     def _dataset(
         self, rows: StagedRows, divided: DividedRows, labels: Labels, scaling: Scaling, schema: Schema
     ) -> Dataset:
-        batch, passes, seed = self._options.batch, self._options.passes, self._config.seed
+        batch, passes, seed = self._options.batch, self._options.passes, self._opening.seed
         parts = rows.shards, self._nodes, divided.training, labels, scaling, batch, bool(rows.unlabelled_rows)
         pass_rounds = -(-divided.longest // batch)
         stream = StoredStream(*parts) if passes == 1 else MultiPassStream(*parts, pass_rounds, passes, seed)
         notes = []
-        if passes > 1 and (self._config.rounds or passes * pass_rounds) > pass_rounds:
+        if passes > 1 and (self._opening.rounds or passes * pass_rounds) > pass_rounds:
             notes.append(
                 f"from round {pass_rounds + 1:,} on, later passes score samples that were seen before, which flatters "
                 "the loss and the other measures; judge the models on held-out data"
@@ -210,7 +199,7 @@ class FileOpener:
         from dog_mpi.engine.setup.sources.common_timeline import agree_on_timeline
 
         parts = rows.shards, self._nodes, rows.places, labels, scaling
-        agreed = agree_on_timeline(self._team, self._masked, self._config, tick, rows, self._earlier)
+        agreed = agree_on_timeline(self._opening, tick, rows)
         on = partial(TimedStream, *parts, agreed.usual_batch, agreed.rows, bool(rows.unlabelled_rows))
         timeline, delay = agreed.timeline, label_delay(self._options)
         stream, schema = on(timeline, agreed.scored_from), replace(schema, clock=timeline)
@@ -225,7 +214,7 @@ class FileOpener:
         schema, per_node = closed_schema(trained), options.has_node_files
         schema.left_out = schema.left_out | dict.fromkeys(self._options.time_columns, "it is the clock")
         if per_node:
-            rows = self._stager.stage(options, self._config.nodes, 0, schema)
+            rows = self._stager.stage(options, self._opening.nodes, 0, schema)
             shards, nodes, places, unknown = rows.shards, rows.nodes, rows.places, rows.unknown_values
         else:
             shards = self._stager.shared_shards(options, 1, 0, schema)
@@ -233,7 +222,7 @@ class FileOpener:
             unknown = shards.manifest.unknown_values
         if unknown:
             dataset.notes.append(f"in data.test, {_ignored(unknown)}")
-        if self._config.privacy.epsilon is None:
+        if self._privacy.rows_have_a_say:
             dataset.doubt = dataset.doubt or shards.manifest.unmatched
         seen = self._labels_seen(shards, labels)
         self._team.on_all(lambda: check_labels_known(labels, seen, "data.test", "the training data"))
@@ -252,7 +241,11 @@ class FileOpener:
         options, earlier, notes = self._options, self._earlier, []
         if rows.has_missing:
             notes.append("missing values were replaced by their feature's mean")
-        if self._hides_rows and (indices := rows.shards.manifest.schema.indices) and options.source == "file":
+        if (
+            self._privacy.reads_by_header
+            and (indices := rows.shards.manifest.schema.indices)
+            and options.source == "file"
+        ):
             notes.append(
                 f"under privacy, only the indices {indices[0]} to {indices[1] - 1:,} are features, and others are "
                 "ignored; see data.first_index and data.features"

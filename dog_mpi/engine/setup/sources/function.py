@@ -4,36 +4,27 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import checksum_on_root
-from dog_mpi.comm.sums.masked import MaskedSum
-from dog_mpi.comm.team import Team
-from dog_mpi.config import ResolvedConfig
 from dog_mpi.data.columns.labels import LabelReader
 from dog_mpi.data.columns.preparation import Preparation
 from dog_mpi.data.dataset import Dataset
 from dog_mpi.data.streams.live import LiveStream
+from dog_mpi.engine.setup.sources.opening import Opening
 from dog_mpi.errors import InputError
 
 
-def open_function(
-    team: Team,
-    masked: MaskedSum,
-    name: str,
-    config: ResolvedConfig,
-    label_kind: str,
-    nodes: Array,
-    earlier: Preparation | None,
-) -> Dataset:
-    options, context = config.data, {"nodes": config.nodes, "seed": config.seed}
+def open_function(name: str, opening: Opening, earlier: Preparation | None) -> Dataset:
+    team, options, nodes = opening.team, opening.keys, opening.hosted
     if earlier and earlier.labels.classes not in ([], ["-1", "1"]):
         labels = earlier.labels
         positive = labels.classes[labels.positive] if labels.kind == "binary" else None
         options = replace(options, classes=labels.classes, positive=positive)
-    if config.privacy.epsilon is not None:  # A neighbour could see that a row was not learnt.
+    if not opening.privacy.rows_have_a_say:  # A neighbour could see that a row was not learnt.
         options = replace(options, keep_unlabelled=False)
-    reader = team.on_all(lambda: LabelReader(label_kind, options))
-    stream = team.on_all(lambda: LiveStream(name, options, nodes, reader, context))
+    reader = team.on_all(lambda: LabelReader(opening.label_kind, options))
+    stream = team.on_all(
+        lambda: LiveStream(name, options, nodes, reader, {"nodes": opening.nodes, "seed": opening.seed})
+    )
     width = team.largest(stream.width)
 
     def check_width() -> None:
@@ -47,4 +38,4 @@ def open_function(
         team.on_all(stream.check_replay)
     stream.width = width
     marks = sum(crc32(features.tobytes()) for features, _ in stream.first_samples) if stream.replayable else 0
-    return Dataset(stream, reader.labels, fingerprint=[width, checksum_on_root(masked, marks)])
+    return Dataset(stream, reader.labels, fingerprint=[width, checksum_on_root(opening.masked, marks)])

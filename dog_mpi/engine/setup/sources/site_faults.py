@@ -7,6 +7,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.config import Config
 from dog_mpi.data.columns.schema import Schema
+from dog_mpi.engine.setup.sources.opening import Opening
 from dog_mpi.errors import ShowableError
 from dog_mpi.learning.algorithms import algorithm_class
 
@@ -58,6 +59,12 @@ WORDING = {
 }
 
 
+def spreads_faults(config: Config) -> bool:
+    """Whether a site's wrong labels would spoil the other sites' models."""
+    talks = algorithm_class(config.algorithm.name).talks_to != "nobody" and config.topology.name != "disconnected"
+    return talks and config.nodes != 1 and config.gossip.rule != "trust"
+
+
 class Fault(NamedTuple):
     """All that rank 0 hears of it."""
 
@@ -67,8 +74,8 @@ class Fault(NamedTuple):
 
 
 class FaultReport:
-    def __init__(self, schema: Schema, config: Config) -> None:
-        self._schema, self._config, self._label = schema, config, [schema.width]
+    def __init__(self, schema: Schema, opening: Opening) -> None:
+        self._schema, self._opening, self._label = schema, opening, [schema.width]
         self.faults: list[Fault] = []
 
     def of_sites(self, kind: str, nodes: Array, columns: Array) -> list[Fault]:
@@ -96,9 +103,8 @@ class FaultReport:
 
     def notes(self) -> list[str]:
         """Or a refusal, unless the other sites can ignore the faulty one."""
-        config, faults = self._config, self.faults
-        talks = algorithm_class(config.algorithm.name).talks_to != "nobody" and config.topology.name != "disconnected"
-        if faults and self._is_harmful(faults[0]) and talks and config.nodes != 1 and config.gossip.rule != "trust":
+        faults = self.faults
+        if faults and self._is_harmful(faults[0]) and self._opening.spreads_faults:
             remedy = WORDING[faults[0].kind][2].removesuffix(IF_TRUE)
             raise ShowableError(
                 f"{self._found(faults[0])}, which would spoil the other sites' models; {remedy}. "
@@ -124,6 +130,6 @@ class FaultReport:
         else:
             shown = ", ".join(repr(self._schema.feature_name(at)) for at in fault.columns[:MOST_COLUMNS])
             shown += " and more" * (len(fault.columns) > MOST_COLUMNS)
-        sites = self._config.data.sites
+        sites = self._opening.keys.sites
         node = f"{fault.node} (site {sites[fault.node]})" if sites and fault.node is not None else fault.node
-        return WORDING[fault.kind][0].format(node=node, columns=shown, earlier=self._config.start_from)
+        return WORDING[fault.kind][0].format(node=node, columns=shown, earlier=self._opening.earlier)

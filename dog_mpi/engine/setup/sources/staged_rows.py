@@ -49,19 +49,16 @@ class StagedRows(NamedTuple):
 
 
 class RowStager:
-    """All ranks call each method together.
+    """All ranks call each method together."""
 
-    With `hides_rows`, no row has a say in what the ranks agree on. With `withholds_counts`, not even rank 0 learns how
-    many values were ignored.
-    """
-
-    def __init__(self, team: Team, masked: MaskedSum, nodes: Array, hides_rows: bool, withholds_counts: bool) -> None:
+    def __init__(self, team: Team, masked: MaskedSum, nodes: Array, by_header: bool, withholds_counts: bool) -> None:
+        """`Privacy` explains the two flags."""
         self._team, self._masked, self._nodes = team, masked, nodes
-        self._hides_rows, self._withholds_counts = hides_rows, withholds_counts
+        self._by_header, self._withholds_counts = by_header, withholds_counts
 
     def stage(self, options: Data, nodes: int, seed: int, trained: Schema | None) -> StagedRows:
         """With a `trained` model's schema, the files must have its columns."""
-        trained = trained and replace(trained, by_header=self._hides_rows)
+        trained = trained and replace(trained, by_header=self._by_header)
         if options.has_node_files:
             return self._node_files(options, trained)
         shards = self.shared_shards(options, nodes, seed, trained)
@@ -72,7 +69,7 @@ class RowStager:
         places = self._nodes
         lacks = facts.has_missing, facts.unlabelled_rows, 2 * facts.unlabelled_rows > facts.rows
         origin = facts.origin.copy()
-        origin.pop("keep_unlabelled", None)  # A run of an earlier release resumes with that key off.
+        origin.pop("keep_unlabelled", None)  # A resume compares the keys themselves.
         return StagedRows(options, shards, places, places, facts.longest, *lacks, *counts, origin)
 
     def shared_shards(self, options: Data, nodes: int, seed: int, trained: Schema | None) -> Shards:
@@ -83,7 +80,7 @@ class RowStager:
                 return Path(options.paths[0])
             from dog_mpi.data.shards.cache import cached_shards
 
-            needs_header = self._hides_rows and not trained
+            needs_header = self._by_header and not trained
             return cached_shards(options, nodes, seed, _header_schema(options) if needs_header else trained)
 
         staged = self._team.on_all(lambda: stage() if self._team.is_root else None)
@@ -109,7 +106,7 @@ class RowStager:
         if not (longest := team.largest(own.longest)):
             raise on_every_rank(_no_rows(options))
         gaps = [own.has_missing, own.unlabelled_rows, own.rows]
-        has_missing, unlabelled, rows = [0, 0, 0] if self._hides_rows else map(int, masked_counts(masked, gaps))
+        has_missing, unlabelled, rows = [0, 0, 0] if self._by_header else map(int, masked_counts(masked, gaps))
         counts = [own.dropped_rows, own.late_rows, 0 if self._withholds_counts else own.unknown_values]
         dropped, late, unknown = counts_on_root(masked, counts)
         marks = checksum_on_root(masked, own_marks)
@@ -124,7 +121,7 @@ class RowStager:
 
         def proposed(is_asked: bool) -> "Proposal | None":
             nodes = self._nodes.tolist()
-            return team.on_all(lambda: propose_schema(options, nodes, self._hides_rows) if is_asked else None)
+            return team.on_all(lambda: propose_schema(options, nodes, self._by_header) if is_asked else None)
 
         best = team.broadcast(proposed(team.is_root))
         if best is None or best.evidence < 1:

@@ -1,8 +1,9 @@
-"""`start_from`: the models and the algorithm's state that an earlier run ended with."""
+"""Hands the models and the algorithm's state that an earlier run ended with to the run that starts from it."""
 
+import math
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -17,9 +18,9 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.config.keys import KEYS, Trait, significant, value_of
 from dog_mpi.engine.round.round_loop import RoundLoop
-from dog_mpi.engine.setup.growth import GrownModels
 from dog_mpi.engine.setup.node_sets import Honest
-from dog_mpi.engine.setup.roster import NEW, find_succession
+from dog_mpi.engine.setup.sources.roster import NEW, find_succession
+from dog_mpi.engine.setup.start_from.growth import GrownModels
 from dog_mpi.engine.storage.checkpoints import Checkpoints, read_rows
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Hosting, Layout
@@ -28,7 +29,8 @@ from dog_mpi.learning.algorithms import algorithm_class, audience_of
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.rules import rule_class
 from dog_mpi.learning.steps import Steps
-from dog_mpi.support.files import digest, read_versioned
+from dog_mpi.results.earlier_run import EarlierRun
+from dog_mpi.support.files import digest
 from dog_mpi.support.plugins import is_plugin
 from dog_mpi.support.units import counted
 
@@ -41,15 +43,13 @@ class Plan(NamedTuple):
 
     owners: Array  # The rank that wrote each earlier node's file.
     origins: Array  # As in `Succession`.
-    rounds: int  # Of all earlier runs together.
     keeps_state: bool  # Otherwise only the models are taken.
     keeps_channels: bool
     every: int
-    fingerprint: str
     liars: list[int]  # Those of the earlier run, by their present numbers.
 
 
-class EarlierRun:
+class Handover:
     """All ranks make it together."""
 
     def __init__(
@@ -57,6 +57,7 @@ class EarlierRun:
         team: Team,
         masked: MaskedSum,
         config: ResolvedConfig,
+        earlier: EarlierRun,
         hosting: Hosting,
         layout: Layout | None,
         family: ModelFamily,
@@ -66,7 +67,7 @@ class EarlierRun:
     ) -> None:
         """`groups` are the nodes' values of a split column."""
         self._team, self._masked, self._config, self._family, self._grown = team, masked, config, family, grown
-        self._folder, self._nodes = Path(config.start_from or ""), hosting.nodes
+        self._earlier, self._folder, self._nodes = earlier, earlier.folder, hosting.nodes
         self.notes: list[str] = []
         self.plan: Plan = team.broadcast(team.on_root_with(layout, partial(self._plan, config, groups, steps)))
         self._saved = team.on_all(self._read)
@@ -108,14 +109,12 @@ class EarlierRun:
             )
 
     def _plan(self, config: ResolvedConfig, groups: list[str] | None, steps: Steps, layout: Layout) -> Plan:
-        from dog_mpi.results.reading import Result
-
-        earlier, parameters = Result(self._folder), (self._grown.earlier if self._grown else self._family).parameters
+        earlier, parameters = self._earlier, (self._grown.earlier if self._grown else self._family).parameters
         if (stored := earlier.summary["parameters"]) != parameters:
             raise InputError(f"start_from: {self._folder} has {stored:,} parameters, and this run has {parameters:,}")
-        origins, changes = find_succession(config, groups)
+        origins, changes = find_succession(earlier, config.data, config.topology, config.nodes, groups)
         self.notes += changes
-        before, graph = earlier.config, read_versioned(self._folder / results.IDENTITY, results.FORMAT_VERSION)["graph"]
+        before, graph = earlier.result.config, earlier.identity["graph"]
         keeps_state = before.algorithm.name == config.algorithm.name
         wires = [significant(keys.gossip, Trait.METHOD) | STATELESS_KEYS for keys in (before, config)]
         keeps_channels = keeps_state and graph == digest(layout.fingerprint) and wires[0] == wires[1]
@@ -128,21 +127,20 @@ class EarlierRun:
         elif not keeps_channels and "changing graph" not in algorithm_class(config.algorithm.name).sound_with:
             self.notes.append(_other_gossip(self._folder))
             keeps_state = False
-        earlier_steps = Steps(earlier.summary["step_size"], decays=before.step.schedule == "inverse-sqrt")
+        earlier_steps = Steps(earlier.step_size or math.nan, decays=before.step.schedule == "inverse-sqrt")
         keeps_state = keeps_state and self._suits_state(config, before, earlier_steps == steps)
         has_records = before.gossip.rule == config.gossip.rule and rule_class(config.gossip.rule).keeps_records
         if has_records and keeps_state and not keeps_channels:
             self.notes.append(
                 f"{self._folder} had another graph or other gossip keys, so the nodes judged their neighbours anew"
             )
-        if config.privacy.epsilon is not None and before.privacy.epsilon is None:
+        if config.privacy.epsilon is not None and not earlier.is_private:
             self.notes.append(
                 f"{self._folder} ran without privacy.epsilon, so the guarantee does not cover its samples, "
                 "which its models, state and scaling may disclose"
             )
-        marks, rounds = fingerprint_of(earlier.summary), results.rounds_before(config.start_from)
-        owners, liars = earlier.nodes["rank"], np.flatnonzero(np.isin(origins, before.liars.nodes)).tolist()
-        return Plan(owners, origins, rounds, keeps_state, keeps_channels, before.gossip.every, marks, liars)
+        owners, liars = earlier.result.nodes["rank"], np.flatnonzero(np.isin(origins, before.liars.nodes)).tolist()
+        return Plan(owners, origins, keeps_state, keeps_channels, before.gossip.every, liars)
 
     def _suits_state(self, config: Config, before: Config, has_same_steps: bool) -> bool:
         """Whether the algorithm's state still stands for the same models under this run's keys."""
@@ -182,15 +180,15 @@ class EarlierRun:
 
     def hand_over(self, loop: RoundLoop) -> None:
         """To a loop that was made with `models`."""
-        saved, plan = self._saved, self.plan
-        loop.clock.round = plan.rounds
+        saved, plan, rounds = self._saved, self.plan, self._earlier.rounds_so_far
+        loop.clock.round = rounds
         loop.restore_buffers(saved)
         if not plan.keeps_state:
             return
         if "channel.0.exchanges" not in saved:  # Format 1 kept further state only in the checkpoints of a stopped run.
             stopped = Checkpoints(self._team, self._folder, self._nodes).restore()
-            saved = saved | (stopped.nodes if stopped.round == plan.rounds else {})
-            saved["channel.0.exchanges"] = np.array(plan.rounds // plan.every)
+            saved = saved | (stopped.nodes if stopped.round == rounds else {})
+            saved["channel.0.exchanges"] = np.array(rounds // plan.every)
         state = under("algorithm.", saved) | {"models": self.models}
         missing = [name for name in loop.state.names if name not in state]
         if missing:
@@ -200,11 +198,6 @@ class EarlierRun:
         else:
             loop.state.restore(state)
             loop.channels.restore(under("channel.", saved) if plan.keeps_channels else {})
-
-
-def fingerprint_of(summary: dict[str, Any]) -> str:
-    """Tells a run from another that its folder may hold later."""
-    return digest([summary["rounds"], summary["total_loss"], summary["provenance"]["began"]])
 
 
 def _other_gossip(folder: Path) -> str:

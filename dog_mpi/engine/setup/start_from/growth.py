@@ -2,24 +2,26 @@
 
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
+from dog_mpi.config.schema import ModelKeys
 from dog_mpi.data.columns.growth import Growth
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models import FAMILIES, make_family
 from dog_mpi.learning.models.base import InitialValues, ModelFamily
 from dog_mpi.learning.models.growth import grown_models, grown_values
+from dog_mpi.results.earlier_run import EarlierRun
 from dog_mpi.results.initial_values import read_finished_values, write_initial_values
 
 
 class GrownModels:
     """Each rank makes its own. `features` counts the intercept."""
 
-    def __init__(self, config: ResolvedConfig, growth: Growth, features: int, outputs: int, intercept: bool) -> None:
-        self._folder, self._keys, self._growth = Path(config.start_from or ""), config.model, growth
+    def __init__(
+        self, config: ResolvedConfig, earlier: EarlierRun, growth: Growth, features: int, outputs: int, intercept: bool
+    ) -> None:
+        self._folder, self._keys, self._growth = earlier.folder, config.model, growth
         key = "data.categories" if growth.inserted else "data.classes"
         longer = f"start_from: {key} is longer than in {self._folder}"
         anew = f"Begin again without start_from, and list in {key} all values that may ever come"
@@ -52,18 +54,10 @@ class GrownModels:
         return grown_models(models, self._growth, self._keys, self.earlier)
 
 
-def with_earlier_width(team: Team, config: ResolvedConfig, growth: Growth) -> ResolvedConfig:
+def earlier_width(team: Team, keys: ModelKeys, earlier: EarlierRun, growth: Growth) -> float | None:
     """The default width of `fourier` follows the number of features, but the frozen values keep their first one."""
-    if config.model.name != "fourier" or config.model.width or not (folder := config.start_from):
-        return config
-
-    def kept_width() -> float | None:
-        from dog_mpi.results.reading import Result
-
-        earlier = Result(Path(folder))
-        _, _, width = earlier.summary.get("model", "").partition(" of width ")
-        return float(width) if width and (growth.inserted or "model.width" in earlier.config.chosen) else None
-
-    if (width := team.from_root(kept_width)) is None:
-        return config
-    return replace(config, model=replace(config.model, width=width), chosen=config.chosen | {"model.width": width})
+    _, _, width = earlier.summary["model"].partition(" of width ")
+    if keys.name != "fourier" or keys.width or not width:
+        return None
+    is_kept = bool(growth.inserted) or team.from_root(lambda: "model.width" in earlier.result.config.chosen)
+    return float(width) if is_kept else None

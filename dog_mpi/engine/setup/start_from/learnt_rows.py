@@ -9,32 +9,31 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.agreement import counts_on_root
-from dog_mpi.comm.sums.masked import MaskedSum
-from dog_mpi.comm.team import Team
-from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.keys import Trait, significant
 from dog_mpi.data.dataset import Dataset
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.node_rows import NodeRows
 from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.data.validation import held_out_rows
-from dog_mpi.engine.setup.earlier_run import fingerprint_of
-from dog_mpi.engine.setup.earlier_samples import EarlierData, as_read, earlier_runs, read_again
+from dog_mpi.engine.setup.sources.opening import Opening
+from dog_mpi.engine.setup.start_from.earlier_samples import EarlierData, read_again
 from dog_mpi.errors import ShowableError, on_every_rank
+from dog_mpi.results.earlier_run import EarlierRun
 from dog_mpi.support.files import digest
 
 CHANCE_DEVIATIONS = 4  # So many standard deviations more equal rows than expected are taken for no chance.
 
 
-def refuse_learnt_rows(team: Team, masked: MaskedSum, config: ResolvedConfig, dataset: Dataset) -> None:
+def refuse_learnt_rows(opening: Opening, dataset: Dataset) -> None:
     """All ranks call this together."""
-    if not (config.data.validation and config.start_from and isinstance(dataset.stream, StoredStream)):
+    if not ((latest := opening.earlier) and opening.keys.validation and isinstance(dataset.stream, StoredStream)):
         return
-    comparison = Comparison(team, masked, config, dataset, dataset.stream)
-    for earlier in team.from_root(lambda: _whole_chain(config.start_from)):
+    comparison = Comparison(opening, dataset, dataset.stream)
+    for earlier in opening.team.from_root(lambda: _whole_chain(latest)):
         if cause := comparison.objection(earlier):
             raise on_every_rank(_refusal(f"{earlier.folder} {cause}"))
 
@@ -46,13 +45,13 @@ def _refusal(cause: str) -> ShowableError:
     )
 
 
-def _whole_chain(start_from: str | None) -> list[EarlierData]:
-    chain, expected = list[EarlierData](), None
-    for run, _, earlier in earlier_runs(start_from):
-        if expected not in (None, fingerprint_of(run.summary)):
+def _whole_chain(latest: EarlierRun) -> list[EarlierData]:
+    chain, start_from, expected = list[EarlierData](), None, None
+    for run in latest.chain():
+        if expected not in (None, run.fingerprint):
             break
-        chain.append(earlier)
-        start_from, expected = run.config.start_from, earlier.started_from
+        chain.append(EarlierData.of(run))
+        start_from, expected = run.result.config.start_from, run.identity["run to start from"]
     if start_from:
         raise _refusal(f"{start_from} cannot be compared with this run, since that folder is gone or has changed")
     return chain
@@ -89,28 +88,26 @@ def _has_twin(keys: Array) -> Array:
 class Comparison:
     """Of this run's rows with those of earlier runs. All ranks call `objection` together, and get the same answer."""
 
-    def __init__(
-        self, team: Team, masked: MaskedSum, config: ResolvedConfig, dataset: Dataset, stream: StoredStream
-    ) -> None:
-        self._team, self._masked, self._config, self._dataset, self._stream = team, masked, config, dataset, stream
-        self._data = as_read(config.data, dataset.schema)
+    def __init__(self, opening: Opening, dataset: Dataset, stream: StoredStream) -> None:
+        self._opening, self._team, self._dataset, self._stream = opening, opening.team, dataset, stream
+        self._data = replace(opening.keys, missing_values=stream.shards.manifest.schema.missing_values)
 
     def objection(self, earlier: EarlierData) -> str | None:
-        team, config, now, before = self._team, self._config, self._data, earlier.data
-        draws_alike = earlier.seed == config.seed and before.validation >= now.validation
+        team, opening, now, before = self._team, self._opening, self._data, earlier.data
+        draws_alike = earlier.seed == opening.seed and before.validation >= now.validation
         if team.broadcast(digest(self._dataset.fingerprint) == earlier.fingerprint):
             if not draws_alike:
                 return _other_share(earlier)
             # The fingerprint of sites' files leaves out the keys, which may drop or sort rows.
             if not now.has_node_files or significant(now, Trait.SHARDS) == significant(before, Trait.SHARDS):
                 return None
-        if earlier.is_private or config.privacy.epsilon is not None:
+        if earlier.is_private or not opening.privacy.rows_have_a_say:
             return "had other data or keys, and under privacy.epsilon the rows may not be compared"
         if before.has_node_files and not now.has_node_files:
             return "cannot be compared with this run, since its rows stay at their sites"
-        if (shards := read_again(team, self._masked, config, self._dataset, earlier, hides_rows=False)) is None:
+        if (shards := read_again(opening, self._dataset, earlier)) is None:
             return "cannot be compared with this run, since its data is gone, has changed or is stored in another way"
-        totals = counts_on_root(self._masked, self._own_counts(shards, before.has_node_files).tolist())
+        totals = counts_on_root(opening.masked, self._own_counts(shards, before.has_node_files).tolist())
         return team.from_root(lambda: _verdict(earlier, draws_alike, totals))
 
     def _own_counts(self, shards: Shards, were_sites: bool) -> Array:
@@ -134,7 +131,7 @@ class Comparison:
         shards = self._stream.shards
         places = np.arange(shards.manifest.nodes)
         nodes = self._stream.nodes if self._data.has_node_files else places
-        rows = held_out_rows(NodeRows.whole(shards, places), nodes, self._data.validation, self._config.seed)
+        rows = held_out_rows(NodeRows.whole(shards, places), nodes, self._data.validation, self._opening.seed)
         return np.isin(np.arange(shards.manifest.rows), rows.joined())
 
 

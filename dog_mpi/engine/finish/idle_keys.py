@@ -1,0 +1,60 @@
+"""Notes on keys that were changed to no effect. They are no error, since sweeps and overrides leave such keys behind.
+
+A key that one other key switches on says so in the schema, with `OnlyWith`. The table here has the rest.
+"""
+
+from dog_mpi.config.keys import KEYS, Trait, is_changed
+from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.support.plugins import is_plugin
+
+RANDOM_GRAPHS = ("random-regular", "watts-strogatz", "erdos-renyi", "random-matching")
+READING = "data.format data.encoding data.delimiter data.decimal data.header data.skip_rows"
+
+
+def notes_on_idle_keys(run: Run) -> list[str]:
+    causes: dict[str, str] = {}
+    for keys, is_idle, cause in _table(run):
+        causes = dict.fromkeys(keys.split() if is_idle else [], cause) | causes
+    for name, key in KEYS.items():
+        if key.only_with and (switch := KEYS[key.only_with.switch].value_in(run.config)) not in key.only_with.values:
+            causes.setdefault(name, f"with {key.only_with.switch}={switch}")
+    return [f"{name} has no effect {causes[name]}" for name in KEYS if name in causes and is_changed(run.config, name)]
+
+
+def _table(run: Run) -> list[tuple[str, object, str]]:
+    """Each row has some keys, whether they are idle, and why. A key's first row counts."""
+    config, (kind, _, taken), audience = run.config, run.loop.chosen, run.loop.chosen.audience
+    data, model, gossip, liars = config.data, config.model, config.gossip, config.liars
+    algorithm, source = f"with algorithm.name={config.algorithm.name}", f"with data.source={data.source}"
+    names_sites = config.topology.path and (data.sites or run.dataset.groups)
+    return [
+        ("algorithm.consensus", "algorithm.consensus" not in taken, algorithm),
+        (_section("step"), not kind.uses_step, algorithm),
+        (_section("topology"), not (audience.uses_graph or names_sites), algorithm),
+        (_section("gossip"), not (audience.uses_graph or audience.takes_mean), algorithm),
+        ("faults.message_loss faults.link_failure", not audience.uses_graph, algorithm),
+        ("network.server", not audience.takes_mean, algorithm),
+        (READING, data.source != "file" and not data.test, source),
+        ("data.missing", data.source not in ("file", "shards"), source),
+        ("data.classes data.keep_unlabelled", data.is_generated, source),
+        ("data.check_sites", not data.has_node_files, "without {node} in data.path"),
+        ("data.time_format", not data.time, "without data.time"),
+        ("model.options", not is_plugin(model.name), f"with model.name={model.name}"),
+        ("model.start", config.start_from, "with start_from, whose models go on"),
+        ("model.mix_statistics", not len(run.family.statistics), "without running statistics in the model"),
+        ("topology.seed", config.topology.name not in RANDOM_GRAPHS, f"with topology.name={config.topology.name}"),
+        ("regret.tolerance regret.max_passes", not config.regret.budgets, "without regret.path_budget"),
+        ("regret.allow_disclosure", not (data.is_per_site or data.has_node_test_files), "without per-site data"),
+        ("gossip.options", not is_plugin(gossip.rule), f"with gossip.rule={gossip.rule}"),
+        ("faults.outage_rounds", not config.faults.any, "without a fault"),
+        ("liars.attack liars.scale liars.options", not liars.nodes, "without liars.nodes"),
+        ("liars.scale", liars.attack == "labels", "with liars.attack=labels"),
+        ("liars.options", not is_plugin(liars.attack), f"with liars.attack={liars.attack}"),
+        ("network.jitter", not config.network.compute, "without network.compute"),
+        ("privacy.delta privacy.clip privacy.allow_repeats", not run.privacy.mechanism, "without privacy.epsilon"),
+        ("output.auc", len(run.dataset.labels.classes) != 2, "without two classes"),
+    ]
+
+
+def _section(name: str) -> str:
+    return " ".join(key.name for key in KEYS.values() if key.name.startswith(f"{name}.") and Trait.METHOD in key.traits)

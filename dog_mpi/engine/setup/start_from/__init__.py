@@ -1,0 +1,1 @@
+"""What a run takes over from the `EarlierRun` that it starts from, and how their rows compare."""

@@ -1,0 +1,61 @@
+"""Brings the files of an earlier release's run to today's form, as they are opened. No other code knows their form."""
+
+from collections.abc import Callable
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from dog_mpi.config.schema import Data
+from dog_mpi.data.columns.scaling import Scaling
+from dog_mpi.data.columns.schema import Schema, Unscaled
+
+
+def summary(stored: dict[str, Any]) -> dict[str, Any]:
+    """With the facts that were true of all runs before they were recorded. A figure that was not measured stays out."""
+    sends = "gradients" if stored["graph"]["name"] == "all-reduce" else "models"
+    facts = {"earlier_rounds": 0, "model": "linear", "rule": "mean", "sends": sends, "liars": None, "privacy": None}
+    stored["data"].setdefault("label_delay", 0)
+    return stored | {name: value for name, value in facts.items() if name not in stored}
+
+
+def identity(stored: dict[str, Any], stopped_summary: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """The code is None where no checksum of it was kept."""
+    rho = (stored if "rho" in stored else stopped_summary()).get("rho")
+    absent = dict.fromkeys(["code", "network", "run to start from", "treatment of the sites"])
+    return absent | {"rho": rho, "notes": [], "is_guarded": False} | stored
+
+
+def data_as_read(data: Data, is_guarded: bool) -> Data:
+    """Before 0.7.0, a row without a label was dropped, and no site was checked. Their configs lack these keys."""
+    return data if is_guarded else replace(data, keep_unlabelled=False, check_sites=False)
+
+
+def schema(stored: Schema, scaling: Scaling, config_file: Path) -> Schema:
+    if stored.unscaled is None:
+        stored = replace(stored, unscaled=_unscaled_columns(stored, scaling))
+    if stored.clock and stored.clock.kind == "dates without a zone" and "%Z" in config_file.read_text():
+        from dog_mpi.config.load import stored_config
+
+        if "%Z" in (stored_config(config_file).data.time_format or ""):  # 0.2.0 took dates in UTC to have no zone.
+            stored = replace(stored, clock=replace(stored.clock, kind="dates with a zone"))
+    return stored
+
+
+def _unscaled_columns(stored: Schema, scaling: Scaling) -> dict[str, Unscaled]:
+    """They show by a scale of exactly 1 or, with none, by a mean of exactly 0."""
+    if scaling.centre is not None:
+        was_standard = (scaling.centre != 0) & (np.abs(scaling.centre) < 1e-9)  # The user had scaled it already.
+        lacks_scale = (scaling.scale == 1) & ~was_standard
+    else:
+        lacks_scale = np.zeros(stored.width) if scaling.fill is None else scaling.fill == 0
+    return dict.fromkeys(compress(stored.numbers, lacks_scale), "constant")
+
+
+def sites(data: Data, stored: Schema | None, nodes: int) -> list[str] | None:
+    """Before nodes.csv named them, the values of a split column went to the nodes in turn."""
+    if not (stored and stored.groups and (data.split == "column" or data.source == "shards")):
+        return None
+    return [" + ".join(stored.groups[node::nodes]) for node in range(nodes)]
