@@ -24,7 +24,7 @@ from harness import (
     require_same_loss,
     show,
 )
-from models import large_models, networks
+from models import large_models, neural_models
 from paths import delay, learner, many_paths, paths, regret, released, sparse_rows
 from rules import rules
 from scipy import sparse
@@ -170,7 +170,7 @@ def longer(scratch: Path, repeats: int) -> None:
 
 CASES = {case.__name__: case for case in (narrow, measuring, wide, many, default, million, longer)}
 CASES |= {case.__name__: case for case in (paths, many_paths, regret, sparse_rows, learner, delay, released)}
-CASES |= {case.__name__: case for case in (networks, large_models, simulated_time, rules)}
+CASES |= {case.__name__: case for case in (neural_models, large_models, simulated_time, rules)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -1,4 +1,4 @@
-"""The cases of compare.py for neural networks. All but `large_models` need PyTorch."""
+"""The cases of compare.py for neural models. All but `large_models` need PyTorch."""
 
 import runpy
 import sys
@@ -19,7 +19,7 @@ ROUNDS, BATCH, STEP, L2 = 1800, 16, 0.05, 1e-4
 SINGLE_PRECISION = 2e-3  # How closely the losses must agree.
 
 
-def networks(scratch: Path, repeats: int) -> None:
+def neural_models(scratch: Path, repeats: int) -> None:
     import torch
 
     random, samples = np.random.default_rng(0), scratch / "images.npz"

@@ -28,7 +28,7 @@ class ShowableError(InputError):
 
 
 class RepeatError(ShowableError):
-    """Going on would give neighbours another noisy look at private samples."""
+    """Going on would give neighbours another noisy look at the samples of a private run."""
 
 
 class DivergedError(JobError, ArithmeticError):

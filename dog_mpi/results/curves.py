@@ -62,7 +62,11 @@ MEASURES = {
     "true-path-regret": Measure("true_path_regret", "regret.true_path", "true-path regret", "total", DRIFT),
     "given-regret": Measure("given_regret", "regret.given", "given-comparator regret", "total", "regret.comparator"),
     "final-mean-regret": Measure(
-        "final_mean_regret", "regret.against_final_mean", "regret against the mean final model", "total", "private data"
+        "final_mean_regret",
+        "regret.against_final_mean",
+        "regret against the mean final model",
+        "total",
+        "per-site data",
     ),
     "tracking-error": Measure("tracking_error", "regret.tracking_error", "tracking error", "current", DRIFT),
     "disagreement": Measure("disagreement", None, "disagreement", "current", DISCLOSED),

@@ -25,6 +25,7 @@ def _table(run: Run) -> list[tuple[str, object, str]]:
     """Each row has some keys, whether they are idle, and why. A key's first row counts."""
     config, (kind, _, taken), audience = run.config, run.loop.chosen, run.loop.chosen.audience
     data, model, gossip, liars = config.data, config.model, config.gossip, config.liars
+    labels, schema = run.dataset.labels, run.dataset.schema
     algorithm, source = f"with algorithm.name={config.algorithm.name}", f"with data.source={data.source}"
     names_sites = config.topology.path and (data.sites or run.dataset.groups)
     return [
@@ -37,12 +38,15 @@ def _table(run: Run) -> list[tuple[str, object, str]]:
         (READING, data.source != "file" and not data.test, source),
         ("data.missing", data.source not in ("file", "shards"), source),
         ("data.classes data.keep_unlabelled", data.is_generated, source),
+        ("data.positive", labels.kind != "binary", f"with loss.name={config.loss.name}"),
+        ("data.features", schema and not schema.indices, "on a file with columns"),
         ("data.check_sites", not data.has_node_files, "without {node} in data.path"),
         ("data.time_format", not data.time, "without data.time"),
         ("model.options", not is_plugin(model.name), f"with model.name={model.name}"),
         ("model.start", config.start_from, "with start_from, whose models go on"),
         ("model.mix_statistics", not len(run.family.statistics), "without running statistics in the model"),
         ("topology.seed", config.topology.name not in RANDOM_GRAPHS, f"with topology.name={config.topology.name}"),
+        ("topology.weights", not config.topology.path, "without topology.path"),
         ("regret.tolerance regret.max_passes", not config.regret.budgets, "without regret.path_budget"),
         ("regret.allow_disclosure", not (data.is_per_site or data.has_node_test_files), "without per-site data"),
         ("gossip.options", not is_plugin(gossip.rule), f"with gossip.rule={gossip.rule}"),
@@ -52,7 +56,7 @@ def _table(run: Run) -> list[tuple[str, object, str]]:
         ("liars.options", not is_plugin(liars.attack), f"with liars.attack={liars.attack}"),
         ("network.jitter", not config.network.compute, "without network.compute"),
         ("privacy.delta privacy.clip privacy.allow_repeats", not run.privacy.mechanism, "without privacy.epsilon"),
-        ("output.auc", len(run.dataset.labels.classes) != 2, "without two classes"),
+        ("output.auc", labels.kind == "numbers" or labels.outputs > 2, "without two classes"),
     ]
 
 

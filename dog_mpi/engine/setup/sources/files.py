@@ -23,11 +23,11 @@ from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.engine.setup.sources import private_rows
 from dog_mpi.engine.setup.sources.faulty_sites import SiteCheck
 from dog_mpi.engine.setup.sources.named_sites import places_by_name
-from dog_mpi.engine.setup.sources.node_scaling import NodeScaler
 from dog_mpi.engine.setup.sources.opening import Opening
-from dog_mpi.engine.setup.sources.pooled_scaling import PooledScaler
 from dog_mpi.engine.setup.sources.roster import groups_of_nodes
-from dog_mpi.engine.setup.sources.scaler import Scaler
+from dog_mpi.engine.setup.sources.scaling.base import Scaler
+from dog_mpi.engine.setup.sources.scaling.per_node import NodeScaler
+from dog_mpi.engine.setup.sources.scaling.pooled import PooledScaler
 from dog_mpi.engine.setup.sources.staged_rows import RowStager, StagedRows
 from dog_mpi.engine.setup.sources.validation_share import DividedRows, HeldOutRows, divide_rows
 from dog_mpi.errors import InputError, listing, on_every_rank

@@ -13,7 +13,7 @@ from dog_mpi.data.columns.preparation import Preparation
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.engine.setup.sources.opening import Opening
 from dog_mpi.engine.setup.sources.roster import NEW, find_succession
-from dog_mpi.engine.setup.sources.scaler import FoundScaling, Scaler
+from dog_mpi.engine.setup.sources.scaling.base import FoundScaling, Scaler
 from dog_mpi.engine.storage.checkpoints import read_rows
 from dog_mpi.errors import InputError
 from dog_mpi.results.earlier_run import EarlierRun

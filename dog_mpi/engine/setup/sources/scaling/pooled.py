@@ -14,8 +14,8 @@ from dog_mpi.data.columns.scaling import Scaling, Statistics
 from dog_mpi.data.columns.schema import Unscaled
 from dog_mpi.data.fit_scaling import measure_features, require_room_to_scale
 from dog_mpi.engine.setup.coverage import pooled_nodes
-from dog_mpi.engine.setup.sources.lone_values import LoneValuesRounded
-from dog_mpi.engine.setup.sources.scaler import FoundScaling, Scaler
+from dog_mpi.engine.setup.sources.scaling.base import FoundScaling, Scaler
+from dog_mpi.engine.setup.sources.scaling.lone_values import LoneValuesRounded
 from dog_mpi.errors import InputError, OutOfRangeError, listing, on_every_rank
 
 WIDE_FEATURES = 1 << 16
