@@ -15,11 +15,11 @@ data.check_sites=false data.intercept=false data.split=random data.stochastic_sh
 data.split_column=0 data.replayable=true data.options.a=1 model.hidden=[3] model.features=5 model.width=2
 model.options.a=1 model.mix_statistics=false loss.l2=0.1 topology.name=star topology.degree=2 topology.rewire=0.1
 topology.probability=0.5 topology.rows=2 topology.format=gml topology.header=true topology.seed=3
-topology.weights=metropolis algorithm.consensus=0.5 domain.radius=0.1 step.schedule=inverse-sqrt step.G=1 step.sigma=1 step.R=1 step.M=1
+algorithm.consensus=0.5 domain.radius=0.1 step.schedule=inverse-sqrt step.G=1 step.sigma=1 step.R=1 step.M=1
 regret.tolerance=0.1 regret.max_passes=1 regret.allow_disclosure=true gossip.every=2 gossip.steps=2 gossip.delay=1
 gossip.codec=float16 gossip.keep=1 gossip.bits=2 gossip.tolerate=2 gossip.options.a=1 faults.message_loss=0.5
 faults.link_failure=0.5 faults.node_downtime=0.5 faults.outage_rounds=2 liars.attack=noise liars.scale=2
-liars.options.a=1 privacy.delta=0.1 privacy.clip=0.01 privacy.allow_repeats=true
+topology.weights=metropolis liars.options.a=1 privacy.delta=0.1 privacy.clip=0.01 privacy.allow_repeats=true
 """.split()  # noqa: SIM905
 
 
