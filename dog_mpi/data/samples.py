@@ -98,6 +98,15 @@ class Unlabelled(NamedTuple):
     features: Array  # and its features.
 
 
+class Counted(Protocol):
+    """Anything that has `counts` and `bounds` as Samples do."""
+
+    @property
+    def counts(self) -> Array: ...
+    @property
+    def bounds(self) -> Array | None: ...
+
+
 class Tile(Protocol):
     """What a pass over the data needs of some Samples. Sparse data provides it without becoming dense."""
 
@@ -121,9 +130,9 @@ def _in_order_sums(values: Array) -> Array:
     return values.sum(axis=1) if values.shape[2] > 1 else values.cumsum(axis=1)[:, -1]
 
 
-def round_bounds(tile: Tile | SparseSamples, rounds: int, batch: int) -> Array:
-    """The tile's `bounds`, also where its rounds are even."""
-    return even_bounds(tile.counts, rounds, batch) if tile.bounds is None else tile.bounds
+def round_bounds(samples: Counted, rounds: int, batch: int) -> Array:
+    """Their `bounds`, also where the rounds are even."""
+    return even_bounds(samples.counts, rounds, batch) if samples.bounds is None else samples.bounds
 
 
 def places_in_bounds(bounds: Array, flags: Array) -> tuple[Array, Array]:

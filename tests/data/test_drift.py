@@ -15,7 +15,8 @@ from dog_mpi.data.streams.drift import DriftStream
 
 def stream_of(*words, nodes=5, hosted=None, regression=False, first_round=0):
     config = resolve(load_config({"nodes": nodes, "data.source": "drift"}, words))
-    return DriftStream(config, np.arange(nodes) if hosted is None else np.array(hosted), regression, first_round)
+    hosted, rounds = np.arange(nodes) if hosted is None else np.array(hosted), config.generated_rounds
+    return DriftStream(config.data, hosted, config.seed, nodes, rounds, config.loss.l2, regression, first_round)
 
 
 @given(st.integers(30, 500), st.floats(0, 1), st.integers(0, 29), st.integers(2, 9))

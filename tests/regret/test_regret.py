@@ -185,7 +185,7 @@ def test_regret_against_the_true_path_and_against_a_given_one(run):
 
     words = "nodes=3", "rounds=50", "data={source: drift, path_length: 4}", "output.models_every=1"
     first = run(*words)
-    stream = DriftStream(first.config, np.arange(3), False, 0)
+    stream = DriftStream(first.config.data, np.arange(3), 0, all_nodes=3, rounds=50, l2=oracle.L2, is_regression=False)
     path, block = stream.true_path(0, 50), stream.read_rounds(0, 50)
     theirs = np.logaddexp(0, -block.labels * (block.features * path).sum(axis=2)) + oracle.L2 / 2 * (path**2).sum(
         axis=1

@@ -2,10 +2,12 @@
 
 shards.json      the manifest, written last
 offsets.npy      node i has the rows from offsets[i] up to offsets[i + 1], in the order it sees them
-labels.npy       numbers as they were; words as their places in the schema's levels; NaN for none (since version 4)
+labels.npy       numbers as they were; words as their places in the schema's levels; NaN for none
 features.npy     (rows, width), not scaled; or for sparse data the CSR arrays starts.npy, indices.npy, values.npy
-times.npy        with data.time: each row's time, stored as the manifest's time_kind says (since version 2)
-row_numbers.npy  each row's number in the files that it came from, counted from 1 (since version 3)
+times.npy        with data.time: each row's time, stored as the manifest's time_kind says
+row_numbers.npy  each row's number in the files that it came from, counted from 1
+
+Only this module knows the earlier versions. What their manifests lack has a default, and 1 and 2 have no row numbers.
 """
 
 from pathlib import Path
@@ -65,12 +67,16 @@ class Shards:
         self.manifest = manifest
         self.offsets, self.labels = array("offsets"), array("labels")
         self.times = array("times") if manifest.time_kind else np.empty(0)
-        self.row_numbers = array("row_numbers") if manifest.format_version >= 3 else None
+        self._sources = {"row": array("row_numbers")} if manifest.format_version >= 3 else {}
         if manifest.sparse:
             self.csr = tuple(map(array, ("values", "indices", "starts")))
         else:
             self.features = array("features")
         self.cache_entry: object = None  # Keeps shards that are in the cache from eviction.
+
+    def sources(self, rows: Array | int) -> dict[str, Array]:
+        """By name, what lets a site find these rows in its files."""
+        return {name: column[rows] for name, column in self._sources.items()}
 
     def rows_of(self, places: Array) -> Array:
         """All rows of these nodes, node by node."""

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config import ResolvedConfig
+from dog_mpi.config.schema import Data
 from dog_mpi.data.samples import Samples
 from dog_mpi.data.streams.base import Stream
 from dog_mpi.errors import InputError
@@ -23,13 +23,22 @@ LONGEST_LABEL_MODEL = 8.0  # Up to here, the quadrature below is exact to about 
 class DriftStream(Stream):
     has_true_path = True
 
-    def __init__(self, config: ResolvedConfig, nodes: Array, is_regression: bool, first_round: int = 0) -> None:
+    def __init__(
+        self,
+        options: Data,
+        nodes: Array,
+        seed: int,
+        all_nodes: int,
+        rounds: int,
+        l2: float,
+        is_regression: bool,
+        first_round: int = 0,
+    ) -> None:
         """`first_round` rounds were drawn by the runs that this one goes on from."""
-        options, rounds = config.data, config.generated_rounds
         self.nodes, self.width, self.batch = nodes, options.generated_features, options.batch
-        self._seed, self._first_round, self._rounds = config.seed, first_round, rounds
+        self._seed, self._first_round, self._rounds = seed, first_round, rounds
         self._noise = math.sqrt(options.variance) if is_regression else None
-        lean = options.heterogeneity if config.nodes > 1 else 0.0
+        lean = options.heterogeneity if all_nodes > 1 else 0.0
         if self.width < (least := 4 if lean else 2):
             raise InputError(f"data.source=drift needs data.features of at least {least}")
 
@@ -43,13 +52,13 @@ class DriftStream(Stream):
                 f"raise {'data.jumps' if options.jumps else 'rounds'}"
             )
         self._turn = 2 * math.asin(options.path_length / max(self._moves, 1) / LONGEST_MOVE)
-        self._start = 2 * math.pi * float(uniforms(config.seed, Purpose.INDEPENDENT_SAMPLES, np.array(0), 0, 0)[0])
+        self._start = 2 * math.pi * float(uniforms(seed, Purpose.INDEPENDENT_SAMPLES, np.array(0), 0, 0)[0])
 
         # The first vectors of the cosine basis: orthonormal, and spread over all the features.
         self._basis = np.cos(np.pi * np.arange(4)[:, None] * (np.arange(self.width) + 0.5) / self.width)
         self._basis *= np.sqrt(np.array([1, 2, 2, 2])[:, None] / self.width)
-        self._leans = lean * _on_circle(_spread_angles(nodes, config.nodes), self._basis[2:])
-        self._gain = 1 + config.loss.l2 if is_regression else _logistic_gain(lean, config.loss.l2)
+        self._leans = lean * _on_circle(_spread_angles(nodes, all_nodes), self._basis[2:])
+        self._gain = 1 + l2 if is_regression else _logistic_gain(lean, l2)
 
     def true_path(self, first: int, count: int) -> Array:
         rounds = self._first_round + first + np.arange(count)

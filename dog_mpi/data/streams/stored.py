@@ -15,8 +15,8 @@ from dog_mpi.data.samples import (
     Tile,
     Unlabelled,
     bounds_of_flagged,
-    even_bounds,
     places_in_bounds,
+    round_bounds,
 )
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.base import NARROW, TILE_VALUES, Stream
@@ -30,9 +30,6 @@ class Located(NamedTuple):
     bounds: Array | None
     real: Array  # Which places of the padded or packed layout they take.
     found: Array  # Their rows in the shards, node by node.
-
-    def all_bounds(self, rounds: int, batch: int) -> Array:
-        return even_bounds(self.counts, rounds, batch) if self.bounds is None else self.bounds
 
 
 class StoredStream(Stream):
@@ -102,7 +99,7 @@ class StoredStream(Stream):
         if not self.may_lack_labels:
             return rows
         flags = self._are_samples(rows.found)
-        bounds = bounds_of_flagged(rows.all_bounds(rounds, self.batch), flags)
+        bounds = bounds_of_flagged(round_bounds(rows, rounds, self.batch), flags)
         counts = bounds[:, -1].copy()
         lengths = counts if len(rows.real) == len(counts) else counts.sum(keepdims=True)
         return Located(counts, bounds, np.arange(rows.real.shape[1]) < lengths[:, None], rows.found[flags])
@@ -116,7 +113,7 @@ class StoredStream(Stream):
     def unlabelled(self, first: int, count: int) -> Unlabelled:
         rows = self._locate_chunk(first, count)
         flags = ~self._are_samples(rows.found)
-        owners, rounds = places_in_bounds(rows.all_bounds(count, self.batch), flags)
+        owners, rounds = places_in_bounds(round_bounds(rows, count, self.batch), flags)
         counts = np.bincount(owners, minlength=len(self.nodes))
         return Unlabelled(flags, owners, rounds, self._features(slice(None), counts, rows.found[flags]))
 
@@ -167,9 +164,7 @@ class StoredStream(Stream):
         return SparseRows(row_starts[rows].astype(np.int64), columns, values, self.width, self._scaling.intercept)
 
     def sources(self, first: int, count: int) -> dict[str, Array]:
-        """`row` is a row's number in its files."""
-        numbers = self.shards.row_numbers
-        return {} if numbers is None else {"row": numbers[self._locate_chunk(first, count).found]}
+        return self.shards.sources(self._locate_chunk(first, count).found)
 
     def _copied_csr(self, found: Array) -> tuple[Array, ...]:
         """Like the shards' `csr`, of only these rows."""
