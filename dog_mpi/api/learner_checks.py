@@ -1,13 +1,16 @@
-"""What a Learner watches while it plays: that the ranks mean the same features, and that its loss has not blown up."""
+"""What a Learner watches while it plays: that the ranks mean the same features, and that it has not diverged."""
 
+import math
 from zlib import crc32
 
 import numpy as np
 
+from dog_mpi.api.learner_step import LearnerSteps
+from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import NEVER
 from dog_mpi.comm.team import Team
-from dog_mpi.data.learner_input import GIVE_NAMES, FeatureRow
-from dog_mpi.errors import InputError, listing, on_every_rank
+from dog_mpi.data.rows.features import GIVE_NAMES, FeatureRow
+from dog_mpi.errors import DivergedError, InputError, listing, on_every_rank
 from dog_mpi.learning.losses import Loss
 
 BLOWN_UP = 1e6  # Far more than a run allows, since this is one sample's loss, and one node's labels.
@@ -49,18 +52,30 @@ class NameCheck:
         )
 
 
-class LossWatch:
-    """Measures a loss by the largest that the zero model has had. It need be shown only those above `threshold`."""
+class DivergenceWatch:
+    """Measures a loss by the largest that the zero model has had. It need not see finite ones up to `threshold`."""
 
-    def __init__(self, loss: Loss, outputs: int) -> None:
-        self._loss, self._no_scores = loss, np.zeros((1, 1, outputs))
+    def __init__(self, team: Team, steps: LearnerSteps, loss: Loss, outputs: int) -> None:
+        self._clock, self._steps, self._loss, self._no_scores = team.clock, steps, loss, np.zeros((1, 1, outputs))
         self._first: float | None = None
         self._of_zero = self.threshold = 0.0
 
-    def has_blown_up(self, loss: float, label: float, weight: float, samples: int) -> bool:
+    def check_loss(self, loss: float, label: float, weight: float, samples: int) -> None:
+        if not math.isfinite(loss):
+            raise self.error()
         self._first = loss if self._first is None else self._first
         at_zero = self._loss.value(self._no_scores, np.array([[label]])).item()
         self._of_zero = max(self._of_zero, abs(weight * at_zero))
         usual = self._of_zero and max(self._of_zero, self._first)
         self.threshold = WATCHED_FROM * usual
-        return samples > FIRST_SAMPLES and 0 < BLOWN_UP * usual < loss
+        if samples > FIRST_SAMPLES and 0 < BLOWN_UP * usual < loss:
+            raise self.error(f"the loss blew up to {loss:.3g}")
+
+    def finite(self, scores: Array) -> Array:
+        """A NaN would pass for a vote for the first class."""
+        if not math.isfinite(sum(scores.tolist())):
+            raise self.error("the model's score is not finite")
+        return scores
+
+    def error(self, what: str = "the model or its loss stopped being finite") -> DivergedError:
+        return DivergedError(f"{what} in round {self._clock.round}, at step size {self._steps.present[0]:g}")

@@ -33,17 +33,10 @@ class LearnerFile:
         path = self._path
         try:
             with np.load(path) as file:
-                saved = dict(file)
-            version, node, nodes = saved["format_version"], saved["node"], saved["nodes"]
-            settings = dict(saved["settings"].tolist())
-            if version == 1:
-                saved |= _added_in_version_2(saved, settings)
-            if version <= 2:
-                saved["step_size"] = np.array(float(settings["step.size"]))
+                saved = _migrated(dict(file))
+            node, nodes, settings = saved["node"], saved["nodes"], dict(saved["settings"].tolist())
         except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
             raise InputError(f"cannot load a Learner from {path}: {error}") from error
-        if version > FORMAT_VERSION:
-            raise InputError(f"{path} has format version {version}; upgrade dog_mpi to read it")
         if (node, nodes) != (self._node, self._nodes):
             raise InputError(f"{path} holds node {node} of {nodes}")
         for name in sorted(settings.keys() | self._settings.keys()):
@@ -54,7 +47,14 @@ class LearnerFile:
         return saved
 
 
-def _added_in_version_2(saved: dict[str, Array], settings: dict[str, str]) -> dict[str, Array]:
-    """Version 1 knew of the labels only whether one was -1."""
-    has_seen_minus_one = not saved["speaks_river"] and settings.get("data.classes", "None") == "None"
-    return {"labels": np.array("[-1]" if has_seen_minus_one else "[]")}
+def _migrated(saved: dict[str, Array]) -> dict[str, Array]:
+    """No other code knows the earlier versions."""
+    if (version := saved["format_version"]) > FORMAT_VERSION:
+        raise ValueError(f"it has format version {version}; upgrade dog_mpi to read it")
+    settings = dict(saved["settings"].tolist())
+    if version < 2:  # It knew of the labels only whether one was -1.
+        has_seen_minus_one = not saved["speaks_river"] and settings.get("data.classes", "None") == "None"
+        saved["labels"] = np.array("[-1]" if has_seen_minus_one else "[]")
+    if version < 3:  # The step was never chosen from the samples.
+        saved["step_size"] = np.array(float(settings["step.size"]))
+    return saved

@@ -1,4 +1,4 @@
-"""The default step of a Learner, which cannot look at its samples beforehand."""
+"""The steps of a Learner, which cannot look at its samples beforehand."""
 
 import math
 from typing import Any
@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.config.keys import PAPER_STEP
 from dog_mpi.engine.round.stages import RoundCalls, Stage
-from dog_mpi.learning.default_step import LIMIT_OF_STRETCHES, DefaultStep
+from dog_mpi.learning.default_step import LIMIT_OF_STRETCHES, USUAL_ROUNDS, DefaultStep, rounded
 from dog_mpi.learning.losses import Loss
+from dog_mpi.learning.steps import Steps
 
 PRIOR_SAMPLES = 4  # It begins as if it had seen so many standardised rows.
 # A look costs as much as several rounds. So it looks at each of its first samples, and then at one in so many.
@@ -92,12 +94,46 @@ class OwnStep(Stage):
             "step_lag": np.array([lag.lag, lag.own_total, lag.zero_total, *lag.recent]),
         }
 
-    def restore(self, saved: dict[str, Array]) -> bool:
-        """Returns whether the file had such a step. If not, this stage changes nothing from now on."""
-        if "step_sums" not in saved:
-            return False
+    def restore(self, saved: dict[str, Array]) -> None:
         self._looks, self._squares, self._label_squares, self._label, self._usual = saved["step_sums"].tolist()
         self._lag.lag, self._lag.own_total, self._lag.zero_total, *self._lag.recent = saved["step_lag"].tolist()
         self._size = saved["step_size"].item()
         self._factor_cell[0] = self._usual / self._size
-        return True
+
+
+class LearnerSteps:
+    """The steps that all ranks share. Without step.size, `own` may suit them to this node's samples."""
+
+    def __init__(self, steps: Steps) -> None:
+        self._steps, self.decays, self.is_default = steps, steps.decays, math.isnan(steps.size)
+        self.own: OwnStep | None = None
+        self.move_to(0)
+
+    def move_to(self, done: int) -> None:
+        """Makes `present` a list of one step: that of the round after so many."""
+        self.present = self._steps.between(done, done + 1)
+
+    @property
+    def size(self) -> float:
+        return self._steps.size
+
+    def _resize(self, size: float) -> None:
+        self._steps = self._steps._replace(size=size)
+        self.move_to(0)
+
+    def choose(self, rule: DefaultStep, rounds: int | None, uses_step: bool) -> None:
+        self._resize(rounded(rule.size(rounds or USUAL_ROUNDS)) if uses_step else PAPER_STEP)
+
+    def save(self) -> dict[str, Any]:
+        return {"step_size": self.size} | (self.own.save() if self.own else {})
+
+    def restore(self, saved: dict[str, Array]) -> bool:
+        """Without step.size, it goes on with the file's. Returns whether that has ended the adapting."""
+        if self.is_default:
+            self._resize(saved["step_size"].item())
+        if self.own and "step_sums" not in saved:
+            self.own = None  # Its stage stays in the loop, with a factor of 1.
+            return True
+        if self.own:
+            self.own.restore(saved)
+        return False

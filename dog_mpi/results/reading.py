@@ -17,7 +17,7 @@ from dog_mpi.config.paths import code_name
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.schema import Schema
-from dog_mpi.data.prediction_input import as_features
+from dog_mpi.data.rows.tables import scaled_features
 from dog_mpi.errors import DivergedError, InputError, listing
 from dog_mpi.learning.losses import make_loss
 from dog_mpi.learning.models import make_family
@@ -255,12 +255,7 @@ class Result:
     def scaled(self, samples: Any, node: int | None = None) -> Array:
         """The rows of features that the models take, or this node's does, for raw samples as in `scores`."""
         schema, scaling = self._preparation[0], self._scaling_of(node)
-        samples = samples.toarray() if hasattr(samples, "toarray") else samples
-        values = as_features(samples, schema, self.summary["features"] - scaling.intercept)
-        features = scaling.apply(np.nan_to_num(values) if self.config.data.missing == "zero" else values)
-        if not np.isfinite(features).all():
-            raise InputError(f"row {np.argwhere(~np.isfinite(features))[0, 0]} has a missing or infinite value")
-        return features
+        return scaled_features(samples, schema, scaling, self.summary["features"], self.config.data.missing == "zero")
 
     def predict(self, samples: Any, node: int | None = None) -> Array:
         """Labels as the data spells them, or numbers for regression. See `scores`."""

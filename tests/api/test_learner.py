@@ -57,18 +57,22 @@ def test_a_saved_learner_holds_no_pickle_and_refuses_other_settings(write):
         found = learner.predict_proba_one({"u": 1})
         assert max(found, key=found.get) == "y" == learner.predict_one({"u": 1})
     assert all(array.dtype != object for array in np.load("state.npz").values())
-    for path, message in [("state.npz", "saved with another data.classes"), (write("b.npz", "text"), "cannot load")]:
+    np.savez("later.npz", format_version=99)
+    for path, message in [
+        ("state.npz", "saved with another data.classes"),
+        (write("b.npz", "text"), "cannot load"),
+        ("later.npz", "version 99; upgrade"),
+    ]:
         with dog_mpi.Learner(world(), 2) as other, pytest.raises(dog_mpi.InputError, match=message):
             other.load(path)
 
 
-def test_setting_the_rounds_restarts_the_steps():
+def test_a_round_without_a_sample_counts_in_the_schedule():
     with dog_mpi.Learner(world(), 1, step={"size": 0.5, "schedule": "inverse-sqrt"}, loss={"l2": 0}) as learner:
         for _ in range(3):
             learner.skip()
-        learner.rounds = 0
         learner.learn_one([1.0], 1)
-        assert learner.rounds == 1 and learner.model.tolist() == [0.5 * 0.5]
+        assert learner.rounds == 4 and learner.model.tolist() == [0.5 / 2 * 0.5]
 
 
 @pytest.mark.parametrize(

@@ -174,7 +174,7 @@ def test_errors_name_the_feature(row, message):
         assert learner.rounds == 0
 
 
-@pytest.mark.parametrize("row", [lambda value: pd.Series({"a": value}), lambda value: {"a": value}])
+@pytest.mark.parametrize("row", [lambda value: pd.Series({"a": value}), lambda value: {"a": value}, np.atleast_1d])
 @pytest.mark.parametrize(
     ("classes", "declared"),
     [*((pair, None) for pair in SPELLINGS), (("1", "2"), [1, 2]), ((1, 2), ["1", "2"]), (("No", "Yes"), ["no", "yes"])],
@@ -190,12 +190,7 @@ def test_predictions_are_spelled_as_the_labels_also_after_a_load(row, classes, d
 
 
 @pytest.mark.parametrize("classes", SPELLINGS)
-def test_arrays_get_signs_unless_the_labels_are_text_or_river_asks(classes):
-    with dog_mpi.Learner(world(), 1) as learner:
-        learner.learn_one([1.0], classes[1]), learner.learn_one([-1.0], classes[0])
-        said = classes if isinstance(classes[0], str) else (-1, 1)
-        assert repr((learner.predict_one([-1.0]), learner.predict_one([1.0]))) == repr(said)
-        assert repr(tuple(learner.predict_proba_one([1.0]))) == repr(said)
+def test_river_evaluates_arrays(classes):
     samples = [(row, classes[label]) for row, label in zip(ROWS, TRUTHS.tolist(), strict=True)]
     assert evaluated(samples) == pytest.approx(expected(SCORES))
 

@@ -7,6 +7,7 @@ import pytest
 
 import dog_mpi
 import oracle
+from dog_mpi.comm.startup import world
 from dog_mpi.config import Config
 from helpers.launch import ROOT, mpirun
 
@@ -118,14 +119,39 @@ def test_load_needs_no_mpi(run):
         ([[1, 2]], -1, "no node -1"),
         ([[1, 2, 3]], None, "rows of 2 features"),
         ([[[1, 2], [3, 4]]], None, "rows of 2 features"),
-        ([[1, "two"]], None, "must hold numbers"),
-        ({"a": 1, "b": "two"}, None, "the column 'b' must hold numbers"),
+        ([[1, "two"]], None, "row 0: the feature 'b' is 'two', which is not a number"),
+        ({"a": [1, 2], "b": ["?", "two"]}, None, "row 1: the feature 'b' is 'two'"),
+        ([[1, 2], [10**400, 2]], None, "row 1: the feature 'a' is missing or not finite"),
         ({"a": [1, 2], "b": [1]}, None, "differ in length"),
         ([{"a": 1}], None, "lack the column 'b'"),
-        ([{"a": 1, "b": 2}, {"a": 1}], None, "row 1 has a missing"),
+        ([{"a": 1, "b": 2}, {"a": 1}], None, "row 1: the feature 'b' is missing"),
     ],
 )
 def test_a_wrong_prediction_is_explained(run, write, samples, node, message):
     write("a.csv", "a,b,label\n1,2,0\n2,5,1\n3,1,0\n")
     with pytest.raises(dog_mpi.InputError, match=message):
         run("nodes=3", "data.path=a.csv").predict(samples, node)
+
+
+def test_an_infinite_value_is_not_taken_for_a_missing_one(run, write):
+    write("a.csv", "a,b,label\n1,2,0\n2,50,1\n3,,0\n")
+    result = run("data.path=a.csv", "data.missing=zero")
+    assert np.array_equal(result.scaled([[1, None]]), result.scaled([[1, 0]]))
+    with pytest.raises(dog_mpi.InputError, match="row 0: the feature 'b'"):
+        result.predict([[1, np.inf]])
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ([1, "warm"], "feature 1 is 'warm', which is not a number"),
+        ([None, 1], "feature 0 is None"),
+        ([1, 10**400], "feature 1 is not finite"),
+        ([1, 2, 3], "expected a row of 2 features"),
+    ],
+)
+def test_a_stream_and_a_learner_refuse_a_row_alike(row, message):
+    with pytest.raises(dog_mpi.InputError, match=f"node 0, sample 2: {message}"):
+        dog_mpi.run(data=lambda node: [([1, 2], 1), (row, 1)], progress=False)
+    with dog_mpi.Learner(world(), 2) as learner, pytest.raises(ValueError, match=message):
+        learner.learn_one(row, 1)

@@ -17,6 +17,7 @@ from dog_mpi.config.options import checked_options
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.labels import LabelReader
 from dog_mpi.data.columns.timeline import label_delay
+from dog_mpi.data.rows.checks import finite_row
 from dog_mpi.data.samples import Samples, Unlabelled, bounds_of_flagged, even_bounds, places_in_bounds
 from dog_mpi.data.streams.base import Stream
 from dog_mpi.errors import InputError
@@ -26,17 +27,6 @@ from dog_mpi.support.user_code.watch import reads_for_node
 Sample = tuple[Array, float]  # The label is NaN where it is not known.
 LONGEST_FIRST_SILENCE = 1000  # How far to look for a first sample, which shows the number of features.
 SKIPPED_AT_ONCE = 1024
-
-
-def checked_features(features: Any, width: int | None) -> Array:
-    if isinstance(features, Mapping):
-        raise ValueError("features must be a sequence of numbers, not a mapping")
-    values = np.array(features, dtype=float)  # A copy: the caller may reuse its buffer.
-    if values.ndim != 1 or not len(values) or len(values) != (width or len(values)):
-        raise ValueError(f"expected a row of {width or 'some'} features, not an array of shape {values.shape}")
-    if not np.isfinite(values).all():
-        raise ValueError(f"feature {np.flatnonzero(~np.isfinite(values))[0]} is not finite")
-    return values
 
 
 class _Cursor:
@@ -104,17 +94,19 @@ class LiveStream(Stream):
         site = self._sites[node] if self._sites else node
         samples = self._function(site, **self._arguments | ({"start": start} if self._takes_start else {}))
         for number, sample in enumerate(samples, start + 1):
-            if sample is None:
-                yield None
-                continue
             try:
-                features, label = sample
-                is_unknown = label is None and self.may_lack_labels
-                checked = checked_features(features, self.width), math.nan if is_unknown else self._labels.target(label)
+                checked = None if sample is None else self._checked(sample)
             except (TypeError, ValueError) as error:
                 raise InputError(f"data.stream, node {node}, sample {number}: {error}") from error
-            self.width = len(checked[0])
             yield checked
+
+    def _checked(self, sample: Any) -> Sample:
+        features, label = sample
+        if isinstance(features, Mapping):
+            raise ValueError("features must be a sequence of numbers, not a mapping")
+        row = finite_row(features, self.width).copy()  # The function may reuse its buffer.
+        self.width = len(row)
+        return row, math.nan if label is None and self.may_lack_labels else self._labels.target(label)
 
     def checksums(self) -> Array:
         """Under late labels, there is a column for the samples that were learnt, and one for those that were played."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ class LabelSpelling:
         self.targets: dict[Hashable, float] = {}  # Of labels that were met before.
         self._spell()
 
-    def target(self, label: Any, remember: bool) -> float:
+    def target(self, label: Any) -> float:
         target = self._reader.target(label)
         if self._reader.labels.kind == "numbers":
             return target
@@ -38,15 +39,21 @@ class LabelSpelling:
         if (place := self._place(target)) not in self._seen and not (self._has_rest and place == 0):
             self._seen[place] = label.item() if isinstance(label, np.generic | np.ndarray) else label
             self._spell()
-        if remember and isinstance(label, Hashable) and len(self.targets) < REMEMBERED_LABELS:
-            self.targets[label] = target
+        return target
+
+    def remembered_target(self, label: Any) -> float:
+        """It also puts a class's label in `targets`, where a lookup is quicker than reading it again."""
+        target = self.target(label)
+        if self._reader.labels.kind != "numbers" and len(self.targets) < REMEMBERED_LABELS:
+            with suppress(TypeError):  # An array is no key.
+                self.targets[without_tensor(label)] = target
         return target
 
     def _place(self, target: float) -> int:
         return int(target > 0 if self._is_binary else target)
 
     def _spell(self) -> None:
-        """Sets `names`, `names_for_arrays`, and `guessed`, the places of the names that may be wrong."""
+        """Sets `names`, and `guessed`, the places of the names that may be wrong."""
         seen, labels, names = self._seen, self._reader.labels, list(self._usual)
         example, is_sure = next(iter(seen.values()), None), False
         if self._is_declared:
@@ -64,8 +71,6 @@ class LabelSpelling:
         elif seen:
             names, is_sure = [-1.0, 1.0] if isinstance(example, float) else [-1, 1], 0 in seen
         self.names = [seen.get(place, name) for place, name in enumerate(names)]
-        # Programs that pass arrays rely on -1 and 1, whatever numbers or truth values their labels are.
-        self.names_for_arrays = self.names if self._is_declared or isinstance(example, str) else self._usual
         self.guessed = set() if is_sure else set(range(len(names))) - seen.keys()
 
     def names_for(self, features: Any) -> list[Any]:
@@ -91,8 +96,8 @@ class LabelSpelling:
 
     def restore(self, saved: dict[str, Array]) -> None:
         for label in json.loads(saved["labels"].item()):
-            if self.place_of(label) is not None:
-                self.target(label, remember=False)
+            if self.place_of(label) is not None:  # A float32's digits may have changed on the way.
+                self.target(label)
 
 
 class Probabilities(dict[Any, float]):
