@@ -131,9 +131,8 @@ class LearnerSteps:
         """Without step.size, it goes on with the file's. Returns whether that has ended the adapting."""
         if self.is_default:
             self._resize(saved["step_size"].item())
-        if self.own and "step_sums" not in saved:
+        if has_ended := self.own is not None and "step_sums" not in saved:
             self.own = None  # Its stage stays in the loop, with a factor of 1.
-            return True
-        if self.own:
+        elif self.own:
             self.own.restore(saved)
-        return False
+        return has_ended

@@ -118,7 +118,7 @@ sys.addaudithook(lambda event, words: event in ("open", "os.mkdir") and touched.
 X, Y = oracle.table()
 own = range(2 * MPI.COMM_WORLD.rank, 2 * MPI.COMM_WORLD.rank + 2)
 frames = [pd.DataFrame(X[node::4]).assign(y=Y[node::4]) if node in own else None for node in range(4)]
-dog_mpi.run({"step.size": 0.3}, data=frames, out="private")
+dog_mpi.run({"step.size": 0.3}, data=frames, out="per-site")
 dog_mpi.run({"step.size": 0.3}, data=(X, Y) if 0 in own else None, nodes=4, out="dealt")
 grid = {"step.size": [0.1, 0.2]}
 for name, other in {"same": (X, Y), "none": None, "other": (X, -Y)}.items():
@@ -127,7 +127,7 @@ assert not [path for path in touched if "tmp/rank-" in path and not path.startsw
 """
     mpirun(2, sys.executable, write("script.py", script), env={"TMPDIR": str(Path("tmp").absolute())})
     expected = oracle.learn(oracle.dealt(X, Y, nodes=4), RING)[1][-1]
-    for folder in ("private", "dealt"):
+    for folder in ("per-site", "dealt"):
         np.testing.assert_allclose(dog_mpi.load(folder).models, expected, atol=1e-12)
     for folder, step in product(("same", "none", "other"), (0.1, 0.2)):
         (result,) = dog_mpi.load_sweep(folder).runs({"step.size": step})

@@ -7,9 +7,10 @@ import numpy as np
 from dog_mpi.arrays import Array, joined_ranges
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
+from dog_mpi.data.samples import Located
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.node_rows import NodeRows
-from dog_mpi.data.streams.stored import Located, StoredStream
+from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.kernels.threefry import Purpose
 
 

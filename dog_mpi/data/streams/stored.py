@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from dog_mpi.arrays import Array, Sparse, SparseRows, joined_ranges
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.samples import (
+    Located,
     Samples,
     SparseSamples,
     Tile,
@@ -21,15 +21,6 @@ from dog_mpi.data.samples import (
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.base import NARROW, TILE_VALUES, Stream
 from dog_mpi.data.streams.node_rows import NodeRows
-
-
-class Located(NamedTuple):
-    """Where the rows of some rounds are."""
-
-    counts: Array
-    bounds: Array | None
-    real: Array  # Which places of the padded or packed layout they take.
-    found: Array  # Their rows in the shards, node by node.
 
 
 class StoredStream(Stream):

@@ -8,10 +8,11 @@ from dog_mpi.arrays import Array, isolating_slices, joined_ranges
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.timeline import Timeline, ticks_of
+from dog_mpi.data.samples import Located
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.base import BURST_FACTOR
 from dog_mpi.data.streams.node_rows import NodeRows
-from dog_mpi.data.streams.stored import Located, StoredStream
+from dog_mpi.data.streams.stored import StoredStream
 
 
 class RowTicks:
