@@ -1,7 +1,6 @@
 """Opens the data that is drawn from the seed."""
 
-from dog_mpi.config import ResolvedConfig
-from dog_mpi.config.schema import LossKeys
+from dog_mpi.config.schema.data import SYNTHETIC_ROUNDS
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.dataset import Dataset
 from dog_mpi.data.streams.drift import DriftStream
@@ -17,8 +16,6 @@ def open_generated(opening: Opening) -> Dataset:
     signs = Labels(kind, ["-1", "1"], [-1.0, 1.0])
     if keys.source == "synthetic":
         return Dataset(SyntheticStream(keys, opening.hosted, opening.seed, first_round=first_round), signs)
-    config = ResolvedConfig(
-        nodes=opening.nodes, rounds=opening.rounds, seed=opening.seed, data=keys, loss=LossKeys(l2=opening.l2)
-    )
-    stream = DriftStream(config, opening.hosted, kind == "numbers", first_round)
+    run = opening.seed, opening.nodes, opening.rounds or SYNTHETIC_ROUNDS, opening.l2
+    stream = DriftStream(keys, opening.hosted, *run, kind == "numbers", first_round)
     return Dataset(stream, Labels(kind) if kind == "numbers" else signs)

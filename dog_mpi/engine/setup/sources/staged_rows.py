@@ -44,7 +44,7 @@ class StagedRows(NamedTuple):
         files = listing(
             site_path(path, self.options, node) if self.options.has_node_files else path for path in self.options.paths
         )
-        number = "" if self.shards.row_numbers is None else f", data row {self.shards.row_numbers[row]}"
+        number = "".join(f", data {name} {value}" for name, value in self.shards.sources(row).items())
         return f"node {node}: {files}{number}"
 
 
