@@ -1,4 +1,4 @@
-"""The report's tables under real pdflatex, with no package: they compile, print their text, and stay on the page."""
+"""The report's tables under real pdflatex: they compile, print their text, and stay on the page."""
 
 import os
 import re
@@ -20,20 +20,21 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def compiled(*tables, size=10, labels=None):
-    """The PDF, uncompressed. TeX itself reports whatever is wider or taller than the page."""
+def compiled(*tables, options="10pt", labels=None, around="%s"):
+    """The PDF, uncompressed, with only the packages that the files ask for. TeX reports whatever leaves the page."""
     for table in tables:
         table.write_latex(Path(f"{table.name}.tex"), Lettering(labels or {}))
     inputs = "\n\n".join(rf"\input{{{table.name}}}" for table in tables)
+    packages = {Path(f"{table.name}.tex").read_text().splitlines()[0].removeprefix("% Needs ") for table in tables}
     Path("paper.tex").write_text(
-        rf"\pdfcompresslevel=0 \pdfobjcompresslevel=0 \documentclass[{size}pt]{{article}}\pagestyle{{empty}}"
-        rf"\begin{{document}}{inputs}\end{{document}}"
+        rf"\pdfcompresslevel=0 \pdfobjcompresslevel=0 \documentclass[{options}]{{article}}\pagestyle{{empty}}"
+        rf"{''.join(packages)}\begin{{document}}{around % inputs}\end{{document}}"
     )
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "paper.tex"]
     job = subprocess.run(command, capture_output=True, timeout=120, env=os.environ | {"TEXMFVAR": str(Path.cwd())})
     log = Path("paper.log").read_text(errors="replace")
     assert job.returncode == 0, log[-1500:]
-    assert not re.findall(r"(?:Overfull|Missing character).*", log)
+    assert not re.findall(r"(?:Overfull|Missing character|Float too large).*", log)
     return Path("paper.pdf").read_text(encoding="latin-1")
 
 
@@ -70,7 +71,7 @@ def test_a_wide_and_long_table_keeps_every_cell(size):
         | {title: Estimate(1000 * row + column + 0.5, 0.25) for column, title in enumerate(titles)}
         for row in range(80)
     ]
-    text = printed(compiled(Table("wide", "", rows, frozenset((5, title) for title in titles)), size=size))
+    text = printed(compiled(Table("wide", "", rows, frozenset((5, title) for title in titles)), options=f"{size}pt"))
     means = [mean.replace(",", "") for mean in re.findall(r"[\d,]+\.50", text.replace("0.25", " "))]
     assert all(
         any(mean.endswith(f"{1000 * row + column}.50") for mean in means) for row in (0, 5, 79) for column in range(17)
@@ -79,18 +80,18 @@ def test_a_wide_and_long_table_keeps_every_cell(size):
 
 
 def test_names_longer_than_a_line_or_a_page():
-    text = printed(compiled(names("W" * 700, "m " * 50), Table("title", "", [{"M" * 90: 1e-300, "n" * 90: 10**70}])))
-    assert (text.count("W"), text.count("M"), text.count("0")) == (700, 90, 72)
+    text = printed(compiled(names("W" * 900, "q " * 900), Table("title", "", [{"M" * 90: 1e-300, "n" * 90: 10**70}])))
+    assert (text.count("W"), text.count("q"), text.count("M"), text.count("0")) == (900, 900, 90, 72)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("size", [10, 11, 12])
 def test_no_character_is_wider_than_reckoned(size):
-    """Each of these tables has lines that nearly fill the page."""
+    """A long table is not scaled, and these nearly fill the page."""
     units = [*map(chr, range(33, 127)), *"±ΔΩΜ√→æÆœßÖ", "a. ", "a: ", "a, ", "a) ", "bop"]
-    tables = [Table(f"full{place}", "", [{"method": unit * 99, "n": 10**11}]) for place, unit in enumerate(units)]
-    widths = [Table(f"near{digits}", "", [{"a": 10**30, "b": 10**digits}]) for digits in range(24, 34)]
-    compiled(*tables, *widths, size=size)
+    rows = [{"method": unit * 99, "a": unit * 13, "b": unit * 26} for unit in units]
+    tables = [Table("full", "", rows), *(Table(f"near{n}", "", [rows[0] | {"a": 10**n}] * 31) for n in range(6))]
+    compiled(*tables, options=f"{size}pt")
 
 
 def test_commands_and_specials_stay_text():
@@ -98,18 +99,28 @@ def test_commands_and_specials_stay_text():
     assert all(word in text for word in ("input", "tabular", "[1cm]%after", "*a&b#c^^41~", "a--b", "xy"))
 
 
-def test_every_character_compiles_and_fits():
+def test_every_character_compiles_and_fits(caplog):
     blocks = range(0x500), range(0x1E00, 0x2300), range(0xFB00, 0xFB07), [0x4E2D, 0xFE0F, 0xFEFF, 0x1F415, 0x1D6FD]
     characters = [chr(code) for block in blocks for code in block]
     text = printed(compiled(names(*("".join(characters[at : at + 40]) for at in range(0, len(characters), 40)))))
-    assert "[U+4E2D]" in text and "[U+1F415]" in text
+    assert "[U+4E2D]" in text and "[U+1F415]" in text and not caplog.records
 
 
 def test_a_labels_formula_may_hold_greek_letters():
     assert "/eta" in compiled(names("mine"), labels={"mine": "Zürich, $η_0 = 5 µ$"})
 
 
-def test_a_small_table_is_one_plain_tabular():
-    names("dog").write_latex(Path("small.tex"), Lettering({}))
-    lines = Path("small.tex").read_text().splitlines()
-    assert (lines[0], lines[4], lines[-1]) == (r"\begin{tabular}{lr}", r"dog & $-$1.5 \\", r"\end{tabular}")
+def test_accents_stay_on_their_letters():
+    names("Győr Szűcs").write_latex(Path("names.tex"), Lettering({}))
+    assert r"Gy\H{o}r Sz\H{u}cs & $-$1.5 \\" in Path("names.tex").read_text().splitlines()
+
+
+def test_a_short_table_fits_a_float_in_one_of_two_columns():
+    table = Table("short", "", [{"method": "dog", **dict.fromkeys("abcd", Estimate(0.0447, 0.0011))}] * 25)
+    text = printed(compiled(table, options="twocolumn", around=r"\begin{table}%s\end{table}"))
+    assert (text.count("method"), text.count("0.0447")) == (1, 100)
+
+
+def test_a_long_table_has_its_titles_on_each_page_and_takes_no_number():
+    pdf = compiled(names(*["dog"] * 200), around=r"%s\begin{table}\caption{next}\end{table}")
+    assert printed(pdf).count("method") >= 4 and "Table1:next" in printed(pdf)

@@ -229,7 +229,7 @@ def test_the_users_choice_of_figure_and_table(report):
     np.testing.assert_allclose(drawn["average loss, last 10 rounds"], rolling)
     assert drawn.model_bytes.tolist() == [6 * 2 * 80 * round for round in range(10, 101)]
     assert Path("mine/figures/static-regret-bytes.pdf").exists() and not Path("mine/figures/seconds.pdf").exists()
-    best, other = Path("mine/tables/loss.tex").read_text().splitlines()[4:6]
+    best, other = Path("mine/tables/loss.tex").read_text().splitlines()[6:8]
     mean, margin = map(float, re.search(r"\\textbf\{([\d.]+) \$\\pm\$ ([\d.]+)\}", best).groups())
     interval = stats.ttest_1samp([run.average_loss for run in runs], 0).confidence_interval()
     assert (mean - margin, mean + margin) == pytest.approx(interval, abs=margin / 9)

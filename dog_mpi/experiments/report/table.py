@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dog_mpi.experiments.report.latex.characters import Text, as_latex
-from dog_mpi.experiments.report.latex.layout import Column, tabulars
+from dog_mpi.experiments.report.latex.layout import Column, table_as_latex
 from dog_mpi.experiments.report.lettering import Lettering
 from dog_mpi.experiments.report.statistics import Estimate, number_text
 from dog_mpi.support.files import write_csv
@@ -45,7 +45,6 @@ class Table(NamedTuple):
         write_csv(path, list(columns), zip(*columns.values(), strict=True))
 
     def write_latex(self, path: Path, lettering: Lettering) -> None:
-        """It needs no package."""
         columns = [
             Column(
                 lettering.for_latex(name),
@@ -56,7 +55,7 @@ class Table(NamedTuple):
             )
             for name in self.header
         ]
-        path.write_text(tabulars(columns), encoding="utf-8")
+        path.write_text(table_as_latex(columns), encoding="utf-8")
 
 
 def _latex_cell(cell: object, lettering: Lettering) -> Text:

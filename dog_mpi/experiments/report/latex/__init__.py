@@ -1,1 +1,1 @@
-"""Tables that pdflatex sets without any package, and that fit its page."""
+"""Tables as LaTeX, which needs only packages that every installation has."""
