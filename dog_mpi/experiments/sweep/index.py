@@ -8,6 +8,8 @@ from msgspec import Struct, field
 
 from dog_mpi.errors import InputError, JobError
 from dog_mpi.experiments.report_options import ReportOptions
+from dog_mpi.experiments.sweep.grid import Sweep
+from dog_mpi.experiments.sweep.migration import migrated_index
 from dog_mpi.experiments.sweep.store import FORMAT_VERSION, INDEX, Label, Status
 from dog_mpi.support.files import read_versioned
 from dog_mpi.support.units import counted
@@ -16,7 +18,7 @@ RESULTS, TUNING = "results.csv", "tuning.csv"
 
 
 class IndexRow(Struct, kw_only=True):
-    """One reported run. The fields with defaults came with format 2."""
+    """One reported run."""
 
     labels: dict[str, Label | bool]
     algorithm: str
@@ -41,7 +43,7 @@ class Index(Struct, kw_only=True):
     axes: list[str]
     compare: str | None
     steps: list[Any]
-    name: str | None = None  # Of the sweep's file.
+    name: str  # Of the sweep's file.
     spaces: dict[str, dict[str, list[Any]]] = {}  # For each method, the tuned keys and their values.
     budget: int | None = None
     measure: str = "loss"  # What tuning went by.
@@ -51,17 +53,12 @@ class Index(Struct, kw_only=True):
     runs: list[IndexRow]
 
 
-def read_index(folder: Path) -> Index:
+def read_index(folder: Path, sweep: Sweep | None = None) -> Index:
+    """`sweep` is the one that is about to write there."""
     try:
-        index = msgspec.convert(read_versioned(folder / INDEX, FORMAT_VERSION), Index)
+        return msgspec.convert(migrated_index(read_versioned(folder / INDEX, FORMAT_VERSION), sweep), Index)
     except msgspec.ValidationError as error:
         raise InputError(f"{folder / INDEX} is not a sweep's index: {error}") from None
-    if index.format_version == 1:
-        index.files = [RESULTS, *[TUNING] * bool(index.steps)]
-        index.spaces = {"": {"step.size": index.steps}} if index.steps else {}
-        for row in index.runs:
-            row.at_edge = ["step.size"] * bool(row.step_at_edge)
-    return index
 
 
 def sweep_folders(folder: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """From a sweep's points to its runs: first those that tune, then those that are reported."""
 
+import itertools
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +16,8 @@ from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
 from dog_mpi.engine.setup.job_config import resolve_for_job
 from dog_mpi.errors import InputError
 from dog_mpi.experiments.report_options import ReportOptions
-from dog_mpi.experiments.sweep.digests import InputChecksums, describe_point
+from dog_mpi.experiments.sweep import migration
+from dog_mpi.experiments.sweep.digests import InputChecksums, describe_point, run_digest
 from dog_mpi.experiments.sweep.grid import Point, Sweep
 from dog_mpi.experiments.sweep.store import RunState, Store, Task
 from dog_mpi.experiments.sweep.tuning import STEP, VALIDATION_SHARE, Candidate, Loss, Search, search, settings_at
@@ -24,7 +26,6 @@ from dog_mpi.learning.losses import make_loss
 from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, SIMULATED_SECONDS
 from dog_mpi.results.reading import Result, summary_value
 from dog_mpi.results.targets import read_target
-from dog_mpi.support.files import digest
 from dog_mpi.support.plugins import is_plugin
 from dog_mpi.support.unnamed_files import is_held
 
@@ -133,31 +134,14 @@ class PointPlan:
         config, sweep = self._config_with(tuned | changes), self.sweep
         checksums = self._checksums(config, tuned)
         words = describe_point((self.point.labels or {"algorithm": config.algorithm.name}) | tuned)
-        content, timed, tasks = checksums.digest_of(config), is_reported and sweep.exclusive, []
-        first_format = (
-            checksums.first_format_digests(config, self.ranks, timed) if self._store.has_first_format else None
-        )
-        superseded = None if config.privacy.allow_repeats else checksums.superseded_digest_of(config)
-        for seed in seeds:
-            seeded = replace(config, seed=seed)
-            for repeat in range(sweep.repeats if is_reported else 1):
-                name = digest([content, seed, self.ranks, repeat, timed])
-                if superseded and not self._store.has_begun(name):
-                    self._refuse_repeat(digest([superseded, seed, self.ranks, repeat, timed]), words)
-                description = (
-                    f"{'' if is_reported else 'tuning_'}{words}_seed-{seed}{f'_repeat-{repeat}' * bool(repeat)}"
-                )
-                earlier = first_format(seed, repeat) if first_format else None
-                warmup = sweep.warmup if timed and not repeat else 0
-                tasks.append(Task(name, description, seeded, self.ranks, timed, warmup, earlier))
-        return tasks
-
-    def _refuse_repeat(self, earlier: str, words: str) -> None:
-        if self._store.has_begun(earlier):
-            raise InputError(
-                f"{self.sweep.name}: the run {words} comes from a release before 0.7.0, whose result may be wrong, and "
-                "making it again would give neighbours another look at private samples; set privacy.allow_repeats=true"
-            )
+        of_config, tasks = checksums.digest_of(config, migration.release_of(config)), []
+        timed, purpose = is_reported and sweep.exclusive, "" if is_reported else "tuning_"
+        for seed, repeat in itertools.product(seeds, range(sweep.repeats if is_reported else 1)):
+            description = f"{purpose}{words}_seed-{seed}" + (f"_repeat-{repeat}" if repeat else "")
+            warmup = sweep.warmup if timed and not repeat else 0
+            task = Task(description, replace(config, seed=seed), self.ranks, repeat, timed, warmup)
+            tasks.append(task._replace(digest=run_digest(of_config, task)))
+        return migration.taken_up(tasks, checksums, self._store, f"{sweep.name}: the run {words}")
 
     def _while_tuning(self) -> Settings:
         changes, rounds = dict(WHILE_TUNING), self.sweep.tuning.rounds

@@ -166,8 +166,6 @@ class SweepJob:
     def _pending(self, list_tasks: Callable[[], list[Task]]) -> list[Task]:
         self._store.refresh()
         distinct = {task.digest: task for task in list_tasks() if self._store.is_pending(task)}
-        for task in distinct.values():
-            self._store.adopt(task)
         # Long runs first, so that no group is left alone with one at the end.
         return sorted(distinct.values(), key=lambda task: -task.config.nodes * (task.config.rounds or 1))
 
@@ -182,7 +180,7 @@ class SweepJob:
         with Progress(title, len(tasks), "runs", shown=self.show_progress and team.is_root and bool(tasks)) as progress:
             for ranks, exclusive in dict.fromkeys((task.ranks, task.exclusive) for task in tasks):
                 alike = [task for task in tasks if (task.ranks, task.exclusive) == (ranks, exclusive)]
-                # Private files are where the first ranks are, so such runs go one at a time too.
+                # Sites' files are where the first ranks are, so such runs go one at a time too.
                 alone = exclusive or any(task.config.data.has_node_files for task in alike)
                 groups = 1 if alone else min(team.size // ranks, len(alike))
                 groups = 1 if groups > 1 and self._lacks_a_table(alike) else groups

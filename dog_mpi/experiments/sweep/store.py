@@ -26,13 +26,13 @@ Status = Literal["done", "diverged", "refused", "failed", "unfinished"]
 class Task(NamedTuple):
     """One run to make."""
 
-    digest: str
     description: str  # For people: it begins the name of the run's folder.
     config: ResolvedConfig
     ranks: int
-    exclusive: bool = False
-    warmup: int = 0  # Throw-away runs before it.
-    first_format_digest: str | None = None  # Its name in a sweep of format 1.
+    repeat: int
+    exclusive: bool
+    warmup: int  # Throw-away runs before it.
+    digest: str = ""  # It follows from the rest.
 
     @property
     def name(self) -> str:
@@ -60,7 +60,6 @@ class Store:
         self.outdated: set[str] = set()  # The names of the runs that used a file which has changed since.
         self._failed: set[str] = set()
         self._begun: set[str] = set()
-        self.has_first_format = False  # Whether format 1, which named a run by its digest alone, left runs here.
 
     def prepare(self) -> None:
         """Forget an earlier job's claims and failures, but keep its unfinished runs to resume them.
@@ -75,7 +74,6 @@ class Store:
         for folder in (self.root / RUNS, self._work, self._claims, self._failures, self._aborts):
             folder.mkdir(parents=True, exist_ok=True)
         self._begun = set(_names_in(self._work))
-        self.has_first_format = any("_" not in name for name in [*self._begun, *_names_in(self.root / RUNS)])
 
     def refresh(self) -> None:
         """See what other ranks and jobs have done."""
@@ -84,8 +82,7 @@ class Store:
         self._failed = set(_names_in(self._failures))
 
     def folder(self, task: Task) -> Path:
-        name = self._kept.get(task.digest) or self._kept.get(task.first_format_digest or "")
-        return self.root / RUNS / (name or self._new_name(task))
+        return self.root / RUNS / (self._kept.get(task.digest) or self._new_name(task))
 
     def _new_name(self, task: Task) -> str:
         """An outdated run stays: its files may change back, and its looks at private samples still count."""
@@ -99,10 +96,10 @@ class Store:
         return sorted([*(self.root / RUNS).iterdir(), *has_ended])
 
     def has_begun(self, digest: str) -> bool:
-        return digest in self._kept or not self._begun.isdisjoint({digest, f"run_{digest}"})
+        return digest in self._kept or f"run_{digest}" in self._begun
 
     def is_kept(self, task: Task) -> bool:
-        return task.digest in self._kept or task.first_format_digest in self._kept
+        return task.digest in self._kept
 
     def is_pending(self, task: Task) -> bool:
         return not self.is_kept(task) and task.digest not in self._failed
@@ -111,7 +108,7 @@ class Store:
         if self.is_pending(task):
             return RunState("unfinished")
         if self.is_kept(task) and (self.folder(task) / results.SUMMARY).exists():
-            return RunState("done", None, read_versioned(self.folder(task) / results.SUMMARY, results.FORMAT_VERSION))
+            return RunState("done", None, results.read_summary(self.folder(task)))
         path = self.folder(task) / FAILURE if self.is_kept(task) else self._failures / task.digest
         failure = read_versioned(path, FORMAT_VERSION)
         return RunState(failure["status"], failure["message"])
@@ -124,11 +121,11 @@ class Store:
         """The folders of the runs that any part has begun, and not ended."""
         return self.root.glob(".part-*/work/*")
 
-    def adopt(self, task: Task) -> None:
-        """Take over the run if a sweep of format 1 had begun it."""
-        if task.first_format_digest in self._begun and self.work_folder(task).name not in self._begun:
-            (self._work / str(task.first_format_digest)).rename(self.work_folder(task))
-            self._begun.add(self.work_folder(task).name)
+    def adopt(self, name: str, task: Task) -> None:
+        """If this part has an unfinished run of that name, the task goes on from it."""
+        if name in self._begun and not self.has_begun(task.digest):
+            (self._work / name).rename(self.work_folder(task))
+            self._begun = (self._begun - {name}) | {self.work_folder(task).name}
 
     def claim(self, task: Task) -> bool:
         """Whether this group of ranks gets the task. Making a folder succeeds for exactly one, also over NFS."""

@@ -1,6 +1,5 @@
 """A sweep's tables, and the index that the report reads."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -63,19 +62,14 @@ def check_tables_are_ours(folder: Path, sweep: Sweep, plans: list[PointPlan], ro
     if folder.is_file():
         raise InputError(f"{folder} is a file; choose another --out")
     names = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    index = read_index(folder) if INDEX in names else None
+    index = read_index(folder, sweep) if INDEX in names else None
     is_tuned = any(plan.space for plan in plans)
     if foreign := sorted(names & {RESULTS, *[TUNING] * is_tuned} - set(index.files if index else [])):
         raise InputError(f"{folder} holds other results: the sweep would overwrite {foreign[0]}; choose another --out")
     if index is None:
         return
     has_same_runs = all(row.run.startswith("..") == (folder != root) for row in index.runs)
-    if index.name is None:  # Format 1 stored no name.
-        points = [point.labels for point in sweep.points]
-        is_same = index.title == sweep.title or all(row.labels in points for row in index.runs)
-    else:
-        is_same = index.name == sweep.name
-    if not (is_same and has_same_runs):
+    if index.name != sweep.name or not has_same_runs:
         raise InputError(f"{folder} holds the results of another sweep, {index.title!r}; choose another --out")
 
 
@@ -137,14 +131,14 @@ def _tuning_rows(plan: PointPlan, progress: Search) -> Iterator[Row]:
 def _result_rows(plan: PointPlan, progress: Search, store: Store, runs: str) -> Iterator[tuple[IndexRow, Row]]:
     labels, obstacle, tuned = plan.point.labels, plan.tuning_obstacle(progress), plan.best_settings(progress)
     at_edge = keys_at_edge(plan.space, progress.best) if tuned else []
-    for task, repeat in zip(plan.reported_tasks(progress), itertools.cycle(range(plan.sweep.repeats))):
+    for task in plan.reported_tasks(progress):
         state = obstacle or store.state(task)
         summary = state.summary or {}
         entry = IndexRow(
             labels=labels,
             algorithm=task.config.algorithm.name,
             seed=task.config.seed,
-            repeat=repeat,
+            repeat=task.repeat,
             ranks=task.ranks,
             status=state.status,
             message=state.message,
