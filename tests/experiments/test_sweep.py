@@ -179,4 +179,3 @@ def test_held_out_columns_say_whose_model_they_score(write, loss, quality):
     for name, (*own, averaged) in (("loss", losses), (quality, qualities)):
         found = [row[f"test_{name}_{whose}"] for whose in ("averaged_model", "mean_of_nodes", "worst_node")]
         assert found == pytest.approx([averaged, np.mean(own), min(own) if name == "accuracy" else max(own)])
-    assert row.test_loss == pytest.approx(losses[:-1].mean()) and row.test_loss > row.test_loss_averaged_model

@@ -29,7 +29,6 @@ SUMMARY_COLUMNS = {
     "average_loss": "average_loss",
     "accuracy": "accuracy",
     "mean_squared_error": "mean_squared_error",
-    "test_loss": "test.mean_of_nodes.loss",
     "static_regret": "regret.static",
     "dynamic_regret": "regret.dynamic",
     "dynamic_gap": "regret.dynamic_gap",
