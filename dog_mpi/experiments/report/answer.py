@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dog_mpi.config.schema import ModelKeys
 from dog_mpi.experiments.report.held_out import share_their_rows
+from dog_mpi.experiments.report.phrases import MOST_SENTENCES, first_sentences, joined, opening, tally
 from dog_mpi.experiments.report.samples import is_content_unknown
 from dog_mpi.experiments.report.statistics import (
     RUINOUS_RATIO,
@@ -20,8 +21,6 @@ from dog_mpi.experiments.report.statistics import (
 from dog_mpi.experiments.report.study import Group, Setting, Study
 from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK
 from dog_mpi.support.units import counted, in_bytes
-
-MOST_SENTENCES = 8
 
 
 class MethodComparison(NamedTuple):
@@ -55,7 +54,7 @@ def terms(study: Study, methods: set[str]) -> tuple[str, dict[int, str], str]:
     if chosen := study.options.baseline:
         subject = min(methods) if len(methods) == 1 else "the other methods"
         words |= {1: "did better", -1: "did worse"}
-        baseline = chosen[0] if len(chosen) == 1 else f"the best of {_joined(chosen)}"
+        baseline = chosen[0] if len(chosen) == 1 else f"the best of {joined(chosen)}"
     return subject, words, baseline
 
 
@@ -73,8 +72,8 @@ def headline(study: Study) -> str:
         if chosen:
             return f"Against {baseline}, {subject} {words[signs[0]]}{count}."
         return f"Talking {words[signs[0]]}{count and f'{count} with {baseline}'}."
-    parts = [f"{word} in {signs.count(sign)}" for sign, word in words.items() if sign in signs]
-    return f"Of {len(signs)} comparisons with {baseline}, {subject} {_joined(parts)}."
+    verdicts = [words[sign] for sign in signs]
+    return f"Of {len(signs)} comparisons with {baseline}, {subject} {tally(verdicts, words.values())}."
 
 
 def _obstacle(study: Study) -> str:
@@ -97,9 +96,7 @@ def _shared_terms(study: Study) -> str:
 def sentences(study: Study) -> list[str]:
     found = findings(study)
     if not found:
-        lone = [_lone_sentence(setting, group) for setting, group in study.groups[:MOST_SENTENCES]]
-        rest = len(study.groups) - len(lone)
-        return lone + [f"The results table has {counted(rest, 'more row')}."] * bool(rest)
+        return first_sentences([_lone_sentence(setting, group) for setting, group in study.groups], "results")
     if len(found) > MOST_SENTENCES:
         ranked = sorted(found, key=lambda finding: finding.comparison.percent_saved.mean)
         cases = [f"Best case. {_sentence(study, ranked[-1])}", f"Worst case. {_sentence(study, ranked[0])}"]
@@ -114,18 +111,9 @@ def _tallies(study: Study, found: list[MethodComparison]) -> list[str]:
     verdicts |= {group: "diverged" for _, group in study.outcomes if group.diverged_seeds}
     tallies = []
     for method in study.methods if any(run.config.liars.nodes for run in study.runs) else []:
-        own = [verdict for group, verdict in verdicts.items() if group.method == method]
-        if parts := [f"{word} in {own.count(word)}" for word in [*words.values(), "diverged"] if word in own]:
-            tallies.append(f"Of {counted(len(own), 'setting')}, {method} {_joined(parts)}.")
+        if own := [verdict for group, verdict in verdicts.items() if group.method == method]:
+            tallies.append(f"Of {counted(len(own), 'setting')}, {method} {tally(own, [*words.values(), 'diverged'])}.")
     return tallies
-
-
-def _joined(parts: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-
-
-def opening(setting: Setting, group: Group) -> str:
-    return f"With {setting.name}, {group.method}" if setting.labels else group.method
 
 
 def _lone_sentence(setting: Setting, group: Group) -> str:
@@ -250,7 +238,7 @@ def _held_out_warnings(study: Study) -> list[str]:
     found = []
     if 0 < len(scored) < len(study.runs):
         found.append(f"Only {len(scored):,} of {counted(len(study.runs), 'run')} had held-out rows.")
-    if not all(share_their_rows(run for one in setting.groups for run in one.runs) for setting in study.settings):
+    if not all(share_their_rows(setting.runs) for setting in study.settings):
         found.append(
             "Some runs of one setting were scored on different held-out rows, so those scores cannot be compared."
         )

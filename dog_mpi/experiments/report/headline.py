@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from dog_mpi.experiments.report import answer
 from dog_mpi.experiments.report.held_out import HeldOutComparison, comparisons, leading_measure, rows_name
+from dog_mpi.experiments.report.phrases import MOST_SENTENCES, first_sentences, opening, tally
 from dog_mpi.experiments.report.statistics import Estimate, final_estimate, is_ruined, model_bytes
 from dog_mpi.experiments.report.study import Group, Setting, Study, title_of
 from dog_mpi.results.curves import MEASURES, Measure
-from dog_mpi.support.units import counted, in_bytes
+from dog_mpi.support.units import in_bytes
 
 MOST_NAMED = 3
 WITHOUT_INTERVAL = {1: "came out ahead", -1: "came out behind", 0: "came out level"}
@@ -76,16 +77,12 @@ def _verdict(study: Study, measure: Measure, found: list[HeldOutComparison]) -> 
         return f"{start} {verdicts[0]}: {ours}, against {theirs} for {baseline}.{doubt}"
     if len(set(verdicts)) == 1:
         return f"{start} {verdicts[0]} in each of {len(found)} comparisons with {baseline}.{doubt}"
-    parts = [
-        f"{word} in {verdicts.count(word)}"
-        for word in [*words.values(), *WITHOUT_INTERVAL.values()]
-        if word in verdicts
-    ]
-    return f"{start} {', '.join(parts[:-1])} and {parts[-1]} of {len(found)} comparisons with {baseline}.{doubt}"
+    counts = tally(verdicts, [*words.values(), *WITHOUT_INTERVAL.values()])
+    return f"{start} {counts} of {len(found)} comparisons with {baseline}.{doubt}"
 
 
 def _comparison_sentences(measure: Measure, found: list[HeldOutComparison]) -> list[str]:
-    if len(found) <= answer.MOST_SENTENCES:
+    if len(found) <= MOST_SENTENCES:
         return [_comparison_sentence(measure, one) for one in found]
     worst, *_, best = (_comparison_sentence(measure, one) for one in sorted(found, key=lambda one: one.gain.mean))
     return [f"Best case. {best}", f"Worst case. {worst}"]
@@ -96,9 +93,9 @@ def _comparison_sentence(measure: Measure, one: HeldOutComparison) -> str:
     change, margin = scale * (one.score - one.baseline_score), scale * (one.gain.margin or 0)
     interval = f"95% interval {change - margin:+.3g} to {change + margin:+.3g}, over" if margin else "no interval from"
     return (
-        f"{answer.opening(one.setting, one.group)} had a {measure.title} of {_text(measure, one.score)}, and sent "
-        f"{in_bytes(model_bytes(one.group))}. The baseline, {one.baseline.method}, had "
-        f"{_text(measure, one.baseline_score)}. The difference is {change:+.3g}{unit} ({interval} {one.gain.basis})."
+        f"{_had(measure, one.setting, one.group, one.score)}, and sent {in_bytes(model_bytes(one.group))}. "
+        f"The baseline, {one.baseline.method}, had {_text(measure, one.baseline_score)}. "
+        f"The difference is {change:+.3g}{unit} ({interval} {one.gain.basis})."
     )
 
 
@@ -106,8 +103,7 @@ def _range(study: Study, measure: Measure, scores: list[Score]) -> str:
     """For runs that cannot be compared with a baseline."""
     rows = rows_name(study.runs)
     if len(scores) == 1:
-        ((setting, group, value),) = scores
-        return f"{answer.opening(setting, group)} had a {measure.title} of {_text(measure, value)} on {rows}."
+        return f"{_had(measure, *scores[0])} on {rows}."
     low, *_, high = (
         f"{_text(measure, value)} ({title_of(setting, group)})"
         for setting, group, value in sorted(scores, key=lambda score: score.value.mean)
@@ -116,10 +112,9 @@ def _range(study: Study, measure: Measure, scores: list[Score]) -> str:
 
 
 def _score_sentences(measure: Measure, scores: list[Score]) -> list[str]:
-    shown = scores[: answer.MOST_SENTENCES] if len(scores) > 1 else []
-    sentences = [
-        f"{answer.opening(setting, group)} had a {measure.title} of {_text(measure, value)}."
-        for setting, group, value in shown
-    ]
-    rest = len(scores) - answer.MOST_SENTENCES
-    return sentences + [f"The held-out table has {counted(rest, 'more row')}."] * (rest > 0)
+    """A single score is in the headline."""
+    return first_sentences([f"{_had(measure, *score)}." for score in scores], "held-out") if len(scores) > 1 else []
+
+
+def _had(measure: Measure, setting: Setting, group: Group, value: Estimate | float) -> str:
+    return f"{opening(setting, group)} had a {measure.title} of {_text(measure, value)}"

@@ -7,7 +7,14 @@ from typing import Any
 from dog_mpi.experiments.report.answer import findings
 from dog_mpi.experiments.report.held_out import HELD_OUT, leading_measure, rows_name, share_their_rows
 from dog_mpi.experiments.report.samples import met_same_liars, same_samples, sample_keys
-from dog_mpi.experiments.report.statistics import Estimate, against_best, final_estimate, model_bytes, simulated_seconds
+from dog_mpi.experiments.report.statistics import (
+    Estimate,
+    against_best,
+    against_centralized,
+    final_estimate,
+    model_bytes,
+    simulated_seconds,
+)
 from dog_mpi.experiments.report.study import Group, Setting, Study, short
 from dog_mpi.experiments.report.table import Row, Table
 from dog_mpi.results.curves import MEASURES, Measure
@@ -52,6 +59,11 @@ def row_names(setting: Setting, group: Group) -> Row:
     return {**{short(axis): label for axis, label in setting.labels.items()}, "method": group.method}
 
 
+def row_keys(study: Study) -> tuple[str, ...]:
+    """The columns that `row_names` fills."""
+    return tuple(row_names(*study.groups[0]))
+
+
 def held_out_tables(study: Study) -> Iterator[Table]:
     """What each method reached on the held-out rows, and what it sent for that."""
     if leading_measure(study) is None:
@@ -72,7 +84,7 @@ def held_out_tables(study: Study) -> Iterator[Table]:
         "for the worst node. They are means over the seeds, with 95% intervals where seeds differ. The best in a "
         "setting is bold, if its methods saw the same samples."
     )
-    yield Table("held-out", caption, rows, _best_cells(study, measures), tuple(row_names(*study.groups[0])))
+    yield Table("held-out", caption, rows, _best_cells(study, measures), row_keys(study))
 
 
 def results_table(study: Study) -> Table:
@@ -83,7 +95,7 @@ def results_table(study: Study) -> Table:
         "are paired on the same samples. Loop seconds are medians."
     )
     caption += _comparator_remark(study, measures)
-    return Table("results", caption, rows, _best_cells(study, measures), tuple(row_names(*study.groups[0])))
+    return Table("results", caption, rows, _best_cells(study, measures), row_keys(study))
 
 
 def _comparator_remark(study: Study, measures: list[Measure]) -> str:
@@ -99,7 +111,7 @@ def _results_row(study: Study, setting: Setting, group: Group, measures: list[Me
     summaries = [run.summary for run in group.runs]
     silent = against_best(group, setting.peers(group, "silent"))
     chosen = against_best(group, study.baselines(setting, group)) if study.options.baseline else None
-    central = against_best(group, setting.peers(group, "centralized")) if group.role == "talks" else None
+    central = against_centralized(setting, group)
     loss, *others = measures
     return {
         **names,

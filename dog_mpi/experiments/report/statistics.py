@@ -11,7 +11,7 @@ from scipy import special
 
 from dog_mpi.arrays import Array
 from dog_mpi.experiments.report.samples import same_samples, samples_may_vary_with_seed
-from dog_mpi.experiments.report.study import Group
+from dog_mpi.experiments.report.study import Group, Setting
 from dog_mpi.results.curves import Measure, curve
 from dog_mpi.results.reading import Result, summary_value
 
@@ -119,6 +119,10 @@ def against_best(group: Group, baselines: list[Group]) -> Comparison | None:
         if group not in baselines and (saved := loss_saved(group, baseline))
     ]
     return min(found, key=lambda one: (one.saved.mean, one.baseline.method), default=None)
+
+
+def against_centralized(setting: Setting, group: Group) -> Comparison | None:
+    return against_best(group, setting.peers(group, "centralized")) if group.role == "talks" else None
 
 
 def loss_saved(group: Group, reference: Group) -> Estimate | None:

@@ -81,6 +81,15 @@ class Setting:
         """Those with a finished run."""
         return [group for group in self.all_groups.values() if group.runs]
 
+    @property
+    def runs(self) -> list[Result]:
+        return [run for group in self.groups for run in group.runs]
+
+    @property
+    def outcomes(self) -> list[Group]:
+        """Those with a finished run, and those of which every run diverged."""
+        return [group for group in self.all_groups.values() if group.runs or group.diverged_seeds]
+
     def with_role(self, role: str) -> list[Group]:
         return [group for group in self.groups if group.role == role]
 
@@ -119,13 +128,11 @@ class Study:
 
     @property
     def outcomes(self) -> list[tuple[Setting, Group]]:
-        """The groups, and those of which every run diverged."""
-        pairs = [(setting, group) for setting in self.all_settings.values() for group in setting.all_groups.values()]
-        return [(setting, group) for setting, group in pairs if group.runs or group.diverged_seeds]
+        return [(setting, group) for setting in self.all_settings.values() for group in setting.outcomes]
 
     @property
     def runs(self) -> list[Result]:
-        return [run for _, group in self.groups for run in group.runs]
+        return [run for setting in self.settings for run in setting.runs]
 
     @property
     def methods(self) -> list[str]:

@@ -17,6 +17,7 @@ from dog_mpi.experiments.report.figures.style import (
     set_log_y,
 )
 from dog_mpi.experiments.report.held_out import leading_measure, rows_name
+from dog_mpi.experiments.report.phrases import capitalized
 from dog_mpi.experiments.report.statistics import margins, told_rounds
 from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.results.curves import MEASURES, SIMULATED_SECONDS, X_AXES, Measure, XAxis, curve
@@ -114,7 +115,7 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
             _draw_target(axes, target.value)
     panels.add_legend({method for _, bands in found for method in bands})
     where = f" on {rows_name(study.runs)}" if measure.is_held_out else ""
-    caption = f"{title[0].upper()}{title[1:]}{where}, by {along.title}."
+    caption = f"{capitalized(title)}{where}, by {along.title}."
     if not all(band.x.any() for band in every_band):
         free = "takes no simulated time" if along == SIMULATED_SECONDS else "sends nothing"
         caption += f" A method that {free} is a level line at its last value."

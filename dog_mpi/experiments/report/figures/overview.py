@@ -15,7 +15,8 @@ from dog_mpi.experiments.report.figures.style import (
     set_log_y,
 )
 from dog_mpi.experiments.report.held_out import leading_measure
-from dog_mpi.experiments.report.statistics import Estimate, against_best, estimate, final_estimate
+from dog_mpi.experiments.report.phrases import capitalized
+from dog_mpi.experiments.report.statistics import Estimate, against_best, against_centralized, estimate, final_estimate
 from dog_mpi.experiments.report.study import Group, Setting, Study, short
 from dog_mpi.results.curves import MEASURES, Measure
 
@@ -46,7 +47,7 @@ def _percent_saved(study: Study, setting: Setting, group: Group) -> Estimate | N
 
 
 def _percent_behind(setting: Setting, group: Group) -> Estimate | None:
-    comparison = against_best(group, setting.peers(group, "centralized")) if group.role == "talks" else None
+    comparison = against_centralized(setting, group)
     return comparison.percent_saved.times(-1) if comparison else None
 
 
@@ -112,7 +113,7 @@ def _overview(
         if group in values
     ]
     intervals = ", with 95% intervals" * any(value.margin for value in values.values())
-    caption = f"{title[0].upper()}{title[1:]}: means{intervals}.{panels_note(len(lines))}"
+    caption = f"{capitalized(title)}: means{intervals}.{panels_note(len(lines))}"
     caption += " An arrow is a method that diverged, or is off the scale." * bool(axis and remarks)
     yield ReportFigure(name, caption, panels.figure, data)
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from dog_mpi.errors import listing
-from dog_mpi.experiments.report.answer import MOST_SENTENCES, method_names, opening
+from dog_mpi.experiments.report.answer import method_names
+from dog_mpi.experiments.report.phrases import MOST_SENTENCES, opening, opening_for_first_seed
 from dog_mpi.experiments.report.samples import has_judged, met_same_liars
 from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.results.reading import Result
@@ -25,7 +26,7 @@ def disclosures(study: Study) -> Iterator[str]:
 
 
 def warnings(study: Study) -> Iterator[str]:
-    if not all(met_same_liars([run for one in setting.groups for run in one.runs]) for setting in study.settings):
+    if not all(met_same_liars(setting.runs) for setting in study.settings):
         yield "Some methods of one setting met different liars or attacks, so their scores are not a fair contest."
 
 
@@ -33,9 +34,9 @@ def distrust_sentences(study: Study) -> list[str]:
     """For the first seed of runs without simulated liars, where a node that is distrusted may have faulty data."""
     sentences = []
     for setting, group in study.groups:
-        (seed, run), *others = group.by_seed().items()
+        run, *_ = group.by_seed().values()
         if has_judged(run) and not run.config.liars.nodes:
-            sentences.append(f"{opening(setting, group)}{f', seed {seed}' * bool(others)}: {_distrusted(run)}")
+            sentences.append(f"{opening_for_first_seed(setting, group)}: {_distrusted(run)}")
     return sentences[:MOST_SENTENCES]
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from dog_mpi.experiments.report.answer import opening
 from dog_mpi.experiments.report.figures.one_run import MOST_CELLS
 from dog_mpi.experiments.report.figures.style import COLOURS, MOST_PANELS, Panels, ReportFigure
-from dog_mpi.experiments.report.method_tables import row_names
+from dog_mpi.experiments.report.method_tables import row_keys, row_names
+from dog_mpi.experiments.report.phrases import opening_for_first_seed
 from dog_mpi.experiments.report.statistics import simulated_seconds
 from dog_mpi.experiments.report.study import Group, Setting, Study, title_of
 from dog_mpi.experiments.report.table import Row, Table
@@ -26,10 +26,8 @@ def bottleneck_sentences(study: Study) -> list[str]:
     """For the first seed; the table has every run."""
     sentences = []
     for setting, group in _simulated(study)[:MOST_PANELS]:
-        (seed, run), *others = group.by_seed().items()
-        sentences.append(
-            f"{opening(setting, group)}{f', seed {seed}' * bool(others)}: {describe_bottleneck(run.summary)}"
-        )
+        run, *_ = group.by_seed().values()
+        sentences.append(f"{opening_for_first_seed(setting, group)}: {describe_bottleneck(run.summary)}")
     return sentences
 
 
@@ -47,7 +45,7 @@ def time_tables(study: Study) -> Iterator[Table]:
     ]
     if rows:
         caption = "Each whole run's simulated time. The seconds of computing and waiting are means over its nodes."
-        yield Table("simulated-time", caption, rows, keys=(*row_names(*study.groups[0]), "seed"))
+        yield Table("simulated-time", caption, rows, keys=(*row_keys(study), "seed"))
 
 
 def time_figures(study: Study) -> Iterator[ReportFigure]:

@@ -8,8 +8,8 @@ from matplotlib.ticker import MaxNLocator
 
 from dog_mpi.arrays import Array
 from dog_mpi.errors import listing
-from dog_mpi.experiments.report.answer import MOST_SENTENCES, opening
 from dog_mpi.experiments.report.figures.style import COLOURS, Panels, ReportFigure
+from dog_mpi.experiments.report.phrases import MOST_SENTENCES, opening
 from dog_mpi.experiments.report.statistics import Estimate, against_best, margins, paired_runs
 from dog_mpi.experiments.report.study import Group, Setting, Study, title_of
 from dog_mpi.experiments.report.table import Row, Table

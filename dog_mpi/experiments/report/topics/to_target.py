@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from dog_mpi.experiments.report.answer import opening
-from dog_mpi.experiments.report.method_tables import is_fair_contest, row_names
+from dog_mpi.experiments.report.method_tables import is_fair_contest, row_keys, row_names
+from dog_mpi.experiments.report.phrases import joined, opening
 from dog_mpi.experiments.report.statistics import Estimate, estimate, simulated_seconds
 from dog_mpi.experiments.report.study import Group, Setting, Study
 from dog_mpi.experiments.report.table import Row, Table
@@ -69,7 +69,7 @@ def _outcome(group: Group, target: Target) -> Outcome:
 
 
 def _outcomes(setting: Setting, target: Target) -> list[Outcome]:
-    return [_outcome(group, target) for group in setting.all_groups.values() if group.runs or group.diverged_seeds]
+    return [_outcome(group, target) for group in setting.outcomes]
 
 
 def _ranked(outcomes: list[Outcome], name: str, target: Target) -> list[Outcome]:
@@ -106,7 +106,7 @@ def target_tables(study: Study) -> Iterator[Table]:
         "mean unless all its seeds reached the target. The least in a setting is bold, if its methods saw the same "
         f"samples. {_definition(study, target)}"
     )
-    yield Table("target", caption, rows, frozenset(bold), tuple(row_names(*study.groups[0])))
+    yield Table("target", caption, rows, frozenset(bold), row_keys(study))
 
 
 def _definition(study: Study, target: Target) -> str:
@@ -144,7 +144,7 @@ def _result(one: Outcome, target: Target) -> str:
             in_bytes(sent.mean) + (f" ± {in_bytes(sent.margin)}" if sent.margin else ""),
         ]
         spent += [f"{seconds} simulated seconds"] * bool(seconds)
-        return f"reached it after {', '.join(spent[:-1])} and {spent[-1]}"
+        return f"reached it after {joined(spent)}"
     if not one.is_recorded:
         return f"has no curve of its {target.measure.title}, which needs {target.measure.needs}"
     diverged = f" ({counted(len(one.group.diverged_seeds), 'seed')} diverged)" * bool(one.group.diverged_seeds)
