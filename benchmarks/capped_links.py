@@ -105,7 +105,9 @@ def compare_projection(title: str, fit: dog_mpi.Result, results: list[dog_mpi.Re
     for words, result in zip(PROJECTED, results, strict=True):
         summary, config = result.summary, resolve(result.config)
         plan, rounds = forecast(config, HOSTS, summary["parameters"]), summary["rounds"]
-        projected = projected_seconds(plan, config, HOSTS, rounds, links["latency_seconds"], links["bytes_per_second"])
+        projected = projected_seconds(
+            plan, config.gossip, HOSTS, rounds, links["latency_seconds"], links["bytes_per_second"]
+        )
         measured = summary["timing"]["mean_seconds"]["waiting"]
         print_row(f"`{words}`", f"{measured:.2f} s", *with_error(projected, measured))
 

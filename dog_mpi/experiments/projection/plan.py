@@ -64,10 +64,10 @@ def forecast(
     layout, gossip = plan_layout(config, ranks, parameters=parameters)[0], config.gossip
     rehearsal = Rehearsal(config, features or parameters, parameters, layout.rho)
     takes_mean = audience.takes_mean
-    counted = counted_usage(run, config, rehearsal) if run else None
+    counted = counted_usage(run, config.algorithm, rehearsal) if run else None
     channels = counted or assumed_usage(rehearsal, takes_mean)
     if any(one.is_partial for one in channels):
         check_partial_channel(config, config.algorithm.name)
-    used = [one._replace(share=one.share * share_of_links_up(config)) for one in channels if one.sends]
+    used = [one._replace(share=one.share * share_of_links_up(config.faults)) for one in channels if one.sends]
     every = 1 if takes_mean else gossip.every  # A mean is taken whenever the algorithm asks for one.
     return Forecast(layout, used, every, gossip.steps, COUNTED if counted else ASSUMED)

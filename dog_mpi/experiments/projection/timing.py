@@ -5,16 +5,16 @@ import math
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config import Config
+from dog_mpi.config.schema import GossipKeys
 from dog_mpi.experiments.projection.plan import Forecast
 
 
 def projected_seconds(
-    plan: Forecast, config: Config, ranks: int, rounds: int, latency: float, bandwidth: float
+    plan: Forecast, gossip: GossipKeys, ranks: int, rounds: int, latency: float, bandwidth: float
 ) -> float:
     """An exchange lasts as long as the busiest rank needs to send, or to receive, its messages one after another."""
     if plan.layout.graph["name"] == "all-reduce":
-        return _mean_seconds(plan, config.gossip.codec != "none", ranks, rounds, latency, bandwidth)
+        return _mean_seconds(plan, gossip.codec != "none", ranks, rounds, latency, bandwidth)
     in_series = on_the_wire = headers = 0.0
     for channel in plan.channels:
         for exchanges, pairs in zip(plan.exchanges(channel, rounds), plan.layout.rank_traffic, strict=True):
@@ -26,7 +26,7 @@ def projected_seconds(
             if channel.is_partial:
                 headers += exchanges * _busiest(pairs, latency + rows / bandwidth)
     # Exchanges in flight wait out their latencies together, but share the bandwidth. A header is never delayed.
-    return headers + max(in_series / _exchanges_in_flight(plan, config.gossip.delay), on_the_wire)
+    return headers + max(in_series / _exchanges_in_flight(plan, gossip.delay), on_the_wire)
 
 
 def _busiest(pairs: Array, seconds: Array) -> float:

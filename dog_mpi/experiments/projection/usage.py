@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dog_mpi.config import Config, ResolvedConfig
+from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.resolve import resolve
+from dog_mpi.config.schema import AlgorithmKeys, FaultKeys
 from dog_mpi.engine.round.statistics import CHANNEL as STATISTICS
 from dog_mpi.errors import InputError
 from dog_mpi.experiments.projection.rehearsal import LoneChannel, Rehearsal
@@ -24,8 +25,8 @@ class Usage(NamedTuple):
     is_partial: bool = False
 
 
-def share_of_links_up(config: Config) -> float:
-    return (1 - config.faults.link_failure) * (1 - config.faults.node_downtime) ** 2
+def share_of_links_up(faults: FaultKeys) -> float:
+    return (1 - faults.link_failure) * (1 - faults.node_downtime) ** 2
 
 
 def assumed_usage(rehearsal: Rehearsal, takes_mean: bool) -> list[Usage]:
@@ -36,11 +37,11 @@ def assumed_usage(rehearsal: Rehearsal, takes_mean: bool) -> list[Usage]:
     return [Usage(channel.row_bytes, sends, is_partial=channel.is_partial) for channel, sends in pairs]
 
 
-def counted_usage(run: Result, config: ResolvedConfig, rehearsal: Rehearsal) -> list[Usage] | None:
-    """With the rehearsal's sizes of rows. None if the run shows nothing of what the config's algorithm sends."""
+def counted_usage(run: Result, algorithm: AlgorithmKeys, rehearsal: Rehearsal) -> list[Usage] | None:
+    """With the rehearsal's sizes of rows. None if the run shows nothing of what the algorithm sends."""
     summary, ran = run.summary, resolve(run.config)
     traffic, channels = summary["communication"], rehearsal.channels
-    is_same = (ran.algorithm.name, ran.algorithm.options) == (config.algorithm.name, config.algorithm.options)
+    is_same = (ran.algorithm.name, ran.algorithm.options) == (algorithm.name, algorithm.options)
     is_counted = "channels" in traffic  # Release 0.1.0 charged one exchange to each round, whatever was sent.
     if not (is_same and is_counted and traffic["model_messages"]):
         return None
@@ -60,7 +61,7 @@ def counted_usage(run: Result, config: ResolvedConfig, rehearsal: Rehearsal) -> 
     talking_rounds = max(1, (earlier + summary["rounds"]) // every - earlier // every)
     usages = []
     for channel, messages in zip(channels, counts, strict=True):
-        exchanges = _exchanges_for(messages / share_of_links_up(ran), links)
+        exchanges = _exchanges_for(messages / share_of_links_up(ran.faults), links)
         if channel.is_partial:
             headers = _header_exchanges(run) / sum(one.is_partial for one in channels)
             exchanges = max(round(headers), math.ceil(exchanges)) if headers else _whole(exchanges, talking_rounds)
