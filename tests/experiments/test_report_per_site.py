@@ -42,7 +42,7 @@ def test_the_report_of_a_sweep_claims_only_what_the_runs_told():
     table, regret = method_tables.results_table(study), "regret against the mean final model"
     assert [row[regret].mean for row in table.rows] == sweep.results["final_mean_regret"].tolist()
     assert regret not in {column for _, column in table.bold} and "does not rank" in table.caption
-    assert to_target.target_sentences(study)[0].endswith("5 rounds apart, or more on private data.")
+    assert to_target.target_sentences(study)[0].endswith("5 rounds apart, or more on per-site data.")
 
     figures = {figure.name: figure for figure in curve_figures(study)}
     assert "final-mean-regret" in figures and not {"regret", "disagreement"} & figures.keys()

@@ -140,7 +140,7 @@ def loss_saved(group: Group, reference: Group) -> Estimate | None:
     rounds = [(ours.rounds, theirs.rounds) for ours, theirs in pairs]
     if len({run.summary["rounds"] for pair in pairs for run in pair}) > 1 or len(rounds[0][0]["round"]) < STRETCHES:
         return over_seeds
-    # A thinned table also has a row for each round of a held-out curve, and on private data most rows have no loss.
+    # A thinned table also has a row for each round of a held-out curve, and on per-site data most rows have no loss.
     common = reduce(np.intersect1d, (told_rounds(table) for pair in rounds for table in pair))
 
     def column(table: dict[str, Array], name: str) -> Array:

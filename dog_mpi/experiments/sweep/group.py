@@ -20,7 +20,7 @@ from dog_mpi.errors import DivergedError, InputError, JobError, RepeatError, Sho
 from dog_mpi.experiments.sweep.store import FAILURE, Status, Store, Task
 from dog_mpi.support.files import writing
 
-WITHHELD = "the reason may quote a private row, so it is not stored; run this config alone to see it"
+WITHHELD = "the reason may quote a site's row, so it is not stored; run this config alone to see it"
 AGREEMENT_SECONDS = 5.0
 # MPI may still write to the buffers of an exchange that an exception cut short. Its traceback keeps them alive.
 _unfinished_exchanges: list[Exception] = []

@@ -51,7 +51,7 @@ def curve_figures(study: Study) -> Iterator[ReportFigure]:
 
 
 def _usual_gap(study: Study) -> int:
-    """Between the rounds whose losses private runs have told. No window can be shorter."""
+    """Between the rounds whose losses runs on per-site data have told. No window can be shorter."""
     gaps = [np.diff(told_rounds(run.rounds)) for run in study.runs if run.config.shields_samples]
     return max((int(np.median(own)) for own in gaps if len(own)), default=0)
 
@@ -120,7 +120,7 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
         free = "takes no simulated time" if along == SIMULATED_SECONDS else "sends nothing"
         caption += f" A method that {free} is a level line at its last value."
     if window and _usual_gap(study) > 1:
-        caption += " On private data, a window reaches back to a round that was recorded, so it may be longer."
+        caption += " On per-site data, a window reaches back to a round that was recorded, so it may be longer."
     if is_cut:
         caption += " A method whose loss the liars drove far above the others' may leave its panel."
     if any(not group.runs for _, group in study.outcomes):

@@ -115,7 +115,7 @@ def _definition(study: Study, target: Target) -> str:
     gaps = sorted({every for run in study.runs if (every := run.config.output.test_every)})
     apart = f", and scorings are {' or '.join(map(str, gaps))} rounds apart" if gaps and gaps != [1] else ""
     if any(run.config.shields_samples for run in study.runs):
-        apart += ", or more on private data" if apart else ", and on private data not every round is scored"
+        apart += ", or more on per-site data" if apart else ", and on per-site data not every round is scored"
     return f"A run reaches the target at the first scoring that meets it{apart}."
 
 
