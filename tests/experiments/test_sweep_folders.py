@@ -84,6 +84,8 @@ def test_run_folders_say_what_they_hold_and_survive_new_labels(write):
 def test_sweeps_of_the_first_format_are_continued(write):
     shutil.unpack_archive(TESTS / "stored/1.zip", "whole")
     before = content_of("whole/sweep/runs")
+    with pytest.raises(dog_mpi.InputError, match="another sweep, 'sweep'"):  # It stored no name, so its points decide.
+        sweep(write("other.yaml", TINY), out="whole/sweep")
     write("any.yaml", "{base: {nodes: 4, rounds: 20}, grid: {algorithm.name: [dog, local]}}")
     assert len(sweep("any.yaml", out="whole/sweep").runs()) == 2 and content_of("whole/sweep/runs") == before
 

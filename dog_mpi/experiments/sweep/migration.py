@@ -102,7 +102,7 @@ def _release_before_0_7(config: Config) -> str:
 
 def _changed_in_0_7(config: Config) -> bool:
     data = config.data
-    reasons = [
+    reasons: list[object] = [
         config.network.path or config.network.access is not None,
         is_plugin(config.model.name) or is_plugin(config.algorithm.name),
     ]
