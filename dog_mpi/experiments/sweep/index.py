@@ -57,7 +57,7 @@ def read_index(folder: Path, sweep: Sweep | None = None) -> Index:
     """`sweep` is the one that is about to write there."""
     try:
         return msgspec.convert(migrated_index(read_versioned(folder / INDEX, FORMAT_VERSION), sweep), Index)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, KeyError, TypeError) as error:
         raise InputError(f"{folder / INDEX} is not a sweep's index: {error}") from None
 
 

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-import msgspec
-from msgspec import Struct
-
 from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.schema import as_list
@@ -17,32 +14,21 @@ from dog_mpi.support.files import digest
 from dog_mpi.support.plugins import is_plugin
 
 
-class FirstFormatRow(Struct):
-    labels: dict[str, Any]
-    step_at_edge: bool | None
-
-
-class FirstFormatIndex(Struct):
-    title: str
-    steps: list[Any]  # It could tune no other key.
-    runs: list[FirstFormatRow]
-
-
 def migrated_index(content: dict[str, Any], sweep: Sweep | None) -> dict[str, Any]:
-    """Format 1 stored no name. It gets that of `sweep` if it has that one's title, or only points of that one."""
+    """Format 1 tuned only the step, and stored no name. It is `sweep`'s if it has its title, or only points of it."""
     if content["format_version"] != 1:
         return content
-    first, name = msgspec.convert(content, FirstFormatIndex), ""
+    rows, steps, name = content["runs"], content["steps"], ""
     if sweep:
         points = [point.labels for point in sweep.points]
-        if first.title == sweep.title or all(row.labels in points for row in first.runs):
+        if content["title"] == sweep.title or all(row["labels"] in points for row in rows):
             name = sweep.name
     return content | {
         "format_version": FORMAT_VERSION,
         "name": name,
-        "files": ["results.csv", "tuning.csv"] if first.steps else ["results.csv"],
-        "spaces": {"": {"step.size": first.steps}} if first.steps else {},
-        "runs": [row | {"at_edge": ["step.size"] if row["step_at_edge"] else []} for row in content["runs"]],
+        "files": ["results.csv", "tuning.csv"] if steps else ["results.csv"],
+        "spaces": {"": {"step.size": steps}} if steps else {},
+        "runs": [row | {"at_edge": ["step.size"] if row["step_at_edge"] else []} for row in rows],
     }
 
 
