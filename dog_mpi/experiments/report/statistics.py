@@ -11,7 +11,7 @@ from scipy import special
 
 from dog_mpi.arrays import Array
 from dog_mpi.experiments.report.samples import same_samples, samples_may_vary_with_seed
-from dog_mpi.experiments.report.study import Group
+from dog_mpi.experiments.report.study import Group, Setting
 from dog_mpi.results.curves import Measure, curve
 from dog_mpi.results.reading import Result, summary_value
 
@@ -121,6 +121,10 @@ def against_best(group: Group, baselines: list[Group]) -> Comparison | None:
     return min(found, key=lambda one: (one.saved.mean, one.baseline.method), default=None)
 
 
+def against_centralized(setting: Setting, group: Group) -> Comparison | None:
+    return against_best(group, setting.peers(group, "centralized")) if group.role == "talks" else None
+
+
 def loss_saved(group: Group, reference: Group) -> Estimate | None:
     """The reference's average loss minus the group's, on the same samples.
 
@@ -136,7 +140,7 @@ def loss_saved(group: Group, reference: Group) -> Estimate | None:
     rounds = [(ours.rounds, theirs.rounds) for ours, theirs in pairs]
     if len({run.summary["rounds"] for pair in pairs for run in pair}) > 1 or len(rounds[0][0]["round"]) < STRETCHES:
         return over_seeds
-    # A thinned table also has a row for each round of a held-out curve, and on private data most rows have no loss.
+    # A thinned table also has a row for each round of a held-out curve, and on per-site data most rows have no loss.
     common = reduce(np.intersect1d, (told_rounds(table) for pair in rounds for table in pair))
 
     def column(table: dict[str, Array], name: str) -> Array:
