@@ -70,7 +70,7 @@ def project(arguments: Namespace) -> None:
         parameters = make_family(config, features, result.family.outputs, has_intercept).parameters
     ranks, rounds = arguments.ranks or config.nodes, config.rounds or result.summary["rounds"]
     plan = forecast(config, ranks, parameters, features, result)
-    seconds = projected_seconds(plan, config, ranks, rounds, latency, bandwidth)
+    seconds = projected_seconds(plan, config.gossip, ranks, rounds, latency, bandwidth)
     uses_fit = None in (arguments.latency, arguments.bandwidth)
     crowded = " (measured on shared cores)" if uses_fit and result.summary["timing"]["oversubscribed"] else ""
     headers = f", and {in_bytes(size)} of headers" if (size := plan.header_bytes(rounds)) else ""
