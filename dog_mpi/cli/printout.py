@@ -89,10 +89,10 @@ def suggestion_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
 
 def _rule_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
     lines, trust = [], summary.get("trust")
-    if liars := summary.get("liars"):
+    if liars := summary["liars"]:
         attack = f"{liars['attack'].rpartition(':')[2]} at scale {liars['scale']:g}"
         lines.append(("liars", f"{counted(liars['count'], 'node')}, by {attack}; all scores are of the honest nodes"))
-    if summary.get("rule") not in (None, "mean"):
+    if summary["rule"] not in (None, "mean"):
         lines.append(("mixing rule", summary["rule"].rpartition(":")[2]))
     if trust and trust["share"] is not None:
         of_liars = "" if trust["share_of_liars"] is None else f", and {trust['share_of_liars']:.0%} of the liars'"

@@ -14,10 +14,12 @@ from dog_mpi.data.columns.schema import Schema, Unscaled
 
 
 def summary(stored: dict[str, Any]) -> dict[str, Any]:
-    """With the facts that were true of all runs before they were recorded. A figure that was not measured stays out."""
+    """With the facts that were true of all runs before they were recorded."""
     sends = "gradients" if stored["graph"]["name"] == "all-reduce" else "models"
+    sends = "nothing" if stored["algorithm"] == "local" else sends
     facts = {"earlier_rounds": 0, "model": "linear", "rule": "mean", "sends": sends, "liars": None, "privacy": None}
     stored["data"].setdefault("label_delay", 0)
+    stored["communication"].setdefault("channels", None)  # 0.1.0 charged one exchange to a round, whatever was sent.
     return stored | {name: value for name, value in facts.items() if name not in stored}
 
 

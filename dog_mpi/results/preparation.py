@@ -44,4 +44,5 @@ def read_preparation(folder: Path, summary: dict[str, Any]) -> Preparation:
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, msgspec.ValidationError) as error:
         raise InputError(f"{results.PREPARATION} or {results.SCALING} in {folder} is damaged") from error
     schema = schema and migration.schema(schema, scaling, folder / results.CONFIG)
-    return Preparation(str(folder), schema, labels, scaling, summary["rounds"], summary["nodes"], "per_node" in content)
+    kinds = "per_node" in content, "own_units" in content
+    return Preparation(str(folder), schema, labels, scaling, summary["nodes"], *kinds)

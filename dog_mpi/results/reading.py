@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -14,9 +13,8 @@ from dog_mpi import results
 from dog_mpi.arrays import Array, under
 from dog_mpi.config import Config
 from dog_mpi.config.paths import code_name
-from dog_mpi.data.columns.labels import Labels
+from dog_mpi.data.columns.preparation import Preparation
 from dog_mpi.data.columns.scaling import Scaling
-from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.rows.tables import scaled_features
 from dog_mpi.errors import DivergedError, InputError, listing
 from dog_mpi.learning.losses import make_loss
@@ -25,8 +23,7 @@ from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.models.plugin import is_built
 from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, X_AXES, chosen, curve
 from dog_mpi.results.initial_values import read_finished_values, refuse_other_scores
-from dog_mpi.results.preparation import OWN_UNITS_VERSION
-from dog_mpi.support.files import read_versioned
+from dog_mpi.results.preparation import read_preparation
 from dog_mpi.support.plugins import register
 
 if TYPE_CHECKING:
@@ -157,7 +154,7 @@ class Result:
     def _model_of(self, node: int | None) -> tuple[Array, Array]:
         """The parameters and buffers of one node, or their means over the honest nodes."""
         if node is None:
-            honest = self.nodes["liar"] == 0 if self.summary.get("liars") else slice(None)
+            honest = self.nodes["liar"] == 0 if self.summary["liars"] else slice(None)
             return self.models[honest].mean(axis=0), self.buffers[honest].mean(axis=0)
         return self.models[self._known(node)], self.buffers[self._known(node)]
 
@@ -192,22 +189,14 @@ class Result:
         return np.full((self.summary["nodes"], self.summary["parameters"]), math.nan)
 
     @cached_property
-    def _prepared(self) -> dict[str, Any]:
-        return read_versioned(self.folder / results.PREPARATION, OWN_UNITS_VERSION)
-
-    @cached_property
-    def _preparation(self) -> tuple[Schema | None, Labels, Scaling]:
-        """With the scaling that all nodes share, if there is one."""
-        content = self._prepared
-        with np.load(self.folder / results.SCALING) as arrays:
-            scaling = Scaling(content["intercept"], **arrays)
-        return msgspec.convert(content["schema"], Schema | None), msgspec.convert(content["labels"], Labels), scaling
+    def _preparation(self) -> Preparation:
+        return read_preparation(self.folder, self.summary)
 
     def _scaling_of(self, node: int | None) -> Scaling:
-        shared, content = self._preparation[2], self._prepared
-        if node is None and content.get("per_node"):
+        shared = self._preparation.scaling
+        if node is None and self._preparation.is_per_node:
             raise InputError("each node of this run has its own scaling, and the mean model has none; give node=")
-        if node is None or not (content.get("per_node") or content.get("own_units")):
+        if node is None or not (self._preparation.is_per_node or self._preparation.has_own_units):
             return shared
         return Scaling(shared.intercept, **self._node_scalings).of(self._known(node))
 
@@ -223,7 +212,7 @@ class Result:
     @cached_property
     def family(self) -> ModelFamily:
         """What turns one of `models` and scaled features into scores."""
-        config, (_, labels, scaling) = self.config, self._preparation
+        config, labels, scaling = self.config, self._preparation.labels, self._preparation.scaling
         if self._model is not None:
             options = {} if is_built(self._model) else config.model.options
             config = replace(config, model=replace(config.model, name=_name_of(self._model), options=options))
@@ -237,7 +226,7 @@ class Result:
     @property
     def feature_names(self) -> list[str]:
         """The columns of an array given to `predict`."""
-        schema = self._preparation[0]
+        schema = self._preparation.schema
         return schema.feature_names() if schema else [str(index) for index in range(self.summary["features"])]
 
     def scores(self, samples: Any, node: int | None = None) -> Array:
@@ -255,14 +244,14 @@ class Result:
 
     def scaled(self, samples: Any, node: int | None = None) -> Array:
         """The rows of features that the models take, or this node's does, for raw samples as in `scores`."""
-        schema, scaling = self._preparation[0], self._scaling_of(node)
+        schema, scaling = self._preparation.schema, self._scaling_of(node)
         return scaled_features(samples, schema, scaling, self.summary["features"], self.config.data.missing == "zero")
 
     def predict(self, samples: Any, node: int | None = None) -> Array:
         """Labels as the data spells them, or numbers for regression. See `scores`."""
         if np.isnan(scores := self.scores(samples, node)).any():
             raise DivergedError(f"the model's score for row {np.argwhere(np.isnan(scores))[0, 0]} is not a number")
-        return self._preparation[1].restore(make_loss(self.config.loss).predict(scores))
+        return self._preparation.labels.restore(make_loss(self.config.loss).predict(scores))
 
 
 def _name_of(model: object) -> str:

@@ -14,15 +14,15 @@ from dog_mpi.errors import InputError, listing
 
 
 class Preparation(NamedTuple):
-    """Of the run that this one starts from."""
+    """How a finished or stopped run prepared its data."""
 
     folder: str
     schema: Schema | None
     labels: Labels
     scaling: Scaling
-    rounds: int  # That it played.
     nodes: int
     is_per_node: bool  # Whether each node scaled by its own rows. Their figures are then not in `scaling`.
+    has_own_units: bool  # Whether some sites depart from `scaling`, in the columns in which they have another unit.
     growth: Growth = Growth()  # What `extended` has added.
 
     def extended(self, options: Data, kind: str | None) -> "Preparation":

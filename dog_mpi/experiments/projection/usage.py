@@ -42,8 +42,7 @@ def counted_usage(run: Result, algorithm: AlgorithmKeys, rehearsal: Rehearsal) -
     summary, ran = run.summary, resolve(run.config)
     traffic, channels = summary["communication"], rehearsal.channels
     is_same = (ran.algorithm.name, ran.algorithm.options) == (algorithm.name, algorithm.options)
-    is_counted = "channels" in traffic  # Release 0.1.0 charged one exchange to each round, whatever was sent.
-    if not (is_same and is_counted and traffic["model_messages"]):
+    if not (is_same and traffic["channels"] and traffic["model_messages"]):
         return None
     if summary["graph"]["name"] == "all-reduce":
         usual = Rehearsal(ran, summary["features"], summary["parameters"], summary["rho"]).channels[0].row_bytes
@@ -57,7 +56,7 @@ def counted_usage(run: Result, algorithm: AlgorithmKeys, rehearsal: Rehearsal) -
             f"the run used {len(counts)} channels, but {ran.algorithm.name} opens {len(channels)} here; "
             "make a short run with this code and setting, and project from that"
         )
-    earlier, every, links = summary.get("earlier_rounds", 0), ran.gossip.every, _messages_in_each_turn(run, ran)
+    earlier, every, links = summary["earlier_rounds"], ran.gossip.every, _messages_in_each_turn(run, ran)
     talking_rounds = max(1, (earlier + summary["rounds"]) // every - earlier // every)
     usages = []
     for channel, messages in zip(channels, counts, strict=True):

@@ -165,10 +165,10 @@ def disclosures(study: Study) -> list[str]:
     budgets: dict[tuple[float, float], list[Group]] = {}
     scopes: dict[str, None] = {}
     for _, group in study.groups:
-        sent = group.runs[0].summary.get("sends", "gradients" if group.role == "centralized" else "models")
+        sent = group.runs[0].summary["sends"]
         if sent not in ("models", "nothing") and group.role != "silent":
             senders.setdefault(sent, []).append(group)
-        if all(guarantees := [run.summary.get("privacy") or {} for run in group.runs]):
+        if all(guarantees := [run.summary["privacy"] or {} for run in group.runs]):
             epsilons = map(study.looks.epsilon, group.runs) if study.looks else (one["epsilon"] for one in guarantees)
             weakest = float(f"{max(epsilons):g}"), max(one["delta"] for one in guarantees)
             budgets.setdefault(weakest, []).append(group)
@@ -234,7 +234,7 @@ def warnings(study: Study) -> list[str]:
 
 
 def _held_out_warnings(study: Study) -> list[str]:
-    scored = [(group, run) for _, group in study.groups for run in group.runs if run.summary.get("test")]
+    scored = [(group, run) for _, group in study.groups for run in group.runs if run.summary["test"]]
     found = []
     if 0 < len(scored) < len(study.runs):
         found.append(f"Only {len(scored):,} of {counted(len(study.runs), 'run')} had held-out rows.")
@@ -253,7 +253,7 @@ def _held_out_warnings(study: Study) -> list[str]:
 
 
 def _notes(study: Study) -> list[str]:
-    """A run's note names its method, unless all runs have it."""
+    """A run's note names its method, unless all runs have it. That a baseline ignores a key goes without saying."""
     noted: dict[str, list[Group]] = {}
     for _, group in study.groups:
         for note in (note for run in group.runs for note in dict.fromkeys(run.summary["notes"])):
@@ -263,4 +263,5 @@ def _notes(study: Study) -> list[str]:
         if len(own) == len(study.runs)
         else f"Note on {counted(len(own), 'run')} of {'; '.join(method_names(study, own))}: {note}."
         for note, own in noted.items()
+        if len(own) == len(study.runs) or "has no effect with algorithm.name" not in note
     ]

@@ -55,11 +55,11 @@ def _compared(setting: Setting, group: Group, baseline: Group, measure: Measure)
 
 def share_their_rows(runs: Iterable[Result]) -> bool:
     """Whether those that have held-out scores have them from the same rows."""
-    scored = [run for run in runs if run.summary.get("test")]
+    scored = [run for run in runs if run.summary["test"]]
     return all(same_held_out_rows(run, scored[0]) for run in scored)
 
 
 def rows_name(runs: Iterable[Result]) -> str:
     """Such as "the test rows"."""
-    sources = {"test" if run.config.data.test else "validation" for run in runs if run.summary.get("test")}
+    sources = {"test" if run.config.data.test else "validation" for run in runs if run.summary["test"]}
     return f"the {' and '.join(sorted(sources))} rows"

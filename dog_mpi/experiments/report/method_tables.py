@@ -128,7 +128,7 @@ def _results_row(study: Study, setting: Setting, group: Group, measures: list[Me
         "runs": len(summaries),
         "baseline": next((one.baseline.method for one in (chosen, silent) if one), None),
         "saved against baseline": chosen and chosen.saved,
-        "sends": summaries[0].get("sends"),
+        "sends": summaries[0]["sends"],
         **{short(key): value for key, value in group.tuned.items() if key != "step.size"},
         "candidates tried": group.candidates,
     }

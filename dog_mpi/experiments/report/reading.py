@@ -80,7 +80,7 @@ def _sweep_studies(folder: Path) -> list[Study]:
         repr(index.runs[place].labels): _titled(index.title, loss)
         for place, loss in zip(finished, _differences(list(losses)), strict=True)
     }
-    private = next((run for run in finished.values() if run.summary.get("privacy")), None)
+    private = next((run for run in finished.values() if run.summary["privacy"]), None)
     looks = count_looks(private.folder.parent.parent) if private else None
     studies: dict[str, Study] = {}
     for place, row in enumerate(index.runs):
@@ -245,7 +245,7 @@ def _method_keys(run: Result) -> Labels:
 
 def _own_keys(run: Result, keys: Labels) -> dict[str, object]:
     """Those that are set, and that its algorithm and its rule use. A path is cut to its last part."""
-    rule, tolerant = run.summary.get("rule", "mean"), KEYS["gossip.tolerate"].only_with
+    rule, tolerant = run.summary["rule"], KEYS["gossip.tolerate"].only_with
     unused = ["step.size"] * (run.summary["step_size"] is None) + ["gossip.rule"] * (rule is None)
     unused += ["gossip.tolerate"] if tolerant and rule not in tolerant.values else []
     used = {name: value for name, value in keys.items() if value is not None and name not in unused}

@@ -61,10 +61,13 @@ def code_of(run: Result, part: str) -> object:
 
 
 def contents(runs: list[Result]) -> list[object]:
-    """For each run, a digest of its data's content. Those of one call can be compared with each other."""
+    """For each run, a digest of its data's content. Those of one call can be compared with each other.
+
+    Unless all runs have recorded one of the samples that they played, it is that of their files.
+    """
     if all("fingerprint" in run.summary["data"] for run in runs):
         return [run.summary["data"]["fingerprint"] for run in runs]
-    return [identity_of(run).get("data", run.config.data.path) for run in runs]  # Release 0.1.0 stored only this one.
+    return [identity_of(run).get("data", run.config.data.path) for run in runs]
 
 
 def is_content_unknown(run: Result) -> bool:
@@ -81,7 +84,7 @@ def same_samples(first: Result, second: Result) -> bool:
 
 def same_held_out_rows(first: Result, second: Result) -> bool:
     """For runs of one setting. Files without a checksum, as sites' own are, go by their path and their length."""
-    ours, theirs = first.summary.get("test"), second.summary.get("test")
+    ours, theirs = first.summary["test"], second.summary.get("test")
     if not (ours and theirs):
         return False
     if ours.get("fingerprint") and theirs.get("fingerprint"):

@@ -18,7 +18,7 @@ def disclosures(study: Study) -> Iterator[str]:
         )
     unnamed: dict[str, list[Group]] = {}
     for setting, group in study.groups:
-        rule = (group.runs[0].summary.get("rule") or "mean").rpartition(":")[2]
+        rule = (group.runs[0].summary["rule"] or "mean").rpartition(":")[2]
         if rule != "mean" and rule not in opening(setting, group) and "gossip.rule" not in group.tuned:
             unnamed.setdefault(rule, []).append(group)
     for rule, groups in unnamed.items():
