@@ -3,12 +3,11 @@
 import math
 
 from dog_mpi.arrays import Array
-from dog_mpi.config.options import checked_options
+from dog_mpi.config.plugins import PluginKind, instance, subclass
 from dog_mpi.config.schema import LiarKeys
-from dog_mpi.errors import InputError
 from dog_mpi.learning.context import NodeContext
 from dog_mpi.learning.stateless import Stateless
-from dog_mpi.support.plugins import check_name, is_plugin, load_plugin
+from dog_mpi.support.plugins import is_plugin
 
 
 class Attack(Stateless):
@@ -56,14 +55,11 @@ class Pull(Attack):
 
 
 ATTACKS = {"flip": Flip, "noise": Noise, "constant": Constant, "labels": WrongLabels, "pull": Pull}
+ATTACK = PluginKind("liars.attack", subclass(Attack, "send", "learns_wrong_labels", needs=any), ATTACKS)
 
 
 def attack_class(name: str) -> type[Attack]:
-    check_name(name, ATTACKS, "liars.attack")
-    kind = load_plugin(name, "liars.attack") if is_plugin(name) else ATTACKS[name]
-    if not (isinstance(kind, type) and issubclass(kind, Attack) and (changes_rows(kind) or kind.learns_wrong_labels)):
-        raise InputError(f"liars.attack: {name} must be a subclass of dog_mpi.Attack that defines send")
-    return kind
+    return ATTACK.find(name)
 
 
 def changes_rows(kind: type[Attack]) -> bool:
@@ -72,9 +68,5 @@ def changes_rows(kind: type[Attack]) -> bool:
 
 def make_attacks(kind: type[Attack], keys: LiarKeys, contexts: list[NodeContext]) -> list[Attack]:
     """One for each context."""
-    options = checked_options(kind, keys.attack, "liars", keys.options if is_plugin(keys.attack) else {})
-    attacks = [kind.__new__(kind) for _ in contexts]
-    for attack, context in zip(attacks, contexts, strict=True):
-        attack.scale, attack.context = keys.scale, context
-        kind.__init__(attack, **options)
-    return [attack.sealed() for attack in attacks]
+    options = ATTACK.options(kind, keys.attack, keys.options if is_plugin(keys.attack) else {})
+    return [instance(kind, {"scale": keys.scale, "context": one}, **options).sealed() for one in contexts]

@@ -6,10 +6,10 @@
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config.options import checked_options
+from dog_mpi.config.plugins import PluginKind, subclass
 from dog_mpi.config.schema import LossKeys
 from dog_mpi.errors import InputError
-from dog_mpi.support.plugins import check_name, is_plugin, load_plugin
+from dog_mpi.support.plugins import is_plugin
 
 
 class Loss:
@@ -111,6 +111,7 @@ def _log_shares(scores: Array) -> Array:
 
 
 LOSSES = {"logistic": Logistic, "squared": Squared, "softmax": Softmax}
+LOSS = PluginKind("loss.name", subclass(Loss, "value", "slope"), LOSSES)
 
 
 def class_indices(targets: Array, kind: str) -> Array:
@@ -160,17 +161,10 @@ def kernel_name(loss: Loss) -> str | None:
     return next((name for name, kind in LOSSES.items() if type(plain) is kind), None)
 
 
-def make_loss(settings: LossKeys) -> Loss:
-    name = settings.name
-    check_name(name, LOSSES, "loss.name", "module:Class")
-    kind = load_plugin(name, "loss.name") if is_plugin(name) else LOSSES[name]
-    if not (isinstance(kind, type) and issubclass(kind, Loss)):
-        raise InputError(f"loss.name: {name} must be a subclass of dog_mpi.Loss")
-    if kind.value is Loss.value or kind.slope is Loss.slope:
-        raise InputError(f"loss.name: {name} must define value and slope")
-    loss = kind(**checked_options(kind, name, "loss", settings.options))
-    if is_plugin(name) and loss.labels != "classes":  # Whose number is not known yet.
-        _check_shapes(loss, name)
+def make_loss(keys: LossKeys) -> Loss:
+    loss: Loss = LOSS.build(keys.name, keys.options)
+    if is_plugin(keys.name) and loss.labels != "classes":  # Whose number is not known yet.
+        _check_shapes(loss, keys.name)
     return loss
 
 

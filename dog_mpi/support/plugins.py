@@ -1,4 +1,4 @@
-"""Finds the user's own streams, losses, algorithms and models, named as `module:object` or `file.py:object`."""
+"""Loads the user's own code, named as `module:object` or `file.py:object`, and tells its versions apart."""
 
 import hashlib
 import importlib
@@ -6,14 +6,14 @@ import inspect
 import runpy
 import sys
 import traceback
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
-from dog_mpi.errors import InputError, JobError, suggestion
+from dog_mpi.errors import InputError, JobError
 from dog_mpi.support.user_code import watch
 from dog_mpi.support.user_code.imports import Code, file_of, is_users, reached_from, with_packages
 
@@ -24,13 +24,6 @@ _names_by_file: dict[str, dict[str, Any]] = {}
 
 def is_plugin(name: str) -> bool:
     return ":" in name
-
-
-def check_name(name: str, built_in: Collection[str], key: str, plugin_form: str = "file.py:Class") -> None:
-    """Refuses a name that is neither built in nor a plugin's."""
-    if not is_plugin(name) and name not in built_in:
-        choices = f"{', '.join(built_in)} or {plugin_form}"
-        raise InputError(f"{key} must be {choices}, not {name!r}{suggestion(name, built_in)}")
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -108,10 +101,11 @@ def load_plugin(name: str, key: str) -> Any:
         return _registered[attribute]
     if "" not in sys.path and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # `python -m` looks there; the console script should too.
-    try:
-        names = _names_in(source)
-    except (ImportError, OSError, SyntaxError) as error:
-        raise InputError(f"{key}: cannot import {source}: {error}{_import_advice(source, error)}") from error
+    with explaining(f"{key}: importing {source}"):
+        try:
+            names = _names_in(source)
+        except (ImportError, OSError, SyntaxError) as error:
+            raise InputError(f"{key}: cannot import {source}: {error}{_import_advice(source, error)}") from error
     if not source.startswith("dog_mpi."):
         watch.note_loaded(code_of(name))
     if attribute not in names:

@@ -31,7 +31,7 @@ from dog_mpi.learning.domains import make_domain
 from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.models.base import HostedNodes, ModelFamily
 from dog_mpi.learning.noise import make_mechanism
-from dog_mpi.learning.rules import rule_class
+from dog_mpi.learning.rules import make_rule, rule_class
 from dog_mpi.support.units import counted
 
 Timer = Callable[[float, float], int]  # See Clock.rounds.
@@ -61,8 +61,8 @@ class RoundLoop:
         liars = partial(Liars, config, hosting.nodes, self.clock, loss.labels, family.outputs)
         self._liars = team.on_all(liars) if config.liars.nodes else None
         lie = self._liars.as_sent if self._liars and self._liars.change_rows else None
-        make_rule = partial(self._make_rule, config, graphs, first_models)
-        self.channels = Channels(team, config, hosting.nodes, graphs, owner, audience.takes_mean, trace, make_rule, lie)
+        rule = partial(self._make_rule, config, graphs, first_models)
+        self.channels = Channels(team, config, hosting.nodes, graphs, owner, audience.takes_mean, trace, rule, lie)
         gossip = team.on_all(lambda: self._open(config, hosting))
         self.channels.build(lambda: self._build(config, hosting, loss, gossip, first_models))
 
@@ -71,7 +71,7 @@ class RoundLoop:
     ) -> MixingRule:
         budget, start = self.channels.budget, self._family.start()
         channel = ChannelFacts(config, graphs, width, self.clock, budget, start, first_models, self._losses_at)
-        return rule_class(config.gossip.rule)(channel)
+        return make_rule(channel)
 
     def _open(self, config: ResolvedConfig, hosting: Hosting) -> Gossip:
         hosted, parameters = len(hosting.nodes), self._family.parameters

@@ -7,13 +7,13 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, value_of
-from dog_mpi.config.options import checked_options, declared_options
+from dog_mpi.config.options import declared_options
+from dog_mpi.config.plugins import PluginKind, instance, subclass
 from dog_mpi.errors import InputError
 from dog_mpi.learning.algorithms.base import Algorithm
 from dog_mpi.learning.audiences import AUDIENCES, Audience
 from dog_mpi.learning.context import Context
 from dog_mpi.learning.soundness import SETTINGS
-from dog_mpi.support.plugins import check_name, is_plugin, load_plugin
 
 # Each name, with the module in this folder and the class.
 ALGORITHMS = {
@@ -32,6 +32,9 @@ ALGORITHMS = {
     "mirror-descent": "mirror_descent:MirrorDescent",
     "ad-ftgl": "ad_ftgl:AdFtgl",
 }
+ALGORITHM = PluginKind(
+    "algorithm.name", subclass(Algorithm, "learn"), {name: f"{__name__}.{place}" for name, place in ALGORITHMS.items()}
+)
 
 
 class ChosenAlgorithm(NamedTuple):
@@ -55,18 +58,11 @@ class ChosenAlgorithm(NamedTuple):
         return self.kind.vectors_sent * parameters + self.kind.extra_columns
 
     def build(self, models: Array, gossip: Gossip, context: Context) -> Algorithm:
-        """`__init__` takes no context, yet may use it from its first line. So the object is made in two steps."""
-        algorithm = self.kind.__new__(self.kind)
-        algorithm.context = context
-        self.kind.__init__(algorithm, models, gossip, **self.options)
-        return algorithm
+        return instance(self.kind, {"context": context}, models, gossip, **self.options)
 
 
 def algorithm_class(name: str) -> type[Algorithm]:
-    check_name(name, ALGORITHMS, "algorithm.name", "module:Class")
-    kind = load_plugin(name if is_plugin(name) else f"{__name__}.{ALGORITHMS[name]}", "algorithm.name")
-    if not (isinstance(kind, type) and issubclass(kind, Algorithm)) or kind.learn is Algorithm.learn:
-        raise InputError(f"algorithm.name: {name} must be a subclass of dog_mpi.Algorithm that defines learn")
+    kind: type[Algorithm] = ALGORITHM.find(name)
     allowed = get_type_hints(Algorithm, localns={"Context": object})
     for declaration in ("talks_to", "sends", "every_counts"):
         if getattr(kind, declaration) not in (choices_here := get_args(allowed[declaration])):
@@ -99,6 +95,4 @@ def find_algorithm(config: Config) -> ChosenAlgorithm:
         if option.key and name in inspect.signature(kind).parameters
     }
     given = {name: value_of(config, key) for name, key in keys.items()} | config.algorithm.options
-    return ChosenAlgorithm(
-        kind, checked_options(kind, config.algorithm.name, "algorithm", given, 2), list(keys.values())
-    )
+    return ChosenAlgorithm(kind, ALGORITHM.options(kind, config.algorithm.name, given, 2), list(keys.values()))

@@ -1,14 +1,15 @@
 """One family of models to a file. No other code knows how parameters turn features into scores."""
 
 from dog_mpi.config import Config
+from dog_mpi.config.plugins import Form, PluginKind
 from dog_mpi.data.streams.base import Stream
 from dog_mpi.data.streams.derived import MappedStream
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.models.fourier import Fourier
 from dog_mpi.learning.models.linear import Linear
-from dog_mpi.support.plugins import check_name
 
 FAMILIES = ("linear", "fourier", "mlp")
+MODEL = PluginKind("model.name", Form("file.py:build"), dict.fromkeys(FAMILIES))
 
 
 def make_family(config: Config, features: int, outputs: int, intercept: bool = False) -> ModelFamily:
@@ -25,11 +26,11 @@ def make_family(config: Config, features: int, outputs: int, intercept: bool = F
         return Mlp(features, outputs, keys.hidden, config.seed)
     from dog_mpi.learning.models.plugin import plugin_family
 
-    return plugin_family(config, features, outputs)
+    return plugin_family(MODEL.find(keys.name), config, features, outputs)
 
 
 def check_model_name(name: str) -> None:
-    check_name(name, FAMILIES, "model.name", "file.py:build")
+    MODEL.check_name(name)
 
 
 def linear_form(family: ModelFamily, stream: Stream) -> tuple[Linear, Stream] | None:

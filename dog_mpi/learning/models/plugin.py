@@ -15,7 +15,7 @@ from dog_mpi.config.options import checked_options
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.neural import NeuralFamily
 from dog_mpi.learning.models.own import Model, OwnModel
-from dog_mpi.support.plugins import explaining, is_instance, load_plugin
+from dog_mpi.support.plugins import explaining, is_instance
 
 if TYPE_CHECKING:
     from dog_mpi.learning.models.torch_module.family import TorchModule
@@ -24,10 +24,9 @@ if TYPE_CHECKING:
 PROBABILITIES = {"logistic": ("Sigmoid", "Softmax", "LogSigmoid", "LogSoftmax"), "softmax": ("Sigmoid", "Softmax")}
 
 
-def plugin_family(config: Config, features: int, outputs: int) -> NeuralFamily:
+def plugin_family(plugin: Any, config: Config, features: int, outputs: int) -> NeuralFamily:
     keys, name = config.model, config.model.name.rpartition(":")[2]
-    with explaining(f"model.name: importing {keys.name.rpartition(':')[0]}"):
-        made = plugin = load_plugin(keys.name, "model.name")
+    made = plugin
     if is_built(plugin):
         if keys.options:
             raise InputError(f"model.options are for a builder or a class, but {name} is already built")

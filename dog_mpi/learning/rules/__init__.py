@@ -1,11 +1,11 @@
 """The rules by which a node mixes the rows that it has heard, one to a file."""
 
-from dog_mpi.comm.routes.mixing_rule import MixingRule
+from dog_mpi.comm.routes.mixing_rule import ChannelFacts, MixingRule
+from dog_mpi.config.plugins import PluginKind, subclass
 from dog_mpi.learning.rules.nearest import Nearest
-from dog_mpi.learning.rules.own import NodeByNode
+from dog_mpi.learning.rules.own import NodeByNode, Rule
 from dog_mpi.learning.rules.trimmed_mean import TrimmedMean
 from dog_mpi.learning.rules.trust import Trust
-from dog_mpi.support.plugins import check_name, is_plugin
 
 RULES: dict[str, type[MixingRule]] = {
     "mean": MixingRule,
@@ -13,8 +13,14 @@ RULES: dict[str, type[MixingRule]] = {
     "nearest": Nearest,
     "trust": Trust,
 }
+RULE = PluginKind("gossip.rule", subclass(Rule, "mix"), RULES)
 
 
 def rule_class(name: str) -> type[MixingRule]:
-    check_name(name, RULES, "gossip.rule")
-    return NodeByNode if is_plugin(name) else RULES[name]
+    RULE.check_name(name)
+    return RULES.get(name, NodeByNode)
+
+
+def make_rule(channel: ChannelFacts) -> MixingRule:
+    keys = channel.config.gossip
+    return RULES[keys.rule](channel) if keys.rule in RULES else NodeByNode(channel, RULE.build(keys.rule, keys.options))

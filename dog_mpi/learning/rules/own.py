@@ -6,11 +6,9 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.routes.mixing_rule import ChannelFacts, MixingRule
-from dog_mpi.config.options import checked_options
-from dog_mpi.errors import ContractError, InputError
+from dog_mpi.errors import ContractError
 from dog_mpi.kernels.definitions.rules import Heard
 from dog_mpi.learning.stateless import Stateless
-from dog_mpi.support.plugins import load_plugin
 
 
 class Rule(Stateless):
@@ -26,15 +24,11 @@ class Rule(Stateless):
 
 
 class NodeByNode(MixingRule):
-    """Calls the `Rule` that gossip.rule names for each hosted node."""
+    """Calls a `Rule` for each hosted node."""
 
-    def __init__(self, channel: ChannelFacts) -> None:
+    def __init__(self, channel: ChannelFacts, rule: Rule) -> None:
         super().__init__(channel)
-        name, options = channel.config.gossip.rule, channel.config.gossip.options
-        kind = load_plugin(name, "gossip.rule")
-        if not (isinstance(kind, type) and issubclass(kind, Rule)) or kind.mix is Rule.mix:
-            raise InputError(f"gossip.rule: {name} must be a subclass of dog_mpi.Rule that defines mix")
-        self._rule = kind(**checked_options(kind, name, "gossip", options)).sealed()
+        self._rule = rule.sealed()
 
     def add_pull(self, out: Array, heard: Heard, graph: int, factor: float) -> None:
         arrived = np.flatnonzero(heard.weights)
