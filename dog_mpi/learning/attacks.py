@@ -14,6 +14,9 @@ class Attack(Stateless):
     """A liar learns as the other nodes do, and mixes with its true row. The parameters of `__init__` are options."""
 
     learns_wrong_labels = False  # Whether it learns the other class, the next class or the negated number.
+    state: tuple[
+        str, ...
+    ] = ()  # Of a built-in one: the arrays that carry over between rounds, with a row for each liar.
 
     # Both are there before `__init__` runs.
     scale: float  # liars.scale
@@ -68,5 +71,7 @@ def changes_rows(kind: type[Attack]) -> bool:
 
 def make_attacks(kind: type[Attack], keys: LiarKeys, contexts: list[NodeContext]) -> list[Attack]:
     """One for each context."""
-    options = ATTACK.options(kind, keys.attack, keys.options if is_plugin(keys.attack) else {})
-    return [instance(kind, {"scale": keys.scale, "context": one}, **options).sealed() for one in contexts]
+    is_users = is_plugin(keys.attack)
+    options = ATTACK.options(kind, keys.attack, keys.options if is_users else {})
+    attacks = [instance(kind, {"scale": keys.scale, "context": context}, **options) for context in contexts]
+    return [attack.sealed() if is_users else attack for attack in attacks]

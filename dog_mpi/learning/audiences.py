@@ -1,6 +1,6 @@
 """Whom an algorithm talks to, and all that follows from that. It names its audience in `talks_to`."""
 
-from dog_mpi.config import Config
+from dog_mpi.config.schema import GossipKeys
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.learning.soundness import REASONS, Setting
 
@@ -21,7 +21,7 @@ class Audience:
         """Why an algorithm that declares `sound_with` cannot run with the setting, if it cannot."""
         return None if setting in sound_with else REASONS[setting]
 
-    def lay_out(self, layout: Layout, config: Config) -> Layout:
+    def lay_out(self, layout: Layout, keys: GossipKeys) -> Layout:
         """What travels between the nodes and between the ranks, given what the graph would carry."""
         return layout
 
@@ -36,10 +36,12 @@ class Everyone(Audience):
     def objection(self, sound_with: frozenset[Setting], setting: Setting) -> str | None:
         if setting in ("repeated gossip", "delay", "link failure"):
             return "it takes a mean over all nodes, and has no links"
+        if setting == "mixing rule" and setting in sound_with:
+            return "it takes a mean over all nodes, which no rule reaches"
         return super().objection(sound_with, setting)
 
-    def lay_out(self, layout: Layout, config: Config) -> Layout:
-        return layout.as_all_reduce(is_coded=config.gossip.codec != "none")
+    def lay_out(self, layout: Layout, keys: GossipKeys) -> Layout:
+        return layout.as_all_reduce(is_coded=keys.codec != "none")
 
 
 class Both(Audience):

@@ -18,10 +18,10 @@ class Evaluator(Protocol):
 class NodeContext:
     """An attack's `self.context`, and a part of an algorithm's. Nothing in it depends on the ranks."""
 
-    def __init__(self, config: ResolvedConfig, nodes: Array, clock: Clock, purpose: Purpose) -> None:
+    def __init__(self, node_count: int, seed: int, clock: Clock, purpose: Purpose, nodes: Array) -> None:
         self.nodes = nodes.copy()  # The hosted nodes' numbers, one for each row.
-        self.node_count = config.nodes
-        self._seed, self._nodes, self._clock, self._purpose = config.seed, nodes, clock, purpose
+        self.node_count = node_count
+        self._seed, self._nodes, self._clock, self._purpose = seed, nodes, clock, purpose
 
     @property
     def round(self) -> int:
@@ -55,7 +55,7 @@ class Context(NodeContext):
         clock: Clock,
         evaluate: Evaluator,
     ) -> None:
-        super().__init__(config, nodes, clock, Purpose.ALGORITHM)
+        super().__init__(config.nodes, config.seed, clock, Purpose.ALGORITHM, nodes)
         self.rho = rho  # Of one exchange over the graph. None if it is not known.
         self.features = features
         self.start = start.view()  # A model that every node knows: the one that a run begins with, before any domain.

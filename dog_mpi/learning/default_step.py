@@ -3,10 +3,11 @@
 import math
 from typing import NamedTuple
 
-from dog_mpi.config import Config
+from dog_mpi.config.schema import StepKeys
 from dog_mpi.learning.losses import Loss, Weighted
 from dog_mpi.learning.models.base import ModelFamily
-from dog_mpi.learning.noise import make_mechanism
+from dog_mpi.learning.noise import GaussianMechanism
+from dog_mpi.learning.steps import decays
 
 SHARE_FACTOR = 10  # Over the root of the rounds: a short run needs long steps, and a long one can afford short ones.
 USUAL_ROUNDS = 1000  # For a run whose length is not known.
@@ -38,16 +39,23 @@ SHARES = {
 
 
 class DefaultStep:
-    def __init__(self, config: Config, family: ModelFamily, loss: Loss) -> None:
+    def __init__(
+        self,
+        keys: StepKeys,
+        family: ModelFamily,
+        loss: Loss,
+        l2: float,
+        batch: int,
+        mechanism: GaussianMechanism | None,
+    ) -> None:
         self.takes_numbers, self.sharpness = loss.labels == "numbers", family.sharpness
-        self.shares, self._decays = SHARES[family.step_kind, self.takes_numbers], config.step.schedule == "inverse-sqrt"
+        self.shares, self._decays = SHARES[family.step_kind, self.takes_numbers], decays(keys)
         self.curvature = loss.max_curvature or 1.0
         self._weight = float(loss.weights.max()) if isinstance(loss, Weighted) else 1.0
-        self._longest = PENALTY_SHARE / config.loss.l2 if config.loss.l2 else math.inf
+        self._longest = PENALTY_SHARE / l2 if l2 else math.inf
         self._for_classes = max(family.outputs - 1, 1) ** self.shares.by_classes
-        self._features, self._batch = family.features, config.data.batch
-        mechanism = make_mechanism(config.privacy)
-        self._noise = mechanism.deviation / config.data.batch if mechanism else 0.0
+        self._features, self._batch = family.features, batch
+        self._noise = mechanism.deviation / batch if mechanism else 0.0
 
     def size(self, rounds: int, squares: float | None = None, label: float = 1.0) -> float:
         """Given the features' mean squared length, unless they are standardised, and the labels' root mean square."""

@@ -19,22 +19,7 @@ Setting = Literal[
     "privacy",
     "mixing rule",
 ]
-SETTINGS: frozenset[Setting] = frozenset(get_args(Setting))
-# Users' classes declare or inherit this. It never grows, so that they refuse a setting that came after them.
-EVERYTHING: frozenset[Setting] = frozenset(
-    {
-        "changing graph",
-        "directed graph",
-        "harsh codec",
-        "skipped rounds",
-        "repeated gossip",
-        "delay",
-        "link failure",
-        "one-way loss",
-        "domain",
-        "privacy",
-    }
-)
+EVERYTHING: frozenset[Setting] = frozenset(get_args(Setting))
 GENTLE_CODECS = ("none", "float32", "float16")  # Any other is harsh.
 REASONS: dict[Setting, str] = {
     "changing graph": "what it keeps of its neighbours holds only while the neighbours stay the same",

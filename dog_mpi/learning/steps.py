@@ -1,13 +1,13 @@
-"""Step sizes."""
+"""Step sizes. No other code knows what the names in step.schedule mean."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from dog_mpi.config import Config
+from dog_mpi.config.schema import FaultKeys, GossipKeys, LiarKeys, StepKeys
 from dog_mpi.errors import InputError
-from dog_mpi.learning.domains import make_domain
+from dog_mpi.learning.domains import Domain
 
 
 class Steps(NamedTuple):
@@ -21,34 +21,54 @@ class Steps(NamedTuple):
         return [self.size] * (until - done)
 
 
-def make_steps(config: Config, nodes: int, rounds: int | None, rho: float | None) -> Steps:
-    if config.step.schedule == "theory":
-        return Steps(_theory_step(config, nodes, rounds, rho_of_a_round(config, rho)), decays=False)
-    return Steps(config.step.size or math.nan, decays=config.step.schedule == "inverse-sqrt")
+class Problem(NamedTuple):
+    """What the theory's step depends on, beside the keys of `step`."""
+
+    nodes: int
+    rounds: int | None
+    rho: float | None  # Of a round.
+    domain: Domain | None
+    path_budgets: list[float]
 
 
-def rho_of_a_round(config: Config, rho: float | None) -> float | None:
+def decays(keys: StepKeys) -> bool:
+    return keys.schedule == "inverse-sqrt"
+
+
+def follows_theory(keys: StepKeys) -> bool:
+    """Whether the schedule finds the size itself."""
+    return keys.schedule == "theory"
+
+
+def steps_of_size(keys: StepKeys, size: float) -> Steps:
+    return Steps(size, decays(keys))
+
+
+def make_steps(keys: StepKeys, problem: Problem) -> Steps:
+    """Their size is NaN if the default is yet to be chosen."""
+    return steps_of_size(keys, _theory_step(keys, problem) if follows_theory(keys) else keys.size or math.nan)
+
+
+def rho_of_a_round(gossip: GossipKeys, rho: float | None) -> float | None:
     """With gossip.steps=K, a round mixes by W^K."""
-    return None if rho is None else rho**config.gossip.steps
+    return None if rho is None else rho**gossip.steps
 
 
-def departure_from_theory(config: Config) -> str | None:
+def departure_from_theory(gossip: GossipKeys, faults: FaultKeys, liars: LiarKeys) -> str | None:
     """A setting under which the nodes do not mix by one matrix in every round, as the paper's theorem assumes."""
-    gossip = config.gossip
     settings = {
         f"gossip.every={gossip.every}": gossip.every > 1,
         f"gossip.delay={gossip.delay}": gossip.delay,
-        "faults": config.faults.any,
+        "faults": faults.any,
         f"gossip.rule={gossip.rule}": gossip.rule != "mean",
-        "liars": config.liars.nodes,
+        "liars": liars.nodes,
     }
     return next((setting for setting, applies in settings.items() if applies), None)
 
 
-def _theory_step(config: Config, n: int, rounds: int | None, rho: float | None) -> float:
+def _theory_step(step: StepKeys, problem: Problem) -> float:
     """The paper's eta* = sqrt((1 - rho) (n M sqrt(R) + n R) / (n T G^2 + T sigma^2))."""
-    step, budgets = config.step, config.regret.budgets
-    domain = make_domain(config.domain)
+    n, rounds, rho, domain, budgets = problem
     R = step.R or (domain.squared_diameter if domain else None)
     if step.G is None or step.sigma is None or R is None:
         raise InputError("step.schedule=theory needs step.G, step.sigma and step.R; a run's summary estimates them")

@@ -30,7 +30,8 @@ STOP_SOON = "checkpoint.wall_seconds=1e-9", "output.block_rounds=2"
 
 
 def family_of(features, outputs, *words, intercept=False):
-    return make_family(load_config(None, words), features, outputs, intercept)
+    config = load_config(None, words)
+    return make_family(config.model, config.seed, features, outputs, intercept)
 
 
 @pytest.fixture

@@ -131,7 +131,7 @@ def test_with_half_of_the_nodes_lying_trust_is_no_worse_than_learning_alone(run,
     assert trusting.average_loss < 1.02 * alone.average_loss
 
 
-@pytest.mark.parametrize("algorithm", [*sorted(ALGORITHMS.keys() - {*SOUND, "local"}), "released_plugins:Twice"])
+@pytest.mark.parametrize("algorithm", sorted(ALGORITHMS.keys() - {*SOUND, "local"}))
 def test_an_algorithm_that_needs_the_mean_refuses_a_rule(run, algorithm):
     with pytest.raises(InputError, match=r"not sound with gossip\.rule=nearest: .* sum of the nodes' rows"):
         run("nodes=4", f"algorithm={algorithm}", "gossip.rule=nearest")
@@ -142,7 +142,7 @@ class WiderRows(TwoChannels):
 
 
 class MixesEarly(dog_mpi.Algorithm):
-    sound_with = dog_mpi.EVERYTHING | {"mixing rule"}
+    sound_with = dog_mpi.EVERYTHING
 
     def share(self):
         self.gossip.send(self.models)
@@ -150,6 +150,14 @@ class MixesEarly(dog_mpi.Algorithm):
 
     def learn(self, gradient, step):
         self.models -= step * gradient
+
+
+class DeclaresNothing(dog_mpi.Algorithm):
+    learn = MixesEarly.learn
+
+
+class TakesOnlyMeans(MixesEarly):
+    talks_to = "everyone"
 
 
 class Scalar(dog_mpi.Rule):
@@ -171,6 +179,8 @@ class Remembers(dog_mpi.Rule):
         ({"algorithm": "dual-averaging"}, "as models, and it sends gradient sums"),
         ({"algorithm": WiderRows}, "as a model of 10 parameters, but .* sends rows of 11"),
         ({"algorithm": MixesEarly}, "only learn may mix"),
+        ({"algorithm": DeclaresNothing, "gossip.rule": "nearest"}, "not sound with gossip.rule=nearest: .* the sum"),
+        ({"algorithm": TakesOnlyMeans, "gossip.rule": "nearest"}, "not sound with gossip.rule=nearest: .* no rule"),
         ({"gossip.rule": "trimed-mean"}, "did you mean 'trimmed-mean'"),
         ({"gossip.rule": Garbage}, "must be a subclass of dog_mpi.Rule"),
         ({"gossip.rule": Scalar}, r"Scalar.mix must give one row of the shape \(10,\), not \(\)"),

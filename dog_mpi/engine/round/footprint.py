@@ -7,9 +7,11 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.keys import CONVEX_MODELS
+from dog_mpi.config.schema import ModelKeys, Topology
 from dog_mpi.learning.algorithms import Algorithm
 from dog_mpi.learning.models import FAMILIES, make_family
 from dog_mpi.learning.models.base import ModelFamily
+from dog_mpi.learning.noise import GaussianMechanism
 
 LOOP_COPIES = 5.5  # The models, their gradient, a sample, and what measures their disagreement.
 NEURAL_COPIES = 2.1  # A neural model's samples are small beside it, and its disagreement is measured in a few rows:
@@ -21,13 +23,15 @@ NODE_BYTES = 230  # A node's totals and measures.
 WEIGHT_BYTES = 45  # An entry of a mixing matrix, in all its forms.
 
 
-def loop_bytes(config: ResolvedConfig, kind: type[Algorithm], hosted: int, parameters: int) -> float:
+def loop_bytes(
+    config: ResolvedConfig, kind: type[Algorithm], hosted: int, parameters: int, mechanism: GaussianMechanism | None
+) -> float:
     copies = LOOP_COPIES
     if config.model.name not in CONVEX_MODELS:
         copies = NEURAL_COPIES + min(hosted + NEURAL_ROWS, MOST_NEURAL_ROWS) / hosted
     copies += kind.model_copies + (config.scoring == "after-update") + bool(config.data.label_delay)
     copies += CODED_MEAN_COPIES * (kind.talks_to in ("everyone", "both") and config.gossip.codec != "none")
-    copies += NOISE_COPIES * (config.privacy.epsilon is not None)
+    copies += NOISE_COPIES * (mechanism is not None)
     copies += config.faults.node_downtime * (1 + kind.model_copies)
     return hosted * (8 * parameters * copies + NODE_BYTES)
 
@@ -40,22 +44,22 @@ def family_bytes(family: ModelFamily, hosted: int) -> float:
 def least_parameters(config: ResolvedConfig) -> int:
     """Before the data is open."""
     features = config.data.generated_features if config.data.is_generated else 1
-    return make_family(config, features, 1).parameters if config.model.name in FAMILIES else 1
+    return make_family(config.model, config.seed, features, 1).parameters if config.model.name in FAMILIES else 1
 
 
-def expected_degree(config: ResolvedConfig) -> float:
+def expected_degree(keys: Topology, nodes: int) -> float:
     """Before the graph is built. It is that of a ring unless the keys show more."""
-    keys, others = config.topology, config.nodes - 1
+    others = nodes - 1
     if keys.name == "erdos-renyi" and keys.probability is not None:
         return keys.probability * others
     degrees = {"complete": others, "disconnected": 0, "exponential": others.bit_length()}
     return min(others, degrees.get(keys.name, keys.degree or 2))
 
 
-def inner_bytes(config: ResolvedConfig, hosted: int, samples: int) -> int:
+def inner_bytes(keys: ModelKeys, hosted: int, samples: int) -> int:
     """What a built-in model makes of a round in which a node has so many samples."""
-    values = {"fourier": 2 * hosted * config.model.features, "mlp": 2 * sum(config.model.hidden)}
-    return 8 * samples * values.get(config.model.name, 0)
+    values = {"fourier": 2 * hosted * keys.features, "mlp": 2 * sum(keys.hidden)}
+    return 8 * samples * values.get(keys.name, 0)
 
 
 def writing_bytes(state: dict[str, Array]) -> int:

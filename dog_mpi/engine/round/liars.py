@@ -1,32 +1,42 @@
 """The liars among one rank's nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from dog_mpi.arrays import Array
-from dog_mpi.config import ResolvedConfig
+from dog_mpi.arrays import Array, ragged
+from dog_mpi.config.schema import LiarKeys
 from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.errors import ContractError
-from dog_mpi.kernels import Clock
-from dog_mpi.kernels.threefry import Purpose
-from dog_mpi.learning.attacks import attack_class, changes_rows, make_attacks
+from dog_mpi.learning.attacks import Attack, attack_class, changes_rows, make_attacks
 from dog_mpi.learning.context import NodeContext
 from dog_mpi.support.plugins import is_plugin
+from dog_mpi.support.state import DeclaredState
 
 
 class Liars:
     """Every rank of a run with liars has one, even if it hosts none of them."""
 
-    def __init__(self, config: ResolvedConfig, nodes: Array, clock: Clock, label_kind: str, outputs: int) -> None:
-        self._is_liar, self._classes = np.isin(nodes, config.liars.nodes), outputs if label_kind == "classes" else None
-        self._kind, rows = attack_class(config.liars.attack), np.flatnonzero(self._is_liar)
-        self.change_rows = changes_rows(self._kind)
+    def __init__(
+        self, keys: LiarKeys, nodes: Array, context_of: Callable[[Array], NodeContext], classes: int | None
+    ) -> None:
+        """`classes` is their number, if the labels are 0, 1, and so on."""
+        self._is_liar, self._classes = np.isin(nodes, keys.nodes), classes
+        self._kind, rows = attack_class(keys.attack), np.flatnonzero(self._is_liar)
+        self.change_rows, is_users = changes_rows(self._kind), is_plugin(keys.attack)
         # A user's class is shown one liar, since a mean over those of a rank, say, would depend on the ranks.
-        groups: Sequence[int | Array] = rows.tolist() if is_plugin(config.liars.attack) else [rows] * bool(len(rows))
-        contexts = [NodeContext(config, np.atleast_1d(nodes[own]), clock, Purpose.ATTACK) for own in groups]
-        self._attacks = list(zip(groups, make_attacks(self._kind, config.liars, contexts), strict=True))
+        groups: Sequence[int | Array] = rows.tolist() if is_users else [rows]
+        attacks = make_attacks(self._kind, keys, [context_of(np.atleast_1d(nodes[own])) for own in groups])
+        self._attacks = list(zip(groups, attacks, strict=True)) if len(rows) else []
+        self.state = DeclaredState(Attack() if is_users else attacks[0], len(rows))
+
+    def save(self) -> dict[str, Array]:
+        """Only the liars have rows in an attack's state."""
+        saved, starts = self.state.arrays(), np.append(0, self._is_liar.cumsum())
+        for name, rows in list(saved.items()):
+            saved |= ragged(name, rows, starts)
+        return saved
 
     def as_sent(self, rows: Array) -> Array:
         """The hosted nodes' rows, with the liars' replaced. `rows` stays as it is."""

@@ -6,24 +6,30 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.channels import Channels
-from dog_mpi.config import Config
+from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.round.stages import RoundCalls, Stage
 from dog_mpi.kernels import Scorer
 from dog_mpi.learning.algorithms import Algorithm, ChosenAlgorithm
 from dog_mpi.learning.algorithms.cog import Cog
 from dog_mpi.learning.models.neural import NodeByNodeScorer
+from dog_mpi.learning.noise import GaussianMechanism
 
 ADVICE = "use algorithm.name=dog"
 
 
-def objection_to_changes(config: Config, chosen: ChosenAlgorithm) -> str:
+def objection_to_changes(chosen: ChosenAlgorithm, mechanism: GaussianMechanism | None) -> str:
     """Why they cannot reach the nodes' models, if they cannot. An algorithm that allows a domain allows them."""
-    if config.privacy.epsilon is not None:
+    if mechanism:
         return "which would get around the noise of privacy.epsilon; to bound the parameters, use domain.name=ball"
     kind = chosen.kind
     if kind is Cog or (kind.sends == "models" and "domain" in kind.sound_with and not chosen.audience.takes_mean):
         return ""
-    return f"which the state of algorithm.name={config.algorithm.name} cannot take up; {ADVICE}"
+    return f"which the state of algorithm.name={chosen.name} cannot take up; {ADVICE}"
+
+
+def own_changes(loop: RoundLoop) -> Stage | None:
+    is_needed = loop.family.changed_parameter and not objection_to_changes(loop.chosen, loop.mechanism)
+    return OwnChanges(loop.scorer, loop.algorithm, loop.channels) if is_needed else None
 
 
 class OwnChanges(Stage):

@@ -8,97 +8,61 @@ import numpy as np
 from dog_mpi.arrays import Array, prefixed, under
 from dog_mpi.comm.channels import Channels
 from dog_mpi.comm.gossip import Gossip
-from dog_mpi.comm.routes.mixing_rule import ChannelFacts, MixingRule
-from dog_mpi.comm.team import Team
-from dog_mpi.comm.trace import Trace
-from dog_mpi.config import ResolvedConfig
 from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.engine.round.algorithm_state import AlgorithmState
-from dog_mpi.engine.round.footprint import WEIGHT_BYTES, family_bytes, loop_bytes, undeclared_bytes, writing_bytes
+from dog_mpi.engine.round.footprint import undeclared_bytes, writing_bytes
 from dog_mpi.engine.round.hosted_models import HostedModels, ScaledModels
 from dog_mpi.engine.round.liars import Liars
-from dog_mpi.engine.round.own_changes import OwnChanges, objection_to_changes
-from dog_mpi.engine.round.stages import Downtime, LateLabels, Noise, Outcomes, Projection, Rescoring, RoundCalls, Stage
-from dog_mpi.engine.round.statistics import MixedStatistics
-from dog_mpi.errors import ContractError, InputError
+from dog_mpi.engine.round.stages import LateLabels, Outcomes, RoundCalls, Stage
+from dog_mpi.errors import ContractError
 from dog_mpi.graphs.layout import Hosting
-from dog_mpi.graphs.links import Links
-from dog_mpi.kernels import Scorer
-from dog_mpi.kernels.check import check_kernels
-from dog_mpi.learning.algorithms import find_algorithm
+from dog_mpi.kernels import Clock, Scorer
+from dog_mpi.learning.algorithms import ChosenAlgorithm
 from dog_mpi.learning.context import Context
-from dog_mpi.learning.domains import make_domain
+from dog_mpi.learning.domains import Domain
 from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.models.base import HostedNodes, ModelFamily
-from dog_mpi.learning.noise import make_mechanism
-from dog_mpi.learning.rules import make_rule, rule_class
-from dog_mpi.support.units import counted
+from dog_mpi.learning.noise import GaussianMechanism
+from dog_mpi.support.state import DeclaredState
 
 Timer = Callable[[float, float], int]  # See Clock.rounds.
 
 
 class RoundLoop:
-    """All ranks make it together. `load` the samples of some rounds, then `play` those rounds.
+    """`round_loop_for` builds one. `load` the samples of some rounds, then `play` those rounds.
 
     `clock.round` is the only count of the rounds: all else that needs the round reads it there.
     """
 
     def __init__(
         self,
-        team: Team,
-        config: ResolvedConfig,
+        clock: Clock,
         hosting: Hosting,
+        chosen: ChosenAlgorithm,
         family: ModelFamily,
-        loss: Loss,
-        first_models: Array | None = None,
+        domain: Domain | None,
+        mechanism: GaussianMechanism | None,
+        liars: Liars | None,
+        make_channels: Callable[["RoundLoop"], Channels],
     ) -> None:
-        self._family, self._mechanism, self.clock = family, make_mechanism(config.privacy), team.clock
+        self.clock, self.hosting, self.chosen, self.family = clock, hosting, chosen, family
+        self.domain, self.mechanism, self.liars = domain, mechanism, liars
+        self.clip = mechanism.clip if mechanism else None
         self.notes: list[str] = []  # For the summary.
-        self.chosen = team.on_all(lambda: find_algorithm(config))
-        audience, owner = self.chosen.audience, self.chosen.kind.__name__
-        graphs = hosting.graphs if audience.uses_graph else []
-        trace = Trace(self.clock, self._has_scored) if config.network.is_simulated else None
-        liars = partial(Liars, config, hosting.nodes, self.clock, loss.labels, family.outputs)
-        self._liars = team.on_all(liars) if config.liars.nodes else None
-        lie = self._liars.as_sent if self._liars and self._liars.change_rows else None
-        rule = partial(self._make_rule, config, graphs, first_models)
-        self.channels = Channels(team, config, hosting.nodes, graphs, owner, audience.takes_mean, trace, rule, lie)
-        gossip = team.on_all(lambda: self._open(config, hosting))
-        self.channels.build(lambda: self._build(config, hosting, loss, gossip, first_models))
+        self.stages: list[Stage] = []
+        self._stage_states: dict[str, DeclaredState] = {}  # By their prefixes in a checkpoint.
+        self._late_labels: LateLabels | None = None
+        self.channels = make_channels(self)
 
-    def _make_rule(
-        self, config: ResolvedConfig, graphs: list[Links], first_models: Array | None, width: int
-    ) -> MixingRule:
-        budget, start = self.channels.budget, self._family.start()
-        channel = ChannelFacts(config, graphs, width, self.clock, budget, start, first_models, self._losses_at)
-        return make_rule(channel)
-
-    def _open(self, config: ResolvedConfig, hosting: Hosting) -> Gossip:
-        hosted, parameters = len(hosting.nodes), self._family.parameters
-        if (reason := self.chosen.kind.needs_convex_model) and not self._family.is_convex:
-            raise InputError(
-                f"algorithm.name={config.algorithm.name} needs a convex model, such as linear or fourier: {reason}"
-            )
-        check_kernels()
-        needed = loop_bytes(config, self.chosen.kind, hosted, parameters) + family_bytes(self._family, hosted)
-        needed += WEIGHT_BYTES * sum(len(links.weights) for links in hosting.graphs)
-        self.channels.budget.add(needed, f"{counted(hosted, 'node')} of {parameters:,} parameters on one rank")
-        return Gossip(self.channels, self.chosen.row_width(parameters))
-
-    def _build(
-        self, config: ResolvedConfig, hosting: Hosting, loss: Loss, gossip: Gossip, first_models: Array | None
-    ) -> None:
-        family, mechanism, domain = self._family, self._mechanism, make_domain(config.domain)
-        hosted, parameters = len(hosting.nodes), family.parameters
+    def build_algorithm(self, gossip: Gossip, context: Context, first_models: Array | None) -> None:
+        family, domain = self.family, self.domain
+        hosted, parameters = len(self.hosting.nodes), family.parameters
         kind, overlap = self.chosen.kind, self.channels.overlap
         models = np.zeros((hosted, parameters)) if first_models is None else first_models
         if first_models is None and (start := family.start()).any():  # Zeros that are never written take no memory.
             models[:] = start
         if domain:
             domain.project(models)
-        context = Context(
-            config, hosting.nodes, hosting.rho, family.features, family.start(), self.clock, self._evaluate
-        )
         if getattr(kind.learn, "takes_factored_gradient", False):
             overlap.rule_out("takes_factored_gradient, which lets the loop scale the models in silent rounds")
         overlap.begin(starts_at_zero=first_models is None and not models[0].any(), every_counts=kind.every_counts)
@@ -108,38 +72,28 @@ class RoundLoop:
         self.buffers = np.tile(family.initial.buffers, (hosted, 1))
         further = undeclared_bytes(algorithm) + writing_bytes(self.state.arrays())
         self.channels.budget.add(further, f"the arrays of {kind.__name__} on one rank")
-        scoring = algorithm.models, loss, config.loss.l2, config.data.batch
-        nodes = HostedNodes(hosting.nodes, self.buffers, config.seed, self.clock)
-        self.scorer = family.scorer(*scoring, clip := mechanism.clip if mechanism else None, nodes)
-        self.stages: list[Stage] = []
-        self._calls = RoundCalls(algorithm.share, self.scorer.score, algorithm.learn)
-        if family.changed_parameter and not objection_to_changes(config, self.chosen):
-            self.add_stage(OwnChanges(self.scorer, algorithm, self.channels))
-        if mechanism:
-            self.add_stage(Noise(self.scorer.gradient, mechanism.deviation, config.data.batch))
-        self._late_labels = None
-        if config.data.label_delay:
-            self._late_labels = LateLabels(family.scorer(*scoring, clip, nodes._replace(learns=False)))
-            self.add_stage(self._late_labels)
-        if self._mixes_statistics(config):
-            self.add_stage(MixedStatistics(config, family, self.buffers, self.channels, hosting.is_directed))
-        if domain:
-            self.add_stage(Projection(algorithm.models, domain))
-        if self.channels.faults and config.faults.node_downtime:
-            self.add_stage(Downtime(self._node_state, self.channels.faults, hosting.nodes, self.clock))
-        if config.scoring == "after-update":
-            self.add_stage(Rescoring(family.scorer(*scoring, None, nodes._replace(learns=False)), self.clock))
 
-    def _mixes_statistics(self, config: ResolvedConfig) -> bool:
-        if not (config.model.mix_statistics and len(self._family.statistics) and self.channels.talks_every):
-            return False
-        if judges_models := rule_class(config.gossip.rule).keeps_records and self.chosen.audience.uses_graph:
-            self.notes.append(f"gossip.rule={config.gossip.rule} judges only models, so each node kept its statistics")
-        return not judges_models
+    def build_scorer(self, loss: Loss, l2: float, batch: int, seed: int) -> None:
+        """Once the algorithm has its models."""
+        self._make_scorer = partial(self.family.scorer, self.models.rows, loss, l2, batch)
+        self._nodes = HostedNodes(self.hosting.nodes, self.buffers, seed, self.clock)
+        self.scorer = self._make_scorer(self.clip, self._nodes)
+        self._calls = RoundCalls(self.algorithm.share, self.scorer.score, self.algorithm.learn)
 
-    def add_stage(self, stage: Stage) -> None:
+    def observer(self, clip: float | None) -> Scorer:
+        """A further scorer of the models, from which nothing is learnt."""
+        return self._make_scorer(clip, self._nodes._replace(learns=False))
+
+    def add_stage(self, stage: Stage, name: str = "") -> None:
+        """Checkpoints hold its state, if it has any, under that name."""
         self.stages.append(stage)
         self._calls = stage.around(self._calls)
+        if isinstance(stage, LateLabels):
+            self._late_labels = stage
+        if stage.state:
+            name, state = name or type(stage).__name__, DeclaredState(stage, len(self.hosting.nodes))
+            self._stage_states[f"stage.{name}."] = state
+            self.channels.budget.add(sum(one.nbytes for one in state.arrays().values()), f"the {name} on one rank")
 
     def suit_sparse_samples(self) -> None:
         """Give the models the form in which silent rounds are cheap, if it can serve. Add no stage afterwards."""
@@ -164,9 +118,9 @@ class RoundLoop:
     def _load_into(
         self, scorer: Scorer, samples: Samples | SparseSamples, rounds: int
     ) -> tuple[Samples | SparseSamples, Outcomes]:
-        samples = self._liars.as_learnt(samples) if self._liars else samples
+        samples = self.liars.as_learnt(samples) if self.liars else samples
         losses, qualities = np.empty((2, rounds, len(samples.counts)))
-        outcomes = Outcomes(losses, qualities, np.zeros((*samples.labels.shape, self._family.outputs)))
+        outcomes = Outcomes(losses, qualities, np.zeros((*samples.labels.shape, self.family.outputs)))
         scorer.load(samples, *outcomes)
         return samples, outcomes
 
@@ -186,14 +140,14 @@ class RoundLoop:
             self.channels.refuse("it must update self.models in place, as in `self.models[:] = ...`")
         self.channels.check_mixed()
 
-    def _has_scored(self) -> bool:
+    def has_scored(self) -> bool:
         """Whether a round is in play, and its samples have been scored."""
         return self.clock.is_in_round and self.scorer.scored_index == self.clock.index
 
-    def _evaluate(self, points: Array, losses: Array, gradient: Array) -> None:
-        if not self._has_scored():
+    def evaluate(self, points: Array, losses: Array, gradient: Array) -> None:
+        if not self.has_scored():
             self.channels.refuse("only learn may call context.evaluate, once the round's models have been played")
-        if self._mechanism:
+        if self.mechanism:
             self.channels.refuse("under privacy.epsilon it may not call context.evaluate, whose results have no noise")
         nodes, parameters = self.models.rows.shape
         if points.shape[:: points.ndim - 1 or 1] != (nodes, parameters) or points.ndim > 3:
@@ -202,8 +156,8 @@ class RoundLoop:
             )
         self.scorer.evaluate(self.clock.index, points, losses, gradient)
 
-    def _losses_at(self, points: Array, starts: Array) -> Array:
-        if not self._has_scored():
+    def losses_at(self, points: Array, starts: Array) -> Array:
+        if not self.has_scored():
             self.channels.refuse("this gossip.rule judges rows by the round's samples, so only learn may mix")
         return self.scorer.losses_at(self.clock.index, points, starts)
 
@@ -216,19 +170,33 @@ class RoundLoop:
         return columns
 
     def save(self) -> dict[str, Array]:
-        """All that carries over between rounds: arrays with one row for each node, and numbers."""
-        return self._node_state() | prefixed("channel.", self.channels.save()) | self.models.save()
+        """All that carries over between rounds: arrays with rows for the hosted nodes, and numbers."""
+        saved = self.node_state() | prefixed("channel.", self.channels.save()) | self.models.save()
+        return saved | prefixed("attack.", self.liars.save() if self.liars else {})
 
-    def _node_state(self) -> dict[str, Array]:
-        return prefixed("algorithm.", self.state.arrays()) | ({"buffers": self.buffers} if self.buffers.size else {})
-
-    def restore_buffers(self, saved: dict[str, Array]) -> None:
-        if self.buffers.size:
-            self.buffers[:] = saved["buffers"]
+    def node_state(self) -> dict[str, Array]:
+        """What the nodes themselves keep, and no copies."""
+        arrays = prefixed("algorithm.", self.state.arrays()) | ({"buffers": self.buffers} if self.buffers.size else {})
+        for prefix, state in self._stage_states.items():
+            arrays |= prefixed(prefix, state.arrays())
+        return arrays
 
     def restore(self, saved: dict[str, Array]) -> None:
         """All ranks call it together."""
         self.state.restore(under("algorithm.", saved))
         self.models.restore(saved)
         self.restore_buffers(saved)
+        self.restore_stages(saved)
+        if self.liars:
+            self.liars.state.restore(under("attack.", saved))
         self.channels.restore(under("channel.", saved))
+
+    def restore_buffers(self, saved: dict[str, Array]) -> None:
+        if self.buffers.size:
+            self.buffers[:] = saved["buffers"]
+
+    def restore_stages(self, saved: dict[str, Array]) -> None:
+        """One that an earlier run did not have, or had with another state, begins anew."""
+        for prefix, state in self._stage_states.items():
+            if (own := under(prefix, saved)).keys() == state.arrays().keys():
+                state.restore(own)

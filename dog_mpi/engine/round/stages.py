@@ -13,7 +13,7 @@ from dog_mpi.data.samples import Samples, SparseSamples, Unlabelled, round_bound
 from dog_mpi.kernels import Clock, Scorer
 from dog_mpi.learning.domains import Domain
 from dog_mpi.learning.models.base import ModelFamily
-from dog_mpi.learning.noise import secret_normal
+from dog_mpi.learning.noise import GaussianMechanism, secret_normal
 
 NOISE_VALUES = 1 << 14  # Drawn at a time.
 
@@ -55,6 +55,8 @@ class RoundCalls(NamedTuple):
 class Stage:
     """A stage is loaded with the samples that the rounds learn from, which under late labels are earlier ones."""
 
+    state: tuple[str, ...] = ()  # As an algorithm's.
+
     def around(self, calls: RoundCalls) -> RoundCalls:
         raise NotImplementedError
 
@@ -65,8 +67,8 @@ class Stage:
 class Noise(Stage):
     """Adds noise to each node's sum of clipped gradients."""
 
-    def __init__(self, gradient: Array, deviation: float, batch: int) -> None:
-        self._gradient, self._deviation, self._batch = gradient, deviation, batch
+    def __init__(self, gradient: Array, mechanism: GaussianMechanism, batch: int) -> None:
+        self._gradient, self._deviation, self._batch = gradient, mechanism.deviation, batch
         self._unused: list[Array] = []
 
     def load(self, samples: Samples | SparseSamples, outcomes: Outcomes) -> None:

@@ -5,28 +5,35 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config import Config
-from dog_mpi.config.schema import CodecName
+from dog_mpi.config.schema import CodecName, GossipKeys
 from dog_mpi.engine.round.stages import RoundCalls, Stage
-from dog_mpi.learning.models.base import ModelFamily
+from dog_mpi.learning.rules import rule_class
 
 if TYPE_CHECKING:  # Forecasts load no MPI.
-    from dog_mpi.comm.channels import Channels
+    from dog_mpi.engine.round.round_loop import RoundLoop
 
 CHANNEL = "statistics"
+
+
+def mixed_statistics(keys: GossipKeys, loop: "RoundLoop") -> Stage | None:
+    if not (len(loop.family.statistics) and loop.channels.talks_every):
+        return None
+    if rule_class(keys.rule).keeps_records and loop.chosen.audience.uses_graph:
+        loop.notes.append(f"gossip.rule={keys.rule} judges only models, so each node kept its statistics")
+        return None
+    return MixedStatistics(keys.codec, loop)
 
 
 class MixedStatistics(Stage):
     """After a round in which the algorithm averaged models or made an exchange, the statistics go that way, once."""
 
-    def __init__(
-        self, config: Config, family: ModelFamily, buffers: Array, channels: "Channels", is_directed: bool
-    ) -> None:
-        self._buffers, self._places, self._channels = buffers, family.statistics, channels
+    def __init__(self, codec: CodecName, loop: "RoundLoop") -> None:
+        family, channels = loop.family, loop.channels
+        self._buffers, self._places, self._channels = loop.buffers, family.statistics, channels
         self._is_variance = np.isin(family.statistics, family.variances)
-        self._codec: CodecName = "none" if config.gossip.codec == "none" else "float32"  # Others could ruin a variance.
+        self._codec: CodecName = "none" if codec == "none" else "float32"  # Others could ruin a variance.
         # Weights on a directed graph do not add up to 1 at the receiver, so a last column finds their sum.
-        self._rows = np.ones((len(buffers), len(self._places) + is_directed))
+        self._rows = np.ones((len(loop.buffers), len(self._places) + loop.hosting.is_directed))
         if not channels.takes_only_means:
             self._channel = channels.open(self._rows.shape[1], codec_name=self._codec, name=CHANNEL)
 

@@ -13,7 +13,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.learning.algorithms.base import Algorithm
 from dog_mpi.learning.audiences import AUDIENCES, Audience
 from dog_mpi.learning.context import Context
-from dog_mpi.learning.soundness import SETTINGS
+from dog_mpi.learning.soundness import EVERYTHING
 
 # Each name, with the module in this folder and the class.
 ALGORITHMS = {
@@ -40,6 +40,7 @@ ALGORITHM = PluginKind(
 class ChosenAlgorithm(NamedTuple):
     """The class that a config names, with its options."""
 
+    name: str
     kind: type[Algorithm]
     options: dict[str, Any]  # The arguments after the models and the gossip handle.
     keys: list[str]  # The config keys that gave some of them.
@@ -69,30 +70,24 @@ def algorithm_class(name: str) -> type[Algorithm]:
             raise InputError(f"{kind.__name__}.{declaration} must be one of {', '.join(choices_here)}")
     if strange := set(kind.state_assumes) - {"step", *KEYS}:
         raise InputError(f"{kind.__name__}.state_assumes must list keys or the word step, not {min(strange)!r}")
-    if unknown := set(kind.sound_with) - SETTINGS:
-        raise InputError(f"{kind.__name__}.sound_with has {min(unknown)!r}; it may have {', '.join(sorted(SETTINGS))}")
+    if unknown := set(kind.sound_with) - EVERYTHING:
+        known = ", ".join(sorted(EVERYTHING))
+        raise InputError(f"{kind.__name__}.sound_with has {min(unknown)!r}; it may have {known}")
     return kind
 
 
 def audience_of(kind: type[Algorithm]) -> Audience:
-    """A class that talks to everyone talks to its neighbours too, if one of its methods names `send`.
-
-    A send that does not show there is refused when it is made.
-    """
-    methods = (
-        inspect.unwrap(method) for base in kind.__mro__ for _, method in inspect.getmembers(base, inspect.isfunction)
-    )
-    also_sends = kind.talks_to == "everyone" and any("send" in method.__code__.co_names for method in methods)
-    return AUDIENCES["both" if also_sends else kind.talks_to]
+    return AUDIENCES[kind.talks_to]
 
 
 def find_algorithm(config: Config) -> ChosenAlgorithm:
-    kind = algorithm_class(config.algorithm.name)
+    """It takes the whole config, since an `Option` may name any key."""
+    kind = algorithm_class(name := config.algorithm.name)
     keys = {
-        name: option.key
+        parameter: option.key
         for base in kind.__mro__[:-1]
-        for name, (_, option) in declared_options(base, "algorithm").items()
-        if option.key and name in inspect.signature(kind).parameters
+        for parameter, (_, option) in declared_options(base, "algorithm").items()
+        if option.key and parameter in inspect.signature(kind).parameters
     }
-    given = {name: value_of(config, key) for name, key in keys.items()} | config.algorithm.options
-    return ChosenAlgorithm(kind, ALGORITHM.options(kind, config.algorithm.name, given, 2), list(keys.values()))
+    given = {parameter: value_of(config, key) for parameter, key in keys.items()} | config.algorithm.options
+    return ChosenAlgorithm(name, kind, ALGORITHM.options(kind, name, given, 2), list(keys.values()))

@@ -29,7 +29,7 @@ class Auto(Algorithm):
         {"changing graph", "skipped rounds", "repeated gossip", "delay", "link failure", "one-way loss", "mixing rule"}
     )
     uses_step = False
-    needs_convex_model = "it plays the mean of models that learn apart, and for neural networks that is worse than each"
+    needs_convex_model = "it plays the mean of models that learn apart, and for neural models that is worse than each"
     model_copies = 2 * len(SCALES)
 
     def __init__(self, models: Array, gossip: Gossip) -> None:

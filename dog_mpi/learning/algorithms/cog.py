@@ -3,7 +3,7 @@ from dog_mpi.learning.algorithms.base import Algorithm
 
 
 class Cog(Algorithm):
-    """Centralized online gradient, the paper's baseline: one shared model. It is not private.
+    """Centralized online gradient, the paper's baseline: one shared model.
 
         x <- x - eta mean_i grad f[i](x)
 

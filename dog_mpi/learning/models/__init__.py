@@ -1,36 +1,34 @@
 """One family of models to a file. No other code knows how parameters turn features into scores."""
 
-from dog_mpi.config import Config
+from collections.abc import Callable
+
 from dog_mpi.config.plugins import Form, PluginKind
+from dog_mpi.config.schema import ModelKeys
 from dog_mpi.data.streams.base import Stream
 from dog_mpi.data.streams.derived import MappedStream
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.models.fourier import Fourier
 from dog_mpi.learning.models.linear import Linear
+from dog_mpi.learning.models.mlp import Mlp
 
-FAMILIES = ("linear", "fourier", "mlp")
-MODEL = PluginKind("model.name", Form("file.py:build"), dict.fromkeys(FAMILIES))
+# Each row takes the arguments of `make_family`.
+FAMILIES: dict[str, Callable[[ModelKeys, int, int, int, bool], ModelFamily]] = {
+    "linear": lambda keys, seed, features, outputs, intercept: Linear(features, outputs),
+    "fourier": lambda keys, seed, features, outputs, intercept: Fourier(
+        features, outputs, intercept, keys.features, keys.width, seed
+    ),
+    "mlp": lambda keys, seed, features, outputs, intercept: Mlp(features, outputs, keys.hidden, seed),
+}
+MODEL = PluginKind("model.name", Form("file.py:build"), FAMILIES)
 
 
-def make_family(config: Config, features: int, outputs: int, intercept: bool = False) -> ModelFamily:
-    """The one place that chooses the family. With `intercept`, the last of the features is the constant 1."""
-    keys = config.model
-    check_model_name(keys.name)
-    if keys.name == "linear":
-        return Linear(features, outputs)
-    if keys.name == "fourier":
-        return Fourier(features, outputs, intercept, keys.features, keys.width, config.seed)
-    if keys.name == "mlp":
-        from dog_mpi.learning.models.mlp import Mlp
-
-        return Mlp(features, outputs, keys.hidden, config.seed)
+def make_family(keys: ModelKeys, seed: int, features: int, outputs: int, intercept: bool = False) -> ModelFamily:
+    """With `intercept`, the last of the features is the constant 1."""
+    if keys.name in FAMILIES:
+        return FAMILIES[keys.name](keys, seed, features, outputs, intercept)
     from dog_mpi.learning.models.plugin import plugin_family
 
-    return plugin_family(MODEL.find(keys.name), config, features, outputs)
-
-
-def check_model_name(name: str) -> None:
-    MODEL.check_name(name)
+    return plugin_family(MODEL.find(keys.name), keys, seed, features, outputs)
 
 
 def linear_form(family: ModelFamily, stream: Stream) -> tuple[Linear, Stream] | None:

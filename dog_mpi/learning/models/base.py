@@ -11,6 +11,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.kernels import Clock, Scorer, draw_uniform
 from dog_mpi.kernels.threefry import Purpose
 from dog_mpi.learning.losses import Loss
+from dog_mpi.learning.noise import GaussianMechanism
 
 
 class InitialValues(NamedTuple):
@@ -29,6 +30,15 @@ class HostedNodes(NamedTuple):
     seed: int
     clock: Clock
     learns: bool = True  # Otherwise the buffers stay as they are, and nobody reads the gradient.
+
+
+class Training(NamedTuple):
+    """How a family's models are going to learn, as far as that can rule a family out."""
+
+    loss: str  # Its name.
+    batch: int
+    has_ticks: bool  # Whether a round has all rows of a span of time, however many those are.
+    mechanism: GaussianMechanism | None
 
 
 class ModelFamily:
@@ -55,6 +65,9 @@ class ModelFamily:
     @cached_property
     def initial(self) -> InitialValues:
         return InitialValues(np.zeros(self.parameters))
+
+    def check_training(self, training: Training) -> None:
+        """Refuse what cannot work, and set `doubt` for what would give wrong numbers."""
 
     def begin_with(self, values: InitialValues) -> None:
         """Take the initial values of another family with the same layout."""

@@ -22,5 +22,5 @@ def rule_class(name: str) -> type[MixingRule]:
 
 
 def make_rule(channel: ChannelFacts) -> MixingRule:
-    keys = channel.config.gossip
+    keys = channel.keys
     return RULES[keys.rule](channel) if keys.rule in RULES else NodeByNode(channel, RULE.build(keys.rule, keys.options))

@@ -10,5 +10,5 @@ class Nearest(TolerantRule):
     """A node drops the gossip.tolerate rows that are farthest from its own, and mixes the rest with their weights."""
 
     def add_pull(self, out: Array, heard: Heard, graph: int, factor: float) -> None:
-        drop_farthest(weights := np.empty_like(heard.weights), heard, self.channel.config.gossip.tolerate)
+        drop_farthest(weights := np.empty_like(heard.weights), heard, self.channel.keys.tolerate)
         add_differences(out, heard._replace(weights=weights), factor)

@@ -3,15 +3,15 @@
 from typing import Any
 
 from dog_mpi.comm.routes.mixing_rule import MixingRule
-from dog_mpi.config import ResolvedConfig
+from dog_mpi.config.schema import GossipKeys
 
 
 class TolerantRule(MixingRule):
     drops_per_liar = 1  # How many heard values it leaves out for each liar that it tolerates.
 
     @classmethod
-    def notes(cls, config: ResolvedConfig, graph: dict[str, Any]) -> list[str]:
-        keys, degree = config.gossip, graph["degree"]
+    def notes(cls, keys: GossipKeys, graph: dict[str, Any]) -> list[str]:
+        degree = graph["degree"]
         if (dropped := cls.drops_per_liar * keys.tolerate) < max(degree["min"], 1):
             return []
         nodes = "no node has more" if degree["max"] <= dropped else "some nodes have no more"

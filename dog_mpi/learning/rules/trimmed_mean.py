@@ -14,4 +14,4 @@ class TrimmedMean(TolerantRule):
     drops_per_liar = 2
 
     def add_pull(self, out: Array, heard: Heard, graph: int, factor: float) -> None:
-        add_trimmed_means(out, heard, self.channel.config.gossip.tolerate, factor)
+        add_trimmed_means(out, heard, self.channel.keys.tolerate, factor)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from dog_mpi.arrays import Array, ragged
+from dog_mpi.arrays import Array
 from dog_mpi.comm.routes.mixing_rule import ChannelFacts, MixingRule
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.errors import InputError
@@ -8,6 +8,7 @@ from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import add_limited_differences, move_towards, squared_norms
 from dog_mpi.kernels.definitions.rules import Heard, edge_owners
 from dog_mpi.support.memory import Budget, keep_freed_memory
+from dog_mpi.support.state import PerEdge
 
 MEMORY = 0.9995  # Of the evidence, the sums and the radius, so that each covers about the last 2,000 exchanges.
 RADIUS_FACTOR = 1.4  # The radius, over the distance that a node's own steps would cover in random directions.
@@ -16,21 +17,12 @@ HARM_LIMIT = 4  # With this many standard deviations of harm, no trust is left.
 
 
 class EdgeRecords:
-    """What the hosted nodes keep of their neighbours in one graph, with a row for each edge."""
+    """The hosted nodes' edges in one graph, and what is counted of each for the results."""
 
-    def __init__(self, links: Links, width: int) -> None:
-        self.links, self.owners, edges = links, edge_owners(links.starts), len(links.slots)
-        self.harm, self.squared_harm = np.zeros((2, edges))  # The evidence: R and Q.
-        self.sums = np.zeros((edges, width))  # S
+    def __init__(self, links: Links) -> None:
+        self.links, self.owners = links, edge_owners(links.starts)
         self.judged_in = 0  # The latest such round.
-        self.counts = np.zeros((2, edges), dtype=np.int64)  # For the results: the rows heard, and those trusted.
-
-    def trust(self) -> Array:
-        scale = np.maximum(HARM_LIMIT * np.sqrt(self.squared_harm), np.finfo(float).tiny)
-        return np.clip(1 - self.harm / scale, 0, 1)
-
-    def state(self) -> dict[str, Array]:
-        return {"harm": self.harm, "squared_harm": self.squared_harm, "sums": self.sums}
+        self.counts = np.zeros((2, len(links.slots)), dtype=np.int64)  # The rows heard, and those trusted.
 
 
 class Trust(MixingRule):
@@ -55,6 +47,7 @@ class Trust(MixingRule):
     """
 
     keeps_records = True
+    state = ("mixed", "squared_radii", "harm", "squared_harm", "sums")  # u, r^2, R, Q and S
 
     @classmethod
     def objection(cls, config: ResolvedConfig, sends: str) -> str | None:
@@ -79,55 +72,49 @@ class Trust(MixingRule):
         if width != parameters:
             raise InputError(
                 f"gossip.rule=trust judges each row as a model of {parameters:,} parameters, but "
-                f"algorithm.name={channel.config.algorithm.name} sends rows of {width:,} numbers"
+                f"algorithm.name={channel.algorithm} sends rows of {width:,} numbers"
             )
         edges = [len(links.slots) for links in channel.graphs]
         self.require_memory(channel.budget, edges, hosted, width)
-        self.edges = [EdgeRecords(links, width) for links in channel.graphs]
+        self.edges = [EdgeRecords(links) for links in channel.graphs]
+        starts = [links.starts for links in channel.graphs]
+        self.harm, self.squared_harm, self.sums = PerEdge(starts), PerEdge(starts), PerEdge(starts, width)
         self._trial_points, self._each_node = np.empty((max(edges), width)), np.arange(hosted + 1)
-        self._mixed = (
+        self.mixed = (
             np.tile(channel.start, (hosted, 1)) if channel.first_models is None else channel.first_models.copy()
         )
         # Earlier runs may have left the models apart, and a radius of 0 would keep them so for long.
-        self._squared_radii = squared_norms(self._mixed - channel.start)
-        self._unlearnt, self._round = self._mixed, 0
+        self.squared_radii = squared_norms(self.mixed - channel.start)
+        self._unlearnt, self._round = self.mixed, 0
         keep_freed_memory()
 
     def add_pull(self, out: Array, heard: Heard, graph: int, factor: float) -> None:
         edges, round = self.edges[graph], self.channel.clock.round
-        self._squared_radii = MEMORY**2 * self._squared_radii + RADIUS_FACTOR**2 * squared_norms(out - self._mixed)
-        radii = np.sqrt(self._squared_radii)
+        self.squared_radii = MEMORY**2 * self.squared_radii + RADIUS_FACTOR**2 * squared_norms(out - self.mixed)
+        radii = np.sqrt(self.squared_radii)
         if round != self._round:  # An old row is compared with an own row of the same age.
-            self._round, self._unlearnt = round, heard.own.copy() if self.channel.config.gossip.delay else self._mixed
+            self._round, self._unlearnt = round, heard.own.copy() if self.channel.keys.delay else self.mixed
         points, distances = self._trial_points[: len(heard.slots)], np.empty(len(heard.slots))
         move_towards(points, distances, heard._replace(own=self._unlearnt), TRIAL_SHARE, radii)
         if round != edges.judged_in:  # With gossip.steps, the same samples must not count again.
             edges.judged_in = round
-            self._add_evidence(edges, points)
-        trust, radii, is_usable = edges.trust(), radii[edges.owners], distances < np.inf
+            self._add_evidence(graph, points)
+        trust, radii, is_usable = self._trust(graph), radii[edges.owners], distances < np.inf
         usable = heard._replace(weights=heard.weights * is_usable)
-        add_limited_differences(out, edges.sums, usable, trust * radii, MEMORY, factor)
+        add_limited_differences(out, self.sums[graph], usable, trust * radii, MEMORY, factor)
         edges.counts[0] += heard.weights != 0
         edges.counts[1] += is_usable & (trust >= 1 / 2) & (distances <= radii)
-        self._mixed = out.copy()
+        self.mixed = out.copy()
 
-    def _add_evidence(self, edges: EdgeRecords, points: Array) -> None:
+    def _add_evidence(self, graph: int, points: Array) -> None:
         """Without a row or without a sample there is none, and nothing is forgotten either."""
-        losses_at = self.channel.losses_at
+        edges, losses_at = self.edges[graph], self.channel.losses_at
         harm = losses_at(points, edges.links.starts) - losses_at(self._unlearnt, self._each_node)[edges.owners]
         is_evidence = (harm != 0) & np.isfinite(harm * harm)
-        np.copyto(edges.harm, MEMORY * edges.harm + harm, where=is_evidence)
-        np.copyto(edges.squared_harm, MEMORY**2 * edges.squared_harm + harm * harm, where=is_evidence)
+        total, squares = self.harm[graph], self.squared_harm[graph]
+        np.copyto(total, MEMORY * total + harm, where=is_evidence)
+        np.copyto(squares, MEMORY**2 * squares + harm * harm, where=is_evidence)
 
-    def save(self) -> dict[str, Array]:
-        saved = {"mixed": self._mixed, "squared_radii": self._squared_radii}
-        for graph, edges in enumerate(self.edges):
-            for name, array in edges.state().items():
-                saved |= ragged(f"{graph}.{name}", array, edges.links.starts)
-        return saved
-
-    def restore(self, saved: dict[str, Array]) -> None:
-        self._mixed, self._squared_radii = saved["mixed"].copy(), saved["squared_radii"].copy()
-        for graph, edges in enumerate(self.edges):
-            for name, array in edges.state().items():
-                array[:] = saved[f"{graph}.{name}"]
+    def _trust(self, graph: int) -> Array:
+        scale = np.maximum(HARM_LIMIT * np.sqrt(self.squared_harm[graph]), np.finfo(float).tiny)
+        return np.clip(1 - self.harm[graph] / scale, 0, 1)

@@ -5,15 +5,18 @@ from torch import Tensor, nn
 
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
-from dog_mpi.learning.models.base import InitialValues
+from dog_mpi.learning.models.base import InitialValues, Training
 from dog_mpi.learning.models.neural import NeuralFamily, Pullback
 from dog_mpi.learning.models.torch_module.attributes import held_by, is_within
 from dog_mpi.learning.models.torch_module.copying import copy_of
 from dog_mpi.learning.models.torch_module.randomness import Key
 from dog_mpi.learning.models.torch_module.runner import Pass, Runner
 from dog_mpi.learning.models.torch_module.tensors import as_array
-from dog_mpi.learning.models.torch_module.trials import Trials
+from dog_mpi.learning.models.torch_module.trials import Habits, Trials
 from dog_mpi.support.files import digest
+
+# For each loss of logits, the last operations whose results it would misread. A softmax undoes a LogSoftmax.
+PROBABILITIES = {"logistic": ("Sigmoid", "Softmax", "LogSigmoid", "LogSoftmax"), "softmax": ("Sigmoid", "Softmax")}
 
 
 class TorchModule(NeuralFamily):
@@ -49,6 +52,21 @@ class TorchModule(NeuralFamily):
                 f"{name} draws random numbers in evaluation mode, so its held-out scores and predictions are "
                 "noisy; if it calls functional.dropout, pass training=self.training",
             )
+
+    def check_training(self, training: Training) -> None:
+        habits, name, advice = self.habits, self._runner.name, "use nn.LayerNorm or nn.GroupNorm"
+        if training.mechanism and (habits.updates_buffers or habits.needs_two_rows):
+            raise InputError(
+                f"privacy.epsilon needs each sample's own gradient, but {name} changes its buffers or pools statistics "
+                f"of several samples, as batch normalisation does; in its place, {advice}"
+            )
+        if habits.needs_two_rows and training.batch == 1 and not training.has_ticks:
+            raise InputError(
+                f"{name} cannot learn from one sample at a time, as with batch normalisation; "
+                f"{advice} or, in a run, raise data.batch"
+            )
+        self.doubt = self.doubt or _doubt_about_habits(habits, name, self.outputs, training)
+        self.notes += (self.doubt,) * bool(self.doubt)
 
     def versions(self) -> dict[str, str]:
         return {"torch": str(torch.__version__)}
@@ -98,6 +116,21 @@ def _has_users_code(module: nn.Module) -> bool:
     """In a layer or a hook. PyTorch's own layers do nothing in a later round that they did not in the trials."""
     code = (*map(type, module.modules()), *(one for _, one in held_by(module) if callable(one)))
     return not all((getattr(one, "__module__", None) or "").startswith("torch.nn.") for one in code)
+
+
+def _doubt_about_habits(habits: Habits, name: str, outputs: int, training: Training) -> str:
+    if habits.last_operation in PROBABILITIES.get(training.loss, ()):
+        last = "the logarithm of " * habits.last_operation.startswith("Log") + "a sigmoid or a softmax"
+        return f"{name} ends in {last}, but loss.name={training.loss} takes logits; leave that last step out"
+    if habits.last_operation.endswith("Softmax") and habits.has_constant_scores and outputs == 1:
+        return f"{name} ends in a softmax of its one score, which is always the same; leave that last step out"
+    if habits.mixes_rows and (training.batch > 1 or training.has_ticks) and not training.mechanism:
+        single_rows = "data.batch=1" + " without data.tick" * training.has_ticks
+        return (
+            f"in {name}, a row's scores depend on the other rows of its batch even in evaluation mode, so it would "
+            f"not predict as it has learnt; give a recurrent or attention layer batch_first=True, or set {single_rows}"
+        )
+    return ""
 
 
 def _doubt_about_ties(ties: dict[str, str], name: str) -> str:
