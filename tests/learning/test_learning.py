@@ -72,7 +72,7 @@ def test_settings_together(run, algorithm, options, words):
 @pytest.mark.parametrize("algorithm", ["choco", "event"])
 def test_the_consensus_step(run, monkeypatch, algorithm):
     usual = run(*SMALL, *named(algorithm))
-    monkeypatch.setattr(oracle.oracle_methods, "CONSENSUS", 0.8)
+    monkeypatch.setattr(oracle.methods, "CONSENSUS", 0.8)
     moved = run(*SMALL, *named(algorithm), "algorithm.consensus=0.8")
     assert_matches(moved, *oracle.learn(oracle.synthetic(5, 40), RING, algorithm))
     assert abs(moved.models - usual.models).max() > 0.01 and not moved.summary["notes"]

@@ -47,7 +47,7 @@ def table(write):
 
 
 @pytest.mark.parametrize("algorithm", sorted(ALGORITHMS.keys() - {"auto"}))
-def test_every_algorithm_matches_its_equation_on_a_network(run, start, algorithm):
+def test_every_algorithm_matches_its_equation_on_a_neural_model(run, start, algorithm):
     loss = loss_through(mlp_scores(3, 3, 1))
     for options, word in [
         *(({"codec": codec}, f"gossip.codec={codec}") for codec in codecs(algorithm)),
@@ -76,7 +76,7 @@ def test_nodes_with_nothing_to_learn_keep_their_start_and_event_sends_nothing(ru
 
 
 @given(st.integers(0, 2**32), st.sampled_from(list(LOSSES)), st.integers(1, 4), st.sampled_from([None, 0.2]))
-def test_a_network_gets_the_mean_of_its_samples_own_clipped_gradients(seed, name, batch, clip):
+def test_a_neural_model_gets_the_mean_of_its_samples_own_clipped_gradients(seed, name, batch, clip):
     random, outputs, nodes = np.random.default_rng(seed), 3 if name == "softmax" else 1, 3
     hidden = random.integers(1, 5, size=random.integers(3)).tolist()
     family, oracle_loss = family_of(2, outputs, "model=mlp", f"model.hidden={hidden}"), mlp_scores(2, *hidden, outputs)
@@ -107,7 +107,7 @@ class Hinged(dog_mpi.Loss):
         return -labels[..., None] / (1 + np.exp(labels[..., None] * scores))
 
 
-def test_a_users_algorithm_and_loss_and_class_weights_work_with_a_network(run, start):
+def test_a_users_algorithm_and_loss_and_class_weights_work_with_a_neural_model(run, start):
     words = *SMALL, *MLP, "data.batch=2", "loss.class_weights={1: 3}"
     plain = loss_through(mlp_scores(3, 3, 1))
 
@@ -126,7 +126,7 @@ def test_an_mlp_starts_as_in_pytorch_and_by_the_seed():
         assert 0.98 * bound < np.abs(layer).max() < bound and layer.std() == pytest.approx(bound / 3**0.5, rel=0.1)
 
 
-def test_a_network_has_no_intercept_and_sends_float32_unless_told_otherwise(run, table):
+def test_a_neural_model_has_no_intercept_and_sends_float32_unless_told_otherwise(run, table):
     def facts(*words):
         summary = run("nodes=2", f"data.path={table[0]}", "model.hidden=[2]", *words).summary
         return summary["parameters"], summary["communication"]["bytes_per_message"]

@@ -85,8 +85,8 @@ def test_trust_with_batches_a_users_loss_and_a_users_model(on_wheel):
     for keys in ({}, {"loss": OwnLogistic}):
         assert_matches(on_wheel(*words, **keys), RobustWire(WHEEL, "trust", liars=LIARS), streams, batch=2)
     result = on_wheel(*words, model=Tanh)
-    network = {"loss": loss_through(tanh_scores), "start": result.family.start(), "batch": 2}
-    assert_matches(result, RobustWire(WHEEL, "trust", liars=LIARS), streams, **network)
+    neural = {"loss": loss_through(tanh_scores), "start": result.family.start(), "batch": 2}
+    assert_matches(result, RobustWire(WHEEL, "trust", liars=LIARS), streams, **neural)
 
 
 def test_trust_with_fourier_features(on_wheel):
