@@ -14,9 +14,8 @@ class Attack(Stateless):
     """A liar learns as the other nodes do, and mixes with its true row. The parameters of `__init__` are options."""
 
     learns_wrong_labels = False  # Whether it learns the other class, the next class or the negated number.
-    state: tuple[
-        str, ...
-    ] = ()  # Of a built-in one: the arrays that carry over between rounds, with a row for each liar.
+    # Of a built-in one: the arrays that carry over between rounds, with a row for each liar.
+    state: tuple[str, ...] = ()
 
     # Both are there before `__init__` runs.
     scale: float  # liars.scale
