@@ -7,13 +7,13 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, value_of
-from dog_mpi.config.options import checked_options, declared_options
+from dog_mpi.config.options import declared_options
+from dog_mpi.config.plugins import PluginKind, instance, subclass
 from dog_mpi.errors import InputError
 from dog_mpi.learning.algorithms.base import Algorithm
 from dog_mpi.learning.audiences import AUDIENCES, Audience
 from dog_mpi.learning.context import Context
-from dog_mpi.learning.soundness import SETTINGS
-from dog_mpi.support.plugins import check_name, is_plugin, load_plugin
+from dog_mpi.learning.soundness import EVERYTHING
 
 # Each name, with the module in this folder and the class.
 ALGORITHMS = {
@@ -32,11 +32,15 @@ ALGORITHMS = {
     "mirror-descent": "mirror_descent:MirrorDescent",
     "ad-ftgl": "ad_ftgl:AdFtgl",
 }
+ALGORITHM = PluginKind(
+    "algorithm.name", subclass(Algorithm, "learn"), {name: f"{__name__}.{place}" for name, place in ALGORITHMS.items()}
+)
 
 
 class ChosenAlgorithm(NamedTuple):
     """The class that a config names, with its options."""
 
+    name: str
     kind: type[Algorithm]
     options: dict[str, Any]  # The arguments after the models and the gossip handle.
     keys: list[str]  # The config keys that gave some of them.
@@ -55,50 +59,35 @@ class ChosenAlgorithm(NamedTuple):
         return self.kind.vectors_sent * parameters + self.kind.extra_columns
 
     def build(self, models: Array, gossip: Gossip, context: Context) -> Algorithm:
-        """`__init__` takes no context, yet may use it from its first line. So the object is made in two steps."""
-        algorithm = self.kind.__new__(self.kind)
-        algorithm.context = context
-        self.kind.__init__(algorithm, models, gossip, **self.options)
-        return algorithm
+        return instance(self.kind, {"context": context}, models, gossip, **self.options)
 
 
 def algorithm_class(name: str) -> type[Algorithm]:
-    check_name(name, ALGORITHMS, "algorithm.name", "module:Class")
-    kind = load_plugin(name if is_plugin(name) else f"{__name__}.{ALGORITHMS[name]}", "algorithm.name")
-    if not (isinstance(kind, type) and issubclass(kind, Algorithm)) or kind.learn is Algorithm.learn:
-        raise InputError(f"algorithm.name: {name} must be a subclass of dog_mpi.Algorithm that defines learn")
+    kind: type[Algorithm] = ALGORITHM.find(name)
     allowed = get_type_hints(Algorithm, localns={"Context": object})
     for declaration in ("talks_to", "sends", "every_counts"):
         if getattr(kind, declaration) not in (choices_here := get_args(allowed[declaration])):
             raise InputError(f"{kind.__name__}.{declaration} must be one of {', '.join(choices_here)}")
     if strange := set(kind.state_assumes) - {"step", *KEYS}:
         raise InputError(f"{kind.__name__}.state_assumes must list keys or the word step, not {min(strange)!r}")
-    if unknown := set(kind.sound_with) - SETTINGS:
-        raise InputError(f"{kind.__name__}.sound_with has {min(unknown)!r}; it may have {', '.join(sorted(SETTINGS))}")
+    if unknown := set(kind.sound_with) - EVERYTHING:
+        known = ", ".join(sorted(EVERYTHING))
+        raise InputError(f"{kind.__name__}.sound_with has {min(unknown)!r}; it may have {known}")
     return kind
 
 
 def audience_of(kind: type[Algorithm]) -> Audience:
-    """A class that talks to everyone talks to its neighbours too, if one of its methods names `send`.
-
-    A send that does not show there is refused when it is made.
-    """
-    methods = (
-        inspect.unwrap(method) for base in kind.__mro__ for _, method in inspect.getmembers(base, inspect.isfunction)
-    )
-    also_sends = kind.talks_to == "everyone" and any("send" in method.__code__.co_names for method in methods)
-    return AUDIENCES["both" if also_sends else kind.talks_to]
+    return AUDIENCES[kind.talks_to]
 
 
 def find_algorithm(config: Config) -> ChosenAlgorithm:
-    kind = algorithm_class(config.algorithm.name)
+    """It takes the whole config, since an `Option` may name any key."""
+    kind = algorithm_class(name := config.algorithm.name)
     keys = {
-        name: option.key
+        parameter: option.key
         for base in kind.__mro__[:-1]
-        for name, (_, option) in declared_options(base, "algorithm").items()
-        if option.key and name in inspect.signature(kind).parameters
+        for parameter, (_, option) in declared_options(base, "algorithm").items()
+        if option.key and parameter in inspect.signature(kind).parameters
     }
-    given = {name: value_of(config, key) for name, key in keys.items()} | config.algorithm.options
-    return ChosenAlgorithm(
-        kind, checked_options(kind, config.algorithm.name, "algorithm", given, 2), list(keys.values())
-    )
+    given = {parameter: value_of(config, key) for parameter, key in keys.items()} | config.algorithm.options
+    return ChosenAlgorithm(name, kind, ALGORITHM.options(kind, name, given, 2), list(keys.values()))
