@@ -23,7 +23,7 @@ from dog_mpi.data.columns.labels import LabelReader
 from dog_mpi.data.rows.features import FeatureRow
 from dog_mpi.data.rows.labels import LabelSpelling, Probabilities
 from dog_mpi.data.samples import Samples
-from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.engine.round.from_config import default_step_for, family_for, round_loop_for, steps_for
 from dog_mpi.engine.setup.class_weights import weighted
 from dog_mpi.engine.setup.distribution import distribute
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
@@ -31,8 +31,6 @@ from dog_mpi.engine.setup.model_doubt import model_doubt
 from dog_mpi.errors import InputError
 from dog_mpi.learning.default_step import DefaultStep
 from dog_mpi.learning.losses import kernel_name, make_loss
-from dog_mpi.learning.models import make_family
-from dog_mpi.learning.steps import make_steps
 
 # An argument that was not given. River's names for them are not keyword-only, since that slows every call.
 ABSENT: Any = object()
@@ -68,15 +66,15 @@ class Learner(RiverModel):
         reader = team.on_all(lambda: LabelReader(plain.labels, config.data))
         labels, self._label_kind = reader.labels, plain.labels
         self._loss = team.on_all(lambda: weighted(plain, config.loss, labels))
-        self._steps = LearnerSteps(team.on_all(lambda: make_steps(config, team.size, config.rounds, hosting.rho)))
-        self._family = family = team.on_all(lambda: make_family(config, row.width, labels.outputs))
+        self._steps = LearnerSteps(team.on_all(lambda: steps_for(config, hosting.rho)))
+        self._family = family = team.on_all(lambda: family_for(config, row.width, labels.outputs))
         team.on_all(lambda: _refuse_unless(not (doubt := model_doubt(config, family)), doubt))
         if family.layout != "linear":
             arguments.shown["model"] = family.layout
         agree_on_initial_values(team, config.model, family)
-        self._loop = RoundLoop(team, config, hosting, family, self._loss)
+        self._loop = round_loop_for(team, config, hosting, family, self._loss)
         if self._steps.is_default:
-            self._choose_step(DefaultStep(config, self._family, self._loss), config.rounds)
+            self._choose_step(default_step_for(config, self._family, self._loss), config.rounds)
         sample = Samples(row.values[None, None], np.ones((1, 1)), np.zeros(1, dtype=np.int64))
         # Memory views read and write single numbers several times faster than arrays do.
         self._target, self._count = sample.labels[0].data, sample.counts.data

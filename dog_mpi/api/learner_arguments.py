@@ -10,6 +10,7 @@ from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.load import config_of, settings_of
+from dog_mpi.config.refusals import refuse_conflicts
 from dog_mpi.config.resolve import resolve
 from dog_mpi.data.rows.features import width_and_names
 from dog_mpi.errors import InputError
@@ -54,4 +55,6 @@ def _configure(keys: dict[str, Any], features: int, ranks: int) -> ResolvedConfi
         if Trait.LEARNER not in KEYS[".".join(name.split(".")[:2])].traits:
             raise InputError(f"a Learner has no use for {name}")
     config = config_of(chosen | settings_of({"data.features": features}))
-    return replace(resolve(config, lambda config: ranks), rounds=config.rounds)
+    resolved = resolve(config, lambda config: ranks)
+    refuse_conflicts(resolved, is_run=True)
+    return replace(resolved, rounds=config.rounds)

@@ -24,7 +24,9 @@ def graph(arguments: Namespace) -> None:
 
     config = resolve(load_config(one_path(arguments), arguments.overrides), _nodes_of_graph)
     features = config.data.generated_features
-    plan = forecast(config, arguments.ranks or 1, make_family(config, features, 1).parameters, features)
+    plan = forecast(
+        config, arguments.ranks or 1, make_family(config.model, config.seed, features, 1).parameters, features
+    )
     layout, (messages, size, between) = plan.layout, plan.each_round()
     lines = [
         ("graph", describe_graph(layout.graph, layout.rho)),
@@ -67,7 +69,7 @@ def project(arguments: Namespace) -> None:
     if any(name == "data.features" or name.startswith("model.") for name in overrides):
         features = overrides.get("data.features", features)
         has_intercept = result.summary["data"].get("intercept", False)
-        parameters = make_family(config, features, result.family.outputs, has_intercept).parameters
+        parameters = make_family(config.model, config.seed, features, result.family.outputs, has_intercept).parameters
     ranks, rounds = arguments.ranks or config.nodes, config.rounds or result.summary["rounds"]
     plan = forecast(config, ranks, parameters, features, result)
     seconds = projected_seconds(plan, config.gossip, ranks, rounds, latency, bandwidth)

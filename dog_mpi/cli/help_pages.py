@@ -15,7 +15,7 @@ from dog_mpi.config.keys import KEYS, SECTIONS, Key, describe
 from dog_mpi.config.options import declared_options
 from dog_mpi.errors import suggestion
 from dog_mpi.learning.algorithms import ALGORITHMS, algorithm_class, audience_of
-from dog_mpi.learning.soundness import SETTINGS
+from dog_mpi.learning.soundness import EVERYTHING
 
 WIDTH, INDENT = 100, 34
 EXAMPLES = {
@@ -91,7 +91,7 @@ def _algorithm_lines() -> list[str]:
     for name in ALGORITHMS:
         kind = algorithm_class(name)
         text = f"{(kind.__doc__ or '').splitlines()[0]} It sends {audience_of(kind).receives(kind.sends)}."
-        if refused := sorted(SETTINGS - kind.sound_with):
+        if refused := sorted(EVERYTHING - kind.sound_with):
             text += f" It is not sound with: {', '.join(refused)}."
         options = [key for key, option in declared_options(kind, "algorithm").values() if not option.key]
         lines += [_wrapped(name, text), *(_key_lines(key._replace(name=f"  {key.name}")) for key in options)]

@@ -1,7 +1,7 @@
 """Step sizes. No other code knows what the names in step.schedule mean."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -69,15 +69,12 @@ def departure_from_theory(gossip: GossipKeys, faults: FaultKeys, liars: LiarKeys
 def _theory_step(step: StepKeys, problem: Problem) -> float:
     """The paper's eta* = sqrt((1 - rho) (n M sqrt(R) + n R) / (n T G^2 + T sigma^2))."""
     n, rounds, rho, domain, budgets = problem
-    R = step.R or (domain.squared_diameter if domain else None)
-    if step.G is None or step.sigma is None or R is None:
-        raise InputError("step.schedule=theory needs step.G, step.sigma and step.R; a run's summary estimates them")
+    # The table of refusals has made sure of these.
+    G, sigma, R = cast(tuple[float, float, float], (step.G, step.sigma, step.R or (domain and domain.squared_diameter)))
     if rho is None or rho >= 1:
         cause = "is not computed for this graph" if rho is None else "= 1 here (some nodes never hear from others)"
         raise InputError(f"step.schedule=theory needs rho < 1, but rho {cause}")
     if rounds is None:
         raise InputError("step.schedule=theory needs the number of rounds")
-    if step.M is None and len(budgets) > 1:
-        raise InputError("step.schedule=theory needs step.M when regret.path_budget lists several")
     budget = step.M if step.M is not None else budgets[0] if budgets else 0.0
-    return math.sqrt((1 - rho) * n * (budget * math.sqrt(R) + R) / (rounds * (n * step.G**2 + step.sigma**2)))
+    return math.sqrt((1 - rho) * n * (budget * math.sqrt(R) + R) / (rounds * (n * G**2 + sigma**2)))

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from dog_mpi.config import Config
-from dog_mpi.learning.steps import departure_from_theory
+from dog_mpi.learning.steps import decays, departure_from_theory
 
 ASSUMPTIONS = (
     "plain DOG with a constant step on a fixed, doubly stochastic W with rho < 1; convex, L-smooth losses; gradients "
@@ -22,10 +22,10 @@ class Constants(NamedTuple):
 
 def uncovered_setting(config: Config, has_proof: bool, is_static: bool, rho: float | None, batch: int) -> str | None:
     """The first thing about a run that the theorem does not cover. `has_proof` is what its algorithm declares."""
-    departure = departure_from_theory(config)
+    departure = departure_from_theory(config.gossip, config.faults, config.liars)
     settings = {
         "another algorithm than dog": not has_proof,
-        "a decaying step": config.step.schedule == "inverse-sqrt",
+        "a decaying step": decays(config.step),
         str(departure): departure,
         "a changing graph or a codec": not is_static or config.gossip.codec != "none",
         "mini-batches or after-update scoring": batch > 1 or config.scoring != "before-update",

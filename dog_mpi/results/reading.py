@@ -216,7 +216,7 @@ class Result:
         if self._model is not None:
             options = {} if is_built(self._model) else config.model.options
             config = replace(config, model=replace(config.model, name=_name_of(self._model), options=options))
-        family = make_family(config, self.summary["features"], labels.outputs, scaling.intercept)
+        family = make_family(config.model, config.seed, self.summary["features"], labels.outputs, scaling.intercept)
         if values := read_finished_values(self.folder, family):
             family.begin_with(values)
             if not self._allow_changed_code:

@@ -142,8 +142,6 @@ class WiderRows(TwoChannels):
 
 
 class MixesEarly(dog_mpi.Algorithm):
-    sound_with = dog_mpi.EVERYTHING
-
     def share(self):
         self.gossip.send(self.models)
         self.gossip.mix(self.models)
@@ -152,8 +150,8 @@ class MixesEarly(dog_mpi.Algorithm):
         self.models -= step * gradient
 
 
-class DeclaresNothing(dog_mpi.Algorithm):
-    learn = MixesEarly.learn
+class NeedsTheSum(MixesEarly):
+    sound_with = dog_mpi.EVERYTHING - {"mixing rule"}
 
 
 class TakesOnlyMeans(MixesEarly):
@@ -179,7 +177,7 @@ class Remembers(dog_mpi.Rule):
         ({"algorithm": "dual-averaging"}, "as models, and it sends gradient sums"),
         ({"algorithm": WiderRows}, "as a model of 10 parameters, but .* sends rows of 11"),
         ({"algorithm": MixesEarly}, "only learn may mix"),
-        ({"algorithm": DeclaresNothing, "gossip.rule": "nearest"}, "not sound with gossip.rule=nearest: .* the sum"),
+        ({"algorithm": NeedsTheSum, "gossip.rule": "nearest"}, "not sound with gossip.rule=nearest: .* the sum"),
         ({"algorithm": TakesOnlyMeans, "gossip.rule": "nearest"}, "not sound with gossip.rule=nearest: .* no rule"),
         ({"gossip.rule": "trimed-mean"}, "did you mean 'trimmed-mean'"),
         ({"gossip.rule": Garbage}, "must be a subclass of dog_mpi.Rule"),

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from dog_mpi.arrays import Array
 from dog_mpi.config import ResolvedConfig
+from dog_mpi.config.schema import GossipKeys
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Clock, add_differences
 from dog_mpi.kernels.definitions.rules import Heard
@@ -14,7 +15,8 @@ from dog_mpi.support.memory import Budget
 class ChannelFacts(NamedTuple):
     """What a rule may know of its channel, and ask of the round loop."""
 
-    config: ResolvedConfig
+    keys: GossipKeys
+    algorithm: str  # Its name, for messages.
     graphs: list[Links]
     width: int
     clock: Clock
@@ -28,6 +30,7 @@ class MixingRule:
     """Each channel has its own. This base class is the plain mean; the other rules are in learning/rules."""
 
     keeps_records = False  # Of each neighbour. Its links then have their `ends`.
+    state: tuple[str, ...] = ()  # As an algorithm's. It may also name a PerEdge.
 
     @classmethod
     def objection(cls, config: ResolvedConfig, sends: str) -> str | None:
@@ -35,7 +38,7 @@ class MixingRule:
         return None
 
     @classmethod
-    def notes(cls, config: ResolvedConfig, graph: dict[str, Any]) -> list[str]:
+    def notes(cls, keys: GossipKeys, graph: dict[str, Any]) -> list[str]:
         """For a run's summary, given its facts on the graph."""
         return []
 
@@ -52,10 +55,3 @@ class MixingRule:
         `graph` is the place of the exchange's graph in the sequence.
         """
         add_differences(out, heard, factor)
-
-    def save(self) -> dict[str, Array]:
-        """What carries over between rounds, as a checkpoint holds it."""
-        return {}
-
-    def restore(self, saved: dict[str, Array]) -> None:
-        pass

@@ -26,6 +26,7 @@ from dog_mpi.graphs.links import EdgeEnds, Links
 from dog_mpi.kernels import Clock, FactoredGradient, Meter, count_flags, descend, pack_rows, unpack_rows
 from dog_mpi.kernels.definitions.codecs import Codec
 from dog_mpi.kernels.definitions.rules import Heard, edge_owners
+from dog_mpi.support.state import DeclaredState
 
 MOST_UNFINISHED = 64  # MPI visits every unfinished exchange at each poll, so thousands of them are slow.
 
@@ -97,6 +98,7 @@ class QueuedRoutes(Routes):
         self, graphs: list[Links], width: int, meter: Meter, codec: Codec, clock: Clock, handling: Handling
     ) -> None:
         self._delay, self._faults, self._is_partial, self.rule, self._lie = handling
+        self._rule_state = DeclaredState(self.rule, len(graphs[0].starts) - 1)
         self._fresh_links = graphs[0].of_exchange
         is_whole = not (self._is_partial or self._fresh_links or (self._faults and self._faults.silences_links))
         self._sides = [Side(links, width, is_whole, self._lie is not None) for links in graphs]
@@ -232,7 +234,7 @@ class QueuedRoutes(Routes):
                 yield from (Sent(purpose, rank, count * rows, count) for purpose, count in side.headers.items())
 
     def save(self) -> dict[str, Array]:
-        saved = prefixed("rule.", self.rule.save())
+        saved = prefixed("rule.", self._rule_state.arrays())
         for graph, side in enumerate(self._sides if self._is_partial else []):
             saved |= {f"table.{graph}": side.own} | ({f"truthful.{graph}": side.truthful} if self._lie else {})
         self._wait()  # Some libraries advance an exchange only while it is asked about.
@@ -257,7 +259,7 @@ class QueuedRoutes(Routes):
             flight.side.idle.append(flight)
         self._flights.clear()
         self._by_use.clear()
-        self.rule.restore(under("rule.", saved))
+        self._rule_state.restore(under("rule.", saved))
         for graph, side in enumerate(self._sides if self._is_partial else []):
             side.own[:] = saved[f"table.{graph}"]
             side.truthful[:] = side.known[:] = saved.get(f"truthful.{graph}", side.own)

@@ -13,7 +13,7 @@ from zlib import crc32
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config.options import checked_options
+from dog_mpi.config.plugins import PluginKind, function
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.labels import LabelReader
 from dog_mpi.data.columns.timeline import label_delay
@@ -21,12 +21,12 @@ from dog_mpi.data.rows.checks import finite_row
 from dog_mpi.data.samples import Samples, Unlabelled, bounds_of_flagged, even_bounds, places_in_bounds
 from dog_mpi.data.streams.base import Stream
 from dog_mpi.errors import InputError
-from dog_mpi.support.plugins import load_plugin
 from dog_mpi.support.user_code.watch import reads_for_node
 
 Sample = tuple[Array, float]  # The label is NaN where it is not known.
 LONGEST_FIRST_SILENCE = 1000  # How far to look for a first sample, which shows the number of features.
 SKIPPED_AT_ONCE = 1024
+STREAM = PluginKind("data.stream", function("the node's number"))
 
 
 class _Cursor:
@@ -61,12 +61,10 @@ class LiveStream(Stream):
     def __init__(self, name: str, options: Data, nodes: Array, labels: LabelReader, context: dict[str, int]) -> None:
         """`name` is the function's. `context` holds the arguments that it gets only if it names them."""
         self.nodes, self.width, self.replayable = nodes, options.features or 0, options.replayable
-        self.batch, self._function, self._labels = options.batch, load_plugin(name, "data.stream"), labels
-        if not callable(self._function):
-            raise InputError(f"data.stream must be a function of the node's number, and {name} is none")
+        self.batch, self._function, self._labels = options.batch, STREAM.find(name), labels
         parameters = inspect.signature(self._function).parameters
         given = {name: value for name, value in (context | {"start": 0}).items() if name in parameters}
-        self._arguments = checked_options(self._function, name, "data", given | options.options, 1)
+        self._arguments = STREAM.options(self._function, name, given | options.options, 1)
         self._sites = [int(site) if site.isdecimal() else site for site in options.sites or []]
         self._takes_start = "start" in parameters
         self._played: list[tuple[int, int]] = []  # In a replay: each node's position and checksum at the end of play.

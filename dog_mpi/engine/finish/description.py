@@ -15,7 +15,7 @@ from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.kernels import KERNELS
 from dog_mpi.learning.rules import rule_class
-from dog_mpi.learning.steps import departure_from_theory
+from dog_mpi.learning.steps import departure_from_theory, follows_theory
 from dog_mpi.results.findings import Findings, Table
 from dog_mpi.support.units import counted
 from dog_mpi.version import __version__
@@ -29,7 +29,7 @@ WIDTH_ADVICE = "the default model.width suits standardised features; with data.s
 
 
 def description_of(run: Run, layout: Layout, finished: bool, began: float, resume_notes: list[str]) -> Findings:
-    kind, options, _ = chosen = run.loop.chosen
+    _, kind, options, _ = chosen = run.loop.chosen
     liars = run.config.liars
     versions = {"dog_mpi": __version__, "python": platform.python_version(), "numpy": np.__version__}
     facts = {
@@ -48,7 +48,7 @@ def description_of(run: Run, layout: Layout, finished: bool, began: float, resum
         "model": run.family.layout,
         "parameters": run.family.parameters,
         "step_size": run.steps.size if kind.uses_step else None,
-        "step_is_default": "step.size" in run.config.chosen and run.config.step.schedule != "theory",
+        "step_is_default": "step.size" in run.config.chosen and not follows_theory(run.config.step),
         "rho": layout.rho,
         "graph": layout.graph,
         "kernels": KERNELS,
@@ -109,10 +109,11 @@ def _data_facts(run: Run) -> dict[str, Any]:
 def _notes(run: Run, layout: Layout) -> list[str]:
     config, parts = run.config, layout.graph["components"]
     has_graph = run.loop.chosen.audience.uses_graph and config.topology.name != "disconnected"
-    departure, stream, unlabelled = departure_from_theory(config), run.dataset.stream, run.dataset.unlabelled_rows
+    departure = departure_from_theory(config.gossip, config.faults, config.liars)
+    stream, unlabelled = run.dataset.stream, run.dataset.unlabelled_rows
     notes = {
         f"step.schedule=theory assumes plain gossip, and does not apply with {departure}": departure
-        and config.step.schedule == "theory",
+        and follows_theory(config.step),
         "the NumPy kernels ran, which are slower; install with a C compiler for the compiled ones": KERNELS == "numpy",
         f"the graph has {parts} separate parts, which never hear from each other": has_graph and parts > 1,
         f"{run.dataset.dropped_rows:,} rows with missing values were dropped": run.dataset.dropped_rows,
@@ -121,5 +122,5 @@ def _notes(run: Run, layout: Layout) -> list[str]:
         WIDTH_ADVICE: config.model.name == "fourier" and not (config.model.width or config.data.standardize),
         SPARSE_ADVICE: stream.has_sparse_tiles and run.dataset.scaling.centre is not None,
     }
-    on_rule = rule_class(config.gossip.rule).notes(config, layout.graph) if has_graph else []
+    on_rule = rule_class(config.gossip.rule).notes(config.gossip, layout.graph) if has_graph else []
     return [*notes_on_idle_keys(run), *on_rule, *(note for note, applies in notes.items() if applies)]

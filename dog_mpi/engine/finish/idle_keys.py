@@ -23,7 +23,7 @@ def notes_on_idle_keys(run: Run) -> list[str]:
 
 def _table(run: Run) -> list[tuple[str, object, str]]:
     """Each row has some keys, whether they are idle, and why. A key's first row counts."""
-    config, (kind, _, taken), audience = run.config, run.loop.chosen, run.loop.chosen.audience
+    config, (_, kind, _, taken), audience = run.config, run.loop.chosen, run.loop.chosen.audience
     data, model, gossip, liars = config.data, config.model, config.gossip, config.liars
     labels, schema = run.dataset.labels, run.dataset.schema
     algorithm, source = f"with algorithm.name={config.algorithm.name}", f"with data.source={data.source}"

@@ -185,7 +185,7 @@ class Regret(Recorder):
         )
         R = problem.domain.squared_diameter if problem.domain else 4 * max(model, self._comparator_norm) ** 2
         constants = Constants(G=gradient, sigma=noise, R=R, L=run.loss.max_curvature * sample**2 + problem.l2)
-        rho, budget = rho_of_a_round(config, run.hosting.rho), next(iter(self._keys.budgets), 0.0)
+        rho, budget = rho_of_a_round(config.gossip, run.hosting.rho), next(iter(self._keys.budgets), 0.0)
         facts = constants._asdict() | {"path_budget": budget, "assumptions": ASSUMPTIONS}
         has_proof = run.loop.chosen.has_regret_bound
         if setting := uncovered_setting(config, has_proof, run.hosting.is_static, rho, problem.stream.batch):

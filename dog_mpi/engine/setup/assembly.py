@@ -14,7 +14,7 @@ from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.keys import with_chosen
 from dog_mpi.data.columns.timeline import label_delay
 from dog_mpi.engine.round.footprint import inner_bytes
-from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.engine.round.from_config import default_step_for, family_for, round_loop_for, steps_for
 from dog_mpi.engine.round.stopwatch import Stopwatch
 from dog_mpi.engine.setup.beginning import Beginning
 from dog_mpi.engine.setup.class_weights import class_frequencies, weighted
@@ -33,10 +33,7 @@ from dog_mpi.engine.setup.start_from.learnt_rows import refuse_learnt_rows
 from dog_mpi.engine.setup.step_choice import StepChoice
 from dog_mpi.errors import DivergedError, InputError
 from dog_mpi.learning.algorithms.ad_ftgl import block_doubt
-from dog_mpi.learning.default_step import DefaultStep
 from dog_mpi.learning.losses import Loss, make_loss
-from dog_mpi.learning.models import make_family
-from dog_mpi.learning.steps import make_steps
 from dog_mpi.results.earlier_run import EarlierRun
 from dog_mpi.support.memory import require_memory
 
@@ -112,20 +109,20 @@ class Run:
             self.config = with_chosen(self.config, "model.width", width)
         if earlier and dataset.growth.changes_models:
             grown = team.on_all(partial(GrownModels, self.config, earlier, dataset.growth, *shape))
-        self.family = team.on_all(lambda: make_family(self.config, *shape))
+        self.family = team.on_all(lambda: family_for(self.config, *shape))
         return grown
 
     def _make_steps(self, beginning: Beginning) -> None:
         config = self.config
         choice = StepChoice(
-            self.opening, self.dataset, DefaultStep(config, self.family, self.loss), config.output.block_rounds
+            self.opening, self.dataset, default_step_for(config, self.family, self.loss), config.output.block_rounds
         )
         if beginning.is_now and config.model.name == "fourier" and not (config.model.width or self.earlier):
             choice.check_default_width()
         if config.step.size is None:
             self.config = config = with_chosen(config, "step.size", choice.size())
         rho = self.hosting.rho if beginning.rho is None else beginning.rho
-        self.steps = self.team.on_all(lambda: make_steps(config, config.nodes, config.rounds, rho))
+        self.steps = self.team.on_all(lambda: steps_for(config, rho))
 
     def _make_loop(self, beginning: Beginning, grown: GrownModels | None) -> None:
         team, config, handover = self.team, self.config, None
@@ -133,7 +130,9 @@ class Run:
             parts = self.hosting, self.layout, self.family, grown, self.dataset.groups, self.steps
             handover = Handover(team, self.masked, config, self.earlier, *parts)
         config = replace(config, model=beginning.model(config.model))
-        self.loop = RoundLoop(team, config, self.hosting, self.family, self.loss, handover.models if handover else None)
+        self.loop = round_loop_for(
+            team, config, self.hosting, self.family, self.loss, handover.models if handover else None
+        )
         if handover:
             handover.hand_over(self.loop)
         self.handover_notes = handover.notes if handover else []
@@ -165,7 +164,7 @@ class Run:
     def _settle_rounds(self) -> None:
         config, stream, most = self.config, self.dataset.stream, self.dataset.rounds
         values = len(stream.nodes) * stream.largest_round * stream.width
-        needed = 8 * SAMPLE_COPIES * values + inner_bytes(config, len(stream.nodes), stream.largest_round)
+        needed = 8 * SAMPLE_COPIES * values + inner_bytes(config.model, len(stream.nodes), stream.largest_round)
         require_memory(needed, "a round's samples on one rank", "lower data.batch, or use more hosts")
         if most is not None and (config.rounds or most) > most:
             raise InputError(f"rounds={config.rounds}, but the data lasts for {most} rounds on {config.nodes} nodes")

@@ -17,7 +17,8 @@ from dog_mpi.graphs.layout import Hosting, Layout
 from dog_mpi.graphs.matching import HostedMatching
 from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.attacks import attack_class
-from dog_mpi.learning.models import check_model_name
+from dog_mpi.learning.models import MODEL
+from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.learning.rules import rule_class
 from dog_mpi.learning.soundness import GraphKind, check_soundness
 from dog_mpi.support.memory import Budget
@@ -44,7 +45,7 @@ def distribute(
     """
 
     def plan() -> tuple[Layout, list[Hosting]]:
-        check_model_name(config.model.name)
+        MODEL.check_name(config.model.name)
         _check_memory(config, team.size, team.ranks_on_host)
         return plan_layout(config, team.size, beginning, parameters)
 
@@ -55,15 +56,15 @@ def distribute(
 def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> None:
     """The least that the config could need, since a large graph is slow to build. The round loop checks the rest."""
     algorithm, hosted = find_algorithm(config), math.ceil(config.nodes / ranks)
-    parameters = least_parameters(config)
+    parameters, mechanism = least_parameters(config), make_mechanism(config.privacy)
     width, graphs = algorithm.row_width(parameters), [Rows(hosted)] if algorithm.audience.uses_graph else []
     channel = config, graphs, width, 8 * width * (config.gossip.codec == "none"), False
     what = f"on one rank, {hosted:,} nodes" + f" of at least {parameters:,} parameters" * (parameters > 1)
     budget = Budget(ranks_on_host)
-    budget.add(loop_bytes(config, algorithm.kind, hosted, parameters) + table_bytes(*channel), what)
+    budget.add(loop_bytes(config, algorithm.kind, hosted, parameters, mechanism) + table_bytes(*channel), what)
     if config.gossip.delay:
         budget.add(flight_bytes(*channel), "the exchanges in flight on one rank", "lower gossip.delay or gossip.steps")
-    degree = expected_degree(config) * len(graphs)
+    degree = expected_degree(config.topology, config.nodes) * len(graphs)
     if degree > 2:  # Some sparse graphs have fewer edges than a ring.
         rule_class(config.gossip.rule).require_memory(budget, [int(hosted * degree)], hosted, width)
     what, advice = f"the graph of {config.nodes:,} nodes on rank 0", "use fewer nodes, or a sparser topology"
@@ -110,7 +111,7 @@ def plan_layout(
         mixing.notes + network.notes,
         overlay if config.network.is_simulated else None,
     )
-    layout, hosted = audience.lay_out(layout, config), placement.hosted_nodes(owners)
+    layout, hosted = audience.lay_out(layout, config.gossip), placement.hosted_nodes(owners)
     if mixing.matching:
         graphs = [[HostedMatching(mixing.matching, owners, ranks, *own).links(0) for own in enumerate(hosted)]]
     facts = layout.rho, mixing.kind == "static", mixing.kind == "directed"

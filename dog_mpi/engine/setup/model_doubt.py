@@ -5,6 +5,7 @@ from dog_mpi.engine.round.own_changes import objection_to_changes
 from dog_mpi.errors import listing
 from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.models.base import ModelFamily
+from dog_mpi.learning.noise import make_mechanism
 
 
 def model_doubt(config: Config, family: ModelFamily, is_standardised: bool = False) -> str:
@@ -15,6 +16,7 @@ def model_doubt(config: Config, family: ModelFamily, is_standardised: bool = Fal
             f"the module takes feature {listing(family.id_features)} as an id, which standardising would ruin; "
             "set data.standardize=false, and scale any other features in the module"
         )
-    if family.changed_parameter and (objection := objection_to_changes(config, find_algorithm(config))):
+    mechanism = make_mechanism(config.privacy)
+    if family.changed_parameter and (objection := objection_to_changes(find_algorithm(config), mechanism)):
         return f"the module changes its parameter {family.changed_parameter!r} as it runs, {objection}"
     return ""

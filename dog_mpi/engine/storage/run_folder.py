@@ -15,6 +15,7 @@ from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.load import Settings, stored_config, to_yaml
 from dog_mpi.data.dataset import Dataset
+from dog_mpi.engine.round.from_config import steps_for
 from dog_mpi.engine.storage.checkpoints import FOLDER as CHECKPOINTS
 from dog_mpi.engine.storage.privacy_account import AccountFile, PrivacyAccount
 from dog_mpi.engine.supervision.stopping import STOP_FILE
@@ -22,7 +23,7 @@ from dog_mpi.engine.supervision.watchdog import forget_inquiries
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.learning.noise import make_mechanism
-from dog_mpi.learning.steps import Steps, make_steps
+from dog_mpi.learning.steps import Steps
 from dog_mpi.support.files import digest, replacing, write_json, writing
 from dog_mpi.support.locks import exclusively
 from dog_mpi.support.plugins import code_checksum, is_plugin
@@ -161,7 +162,7 @@ class RunFolder:
             changed.append("scaling, which data.check_sites and regret.allow_disclosure shape,")
         if not changed:  # The theory's step also depends on regret.path_budget, which is otherwise free.
             first = stored_config(self.path / results.CONFIG)
-            changed = ["step size"] * (make_steps(first, first.nodes or 1, first.rounds, now["rho"]) != steps)
+            changed = ["step size"] * (steps_for(first, now["rho"]) != steps)
         if changed:
             raise InputError(f"cannot resume {self.path}: the {changed[0]} has changed since the run began")
 

@@ -77,7 +77,15 @@ def algorithm_class(name: str) -> type[Algorithm]:
 
 
 def audience_of(kind: type[Algorithm]) -> Audience:
-    return AUDIENCES[kind.talks_to]
+    """A class that talks to everyone talks to its neighbours too, if one of its methods names `send`.
+
+    A send that does not show there is refused when it is made.
+    """
+    methods = (
+        inspect.unwrap(method) for base in kind.__mro__ for _, method in inspect.getmembers(base, inspect.isfunction)
+    )
+    also_sends = kind.talks_to == "everyone" and any("send" in method.__code__.co_names for method in methods)
+    return AUDIENCES["both" if also_sends else kind.talks_to]
 
 
 def find_algorithm(config: Config) -> ChosenAlgorithm:

@@ -41,11 +41,10 @@ class Algorithm:
     # Keys that must stay the same for the state to keep its meaning; "step" is the step's size and schedule.
     # If one changes, `start_from` takes only the models.
     state_assumes: tuple[str, ...] = ()
-    # A rule loses the sum of the rows, and `trust` takes every row for a model. No check can tell if a class minds.
-    sound_with: frozenset[Setting] = EVERYTHING - {"mixing rule"}
     # It talks to neighbours through channels, and to everyone through `gossip.mean`.
     talks_to: Literal["neighbours", "everyone", "both", "nobody"] = "neighbours"
     sends: Literal["models", "gradient sums", "gradients"] = "models"
+    sound_with: frozenset[Setting] = EVERYTHING
     # What gossip.every counts on the first channel. A class that mixes in a later round than it sent counts mixes.
     every_counts: Literal["rounds", "mixes"] = "rounds"
     uses_step = True

@@ -34,7 +34,7 @@ class GrownModels:
             raise InputError(f"{longer}, but a model on the simplex has no room for further weights. {anew}")
         if growth.classes:
             outputs = 1 if growth.positive is not None else max(growth.classes) + 1
-        self.earlier = make_family(config, features - len(growth.inserted), outputs, intercept)
+        self.earlier = make_family(config.model, config.seed, features - len(growth.inserted), outputs, intercept)
 
     def agree_on_initial_values(self, team: Team, family: ModelFamily, folder: Path) -> None:
         """All ranks call this together, in place of the function of that name."""
