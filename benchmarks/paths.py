@@ -22,7 +22,7 @@ from scipy import sparse
 
 from dog_mpi.config.schema import Data, Topology
 from dog_mpi.data.streams.synthetic import SyntheticStream
-from dog_mpi.graphs.mixing_graph import build_mixing_graph
+from dog_mpi.graphs.topologies import build_mixing_graph
 
 BASELINES = Path(__file__).parent / "baselines"
 PATHS = {

@@ -7,37 +7,73 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dog_mpi.config import ResolvedConfig
+from dog_mpi.arrays import Sparse
 from dog_mpi.config.schema import MAX_NODES, Topology, as_list
 from dog_mpi.errors import InputError, listing
-from dog_mpi.graphs.built_in import Graph, undirected
+from dog_mpi.graphs import weights
+from dog_mpi.graphs.mixing_graph import MixingGraph
 from dog_mpi.graphs.readers import read_graph_file
 from dog_mpi.graphs.readers.base import GraphFile
 
+MAX_TURNS = 256  # Each has a communicator, and MPICH has about 2,000.
+
 
 class NumberedGraphs(NamedTuple):
-    graphs: list[Graph]
+    files: list[GraphFile]
+    numbers: dict[str, int]  # Each name's node.
     node_names: list[str] | None  # None where the files' ids are the node numbers.
     notes: list[str]
 
 
+def from_files(topology: Topology, nodes: int, seed: int) -> MixingGraph:
+    """The graphs of topology.path, which take turns."""
+    if (turns := len(as_list(topology.path))) > MAX_TURNS:
+        raise InputError(f"topology.path lists {turns} graphs; the limit is {MAX_TURNS}")
+    files, numbers, node_names, notes = read_graphs(topology, nodes)
+    names, graphs = node_names or range(nodes), [_adjacency(file, numbers, nodes) for file in files]
+    components, matrices = weights.strong_components(graphs), []
+    for file, adjacency in zip(files, graphs, strict=True):
+        if file.weights is not None:
+            matrices.append(weights.users_weights(adjacency, file.directed, file.path, names, notes))
+        elif file.directed:
+            matrices.append(weights.push_weights(adjacency, components))
+        else:
+            matrices.append(weights.metropolis(adjacency))
+    components = weights.strong_components(matrices)
+    for file, matrix in zip(files, matrices, strict=True):
+        receivers, senders = matrix.nonzero()
+        if file.weights is not None and len(drained := senders[components[receivers] != components[senders]]):
+            raise InputError(
+                f"{file.path}: weight that node {names[drained[0]]} sends never comes back, so push-sum would divide "
+                "by zero; set topology.weights=metropolis for weights that allow this"
+            )
+    return MixingGraph(
+        topology.name, matrices, any(file.directed for file in files), node_names=node_names, notes=notes
+    )
+
+
 def read_graphs(topology: Topology, nodes: int) -> NumberedGraphs:
     """A name means the same node in every file."""
-    files = [read_graph_file(path, topology, nodes) for path in as_list(topology.path)]
+    files = _read_files(topology, nodes)
     notes = [note for file in files for note in file.notes]
     numbers, node_names = _number_nodes(files, nodes, notes)
     if labels := files[0].labels:
         for name, label in zip(files[0].names, labels, strict=True):
             node_names[numbers[name]] = label
-    are_node_numbers = all(name == str(number) for number, name in enumerate(node_names))
-    return NumberedGraphs(
-        [_graph(file, numbers, nodes) for file in files], None if are_node_numbers else node_names, notes
-    )
+    return NumberedGraphs(files, numbers, unless_node_numbers(node_names), notes)
+
+
+def unless_node_numbers(names: list[str]) -> list[str] | None:
+    return None if all(name == str(number) for number, name in enumerate(names)) else names
+
+
+def _read_files(topology: Topology, nodes: int | None) -> list[GraphFile]:
+    return [read_graph_file(path, topology, nodes) for path in as_list(topology.path)]
 
 
 def count_nodes(topology: Topology) -> int:
     """The nodes that the files declare, or else the fewest that hold their ids. It is 0 without files."""
-    files = [read_graph_file(path, topology, None) for path in as_list(topology.path)]
+    files = _read_files(topology, None)
     names = {name for file in files for name in file.names}
     if (ids := _whole_ids(names)) is None:
         return len(names)
@@ -52,16 +88,16 @@ def count_nodes(topology: Topology) -> int:
     return span
 
 
-def graph_doubt(config: ResolvedConfig) -> str | None:
+def graph_doubt(topology: Topology, nodes: int, algorithm: str) -> str | None:
     """Why the run would not be on the graph that its files give, if it would not."""
-    files = [read_graph_file(path, config.topology, config.nodes) for path in as_list(config.topology.path)]
+    files = _read_files(topology, nodes)
     if doubt := next((file.doubt for file in files if file.doubt), None):
         return doubt
     count = len({name for file in files for name in file.names})
-    if all(file.declares_nodes for file in files) and count < config.nodes:
-        return _other_size(_paths(files), count, config.nodes)
+    if all(file.declares_nodes for file in files) and count < nodes:
+        return _other_size(_paths(files), count, nodes)
     # Only push-sum has the choice: other algorithms need each edge both ways.
-    if config.algorithm.name == "push-sum" and (directed := [file for file in files if file.seems_directed]):
+    if algorithm == "push-sum" and (directed := [file for file in files if file.seems_directed]):
         return (
             f"the graph {_paths(directed)} has directions, which push-sum would lose; set topology.directed=true, "
             "or use an algorithm for undirected graphs, such as dog"
@@ -152,10 +188,11 @@ def _number_by_id(ids: dict[str, int], nodes: int, path: str, notes: list[str]) 
     return {name: number[id] for name, id in ids.items()}, list(map(str, in_order))
 
 
-def _graph(file: GraphFile, numbers: dict[str, int], nodes: int) -> Graph:
+def _adjacency(file: GraphFile, numbers: dict[str, int], nodes: int) -> Sparse:
+    """Entry (i, j) says that node i hears from node j, and holds the file's weight if it has any."""
     senders, receivers = np.array([numbers[name] for name in file.names], dtype=np.int32)[file.ends].T
     if file.weights is None and not file.directed:
-        return Graph(undirected(nodes, senders, receivers))
+        return weights.undirected(nodes, senders, receivers)
     edges = np.flatnonzero(senders != receivers) if file.weights is None else np.arange(len(senders))
     rows, columns = receivers[edges], senders[edges]
     if not file.directed:
@@ -169,5 +206,4 @@ def _graph(file: GraphFile, numbers: dict[str, int], nodes: int) -> Graph:
         sender, receiver = (file.names[end] for end in file.ends[differing[0]])
         rule = "" if file.directed else "; they must be symmetric, unless topology.directed is set"
         raise InputError(f"{file.path}: the edge {sender} - {receiver} has two weights{rule}")
-    adjacency = sparse.csr_array((values[first], (rows[first], columns[first])), shape=(nodes, nodes))
-    return Graph(adjacency, file.directed, file.weights is not None)
+    return sparse.csr_array((values[first], (rows[first], columns[first])), shape=(nodes, nodes))

@@ -5,9 +5,10 @@ from typing import NamedTuple
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import Topology
 from dog_mpi.graphs.from_files import read_graphs
-from dog_mpi.graphs.mixing_graph import MixingGraph, build_mixing_graph
+from dog_mpi.graphs.mixing_graph import MixingGraph
 from dog_mpi.graphs.network_file import read_network_file
 from dog_mpi.graphs.physical import PhysicalNetwork, RoutedNetwork, UniformNetwork
+from dog_mpi.graphs.topologies import build_mixing_graph
 from dog_mpi.graphs.weights import metropolis
 
 

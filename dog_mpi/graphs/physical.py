@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spannin
 from dog_mpi.arrays import Array, Sparse
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError
-from dog_mpi.graphs.built_in import undirected
 from dog_mpi.graphs.network_file import read_network_file
+from dog_mpi.graphs.weights import undirected
 
 TABLE_ENTRIES = 1 << 21  # Paths are found from so many nodes at a time that their table has this size.
 CACHED_ENTRIES = 1 << 16  # The same for a table that is gone through many times, and so should fit the CPU's cache.

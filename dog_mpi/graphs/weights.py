@@ -8,10 +8,18 @@ from scipy.sparse.csgraph import connected_components
 
 from dog_mpi.arrays import Array, Sparse
 from dog_mpi.errors import InputError
-from dog_mpi.graphs.built_in import Graph, powers_of_two
 
+MAX_LINKS = 200_000_000  # Edges, each direction counted.
 TOLERANCE = 1e-9
 MOST_ROUNDING = 0.05  # A sum of weights that is further from 1 is never put down to rounding.
+
+
+def undirected(nodes: int, first: Array, second: Array) -> Sparse:
+    """The adjacency matrix of these edges. Loops are dropped and repeated edges merged: a ring of 2 has one edge."""
+    proper = first != second
+    ends = first[proper].astype(np.int32), second[proper].astype(np.int32)
+    one_way = sparse.csr_array((np.ones(len(ends[0]), dtype=bool), ends), shape=(nodes, nodes))
+    return (one_way + one_way.T).tocsr()
 
 
 def metropolis(adjacency: Sparse) -> Sparse:
@@ -22,17 +30,8 @@ def metropolis(adjacency: Sparse) -> Sparse:
     return _with_diagonal(edges, 1 - edges.sum(axis=1))
 
 
-def one_peer_exponential(nodes: int) -> list[Sparse]:
-    """In turn k, node i averages with what node i - 2^k sends."""
-    ids = np.arange(nodes)
-    return [
-        _with_diagonal(sparse.csr_array((np.full(nodes, 0.5), (ids, (ids - shift) % nodes))), np.full(nodes, 0.5))
-        for shift in powers_of_two(nodes) or [0]
-    ]
-
-
 def with_partners(partners: Array) -> Sparse:
-    """Each node averages with its partner, which may be itself."""
+    """Each node averages with what its partner sends, which may be the node itself."""
     nodes = len(partners)
     edges = sparse.csr_array((np.full(nodes, 0.5), (np.arange(nodes), partners)), shape=(nodes, nodes))
     return _with_diagonal(edges, np.full(nodes, 0.5))
@@ -58,13 +57,13 @@ def push_weights(adjacency: Sparse, components: Array) -> Sparse:
     return _with_diagonal(sparse.csr_array((values, (receivers, senders)), shape=adjacency.shape), kept * shares)
 
 
-def users_weights(graph: Graph, path: str, names: Sequence[object], notes: list[str]) -> Sparse:
+def users_weights(adjacency: Sparse, directed: bool, path: str, names: Sequence[object], notes: list[str]) -> Sparse:
     """The file's weights, checked. A node with no loop keeps what its edges leave over."""
-    given = graph.adjacency.tocoo()
+    given = adjacency.tocoo()
     has_loop = np.isin(np.arange(given.shape[0]), given.row[given.row == given.col])
     totals = given.sum(axis=0)
     errors = np.where(has_loop, np.abs(totals - 1), totals - 1)
-    weights = _with_diagonal(graph.adjacency, np.where(has_loop, 0, np.maximum(1 - totals, 0)))
+    weights = _with_diagonal(adjacency, np.where(has_loop, 0, np.maximum(1 - totals, 0)))
     if errors.max() > TOLERANCE:
         allowed = np.bincount(given.col, _rounding_errors(given.data), len(totals))
         if len(wrong := np.flatnonzero(errors > np.minimum(allowed, MOST_ROUNDING) + TOLERANCE)):
@@ -72,9 +71,9 @@ def users_weights(graph: Graph, path: str, names: Sequence[object], notes: list[
                 f"{path}: the weights of node {names[wrong[0]]} sum to {totals[wrong[0]]:.12g}, not 1; mend them, "
                 "leave out the loops to have them filled in, or set topology.weights=metropolis"
             )
-        weights = _rescaled(weights, graph.directed)
+        weights = _rescaled(weights, directed)
         notes.append(f"{path}: the sums of its rounded weights were off by up to {errors.max():.2g}, and were mended")
-    if graph.directed and weights.diagonal().min() <= 0:
+    if directed and weights.diagonal().min() <= 0:
         node = names[weights.diagonal().argmin()]
         raise InputError(f"{path}: node {node} sends all its weight away; it must keep some")
     return weights

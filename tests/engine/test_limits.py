@@ -11,7 +11,7 @@ from test_memory import allow  # noqa: F401 - It is a fixture.
 import dog_mpi
 from dog_mpi import InputError
 from dog_mpi.config.load import load_config
-from dog_mpi.graphs import built_in
+from dog_mpi.graphs import overlay
 
 
 def doubling(levels, first="x", pattern="[*a{0}, *a{0}]"):
@@ -106,8 +106,7 @@ def test_models_that_are_too_wide(run, allow, model, key):  # noqa: F811
 )
 def test_a_dense_graph_is_refused_before_it_is_built(run, allow, monkeypatch, words, message):  # noqa: F811
     allow(4e9)
-    for builder in ("_lattice", "_random_graph"):
-        monkeypatch.setattr(built_in, builder, lambda *_: pytest.fail("the graph was built"))
+    monkeypatch.setattr(overlay, "build_mixing_graph", lambda *_: pytest.fail("the graph was built"))
     with pytest.raises(InputError, match=message):
         run("nodes=10000", *words)
 

@@ -7,7 +7,7 @@ import pytest
 
 import dog_mpi
 from dog_mpi import InputError
-from dog_mpi.graphs import mixing_graph
+from dog_mpi.graphs import overlay
 from dog_mpi.support import memory
 
 WIDE = "nodes=32", "data.features=4000", "rounds=9", "regret.static=false", "output.auc=false"
@@ -64,7 +64,7 @@ def test_the_estimate_is_near_the_measured_peak(run, allow, words):
 )
 def test_too_many_nodes_are_refused_before_the_graph_is_built(run, allow, monkeypatch, words):
     allow(1.5e9)
-    monkeypatch.setattr(mixing_graph, "build_mixing_graph", lambda *_: pytest.fail("the graph was built"))
+    monkeypatch.setattr(overlay, "build_mixing_graph", lambda *_: pytest.fail("the graph was built"))
     with pytest.raises(InputError, match="would need"):
         run(*words)
 

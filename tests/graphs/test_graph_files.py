@@ -19,7 +19,7 @@ import oracle
 from dog_mpi import InputError
 from dog_mpi.config.schema import Topology
 from dog_mpi.graphs.from_files import count_nodes
-from dog_mpi.graphs.mixing_graph import build_mixing_graph
+from dog_mpi.graphs.topologies import build_mixing_graph
 
 CASES = Path(__file__).parents[1] / "inputs" / "graphs"
 KITE = nx.krackhardt_kite_graph()

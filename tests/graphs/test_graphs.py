@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 import oracle
 from dog_mpi import InputError
 from dog_mpi.config.schema import Topology
-from dog_mpi.graphs.built_in import pair_stubs
-from dog_mpi.graphs.mixing_graph import build_mixing_graph
 from dog_mpi.graphs.placement import hosted_nodes, place, rank_traffic, split_links
+from dog_mpi.graphs.topologies import build_mixing_graph, pair_stubs
 from helpers.cases import GRAPHS
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dog_mpi.config.schema import Topology
-from dog_mpi.graphs.mixing_graph import build_mixing_graph
+from dog_mpi.graphs.topologies import build_mixing_graph
 
 
 @pytest.fixture

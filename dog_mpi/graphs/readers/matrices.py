@@ -9,9 +9,8 @@ from scipy import sparse
 from dog_mpi.arrays import Matrix
 from dog_mpi.config.schema import MAX_NODES, Topology
 from dog_mpi.errors import InputError
-from dog_mpi.graphs.built_in import MAX_LINKS
 from dog_mpi.graphs.readers.base import UNNAMED, USE_METROPOLIS, GraphFile
-from dog_mpi.graphs.weights import MOST_ROUNDING
+from dog_mpi.graphs.weights import MAX_LINKS, MOST_ROUNDING
 
 
 def read_matrix_market(path: str, content: bytes, topology: Topology) -> GraphFile:
