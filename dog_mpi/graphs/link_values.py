@@ -11,7 +11,7 @@ from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError, listing
 from dog_mpi.graphs.places import link_lengths
 from dog_mpi.graphs.readers.base import UNNAMED, GraphFile
-from dog_mpi.graphs.readers.lines import NUMBER, is_missing
+from dog_mpi.graphs.readers.lines import NUMBER, is_missing, to_number
 from dog_mpi.graphs.readers.titles import spaced
 from dog_mpi.support.delimited import MAY_BE_THOUSANDS
 from dog_mpi.support.units import BYTES_PER_SECOND, KILOMETRES, SECONDS, read_quantity
@@ -54,13 +54,13 @@ class LinkValues(NamedTuple):
     is_measured: Array  # Whether the file gives the link's time, and not only its length.
 
 
-def link_values(file: GraphFile, keys: NetworkKeys, notes: list[str]) -> LinkValues:
+def link_values(file: GraphFile, keys: NetworkKeys) -> LinkValues:
     values, unused = _read_columns(file, keys)
     latency = np.where(np.isnan(values["latency"]), values["round trip"] / 2, values["latency"])
     is_measured, distance, bandwidth = ~np.isnan(latency), values["distance"], values["bandwidth"]
     is_used = file.ends[:, 0] != file.ends[:, 1]
     if (lacks_both := ~is_measured & np.isnan(distance) & is_used).any():
-        distance[lacks_both] = link_lengths(file, lacks_both, bool(keys.estimate_places), notes)
+        distance[lacks_both] = link_lengths(file, lacks_both, bool(keys.estimate_places))
     latency = np.where(is_measured, latency, SECONDS_PER_KM * distance)
     lacks_latency, lacks_bandwidth = np.isnan(latency) & is_used, np.isnan(bandwidth) & is_used
     has_latency, has_bandwidth = (is_used & ~lacks_latency).any(), (is_used & ~lacks_bandwidth).any()
@@ -91,12 +91,12 @@ def link_values(file: GraphFile, keys: NetworkKeys, notes: list[str]) -> LinkVal
             "if it is a matrix, keep its empty cells"
         )
     if unused:
-        notes.append(f"{file.path}: only distance, latency and bandwidth count, and not {listing(unused)}")
+        file.notes.append(f"{file.path}: only distance, latency and bandwidth count, and not {listing(unused)}")
     if not has_latency:
-        notes.append(f"{file.path} has no distance, latency or coordinates, so its links add no latency")
+        file.notes.append(f"{file.path} has no distance, latency or coordinates, so its links add no latency")
     if has_bandwidth and lacks_bandwidth.any() and not keys.bandwidth:
         count = f"{lacks_bandwidth.sum():,} of the {is_used.sum():,} links"
-        notes.append(f"{file.path} has no bandwidth for {count}, so they have no limit; see network.bandwidth")
+        file.notes.append(f"{file.path} has no bandwidth for {count}, so they have no limit; see network.bandwidth")
     return LinkValues(np.nan_to_num(latency), bandwidth, is_measured)
 
 
@@ -119,7 +119,7 @@ def _read_columns(file: GraphFile, keys: NetworkKeys) -> tuple[dict[str, Array],
             if not np.isnan(values[name][link]):
                 raise InputError(f"{_place(file, link)} gives its {name} twice; remove one of the two columns")
             if (cell := cells[link]) not in read:
-                read[cell] = _value(file, link, name, cell, unit or _usual_unit(name, keys))
+                read[cell] = read_cell(file, link, name, cell, unit or _usual_unit(name, keys))
             values[name][link] = read[cell]
     return values, unused
 
@@ -128,7 +128,7 @@ def _quantity_in(title: str) -> str | None:
     return next((name for name, kind in QUANTITIES.items() if re.search(kind.words, spaced(title), re.I)), None)
 
 
-def _unit_of(cell: str) -> str:
+def unit_of(cell: str) -> str:
     return NUMBER.sub("", cell, count=1).strip()
 
 
@@ -137,7 +137,7 @@ def _known_unit(word: str, units: Mapping[str, float]) -> str | None:
     return word if word in units else word.lower() if word.lower() in units and word != "M" else None
 
 
-def _quantity_of_unit(word: str) -> str | None:
+def quantity_of_unit(word: str) -> str | None:
     return next((name for name in list(QUANTITIES)[1:] if _known_unit(word, QUANTITIES[name].units)), None)
 
 
@@ -146,7 +146,7 @@ def _meaning(title: str) -> tuple[str, str | None] | None:
     if title == ZOO_SPEED:
         return "bandwidth", "bit/s"
     rest = re.sub(KNOWN_WORDS, "", spaced(title), flags=re.IGNORECASE).strip(" _-.,:()[]/").replace(" ", "")
-    name = _quantity_in(title) or (_quantity_of_unit(rest) if len(rest) > 1 and rest == title.strip("()[]") else None)
+    name = _quantity_in(title) or (quantity_of_unit(rest) if len(rest) > 1 and rest == title.strip("()[]") else None)
     if not name or rest.lower() == "min" or title.lower() == "pings":  # A minimum and not minutes, and a count.
         return None
     unit = _known_unit(rest.lower() if name == "distance" else rest, QUANTITIES[name].units)
@@ -159,9 +159,9 @@ def _meaning_without_title(
     """By a matrix's corner, the cells' units or network.unit. None if the cells only say that there is a link."""
     if meaning := _meaning(file.corner):
         return meaning
-    if unit := next(filter(None, (_unit_of(cells[link]) for link in links)), keys.unit):
-        return _quantity_of_unit(unit) or "latency", None
-    if not links or _is_adjacency(file, cells):
+    if unit := next(filter(None, (unit_of(cells[link]) for link in links)), keys.unit):
+        return quantity_of_unit(unit) or "latency", None
+    if not links or is_adjacency(file, cells):
         return None
     raise InputError(
         f"{file.path} does not say what its numbers are, such as {cells[links[0]]}; set network.unit to ms, s or km "
@@ -169,9 +169,9 @@ def _meaning_without_title(
     )
 
 
-def _is_adjacency(file: GraphFile, cells: list[str]) -> bool:
+def is_adjacency(file: GraphFile, cells: list[str]) -> bool:
     """Whether they are the entries of a matrix, and all are 1."""
-    return file.declares_nodes and all(float(cell.replace(",", ".")) == 1 for cell in set(cells))
+    return file.declares_nodes and all(to_number(cell) == 1 for cell in set(cells))
 
 
 def _usual_unit(name: str, keys: NetworkKeys) -> str | None:
@@ -203,11 +203,11 @@ def _refuse_thousands(file: GraphFile, name: str, cells: list[str]) -> None:
         )
 
 
-def _value(file: GraphFile, link: int, name: str, cell: str, unit: str | None) -> float:
+def read_cell(file: GraphFile, link: int, name: str, cell: str, unit: str | None) -> float:
     """`unit` is for a cell that has none of its own."""
     quantity = QUANTITIES[name]
     text = cell.replace(",", ".")
-    if own := _unit_of(text):
+    if own := unit_of(text):
         text, unit = text.removesuffix(own), _known_unit(own, quantity.units) or own
     try:
         value = read_quantity(text + (unit or ""), quantity.units)
@@ -226,21 +226,3 @@ def _value(file: GraphFile, link: int, name: str, cell: str, unit: str | None) -
 def _place(file: GraphFile, link: int) -> str:
     sender, receiver = map(file.called, file.ends[link])
     return f"{file.path}: the link {sender} - {receiver}"
-
-
-def unguarded_link_values(file: GraphFile) -> LinkValues:
-    """As releases before 0.7.0 read them, for the runs that those began: bare numbers are in seconds or km."""
-    units = {"latency": SECONDS, "distance": KILOMETRES, "bandwidth": BYTES_PER_SECOND}
-    values = {name: np.full(len(file.ends), np.nan) for name in units}
-    for title, cells in file.attributes().items():
-        links = [link for link, cell in enumerate(cells) if not is_missing(cell)]
-        if title == UNNAMED and links and not _is_adjacency(file, cells):
-            title = _quantity_of_unit(_unit_of(cells[links[0]])) or "distance"
-        parts = re.fullmatch(rf"({'|'.join(units)})[\s_(\[]*([^)\]]*)[)\]]?", title, re.IGNORECASE)
-        if parts and parts[2] in ("", *units[name := parts[1].lower()]):
-            unit = parts[2] or _usual_unit(name, NetworkKeys(unit="s"))
-            values[name][links] = [_value(file, link, name, cells[link], unit) for link in links]
-    latency = np.where(
-        np.isnan(values["latency"]), SECONDS_PER_KM * np.nan_to_num(values["distance"]), values["latency"]
-    )
-    return LinkValues(latency, values["bandwidth"], np.zeros(len(latency), dtype=bool))

@@ -1,6 +1,7 @@
 """The file of a physical network: numbers its nodes, and lists its links in each direction."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,15 @@ from dog_mpi.config.schema import Topology
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError, listing
 from dog_mpi.graphs.from_files import is_whole, similar_names
-from dog_mpi.graphs.link_values import link_values, unguarded_link_values
+from dog_mpi.graphs.link_values import LinkValues, link_values
 from dog_mpi.graphs.readers import read_graph_file
-from dog_mpi.graphs.readers.base import GraphFile
+from dog_mpi.graphs.readers.base import USE_DISCONNECTED, GraphFile
 
 
 class NetworkFile(NamedTuple):
     """A link that works both ways stands twice."""
 
+    path: str
     names: list[str]  # Of the nodes, in the order of their numbers.
     senders: Array
     receivers: Array
@@ -27,40 +29,48 @@ class NetworkFile(NamedTuple):
     notes: list[str]
 
 
-def read_network_file(
-    path: str, keys: NetworkKeys, nodes: int | None, graph_names: list[str] | None, is_guarded: bool = True
-) -> NetworkFile:
-    """`graph_names` are those that topology.path gives the nodes, if it gives any.
+NetworkReader = Callable[[str, NetworkKeys, int | None, list[str] | None], NetworkFile]
 
-    A run that a release before 0.7.0 began is not `is_guarded`, and goes on with the network that it began with.
-    """
+
+def read_network_file(path: str, keys: NetworkKeys, nodes: int | None, graph_names: list[str] | None) -> NetworkFile:
+    """`graph_names` are those that topology.path gives the nodes, if it gives any."""
+    file = read_links(path, keys, nodes)
+    _refuse_doubts(file)
+    return numbered_network(file, link_values(file, keys), keys, nodes, graph_names)
+
+
+def read_links(path: str, keys: NetworkKeys, nodes: int | None) -> GraphFile:
+    """By the readers of graphs, whose advice is put in terms of the `network` keys."""
     try:
         file = read_graph_file(path, Topology(format=keys.format, header=keys.header, weights="metropolis"), nodes)
     except InputError as error:
         raise InputError(f"network.path: {_with_network_keys(str(error))}") from error
-    notes = [_with_network_keys(note) for note in file.notes if "topology.directed" not in note]
-    if is_guarded:
-        _refuse_doubts(file)
-    values = link_values(file, keys, notes) if is_guarded else unguarded_link_values(file)
-    order = _in_order(file, nodes, graph_names, notes, is_guarded)
+    file.notes = [_with_network_keys(note) for note in file.notes if "topology.directed" not in note]
+    return file
+
+
+def numbered_network(
+    file: GraphFile, values: LinkValues, keys: NetworkKeys, nodes: int | None, graph_names: list[str] | None
+) -> NetworkFile:
+    order = _in_order(file, nodes, graph_names)
     senders, receivers = np.argsort(order)[file.ends].T
     seconds_per_byte = 1 / np.where(np.isnan(values.bandwidth), keys.bandwidth or np.inf, values.bandwidth)
     lacks_reverse = ~np.isin(receivers * len(order) + senders, senders * len(order) + receivers) & (not file.directed)
     links = np.append(np.arange(len(senders)), np.flatnonzero(lacks_reverse))
     return NetworkFile(
+        file.path,
         list(map(file.called, order)),
         np.append(senders, receivers[lacks_reverse]),
         np.append(receivers, senders[lacks_reverse]),
         values.latency[links],
         seconds_per_byte[links],
         values.is_measured[links],
-        notes,
+        file.notes,
     )
 
 
 def _with_network_keys(message: str) -> str:
-    """The readers advise on topology.format and topology.header, which have their like under `network`."""
-    return re.sub(r"topology\.(?=format\b|header\b)", "network.", message)
+    return re.sub(r"topology\.(?=format\b|header\b)", "network.", message.removesuffix(USE_DISCONNECTED))
 
 
 def _refuse_doubts(file: GraphFile) -> None:
@@ -77,13 +87,11 @@ def _refuse_doubts(file: GraphFile) -> None:
         )
 
 
-def _are_numbers(names: list[str]) -> bool:
+def are_numbers(names: list[str]) -> bool:
     return all(map(is_whole, names))
 
 
-def _in_order(
-    file: GraphFile, nodes: int | None, graph_names: list[str] | None, notes: list[str], is_guarded: bool
-) -> list[int]:
+def _in_order(file: GraphFile, nodes: int | None, graph_names: list[str] | None) -> list[int]:
     """For each node, its place among the file's names."""
     count = len(file.names)
     if nodes not in (None, count):
@@ -91,21 +99,19 @@ def _in_order(
             f"the network {file.path} has {count:,} nodes ({listing(map(file.called, range(count)), 4)}) and the run "
             f"has {nodes:,}; set nodes={count}"
         )
-    own = (
-        sorted(range(count), key=lambda place: int(file.names[place])) if _are_numbers(file.names) else [*range(count)]
-    )
-    if not graph_names or (file.labels and not is_guarded and not _are_numbers(graph_names)):
+    own = sorted(range(count), key=lambda place: int(file.names[place])) if are_numbers(file.names) else [*range(count)]
+    if not graph_names:
         return own
     key = str.casefold if len({name.casefold() for name in graph_names}) == count else str
-    names = file.labels if file.labels and not _are_numbers(graph_names) else file.names
+    names = file.labels if file.labels and not are_numbers(graph_names) else file.names
     places = {key(name): place for place, name in enumerate(names)}
     if not (strangers := sorted(name for name in graph_names if key(name) not in places)):
         if (matched := [places[key(name)] for name in graph_names]) != own:
-            notes.append(
+            file.notes.append(
                 f"the nodes of {file.path} were matched by name to those of topology.path, and have their numbers"
             )
         return matched
-    if _are_numbers(graph_names) == _are_numbers(names):
+    if are_numbers(graph_names) == are_numbers(names):
         raise InputError(f"topology.path names {listing(map(repr, strangers))}, which the network {file.path} lacks")
-    notes.append(f"{file.path} and topology.path call the nodes differently, so they were matched by their order")
+    file.notes.append(f"{file.path} and topology.path call the nodes differently, so they were matched by their order")
     return own

@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spannin
 from dog_mpi.arrays import Array, Sparse
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError
-from dog_mpi.graphs.network_file import read_network_file
+from dog_mpi.graphs.from_files import unless_node_numbers
+from dog_mpi.graphs.network_file import NetworkFile
 from dog_mpi.graphs.weights import undirected
 
 TABLE_ENTRIES = 1 << 21  # Paths are found from so many nodes at a time that their table has this size.
@@ -35,12 +36,9 @@ class UniformNetwork:
 class RoutedNetwork:
     """The links are those of network.path. A message takes the path of least latency, unless its pair was measured."""
 
-    def __init__(
-        self, path: str, keys: NetworkKeys, nodes: int, graph_names: list[str] | None = None, is_guarded: bool = True
-    ) -> None:
-        file = read_network_file(path, keys, nodes, graph_names, is_guarded)
-        self._nodes, self._added_latency, self.notes = nodes, keys.latency or 0.0, file.notes
-        self.names = None if file.names == list(map(str, range(nodes))) else file.names
+    def __init__(self, file: NetworkFile, keys: NetworkKeys) -> None:
+        self._nodes = nodes = len(file.names)
+        self._added_latency, self.names, self.notes = keys.latency or 0.0, unless_node_numbers(file.names), file.notes
         # Of parallel links, only the best is ever used. A link from a node to itself never is.
         pairs = file.senders * nodes + file.receivers
         order = np.lexsort((file.seconds_per_byte, file.latency, pairs))
@@ -55,7 +53,7 @@ class RoutedNetwork:
         if count > 1:
             first, other = file.names[0], file.names[int(np.argmax(parts != parts[0]))]
             raise InputError(
-                f"the network {path} is not connected: it has {count} separate parts, and messages cannot go "
+                f"the network {file.path} is not connected: it has {count} separate parts, and messages cannot go "
                 f"both ways between the nodes {first} and {other}"
             )
 

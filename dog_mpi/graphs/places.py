@@ -16,7 +16,7 @@ EARTH_KM = 6371.0088  # Its mean radius.
 COORDINATES = {"latitude": ("lat(itude)?", 90), "longitude": ("lon(g|gitude)?|lng", 360)}  # Titles, and most degrees.
 
 
-def link_lengths(file: GraphFile, wanted: Array, may_estimate: bool, notes: list[str]) -> Array:
+def link_lengths(file: GraphFile, wanted: Array, may_estimate: bool) -> Array:
     """The km along a great circle for the links that `wanted` flags. They are NaN if no node has coordinates."""
     latitude, longitude = (np.radians(_degrees(file, name)) for name in COORDINATES)
     points = np.column_stack(
@@ -30,7 +30,9 @@ def link_lengths(file: GraphFile, wanted: Array, may_estimate: bool, notes: list
                 "add either, or set network.estimate_places=true to put such a node amid its neighbours"
             )
         points = _amid_neighbours(points, is_placed, file.ends)
-        notes.append(f"{file.path} has no coordinates for {listing(unplaced)}, so each was put amid its neighbours")
+        file.notes.append(
+            f"{file.path} has no coordinates for {listing(unplaced)}, so each was put amid its neighbours"
+        )
     first, second = points[ends.T]
     return EARTH_KM * np.arctan2(np.linalg.norm(np.cross(first, second), axis=1), (first * second).sum(axis=1))
 

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from dog_mpi import InputError
-from dog_mpi.config.schema.network import NetworkKeys
-from dog_mpi.graphs.physical import RoutedNetwork
+from helpers.networks import read_network
 
 DEGREE = 8.5e-6 * 40_030.2 / 360  # The latency of one along a great circle.
 NODES = [("Quito", 0, -78), ("Quito", 0, -78), ("Kisumu", 0, 34), ("Odesa", 46, 34), ("Nome", 64, -146)]
@@ -42,7 +41,7 @@ def along(network, nodes):
 
 @pytest.mark.parametrize("format", ["gml", "graphml"])
 def test_links_are_as_long_as_great_circles_and_as_fast_as_the_file_says(write, format):
-    network = RoutedNetwork(str(write(f"zoo.{format}", zoo_file(format))), NetworkKeys(bandwidth=100), 5)
+    network = read_network(write(f"zoo.{format}", zoo_file(format)), 5, bandwidth=100)
     latency, seconds_per_byte = along(network, range(5))
     assert latency / DEGREE == pytest.approx([0, 112, 46, 70], rel=1e-5)  # The last goes over the pole.
     assert seconds_per_byte == pytest.approx([0.01, 8e-10, 1e-6, 1e-6])
@@ -54,8 +53,8 @@ def test_a_node_without_coordinates_is_refused_or_put_amid_its_neighbours(write,
     nodes = [("West", 0, 170), ("None", None, None), ("East", 0, -170), ("Peer", None, None)]
     path = str(write(f"zoo.{format}", zoo_file(format, nodes, [(0, 1, None), (1, 2, None), (2, 3, None)])))
     with pytest.raises(InputError, match=r"no latitude and longitude for None, Peer.*network\.estimate_places=true"):
-        RoutedNetwork(path, NetworkKeys(), 4)
-    network = RoutedNetwork(path, NetworkKeys(estimate_places=True), 4)
+        read_network(path, 4)
+    network = read_network(path, 4, estimate_places=True)
     assert along(network, range(4))[0] / DEGREE == pytest.approx([10, 10, 0], rel=1e-5, abs=1e-9)
     assert "None, Peer, so each was put amid" in network.notes[0]
 
@@ -64,7 +63,7 @@ def test_a_node_without_coordinates_is_refused_or_put_amid_its_neighbours(write,
 def test_coordinates_must_be_degrees(write, latitude):
     path = str(write("zoo.gml", zoo_file("gml", [("a", latitude, 0), ("b", 0, 0)], [(0, 1, None)])))
     with pytest.raises(InputError, match="the latitude of a must be in degrees"):
-        RoutedNetwork(path, NetworkKeys(), 2)
+        read_network(path, 2)
 
 
 def test_a_networkx_graph_has_coordinates_too_and_a_links_own_distance_comes_first(run):

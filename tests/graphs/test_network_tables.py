@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from dog_mpi import InputError
-from dog_mpi.config.schema.network import NetworkKeys
-from dog_mpi.graphs.physical import RoutedNetwork
 from helpers.launch import TESTS
+from helpers.networks import read_network
 
 CASES = TESTS / "inputs" / "networks"
 QUICK = "nodes=3", "regret.static=false", "step.size=0.1"
@@ -17,7 +16,7 @@ QUICK = "nodes=3", "regret.static=false", "step.size=0.1"
 
 def milliseconds(path, nodes=3, **keys):
     """The one-way latency for each pair of names, which are in lower case."""
-    network = RoutedNetwork(str(path), NetworkKeys(**keys), nodes)
+    network = read_network(path, nodes, **keys)
     names, pairs = [name.lower() for name in network.names or map(str, range(nodes))], [*permutations(range(nodes), 2)]
     latency = network.paths(*np.transpose(pairs))[0]
     return {
@@ -118,6 +117,7 @@ def test_published_layouts(write, name):
         (";a;b;c\na;;2,5;1.200\nb;2,5;;2\nc;1.200;2;\n", "1.200 may be a decimal or thousands"),
         (";a;b;c\na;;2;1.200\nb;2;;2\nc;1.200;2;\n", "1.200 may be a decimal or thousands"),
         ("from to latency loss\na b 5 0\nb c   0\n", "line 3: spaces cannot show which cell is empty"),
+        ("from,to,latency\n", "has no edges$"),
         ("0 80 70\n81 0 60\n71 61 0\n", r"may be a matrix or a list of edges; set network\.format"),
     ],
 )

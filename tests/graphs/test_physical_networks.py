@@ -11,18 +11,13 @@ from hypothesis import strategies as st
 import dog_mpi
 import oracle.seconds
 from dog_mpi import InputError
-from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.graphs import physical
 from dog_mpi.graphs.matching import RandomMatching
-from dog_mpi.graphs.physical import RoutedNetwork
 from dog_mpi.simulated_time.link_state import MatchedLinks
 from helpers.launch import cli
+from helpers.networks import read_network
 
 QUICK = "regret.static=false", "rounds=9"
-
-
-def read(path, nodes=3, **keys):
-    return RoutedNetwork(str(path), NetworkKeys(**keys), nodes)
 
 
 def between(network, sender, receiver):
@@ -40,7 +35,7 @@ def test_paths_and_the_spanning_tree_are_those_of_networkx(monkeypatch, seed, no
         link |= {"latency": random.uniform(0, 0.05)} if random.random() < seed % 5 / 4 else {}
     nx.write_graphml(graph, "network.graphml")
     network, pairs = (
-        read("network.graphml", nodes, latency=0.004, bandwidth=1e5, unit="s"),
+        read_network("network.graphml", nodes, latency=0.004, bandwidth=1e5, unit="s"),
         list(permutations(range(nodes), 2)),
     )
     expected = oracle.seconds.paths(graph, 0.004, 1e5)
@@ -64,7 +59,7 @@ FILES = {
 
 @pytest.mark.parametrize("name", FILES)
 def test_files_as_people_write_them_give_one_network_in_their_own_order(write, name):
-    network = read(write(name, FILES[name]), latency=0.001, bandwidth=1e3)
+    network = read_network(write(name, FILES[name]), latency=0.001, bandwidth=1e3)
     assert network.names == ["z", "y", "x"] and not network.notes
     assert between(network, 1, 0) == pytest.approx([0.0095, 1e-6])
     assert between(network, 0, 2) == between(network, 2, 0) == pytest.approx([0.0265, 1.001e-3])
@@ -73,14 +68,14 @@ def test_files_as_people_write_them_give_one_network_in_their_own_order(write, n
 @pytest.mark.parametrize("text", ["2 1 2000\n1 0 1000\n", "0 1000 0\n1000 0 2000\n0 2000 0\n"])
 def test_numbers_without_a_title_are_what_the_unit_says(write, text):
     for unit, latency in ("km", 0.0085), ("ms", 1):
-        network = read(write("network.txt", text), unit=unit)
+        network = read_network(write("network.txt", text), unit=unit)
         assert between(network, 0, 1) == pytest.approx([latency, 0]) and not network.notes
     with pytest.raises(InputError, match=r"does not say what its numbers are.*network\.unit"):
-        read("network.txt")
+        read_network("network.txt")
 
 
 def test_a_unit_says_what_a_column_without_a_title_is(write):
-    network = read(write("network.txt", "a b 20ms\nb c 5ms\n"))
+    network = read_network(write("network.txt", "a b 20ms\nb c 5ms\n"))
     assert between(network, 0, 2) == pytest.approx([0.025, 0]) and not network.notes
 
 
@@ -91,12 +86,12 @@ def test_a_networkx_graph_is_a_network(run):
 
 
 def test_each_way_may_have_its_own_values_and_other_numbers_get_a_note(write):
-    network = read(write("n.csv", "source,target,latency_s,capacity\n0,1,1,9\n1,0,2,9\n1,2,4,9\n"))
+    network = read_network(write("n.csv", "source,target,latency_s,capacity\n0,1,1,9\n1,0,2,9\n1,2,4,9\n"))
     assert [between(network, *pair)[0] for pair in ((0, 2), (2, 0))] == [5, 6] and "not capacity" in network.notes[0]
 
 
 def test_without_distances_a_message_takes_the_fewest_hops(write):
-    network = read(write("n.txt", "0 1\n1 2\n2 3\n3 4\n4 0\n"), 5, bandwidth=1)
+    network = read_network(write("n.txt", "0 1\n1 2\n2 3\n3 4\n4 0\n"), 5, bandwidth=1)
     assert [between(network, 0, node)[1] for node in range(1, 5)] == [1, 2, 2, 1]
     assert network.spanning_tree(0).nnz == 8 and "add no latency" in network.notes[0]
 
@@ -147,10 +142,10 @@ def test_a_graphs_names_find_their_nodes_in_the_network(run, write):
 
 def test_names_that_are_numbers_are_matched_too(write):
     path = str(write("n.csv", "source,target,latency_s\n10,20,1\n20,30,2\n"))
-    assert between(RoutedNetwork(path, NetworkKeys(), 3, ["30", "10", "20"]), 0, 1)[0] == 3
-    assert "matched by their order" in RoutedNetwork(path, NetworkKeys(), 3, ["a", "b", "c"]).notes[0]
+    assert between(read_network(path, 3, ["30", "10", "20"]), 0, 1)[0] == 3
+    assert "matched by their order" in read_network(path, 3, ["a", "b", "c"]).notes[0]
     with pytest.raises(InputError, match="names '40'"):
-        RoutedNetwork(path, NetworkKeys(), 3, ["10", "20", "40"])
+        read_network(path, 3, ["10", "20", "40"])
 
 
 def test_the_spanning_tree_suits_the_size_of_the_model(run, write):
@@ -165,7 +160,7 @@ def test_the_spanning_tree_suits_the_size_of_the_model(run, write):
 def test_the_paths_of_all_pairs_take_few_steps_however_long_they_are(write, monkeypatch):
     """Walking them hop by hop took a minute for random matchings on a ring of 3,000 nodes."""
     nodes, looked_up, search = 200, [], np.searchsorted
-    network = read(write("n.txt", "".join(f"{node} {(node + 1) % nodes} 1s\n" for node in range(nodes))), nodes)
+    network = read_network(write("n.txt", "".join(f"{node} {(node + 1) % nodes} 1s\n" for node in range(nodes))), nodes)
     monkeypatch.setattr(np, "searchsorted", lambda pairs, hops: looked_up.append(np.size(hops)) or search(pairs, hops))
     messages = MatchedLinks(RandomMatching(nodes, 0), network).messages(0)
     apart = abs(messages.senders - messages.receivers)

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError, listing
-from dog_mpi.graphs.readers.base import GraphFile
+from dog_mpi.graphs.readers.base import USE_DISCONNECTED, GraphFile
 from dog_mpi.graphs.readers.edge_list import read_edge_list
 from dog_mpi.graphs.readers.lines import split_lines
 from dog_mpi.graphs.readers.matrices import read_matrix_market, read_numpy_matrix
@@ -56,7 +56,7 @@ def read_graph_file(path: str, topology: Topology, nodes: int | None) -> GraphFi
     except UnicodeError as error:
         raise InputError(f"the graph {path} is not UTF-8 text; save it as UTF-8") from error
     if not lines.rows:
-        raise InputError(f"the graph {path} has no edges; for none, use topology.name=disconnected")
+        raise InputError(f"the graph {path} has no edges{USE_DISCONNECTED}")
     matrix = None if format == "edges" else read_text_matrix(path, lines, topology, nodes)
     return matrix or read_edge_list(path, lines, topology, nodes)
 

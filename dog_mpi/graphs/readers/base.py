@@ -8,8 +8,10 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
+from dog_mpi.graphs.readers.lines import to_number
 
 USE_METROPOLIS = "to use only the edges, set topology.weights=metropolis"
+USE_DISCONNECTED = "; for none, use topology.name=disconnected"
 UNNAMED = ""  # The title of the numbers that a file gives its edges without a title.
 
 
@@ -44,7 +46,7 @@ class GraphFile:
         given = sum(map(bool, cells))
         if choice == "metropolis" or (choice is None and not given):
             return
-        weights = np.array([_number(cell) for cell in cells])
+        weights = np.array([to_number(cell) for cell in cells])  # None reaches 1,000, so no comma marks thousands.
         wrong = ~((weights >= 0) & (weights < math.inf)) & np.array([bool(cell) for cell in cells], dtype=bool)
         if wrong.any():
             edge = int(wrong.argmax())
@@ -73,10 +75,3 @@ def by_title(edges: Sequence[Mapping[str, object]]) -> dict[str, list[str]]:
     """From each edge's or node's attributes to columns, whose text is empty where it has none."""
     titles = dict.fromkeys(title for edge in edges for title in edge)
     return {title: [str(edge.get(title, "")).strip() for edge in edges] for title in titles}
-
-
-def _number(cell: str) -> float:
-    try:
-        return float(cell.replace(",", "."))  # No mixing weight reaches 1,000, so a comma is a decimal mark.
-    except ValueError:
-        return math.nan

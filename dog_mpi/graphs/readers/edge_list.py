@@ -11,8 +11,8 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError, listing
-from dog_mpi.graphs.readers.base import UNNAMED, GraphFile, by_title
-from dog_mpi.graphs.readers.lines import Lines, is_missing, is_number, is_quantity
+from dog_mpi.graphs.readers.base import UNNAMED, USE_DISCONNECTED, GraphFile, by_title
+from dog_mpi.graphs.readers.lines import Lines, is_missing, is_number, is_quantity, to_number
 from dog_mpi.graphs.readers.titles import ROW_NUMBER_TITLE, count_header_rows, first_two_columns, settle_ends
 
 WEIGHT_TITLE = re.compile(r"w|wt|w_?ij|.*weights?")
@@ -35,7 +35,7 @@ def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | Non
         numbers = [number for number, row in zip(numbers, rows, strict=True) if row != header]
         rows = [row for row in rows if row != header]
     if not rows:
-        raise InputError(f"the graph {path} has no edges; for none, use topology.name=disconnected")
+        raise InputError(f"the graph {path} has no edges{USE_DISCONNECTED}")
     if header is None:
         rows = [row if all(row) else list(filter(None, row)) for row in rows]
     columns, doubt = EdgeColumns(), None
@@ -149,7 +149,7 @@ def _refuse_matrix_with_gaps(path: str, rows: list[list[str]], texts: list[str],
 def _refuse_faulty_matrix(path: str, rows: list[list[str]]) -> None:
     """A matrix with a title, a gap or a word in it is not square, and its first columns would pass for two nodes."""
     starts = (cell for row in rows for cell in row[:2] if is_number(cell))
-    if min(len(rows), len(rows[-1])) < 3 or not all(0 <= float(cell.replace(",", ".")) <= 1 for cell in starts):
+    if min(len(rows), len(rows[-1])) < 3 or not all(0 <= to_number(cell) <= 1 for cell in starts):
         return
     are_two_nodes = len(rows) <= 4 and len(rows[-1]) == 3 and {cell for row in rows for cell in row[:2]} <= {"0", "1"}
     if is_number(rows[-1][0]) and not (are_two_nodes and any(row[2:] not in (["0"], ["1"]) for row in rows)):

@@ -1,5 +1,6 @@
 """The cells of an edge list or a matrix. It is a table like one of data, with some marks that only graphs have."""
 
+import math
 import re
 import unicodedata
 from typing import NamedTuple
@@ -120,6 +121,14 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 def is_number(cell: str) -> bool:
     return cell.isdecimal() or bool(NUMBER.fullmatch(cell))
+
+
+def to_number(cell: str) -> float:
+    """A comma is a decimal mark. It is NaN for what is no number."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan
 
 
 def is_quantity(cell: str) -> bool:

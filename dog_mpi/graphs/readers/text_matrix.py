@@ -9,7 +9,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.readers.base import UNNAMED, GraphFile
-from dog_mpi.graphs.readers.lines import MOST_TITLES, QUANTITY, Lines, is_missing, is_number, is_quantity
+from dog_mpi.graphs.readers.lines import MOST_TITLES, QUANTITY, Lines, is_missing, is_number, is_quantity, to_number
 from dog_mpi.graphs.readers.matrices import graph_of_matrix
 from dog_mpi.graphs.readers.titles import row_that_names_ends
 
@@ -47,7 +47,7 @@ def read_text_matrix(path: str, lines: Lines, topology: Topology, nodes: int | N
 def _number(cell: str) -> float:
     """It is 0, which means no edge, for a missing cell."""
     parts = QUANTITY.fullmatch(cell)
-    return float(parts[1].replace(",", ".")) if parts else 0.0
+    return to_number(parts[1]) if parts else 0.0
 
 
 def _is_matrix(path: str, square: Square, values: Array) -> bool:

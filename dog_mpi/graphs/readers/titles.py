@@ -135,7 +135,7 @@ def _count_other_header_rows(path: str, lines: Lines, nodes: int | None, notes: 
 def settle_ends(
     path: str, header: list[str], rows: list[list[str]], nodes: int | None
 ) -> tuple[tuple[int, int], str | None]:
-    """With a doubt if only the first two columns give so many `nodes`, as in a run of a release before 0.7.0."""
+    """The places of the sender and the receiver, with a doubt if only the first two columns give so many `nodes`."""
     if plain := _plain_ends(header):
         return plain, None
     first_two = first_two_columns(header, rows[0])
