@@ -32,22 +32,23 @@ def uncompressed_name(path: str) -> str:
     return Path(name).stem if Path(name).suffix.lower() in OPENERS else name
 
 
-def open_compressed(path: str, encoding: str | None = None) -> IO[Any]:
-    """As text if an encoding is given, else as bytes."""
+def open_text(path: str, encoding: str) -> IO[str]:
+    return io.TextIOWrapper(open_compressed(path), encoding)
+
+
+def open_compressed(path: str) -> IO[bytes]:
     if is_made_up(path):
-        return io.TextIOWrapper(open_held(path), encoding) if encoding else open_held(path)
-    mode, suffix = "rt" if encoding else "rb", Path(path).suffix.lower()
-    if suffix != ".zip":
-        return OPENERS.get(suffix, open)(path, mode, encoding=encoding)
+        return open_held(path)
+    if (suffix := Path(path).suffix.lower()) != ".zip":
+        return OPENERS.get(suffix, open)(path, "rb")
     with zipfile.ZipFile(path) as archive:  # The member keeps the file open.
         name = _only_member(path, archive)
         try:
             member = archive.open(name)
         except RuntimeError as error:  # It is encrypted, or packed by a method that Python lacks.
             raise InputError(f"cannot unpack {path}: {error}") from error
-    if opener := OPENERS.get(PurePosixPath(name).suffix.lower()):
-        return opener(member, mode, encoding=encoding)
-    return io.TextIOWrapper(member, encoding) if encoding else member
+    opener = OPENERS.get(PurePosixPath(name).suffix.lower())
+    return opener(member) if opener else member
 
 
 def _only_member(path: str, archive: zipfile.ZipFile) -> str:

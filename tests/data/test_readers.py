@@ -108,6 +108,7 @@ def test_an_ambiguous_file_names_the_key_that_settles_it(write, content, message
         ("a.svm", "1 1:1\n1 10000001:1\n", "line 2.*limit of 10,000,000"),
         ("a.svm", "1 99999999999999:1\n", "limit of 10,000,000"),
         ("a.arff", "@relation r\n@attribute a real\n@attribute c {x,y}\n@data\n1,x\n2,z\n", "line 6"),
+        ("a.arff", "@relation r\n@attribute a real\n@attribute c {?,x}\n@data\n1,x\n", r"'c' lists \?"),
     ],
 )
 def test_a_wrong_file_is_refused_with_its_cause(write, name, content, message):

@@ -1,11 +1,11 @@
 """One reader for each format, all behind `open_table`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from pkgutil import resolve_name
 
 from dog_mpi.config.schema import Data
-from dog_mpi.data.readers.formats import format_of
+from dog_mpi.data.readers.formats import FORMATS, format_of
 from dog_mpi.data.readers.table import TableFile
 from dog_mpi.errors import InputError
 from dog_mpi.support.compressed import READ_ERRORS
@@ -18,7 +18,8 @@ def open_table(path: str, options: Data, by_header: bool = False) -> Iterator[Ta
     With `by_header`, the rows have no say in a CSV file's layout.
     """
     try:
-        yield _reader(options.format or format_of(path, options.encoding), by_header)(path, options)
+        reader = FORMATS[options.format or format_of(path, options.encoding)].reader
+        yield resolve_name(f"{__name__}.{reader}")(path, options, by_header)
     except UnicodeError as error:
         raise InputError(
             f"{path} is not {options.encoding} text; set data.encoding, to utf-16 or cp1252 say"
@@ -29,27 +30,3 @@ def open_table(path: str, options: Data, by_header: bool = False) -> Iterator[Ta
         raise InputError(f"data.encoding: {error}") from error
     except READ_ERRORS as error:
         raise InputError(f"while reading {path}: {getattr(error, 'strerror', None) or error}") from error
-
-
-def _reader(format: str, by_header: bool) -> Callable[[str, Data], TableFile]:
-    """Each library is slow to import, so only the one that is needed is."""
-    match format:
-        case "arff":
-            from dog_mpi.data.readers.arff import ArffTable
-
-            return ArffTable
-        case "libsvm":
-            from dog_mpi.data.readers.libsvm import LibsvmTable
-
-            return LibsvmTable
-        case "parquet":
-            from dog_mpi.data.readers.parquet import ParquetTable
-
-            return ParquetTable
-        case "numpy":
-            from dog_mpi.data.readers.arrays import NumpyTable
-
-            return NumpyTable
-    from dog_mpi.data.readers.delimited import DelimitedTable
-
-    return partial(DelimitedTable, by_header=by_header)

@@ -11,12 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from dog_mpi.arrays import Array, Matrix, Sparse
-from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.schema import Column
-from dog_mpi.data.columns.spelling import missing_words
 from dog_mpi.data.readers.table import (
     CHUNK_VALUES,
-    CellError,
     ColumnEncoder,
     ColumnKind,
     NoRowsError,
@@ -24,7 +21,6 @@ from dog_mpi.data.readers.table import (
     TableFile,
 )
 from dog_mpi.errors import InputError
-from dog_mpi.support.compressed import open_compressed
 
 DATE_ATTRIBUTE = re.compile(r"""(@attribute\s+(?:'[^']*'|"[^"]*"|\S+))\s+date\b.*""", re.IGNORECASE)
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -47,15 +43,13 @@ def _mended_declaration(line: str) -> str:
 class ArffTable(TableFile):
     label_is_last = True
 
-    def __init__(self, path: str, options: Data) -> None:
-        self.path, self._encoding = path, options.encoding
+    def find_columns(self) -> None:
         self._dates: set[int] = set()
-        self._missing_words = missing_words(options.missing_values)
-        with open_compressed(path, self._encoding) as file:
+        with self.text() as file:
             rows = (line for line in map(str.strip, file) if line and not line.startswith(("@", "%")))
             first_row = next(rows, None)
         if first_row is None:
-            raise NoRowsError(path)
+            raise NoRowsError(self.path)
         self.is_sparse = first_row.startswith("{")
         with self._decoded() as content:
             self.names = [name for name, _ in content["attributes"]]
@@ -83,7 +77,7 @@ class ArffTable(TableFile):
     @contextmanager
     def _decoded(self) -> Iterator[dict[str, Any]]:
         self._line = 0
-        with open_compressed(self.path, self._encoding) as file:
+        with self.text() as file:
             try:
                 shape = arff.LOD_GEN if self.is_sparse else arff.DENSE_GEN
                 yield arff.load(self._lines(file), encode_nominal=True, return_type=shape)
@@ -108,7 +102,11 @@ class ArffTable(TableFile):
         return self._types[place] in ("NUMERIC", "REAL", ["0", "1"])
 
     def levels(self, place: int) -> list[str] | None:
-        return self._types[place] if isinstance(self._types[place], list) else None
+        if not isinstance(levels := self._types[place], list):
+            return None
+        if None in levels:
+            raise InputError(f"{self.path}: the attribute {self.names[place]!r} lists ? or an empty value; remove it")
+        return levels
 
     def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[ParsedRows]:
         size = SPARSE_CHUNK_ROWS if self.is_sparse else max(1, CHUNK_VALUES // len(self.names))
@@ -118,7 +116,7 @@ class ArffTable(TableFile):
             while rows := list(islice(content["data"], size)):
                 matrix = self._sparse(rows, numbers, recoded) if self.is_sparse else self._dense(rows, numbers, recoded)
                 for index, place in recoded.items():
-                    as_numbers = ColumnEncoder(Column(self.names[place]), self._missing_words)
+                    as_numbers = ColumnEncoder(Column(self.names[place]), self.missing_words)
                     matrix[:, [index]] = self._stored(rows, place, as_numbers, done)[:, None]
                 stored = np.column_stack([self._stored(rows, place, encoder, done) for place, encoder in words])
                 yield ParsedRows(matrix.tocsr() if self.is_sparse else matrix, stored)
@@ -140,11 +138,9 @@ class ArffTable(TableFile):
 
     def _stored(self, rows: list[Row], place: int, encoder: ColumnEncoder, done: int) -> Array:
         cells = [row.get(place, 0) if self.is_sparse else row[place] for row in rows]  # Left out means the first value.
-        try:
-            if levels := self.levels(place):
+        with self.locating(done, self.names[place]):
+            if isinstance(levels := self._types[place], list):
                 return encoder.encode([*levels, None], np.array([len(levels) if at is None else at for at in cells]))
             if self._types[place] == "STRING":
                 return encoder.encode(cells, np.arange(len(cells)))
             return encoder.encode_numbers(np.array(cells, dtype=float))
-        except CellError as error:
-            raise self.error(done + error.row, self.names[place], error.problem) from None

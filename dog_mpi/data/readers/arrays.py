@@ -6,11 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.spelling import are_long_ids
 from dog_mpi.data.readers.table import (
     CHUNK_VALUES,
-    CellError,
     ColumnEncoder,
     ColumnKind,
     ParsedRows,
@@ -26,8 +24,8 @@ LABEL_NAMES = ("y", "label", "labels", "target")
 
 
 class NumpyTable(TableFile):
-    def __init__(self, path: str, options: Data) -> None:
-        self.path = path
+    def find_columns(self) -> None:
+        path = self.path
         try:
             self._matrix, self._labels = self._load()
         except InputError:
@@ -97,10 +95,6 @@ class NumpyTable(TableFile):
 
     def _stored(self, rows: slice, place: int, encoder: ColumnEncoder) -> Array:
         values = self._column(rows, place)
-        try:
-            if values.dtype.kind not in "US":
-                return encoder.encode_numbers(values)
-            distinct, choices = np.unique(values.astype(str), return_inverse=True)
-            return encoder.encode(distinct.tolist(), choices)
-        except CellError as error:
-            raise self.error(rows.start + error.row, self.names[place], error.problem) from None
+        with self.locating(rows.start, self.names[place]):
+            is_words = values.dtype.kind in "US"
+            return encoder.encode_each(values.astype(str)) if is_words else encoder.encode_numbers(values)

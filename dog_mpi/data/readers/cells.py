@@ -40,10 +40,16 @@ LOOKS_LIKE_TIME = re.compile(
 )
 # How a number with separators between its thousands looks, for each decimal mark.
 GROUPED = {"point": r"^[-+]?\d{1,3}(,\d{3})+(\.\d*)?$", "comma": r"^[-+]?\d{1,3}(\.\d{3})+(,\d*)?$"}
+# `pa.scalar` would import pandas where it is installed.
+NAN = pa.Array.from_buffers(pa.float64(), 1, [None, pa.py_buffer(np.array([math.nan]))])[0]
 
 
 def tidy(cell: object) -> str:
     return folded("" if cell is None else str(cell)).strip("\"'")
+
+
+def looks_numeric(cell: str) -> bool:
+    return bool(LOOKS_NUMERIC.fullmatch(tidy(cell)))
 
 
 def kind_of(name: str, cells: Sequence[object], missing_words: frozenset[str], as_label: bool) -> ColumnKind:
@@ -128,12 +134,8 @@ def _to_times(cells: pa.Array, encoder: TimeEncoder) -> Array | None:
 
 
 def _floats(numbers: pa.Array) -> Array:
-    """Straight from Arrow's buffers: `to_numpy` would import pandas where it is installed."""
-    values = np.frombuffer(numbers.buffers()[1], count=len(numbers), offset=8 * numbers.offset)
-    if numbers.null_count:
-        bits = np.unpackbits(np.frombuffer(numbers.buffers()[0], dtype=np.uint8), bitorder="little")
-        values = np.where(bits[numbers.offset : numbers.offset + len(numbers)], values, math.nan)
-    return values
+    """With NaN for null. `to_numpy` would import pandas where it is installed."""
+    return np.from_dlpack(pc.coalesce(numbers, NAN) if numbers.null_count else numbers)
 
 
 class ArrowTable(TableFile):
@@ -141,7 +143,6 @@ class ArrowTable(TableFile):
 
     decimal = "point"
     grouped = False
-    missing_words: frozenset[str]
 
     def sample(self, place: int) -> Sequence[object]:
         raise NotImplementedError
@@ -177,10 +178,8 @@ class ArrowTable(TableFile):
         for batch in self.batches(sorted({place for place, _ in columns})):
             values = np.empty((len(batch[words[0][0]]), len(columns)), order="F")
             for index, (place, encoder) in enumerate(columns):
-                try:
+                with self.locating(done, self.names[place]):
                     values[:, index] = self._stored(batch[place], encoder)
-                except CellError as error:
-                    raise self.error(done + error.row, self.names[place], error.problem) from None
             yield ParsedRows(values[:, : len(numbers)], values[:, len(numbers) :])
             done += len(values)
 
@@ -194,4 +193,4 @@ class ArrowTable(TableFile):
             return to_numbers(cells, self.decimal, self.grouped, self.missing_words)
         encoded = pc.dictionary_encode(cells, null_encoding="encode")
         words = [word.strip().strip('"') if isinstance(word, str) else word for word in encoded.dictionary.to_pylist()]
-        return encoder.encode(words, _floats(pc.cast(encoded.indices, pa.float64())).astype(int))
+        return encoder.encode(words, np.from_dlpack(encoded.indices))

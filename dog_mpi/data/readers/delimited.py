@@ -8,13 +8,10 @@ from typing import IO
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from dog_mpi.config.schema import Data
-from dog_mpi.data.columns.spelling import missing_words
-from dog_mpi.data.readers.cells import LOOKS_LIKE_TIME, LOOKS_NUMERIC, NUMBER, ArrowTable, tidy
+from dog_mpi.data.readers.cells import LOOKS_LIKE_TIME, LOOKS_NUMERIC, NUMBER, ArrowTable, looks_numeric, tidy
 from dog_mpi.data.readers.quotes import find_open_quote
 from dog_mpi.data.readers.table import ColumnKind, NoRowsError
 from dog_mpi.errors import InputError
-from dog_mpi.support.compressed import open_compressed
 from dog_mpi.support.delimited import (
     MAY_BE_THOUSANDS,
     PREAMBLE,
@@ -33,11 +30,10 @@ LONGEST_QUOTE_LINES = 1000
 
 
 class DelimitedTable(ArrowTable):
-    def __init__(self, path: str, options: Data, by_header: bool = False) -> None:
-        self.path, self._options, self._by_header = path, options, by_header
-        self.missing_words = missing_words(options.missing_values)
+    def find_columns(self) -> None:
+        path, options = self.path, self.options
         self.empty_rows: list[int] = []
-        with open_compressed(path, options.encoding) as file:
+        with self.text() as file:
             lines = list(islice(file, options.skip_rows, options.skip_rows + 20))
             lines += file.readlines(SAMPLE_CHARACTERS)[:SAMPLE_LINES]
         if any("\0" in line for line in lines):
@@ -66,7 +62,7 @@ class DelimitedTable(ArrowTable):
         self.decimal, self.grouped = options.decimal or self._choose_decimal(), options.decimal is not None
 
     def _choose_delimiter(self, lines: list[str]) -> str:
-        if (given := self._options.delimiter) is not None:
+        if (given := self.options.delimiter) is not None:
             delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(given.lower(), given)
             if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
                 raise InputError(f"data.delimiter must be one character, tab or space, not {given!r}")
@@ -76,10 +72,9 @@ class DelimitedTable(ArrowTable):
         raise InputError(f"{self.path}: cannot tell what separates the columns; set data.delimiter or data.format")
 
     def _refuse_titles(self, rows: list[tuple[list[str], int]]) -> None:
-        def is_number(cell: str) -> bool:
-            return bool(LOOKS_NUMERIC.fullmatch(tidy(cell)))
-
-        start = next((number for number, (row, _) in enumerate(rows) if not is_title(row, self._fields, is_number)), 0)
+        start = next(
+            (place for place, (row, _) in enumerate(rows) if not is_title(row, self._fields, looks_numeric)), 0
+        )
         if start:
             raise InputError(
                 f"{self.path}: line {self._skipped + 1} does not fill the table's {self._fields} columns; "
@@ -88,10 +83,10 @@ class DelimitedTable(ArrowTable):
 
     def _is_header(self, first: list[str]) -> bool:
         def is_value(cell: str) -> bool:
-            return bool(LOOKS_NUMERIC.fullmatch(tidy(cell)) or LOOKS_LIKE_TIME.fullmatch(tidy(cell)))
+            return looks_numeric(cell) or bool(LOOKS_LIKE_TIME.fullmatch(tidy(cell)))
 
-        cells, label = [tidy(cell) for cell in first], tidy(self._options.label)
-        if self._by_header and label.removeprefix("-").isdecimal():
+        cells, label = [tidy(cell) for cell in first], tidy(self.options.label)
+        if self.by_header and label.removeprefix("-").isdecimal():
             raise InputError(
                 f"{self.path}: under privacy.epsilon no row may decide if there is a header; set data.header"
             )
@@ -120,12 +115,12 @@ class DelimitedTable(ArrowTable):
             self.hidden = (("(first field)", ColumnKind.NAME.value),)
         elif self._offset or len(names) > self._fields:
             raise InputError(f"{self.path}: the header has {len(names)} names, but the rows have {self._fields} fields")
-        if ends_empty and not (self.has_names or self._by_header):
+        if ends_empty and not (self.has_names or self.by_header):
             names.pop()
         self.names = [name or f"unnamed column {place}" for place, name in enumerate(names)]
 
     def _choose_decimal(self) -> str:
-        if self._by_header:
+        if self.by_header:
             return "point"
         cells = {tidy(cell) for row in self._rows for cell in row if "," in cell or self._delimiter == ";"}
         commas = [cell for cell in cells if "," in cell and re.fullmatch(NUMBER, cell.replace(",", "."))]
@@ -149,7 +144,7 @@ class DelimitedTable(ArrowTable):
 
         parsing = arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=note)
         done, self.empty_rows = 0, []
-        with open_compressed(self.path, self._options.encoding) as file:
+        with self.text() as file:
             for text in self._texts(file):
                 if len(text := self._without_blank_rows(text, done)) <= 1:
                     continue
@@ -172,13 +167,13 @@ class DelimitedTable(ArrowTable):
         numeric = [
             field
             for field in range(self._fields)
-            if self._rows and all(LOOKS_NUMERIC.fullmatch(tidy(row[field])) for row in self._rows[:20])
+            if self._rows and all(looks_numeric(row[field]) for row in self._rows[:20])
         ]
 
         def is_row(line: str) -> bool:
             cells = line.split(self._delimiter)
             fits = len(cells) == self._fields and bool(numeric)
-            return fits and all(LOOKS_NUMERIC.fullmatch(tidy(cells[field])) for field in numeric)
+            return fits and all(looks_numeric(cells[field]) for field in numeric)
 
         if (row := find_open_quote(text, self._delimiter, is_row)) is not None:
             raise InputError(

@@ -3,18 +3,25 @@
 import re
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from dog_mpi.errors import InputError
-from dog_mpi.support.compressed import open_compressed, uncompressed_name
+from dog_mpi.support.compressed import open_compressed, open_text, uncompressed_name
 
-SUFFIXES = {
-    "csv": ".csv .tsv .tab",
-    "arff": ".arff",
-    "libsvm": ".libsvm .svm .svmlight",
-    "parquet": ".parquet .pq",
-    "numpy": ".npy .npz",
+
+class Format(NamedTuple):
+    reader: str  # Its module in this folder and its class. Libraries are slow to import, so only that in use is.
+    suffixes: str
+    first_bytes: bytes | None = None
+
+
+FORMATS = {
+    "csv": Format("delimited:DelimitedTable", ".csv .tsv .tab"),
+    "arff": Format("arff:ArffTable", ".arff"),
+    "libsvm": Format("libsvm:LibsvmTable", ".libsvm .svm .svmlight"),
+    "parquet": Format("parquet:ParquetTable", ".parquet .pq", b"PAR1"),
+    "numpy": Format("arrays:NumpyTable", ".npy .npz", b"\x93NUMPY"),
 }
-FIRST_BYTES = {"parquet": b"PAR1", "numpy": b"\x93NUMPY"}
 LIBSVM_LINE = re.compile(r"\S*(\s+(qid|\d+):[^\s:,;]+)+\s*(#.*)?")
 VOWPAL_WABBIT_LINE = (
     r"([-+]?\d[\d.,:]* +([^|\s]+ +){0,3}('[^|\s]*)?)?\|"
@@ -42,19 +49,19 @@ OTHER_FORMATS = {
 
 def format_of(path: str, encoding: str) -> str:
     suffix = Path(uncompressed_name(path)).suffix.lower()
-    for format, suffixes in SUFFIXES.items():
-        if suffix in suffixes.split():
-            return format
+    for name, format in FORMATS.items():
+        if suffix in format.suffixes.split():
+            return name
     with open_compressed(path) as file:
         start = file.read(4096)
-    for format, mark in FIRST_BYTES.items():
-        if start.startswith(mark):
-            return format
+    for name, format in FORMATS.items():
+        if format.first_bytes and start.startswith(format.first_bytes):
+            return name
     for name, (suffixes, pattern) in OTHER_FORMATS.items():
         if suffix in suffixes.split() or (pattern and re.match(pattern, start, re.MULTILINE | re.IGNORECASE)):
-            advice = "unpack it" if name == "archive" else f"save it as {', '.join(SUFFIXES)}"
+            advice = "unpack it" if name == "archive" else f"save it as {', '.join(FORMATS)}"
             raise InputError(f"{path}: the {name} format is not read; {advice}, or else set data.format")
-    with open_compressed(path, encoding) as file:
+    with open_text(path, encoding) as file:
         lines = [line for line in islice(file, 200) if line.strip() and not line.startswith(("#", "%"))]
     if lines and lines[0].lstrip().lower().startswith("@relation"):
         return "arff"

@@ -10,12 +10,10 @@ from scipy.sparse import csr_array
 from sklearn.datasets import load_svmlight_file
 
 from dog_mpi.arrays import Array, Sparse
-from dog_mpi.config.schema import Data
 from dog_mpi.config.schema.data import MAX_FEATURES
 from dog_mpi.data.columns.spelling import are_long_ids
-from dog_mpi.data.readers.table import CellError, ColumnEncoder, ColumnKind, ParsedRows, TableFile
+from dog_mpi.data.readers.table import ColumnEncoder, ColumnKind, ParsedRows, TableFile
 from dog_mpi.errors import InputError
-from dog_mpi.support.compressed import open_compressed
 
 CHUNK_CHARACTERS = 1 << 22
 PAST_LIMIT = f"a feature index is past the limit of {MAX_FEATURES:,}"
@@ -24,24 +22,23 @@ PAST_LIMIT = f"a feature index is past the limit of {MAX_FEATURES:,}"
 class LibsvmTable(TableFile):
     is_sparse = indexed = True
 
-    def __init__(self, path: str, options: Data) -> None:
-        self.path, self._encoding, self.names = path, options.encoding, ["label"]
+    def find_columns(self) -> None:
+        self.names = ["label"]
 
     def kind(self, place: int, as_label: bool = False) -> ColumnKind:
-        with open_compressed(self.path, self._encoding) as file:
+        with self.text() as file:
             return ColumnKind.CATEGORY if are_long_ids(_label_texts(islice(file, 500))) else ColumnKind.NUMBER
 
     def chunks(self, numbers: list[int], words: list[tuple[int, ColumnEncoder]]) -> Iterator[ParsedRows]:
         lines_done = rows_done = 0
-        with open_compressed(self.path, self._encoding) as file:
+        with self.text() as file:
             while lines := file.readlines(CHUNK_CHARACTERS):
                 try:
                     matrix, labels = _parse(lines)
-                    columns = [_stored(labels, lines, encoder) for _, encoder in words]
-                except CellError as error:
-                    raise self.error(rows_done + error.row, "label", error.problem) from None
                 except ValueError:
                     raise self._first_fault(lines, lines_done) from None
+                with self.locating(rows_done, "label"):
+                    columns = [_stored(labels, lines, encoder) for _, encoder in words]
                 yield ParsedRows(matrix, np.column_stack(columns))
                 lines_done, rows_done = lines_done + len(lines), rows_done + len(labels)
 
@@ -62,8 +59,7 @@ def _label_texts(lines: Iterable[str]) -> list[str]:
 def _stored(labels: Array, lines: list[str], encoder: ColumnEncoder) -> Array:
     if encoder.column.levels is None:
         return encoder.encode_numbers(labels)
-    distinct, choices = np.unique(_label_texts(lines), return_inverse=True)
-    return encoder.encode(distinct.tolist(), choices)
+    return encoder.encode_each(np.array(_label_texts(lines)))
 
 
 def _parse(lines: list[str]) -> tuple[Sparse, Array]:

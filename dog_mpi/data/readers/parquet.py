@@ -9,8 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
-from dog_mpi.config.schema import Data
-from dog_mpi.data.columns.spelling import missing_words
 from dog_mpi.data.readers.cells import ArrowTable
 from dog_mpi.data.readers.table import CHUNK_VALUES, ColumnKind, NoRowsError
 from dog_mpi.errors import InputError
@@ -30,19 +28,18 @@ class Field(NamedTuple):
 
 
 class ParquetTable(ArrowTable):
-    def __init__(self, path: str, options: Data) -> None:
-        self.path, self.missing_words = path, missing_words(options.missing_values)
+    def find_columns(self) -> None:
         sample = next(self._read(None, 500), None)
         if sample is None:
-            raise NoRowsError(path)
+            raise NoRowsError(self.path)
         self._sample, self._fields = sample, []
         self._periods = {field.name: unit for field in sample.schema if (unit := _period_unit(field))}
         for name, cells in zip(sample.schema.names, sample.columns, strict=True):
-            length = None if name in options.drop else _common_length(cells)
+            length = None if name in self.options.drop else _common_length(cells)
             self._fields += [Field(name, at, length) for at in range(length)] if length else [Field(name)]
         self.names = [name if at is None else f"{name}[{at}]" for name, at, _ in self._fields]
         index = (sample.schema.pandas_metadata or {}).get("index_columns", [])
-        self._index = [name for name in index if name != options.label]
+        self._index = [name for name in index if name != self.options.label]
 
     def _read(self, columns: list[str] | None, rows: int) -> Iterator[pa.RecordBatch]:
         try:

@@ -4,15 +4,18 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import Enum
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from dog_mpi.arrays import Array, Matrix
+from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.schema import Column
-from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical, canonical_among, folded
+from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical, canonical_among, folded, missing_words
 from dog_mpi.errors import InputError, listing
+from dog_mpi.support.compressed import open_text
 
 CHUNK_VALUES = 1 << 19
 TELLING_VALUES = 10  # Fewer may not show what kind a column is.
@@ -49,7 +52,6 @@ class NoRowsError(InputError):
 class TableFile:
     """An open file of rows. Columns are given by their places, counted from 0."""
 
-    path: str
     names: list[str]
     has_names = True
     label_is_last = False
@@ -58,6 +60,18 @@ class TableFile:
     hidden: tuple[tuple[str, str], ...] = ()  # Columns that cannot be chosen, with the reason.
     # For each row of bare delimiters that was passed over so far, the number of rows read before it.
     empty_rows: Sequence[int] = ()
+
+    def __init__(self, path: str, options: Data, by_header: bool) -> None:
+        self.path, self.options, self.by_header = path, options, by_header
+        self.missing_words = missing_words(options.missing_values)
+        self.find_columns()
+
+    def find_columns(self) -> None:
+        """Sets `names`, and whatever else the file's beginning tells."""
+        raise NotImplementedError
+
+    def text(self) -> IO[str]:
+        return open_text(self.path, self.options.encoding)
 
     def kind(self, place: int, as_label: bool = False) -> ColumnKind:
         return ColumnKind.NUMBER
@@ -97,6 +111,14 @@ class TableFile:
     def error(self, row: int, column: str, problem: str) -> InputError:
         return InputError(f"{self.path}, data row {self.row_numbers(row)}, column {column!r}: {problem}")
 
+    @contextmanager
+    def locating(self, first_row: int, column: str) -> Iterator[None]:
+        """Gives a CellError of the chunk that begins with this row its place in the file."""
+        try:
+            yield
+        except CellError as error:
+            raise self.error(first_row + error.row, column, error.problem) from None
+
 
 class ColumnEncoder:
     """Turns one column's values into what is stored: numbers as they are, words as their codes."""
@@ -122,6 +144,10 @@ class ColumnEncoder:
                 {distinct[at]: int(n) for at, n in enumerate(np.bincount(choices)) if stored[at] >= 0}
             )
         return stored[choices]
+
+    def encode_each(self, values: Array) -> Array:
+        distinct, choices = np.unique(values, return_inverse=True)
+        return self.encode(distinct.tolist(), choices)
 
     def encode_numbers(self, values: Array) -> Array:
         if self.column.levels is None:

@@ -34,8 +34,7 @@ class TimeEncoder(ColumnEncoder):
 
     def encode_numbers(self, values: Array) -> Array:
         if self.format is not None:
-            distinct, choices = np.unique(values, return_inverse=True)
-            return self.encode(distinct.tolist(), choices)
+            return self.encode_each(values)
         self.require("numbers")
         return values.astype(float, copy=False)
 
