@@ -121,6 +121,10 @@ def _table(config: Config) -> list[Refusal]:
             "topology.directed and topology.weights=file need topology.name=file",
         ),
         Refusal(
+            topology.name == "erdos-renyi" and None not in (topology.probability, topology.degree),
+            "an erdos-renyi graph takes topology.probability or topology.degree, not both",
+        ),
+        Refusal(
             topology.name == "spanning-tree" and not network.path,
             "topology.name=spanning-tree needs network.path, the physical network that it is built from",
         ),

@@ -181,7 +181,7 @@ class Run:
         if self.layout and self.layout.notes and self.config.topology.path:  # A doubtful graph has a note.
             from dog_mpi.graphs.from_files import graph_doubt  # Workers are spared SciPy.
 
-            doubt = graph_doubt(self.config) or doubt
+            doubt = graph_doubt(self.config.topology, self.config.nodes, self.config.algorithm.name) or doubt
         if doubt:
             raise InputError(doubt)
 

@@ -75,7 +75,8 @@ def plan_layout(
     config: ResolvedConfig, ranks: int, beginning: Beginning = NEW_RUN, parameters: int | None = None
 ) -> tuple[Layout, list[Hosting]]:
     from dog_mpi.graphs import placement  # Workers are spared SciPy.
-    from dog_mpi.graphs.overlay import build_overlay
+    from dog_mpi.graphs.migration import network_reader
+    from dog_mpi.graphs.overlay import build_network, build_overlay
 
     algorithm, rule = find_algorithm(config), rule_class(config.gossip.rule)
     attack_class(config.liars.attack)  # So that a wrong name is refused before the graph is built.
@@ -86,7 +87,8 @@ def plan_layout(
     size = (
         make_codec(config.gossip, parameters, config.seed, np.arange(0)).row_bytes if needs_size and parameters else 0
     )
-    mixing, network = overlay = build_overlay(config, topology, size, beginning.is_guarded)
+    network = build_network(config.network, config.topology, config.nodes, network_reader(beginning.is_guarded))
+    mixing, _ = overlay = build_overlay(network, topology, config.nodes, config.seed, size)
     is_symmetric = not config.faults.any or not any((matrix != matrix.T).nnz for matrix in mixing.matrices)
     check_soundness(config, GraphKind(mixing.kind, is_symmetric), partial(audience.objection, sound_with))
     if audience.uses_graph and (objection := rule.objection(config, algorithm.kind.sends)):

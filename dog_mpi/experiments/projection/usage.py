@@ -12,7 +12,7 @@ from dog_mpi.engine.round.statistics import CHANNEL as STATISTICS
 from dog_mpi.errors import InputError
 from dog_mpi.experiments.projection.rehearsal import LoneChannel, Rehearsal
 from dog_mpi.graphs.layout import times_used
-from dog_mpi.graphs.mixing_graph import build_mixing_graph
+from dog_mpi.graphs.topologies import build_mixing_graph
 from dog_mpi.results.reading import Result
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config import ResolvedConfig
 from dog_mpi.data.columns.spelling import canonical
 from dog_mpi.engine.setup.sources.opening import Opening
 from dog_mpi.errors import InputError, listing
@@ -14,7 +13,7 @@ def places_by_name(opening: Opening, groups: list[str]) -> Array:
     from dog_mpi.graphs.from_files import is_whole  # Workers are spared SciPy.
     from dog_mpi.graphs.overlay import node_names
 
-    names = node_names(ResolvedConfig(nodes=opening.nodes, topology=opening.topology, network=opening.network))
+    names = node_names(opening.network, opening.topology, opening.nodes)
     found = {canonical(group): place % opening.nodes for place, group in enumerate(groups)}
     places = [found.get(canonical(name)) for name in names]
     if set(places) == set(range(opening.nodes)):
