@@ -2,7 +2,7 @@
 
     python benchmarks/capped_links.py
 
-It prints the tables of docs/simulated-time-accuracy.md. No prediction uses a figure of the run that it predicts.
+Its figures are in docs/simulated-time.md and docs/communication.md. No prediction uses the run that it predicts.
 """
 
 import json

@@ -30,7 +30,7 @@ class Measurement(NamedTuple):
     loss: float
     wall: float
     peaks: list[int]  # Each Python process's peak resident bytes, in the order they started, if they were watched.
-    private_peaks: list[int]  # Without mapped files.
+    heap_peaks: list[int]  # Without mapped files.
     summary: dict | None = None
 
 
@@ -51,15 +51,15 @@ def execute(ranks: int | None, *command: object, watch: bool = False) -> tuple[s
     if process.returncode:
         raise SystemExit(f"{words} failed:\n{text}")
     ordered = [peaks[pid] for pid in sorted(peaks)]
-    return text, wall, [whole for whole, _ in ordered], [private for _, private in ordered]
+    return text, wall, [whole for whole, _ in ordered], [heap for _, heap in ordered]
 
 
 def _note_memory(pid: int, peaks: dict[int, tuple[int, int]]) -> None:
     with suppress(OSError, KeyError):
         status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
         if status["Name"].strip().startswith("python"):
-            whole, private = (1024 * int(status[key].split()[0]) for key in ("VmHWM", "RssAnon"))
-            peaks[pid] = whole, max(private, peaks.get(pid, (0, 0))[1])
+            whole, heap = (1024 * int(status[key].split()[0]) for key in ("VmHWM", "RssAnon"))
+            peaks[pid] = whole, max(heap, peaks.get(pid, (0, 0))[1])
         for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
             _note_memory(int(child), peaks)
 

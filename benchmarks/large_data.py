@@ -35,7 +35,7 @@ def susy_like(scratch: Path) -> None:
         _, seconds, peaks, _ = execute(None, sys.executable, "-m", "dog_mpi", "split", *words, watch=True)
         print(f"{rows:,} rows: {seconds:.1f} s ({seconds / pandas_seconds:.2f}x pandas), {max(peaks) / 1e6:,.0f} MB")
         run = dog_mpi(2, f"data.path={shards}", "step.size=0.03", watch=True)
-        print(f"  run: {run.wall:.1f} s, a rank's private memory {max(run.private_peaks) / 1e6:.0f} MB")
+        print(f"  run: {run.wall:.1f} s, a rank's heap {max(run.heap_peaks) / 1e6:.0f} MB")
 
 
 def wide_libsvm(scratch: Path) -> None:

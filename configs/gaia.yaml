@@ -1,4 +1,4 @@
-# Which method reaches 80% soonest among 11 data centres? docs/time-to-accuracy.md says where to get the two inputs.
+# Which method reaches 80% soonest among 11 data centres? docs/simulated-time.md says where to get the two inputs.
 title: Time to accuracy on the Gaia sites
 optional_data: true
 base:

@@ -1,4 +1,4 @@
-"""The step of a run or a Learner that was given none. docs/learning.md has the rule, and how well it does."""
+"""The step of a run or a Learner that was given none. docs/learning.md outlines the rule, and how well it does."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""On private data, no figure covers only a few of a site's samples, and files that show samples are their owner's."""
+"""On per-site data, no figure covers only a few of a site's samples, and files that show samples are their owner's."""
 
 import os
 import re
@@ -236,18 +236,18 @@ def open_to_others(folder, pattern):
 
 
 @pytest.mark.parametrize("part", ["^models/", "^history/", "^checkpoints/", "^scaling", "^own/"])
-def test_what_shows_private_samples_is_its_owners_alone(usual_umask, part):
+def test_what_shows_a_sites_samples_is_its_owners_alone(usual_umask, part):
     words = *write_sites([oracle.table(30, seed=node) for node in range(2)]), "output.models_every=5"
     words += "output.predictions=run/own/{node}.csv", "checkpoint.wall_seconds=1e-9", "output.block_rounds=7"
     dog_mpi.run(None, *words, out="run", progress=False)
     assert open_to_others("run", part) == {False} and open_to_others("run", "^rounds") == {True}
 
 
-def test_a_single_files_models_are_open_unless_they_began_on_private_data(usual_umask, run):
-    private = run(*write_sites([oracle.table(30, seed=node) for node in range(2)]))
+def test_a_single_files_models_are_open_unless_they_began_on_per_site_data(usual_umask, run):
+    per_site = run(*write_sites([oracle.table(30, seed=node) for node in range(2)]))
     words = "nodes=2", "data.path=site-0.csv"
     assert open_to_others(run(*words, "output.predictions=own/{node}.csv").folder, "^models/") == {True}
-    assert open_to_others(run(*words, f"start_from={private.folder}").folder, "^models/") == {False}
+    assert open_to_others(run(*words, f"start_from={per_site.folder}").folder, "^models/") == {False}
     assert open_to_others("own", "csv") == {False}
 
 

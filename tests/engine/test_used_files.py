@@ -348,7 +348,7 @@ def made_again(name, *words):
 def test_which_runs_of_an_earlier_release_still_serve():
     shutil.unpack_archive(TESTS / "stored/plugin_sweeps/0.6.0.zip")
     assert made_again("open") == {"access", "path", "algorithm", "model", "loss"}
-    with pytest.raises(InputError, match=r"another look at private samples; set privacy\.allow_repeats=true"):
+    with pytest.raises(InputError, match=r"another look at its samples; set privacy\.allow_repeats=true"):
         made_again("private")
     spent = dog_mpi.load_sweep("private").results["epsilon_spent"][0]
     assert made_again("private", "privacy.allow_repeats=true") == {"algorithm"}

@@ -1,4 +1,4 @@
-"""Rank 0 keeps all that it is handed in a run on private files, and tries to recover other sites' samples from it.
+"""Rank 0 keeps all that it is handed in a run on per-site files, and tries to recover other sites' samples from it.
 
 It leaves out only its neighbours' models, which are the method itself. It need not know which number means what: it
 tries all, and wins if any guess is right. With regret.allow_disclosure it must win, which shows that its methods work.

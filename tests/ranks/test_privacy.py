@@ -1,4 +1,4 @@
-"""Private files, masked sums, and what reaches the wire."""
+"""Per-site files, masked sums, and what reaches the wire."""
 
 import io
 import struct
@@ -27,16 +27,16 @@ def deal(write, features, labels, nodes):
 
 
 @pytest.mark.parametrize("ranks", [1, 3])
-def test_private_files_give_the_single_files_result(run_on, write, ranks):
+def test_per_site_files_give_the_single_files_result(run_on, write, ranks):
     features, signs = oracle.table(rows=83)
     signs[::4] = -1  # Node 0 sees only the label 1, which is the negative one here.
     labels = np.where(signs > 0, 2, 1)
     deal(write, features, labels, 4)
     single = run_on(1, "nodes=4", f"data.path={write('all.csv', oracle.csv_text(features, labels))}")
-    private = run_on(ranks, "nodes=4", "data.path=site-{node}.csv", "regret.allow_disclosure=true")
-    np.testing.assert_allclose(private.rounds["average_loss"], single.rounds["average_loss"], rtol=1e-12)
-    assert np.array_equal(private.models, single.models) and private.nodes["samples"].tolist() == [21, 21, 21, 20]
-    assert private.summary["regret"]["static"] == pytest.approx(single.summary["regret"]["static"], rel=1e-12)
+    per_site = run_on(ranks, "nodes=4", "data.path=site-{node}.csv", "regret.allow_disclosure=true")
+    np.testing.assert_allclose(per_site.rounds["average_loss"], single.rounds["average_loss"], rtol=1e-12)
+    assert np.array_equal(per_site.models, single.models) and per_site.nodes["samples"].tolist() == [21, 21, 21, 20]
+    assert per_site.summary["regret"]["static"] == pytest.approx(single.summary["regret"]["static"], rel=1e-12)
 
 
 def test_sites_that_see_only_some_libsvm_indices(run_on, write):

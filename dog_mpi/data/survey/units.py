@@ -1,4 +1,4 @@
-"""Tells another unit from an ordinary difference between sites. docs/faulty-sites.md has the rules."""
+"""Tells another unit from an ordinary difference between sites. docs/faulty-sites.md outlines it."""
 
 from typing import NamedTuple
 
@@ -101,8 +101,9 @@ class Crowd:
         return (self.count > 1) & is_apart & is_far & is_no_weather
 
     def is_divided(self, were_united: bool = False) -> Array:
-        """Whether its levels vary as those of two equal camps with different units would.
+        """Whether the sites have no common unit, as when two record Celsius and two Kelvin.
 
+        Two equal camps lie two deviations of the levels apart, so that distance is judged like one between two sites.
         Sites that `were_united` are more likely parted by a front than by a new unit in half of them.
         """
         distance, spread = 2 * self._deviation, self.sizes.spread

@@ -1,4 +1,4 @@
-"""How far healthy values may move between hours, days and sites. docs/faulty-sites.md has the rules."""
+"""How far healthy values may move between hours, days and sites. docs/faulty-sites.md outlines it."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Tells the wild values of a site's column from the tail of its other values. docs/faulty-sites.md has the rules."""
+"""Tells the wild values of a site's column from the tail of its other values. docs/faulty-sites.md outlines it."""
 
 import numpy as np
 

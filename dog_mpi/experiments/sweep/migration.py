@@ -49,7 +49,7 @@ def taken_up(tasks: list[Task], inputs: InputChecksums, store: Store, what: str)
             if store.has_begun(run_digest(superseded, task)) and not store.has_begun(task.digest):
                 raise InputError(
                     f"{what} comes from a release before 0.7.0, whose result may be wrong, and making it again would "
-                    "give neighbours another look at private samples; set privacy.allow_repeats=true"
+                    "give neighbours another look at its samples; set privacy.allow_repeats=true"
                 )
     uses_later_keys = any(not KEYS[name].is_first for name in significant(config, Trait.RESULT))
     if uses_later_keys or release_of(config) != "0.2.0":

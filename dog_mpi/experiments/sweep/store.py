@@ -85,7 +85,7 @@ class Store:
         return self.root / RUNS / (self._kept.get(task.digest) or self._new_name(task))
 
     def _new_name(self, task: Task) -> str:
-        """An outdated run stays: its files may change back, and its looks at private samples still count."""
+        """An outdated run stays: its files may change back, and the looks of a private one still count."""
         names = itertools.chain([task.name], (f"{task.name}-{number}" for number in itertools.count(2)))
         return next(name for name in names if name not in self.outdated)
 
