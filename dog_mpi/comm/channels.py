@@ -2,20 +2,18 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import NamedTuple, NoReturn, get_args
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from msgspec.structs import replace
 
-from dog_mpi.arrays import Array, prefixed, under
+from dog_mpi.arrays import Array, under
 from dog_mpi.comm.codecs import make_codec
 from dog_mpi.comm.exchange import Neighbourhood
 from dog_mpi.comm.faults import Faults
-from dog_mpi.comm.footprint import Rows, flight_bytes, is_queued, table_bytes
+from dog_mpi.comm.footprint import Rows, flight_bytes, table_bytes
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.lockstep import Lockstep
-from dog_mpi.comm.overlap import Overlap
-from dog_mpi.comm.partial_channels import check_partial_channel
 from dog_mpi.comm.routes.base import Routes
 from dog_mpi.comm.routes.direct import DirectRoutes
 from dog_mpi.comm.routes.mean import Mean
@@ -23,8 +21,8 @@ from dog_mpi.comm.routes.mixing_rule import MixingRule
 from dog_mpi.comm.routes.queued import Handling, Lie, QueuedRoutes
 from dog_mpi.comm.team import Team
 from dog_mpi.comm.trace import Trace
-from dog_mpi.config import ResolvedConfig
-from dog_mpi.config.schema import CodecName
+from dog_mpi.comm.wiring import Wiring
+from dog_mpi.config.schema.codecs import CODECS, CodecName
 from dog_mpi.errors import ContractError, JobError, on_every_rank
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Channel, Meter
@@ -32,14 +30,19 @@ from dog_mpi.kernels.definitions.codecs import Codec
 from dog_mpi.support.memory import ADVICE, Budget
 
 MAX_CHANNELS = 255  # A channel's number keys its random rounding, in 8 bits.
+PAIRING = (
+    "every send must have one mix in the same round, but {}. To let an exchange travel while the round is scored, "
+    "send in share and mix in learn; to mix what was sent in an earlier round, set gossip.delay"
+)
 RULES = {
-    "unmixed": "every send must be followed by a mix on its channel in the same round",
-    "resent": "every send must be followed by a mix on its channel before the next send",
-    "unsent": "every mix must follow a send on its channel",
-    "outside": "it may send only in share and learn",
+    "unmixed": PAIRING.format("a round ended before the mix"),
+    "resent": PAIRING.format("it sent again before the mix"),
+    "unsent": PAIRING.format("it mixed without a send"),
+    "outside": PAIRING.format("it sent outside share and learn"),
     "partial": "send takes `where` only on a channel from gossip.open(width, partial=True)",
     "late": "channels must be opened in __init__",
     "mean": "only an algorithm with talks_to = 'everyone' or 'both' can take a mean over all nodes",
+    "idle mean": "it may take a mean only in __init__, share and learn",
     "graph": "to send on a channel as well as take means, it must declare talks_to = 'both'",
     "lockstep": "all ranks must use each channel in the same rounds, and equally often; "
     "to let only some nodes send, use a partial channel",
@@ -63,12 +66,10 @@ class Counts(NamedTuple):
 
 
 class Channels:
-    overlap: Overlap  # Of the first channel.
-
     def __init__(
         self,
         team: Team,
-        config: ResolvedConfig,
+        wiring: Wiring,
         nodes: Array,
         graphs: list[Links],
         owner: str,
@@ -77,20 +78,20 @@ class Channels:
         make_rule: Callable[[int], MixingRule],
         lie: Lie | None,
     ) -> None:
-        """All ranks make this together. They then call `open_first`, and `build` the algorithm.
+        """All ranks make this together. They then `open` the first channel, and `build` the algorithm.
 
         With no `graphs`, nothing travels on a channel. `owner` is the algorithm's class, for messages.
         All that they send and mix is added to the `trace`. `make_rule` is given a channel's width.
         """
-        self._team, self._config, self._nodes, self._graphs = team, config, nodes, graphs
+        self._team, self._wiring, self._nodes, self._graphs = team, wiring, nodes, graphs
         self._owner, self.takes_mean, self.trace = owner, takes_mean, trace
         self._make_rule, self._lie = make_rule, lie
         self.has_partial_channel = False
         self.budget = Budget(team.ranks_on_host)  # For the whole round loop.
         self._rows = [Rows(len(nodes), *links.most_rows) for links in graphs]
-        self.faults = Faults(config.faults, config.seed) if config.faults.any else None
+        self.faults = Faults(wiring.faults, wiring.seed) if wiring.faults.any else None
         self.opened: list[OpenChannel] = []
-        self._mean = Mean(team, config.nodes, len(nodes), trace) if takes_mean else None
+        self._mean = Mean(team, wiring.nodes, len(nodes), trace) if takes_mean else None
         self._wide_means = 0
         self._mean_codec = cache(self._make_mean_codec)
         self._lockstep: Lockstep | None = None
@@ -105,26 +106,26 @@ class Channels:
         start: Array | None = None,
         name: str | None = None,
     ) -> Channel:
-        config, clock, number = self._config, self._team.clock, len(self.opened)
-        keys = replace(config.gossip, codec=codec_name or config.gossip.codec)
+        wiring, clock, number = self._wiring, self._team.clock, len(self.opened)
+        keys = replace(wiring.gossip, codec=codec_name or wiring.gossip.codec)
         if self._is_built:
             self.refuse("late")
         if not (isinstance(width, int | np.integer) and width > 0 and number < MAX_CHANNELS):
             self.refuse(f"it may open up to {MAX_CHANNELS} channels, each with a whole, positive width, not {width!r}")
-        if keys.codec not in get_args(CodecName):
-            self.refuse(f"a channel's codec must be one of {', '.join(get_args(CodecName))}, not {keys.codec!r}")
+        if keys.codec not in CODECS:
+            self.refuse(f"a channel's codec must be one of {', '.join(CODECS)}, not {keys.codec!r}")
         if start is not None and not (is_partial and np.shape(start) == (width,)):
             self.refuse(f"`start` is for a partial channel, and is one row of {width} numbers that all nodes share")
         if is_partial and self._graphs:
-            check_partial_channel(config, self._owner)
+            wiring.check_partial_channel(self._owner)
             self.has_partial_channel = True
-        codec, meter, width = make_codec(keys, int(width), config.seed, self._nodes), Meter(clock), int(width)
-        needed = table_bytes(config, self._rows, width, codec.row_bytes, is_partial)
+        codec, meter, width = make_codec(keys, int(width), wiring.seed, self._nodes), Meter(clock), int(width)
+        needed = table_bytes(wiring, self._rows, width, codec.row_bytes, is_partial)
         self.budget.add(needed, f"a channel of {width:,} numbers on one rank")
         if number:
             self._budget_flights(width, codec.row_bytes, is_partial)
         routes = Routes()
-        if self._graphs and is_queued(config, is_partial):
+        if self._graphs and wiring.is_queued(is_partial):
             handling = Handling(keys.delay, self.faults, is_partial, self._make_rule(width), self._lie)
             routes = QueuedRoutes(self._graphs, width, meter, codec, clock, handling)
             if start is not None:
@@ -142,17 +143,12 @@ class Channels:
         return channel
 
     def _budget_flights(self, width: int, row_bytes: int, is_partial: bool) -> None:
-        needed = flight_bytes(self._config, self._rows, width, row_bytes, is_partial)
-        advice = "lower gossip.delay or gossip.steps, or use more hosts" if self._config.gossip.delay else ADVICE
+        needed = flight_bytes(self._wiring, self._rows, width, row_bytes, is_partial)
+        advice = "lower gossip.delay or gossip.steps, or use more hosts" if self._wiring.gossip.delay else ADVICE
         self.budget.add(needed, "the exchanges in flight on one rank", advice)
 
-    def open_first(self, width: int) -> Channel:
-        channel = self.open(width)
-        self.overlap = Overlap(channel, self.opened[0].routes, self._config, self.refuse)
-        return channel
-
     def build(self, algorithm: Callable[[], None]) -> None:
-        """Call what makes the algorithm, which may open further channels, and may already talk on the first."""
+        """Call what makes the algorithm, which may open further channels, and may already take means."""
         team = self._team
         self._connect(self.opened)
 
@@ -160,7 +156,7 @@ class Channels:
             try:
                 algorithm()
             finally:
-                self._is_built = self.overlap.is_built = True
+                self._is_built = True
             first, *further = self.opened
             if all(one.channel.width < first.channel.width for one in further):  # Or it may never use the first.
                 self._budget_flights(first.channel.width, first.row_bytes, is_partial=False)
@@ -172,10 +168,8 @@ class Channels:
             if team.all_raised(error):
                 self.close()
             raise
-        for sender in self._senders():
-            sender.end_setup()
-        for meter in self.meters:
-            meter.messages = meter.bytes = 0
+        if self._mean:
+            self._mean.end_setup()
 
     def _connect(self, channels: list[OpenChannel]) -> None:
         team = self._team
@@ -186,7 +180,7 @@ class Channels:
         if team.size == 1:
             return
         if self._lockstep is None:
-            self._neighbourhoods = [Neighbourhood(team, one, self._config.gossip.persistent) for one in self._graphs]
+            self._neighbourhoods = [Neighbourhood(team, one, self._wiring.gossip.persistent) for one in self._graphs]
             peers = {rank for links in self._graphs for rank in links.destinations}
             self._lockstep = Lockstep(team, peers, self._position, partial(self.refuse, "lockstep"))
         for one in channels:
@@ -195,7 +189,7 @@ class Channels:
     @property
     def talks_every(self) -> int | None:
         """The k for which something may travel in every k-th round. None if nothing ever does."""
-        return 1 if self.takes_mean else self._config.gossip.every if self._graphs else None
+        return 1 if self.takes_mean else self._wiring.gossip.every if self._graphs else None
 
     @property
     def takes_only_means(self) -> bool:
@@ -206,18 +200,18 @@ class Channels:
         return sum(one.channel.exchanges for one in self.opened), self._wide_means
 
     def _make_mean_codec(self, width: int, name: CodecName) -> Codec | None:
-        keys = replace(self._config.gossip, codec=name)
-        return None if name == "none" else make_codec(keys, width, self._config.seed, self._nodes)
+        keys = replace(self._wiring.gossip, codec=name)
+        return None if name == "none" else make_codec(keys, width, self._wiring.seed, self._nodes)
 
     def mean(self, values: Array, codec_name: CodecName | None = None) -> Array:
         if self._mean is None:
             self.refuse("mean")
         if self._is_built and not self._team.clock.is_in_round:
-            self.refuse("outside")
+            self.refuse("idle mean")
         if np.ndim(values) != 2 or len(values) != len(self._nodes):
             self.refuse(f"mean takes one row for each of the {len(self._nodes)} hosted nodes, not {np.shape(values)}")
         self._wide_means += values.shape[1] >= self.opened[0].channel.width
-        codec = self._mean_codec(values.shape[1], codec_name or self._config.gossip.codec)
+        codec = self._mean_codec(values.shape[1], codec_name or self._wiring.gossip.codec)
         return self._mean(self._lie(values) if self._lie else values, codec)
 
     # The rules
@@ -237,11 +231,12 @@ class Channels:
         self.refuse(rule)
 
     def check_mixed(self) -> None:
+        """After the last of some rounds, which no later call on a channel would check."""
         for one in self.opened:
-            if self.takes_only_means and one.channel.values.size:
+            if self.takes_only_means and one.channel.sent_in:
                 self.refuse("graph")
-            if one.channel.is_pending and not one.channel.counts_mixes:
-                one.channel.excuse("unmixed")
+            if one.channel.is_pending:
+                self.refuse("unmixed")
 
     def _users(self) -> list[Channel | Mean]:
         return [*([self._mean] if self._mean else []), *(one.channel for one in self.opened)]
@@ -262,9 +257,9 @@ class Channels:
 
     def notes(self) -> list[str]:
         """For a run's summary, on a use of the channels that was hardly meant."""
-        if self._graphs and self._config.gossip.every > 1 and not any(user.exchanges for user in self._users()):
+        if self._graphs and self._wiring.gossip.every > 1 and not any(user.exchanges for user in self._users()):
             return ["nothing travelled: gossip.every skipped every round in which the algorithm sent"]
-        return self.overlap.notes()
+        return []
 
     @property
     def meters(self) -> list[Meter]:
@@ -278,19 +273,18 @@ class Channels:
         )
 
     def save(self) -> dict[str, Array]:
-        return prefixed("overlap.", self.overlap.save()) | {
+        return {
             f"{number}.{name}": array
             for number, one in enumerate(self.opened)
             for name, array in ({"exchanges": np.array(one.channel.exchanges)} | one.routes.save()).items()
         }
 
     def restore(self, saved: dict[str, Array]) -> None:
+        """All ranks call it together. A channel of which nothing was saved stays as it is."""
         for number, one in enumerate(self.opened):
             if own := under(f"{number}.", saved):
                 one.channel.exchanges = int(own.pop("exchanges"))
                 one.routes.restore(own)
-        if saved:
-            self.overlap.restore(under("overlap.", saved))
 
     def close(self) -> None:
         for one in self.opened:  # First, since only the lockstep ends a wait for a send that no neighbour matches.

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from dog_mpi.arrays import Array
-from dog_mpi.config.schema import CodecName
+from dog_mpi.config.schema.codecs import CodecName
 from dog_mpi.kernels import Channel
 
 if TYPE_CHECKING:
@@ -14,14 +14,9 @@ class Gossip:
     """`send`, `mix`, `adopt` and `talks` are those of the first channel, which is open from the start."""
 
     def __init__(self, channels: "Channels", width: int) -> None:
-        self._channels, self._first = channels, channels.open_first(width)
+        self._channels, self._first = channels, channels.open(width)
         # The channel's own methods: two more Python calls would add a tenth to a short round.
-        self.send, self.mix = self._first.send, self._first.mix
-
-    def adopt(self, values: Array) -> Array:
-        """An array to use in the place of `values`, which may be one that `send` need not copy."""
-        self._channels.overlap.rule_out("gossip.adopt, which lends the channel's buffer to the algorithm")
-        return self._first.adopt(values)
+        self.send, self.mix, self.adopt = self._first.send, self._first.mix, self._first.adopt
 
     @property
     def talks(self) -> bool:

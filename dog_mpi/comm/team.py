@@ -33,7 +33,7 @@ PIECES_TAG = 101
 
 
 class Team:
-    """Owns a private copy of a communicator, and counts what goes over it."""
+    """Has its own copy of a communicator, and counts what goes over it."""
 
     def __init__(self, comm: Comm, *, shares_machine: bool = False) -> None:
         self.rank: int = comm.rank

@@ -54,9 +54,9 @@ class TracedRoute:
     def __init__(self, route: Route, trace: Trace, channel: int, row_bytes: int) -> None:
         self._route, self._trace, self._key, self._row_bytes = route, trace, (channel,), row_bytes
 
-    def send(self, values: Array, where: Array | None, number: int, count: int, draw: int) -> Array:
+    def send(self, values: Array, where: Array | None, number: int, round: int, draw: int) -> Array:
         self._trace.add(Send(self._key, number, self._row_bytes))
-        return self._route.send(values, where, number, count, draw)
+        return self._route.send(values, where, number, round, draw)
 
     def mix(self, out: Array, gradient: Array | FactoredGradient | None, step: float) -> None:
         self._trace.add(Mix(self._key))

@@ -9,7 +9,7 @@ import numpy as np
 from dog_mpi.arrays import Array, prefixed, under
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.trace import Event, ExchangeKey, MeanOverNodes, Mix, Send
-from dog_mpi.config import ResolvedConfig
+from dog_mpi.config.schema import NetworkKeys
 from dog_mpi.kernels import draw_uniform, time_messages, wait_for_arrivals
 from dog_mpi.kernels.definitions.simulated_time import OF_SLOWEST, Cost
 from dog_mpi.kernels.threefry import Purpose, standard_normal
@@ -33,15 +33,21 @@ STATE = ("times", "paths", "computing")
 class Replay:
     """It has all nodes, and is kept by rank 0 alone. So its numbers cannot depend on the ranks."""
 
-    def __init__(self, config: ResolvedConfig, links: FixedLinks | MatchedLinks, for_means: FixedLinks | None) -> None:
+    def __init__(
+        self,
+        keys: NetworkKeys,
+        nodes: int,
+        seed: int,
+        faults: Faults,
+        links: FixedLinks | MatchedLinks,
+        for_means: FixedLinks | None,
+    ) -> None:
         """`for_means` are the links to the server, for an algorithm that takes means beside its gossip on `links`."""
         keep_freed_memory()
-        keys, nodes = config.network, config.nodes
-        self.links, self._seed, self._ids = links, config.seed, np.arange(nodes)
-        self._for_means = for_means
+        self.links, self._for_means = links, for_means
+        self._ids, self._seed, self._faults = np.arange(nodes), seed, faults
         self._compute, self._access = np.full(nodes, keys.compute or 0.0), np.full(nodes, keys.access or np.inf)
         self._log_deviation = math.sqrt(math.log1p((keys.jitter or 0) ** 2))
-        self._faults = Faults(config.faults, config.seed)
         self._usual_durations: dict[object, Durations] = {}  # By graph and size, where all edges carry a row.
         self._in_flight: dict[ExchangeKey, Arrivals] = {}
         self.slowest = find_slowest(links, self._compute, self._access)
@@ -84,7 +90,7 @@ class Replay:
             for turn in (TO_SERVER, FROM_SERVER):
                 arrived = self._send(self._for_means or self.links, event.round, turn, action.row_bytes)
                 wait_for_arrivals(self.times, self.paths, *arrived)
-        # An exchange is not in flight if it has been mixed before, or was sent in the run that this one starts from.
+        # An exchange is not in flight if it was sent in the run that this one starts from.
         elif isinstance(action, Mix) and (arrivals := self._in_flight.pop(action.key, None)):
             wait_for_arrivals(self.times, self.paths, *arrivals)
 
@@ -132,8 +138,7 @@ class Replay:
     def restore(self, saved: dict[str, Array]) -> None:
         for name in STATE:
             getattr(self, name)[:] = saved[name]
-        # Releases before 0.7.0 kept only the seconds that each line had needed in all. It is free no sooner than that.
-        self._lines.free[:] = saved["lines_free" if "lines_free" in saved else "on_lines"]
+        self._lines.free[:] = saved["lines_free"]
         keys, parts = json.loads(str(saved["in_flight"])), (saved[f"in_flight.{part}"] for part in Arrivals._fields)
         self._in_flight = {tuple(key): Arrivals(*own) for key, *own in zip(keys, *parts, strict=True)}
         self.links.restore(under("links.", saved))

@@ -2,6 +2,7 @@
 
 import sys
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -10,33 +11,71 @@ import oracle
 import plugins_for_tests
 import released_plugins
 from dog_mpi import InputError
+from dog_mpi.config.schema.codecs import CODECS
+from dog_mpi.errors import ContractError
 from dog_mpi.kernels.threefry import Purpose, uniforms
 from helpers.launch import cli, mpirun, only_message
 
 launcher = pytest.mark.launcher
 STOP_SOON = "checkpoint.wall_seconds=1e-9", "output.block_rounds=7"
 BREAKS = "algorithm=plugins_for_tests:Breaks"
+LATE, SCRIPTED = "algorithm=plugins_for_tests:MixesLate", "algorithm=plugins_for_tests:Scripted"
 
 
 @pytest.mark.parametrize(
     ("name", "size"),
     [
-        ("Silent", 0),
-        ("Twice", 512_000),
-        ("EveryTenth", 25_600),
-        ("ForgetsModels", 256_000),
-        ("Weighs", 281_600),
-        ("Centralized", 224_000),
+        ("released_plugins:Silent", 0),
+        ("released_plugins:Twice", 512_000),
+        ("released_plugins:EveryTenth", 25_600),
+        ("plugins_for_tests:ForgetsModels", 256_000),
+        ("released_plugins:Weighs", 281_600),
+        ("released_plugins:Centralized", 224_000),
     ],
 )
-def test_a_released_plugin_is_charged_what_it_sends_and_resumes_exactly(run, name, size):
-    words = "nodes=8", "rounds=200", f"algorithm=released_plugins:{name}", "regret.static=false"
+def test_a_users_algorithm_is_charged_what_it_sends_and_resumes_exactly(run, name, size):
+    words = "nodes=8", "rounds=200", f"algorithm={name}", "regret.static=false"
     whole, resumed = run(*words), dog_mpi.resume(run(*words, *STOP_SOON).folder, "checkpoint.wall_seconds=null")
     assert whole.summary["communication"]["model_bytes"] == resumed.summary["communication"]["model_bytes"] == size
     assert np.array_equal(whole.models, resumed.models) and resumed.summary["timing"]["from_round"] == 15
     assert np.array_equal(whole.rounds["model_bytes"], resumed.rounds["model_bytes"])
-    if name == "EveryTenth":
+    if name.endswith("EveryTenth"):
         assert whole.rounds["model_bytes"].tolist() == [1280 * (round // 10) for round in range(1, 201)]
+
+
+def test_gossip_every_goes_by_the_round_however_often_the_algorithm_mixes(run):
+    result = run("nodes=6", "rounds=20", "algorithm=released_plugins:EveryTenth", "gossip.every=4")
+    assert np.flatnonzero(np.diff(result.rounds["model_messages"], prepend=0)).tolist() == [19]
+
+
+def test_a_mean_in_init_counts_as_set_up(run):
+    result = run("nodes=6", "rounds=1", "step.size=0.3", "algorithm=plugins_for_tests:AgreesInInit")
+    slopes = [oracle.logistic(np.full(10, 0.25), a[0], y[0])[1] for a, y in oracle.synthetic(6, 1)]
+    np.testing.assert_allclose(result.models[0], 0.25 - 0.3 * (np.mean(slopes, axis=0) + oracle.L2 * 0.25))
+    assert result.summary["communication"]["channels"][-1]["messages"] == 10
+
+
+class Tenths:
+    def __init__(self, keys, width, seed, nodes):
+        self.row_bytes = width
+
+    def encode(self, values, out, round, draw):
+        out.view(np.int8)[:] = np.rint(10 * values)
+
+    def decode(self, encoded, out):
+        out[:] = encoded.view(np.int8) / 10
+
+
+def test_a_codec_is_a_class_and_a_row(run, monkeypatch):
+    monkeypatch.setitem(CODECS, "float16", f"{__name__}:Tenths")  # The schema has read the table's names by now.
+    result = run("nodes=4", "rounds=20", "step.size=0.3", "gossip.codec=float16", "regret.static=false")
+    models, ring, streams = np.zeros((4, 10)), oracle.metropolis(nx.cycle_graph(4)), oracle.synthetic(4, 20)
+    for t in range(20):
+        slopes = np.array([oracle.logistic(x, a[t], y[t])[1] for x, (a, y) in zip(models, streams, strict=True)])
+        known = np.rint(10 * models) / 10
+        models = models + ring @ known - known - 0.3 * (slopes + oracle.L2 * models)
+    np.testing.assert_allclose(result.models, models, atol=1e-12)
+    assert result.summary["communication"]["model_bytes"] == 20 * 8 * 10
 
 
 def test_under_delay_an_occasional_second_send_is_not_taken_for_the_first(run):
@@ -65,15 +104,6 @@ def test_two_channels_have_their_own_counts_and_keyed_random_numbers(run):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (
-            ["algorithm=released_plugins:NeverMixes", "rounds=1", "gossip.delay=1"],
-            "NeverMixes breaks a rule.*followed by a mix",
-        ),
-        (
-            ["algorithm=released_plugins:NeverSends", "gossip.codec=float32"],
-            "NeverSends breaks a rule in round 1: every mix must follow a send",
-        ),
-        (["algorithm=released_plugins:NeverSends", "gossip.every=5"], "in round 1: every mix must follow"),
         ([BREAKS, "algorithm.options.rule=shape"], r"Breaks .* shape \(4, 10\) .* not \(4, 9\)"),
         ([BREAKS, "algorithm.options.rule=where"], "partial=True"),
         ([BREAKS, "algorithm.options.rule=late"], "opened in __init__"),
@@ -108,7 +138,7 @@ def test_a_broken_rule_is_named(run, words, message):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["algorithm=released_plugins:NeverMixes", "gossip.delay=1"], "NeverMixes breaks a rule"),
+        ([LATE], "MixesLate breaks a rule: every send must have one mix in the same round"),
         ([BREAKS, "algorithm.options.rule=alone"], "in the same rounds, and equally often"),
         ([BREAKS, "algorithm.options.rule=other rounds"], "in the same rounds, and equally often"),
         ([BREAKS, "algorithm.options.rule=scalar"], "must be the same on all ranks"),
@@ -116,6 +146,33 @@ def test_a_broken_rule_is_named(run, words, message):
 )
 def test_a_broken_rule_ends_a_job_with_one_message(words, message):
     assert message in only_message(cli(2, "nodes=4", "rounds=20", *words, status=2, timeout=60))
+
+
+UNPAIRED = [
+    ([LATE], "a round ended before the mix"),
+    ([LATE, "rounds=1", "gossip.delay=1"], "a round ended before the mix"),
+    ([SCRIPTED, "algorithm.options.calls=a a | A", "gossip.every=2"], "it sent again before the mix"),
+    ([SCRIPTED, "algorithm.options.calls=a | A A"], "it mixed without a send"),
+    ([SCRIPTED, "algorithm.options.calls=a | A B"], "it mixed without a send"),
+    (["algorithm=plugins_for_tests:SendsInInit"], "it sent outside share and learn"),
+]
+
+
+@pytest.mark.parametrize(("words", "breach"), UNPAIRED)
+def test_every_send_has_one_mix_in_the_same_round(run, words, breach):
+    with pytest.raises(ContractError, match=f"one mix in the same round, but {breach}.* share .*gossip.delay"):
+        run("nodes=4", *words)
+
+
+@launcher
+def test_every_rank_raises_the_breach():
+    program = (
+        "import dog_mpi, dog_mpi.errors\nfrom mpi4py import MPI\n"
+        f"try: dog_mpi.run(None, 'nodes=3', 'data.features=5000', {LATE!r})\n"
+        "except dog_mpi.errors.ContractError as error: print(error, flush=True)\n"
+        "MPI.COMM_WORLD.Barrier()"
+    )
+    assert mpirun(2, sys.executable, "-c", program, status=None, timeout=60).stdout.count("one mix in the same") == 2
 
 
 @launcher

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from dog_mpi.config.schema import CodecName
+from dog_mpi.config.schema.codecs import CODECS
 from dog_mpi.config.schema.topology import GraphName
 from dog_mpi.learning.algorithms import ALGORITHMS, algorithm_class
 
@@ -23,7 +23,7 @@ OPTIONS = {"ad-ftgl": ["algorithm.options.block=4"], "event": ["algorithm.option
 
 def codecs(algorithm):
     is_sound = "harsh codec" in algorithm_class(algorithm).sound_with
-    return [codec for codec in get_args(CodecName) if is_sound or codec not in ("top-k", "quantize")]
+    return [codec for codec in CODECS if is_sound or codec not in ("top-k", "quantize")]
 
 
 def variants(algorithm):

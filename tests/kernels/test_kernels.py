@@ -179,7 +179,7 @@ def refuse(rule, *details):
     raise BrokenRule(rule)
 
 
-def use_channel(module, seed, nodes, options, overlaps):
+def use_channel(module, seed, nodes, options):
     """A random series of calls, right and wrong. Returns what each gave, and all arrays after it."""
     random, clock, width, seen = np.random.default_rng(seed), module.Clock(), 3, []
     links = links_of(random.random((nodes, nodes + 1)), np.zeros(1, dtype=np.int32))
@@ -187,9 +187,7 @@ def use_channel(module, seed, nodes, options, overlaps):
     # The one neighbour answers with the negative of what it is sent.
     mixer.connect(lambda: np.negative(mixer.outbox.view(float), mixer.inbox.view(float)), lambda: True)
     channel = module.Channel([mixer], clock, (nodes, width), refuse, **options)
-    if overlaps:
-        channel.excuse = lambda rule: setattr(channel, "counts_mixes", True) if channel.sends else refuse(rule)
-    arrays = [one if overlaps else channel.adopt(one) for one in random.normal(size=(2, nodes, width))]
+    arrays = [channel.adopt(one) for one in random.normal(size=(2, nodes, width))]
     arrays += [random.normal(size=(nodes, width)), np.asfortranarray(random.normal(size=(nodes, width)))]
     choices = [*arrays, *arrays, np.zeros((nodes, width + 1)), arrays[0].tolist()]
     flags = [None] * 6 + [np.ones(nodes, dtype=bool), memoryview(bytes(nodes)), [True] * nodes, np.ones((nodes, 1))]
@@ -201,19 +199,17 @@ def use_channel(module, seed, nodes, options, overlaps):
                 outcome = channel.send(first, second) if call == "send" else channel.mix(first, second, 0.5)
             except BrokenRule as error:
                 outcome = str(error)
-            counts = channel.exchanges, channel.mixes, channel.other_talks, channel.other_keys, channel.counts_mixes
+            counts = channel.exchanges, channel.round_sum, channel.sent_in, channel.is_pending, channel.talks
             seen.append((outcome if isinstance(outcome, str) else "done", counts, np.array(arrays)))
     return seen
 
 
 @compiled_only
 @settings(max_examples=300)
-@given(SEEDS, st.integers(1, 2), st.integers(1, 2), st.integers(1, 2), st.booleans(), st.booleans())
-def test_both_forms_of_a_channel_have_the_same_rules_and_results(seed, nodes, every, steps, partial, overlaps):
+@given(SEEDS, st.integers(1, 2), st.integers(1, 2), st.integers(1, 2), st.booleans())
+def test_both_forms_of_a_channel_have_the_same_rules_and_results(seed, nodes, every, steps, partial):
     options = {"every": every, "steps": steps, "partial": partial}
-    for ours, defined in zip(
-        *(use_channel(one, seed, nodes, options, overlaps) for one in (kernels, definitions)), strict=True
-    ):
+    for ours, defined in zip(*(use_channel(one, seed, nodes, options) for one in (kernels, definitions)), strict=True):
         assert ours[:2] == defined[:2]
         np.testing.assert_allclose(ours[2], defined[2], rtol=1e-9, atol=1e-9)
 

@@ -111,6 +111,46 @@ class Forgetful(Algorithm):
         self.models -= step * self.velocity
 
 
+class ForgetsModels(Algorithm):
+    state = ("velocity",)
+
+    def __init__(self, models, gossip):
+        super().__init__(models, gossip)
+        self.velocity = np.zeros_like(models)
+
+    def learn(self, gradient, step):
+        self.velocity += (gradient - self.velocity) / 2
+        self.gossip.send(self.models)
+        self.gossip.mix(self.models, self.velocity, step)
+
+
+class AgreesInInit(Algorithm):
+    talks_to = "everyone"
+
+    def __init__(self, models, gossip):
+        super().__init__(models, gossip)
+        models += gossip.mean(models + 0.25)
+
+    def learn(self, gradient, step):
+        self.models -= step * self.gossip.mean(gradient)
+
+
+class SendsInInit(Algorithm):
+    def __init__(self, models, gossip):
+        super().__init__(models, gossip)
+        gossip.send(models)
+
+    def learn(self, gradient, step):
+        self.gossip.mix(self.models, gradient, step)
+
+
+class MixesLate(Algorithm):
+    def learn(self, gradient, step):
+        if self.context.round > 1:
+            self.gossip.mix(self.models, gradient, step)
+        self.gossip.send(self.models)
+
+
 class Steps(Algorithm):
     """Its models are the last gradient."""
 

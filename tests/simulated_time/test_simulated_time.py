@@ -115,24 +115,6 @@ def test_an_event_trigger_sends_a_header_and_only_then_perhaps_a_row(run):
     )
 
 
-@pytest.mark.parametrize("name", ["MixesLate", "SendsInInit"])
-def test_a_send_that_is_mixed_in_the_next_round_travels_meanwhile_also_over_a_resume(run, name):
-    clocks = Clocks(oracle.seconds.paths(4, 0.003, 2e4), ring(4), 0.002)
-    if name == "SendsInInit":
-        clocks.send(ROW)
-    else:
-        clocks.play("| a", 1, [ROW])
-    while clocks.round <= 13:
-        clocks.score(), clocks.mix(), clocks.send(ROW), clocks.end_round()
-    stopped = run(
-        *QUICK, LINKS, "nodes=4", "rounds=13", f"algorithm=released_plugins:{name}", "checkpoint.wall_seconds=1e-9"
-    )
-    assert stopped.summary["rounds"] == 8 and stopped.summary["seconds"]["simulated"] == pytest.approx(
-        clocks.after_rounds[7]
-    )
-    clocks.assert_agrees_with(dog_mpi.resume(stopped.folder, "checkpoint.wall_seconds=null", progress=False))
-
-
 @pytest.mark.parametrize(
     "words",
     [

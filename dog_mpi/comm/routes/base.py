@@ -26,9 +26,6 @@ class Routes:
     def record_in(self, trace: Trace, channel: int) -> None:
         """Before a channel is given `in_turn`: add every send, and every mix of one, to the trace."""
 
-    def end_setup(self) -> None:
-        """What was sent so far counts as set-up."""
-
     def sent(self) -> Iterator[Sent]:
         """What this rank has handed to MPI."""
         return iter(())

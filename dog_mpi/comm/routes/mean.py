@@ -64,7 +64,9 @@ class Mean:
         return mean[0]
 
     def end_setup(self) -> None:
+        """The means that were taken so far count as set-up."""
         self._setup, self._bytes_to_each, self._calls = (self._bytes_to_each, self._calls), 0, 0
+        self.meter.messages = self.meter.bytes = 0
 
     def sent(self) -> Iterator[Sent]:
         for rank in range(1, self._team.size) if self._team.is_root else [0]:

@@ -123,11 +123,11 @@ class QueuedRoutes(Routes):
             if self._is_partial:
                 side.header = Exchange(neighbourhood, side.leaving[:, None], side.announced[:, None])
 
-    def send(self, values: Array, where: Array | None, number: int, count: int, draw: int) -> Array:
-        flight = self._new_flight(number, self._clock.round, use=draw >> 8)
-        self._codec.encode(values, flight.truthful, count, draw)
+    def send(self, values: Array, where: Array | None, number: int, round: int, draw: int) -> Array:
+        flight = self._new_flight(number, round, use=draw >> 8)
+        self._codec.encode(values, flight.truthful, round, draw)
         if self._lie:
-            self._codec.encode(self._lie(values), flight.encoded, count, draw)
+            self._codec.encode(self._lie(values), flight.encoded, round, draw)
         if self._is_partial:
             flight.senders[:] = True if where is None else where
         messages, lost, mpi_rows = self._launch(flight, "models", "headers")
@@ -266,22 +266,13 @@ class QueuedRoutes(Routes):
                 exchange.start()
                 exchange.close()
                 self._count(side, "setup", side.links.sent_counts, side.own[0].nbytes)
-        for at, (place, encoded, senders) in enumerate(_saved_flights(saved)):
+        for at, place in enumerate(json.loads(str(saved.get("flights", "[]")))):
             flight = self._new_flight(*place)
-            flight.encoded[:], flight.senders[:] = encoded, senders
-            flight.truthful[:] = saved["truthful"][:, at] if "truthful" in saved else encoded
+            flight.encoded[:], flight.senders[:] = saved["encoded"][:, at], saved["senders"][:, at]
+            flight.truthful[:] = saved.get("truthful", saved["encoded"])[:, at]
             self._launch(flight, "setup", "setup")
 
     def close(self) -> None:
         flights = [*self._flights, *(flight for side in self._sides for flight in side.idle)]
         for exchange in filter(None, [*(one.exchange for one in flights), *(side.header for side in self._sides)]):
             exchange.close()
-
-
-def _saved_flights(saved: dict[str, Array]) -> Iterator[tuple[list[int], Array, Array]]:
-    """The turn, round and use of each, its encoded rows and its senders."""
-    for at, place in enumerate(json.loads(str(saved.get("flights", "[]")))):
-        yield place, saved["encoded"][:, at], saved["senders"][:, at]
-    for at in range(sum(name.endswith(".round") for name in saved)):  # Release 0.2.0 gave each arrays of its own.
-        place = [int(saved[f"{at}.{name}"]) for name in ("graph", "round", "use")]
-        yield place, saved[f"{at}.encoded"], saved[f"{at}.senders"]

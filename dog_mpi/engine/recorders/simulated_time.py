@@ -1,10 +1,12 @@
 """How long the run would take on the network that the `network` keys describe."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from dog_mpi.arrays import prefixed, under
+from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.trace import Event, Send, Trace
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.recorders.curve import Curve
@@ -34,17 +36,18 @@ class SimulatedTime(Recorder):
         self._trace, self._curve = trace, Curve("simulated", ("seconds",), run.config)
         self._replay = None  # Only rank 0 has one.
         if run.layout and (overlay := run.layout.overlay):
-            channels = run.loop.channels
-            for_means = server_links(overlay, run.config.network.server or 0) if channels.takes_mean else None
+            config, channels = run.config, run.loop.channels
+            replay = partial(Replay, config.network, config.nodes, config.seed, Faults(config.faults, config.seed))
+            for_means = server_links(overlay, config.network.server or 0) if channels.takes_mean else None
             if for_means and channels.takes_only_means:
-                self._replay = Replay(run.config, for_means, None)
+                self._replay = replay(for_means, None)
             else:
-                self._replay = Replay(run.config, graph_links(overlay), for_means)
+                self._replay = replay(graph_links(overlay), for_means)
 
     def restore(self, snapshot: Snapshot) -> None:
         self._curve.restore(snapshot)
         if snapshot.round:
-            self._trace.take()  # The checkpoint supersedes what the algorithm has sent in `__init__`.
+            self._trace.take()  # The checkpoint supersedes the means that the algorithm has taken in `__init__`.
             if self._replay:
                 self._replay.restore(under(PREFIX, snapshot.root))
 

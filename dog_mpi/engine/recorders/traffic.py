@@ -64,7 +64,7 @@ class Traffic(Recorder):
         self._curve.restore(snapshot)
         if snapshot.root:
             self._team.ledger.earlier = [Entry(*entry) for entry in snapshot.root["ledger"]]
-            kept = snapshot.root["channels"][: len(self._earlier)]
+            kept = snapshot.root["channels"][: len(self._earlier)]  # Code that was changed may open other channels.
             self._earlier[: len(kept)], self._lost_earlier = kept, snapshot.root["lost_messages"]
 
     def findings(self, values: Columns) -> Findings:

@@ -1,38 +1,27 @@
 @cython.final
 cdef class Channel:
     cdef readonly Py_ssize_t width
-    cdef readonly int64_t round_sum
-    cdef public bint is_pending, counts_mixes
-    cdef public int64_t exchanges, sends, mixes, other_talks, other_keys
-    cdef public object excuse, route, values
+    cdef readonly int64_t round_sum, sent_in
+    cdef readonly bint is_pending
+    cdef public int64_t exchanges
     cdef list routes
     cdef Clock clock
     cdef Py_ssize_t nodes
-    cdef int64_t every, steps, number, sent_in, uses
+    cdef int64_t every, steps, number, uses
     cdef bint is_partial
-    cdef object refuse, unsent, repeated
+    cdef object refuse, route, unsent, repeated
 
     def __init__(self, list routes, Clock clock not None, shape, refuse, *, every=1, steps=1, number=0, partial=False):
         self.routes, self.clock, (self.nodes, self.width), self.refuse = routes, clock, shape, refuse
         self.every, self.steps, self.number, self.is_partial = every, steps, number, partial
         self.repeated = np.empty(shape) if steps > 1 else None
-        self.excuse, self.values = refuse, np.empty(0)
 
     @property
     def talks(self):
-        if self.is_pending and self.sent_in != self.clock.round and not self.counts_mixes:
-            self.excuse("unmixed")
         return self.talks_now()
 
-    cdef inline int64_t count(self) noexcept:
-        return self.mixes + 1 if self.counts_mixes else self.clock.round
-
     cdef inline bint talks_now(self) noexcept:
-        if self.every == 1 or len(self.routes) == 0:
-            return len(self.routes) > 0
-        cdef bint talks = self.count() % self.every == 0
-        self.other_talks += talks != ((self.mixes + 1) % self.every == 0)
-        return talks
+        return len(self.routes) > 0 and (self.every == 1 or self.clock.round % self.every == 0)
 
     def adopt(self, values):
         if self.steps > 1 or self.is_pending or len(self.routes) != 1 or type(self.routes[0]) is not Mixer:
@@ -51,38 +40,36 @@ cdef class Channel:
 
     def send(self, values, where=None):
         if self.is_pending:
-            self.excuse("resent")
+            self.refuse("resent")
         if not self.clock.is_in_round:
-            self.excuse("outside")
+            self.refuse("outside")
         if where is not None and not self.is_partial:
             self.refuse("partial")
         if where is not None and not self.fits_nodes(where):
             self.refuse("shape", "where", where)
-        rows, self.values = self.packed(values, "send"), values
-        if self.sent_in != self.clock.round or self.counts_mixes:
+        rows = self.packed(values, "send")
+        if self.sent_in != self.clock.round:
             self.sent_in, self.uses = self.clock.round, 0
-        self.is_pending, self.sends = True, self.sends + 1
+        self.is_pending = True
         if self.talks_now():
             return self.start(rows, where)
         self.route, self.unsent = None, rows
         return rows
 
     cdef start(self, values, where):
-        cdef int64_t count = self.count(), draw = self.number + ((self.uses & 0xFFFF) << 8)
-        cdef int64_t exchange = self.mixes // self.every if self.counts_mixes else self.exchanges
+        cdef int64_t exchange = self.exchanges, draw = self.number + ((self.uses & 0xFFFF) << 8)
         self.route = self.routes[exchange % len(self.routes) if len(self.routes) > 1 else 0]
-        self.other_keys += count != self.mixes + 1 or self.uses > 0
-        self.exchanges, self.uses, self.round_sum = self.exchanges + 1, self.uses + 1, self.round_sum + self.sent_in
+        self.exchanges, self.uses, self.round_sum = exchange + 1, self.uses + 1, self.round_sum + self.sent_in
         if type(self.route) is Mixer:
-            return (<Mixer>self.route).send(values, where, exchange, count, draw)
-        return self.route.send(values, where, exchange, count, draw)
+            return (<Mixer>self.route).send(values, where, exchange, self.sent_in, draw)
+        return self.route.send(values, where, exchange, self.sent_in, draw)
 
     def mix(self, out, gradient=None, double step=0):
         cdef int64_t repeat
         if not self.is_pending:
-            self.excuse("unsent")
-        elif self.sent_in != self.clock.round and not self.counts_mixes:
-            self.excuse("unmixed")
+            self.refuse("unsent")
+        if self.sent_in != self.clock.round:
+            self.refuse("unmixed")
         result = self.packed(out, "mix")
         if gradient is not None and type(gradient) is not FactoredGradient:
             gradient = self.packed(gradient, "mix")
@@ -90,8 +77,6 @@ cdef class Channel:
             self.refuse("shape", "mix", gradient)
         self.is_pending = False
         if self.route is None:
-            if self.counts_mixes:
-                self.unsent = self.packed(self.values, "send")
             # The step is not taken in `out`, which the gradient may still read.
             result = self.unsent if gradient is None or result is self.unsent else self.unsent.copy()
             if gradient is not None:
@@ -104,6 +89,5 @@ cdef class Channel:
                 (<Mixer>self.route).mix(result, gradient, step)
             else:
                 self.route.mix(result, gradient, step)
-        self.mixes += 1
         if result is not out:
             out[:] = result

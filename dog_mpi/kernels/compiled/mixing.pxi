@@ -91,13 +91,13 @@ cdef class Meter:
 
 @cython.final
 cdef class Mixer:
-    cdef readonly object own, outbox, inbox, encoded, rounding
+    cdef readonly object own, outbox, inbox, encoded
     cdef readonly int64_t exchanges
     cdef Mixing mixing
     cdef Meter meter
     cdef Clock clock
     cdef bint has_adopted, mixes_singles
-    cdef object links, table, coded_table, spare_table, received, codec, start, test
+    cdef object links, table, coded_table, spare_table, received, rounding, codec, start, test
     cdef double *own_rows
     cdef void *outbox_rows
     cdef const int32_t *sent
@@ -149,7 +149,7 @@ cdef class Mixer:
         self.spare_table[:], self.own[:] = self.table, adopted
         self.mixing.table = <double *>cnp.PyArray_DATA(self.spare_table)
 
-    cpdef send(self, values, where, int64_t number, int64_t count, int64_t draw):
+    cpdef send(self, values, where, int64_t number, int64_t round, int64_t draw):
         cdef Py_ssize_t nodes = self.mixing.nodes, width = self.mixing.width
         cdef double *rows = floats(values, nodes * width)
         cdef const void *encoded = rows
@@ -161,7 +161,7 @@ cdef class Mixer:
                 encoded = cnp.PyArray_DATA(self.encoded)
                 round_to_singles(<float *>encoded, self.own_rows, floats(self.rounding, nodes * width), rows, nodes * width)
             elif self.codec is not None:
-                self.codec.encode(values, self.encoded, count, draw)
+                self.codec.encode(values, self.encoded, round, draw)
                 encoded = cnp.PyArray_DATA(self.encoded)
             elif rows != self.own_rows:
                 memcpy(self.own_rows, rows, nodes * width * sizeof(double))

@@ -87,7 +87,7 @@ class Mixer:
         self.encoded, self.inbox = coded[:nodes], coded[nodes:]
         # A rank's only row goes to every destination from where it is.
         self.outbox = self.encoded[links.sent] if nodes > 1 else self.encoded
-        self.rounding = np.zeros((nodes, width if codec else 0))
+        self._rounding = np.zeros((nodes, width if codec else 0))
         self.exchanges = 0
         self.connect(lambda: None, lambda: True)
 
@@ -95,12 +95,12 @@ class Mixer:
         """`start` sends the outbox, and `test` says whether the inbox is full."""
         self._start, self._test = start, test
 
-    def send(self, values: Array, where: Array | None, number: int, count: int, draw: int) -> Array:
+    def send(self, values: Array, where: Array | None, number: int, round: int, draw: int) -> Array:
         links, row_bytes = self._links, self.encoded.shape[1]
         if self._codec:
-            self._codec.encode(values, self.encoded, count, draw)
+            self._codec.encode(values, self.encoded, round, draw)
             self._codec.decode(self.encoded, self.own)
-            self.rounding[:] = values - self.own
+            self._rounding[:] = values - self.own
         else:
             self.own[:] = values
         if len(self.own) > 1:
@@ -117,4 +117,4 @@ class Mixer:
         mixed = self._matrix @ self._table
         out[:] = mixed if gradient is None else mixed - step * written_out(gradient)
         if self._codec:
-            out += self.rounding
+            out += self._rounding

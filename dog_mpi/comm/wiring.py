@@ -1,0 +1,35 @@
+"""The keys that shape a run's channels. Forecasts ask too, and they load no MPI."""
+
+from typing import NamedTuple, Self
+
+from dog_mpi.config import ResolvedConfig
+from dog_mpi.config.schema import FaultKeys, GossipKeys
+from dog_mpi.errors import InputError
+
+
+class Wiring(NamedTuple):
+    gossip: GossipKeys
+    faults: FaultKeys
+    seed: int
+    nodes: int
+    rounds: int | None
+    is_matched: bool  # Whether the partners are drawn anew for each exchange.
+    has_liars: bool
+
+    @classmethod
+    def of(cls, config: ResolvedConfig) -> Self:
+        is_matched, has_liars = config.topology.name == "random-matching", bool(config.liars.nodes)
+        return cls(config.gossip, config.faults, config.seed, config.nodes, config.rounds, is_matched, has_liars)
+
+    def is_queued(self, is_partial: bool) -> bool:
+        """Whether a channel needs the queued route, since the direct one cannot serve it."""
+        keeps_rows_apart = is_partial or self.has_liars or self.gossip.rule != "mean"
+        return bool(keeps_rows_apart or self.is_matched or self.gossip.delay or self.faults.any)
+
+    def check_partial_channel(self, owner: str) -> None:
+        if self.is_matched or self.faults.any or self.gossip.steps > 1:
+            raise InputError(
+                f"{owner} has a partial channel, which is not sound with "
+                f"{'topology.name=random-matching' if self.is_matched else 'faults or gossip.steps'}: its neighbours "
+                "keep a copy of what a node last sent, so they must get every send, and get it once"
+            )
