@@ -71,6 +71,13 @@ def test_messages_in_flight(run):
 
 
 @since(2)
+def test_a_new_run_takes_over_the_messages_in_flight(run):
+    words = "data.path=shards", "step.size=0.3", "algorithm=event", "gossip.delay=2"
+    theirs, ours = (run(*words, f"start_from={folder}") for folder in ("delayed", run(*words, "rounds=6").folder))
+    np.testing.assert_allclose(theirs.models, ours.models, atol=1e-12)
+
+
+@since(2)
 def test_a_saved_learner():
     from mpi4py import MPI
 

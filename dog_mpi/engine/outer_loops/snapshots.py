@@ -19,6 +19,7 @@ class Snapshots:
         self._run, self._team, self._recorders = run, run.team, recorders
         self.checkpoints = Checkpoints(run.team, run.folder, run.hosting.nodes)
         self.saved_at = 0  # The round of the newest checkpoint.
+        self._opened = Snapshot()  # From `open` to `restore`.
 
     def save(self) -> None:
         run = self._run
@@ -38,12 +39,23 @@ class Snapshots:
         self.checkpoints.save(snapshot, run.layout and run.layout.owners, run.is_owner_only)
         self.saved_at = run.done
 
+    def open(self) -> None:
+        """Read the newest checkpoint that can be used. It changes no file, so a refusal leaves the run as it was."""
+        run = self._run
+        snapshot = upgraded(self.checkpoints.restore(), self._team, run.config, run.loop, run.layout)
+        absent = [name for name in run.loop.state.names if f"algorithm.{name}" not in snapshot.nodes]
+        if snapshot.round and absent:
+            note = f"the checkpoint did not hold the algorithm's {absent[0]}, so the run began again"
+            self.checkpoints.notes.append(note)
+        else:
+            self._opened = snapshot
+
     def restore(self, admit: Callable[[int], None]) -> None:
-        """Go on from the newest checkpoint that can be used or, with none, from the beginning.
+        """Go on from the checkpoint that was opened or, with none, from the beginning.
 
         `admit` is told its round, and may refuse it before any later output is removed.
         """
-        run, snapshot = self._run, self._newest()
+        run, snapshot, self._opened = self._run, self._opened, Snapshot()
         admit(snapshot.round)
 
         def restore_recorders() -> None:
@@ -56,17 +68,6 @@ class Snapshots:
             run.loop.restore(snapshot.nodes)
         run.loop.clock.round, self.saved_at = run.earlier_rounds + snapshot.round, snapshot.round
         self._team.on_root(lambda: results.forget_after(run.folder, snapshot.round))
-
-    def _newest(self) -> Snapshot:
-        run, snapshot = self._run, self.checkpoints.restore()
-        absent = [name for name in run.loop.state.names if f"algorithm.{name}" not in snapshot.nodes]
-        if snapshot.round and absent:
-            return self._without(absent[0])
-        return upgraded(snapshot, self._team, run.config, run.loop, run.layout) or self._without("last send")
-
-    def _without(self, part: str) -> Snapshot:
-        self.checkpoints.notes.append(f"the checkpoint did not hold the algorithm's {part}, so the run began again")
-        return Snapshot()
 
 
 def loop_state(run: Run) -> dict[str, Array]:

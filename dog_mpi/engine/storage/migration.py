@@ -1,6 +1,13 @@
-"""Checkpoints of format 1, which counted no traffic, brought up to the present format."""
+"""Brings what earlier releases stored of a run's state to today's form, which is all that other code knows.
 
+Format 1 counted no traffic. Format 2 gave each exchange in flight arrays of its own. Format 3 kept other times of the
+access lines. Up to release 0.6.0, a user's algorithm could mix in a later round than it sent.
+"""
+
+import json
 import math
+import re
+from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -9,38 +16,63 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
+from dog_mpi.config.schema import GossipKeys
 from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.errors import InputError, on_every_rank
 from dog_mpi.graphs.layout import Layout, times_used
 from dog_mpi.support.plugins import is_plugin
 
+FLIGHT = re.compile(r"(channel\.\d+)\.\d+\.round")  # In format 2.
+COUNTED_MIXES = (
+    "its algorithm went by the number of its mixes, and not by rounds, as only releases up to 0.6.0 allow. Now every "
+    "send has one mix in the same round, and share or gossip.delay lets exchanges overlap. Nothing is lost: go on with "
+    "the release that stored it"
+)
+CANNOT_RESUME = f"cannot resume the run: {COUNTED_MIXES}, or give its folder as start_from to a new run"
 
-def upgraded(snapshot: Snapshot, team: Team, config: Config, loop: RoundLoop, layout: Layout | None) -> Snapshot | None:
-    """None if the algorithm's exchanges overlap, since format 1 did not hold the last send."""
-    # The queued route reads format 2's exchanges in flight itself, and the losses do without the marks of format 4.
-    if snapshot.version > 1:
-        return snapshot
-    counts = team.broadcast(team.on_root_with(layout, partial(_add_traffic, snapshot, config, loop)))
-    if counts is None:
-        return None
-    for name, count in zip(("0.exchanges", "overlap.sends", "overlap.mixes"), counts, strict=True):
-        snapshot.nodes[f"channel.{name}"] = np.array(count)
+
+def upgraded(snapshot: Snapshot, team: Team, config: Config, loop: RoundLoop, layout: Layout | None) -> Snapshot:
+    """All ranks call it together. It refuses a checkpoint from which the run would go on with other numbers."""
+    if has_counted_mixes(snapshot.nodes):
+        raise on_every_rank(InputError(CANNOT_RESUME))
+    snapshot.nodes = upgraded_state(snapshot.nodes)
+    if "simulation.on_lines" in snapshot.root:  # The seconds that each line had needed in all. It is free no sooner.
+        snapshot.root["simulation.lines_free"] = snapshot.root.pop("simulation.on_lines")
+    if snapshot.version == 1:
+        exchanges = team.broadcast(team.on_root_with(layout, partial(_add_traffic, snapshot, config, loop)))
+        snapshot.nodes["channel.0.exchanges"] = np.array(exchanges)
     return snapshot
 
 
-def _add_traffic(snapshot: Snapshot, config: Config, loop: RoundLoop, layout: Layout) -> tuple[int, int, int] | None:
-    """Returns the exchanges, sends and mixes so far."""
+def has_counted_mixes(state: dict[str, Array]) -> bool:
+    """Whether the algorithm had overlapped its exchanges, or had declared that gossip.every counts its mixes."""
+    return bool(state.get("channel.overlap.counts_mixes", False))
+
+
+def upgraded_state(stored: dict[str, Array]) -> dict[str, Array]:
+    """What `RoundLoop.save` gave for a checkpoint, a run's models or a saved Learner."""
+    state = {name: array for name, array in stored.items() if not name.startswith("channel.overlap.")}
+    flights = Counter(found[1] for name in state if (found := FLIGHT.fullmatch(name)))
+    for channel, count in flights.items():
+        places = [
+            [int(state.pop(f"{channel}.{at}.{part}")) for part in ("graph", "round", "use")] for at in range(count)
+        ]
+        state[f"{channel}.flights"] = np.array(json.dumps(places))
+        for part in ("encoded", "senders"):
+            state[f"{channel}.{part}"] = np.stack([state.pop(f"{channel}.{at}.{part}") for at in range(count)], axis=1)
+    return state
+
+
+# Format 1
+
+
+def _add_traffic(snapshot: Snapshot, config: Config, loop: RoundLoop, layout: Layout) -> int:
+    """Returns the exchanges so far."""
     root, row_bytes = snapshot.root, loop.channels.opened[0].row_bytes
     rounds = np.append(root["curve.rows"][:, 0], snapshot.round).astype(np.int64)
     charged = rounds // config.gossip.every
-    exchanges, mixes = charged, snapshot.round
-    if is_plugin(config.algorithm.name):
-        gossip = _CountingGossip(config.gossip.every)
-        try:
-            exchanges = _rehearsed(loop, gossip, rounds)
-        except _OverlapError:
-            return None
-        mixes = gossip.mixes
+    exchanges = _rehearsed(loop, config.gossip, rounds) if is_plugin(config.algorithm.name) else charged
     messages = sum(map(np.multiply, times_used(exchanges, len(layout.messages)), layout.messages))
     # The ledger charged one exchange to every round that talks.
     share = exchanges[-1] / max(charged[-1], 1)
@@ -50,14 +82,11 @@ def _add_traffic(snapshot: Snapshot, config: Config, loop: RoundLoop, layout: La
     ]
     rows = np.column_stack([rounds, messages, messages * row_bytes, np.full(len(rounds), math.nan)])
     rows[rounds == snapshot.round, 3] = sum(entry[4] for entry in root["ledger"] if entry[0] == "models")
-    totals = rows[-1, 1:3].astype(np.int64).tolist()
+    by_channel = np.zeros((len(loop.channels.meters), 2), dtype=np.int64)
+    by_channel[-1 if loop.channels.takes_mean else 0] = rows[-1, 1:3]
     root |= {"traffic.rows": rows[:-1], "traffic.latest": rows[-1], "traffic.stride": root["curve.stride"]}
-    root |= {"channels": [[0, 0], totals] if loop.channels.takes_mean else [totals], "lost_messages": 0}
-    return int(exchanges[-1]), mixes, mixes
-
-
-class _OverlapError(Exception):
-    """A call was not one of a send and its mix in the same round."""
+    root |= {"channels": by_channel.tolist(), "lost_messages": 0}
+    return int(exchanges[-1])
 
 
 class _CountingGossip:
@@ -73,7 +102,7 @@ class _CountingGossip:
 
     def send(self, values: Array) -> Array:
         if self.unmixed is not None:
-            raise _OverlapError
+            raise InputError(CANNOT_RESUME)
         self.unmixed = values
         return values
 
@@ -82,7 +111,7 @@ class _CountingGossip:
 
     def mix(self, out: Array, gradient: Array | None = None, step: float = 0.0) -> None:
         if self.unmixed is None:
-            raise _OverlapError
+            raise InputError(CANNOT_RESUME)
         out[:], self.unmixed = self.unmixed, None
         self.exchanges, self.mixes = self.exchanges + self.talks, self.mixes + 1
 
@@ -91,20 +120,20 @@ class _CountingGossip:
         return values[0]
 
 
-def _rehearsed(loop: RoundLoop, gossip: Any, rounds: Array) -> Array:
-    """A user's algorithm may exchange on any schedule, but on the same one at every node and for any data."""
+def _rehearsed(loop: RoundLoop, keys: GossipKeys, rounds: Array) -> Array:
+    """The exchanges up to these rounds. A user's algorithm has the same schedule at every node, and for any data."""
+    gossip: Any = _CountingGossip(keys.every)
     zeros = np.zeros((2, 1, loop.models.rows.shape[1]))
     algorithm, done, counts = loop.chosen.build(zeros[0], gossip, loop.algorithm.context), 0, []
-    if gossip.mixes or gossip.unmixed is not None:
-        raise _OverlapError
     gossip.exchanges = 0  # A mean in `__init__` is set-up.
+    goes_by_mixes = keys.every > 1 or keys.codec == "quantize"  # Format 1 gave these the mix's number as the round's.
     with np.errstate(all="ignore"):
         for until in rounds.tolist():
-            for _ in range(done, until):
+            while done < until:
                 algorithm.share()
                 algorithm.learn(zeros[1], 1.0)
-                if gossip.unmixed is not None:
-                    raise _OverlapError
-            done = until
+                done += 1
+                if gossip.unmixed is not None or (goes_by_mixes and gossip.mixes not in (0, done)):
+                    raise InputError(CANNOT_RESUME)
             counts.append(gossip.exchanges)
     return np.array(counts)
