@@ -10,6 +10,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
 from dog_mpi.config.keys import KEYS, Trait
 from dog_mpi.config.paths import node_path
+from dog_mpi.engine.storage.migration import COUNTED_MIXES, has_counted_mixes, upgraded_state
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import replacing, writing
 
@@ -57,4 +58,6 @@ def _migrated(saved: dict[str, Array]) -> dict[str, Array]:
         saved["labels"] = np.array("[-1]" if has_seen_minus_one else "[]")
     if version < 3:  # The step was never chosen from the samples.
         saved["step_size"] = np.array(float(settings["step.size"]))
-    return saved
+    if has_counted_mixes(saved):
+        raise ValueError(COUNTED_MIXES)
+    return upgraded_state(saved)

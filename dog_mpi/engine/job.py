@@ -136,7 +136,7 @@ class Job:
 
     def _carry_out(self, run: Run, blocks: BlockLoop, snapshots: Snapshots) -> Ending:
         team, shown = self.team, self.show_progress and self.team.is_root
-        findings = [Findings(notes=self._record_identity(run))]
+        findings = [Findings(notes=self._record_identity(run, snapshots))]
         with_account = self._open_account(run)
         if self.resume:
             snapshots.restore(admit=lambda done: with_account(lambda account: account.check(done)))
@@ -169,17 +169,20 @@ class Job:
         earlier = find_earlier_looks(run.opening, run.dataset)
         return partial(team.on_root_with, team.on_root(lambda: PrivacyAccount(run.folder, config, mechanism, earlier)))
 
-    def _record_identity(self, run: Run) -> list[str]:
+    def _record_identity(self, run: Run, snapshots: Snapshots) -> list[str]:
         """All ranks call this together. It refuses a resume after a change, and returns rank 0's notes."""
         files, earlier = self.used_files, run.earlier.fingerprint if run.earlier else None
         files_changed = bool(files and files.compare(run.hosting.nodes))
 
-        def record() -> list[str]:
+        def identify() -> dict[str, Any] | None:
             if not (self._folder and run.layout):
-                return []
-            return self._folder.record(run.config, run.steps, run.dataset, earlier, run.layout, files_changed)
+                return None
+            return self._folder.identity(run.config, run.steps, run.dataset, earlier, run.layout, files_changed)
 
-        notes = self.team.on_root(record) or []
+        identity = self.team.on_root(identify)
+        if self.resume:  # Before `record`, so that a refused run still resumes in the release that began it.
+            snapshots.open()
+        notes = self.team.on_root(lambda: self._folder and identity and self._folder.record(run.config, identity)) or []
         if files:
             files.begin(run.layout.owners if run.layout else None)
         return notes

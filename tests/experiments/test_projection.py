@@ -81,14 +81,6 @@ def test_a_runs_own_setting_projects_to_what_it_sent(run, project, words):
     assert (float(size), unit) == (pytest.approx(ran.summary["communication"]["model_bytes"] / 1e3, rel=0.01), "kB")
 
 
-def test_a_class_with_further_channels_may_mix_before_its_first_send(run, write, project):
-    send, mix = "self.gossip.send(self.models)", "self.gossip.mix(self.models, gradient, step)"
-    swapped = PLUGIN.replace(f"{send}\n        {mix}", f"{mix}\n        {send}")
-    assert swapped != PLUGIN
-    found = project(run(*RING).folder, f"algorithm={write('mine.py', swapped)}:Further")
-    assert found[0] == about(60 * on_a_ring(80) + 20 * on_a_ring(120))
-
-
 @pytest.mark.launcher
 def test_event_sends_what_it_sent_and_always_waits_for_headers(project):
     cli(2, "nodes=2", "rounds=60", "regret.static=false", "algorithm=event", "gossip.every=2", "--out", "run")

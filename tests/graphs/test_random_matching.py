@@ -53,7 +53,6 @@ def test_the_models_and_the_counts_are_the_oracles(run, nodes, algorithm, option
     [
         ("choco", "not sound with a changing graph"),
         ("plugins_for_tests:TwoChannels", "partial channel, which is not sound with topology.name=random-matching"),
-        ("released_plugins:MixesLate", "whose partners change with every exchange"),
     ],
 )
 def test_what_needs_the_same_neighbours_is_refused(run, algorithm, message):

@@ -1,6 +1,5 @@
 """A channel could once count mixes in the place of rounds. The archive comes from stored/overlap/make.sh."""
 
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -67,6 +66,3 @@ def test_format_1_does_not_say_so_and_the_algorithm_is_tried(monkeypatch):
     shutil.unpack_archive(TESTS / "stored/checkpoints/1-algorithms.zip")
     monkeypatch.setattr(released_plugins, "Silent", plugins_for_tests.MixesLate)
     assert_refused_and_left_alone("Silent")
-    for path in Path("Twice/config.yaml"), Path("Twice/identity.json"):  # As if it had run with gossip.every=2.
-        path.write_text(re.sub(r'(\bevery"?: "?)1', r"\g<1>2", path.read_text()))
-    assert_refused_and_left_alone("Twice")

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from dog_mpi.config.schema.base import Count, NonNegative, OnlyWith, Positive, Section, Share, Trait, Whole, as_list
+from dog_mpi.config.schema.codecs import CodecName
 from dog_mpi.config.schema.data import SYNTHETIC_ROUNDS, Data
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.config.schema.topology import Topology
 
 MAX_NODES = 10_000_000
 
-CodecName = Literal["none", "float32", "float16", "top-k", "quantize"]
 Width = Annotated[int, Meta(ge=1, le=10**9)]
 LEARNING = Trait.METHOD | Trait.LEARNER
 ONLY_THEORY = OnlyWith("step.schedule", "theory")

@@ -9,6 +9,7 @@ from dog_mpi.comm.gossip import Gossip
 from dog_mpi.comm.routes.mixing_rule import ChannelFacts, MixingRule
 from dog_mpi.comm.team import Team
 from dog_mpi.comm.trace import Trace
+from dog_mpi.comm.wiring import Wiring
 from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.engine.round.footprint import WEIGHT_BYTES, family_bytes, loop_bytes
 from dog_mpi.engine.round.liars import Liars
@@ -111,7 +112,7 @@ def _channels(team: Team, config: ResolvedConfig, first_models: Array | None, lo
         of_loop = loop.clock, loop.channels.budget, loop.family.start(), first_models, loop.losses_at
         return make_rule(ChannelFacts(config.gossip, config.algorithm.name, graphs, width, *of_loop))
 
-    return Channels(team, config, hosting.nodes, graphs, owner, audience.takes_mean, trace, rule, lie)
+    return Channels(team, Wiring.of(config), hosting.nodes, graphs, owner, audience.takes_mean, trace, rule, lie)
 
 
 def _gossip(config: ResolvedConfig, loop: RoundLoop) -> Gossip:

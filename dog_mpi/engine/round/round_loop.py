@@ -57,16 +57,13 @@ class RoundLoop:
     def build_algorithm(self, gossip: Gossip, context: Context, first_models: Array | None) -> None:
         family, domain = self.family, self.domain
         hosted, parameters = len(self.hosting.nodes), family.parameters
-        kind, overlap = self.chosen.kind, self.channels.overlap
+        kind = self.chosen.kind
         models = np.zeros((hosted, parameters)) if first_models is None else first_models
         if first_models is None and (start := family.start()).any():  # Zeros that are never written take no memory.
             models[:] = start
         if domain:
             domain.project(models)
-        if getattr(kind.learn, "takes_factored_gradient", False):
-            overlap.rule_out("takes_factored_gradient, which lets the loop scale the models in silent rounds")
-        overlap.begin(starts_at_zero=first_models is None and not models[0].any(), every_counts=kind.every_counts)
-        self.algorithm = overlap.algorithm = algorithm = self.chosen.build(models, gossip, context)
+        self.algorithm = algorithm = self.chosen.build(models, gossip, context)
         self.state = AlgorithmState(algorithm, (hosted, parameters))
         self.models = HostedModels(algorithm.models, 0 if family.inputs == family.features else family.inputs)
         self.buffers = np.tile(family.initial.buffers, (hosted, 1))

@@ -8,6 +8,7 @@ import numpy as np
 
 from dog_mpi.comm.codecs import make_codec
 from dog_mpi.comm.footprint import Rows, flight_bytes, table_bytes
+from dog_mpi.comm.wiring import Wiring
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import Topology
 from dog_mpi.engine.round.footprint import WEIGHT_BYTES, expected_degree, least_parameters, loop_bytes
@@ -58,7 +59,7 @@ def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> Non
     algorithm, hosted = find_algorithm(config), math.ceil(config.nodes / ranks)
     parameters, mechanism = least_parameters(config), make_mechanism(config.privacy)
     width, graphs = algorithm.row_width(parameters), [Rows(hosted)] if algorithm.audience.uses_graph else []
-    channel = config, graphs, width, 8 * width * (config.gossip.codec == "none"), False
+    channel = Wiring.of(config), graphs, width, 8 * width * (config.gossip.codec == "none"), False
     what = f"on one rank, {hosted:,} nodes" + f" of at least {parameters:,} parameters" * (parameters > 1)
     budget = Budget(ranks_on_host)
     budget.add(loop_bytes(config, algorithm.kind, hosted, parameters, mechanism) + table_bytes(*channel), what)

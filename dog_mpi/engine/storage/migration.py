@@ -16,9 +16,8 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
-from dog_mpi.config.schema import GossipKeys
 from dog_mpi.engine.round.round_loop import RoundLoop
-from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.engine.storage.checkpoints import Checkpoints, Snapshot
 from dog_mpi.errors import InputError, on_every_rank
 from dog_mpi.graphs.layout import Layout, times_used
 from dog_mpi.support.plugins import is_plugin
@@ -64,6 +63,15 @@ def upgraded_state(stored: dict[str, Array]) -> dict[str, Array]:
     return state
 
 
+def upgraded_models(stored: dict[str, Array], checkpoints: Checkpoints, rounds: int, every: int) -> dict[str, Array]:
+    """The state in the models' files of a run that played so many rounds. All ranks call it together."""
+    if "channel.0.exchanges" not in stored:  # Format 1 kept further state only in the checkpoints of a stopped run.
+        stopped = checkpoints.restore()
+        stored = stored | (stopped.nodes if stopped.round == rounds else {})
+        stored["channel.0.exchanges"] = np.array(rounds // every)
+    return upgraded_state(stored)
+
+
 # Format 1
 
 
@@ -72,7 +80,7 @@ def _add_traffic(snapshot: Snapshot, config: Config, loop: RoundLoop, layout: La
     root, row_bytes = snapshot.root, loop.channels.opened[0].row_bytes
     rounds = np.append(root["curve.rows"][:, 0], snapshot.round).astype(np.int64)
     charged = rounds // config.gossip.every
-    exchanges = _rehearsed(loop, config.gossip, rounds) if is_plugin(config.algorithm.name) else charged
+    exchanges = _rehearsed(loop, config.gossip.every, rounds) if is_plugin(config.algorithm.name) else charged
     messages = sum(map(np.multiply, times_used(exchanges, len(layout.messages)), layout.messages))
     # The ledger charged one exchange to every round that talks.
     share = exchanges[-1] / max(charged[-1], 1)
@@ -120,20 +128,19 @@ class _CountingGossip:
         return values[0]
 
 
-def _rehearsed(loop: RoundLoop, keys: GossipKeys, rounds: Array) -> Array:
+def _rehearsed(loop: RoundLoop, every: int, rounds: Array) -> Array:
     """The exchanges up to these rounds. A user's algorithm has the same schedule at every node, and for any data."""
-    gossip: Any = _CountingGossip(keys.every)
+    gossip: Any = _CountingGossip(every)
     zeros = np.zeros((2, 1, loop.models.rows.shape[1]))
     algorithm, done, counts = loop.chosen.build(zeros[0], gossip, loop.algorithm.context), 0, []
     gossip.exchanges = 0  # A mean in `__init__` is set-up.
-    goes_by_mixes = keys.every > 1 or keys.codec == "quantize"  # Format 1 gave these the mix's number as the round's.
     with np.errstate(all="ignore"):
         for until in rounds.tolist():
-            while done < until:
+            for _ in range(done, until):
                 algorithm.share()
                 algorithm.learn(zeros[1], 1.0)
-                done += 1
-                if gossip.unmixed is not None or (goes_by_mixes and gossip.mixes not in (0, done)):
+                if gossip.unmixed is not None:
                     raise InputError(CANNOT_RESUME)
+            done = until
             counts.append(gossip.exchanges)
     return np.array(counts)

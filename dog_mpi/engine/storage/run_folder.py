@@ -115,11 +115,10 @@ class RunFolder:
         with replacing(self.path / results.CONFIG) as file:
             file.write(to_yaml(config))
 
-    @writing("the run's folder")
-    def record(
+    def identity(
         self, config: Config, steps: Steps, data: Dataset, earlier: str | None, layout: Layout, files_changed: bool
-    ) -> list[str]:
-        """Note what the run consists of; when resuming, refuse if any of it has changed. Returns notes.
+    ) -> dict[str, Any] | None:
+        """What the run consists of, to `record`. When resuming, it refuses if any of that has changed.
 
         `earlier` is the fingerprint of the run that it starts from. `files_changed` is for those that plugins use.
         """
@@ -146,13 +145,18 @@ class RunFolder:
             self._refuse_changes(before, now, steps)
             notes = self._code_notes(before, now, config)
             if files_changed and not config.checkpoint.allow_changed_code:
-                return []  # The rank that has the file will refuse, and the folder must stay as it is.
+                return None  # The rank that has the file will refuse, and the folder must stay as it is.
             if files_changed and not notes:
                 notes = ["a file that your code uses was changed before a resume, with checkpoint.allow_changed_code"]
             now["notes"] = before["notes"] + notes
+        return now
+
+    @writing("the run's folder")
+    def record(self, config: Config, identity: dict[str, Any]) -> list[str]:
+        """Returns the notes."""
         self.write_config(replace(config, checkpoint=replace(config.checkpoint, allow_changed_code=False)))
-        write_json(self.path / results.IDENTITY, now)
-        return now["notes"]
+        write_json(self.path / results.IDENTITY, identity)
+        return identity["notes"]
 
     def _refuse_changes(self, before: dict[str, Any], now: dict[str, Any], steps: Steps) -> None:
         names = [name for name in KEYS if Trait.FREE not in KEYS[name].traits]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dog_mpi.comm.partial_channels import check_partial_channel
+from dog_mpi.comm.wiring import Wiring
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.engine.setup.distribution import plan_layout
 from dog_mpi.errors import InputError
@@ -67,7 +67,7 @@ def forecast(
     counted = counted_usage(run, config.algorithm, rehearsal) if run else None
     channels = counted or assumed_usage(rehearsal, takes_mean)
     if any(one.is_partial for one in channels):
-        check_partial_channel(config, config.algorithm.name)
+        Wiring.of(config).check_partial_channel(config.algorithm.name)
     used = [one._replace(share=one.share * share_of_links_up(config.faults)) for one in channels if one.sends]
     every = 1 if takes_mean else gossip.every  # A mean is taken whenever the algorithm asks for one.
     return Forecast(layout, used, every, gossip.steps, COUNTED if counted else ASSUMED)

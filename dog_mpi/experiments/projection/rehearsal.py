@@ -29,10 +29,8 @@ class LoneChannel:
     row_bytes: int
     is_partial: bool
     sends: int = 0
+    _sent: Array | float = 0.0
     talks = True
-
-    def __post_init__(self) -> None:
-        self._sent: Array | float = 0.0  # What a mix before the first send takes.
 
     def adopt(self, values: Array) -> Array:
         return values

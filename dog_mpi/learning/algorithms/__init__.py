@@ -65,7 +65,7 @@ class ChosenAlgorithm(NamedTuple):
 def algorithm_class(name: str) -> type[Algorithm]:
     kind: type[Algorithm] = ALGORITHM.find(name)
     allowed = get_type_hints(Algorithm, localns={"Context": object})
-    for declaration in ("talks_to", "sends", "every_counts"):
+    for declaration in ("talks_to", "sends"):
         if getattr(kind, declaration) not in (choices_here := get_args(allowed[declaration])):
             raise InputError(f"{kind.__name__}.{declaration} must be one of {', '.join(choices_here)}")
     if strange := set(kind.state_assumes) - {"step", *KEYS}:

@@ -45,8 +45,6 @@ class Algorithm:
     talks_to: Literal["neighbours", "everyone", "both", "nobody"] = "neighbours"
     sends: Literal["models", "gradient sums", "gradients"] = "models"
     sound_with: frozenset[Setting] = EVERYTHING
-    # What gossip.every counts on the first channel. A class that mixes in a later round than it sent counts mixes.
-    every_counts: Literal["rounds", "mixes"] = "rounds"
     uses_step = True
     needs_convex_model: str | None = None  # Why it cannot train a neural model, if it cannot.
     has_regret_bound = False  # Whether the paper's theorem is about its update. Subclasses do not inherit it.

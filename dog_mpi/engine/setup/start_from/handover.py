@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
 
@@ -11,7 +10,6 @@ import numpy as np
 from dog_mpi import results
 from dog_mpi.arrays import Array, under
 from dog_mpi.comm.joining import take_neighbours_models
-from dog_mpi.comm.overlap import needs_last_send
 from dog_mpi.comm.sums.agreement import counts_on_root
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
@@ -22,6 +20,7 @@ from dog_mpi.engine.setup.node_sets import Honest
 from dog_mpi.engine.setup.sources.roster import NEW, find_succession
 from dog_mpi.engine.setup.start_from.growth import GrownModels
 from dog_mpi.engine.storage.checkpoints import Checkpoints, read_rows
+from dog_mpi.engine.storage.migration import upgraded_models
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Hosting, Layout
 from dog_mpi.graphs.links import Links
@@ -125,7 +124,7 @@ class Handover:
             self.notes.append(f"{self._folder} had {others}, so only its models were taken")
             keeps_state = keeps_channels = False
         elif not keeps_channels and "changing graph" not in algorithm_class(config.algorithm.name).sound_with:
-            self.notes.append(_other_gossip(self._folder))
+            self.notes.append(f"{self._folder} had another graph or other gossip keys, so only its models were taken")
             keeps_state = False
         earlier_steps = steps_of_size(before.step, earlier.step_size or math.nan)
         keeps_state = keeps_state and self._suits_state(config, before, earlier_steps == steps)
@@ -185,21 +184,12 @@ class Handover:
         loop.restore_buffers(saved)
         if not plan.keeps_state:
             return
-        if "channel.0.exchanges" not in saved:  # Format 1 kept further state only in the checkpoints of a stopped run.
-            stopped = Checkpoints(self._team, self._folder, self._nodes).restore()
-            saved = saved | (stopped.nodes if stopped.round == rounds else {})
-            saved["channel.0.exchanges"] = np.array(rounds // plan.every)
+        saved = upgraded_models(saved, Checkpoints(self._team, self._folder, self._nodes), rounds, plan.every)
         state = under("algorithm.", saved) | {"models": self.models}
         missing = [name for name in loop.state.names if name not in state]
         if missing:
             self.notes.append(f"{self._folder} did not store {', '.join(missing)}, so only its models were taken")
-        elif not plan.keeps_channels and needs_last_send(under("channel.overlap.", saved)):
-            self.notes.append(_other_gossip(self._folder))
         else:
             loop.state.restore(state)
             loop.restore_stages(saved)
             loop.channels.restore(under("channel.", saved) if plan.keeps_channels else {})
-
-
-def _other_gossip(folder: Path) -> str:
-    return f"{folder} had another graph or other gossip keys, so only its models were taken"
