@@ -10,12 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from dog_mpi.api.learner_arguments import Arguments
-from dog_mpi.api.learner_checks import DivergenceWatch, NameCheck
-from dog_mpi.api.learner_file import LearnerFile
-from dog_mpi.api.learner_privacy import LearnerPrivacy
-from dog_mpi.api.learner_step import Lag, LearnerSteps, OwnStep
-from dog_mpi.api.river_model import RiverModel
+from dog_mpi.api.learner.arguments import Arguments
+from dog_mpi.api.learner.checks import DivergenceWatch, NameCheck
+from dog_mpi.api.learner.file import LearnerFile
+from dog_mpi.api.learner.privacy import LearnerPrivacy
+from dog_mpi.api.learner.river_model import RiverModel
+from dog_mpi.api.learner.step import Lag, LearnerSteps, OwnStep
 from dog_mpi.arrays import Array
 from dog_mpi.comm.startup import Comm
 from dog_mpi.comm.team import Team

@@ -5,7 +5,7 @@ from zlib import crc32
 
 import numpy as np
 
-from dog_mpi.api.learner_step import LearnerSteps
+from dog_mpi.api.learner.step import LearnerSteps
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import NEVER
 from dog_mpi.comm.team import Team

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from dog_mpi.api.learner_checks import DivergenceWatch
+from dog_mpi.api.learner.checks import DivergenceWatch
 from dog_mpi.comm.team import Team
 from dog_mpi.data.rows.features import PrivateFeatureRow
 from dog_mpi.engine.round.round_loop import RoundLoop, Timer
