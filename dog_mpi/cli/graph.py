@@ -41,7 +41,7 @@ def graph(arguments: Namespace) -> None:
 
 def _nodes_of_graph(config: Config) -> int:
     from dog_mpi.graphs.from_files import count_nodes
-    from dog_mpi.graphs.network_file import read_network_file
+    from dog_mpi.graphs.network.file import read_network_file
 
     if path := config.network.path:
         return len(read_network_file(path, config.network, None, None).names)

@@ -6,8 +6,8 @@ from dog_mpi.config.schema import Topology
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.graphs.from_files import read_graphs
 from dog_mpi.graphs.mixing_graph import MixingGraph
-from dog_mpi.graphs.network_file import NetworkReader, read_network_file
-from dog_mpi.graphs.physical import PhysicalNetwork, RoutedNetwork, UniformNetwork
+from dog_mpi.graphs.network.file import NetworkReader, read_network_file
+from dog_mpi.graphs.network.physical import PhysicalNetwork, RoutedNetwork, UniformNetwork
 from dog_mpi.graphs.topologies import build_mixing_graph
 from dog_mpi.graphs.weights import metropolis
 

@@ -10,8 +10,8 @@ from dog_mpi.kernels import deliver
 from dog_mpi.support.memory import require_memory
 
 if TYPE_CHECKING:
+    from dog_mpi.graphs.network.physical import PhysicalNetwork
     from dog_mpi.graphs.overlay import Overlay
-    from dog_mpi.graphs.physical import PhysicalNetwork
 
 LINK_BYTES = 160  # All that the simulation keeps for a link, with its copy for a checkpoint.
 TO_SERVER, FROM_SERVER = 0, 1  # The two graphs of a mean over all nodes.
@@ -105,7 +105,7 @@ class MatchedLinks:
     graphs = None  # They never repeat.
 
     def __init__(self, matching: RandomMatching, network: "PhysicalNetwork") -> None:
-        from dog_mpi.graphs.physical import RoutedNetwork  # Workers are spared SciPy.
+        from dog_mpi.graphs.network.physical import RoutedNetwork  # Workers are spared SciPy.
 
         self._matching, self._network, self._nodes = matching, network, matching.nodes
         self._pairs, self.busy_until = np.zeros(0, dtype=np.int64), np.zeros(0)  # A pair is sender * nodes + receiver.

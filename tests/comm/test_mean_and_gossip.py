@@ -85,7 +85,7 @@ def test_a_send_that_the_class_does_not_show_is_refused_and_so_are_faults(run):
 
 @pytest.mark.launcher
 def test_on_three_ranks_and_in_a_forecast():
-    cli(3, *SMALL, "algorithm=test_mean_and_gossip:SlowMean", "--out", "run")
+    cli(3, *SMALL, f"algorithm={__file__}:SlowMean", "--out", "run")
     np.testing.assert_allclose(dog_mpi.load("run").models, recomputed(nx.cycle_graph(9)), atol=1e-12)
     assert "both gossips and takes means" in only_message(
         cli(None, "project", "run", "--ranks", "9", "--latency", "1ms", "--bandwidth", "1GB/s", status=2)

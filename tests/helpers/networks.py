@@ -1,8 +1,8 @@
 """Networks from files, without a run around them."""
 
 from dog_mpi.config.schema.network import NetworkKeys
-from dog_mpi.graphs.network_file import read_network_file
-from dog_mpi.graphs.physical import RoutedNetwork
+from dog_mpi.graphs.network.file import read_network_file
+from dog_mpi.graphs.network.physical import RoutedNetwork
 
 
 def read_network(path, nodes=3, graph_names=None, **keys):

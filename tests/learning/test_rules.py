@@ -154,8 +154,8 @@ class NeedsTheSum(MixesEarly):
     sound_with = dog_mpi.EVERYTHING - {"mixing rule"}
 
 
-class TakesOnlyMeans(MixesEarly):
-    talks_to = "everyone"
+class TakesOnlyMeans(dog_mpi.Algorithm):
+    talks_to, learn = "everyone", MixesEarly.learn
 
 
 class Scalar(dog_mpi.Rule):
@@ -195,11 +195,12 @@ def test_notes_on_a_rule_that_drops_everything_and_on_unused_keys(run):
     small = "nodes=5", "rounds=9"
     trimmed, alone = run(*small, "gossip.rule=trimmed-mean"), run(*small, "algorithm=local", "gossip.rule=trust")
     np.testing.assert_allclose(trimmed.models, alone.models, rtol=1e-12)
-    assert "no node has more neighbours" in trimmed.summary["notes"][0] and not alone.summary["notes"]
+    assert "no node has more neighbours" in trimmed.summary["notes"][0]
+    assert alone.summary["notes"] == ["gossip.rule has no effect with algorithm.name=local"]
     assert "some nodes have no more" in run(*small, "gossip.rule=nearest", "topology=star").summary["notes"][0]
     assert run(*small, "gossip={rule: trust, tolerate: 2, options: {a: 1}}").summary["notes"] == [
-        "gossip.options has no effect with gossip.rule=trust",
         "gossip.tolerate has no effect with gossip.rule=trust",
+        "gossip.options has no effect with gossip.rule=trust",
     ]
 
 

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from dog_mpi import results
 from dog_mpi.config.schema import ModelKeys
-from dog_mpi.engine.setup.sources.opening import Opening
 from dog_mpi.results.migration import data_as_read
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Forecasts load no MPI.
+    from dog_mpi.engine.setup.sources.opening import Opening
     from dog_mpi.graphs.mixing_graph import MixingGraph
 
 
@@ -25,7 +25,7 @@ class Beginning(NamedTuple):
         identity = results.read_identity(folder)
         return cls(False, identity["rho"], identity["is_guarded"]) if identity else cls()
 
-    def opening(self, now: Opening) -> Opening:
+    def opening(self, now: "Opening") -> "Opening":
         """Short sites counted in the scaling like any other, and a column split ignored the graph's names."""
         if self.is_guarded:
             return now

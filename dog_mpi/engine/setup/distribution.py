@@ -76,7 +76,7 @@ def plan_layout(
     config: ResolvedConfig, ranks: int, beginning: Beginning = NEW_RUN, parameters: int | None = None
 ) -> tuple[Layout, list[Hosting]]:
     from dog_mpi.graphs import placement  # Workers are spared SciPy.
-    from dog_mpi.graphs.migration import network_reader
+    from dog_mpi.graphs.network.migration import network_reader
     from dog_mpi.graphs.overlay import build_network, build_overlay
 
     algorithm, rule = find_algorithm(config), rule_class(config.gossip.rule)

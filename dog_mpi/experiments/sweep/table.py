@@ -164,7 +164,7 @@ def _result_rows(plan: PointPlan, progress: Search, store: Store, runs: str) -> 
             for name, path in OPTIONAL_COLUMNS.items()
             if (value := summary_value(summary, path)) is not None
         }
-        if summary["test"]:
+        if summary_value(summary, "test"):
             row |= _held_out_columns(Result(store.folder(task)))
         yield entry, row
 

@@ -10,7 +10,7 @@ from dog_mpi.arrays import Array, Sparse
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.from_files import unless_node_numbers
-from dog_mpi.graphs.network_file import NetworkFile
+from dog_mpi.graphs.network.file import NetworkFile
 from dog_mpi.graphs.weights import undirected
 
 TABLE_ENTRIES = 1 << 21  # Paths are found from so many nodes at a time that their table has this size.

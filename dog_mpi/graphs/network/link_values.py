@@ -9,7 +9,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError, listing
-from dog_mpi.graphs.places import link_lengths
+from dog_mpi.graphs.network.places import link_lengths
 from dog_mpi.graphs.readers.base import UNNAMED, GraphFile
 from dog_mpi.graphs.readers.lines import NUMBER, is_missing, to_number
 from dog_mpi.graphs.readers.titles import spaced

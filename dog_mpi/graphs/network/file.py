@@ -11,7 +11,7 @@ from dog_mpi.config.schema import Topology
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError, listing
 from dog_mpi.graphs.from_files import is_whole, similar_names
-from dog_mpi.graphs.link_values import LinkValues, link_values
+from dog_mpi.graphs.network.link_values import LinkValues, link_values
 from dog_mpi.graphs.readers import read_graph_file
 from dog_mpi.graphs.readers.base import USE_DISCONNECTED, GraphFile
 

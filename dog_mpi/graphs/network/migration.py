@@ -9,7 +9,15 @@ import re
 import numpy as np
 
 from dog_mpi.config.schema.network import NetworkKeys
-from dog_mpi.graphs.link_values import (
+from dog_mpi.graphs.network.file import (
+    NetworkFile,
+    NetworkReader,
+    are_numbers,
+    numbered_network,
+    read_links,
+    read_network_file,
+)
+from dog_mpi.graphs.network.link_values import (
     QUANTITIES,
     SECONDS_PER_KM,
     LinkValues,
@@ -17,14 +25,6 @@ from dog_mpi.graphs.link_values import (
     quantity_of_unit,
     read_cell,
     unit_of,
-)
-from dog_mpi.graphs.network_file import (
-    NetworkFile,
-    NetworkReader,
-    are_numbers,
-    numbered_network,
-    read_links,
-    read_network_file,
 )
 from dog_mpi.graphs.readers.base import UNNAMED, GraphFile
 from dog_mpi.graphs.readers.lines import is_missing

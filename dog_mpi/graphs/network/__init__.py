@@ -1,0 +1,1 @@
+"""The physical network: the cables that messages would travel over, and the files that describe them."""
