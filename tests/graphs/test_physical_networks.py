@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import dog_mpi
 import oracle.seconds
 from dog_mpi import InputError
-from dog_mpi.graphs import physical
 from dog_mpi.graphs.matching import RandomMatching
+from dog_mpi.graphs.network import physical
 from dog_mpi.simulated_time.link_state import MatchedLinks
 from helpers.launch import cli
 from helpers.networks import read_network
