@@ -86,10 +86,10 @@ def test_names_longer_than_a_line_or_a_page():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("size", [10, 11, 12])
-def test_no_character_is_wider_than_reckoned(size):
-    """A long table is not scaled, and these nearly fill the page."""
-    units = [*map(chr, range(33, 127)), *"±ΔΩΜ√→æÆœßÖ", "a. ", "a: ", "a, ", "a) ", "bop"]
-    rows = [{"method": unit * 99, "a": unit * 13, "b": unit * 26} for unit in units]
+def test_a_long_table_of_capitals_and_signs_stays_on_the_page(size):
+    """It is not scaled, and these nearly fill the page."""
+    units = ["FEDAVG ", "SlowMo, ", "MOMENTUM_0.9 ", "0.0447 ± ", "ΔΩ→æ", "中", "a: ", "bop"]
+    rows = [{"method": unit * 20, "a": (unit * 13)[:13], "b": (unit * 26)[:26]} for unit in units] * 4
     tables = [Table("full", "", rows), *(Table(f"near{n}", "", [rows[0] | {"a": 10**n}] * 31) for n in range(6))]
     compiled(*tables, options=f"{size}pt")
 

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Mapping
 
-from dog_mpi.experiments.report.latex.characters import Text, as_latex, formula_as_latex
+from dog_mpi.experiments.report.latex.characters import as_latex, formula_as_latex
 from dog_mpi.experiments.report.study import short
 from dog_mpi.results.curves import MEASURES, X_AXES
 
@@ -28,18 +28,16 @@ class Lettering:
         wrapped = textwrap.fill(MATHEMATICS.sub("\0", text.replace("\0", "")), width)
         return re.sub("\0", lambda _: next(formulas), wrapped)
 
-    def for_latex(self, name: str) -> Text:
-        texts = (
+    def for_latex(self, name: str) -> str:
+        return "".join(
             _label_in_latex(self._labels[part]) if part in self._labels else as_latex(part)
             for part in self._parts(name)
         )
-        return tuple(glyph for text in texts for glyph in text)
 
     def _parts(self, name: str) -> list[str]:
         return [name] if name in self._labels else SEPARATORS.split(name)
 
 
-def _label_in_latex(label: str) -> Text:
+def _label_in_latex(label: str) -> str:
     parts = enumerate(MATHEMATICS.split(label))  # Text and formulas take turns.
-    texts = (formula_as_latex(part) if place % 2 else as_latex(part.replace(r"\$", "$")) for place, part in parts)
-    return tuple(glyph for text in texts for glyph in text)
+    return "".join(formula_as_latex(part) if place % 2 else as_latex(part.replace(r"\$", "$")) for place, part in parts)

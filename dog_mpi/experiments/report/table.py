@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dog_mpi.experiments.report.latex.characters import Text, as_latex
+from dog_mpi.experiments.report.latex.characters import as_latex
 from dog_mpi.experiments.report.latex.layout import Column, table_as_latex
 from dog_mpi.experiments.report.lettering import Lettering
 from dog_mpi.experiments.report.statistics import Estimate, number_text
@@ -58,7 +58,7 @@ class Table(NamedTuple):
         path.write_text(table_as_latex(columns), encoding="utf-8")
 
 
-def _latex_cell(cell: object, lettering: Lettering) -> Text:
+def _latex_cell(cell: object, lettering: Lettering) -> str:
     if isinstance(cell, str):
         return lettering.for_latex(cell)
     text = _text(cell)

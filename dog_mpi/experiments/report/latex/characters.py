@@ -5,21 +5,11 @@
 import re
 import unicodedata
 from functools import cache
-from typing import NamedTuple
 
 from pylatexenc.latexencode import unicode_to_latex
 
-
-class Glyph(NamedTuple):
-    """A line may break between two, but not within one."""
-
-    latex: str
-    width: int  # About how many digits would cover it.
-
-
-Text = tuple[Glyph, ...]
-SPACE = Glyph(" ", 1)
-NARROW = re.compile(r"[a-ln-vx-z0-9.,:;()/_-]")
+LONGEST_WORD = 26  # In a longer one, LaTeX may break the line anywhere.
+LAST_RESORT_BREAK = r"\penalty999 "
 
 # pylatexenc knows further characters, but many of its commands for those need packages or fonts.
 PRINTABLE = re.compile(r"[!-~¡-ª¬®-·¹º¼-¿ÆØßæøıŁłŒœΑ-ΡΣ-Ωά-ία-ωό-ώϑϕϖϱϵ–—‖‘’“”•…⁰ⁱ⁴-₎€ℓ←-↔⇒∂∇∈∑−∓√∝∞∼≈≠≡≤≥×÷ﬀ-ﬄ]")
@@ -36,38 +26,33 @@ OTHER_CHARACTER = r"\dogmpichar"
 OTHER_CHARACTER_DEFINITION = rf"\providecommand{{{OTHER_CHARACTER}}}[2]{{\ifdefined\Umathchar#2\else[U+#1]\fi}}%"
 
 
-def as_latex(text: str) -> Text:
-    glyphs: list[Glyph] = []
-    for character in unicodedata.normalize("NFC", text):
-        glyph = _glyph(character)
-        if character in "-'" and glyphs and glyphs[-1].latex.endswith(character):
-            glyph = glyph._replace(latex=f"{{}}{character}")  # Or two would merge into a dash or a quote.
-        glyphs.append(glyph)
-    return tuple(glyphs)
+def as_latex(text: str) -> str:
+    return " ".join(map(_word, re.split(r"\s", unicodedata.normalize("NFC", text))))
 
 
-def formula_as_latex(formula: str) -> Text:
+def formula_as_latex(formula: str) -> str:
     """Matplotlib also reads Greek letters and bare `#`, `%` and `&` in a formula, which LaTeX does not."""
 
     def spelled(match: re.Match[str]) -> str:
-        latex = _glyph(match[0]).latex
+        latex = _character(match[0])
         return f"{{{latex[1:-1]}}}" if latex.startswith("$") else rf"{{\mbox{{{latex}}}}}"
 
-    return (Glyph(re.sub(r"[^ -~]|(?<!\\)[#%&]", spelled, formula), len(formula)),)
+    return re.sub(r"[^ -~]|(?<!\\)[#%&]", spelled, formula)
+
+
+def _word(word: str) -> str:
+    characters = list(map(_character, word))
+    latex = (LAST_RESORT_BREAK if sum(map(len, characters)) > LONGEST_WORD else "").join(characters)
+    return re.sub(r"([-'])(?=\1)", r"\1{}", latex)  # Or two would merge into a dash or a quote.
 
 
 @cache
-def _glyph(character: str) -> Glyph:
-    if character.isspace():
-        return SPACE
+def _character(character: str) -> str:
     if PRINTABLE.match(character):
-        latex = OVERRIDES.get(character) or unicode_to_latex(
-            character, replacement_latex_protection="braces-after-macro"
-        )
-        return Glyph(re.sub(r"^\\ensuremath\{(.*)\}$", r"$\1$", latex), 1 if NARROW.match(character) else 2)
+        latex = unicode_to_latex(character, replacement_latex_protection="braces-after-macro")
+        return OVERRIDES.get(character) or re.sub(r"^\\ensuremath\{(.*)\}$", r"$\1$", latex)
     letter, *marks = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and (accent := ACCENTS.get("".join(marks))):
-        return _glyph(letter)._replace(latex=f"\\{accent}{{{letter}}}")
+        return f"\\{accent}{{{letter}}}"
     code = f"{ord(character):04X}"
-    latex = f"{OTHER_CHARACTER}{{{code}}}{{{character}}}" if character.isprintable() else f"{{[}}U+{code}]"
-    return Glyph(latex, 10)
+    return f"{OTHER_CHARACTER}{{{code}}}{{{character}}}" if character.isprintable() else f"{{[}}U+{code}]"
