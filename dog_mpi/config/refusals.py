@@ -4,10 +4,11 @@ What only a file or a plugin can show is refused where that is opened. What an a
 in `sound_with`.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from dog_mpi.config.keys import CONVEX_MODELS
 from dog_mpi.config.schema import Config
+from dog_mpi.config.schema.data import SPLITS_BY_CONTENT
 from dog_mpi.errors import InputError
 from dog_mpi.support.units import counted
 
@@ -19,16 +20,23 @@ WITHOUT_NOISE = "which gives every node statistics of the rows, without noise"
 PUBLIC_SCALING = "scale the features by public figures, and set data.standardize=false"
 
 
+# What a row holds for, from the widest to the narrowest. A config that is refused only as a run still serves `split`
+# and `graph`, and its sweep makes the other runs. Keys that a release has accepted are refused only in new runs, so
+# that its stored runs resume.
+Scope = Literal["configs", "runs", "new runs"]
+
+
 class Refusal(NamedTuple):
     applies: object
     message: str
-    only_runs: bool = False  # Then `split` and `graph` take the keys, and a sweep still makes its other runs.
+    scope: Scope = "configs"
 
 
-def refuse_conflicts(config: Config, is_run: bool = False) -> None:
+def refuse_conflicts(config: Config, among: Scope = "configs") -> None:
     """The config's source must be named. Rows that need the number of nodes wait until it is known."""
-    for applies, message, only_runs in _table(config):
-        if applies and (is_run or not only_runs):
+    narrowness = get_args(Scope).index
+    for applies, message, scope in _table(config):
+        if applies and narrowness(scope) <= narrowness(among):
             raise InputError(message)
 
 
@@ -79,7 +87,7 @@ def _table(config: Config) -> list[Refusal]:
         Refusal(
             data.time and data.tick is None,
             "data.time needs data.tick, the length of a round, such as 1h",
-            only_runs=True,
+            "runs",
         ),
         Refusal(
             data.tick and data.batch > 1, "with data.tick, a node's rows in a tick are its batch; leave data.batch at 1"
@@ -109,7 +117,7 @@ def _table(config: Config) -> list[Refusal]:
         Refusal(
             config.output.test_every and not (data.test or data.validation),
             "output.test_every scores held-out rows, so it needs data.test or data.validation",
-            only_runs=True,
+            "runs",
         ),
         # The graph and the network.
         Refusal(
@@ -162,12 +170,12 @@ def _table(config: Config) -> list[Refusal]:
             step.schedule == "theory"
             and (None in (step.G, step.sigma) or (step.R is None and config.domain.name == "none")),
             "step.schedule=theory needs step.G, step.sigma and step.R; a run's summary estimates them",
-            only_runs=True,
+            "runs",
         ),
         Refusal(
             step.schedule == "theory" and step.M is None and len(regret.budgets) > 1,
             "step.schedule=theory needs step.M when regret.path_budget lists several",
-            only_runs=True,
+            "runs",
         ),
         # Regret.
         Refusal(
@@ -199,7 +207,7 @@ def _table(config: Config) -> list[Refusal]:
             Refusal(
                 getattr(regret, key) and config.model.name not in CONVEX_MODELS,
                 f"regret.{key} needs model.name=linear or fourier: {NOT_CONVEX}",
-                only_runs=True,
+                "runs",
             )
             for key in ("path_budget", "global_loss", "comparator", "independent_draws")
         ),
@@ -207,7 +215,7 @@ def _table(config: Config) -> list[Refusal]:
             Refusal(
                 getattr(regret, key) and data.stream and not data.replayable,
                 f"regret.{key}: {NOT_REPLAYABLE}",
-                only_runs=True,
+                "runs",
             )
             for key in ("global_loss", "comparator")
         ),
@@ -241,5 +249,17 @@ def _table(config: Config) -> list[Refusal]:
         Refusal(
             is_private and config.loss.class_weights == "balanced",
             f"privacy.epsilon cannot hold with loss.class_weights=balanced, {WITHOUT_NOISE}; give each class's weight",
+        ),
+        Refusal(
+            is_private and data.source == "file" and data.split in SPLITS_BY_CONTENT,
+            f"privacy.epsilon cannot hold with data.split={data.split}, by which one row moves others to other nodes; "
+            "save each node's rows in a file of its own, or use another split",
+            "new runs",
+        ),
+        Refusal(
+            is_private and data.source == "file" and data.missing == "drop",
+            "privacy.epsilon cannot hold with data.missing=drop, by which one blank cell changes the rounds of a "
+            "node's other rows; use data.missing=zero",
+            "new runs",
         ),
     ]

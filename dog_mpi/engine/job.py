@@ -111,7 +111,7 @@ class Job:
         from dog_mpi.engine.storage.run_folder import RunFolder
 
         config, folder = resolve_for_job(self.configure(), self.team.size), RunFolder(self.out, self.resume)
-        refuse_conflicts(config, is_run=True)
+        refuse_conflicts(config, "runs" if self.resume else "new runs")
         folder.claim(config)
         self._folder = folder
         return config, folder.path

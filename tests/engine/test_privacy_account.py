@@ -10,6 +10,7 @@ from scipy import optimize, stats
 import dog_mpi
 import oracle
 from dog_mpi import InputError
+from dog_mpi.cli import main
 from dog_mpi.experiments.report.answer import disclosures
 from dog_mpi.experiments.report.reading import read_studies
 from helpers.launch import STRUCK, TESTS, mpirun
@@ -201,3 +202,11 @@ def test_a_sweep_states_the_epsilon_of_all_its_runs_on_the_same_rows(write):
     assert swept(privacy={"epsilon": 2})[0] == epsilon_of(1, 1, 2, 2)
     spent, report = swept(privacy={"epsilon": None})
     assert spent == np.inf and "no differential privacy holds" in report and "epsilon = " not in report
+
+
+@pytest.mark.parametrize("word", ["data.split=cluster", "data.missing=drop"])
+def test_shards_whose_split_let_one_row_move_others_are_refused(run, write, word):
+    write("rows.csv", oracle.csv_text(*oracle.table()))
+    assert main(["split", "nodes=2", "data.path=rows.csv", word, "--out", "shards"]) == 0
+    with pytest.raises(InputError, match=f"cannot hold with {word}, .* `split` again"):
+        run("data.path=shards", "data.standardize=false", "privacy.epsilon=1")

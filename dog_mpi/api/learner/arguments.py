@@ -56,5 +56,5 @@ def _configure(keys: dict[str, Any], features: int, ranks: int) -> ResolvedConfi
             raise InputError(f"a Learner has no use for {name}")
     config = config_of(chosen | settings_of({"data.features": features}))
     resolved = resolve(config, lambda config: ranks)
-    refuse_conflicts(resolved, is_run=True)
+    refuse_conflicts(resolved, "new runs")
     return replace(resolved, rounds=config.rounds)

@@ -14,6 +14,7 @@ SYNTHETIC_FEATURES = 10
 SourceName = Literal["synthetic", "drift", "file", "shards", "python"]
 TableFormat = Literal["csv", "arff", "libsvm", "parquet", "numpy"]
 SplitName = Literal["round-robin", "random", "cluster", "dirichlet", "dirichlet-equal", "column"]
+SPLITS_BY_CONTENT = ("cluster", "dirichlet", "dirichlet-equal")
 SHUFFLING_SPLITS = ("random", "dirichlet-equal")  # The others leave a node's rows in the order of the file.
 
 SHAPES_SHARDS = Trait.SETTING | Trait.SHARDS

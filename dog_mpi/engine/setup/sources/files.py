@@ -93,8 +93,6 @@ class FileOpener:
         options = self._options
         if options.tick:
             parse_tick(options.tick)
-        if self._privacy.reads_by_header:
-            private_rows.check_keys(options)
         if self._earlier and options.has_node_files and not options.sites:
             self._check_no_site_has_left(self._earlier)
 

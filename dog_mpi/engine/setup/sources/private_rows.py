@@ -2,40 +2,26 @@
 
 import numpy as np
 
-from dog_mpi.config.schema import Data
+from dog_mpi.config.schema.data import SPLITS_BY_CONTENT
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.shards.format import Manifest
 from dog_mpi.engine.setup.sources.staged_rows import StagedRows
 from dog_mpi.errors import InputError
 
-SPLITS_BY_CONTENT = ("cluster", "dirichlet", "dirichlet-equal")
-
-
-def check_keys(options: Data) -> None:
-    if options.source == "file":
-        _check_shaping(options.split, options.missing)
-
 
 def check_rows(rows: StagedRows) -> None:
+    """Shards from `split` were made under other keys than this run's, which the table of refusals has not seen."""
     facts = rows.shards.manifest
-    _check_shaping(facts.origin.get("split"), facts.origin.get("missing"))
+    for key, values in {"split": SPLITS_BY_CONTENT, "missing": ["drop"]}.items():
+        if facts.origin.get(key) in values:
+            raise InputError(
+                f"privacy.epsilon cannot hold with data.{key}={facts.origin[key]}, by which one row moves others; "
+                "run `split` again without it"
+            )
     if count := facts.dropped_rows + facts.unlabelled_rows:
         raise InputError(
             f"privacy.epsilon cannot hold if a row without a label or time is left out, which changes the rounds in "
             f"which its node learns; remove the {count:,} such rows from the files that this rank reads"
-        )
-
-
-def _check_shaping(split: object, missing: object) -> None:
-    if split in SPLITS_BY_CONTENT:
-        raise InputError(
-            f"privacy.epsilon cannot hold with data.split={split}, by which one row moves others to other nodes; "
-            "save each node's rows in a file of its own, or use another split"
-        )
-    if missing == "drop":
-        raise InputError(
-            "privacy.epsilon cannot hold with data.missing=drop, by which one blank cell changes the rounds of a "
-            "node's other rows; use data.missing=zero"
         )
 
 
