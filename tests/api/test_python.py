@@ -8,7 +8,6 @@ import pytest
 import dog_mpi
 import oracle
 from dog_mpi.comm.startup import world
-from dog_mpi.config import Config
 from helpers.launch import ROOT, mpirun
 
 STREAM = "nodes=4", "data.stream=plugins_for_tests:paper_stream", "step.size=0.3"
@@ -97,7 +96,8 @@ def test_long_runs_are_evenly_thinned(run, rounds):
 def test_a_curve_of_unknown_length_thins_itself():
     from dog_mpi.engine.recorders.curve import Curve
 
-    curve, losses = Curve("losses", ("total_loss",), Config()), np.random.default_rng(0).random(45_001)
+    curve = Curve("losses", ("total_loss",), rounds=None, scored_every=None)
+    losses = np.random.default_rng(0).random(45_001)
     for block in np.array_split(losses, 50):
         curve.extend(len(block), total_loss=curve["total_loss"] + block.cumsum())
     table = curve.table()

@@ -6,6 +6,7 @@ from zlib import crc32
 from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Checkpoints, Snapshot
 from dog_mpi.engine.storage.migration import upgraded
@@ -17,6 +18,7 @@ class Snapshots:
 
     def __init__(self, run: Run, recorders: list[Recorder]) -> None:
         self._run, self._team, self._recorders = run, run.team, recorders
+        self._parts: list[Recorder | Curve] = [*recorders, *(curve for one in recorders for curve in one.curves)]
         self.checkpoints = Checkpoints(run.team, run.folder, run.hosting.nodes)
         self.saved_at = 0  # The round of the newest checkpoint.
         self._opened = Snapshot()  # From `open` to `restore`.
@@ -31,11 +33,11 @@ class Snapshots:
         for recorder in self._recorders:
             recorder.flush()
 
-        def save_recorders() -> None:
-            for recorder in self._recorders:
-                recorder.save(snapshot)
+        def save_parts() -> None:
+            for part in self._parts:
+                part.save(snapshot)
 
-        self._team.on_all(save_recorders)
+        self._team.on_all(save_parts)
         self.checkpoints.save(snapshot, run.layout and run.layout.owners, run.is_owner_only)
         self.saved_at = run.done
 
@@ -58,12 +60,12 @@ class Snapshots:
         run, snapshot, self._opened = self._run, self._opened, Snapshot()
         admit(snapshot.round)
 
-        def restore_recorders() -> None:
-            for recorder in self._recorders:
-                recorder.restore(snapshot)
+        def restore_parts() -> None:
+            for part in self._parts:
+                part.restore(snapshot)
 
         self._team.on_all(lambda: run.dataset.stream.seek(snapshot.round, snapshot.nodes.get("stream.checksums")))
-        self._team.on_all(restore_recorders)
+        self._team.on_all(restore_parts)
         if snapshot.round:
             run.loop.restore(snapshot.nodes)
         run.loop.clock.round, self.saved_at = run.earlier_rounds + snapshot.round, snapshot.round

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.data.samples import Samples, SparseSamples
+from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.regret.objective import Supervisor
@@ -30,13 +31,14 @@ class Chunk(NamedTuple):
 class Recorder:
     """One measure, with its own state, its part of a checkpoint and its part of the results.
 
-    Every method may be left out. They stand in the order in which they are called, and only those that say so may
+    Every method may be left out. Those that the engine calls stand in that order, and only those that say so may
     talk to other ranks. No recorder knows another: it reads what others have measured from `values`, by name.
     """
 
     needs_reported_losses = True  # Whether it shows rank 0 something that privacy.report_losses=false keeps back.
     needs_played_models = False  # Whether it reads a chunk's `played`. The chunk's samples are then never sparse.
     longest_block = NEVER
+    curves: tuple[Curve, ...] = ()  # Checkpoints hold these, so `save` and `restore` leave them alone.
 
     @classmethod
     def check(cls, run: Run) -> None:
@@ -49,6 +51,12 @@ class Recorder:
 
     def __init__(self, run: Run) -> None:
         self.run = run
+
+    def add_curve(self, name: str, *columns: str) -> Curve:
+        """For `__init__`. All curves of a run keep the same rounds, which are the rows of rounds.csv."""
+        curve = Curve(name, columns, self.run.config.rounds, self.run.config.output.test_every)
+        self.curves += (curve,)
+        return curve
 
     def restore(self, snapshot: Snapshot) -> None:
         """When a run is resumed. If it must begin again, the snapshot is empty."""

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config import Config
 from dog_mpi.engine.storage.checkpoints import Snapshot
 
 MAX_ROWS = 10_000
@@ -18,15 +17,15 @@ def row_stride(rounds: int | None) -> int:
 class Curve:
     """Rank 0's values at every `stride`-th round, at most MAX_ROWS of them, and at the latest round.
 
-    Beside those, it keeps each round of `output.test_every`. All curves of a run keep the same rounds, as one table.
+    Beside those, it keeps every `scored_every`-th round, at which the models are scored on held-out rows.
     """
 
-    def __init__(self, name: str, columns: tuple[str, ...], config: Config) -> None:
-        self._name, self.columns, self.stride = name, ("round", *columns), row_stride(config.rounds)
+    def __init__(self, name: str, columns: tuple[str, ...], rounds: int | None, scored_every: int | None) -> None:
+        self._name, self.columns, self.stride = name, ("round", *columns), row_stride(rounds)
         self.latest = np.zeros(len(self.columns))
         self._rows = np.empty((MAX_ROWS, len(self.columns)))
         self._count = 0
-        self._scored_every = config.output.test_every
+        self._scored_every = scored_every
 
     def __getitem__(self, column: str) -> float:
         return float(self.latest[self.columns.index(column)])

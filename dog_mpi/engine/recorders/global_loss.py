@@ -10,7 +10,6 @@ from dog_mpi.comm.sums.masked import COMPACT, Tally
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.data.samples import Samples, round_bounds
 from dog_mpi.engine.recorders.base import Chunk, Recorder
-from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.setup.node_sets import Honest
 from dog_mpi.engine.storage.checkpoints import Snapshot
@@ -53,7 +52,7 @@ class GlobalLoss(Recorder):
         self._order = run.layout and np.argsort(run.layout.owners, kind="stable")  # On rank 0: the nodes, rank by rank.
         self._hosted: Array | None = None  # How many nodes each rank has.
         self._chunks: list[Chunk] = []
-        self._curve = Curve("global", ("worst", "mean"), run.config)
+        self._curve = self.add_curve("global", "worst", "mean")
         self._totals = np.zeros(nodes if run.team.is_root else 0)  # Each node's global loss so far.
         self._all_honest = Honest(nodes, run.config.liars.nodes, np.arange(len(self._totals)))
 
@@ -102,11 +101,9 @@ class GlobalLoss(Recorder):
 
     def save(self, snapshot: Snapshot) -> None:
         snapshot.root["global.totals"] = self._totals
-        self._curve.save(snapshot)
 
     def restore(self, snapshot: Snapshot) -> None:
         self._totals[:] = snapshot.root.get("global.totals", 0)
-        self._curve.restore(snapshot)
 
     def root_values(self) -> Columns:
         """Each node's total, and for each row of rounds.csv, the worst and the mean total up to it."""

@@ -9,7 +9,6 @@ from dog_mpi.arrays import prefixed, under
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.trace import Event, Send, Trace
 from dog_mpi.engine.recorders.base import Recorder
-from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.graphs.layout import Layout
@@ -33,7 +32,7 @@ class SimulatedTime(Recorder):
 
     def __init__(self, run: Run, trace: Trace) -> None:
         super().__init__(run)
-        self._trace, self._curve = trace, Curve("simulated", ("seconds",), run.config)
+        self._trace, self._curve = trace, self.add_curve("simulated", "seconds")
         self._replay = None  # Only rank 0 has one.
         if run.layout and (overlay := run.layout.overlay):
             config, channels = run.config, run.loop.channels
@@ -45,7 +44,6 @@ class SimulatedTime(Recorder):
                 self._replay = replay(graph_links(overlay), for_means)
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._curve.restore(snapshot)
         if snapshot.round:
             self._trace.take()  # The checkpoint supersedes the means that the algorithm has taken in `__init__`.
             if self._replay:
@@ -84,7 +82,6 @@ class SimulatedTime(Recorder):
 
     def save(self, snapshot: Snapshot) -> None:
         if self._replay:
-            self._curve.save(snapshot)
             snapshot.root.update(prefixed(PREFIX, self._replay.save()))
 
     def findings(self, values: Columns) -> Findings:

@@ -7,9 +7,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.engine.recorders.base import Chunk, Recorder
-from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
-from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.learning.models.linear import Linear
 from dog_mpi.results.findings import Columns, Findings
 
@@ -23,7 +21,7 @@ class TrackingError(Recorder):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self._curve = Curve("tracking", ("error", "total"), run.config)
+        self._curve = self.add_curve("tracking", "error", "total")
         self._distances: list[Array] = []
 
     def after(self, chunk: Chunk) -> None:
@@ -38,12 +36,6 @@ class TrackingError(Recorder):
 
     def _extend(self, errors: Array) -> None:
         self._curve.extend(len(errors), error=errors, total=self._curve["total"] + errors.cumsum())
-
-    def save(self, snapshot: Snapshot) -> None:
-        self._curve.save(snapshot)
-
-    def restore(self, snapshot: Snapshot) -> None:
-        self._curve.restore(snapshot)
 
     def findings(self, values: Columns) -> Findings:
         mean = self._curve["total"] / self._curve["round"]

@@ -8,7 +8,6 @@ from dog_mpi.comm.channels import Counts
 from dog_mpi.comm.ledger import PURPOSES, Entry
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.engine.recorders.base import Chunk, Recorder
-from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.results.findings import Columns, Findings, Table, whole_numbers
@@ -22,7 +21,7 @@ class Traffic(Recorder):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._team, self._channels = run.team, run.loop.channels
-        self._curve = Curve("traffic", COLUMNS, run.config)
+        self._curve = self.add_curve("traffic", *COLUMNS)
         self._counts: list[Counts] = []  # Each rank's, on rank 0.
         self._earlier = np.zeros((len(self._channels.meters), 2), dtype=np.int64)  # From before a checkpoint.
         self._lost_earlier = 0
@@ -58,10 +57,8 @@ class Traffic(Recorder):
     def save(self, snapshot: Snapshot) -> None:
         if self._team.is_root:
             snapshot.root.update(ledger=self._ledger(), channels=self._by_channel(), lost_messages=self._lost())
-            self._curve.save(snapshot)
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._curve.restore(snapshot)
         if snapshot.root:
             self._team.ledger.earlier = [Entry(*entry) for entry in snapshot.root["ledger"]]
             kept = snapshot.root["channels"][: len(self._earlier)]  # Code that was changed may open other channels.

@@ -10,7 +10,6 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.data.dataset import HeldOut
 from dog_mpi.engine.recorders.base import Chunk, Recorder
-from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.recorders.held_out.fingerprints import own_fingerprints, shared_fingerprint
 from dog_mpi.engine.recorders.held_out.scorer import HeldOutScorer, over_nodes, per_row
 from dog_mpi.engine.setup.assembly import Run
@@ -37,7 +36,7 @@ class HeldOutCurve(Recorder):
         self._shared_file = shared_fingerprint(run.config.data) if run.team.is_root else None
         self._pending: dict[int, Array] = {}  # For each scored round, the hosted nodes' sums.
         self._points: dict[int, list[float]] = {}  # On rank 0: for each scored round, its value in each column.
-        self._seconds = Curve("held_out.seconds", ("total",), run.config)  # Rank 0's, on scoring.
+        self._seconds = self.add_curve("held_out.seconds", "total")  # Rank 0's, on scoring.
         self._covered: NodeSet = run.honest
         self._skipped: set[int] = set()
         self._must_choose_rounds = run.config.shields_samples
@@ -93,7 +92,6 @@ class HeldOutCurve(Recorder):
     def save(self, snapshot: Snapshot) -> None:
         snapshot.nodes["held_out.files"], snapshot.root["held_out.file"] = self._own_files, self._shared_file
         snapshot.root["held_out.points"] = np.array([[round, *point] for round, point in self._points.items()])
-        self._seconds.save(snapshot)
 
     def restore(self, snapshot: Snapshot) -> None:
         own, shared = snapshot.nodes.get("held_out.files"), snapshot.root.get("held_out.file")
@@ -103,7 +101,6 @@ class HeldOutCurve(Recorder):
                 "output.test_every must be on the same rows throughout"
             )
         self._points = {int(round): point for round, *point in snapshot.root.get("held_out.points", [])}
-        self._seconds.restore(snapshot)
 
     def root_values(self) -> Columns:
         return {"held_out_seconds": self._seconds.table()["total"]}

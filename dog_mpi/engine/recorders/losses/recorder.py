@@ -10,7 +10,6 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.data.samples import round_bounds
 from dog_mpi.engine.recorders.base import Chunk, Recorder
-from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.recorders.losses.marks import NAME as MARKS
 from dog_mpi.engine.recorders.losses.marks import Marks, masked_totals
 from dog_mpi.engine.setup.assembly import Run
@@ -34,7 +33,7 @@ class Losses(Recorder):
         # A plain sum passes through other ranks on its way, and those may be a node's neighbours.
         self._is_masked = not run.privacy.rows_have_a_say or config.data.is_per_site
         self._marks = Marks(run) if config.shields_samples and self._is_reported else None
-        self._curve = Curve("curve", COLUMNS, config)
+        self._curve = self.add_curve("curve", *COLUMNS)
         self._node_totals = np.zeros((2, len(run.hosting.nodes)))  # Each node's loss and quality.
         self._last_post: float | None = None
 
@@ -95,14 +94,12 @@ class Losses(Recorder):
     def save(self, snapshot: Snapshot) -> None:
         totals = self._node_totals if self._is_reported else self._node_totals * math.nan
         snapshot.nodes["node_totals"] = self.run.honest.zeroed(np.vstack([totals, self.run.samples]).T)
-        self._curve.save(snapshot)
         if self._marks:
             self._marks.save(snapshot)
 
     def restore(self, snapshot: Snapshot) -> None:
         if snapshot.round:
             *self._node_totals[:], self.run.samples[:] = snapshot.nodes["node_totals"].T
-        self._curve.restore(snapshot)
         if MARKS in snapshot.nodes:  # Rank 0 has no totals to go on from, even if it may now be told.
             self._marks = Marks(self.run)
         if self._marks:
