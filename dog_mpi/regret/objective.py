@@ -58,9 +58,6 @@ class Sums(NamedTuple):
     loss_so_far: Array | None = None  # At the rounds that were asked for.
 
 
-_ONLY_ON_ROOT = Sums(*np.empty((4, 0)))
-
-
 def _on_all_ranks(method: Callable[..., T]) -> Callable[..., T]:
     """Rank 0's call makes the other ranks, which wait in `lead`, call the method too."""
 
@@ -80,7 +77,8 @@ def _on_all_ranks(method: Callable[..., T]) -> Callable[..., T]:
 
 class Objective:
     def __init__(self, team: Team, masked: MaskedSum, problem: Problem, supervisor: Supervisor) -> None:
-        self._team, self._masked, self.problem, self._supervisor = team, masked, problem, supervisor
+        self._team, self._masked, self._supervisor = team, masked, supervisor
+        self.problem = problem._replace(stream=problem.stream.replay())
         self.passes = 0
         keep_freed_memory()
 
@@ -138,7 +136,7 @@ class Objective:
                 if terms_so_far is not None:
                     subtotal.add(terms_so_far)
         total, so_far = self._masked.on_root(tally), np.cumsum(self._masked.on_root(curve)) if points else None
-        return self._with_penalty(total, model)._replace(loss_so_far=so_far) if self._team.is_root else _ONLY_ON_ROOT
+        return self._with_penalty(total, model)._replace(loss_so_far=so_far)
 
     @_on_all_ranks
     def on_subsample(self, model: Array, thinning: int) -> Sums:
@@ -149,33 +147,37 @@ class Objective:
             terms = sum(self._node_sums(samples, model, "hessian")[1] for samples in self._until_stopped(group))
             if isinstance(terms, np.ndarray):
                 tally.add(terms)
-        total = self._masked.on_root(tally)
-        return self._with_penalty(total, model) if self._team.is_root else _ONLY_ON_ROOT
+        return self._with_penalty(self._masked.on_root(tally), model)
 
     def _term_size(self, curvature: Curvature) -> int:
         p = self.problem
         return 2 + p.parameters + {"hessian": p.parameters**2, "squares": p.stream.width, None: 0}[curvature]
 
-    def _node_sums(self, samples: PaddedSamples, model: Array, curvature: Curvature) -> tuple[Array, Array]:
-        """Each sample's loss, and a row of sums for each node."""
+    def _node_sums(
+        self, samples: PaddedSamples, models: Array, curvature: Curvature, sketch: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Each sample's loss, and a row of sums for each node or, given a model for each round, each node and round."""
         loss, family, (features, labels, real) = self.problem.loss, self.problem.family, samples
-        scores = family.scores(model, features)
-        values, slopes = np.where(real, loss.value(scores, labels), 0), loss.slope(scores, labels)
-        parts = [
-            values.sum(axis=1),
-            np.count_nonzero(real, axis=1),
-            family.pullback(model, features, np.where(real[..., None], slopes, 0)),
-        ]
+        scores = family.scores(models, features)
+        values = np.where(real, loss.value(scores, labels), 0)
+        slopes = np.where(real[..., None], loss.slope(scores, labels), 0)
+        parts = [values.sum(axis=-1), real.sum(axis=-1), family.pullback(models, features, slopes)]
         if curvature == "hessian":
-            parts.append(family.hessian(features, np.where(real[..., None, None], loss.curvature(scores, labels), 0)))
-        return values, np.hstack([part.reshape(len(real), -1) for part in parts])
+            curvatures = np.where(real[..., None, None], loss.curvature(scores, labels), 0)
+            if sketch is None:
+                parts.append(family.hessian(features, curvatures))
+            else:
+                parts.append(family.hessian_times(features, curvatures, sketch))
+        return values, np.concatenate([part.reshape(*real.shape[:-1], -1) for part in parts], axis=-1)
 
     @_on_all_ranks
     def along_path(self, path: Array, sketch: Array | None) -> Sums:
         """Each round's sums for its own model. The curvature is the round's Hessian, times `sketch` if given."""
         size = 2 + self.problem.parameters * (1 + (self.problem.parameters if sketch is None else sketch.shape[1]))
-        totals = self._by_round(path, size, lambda samples, models: self._round_sums(samples, models, sketch))
-        return self._with_penalty(totals, path) if self._team.is_root else _ONLY_ON_ROOT
+        totals = self._by_round(
+            path, size, lambda samples, models: self._node_sums(samples, models, "hessian", sketch)[1]
+        )
+        return self._with_penalty(totals, path)
 
     @_on_all_ranks
     def path_losses(self, path: Array | None) -> Array:
@@ -205,23 +207,6 @@ class Objective:
                 tally.add(np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0])
             totals[first : first + count] = self._masked.on_root(tally).reshape(-1, size)
         return totals
-
-    def _round_sums(self, samples: PaddedSamples, models: Array, sketch: Array | None) -> Array:
-        p, (features, labels, real) = self.problem, samples
-        scores = p.family.scores(models, features)
-        slopes = np.where(real[..., None], p.loss.slope(scores, labels), 0)
-        curvatures = np.where(real[..., None, None], p.loss.curvature(scores, labels), 0)
-        if sketch is None:
-            hessians = p.family.hessian(features, curvatures)
-        else:
-            hessians = p.family.hessian_times(features, curvatures, sketch)
-        parts = [
-            np.where(real, p.loss.value(scores, labels), 0).sum(axis=2),
-            real.sum(axis=2),
-            p.family.pullback(models, features, slopes),
-            hessians,
-        ]
-        return np.concatenate([part.reshape(*real.shape[:2], -1) for part in parts], axis=2)
 
     @_on_all_ranks
     def losses_up_to(
@@ -253,6 +238,8 @@ class Objective:
         return terms
 
     def _with_penalty(self, totals: Array, models: Array) -> Sums:
+        if not self._team.is_root:
+            return Sums(*np.empty((4, 0)))
         samples, end = totals[..., 1], 2 + self.problem.parameters
         weights = self.problem.l2 * samples
         loss = totals[..., 0] + weights / 2 * (models * models).sum(axis=-1)

@@ -34,13 +34,13 @@ class Regret(Recorder):
 
     @classmethod
     def check(cls, run: Run) -> None:
-        keys, stream = run.config.regret, run.dataset.stream
+        keys, rounds = run.config.regret, run.config.rounds
         if keys.comparator and run.team.is_root:
-            read_comparator(keys.comparator, run.config.rounds, run.family.parameters)
-        if any(keys.budgets) and stream.replayable and (problem := _problem_of(run, run.config.rounds or 1)):
-            comparators.check_dynamic(problem)
+            read_comparator(keys.comparator, rounds, run.family.parameters)
+        if any(keys.budgets) and run.dataset.stream.replayable:
+            comparators.check_dynamic(_problem_on(run, run.dataset.stream, rounds or 1))
             if keys.independent_draws:
-                comparators.check_dynamic(_on_independent_draws(run, problem))
+                comparators.check_dynamic(_problem_on(run, _independent_draws(run), rounds or 1))
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -61,18 +61,18 @@ class Regret(Recorder):
             self._found.notes.append(f"there is no regret: {error}")
 
     def _evaluate(self, values: Columns, supervisor: Supervisor) -> None:
-        run, keys, problem = self.run, self._keys, _problem_of(self.run, self.run.done)
+        run, keys = self.run, self._keys
         must_fit, obstacle = bool(keys.static or keys.budgets or keys.global_loss), self._obstacle()
         has_final_mean = keys.static and run.config.data.is_per_site and run.covered.count and not obstacle
         if not (must_fit or keys.comparator or run.dataset.stream.has_true_path):
             self._give_none(None)
-        elif problem is None:
+        elif not run.family.is_convex:
             self._give_none(NOT_CONVEX)
             self._found.notes += [] if has_final_mean else [f"there is no regret: {NOT_CONVEX}"]
         elif obstacle or run.config.shields_samples:
             self._give_none(obstacle or DISCLOSES)
         else:
-            self._solve(problem, must_fit, values, supervisor)
+            self._solve(must_fit, values, supervisor)
         if has_final_mean:
             self._add_final_mean(values, supervisor)
 
@@ -81,11 +81,13 @@ class Regret(Recorder):
             return NOT_REPLAYABLE
         return None if self.run.privacy.reports_losses else "privacy.report_losses is false"
 
+    def _objective_on(self, stream: Stream, supervisor: Supervisor) -> Objective:
+        return Objective(self.run.team, self.run.masked, _problem_on(self.run, stream, self.run.done), supervisor)
+
     def _add_final_mean(self, values: Columns, supervisor: Supervisor) -> None:
         """It takes only losses, and those of the stretches of rounds whose own losses were told."""
         run, (model, buffers), stream = self.run, mean_model(self.run, on_all_ranks=False), self.run.dataset.stream
-        problem = _problem_of(run, run.done) or _problem_on(run, cast(Linear, run.family), _dense(stream), run.done)
-        objective = Objective(run.team, run.masked, problem._replace(stream=problem.stream.replay()), supervisor)
+        objective = self._objective_on(stream, supervisor)
 
         def compare() -> None:
             # All ranks hear these rounds, so a loss beyond the sums' range must have no say in them.
@@ -100,13 +102,13 @@ class Regret(Recorder):
 
         objective.lead(compare)
 
-    def _solve(self, problem: Problem, must_fit: bool, values: Columns, supervisor: Supervisor) -> None:
+    def _solve(self, must_fit: bool, values: Columns, supervisor: Supervisor) -> None:
         """Rank 0 leads, and the other ranks serve its passes over the data."""
-        team, masked, on_fresh_draws = self.run.team, self.run.masked, None
+        on_fresh_draws = None
         if self._keys.independent_draws and must_fit:
-            fresh = Objective(team, masked, _on_independent_draws(self.run, problem), supervisor)
+            fresh = self._objective_on(_independent_draws(self.run), supervisor)
             on_fresh_draws = fresh.lead(lambda: comparators.fit_all(fresh, self._keys))
-        objective = Objective(team, masked, problem._replace(stream=problem.stream.replay()), supervisor)
+        objective = self._objective_on(self.run.dataset.stream, supervisor)
 
         def solve() -> None:
             self._give_none(None)
@@ -173,8 +175,8 @@ class Regret(Recorder):
         return self._found
 
     def _bound(self, values: Columns) -> dict[str, Any]:
-        run, config, problem = self.run, self.run.config, _problem_of(self.run, self.run.done)
-        if problem is None:
+        run, config = self.run, self.run.config
+        if not run.family.is_convex:
             return {"value": None, "why_none": "the theorem does not cover a model that is not convex"}
         if config.shields_samples:
             return {"value": None, "why_none": "its constants would disclose samples; see regret.allow_disclosure"}
@@ -183,35 +185,27 @@ class Regret(Recorder):
         model, gradient, noise, sample = (
             float(values[f"probed_{name}"].max()) for name in ("model", "gradient", "noise", "sample")
         )
-        R = problem.domain.squared_diameter if problem.domain else 4 * max(model, self._comparator_norm) ** 2
-        constants = Constants(G=gradient, sigma=noise, R=R, L=run.loss.max_curvature * sample**2 + problem.l2)
+        domain = make_domain(config.domain)
+        R = domain.squared_diameter if domain else 4 * max(model, self._comparator_norm) ** 2
+        constants = Constants(G=gradient, sigma=noise, R=R, L=run.loss.max_curvature * sample**2 + config.loss.l2)
         rho, budget = rho_of_a_round(config.gossip, run.hosting.rho), next(iter(self._keys.budgets), 0.0)
         facts = constants._asdict() | {"path_budget": budget, "assumptions": ASSUMPTIONS}
         has_proof = run.loop.chosen.has_regret_bound
-        if setting := uncovered_setting(config, has_proof, run.hosting.is_static, rho, problem.stream.batch):
+        if setting := uncovered_setting(config, has_proof, run.hosting.is_static, rho, run.dataset.stream.batch):
             return facts | {"value": None, "why_none": f"the theorem does not cover {setting}"}
         return facts | {"value": regret_bound(constants, config.nodes, run.done, run.steps.size, rho or 0.0, budget)}
 
 
-def _problem_of(run: Run, rounds: int, stream: Stream | None = None) -> Problem | None:
-    """On the run's own samples, unless others are given. None unless the models are convex."""
-    form = linear_form(run.family, stream or run.dataset.stream)
-    return form and _problem_on(run, *form, rounds)
-
-
-def _dense(stream: Stream) -> Stream:
-    return MappedStream(stream, lambda features: features, stream.width)
-
-
-def _problem_on(run: Run, family: Linear, stream: Stream, rounds: int) -> Problem:
-    """On the covered nodes' samples. With a family that is not linear, it serves only to sum losses."""
+def _problem_on(run: Run, stream: Stream, rounds: int) -> Problem:
+    """On the covered nodes' samples. With a family that is not convex, it serves only to sum losses."""
     config, flags = run.config, run.covered.flags
+    dense = MappedStream(stream, lambda features: features, stream.width)
+    family, stream = linear_form(run.family, stream) or (cast(Linear, run.family), dense)
     stream = stream if flags.all() else SomeNodesStream(stream, flags)
     return Problem(stream, run.loss, config.loss.l2, family, config.nodes, rounds, make_domain(config.domain))
 
 
-def _on_independent_draws(run: Run, problem: Problem) -> Problem:
-    config, first_round = run.config, run.earlier_rounds
+def _independent_draws(run: Run) -> Stream:
+    config = run.config
     options = replace(config.data, batch=config.data.batch * config.regret.independent_draws)
-    stream = SyntheticStream(options, run.hosting.nodes, config.seed, Purpose.INDEPENDENT_SAMPLES, first_round)
-    return _problem_of(run, problem.rounds, stream) or problem
+    return SyntheticStream(options, run.hosting.nodes, config.seed, Purpose.INDEPENDENT_SAMPLES, run.earlier_rounds)
