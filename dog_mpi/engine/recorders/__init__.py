@@ -5,9 +5,10 @@
 
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.recorders.global_loss import GlobalLoss
-from dog_mpi.engine.recorders.held_out import HeldOutCurve, HeldOutScores
+from dog_mpi.engine.recorders.held_out.final import HeldOutScores
+from dog_mpi.engine.recorders.held_out.over_rounds import HeldOutCurve
 from dog_mpi.engine.recorders.history import History
-from dog_mpi.engine.recorders.losses import Losses
+from dog_mpi.engine.recorders.losses.recorder import Losses
 from dog_mpi.engine.recorders.metrics import ClassMetrics, NumberMetrics
 from dog_mpi.engine.recorders.predictions import Predictions
 from dog_mpi.engine.recorders.probes import Probes

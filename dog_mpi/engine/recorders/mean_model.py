@@ -1,7 +1,5 @@
 """The mean of the covered nodes' final models, by masked sums."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from dog_mpi.arrays import Array
@@ -9,24 +7,19 @@ from dog_mpi.comm.sums.masked import PIECE_VALUES, WIDE
 from dog_mpi.engine.setup.assembly import Run
 
 
-class MeanModel(NamedTuple):
-    parameters: Array
-    buffers: Array
-
-
-def mean_model(run: Run, on_all_ranks: bool) -> MeanModel:
-    """On rank 0, at least. All ranks call it together. It goes in pieces, since a sum or a broadcast makes copies."""
+def mean_model(run: Run, on_all_ranks: bool) -> tuple[Array, Array]:
+    """Its parameters and its buffers, on rank 0 at least. All ranks call it together."""
 
     def mean_of(rows: Array) -> Array:
         mean = run.masked.rows_on_root(run.covered.zeroed(rows)) / max(run.covered.count, 1)
         return run.team.broadcast(mean) if on_all_ranks else mean
 
     parameters = np.empty(run.family.parameters if on_all_ranks or run.team.is_root else 0)
-    for first in range(0, run.family.parameters, PIECE_VALUES):
+    for first in range(0, run.family.parameters, PIECE_VALUES):  # In pieces, since a sum or a broadcast makes copies.
         piece = slice(first, first + PIECE_VALUES)
         parameters[piece] = mean_of(run.loop.models.current(parameters=piece))
     if not (first_buffers := run.family.initial.buffers).size:
-        return MeanModel(parameters, np.empty(0))
+        return parameters, np.empty(0)
     # No masked sum holds a value such as a mask's -inf. Where a node still has it, the mean has it too.
     places, buffers = np.flatnonzero(~(np.abs(first_buffers) < WIDE.limit)), run.loop.buffers.copy()
     is_kept = np.isclose(buffers[:, places], first_buffers[places], rtol=0, atol=0, equal_nan=True)
@@ -34,4 +27,4 @@ def mean_model(run: Run, on_all_ranks: bool) -> MeanModel:
     mean, shares = np.split(mean_of(np.hstack([buffers, is_kept])), [len(first_buffers)])
     if len(mean):
         mean[places] = np.where(shares > 0, first_buffers[places], mean[places])
-    return MeanModel(parameters, mean)
+    return parameters, mean

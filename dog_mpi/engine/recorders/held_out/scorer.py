@@ -1,21 +1,22 @@
 """Scores models on the held-out rows."""
 
 import math
-from typing import Final
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from dog_mpi.arrays import Array, Matrix
+from dog_mpi.arrays import Array
 from dog_mpi.data.dataset import HeldOut
 from dog_mpi.data.streams.base import TILE_VALUES
-from dog_mpi.engine.recorders.mean_model import MeanModel, mean_model
+from dog_mpi.engine.recorders.mean_model import mean_model
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
 from dog_mpi.kernels import squared_norms
 
 TILE_ROWS = 1 << 12
-MEAN_MODEL: Final = None  # In the place of a hosted node's row.
-NO_MODEL = MeanModel(np.empty(0), np.empty(0))
+# Gives a model's parameters and buffers. They may be a copy, so only one model is asked for at a time.
+ModelSource = Callable[[], tuple[Array, Array]]
 
 
 class HeldOutScorer:
@@ -25,7 +26,7 @@ class HeldOutScorer:
     """
 
     def __init__(self, run: Run, held_out: HeldOut) -> None:
-        self._run, self._held_out, self._mean = run, held_out, NO_MODEL
+        self._run, self._held_out = run, held_out
         self.names = "loss", run.loss.quality_name
         self._has_enough = np.ones(len(run.hosting.nodes), dtype=bool)
         if held_out.per_node and not run.config.regret.allow_disclosure:
@@ -33,43 +34,33 @@ class HeldOutScorer:
 
     def of_nodes(self) -> Array:
         """The sums of each hosted node's model. It sends nothing."""
-        rows = range(len(self._run.hosting.nodes))
+        models = [partial(self._hosted_model, row) for row in range(len(self._run.hosting.nodes))]
         if self._held_out.is_common:
-            return self._told(self._sums(list(rows), 0))
-        return self._told(np.vstack([self._sums([row], row) for row in rows]))
+            return self._told(self._sums(models, 0))
+        return self._told(np.vstack([self._sums([model], row) for row, model in enumerate(models)]))
 
     def of_mean_model(self) -> Array:
         """On rank 0: its sums over all rows. All ranks call it together."""
-        run, rows = self._run, range(len(self._run.hosting.nodes))
-        self._mean = mean_model(run, on_all_ranks=not self._held_out.is_common)
-        if not self._held_out.is_common:
-            own = np.vstack([self._sums([MEAN_MODEL], row) for row in rows])
-            sums = run.masked.rows_on_root(self._told(own))
-        else:
-            sums = self._sums([MEAN_MODEL], 0)[0] if run.team.is_root else np.empty(0)
-        self._mean = NO_MODEL
-        return sums
+        run, mean = self._run, mean_model(self._run, on_all_ranks=not self._held_out.is_common)
+        if self._held_out.is_common:
+            return self._sums([lambda: mean], 0)[0] if run.team.is_root else np.empty(0)
+        own = np.vstack([self._sums([lambda: mean], row) for row in range(len(run.hosting.nodes))])
+        return run.masked.rows_on_root(self._told(own))
 
     def _told(self, sums: Array) -> Array:
         """A node that is not covered counts as one without rows, and so does a site that has only a few."""
         return np.where((self._run.covered.flags & self._has_enough)[:, None], sums, 0)
 
-    def _model(self, row: int | None) -> Array:
-        """(1, parameters)"""
-        return self._mean.parameters[None] if row is MEAN_MODEL else self._run.loop.models.current(slice(row, row + 1))
+    def _hosted_model(self, row: int) -> tuple[Array, Array]:
+        return self._run.loop.models.current(slice(row, row + 1))[0], self._run.loop.buffers[row]
 
-    def _scores(self, row: int | None, features: Matrix) -> Array:
-        """(1, samples, outputs), by the model of the hosted node in this row, or by the mean model."""
-        buffers = self._mean.buffers if row is MEAN_MODEL else self._run.loop.buffers[row]
-        return self._run.family.scores(self._model(row)[0], features, buffers)
-
-    def _sums(self, rows: list[int | None], owner: int) -> Array:
+    def _sums(self, models: list[ModelSource], owner: int) -> Array:
         """For each of these models, on the held-out rows of the stream's node `owner`."""
         stream, most, loss = self._held_out.stream, self._held_out.rows, self._run.loss
         is_sparse = stream.has_sparse_tiles and self._run.family.takes_sparse_rows
         span = TILE_ROWS if is_sparse else min(TILE_ROWS, max(1, TILE_VALUES // stream.width))
         read = stream.tile if is_sparse else stream.read_rounds
-        sums = np.zeros((len(rows), 3))
+        sums = np.zeros((len(models), 3))
         with np.errstate(all="ignore"):
             for first in range(0, most, span):
                 tile = read(first, min(span, most - first), slice(owner, owner + 1))
@@ -77,12 +68,13 @@ class HeldOutScorer:
                     break
                 # The padding, by which a score would be rounded, depends on the other nodes of the rank.
                 features, labels = tile.features if is_sparse else tile.features[:, :count], tile.labels[:, :count]
-                for own, row in zip(sums, rows, strict=True):
-                    scores = self._scores(row, features)
+                for own, model in zip(sums, models, strict=True):
+                    parameters, buffers = model()
+                    scores = self._run.family.scores(parameters, features, buffers)
                     # A NaN would pass for a vote for the first class.
                     quality = math.nan if np.isnan(scores).any() else loss.quality(scores, labels).sum()
                     own += loss.value(scores, labels).sum(), quality, count
-            norms = np.concatenate([squared_norms(self._model(row)) for row in rows])
+            norms = np.concatenate([squared_norms(parameters[None]) for parameters, _ in (model() for model in models)])
             sums[:, 0] += sums[:, 2] * self._run.config.loss.l2 / 2 * norms
         return sums
 
