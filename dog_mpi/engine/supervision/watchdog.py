@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from dog_mpi.errors import listing
 from dog_mpi.support.files import replacing
 
 INQUIRY = ".inquiry"
+LONGEST_POLL_SECONDS = 15.0
 MOST_LINES = 12
 SILENT = "does not answer: frozen, dead or cut off"
 
@@ -50,14 +52,17 @@ def watching(
     end: Callable[[str], None] | None,
 ) -> Iterator[None]:
     """Watches the calling thread, unless there is no limit or no way to end the job."""
-    watchdog = Watchdog(folder, rank, ranks, limit, position, end) if limit and end else None
-    if watchdog:
-        watchdog.start()
+    if not (limit and end):
+        yield
+        return
+    watchdog = Watchdog(folder / INQUIRY, rank, ranks, limit, position, end)
+    thread = threading.Thread(target=watchdog.watch, daemon=True)
+    thread.start()
     try:
         yield
     finally:
-        if watchdog:
-            watchdog.stop()
+        watchdog.stopping.set()
+        thread.join()
 
 
 def forget_inquiries(folder: Path) -> None:
@@ -67,31 +72,22 @@ def forget_inquiries(folder: Path) -> None:
         shutil.rmtree(abandoned, ignore_errors=True)
 
 
-class Watchdog(threading.Thread):
-    def __init__(
-        self,
-        folder: Path,
-        rank: int,
-        ranks: int,
-        limit: float,
-        position: Callable[[], Position],
-        end: Callable[[str], None],
-    ) -> None:
-        super().__init__(daemon=True)
-        self._inquiry, self._rank, self._ranks, self._limit = folder / INQUIRY, rank, ranks, limit
-        self._position, self._end, self._watched = position, end, threading.get_ident()
-        self._poll = min(limit / 8, 15.0)
-        self._stopping = threading.Event()
-        self._last: object = None
-        self._moved = time.monotonic()
+@dataclass
+class Watchdog:
+    _inquiry: Path
+    _rank: int
+    _ranks: int
+    _limit: float
+    _position: Callable[[], Position]
+    _end: Callable[[str], None]
+    stopping: threading.Event = field(default_factory=threading.Event)
+    _watched: int = field(default_factory=threading.get_ident)
+    _last: object = None
+    _moved: float = field(default_factory=time.monotonic)
 
-    def stop(self) -> None:
-        self._stopping.set()
-        self.join()
-
-    def run(self) -> None:
+    def watch(self) -> None:
         known, since = None, time.monotonic()  # The open inquiry, and when it was first seen.
-        while not self._stopping.wait(self._poll):
+        while not self.stopping.wait(min(self._limit / 8, LONGEST_POLL_SECONDS)):
             status = self._status()
             try:
                 current = self._inquiry.readlink() if self._inquiry.is_symlink() else None
@@ -141,7 +137,7 @@ class Watchdog(threading.Thread):
         self._inquiry.symlink_to(own.name)  # Succeeds for one rank only, and tells this inquiry from the next.
         try:
             own.mkdir()
-            stopping = self._stopping.wait(self._limit / 2)
+            stopping = self.stopping.wait(self._limit / 2)
             self._write_status(self._status())
             paths = self._inquiry.glob("[0-9]*.json")
             found = diagnosis({int(path.stem): Status(*json.loads(path.read_bytes())) for path in paths}, self._ranks)
