@@ -99,11 +99,8 @@ class Replay:
     ) -> Arrivals:
         """`turn` counts through the sequence of graphs."""
         messages, graphs = links.messages(turn), links.graphs
-        key = (
-            (links, turn % graphs, row_bytes)
-            if graphs and senders is None and not self._faults.silences_links
-            else None
-        )
+        is_usual = senders is None and not self._faults.silences_links
+        key = (links, turn % graphs, row_bytes) if graphs and is_usual else None
         if (durations := self._usual_durations.get(key)) is None:
             sizes = np.full(len(self._ids), float(row_bytes))
             durations = self._durations(messages, sizes if senders is None else HEADER_BYTES + sizes * senders, round)

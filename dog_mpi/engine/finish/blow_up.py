@@ -24,8 +24,7 @@ def refuse_blow_up(run: Run, values: Columns) -> None:
 
 def _loss_of_start(run: Run) -> float:
     """About what the first models may lose beyond the zero model."""
-    return (
-        run.earlier.usual_loss
-        if run.earlier
-        else run.config.loss.l2 / 2 * float(run.family.start() @ run.family.start())
-    )
+    if run.earlier:
+        return run.earlier.usual_loss
+    start = run.family.start()
+    return run.config.loss.l2 / 2 * float(start @ start)

@@ -93,10 +93,8 @@ class ClassMetrics(Metrics):
         if with_auc and self._classes == 2:
             require_memory(hosted * (8 * SCORE_BINS + 16 * EXACT_SCORES), "the AUC", "set output.auc=false")
             arrays["bins"] = np.zeros((hosted, 2, SCORE_BINS), dtype=np.uint32)
-            arrays["earliest"], arrays["seen"] = (
-                np.zeros((hosted, 2, EXACT_SCORES)),
-                np.zeros((hosted, 2), dtype=np.int64),
-            )
+            arrays["earliest"] = np.zeros((hosted, 2, EXACT_SCORES))
+            arrays["seen"] = np.zeros((hosted, 2), dtype=np.int64)
         super().__init__(run, arrays)
         self._is_built_in = kernel_name(run.loss) is not None
 

@@ -34,10 +34,8 @@ class Predictions(Recorder):
         for path in _paths_of(run):
             if os.path.lexists(path) and not run.is_resumed:
                 raise InputError(f"output.predictions: {path} exists, and would be overwritten")
-            if (
-                not os.access(folder := next(parent for parent in path.parents if parent.exists()), os.W_OK)
-                or not folder.is_dir()
-            ):
+            folder = next(parent for parent in path.parents if parent.exists())
+            if not (folder.is_dir() and os.access(folder, os.W_OK)):
                 raise InputError(f"output.predictions: cannot write in {folder}")
 
     @classmethod

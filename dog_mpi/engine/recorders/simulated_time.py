@@ -56,13 +56,13 @@ class SimulatedTime(Recorder):
     def work_on_block(self) -> None:
         events = self._trace.take()
         if self.run.loop.channels.has_partial_channel:
-            self._gather_senders(events, self.run.layout)
+            self._gather_senders(events)
         if self._replay:
             self._curve.extend(len(self._rounds), seconds=self._replay.play(events, self._rounds))
 
-    def _gather_senders(self, events: list[Event], layout: Layout | None) -> None:
+    def _gather_senders(self, events: list[Event]) -> None:
         """Which nodes sent on a partial channel is all that rank 0 cannot know. Its events get those of all nodes."""
-        team = self.run.team
+        team, layout = self.run.team, self.run.layout
         sends = {
             place: action
             for place, (_, _, action) in enumerate(events)

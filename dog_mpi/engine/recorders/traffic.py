@@ -72,32 +72,29 @@ class Traffic(Recorder):
             for name, (messages, size) in zip(names, self._by_channel(), strict=False)
         ]
         messages, size = int(self._curve["model_messages"]), int(self._curve["model_bytes"])
+        mpi = {purpose: _totals([entry for entry in ledger if entry.purpose == purpose]) for purpose in PURPOSES}
         facts = {
             "model_bytes": size,
             "model_messages": messages,
-            "mpi_model_bytes": _total(ledger, "models"),
-            "header_bytes": _total(ledger, "headers"),
+            "mpi_model_bytes": mpi["models"]["bytes"],
+            "header_bytes": mpi["headers"]["bytes"],
             "lost_messages": self._lost(),
             "bytes_per_message": round(size / messages) if messages else opened[0].row_bytes,
             "channels": channels,
-            "mpi": {
-                purpose: {
-                    "bytes": _total(ledger, purpose),
-                    "messages": sum(entry.messages for entry in ledger if entry.purpose == purpose),
-                    "bytes_within_hosts": _total([entry for entry in ledger if entry.within_host], purpose),
-                    "bytes_between_hosts": _total([entry for entry in ledger if not entry.within_host], purpose),
-                }
-                for purpose in PURPOSES
-            },
+            "mpi": mpi,
         }
         columns = {name: whole_numbers(table[name]) for name in ("model_bytes", "model_messages", "mpi_model_bytes")}
         columns |= {name: values[name] for name in ("report_bytes", "evaluation_bytes")}
-        is_persistent = any(one.routes.is_persistent for one in opened)
-        provenance = {"persistent_collectives": is_persistent}
+        provenance = {"persistent_collectives": any(one.routes.is_persistent for one in opened)}
         notes = self._channels.notes()
         tables = {results.TRAFFIC: Table(Entry._fields, ledger)}
         return Findings({"communication": facts, "provenance": provenance}, columns, notes=notes, tables=tables)
 
 
-def _total(ledger: list[Entry], purpose: str) -> int:
-    return sum(entry.bytes for entry in ledger if entry.purpose == purpose)
+def _totals(entries: list[Entry]) -> dict[str, int]:
+    return {
+        "bytes": sum(entry.bytes for entry in entries),
+        "messages": sum(entry.messages for entry in entries),
+        "bytes_within_hosts": sum(entry.bytes for entry in entries if entry.within_host),
+        "bytes_between_hosts": sum(entry.bytes for entry in entries if not entry.within_host),
+    }
