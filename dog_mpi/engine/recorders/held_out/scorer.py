@@ -1,12 +1,12 @@
 """Scores models on the held-out rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, Matrix
 from dog_mpi.data.dataset import HeldOut
 from dog_mpi.data.streams.base import TILE_VALUES
 from dog_mpi.engine.recorders.mean_model import mean_model
@@ -54,7 +54,11 @@ class HeldOutScorer:
     def _hosted_model(self, row: int) -> tuple[Array, Array]:
         return self._run.loop.models.current(slice(row, row + 1))[0], self._run.loop.buffers[row]
 
-    def _sums(self, models: list[ModelSource], owner: int) -> Array:
+    def _scores(self, model: ModelSource, features: Matrix) -> Array:
+        parameters, buffers = model()
+        return self._run.family.scores(parameters, features, buffers)
+
+    def _sums(self, models: Sequence[ModelSource], owner: int) -> Array:
         """For each of these models, on the held-out rows of the stream's node `owner`."""
         stream, most, loss = self._held_out.stream, self._held_out.rows, self._run.loss
         is_sparse = stream.has_sparse_tiles and self._run.family.takes_sparse_rows
@@ -69,12 +73,11 @@ class HeldOutScorer:
                 # The padding, by which a score would be rounded, depends on the other nodes of the rank.
                 features, labels = tile.features if is_sparse else tile.features[:, :count], tile.labels[:, :count]
                 for own, model in zip(sums, models, strict=True):
-                    parameters, buffers = model()
-                    scores = self._run.family.scores(parameters, features, buffers)
+                    scores = self._scores(model, features)
                     # A NaN would pass for a vote for the first class.
                     quality = math.nan if np.isnan(scores).any() else loss.quality(scores, labels).sum()
                     own += loss.value(scores, labels).sum(), quality, count
-            norms = np.concatenate([squared_norms(parameters[None]) for parameters, _ in (model() for model in models)])
+            norms = np.concatenate([squared_norms(model()[0][None]) for model in models])
             sums[:, 0] += sums[:, 2] * self._run.config.loss.l2 / 2 * norms
         return sums
 
