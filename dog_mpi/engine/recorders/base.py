@@ -1,6 +1,9 @@
 """What every recorder has."""
 
+import math
 from typing import NamedTuple, Self
+
+import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
@@ -10,6 +13,11 @@ from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.regret.objective import Supervisor
 from dog_mpi.results.findings import Columns, Findings
+
+
+def ratio(totals: Array, counts: Array) -> Array:
+    """NaN, which is a blank in the results, where there was nothing to count."""
+    return totals / np.where(counts > 0, counts, math.nan)
 
 
 class Chunk(NamedTuple):

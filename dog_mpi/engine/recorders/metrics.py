@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from dog_mpi.arrays import Array, prefixed, under
-from dog_mpi.engine.recorders.base import Chunk, Recorder
+from dog_mpi.engine.recorders.base import Chunk, Recorder, ratio
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.kernels import count_classes, count_scores
@@ -171,7 +171,7 @@ class NumberMetrics(Metrics):
         samples, mean, spread, absolute, squared, at_zero = self.arrays["sums"].T
         return {
             "mean_absolute_error": absolute / samples,
-            "r2": 1 - squared / np.where(spread > 0, spread, math.nan),
+            "r2": 1 - ratio(squared, spread),
             "baseline_mean_absolute_error": self._distances_from(mean) / samples,
             "baseline_mean_squared_error": spread / samples,
             ZERO_MODEL: at_zero / samples,

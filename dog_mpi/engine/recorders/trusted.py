@@ -1,13 +1,12 @@
 """Whom each node trusted, under gossip.rule=trust."""
 
-import math
 from typing import Self
 
 import numpy as np
 
 from dog_mpi import results
 from dog_mpi.arrays import Array, ragged
-from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.engine.recorders.base import Recorder, ratio
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.learning.rules.trust import EdgeRecords, Trust
@@ -57,19 +56,14 @@ class Trusted(Recorder):
         ends = {"node": nodes, "neighbour": neighbours}
         table = Table.of(ends | {"heard": heard.astype(np.int64), "trusted_share": trusted / heard})
         # For each node: how many of its rows the honest nodes heard, and how many of those they trusted.
-        is_honest = ~np.isin(nodes, config.liars.nodes)
-        sent = np.array([np.bincount(neighbours, counts * is_honest, config.nodes) for counts in (heard, trusted)])
-        shares, is_liar = _shares(sent), np.isin(np.arange(config.nodes), config.liars.nodes)
+        is_honest, is_liar = ~np.isin(nodes, config.liars.nodes), np.isin(np.arange(config.nodes), config.liars.nodes)
+        heard, trusted = (np.bincount(neighbours, counts * is_honest, config.nodes) for counts in (heard, trusted))
+        shares = ratio(trusted, heard)
         distrusted = np.flatnonzero(shares < DISTRUSTED_SHARE).tolist()
         facts = {
-            "share": float(_shares(sent[:, ~is_liar].sum(axis=1))),
-            "share_of_liars": float(_shares(sent[:, is_liar].sum(axis=1))),
+            "share": float(ratio(trusted[~is_liar].sum(), heard[~is_liar].sum())),
+            "share_of_liars": float(ratio(trusted[is_liar].sum(), heard[is_liar].sum())),
             "distrusted": distrusted[:MOST_NAMED],
             "distrusted_count": len(distrusted),
         }
         return Findings({"trust": facts}, nodes={"trusted_share": shares}, tables={results.TRUST: table})
-
-
-def _shares(counts: Array) -> Array:
-    heard, trusted = counts
-    return trusted / np.where(heard > 0, heard, math.nan)

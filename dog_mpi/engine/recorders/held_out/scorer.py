@@ -9,6 +9,7 @@ import numpy as np
 from dog_mpi.arrays import Array, Matrix
 from dog_mpi.data.dataset import HeldOut
 from dog_mpi.data.streams.base import TILE_VALUES
+from dog_mpi.engine.recorders.base import ratio
 from dog_mpi.engine.recorders.mean_model import mean_model
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
@@ -84,7 +85,7 @@ class HeldOutScorer:
 
 def per_row(sums: Array) -> Array:
     """The mean loss and quality. They are NaN without rows, as at a site whose own file has none."""
-    return sums[..., :2] / np.where(sums[..., 2:] > 0, sums[..., 2:], math.nan)
+    return ratio(sums[..., :2], sums[..., 2:])
 
 
 def over_nodes(name: str, scores: Array, rows: Array) -> tuple[float, float]:

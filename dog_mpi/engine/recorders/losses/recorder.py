@@ -9,7 +9,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.data.samples import round_bounds
-from dog_mpi.engine.recorders.base import Chunk, Recorder
+from dog_mpi.engine.recorders.base import Chunk, Recorder, ratio
 from dog_mpi.engine.recorders.losses.marks import NAME as MARKS
 from dog_mpi.engine.recorders.losses.marks import Marks, masked_totals
 from dog_mpi.engine.setup.assembly import Run
@@ -81,7 +81,7 @@ class Losses(Recorder):
             count,
             total_loss=curve["total_loss"] + report[0].cumsum(),
             samples=curve["samples"] + report[1].cumsum(),
-            loss=report[0] / np.where(report[1] > 0, report[1], math.nan),
+            loss=ratio(report[0], report[1]),
             seconds=curve["seconds"] + seconds * np.arange(1, count + 1) / count,
             report_bytes=ledger.bytes_for("reports"),
             evaluation_bytes=ledger.bytes_for("evaluation"),
@@ -130,7 +130,7 @@ class Losses(Recorder):
 
     def findings(self, values: Columns) -> Findings:
         table, samples, name = self._table, values["samples"], self.run.loss.quality_name
-        divisor, is_told = np.where(samples > 0, samples, math.nan), ~np.isnan(values["total_loss"])
+        is_told = ~np.isnan(values["total_loss"])
         return Findings(
             facts={
                 "samples": int(samples.sum()),
@@ -142,13 +142,13 @@ class Losses(Recorder):
             rounds={
                 "round": table["round"].astype(np.int64),
                 "loss": table["loss"],
-                "average_loss": table["total_loss"] / np.where(table["samples"] > 0, table["samples"], math.nan),
+                "average_loss": ratio(table["total_loss"], table["samples"]),
                 "samples": whole_numbers(table["samples"]),
             },
             nodes={
                 "samples": samples,
-                "average_loss": values["total_loss"] / divisor,
-                name: values["total_quality"] / divisor,
+                "average_loss": ratio(values["total_loss"], samples),
+                name: ratio(values["total_quality"], samples),
             },
             notes=self._notes(samples, is_told),
         )
@@ -174,5 +174,5 @@ def _between(rows: Array, rounds: Array, totals: Array) -> Columns:
     columns, is_row = np.full((3, len(rows)), math.nan), np.isin(rounds, rows)
     places, totals = np.searchsorted(rows, rounds[is_row]), totals[:, is_row]
     losses, samples = np.diff(totals, prepend=0)
-    columns[:, places] = *totals, losses / np.where(samples > 0, samples, math.nan)
+    columns[:, places] = *totals, ratio(losses, samples)
     return dict(zip(("total_loss", "samples", "loss"), columns, strict=True))
