@@ -36,7 +36,7 @@ class Problem(NamedTuple):
     family: Linear
     nodes: int
     rounds: int
-    domain: Domain | None = None
+    domain: Domain | None
 
     @property
     def parameters(self) -> int:
@@ -156,7 +156,7 @@ class Objective:
     def _node_sums(
         self, samples: PaddedSamples, models: Array, curvature: Curvature, sketch: Array | None = None
     ) -> tuple[Array, Array]:
-        """Each sample's loss, and a row of sums for each node or, given a model for each round, each node and round."""
+        """Each sample's loss, and a row of sums for each node. Along a path, both also have an axis of rounds."""
         loss, family, (features, labels, real) = self.problem.loss, self.problem.family, samples
         scores = family.scores(models, features)
         values = np.where(real, loss.value(scores, labels), 0)

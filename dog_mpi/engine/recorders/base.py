@@ -39,14 +39,14 @@ class Chunk(NamedTuple):
 class Recorder:
     """One measure, with its own state, its part of a checkpoint and its part of the results.
 
-    Every method may be left out. Those that the engine calls stand in that order, and only those that say so may
+    Every method may be left out. They stand in the order in which they are called, and only those that say so may
     talk to other ranks. No recorder knows another: it reads what others have measured from `values`, by name.
     """
 
     needs_reported_losses = True  # Whether it shows rank 0 something that privacy.report_losses=false keeps back.
     needs_played_models = False  # Whether it reads a chunk's `played`. The chunk's samples are then never sparse.
     longest_block = NEVER
-    curves: tuple[Curve, ...] = ()  # Checkpoints hold these, so `save` and `restore` leave them alone.
+    curves: tuple[Curve, ...] = ()  # From `add_curve`. Checkpoints hold them without `save` and `restore`.
 
     @classmethod
     def check(cls, run: Run) -> None:
