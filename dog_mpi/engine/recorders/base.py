@@ -1,14 +1,23 @@
 """What every recorder has."""
 
+import math
 from typing import NamedTuple, Self
+
+import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.data.samples import Samples, SparseSamples
+from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.regret.objective import Supervisor
 from dog_mpi.results.findings import Columns, Findings
+
+
+def ratio(totals: Array, counts: Array) -> Array:
+    """NaN, which is a blank in the results, where there was nothing to count."""
+    return totals / np.where(counts > 0, counts, math.nan)
 
 
 class Chunk(NamedTuple):
@@ -37,6 +46,7 @@ class Recorder:
     needs_reported_losses = True  # Whether it shows rank 0 something that privacy.report_losses=false keeps back.
     needs_played_models = False  # Whether it reads a chunk's `played`. The chunk's samples are then never sparse.
     longest_block = NEVER
+    curves: tuple[Curve, ...] = ()  # From `add_curve`. Checkpoints hold them without `save` and `restore`.
 
     @classmethod
     def check(cls, run: Run) -> None:
@@ -49,6 +59,12 @@ class Recorder:
 
     def __init__(self, run: Run) -> None:
         self.run = run
+
+    def add_curve(self, name: str, *columns: str) -> Curve:
+        """For `__init__`. All curves of a run keep the same rounds, which are the rows of rounds.csv."""
+        curve = Curve(name, columns, self.run.config.rounds, self.run.config.output.test_every)
+        self.curves += (curve,)
+        return curve
 
     def restore(self, snapshot: Snapshot) -> None:
         """When a run is resumed. If it must begin again, the snapshot is empty."""

@@ -9,7 +9,6 @@ from dog_mpi.arrays import prefixed, under
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.trace import Event, Send, Trace
 from dog_mpi.engine.recorders.base import Recorder
-from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.graphs.layout import Layout
@@ -33,7 +32,7 @@ class SimulatedTime(Recorder):
 
     def __init__(self, run: Run, trace: Trace) -> None:
         super().__init__(run)
-        self._trace, self._curve = trace, Curve("simulated", ("seconds",), run.config)
+        self._trace, self._curve = trace, self.add_curve("simulated", "seconds")
         self._replay = None  # Only rank 0 has one.
         if run.layout and (overlay := run.layout.overlay):
             config, channels = run.config, run.loop.channels
@@ -45,7 +44,6 @@ class SimulatedTime(Recorder):
                 self._replay = replay(graph_links(overlay), for_means)
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._curve.restore(snapshot)
         if snapshot.round:
             self._trace.take()  # The checkpoint supersedes the means that the algorithm has taken in `__init__`.
             if self._replay:
@@ -58,13 +56,13 @@ class SimulatedTime(Recorder):
     def work_on_block(self) -> None:
         events = self._trace.take()
         if self.run.loop.channels.has_partial_channel:
-            self._gather_senders(events, self.run.layout)
+            self._gather_senders(events)
         if self._replay:
             self._curve.extend(len(self._rounds), seconds=self._replay.play(events, self._rounds))
 
-    def _gather_senders(self, events: list[Event], layout: Layout | None) -> None:
+    def _gather_senders(self, events: list[Event]) -> None:
         """Which nodes sent on a partial channel is all that rank 0 cannot know. Its events get those of all nodes."""
-        team = self.run.team
+        team, layout = self.run.team, self.run.layout
         sends = {
             place: action
             for place, (_, _, action) in enumerate(events)
@@ -84,7 +82,6 @@ class SimulatedTime(Recorder):
 
     def save(self, snapshot: Snapshot) -> None:
         if self._replay:
-            self._curve.save(snapshot)
             snapshot.root.update(prefixed(PREFIX, self._replay.save()))
 
     def findings(self, values: Columns) -> Findings:

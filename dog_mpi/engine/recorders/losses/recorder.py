@@ -9,8 +9,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.data.samples import round_bounds
-from dog_mpi.engine.recorders.base import Chunk, Recorder
-from dog_mpi.engine.recorders.curve import Curve
+from dog_mpi.engine.recorders.base import Chunk, Recorder, ratio
 from dog_mpi.engine.recorders.losses.marks import NAME as MARKS
 from dog_mpi.engine.recorders.losses.marks import Marks, masked_totals
 from dog_mpi.engine.setup.assembly import Run
@@ -34,7 +33,7 @@ class Losses(Recorder):
         # A plain sum passes through other ranks on its way, and those may be a node's neighbours.
         self._is_masked = not run.privacy.rows_have_a_say or config.data.is_per_site
         self._marks = Marks(run) if config.shields_samples and self._is_reported else None
-        self._curve = Curve("curve", COLUMNS, config)
+        self._curve = self.add_curve("curve", *COLUMNS)
         self._node_totals = np.zeros((2, len(run.hosting.nodes)))  # Each node's loss and quality.
         self._last_post: float | None = None
 
@@ -82,7 +81,7 @@ class Losses(Recorder):
             count,
             total_loss=curve["total_loss"] + report[0].cumsum(),
             samples=curve["samples"] + report[1].cumsum(),
-            loss=report[0] / np.where(report[1] > 0, report[1], math.nan),
+            loss=ratio(report[0], report[1]),
             seconds=curve["seconds"] + seconds * np.arange(1, count + 1) / count,
             report_bytes=ledger.bytes_for("reports"),
             evaluation_bytes=ledger.bytes_for("evaluation"),
@@ -95,14 +94,12 @@ class Losses(Recorder):
     def save(self, snapshot: Snapshot) -> None:
         totals = self._node_totals if self._is_reported else self._node_totals * math.nan
         snapshot.nodes["node_totals"] = self.run.honest.zeroed(np.vstack([totals, self.run.samples]).T)
-        self._curve.save(snapshot)
         if self._marks:
             self._marks.save(snapshot)
 
     def restore(self, snapshot: Snapshot) -> None:
         if snapshot.round:
             *self._node_totals[:], self.run.samples[:] = snapshot.nodes["node_totals"].T
-        self._curve.restore(snapshot)
         if MARKS in snapshot.nodes:  # Rank 0 has no totals to go on from, even if it may now be told.
             self._marks = Marks(self.run)
         if self._marks:
@@ -133,7 +130,7 @@ class Losses(Recorder):
 
     def findings(self, values: Columns) -> Findings:
         table, samples, name = self._table, values["samples"], self.run.loss.quality_name
-        divisor, is_told = np.where(samples > 0, samples, math.nan), ~np.isnan(values["total_loss"])
+        is_told = ~np.isnan(values["total_loss"])
         return Findings(
             facts={
                 "samples": int(samples.sum()),
@@ -145,13 +142,13 @@ class Losses(Recorder):
             rounds={
                 "round": table["round"].astype(np.int64),
                 "loss": table["loss"],
-                "average_loss": table["total_loss"] / np.where(table["samples"] > 0, table["samples"], math.nan),
+                "average_loss": ratio(table["total_loss"], table["samples"]),
                 "samples": whole_numbers(table["samples"]),
             },
             nodes={
                 "samples": samples,
-                "average_loss": values["total_loss"] / divisor,
-                name: values["total_quality"] / divisor,
+                "average_loss": ratio(values["total_loss"], samples),
+                name: ratio(values["total_quality"], samples),
             },
             notes=self._notes(samples, is_told),
         )
@@ -177,5 +174,5 @@ def _between(rows: Array, rounds: Array, totals: Array) -> Columns:
     columns, is_row = np.full((3, len(rows)), math.nan), np.isin(rounds, rows)
     places, totals = np.searchsorted(rows, rounds[is_row]), totals[:, is_row]
     losses, samples = np.diff(totals, prepend=0)
-    columns[:, places] = *totals, losses / np.where(samples > 0, samples, math.nan)
+    columns[:, places] = *totals, ratio(losses, samples)
     return dict(zip(("total_loss", "samples", "loss"), columns, strict=True))
