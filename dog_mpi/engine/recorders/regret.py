@@ -26,7 +26,7 @@ from dog_mpi.regret.objective import Objective, Problem, Supervisor
 from dog_mpi.results.findings import Columns, Findings
 
 NO_REGRET = dict.fromkeys(["static", "static_comparator_loss", "dynamic", "dynamic_comparator_loss", "dynamic_gap"])
-DISCLOSES = "fitting a comparator would disclose private samples; see regret.allow_disclosure"
+DISCLOSES = "fitting a comparator would disclose a site's samples; see regret.allow_disclosure"
 
 
 class Regret(Recorder):
