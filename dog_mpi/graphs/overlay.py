@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from dog_mpi.config.schema import Topology
 from dog_mpi.config.schema.network import NetworkKeys
-from dog_mpi.graphs.from_files import read_graphs
+from dog_mpi.graphs.from_files import graph_names
 from dog_mpi.graphs.mixing_graph import MixingGraph
 from dog_mpi.graphs.network.file import NetworkReader, read_network_file
 from dog_mpi.graphs.network.physical import PhysicalNetwork, RoutedNetwork, UniformNetwork
@@ -21,7 +21,7 @@ def build_network(keys: NetworkKeys, topology: Topology, nodes: int, read: Netwo
     """The graph's file numbers the nodes even where no graph is used, so a number is one site under every algorithm."""
     if not keys.path:
         return UniformNetwork(keys)
-    return RoutedNetwork(read(keys.path, keys, nodes, _graph_names(topology, nodes)), keys)
+    return RoutedNetwork(read(keys.path, keys, nodes, graph_names(topology, nodes)), keys)
 
 
 def build_overlay(network: PhysicalNetwork, topology: Topology, nodes: int, seed: int, message_bytes: int) -> Overlay:
@@ -33,8 +33,4 @@ def build_overlay(network: PhysicalNetwork, topology: Topology, nodes: int, seed
 
 def node_names(keys: NetworkKeys, topology: Topology, nodes: int) -> list[str]:
     """Those that the graph's file gives the nodes, or else the network's. It is empty if neither gives any."""
-    return _graph_names(topology, nodes) or (read_network_file(keys.path, keys, nodes, None).names if keys.path else [])
-
-
-def _graph_names(topology: Topology, nodes: int) -> list[str] | None:
-    return read_graphs(topology, nodes).node_names if topology.path else None
+    return graph_names(topology, nodes) or (read_network_file(keys.path, keys, nodes, None).names if keys.path else [])

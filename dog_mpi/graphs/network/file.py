@@ -10,7 +10,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Topology
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError, listing
-from dog_mpi.graphs.from_files import is_whole, similar_names
+from dog_mpi.graphs.from_files import are_numbers, similar_names
 from dog_mpi.graphs.network.link_values import LinkValues, link_values
 from dog_mpi.graphs.readers import read_graph_file
 from dog_mpi.graphs.readers.base import USE_DISCONNECTED, GraphFile
@@ -23,9 +23,7 @@ class NetworkFile(NamedTuple):
     names: list[str]  # Of the nodes, in the order of their numbers.
     senders: Array
     receivers: Array
-    latency: Array
-    seconds_per_byte: Array
-    is_measured: Array  # Whether the file gives the link's time, and not only its length.
+    values: LinkValues
     notes: list[str]
 
 
@@ -36,7 +34,7 @@ def read_network_file(path: str, keys: NetworkKeys, nodes: int | None, graph_nam
     """`graph_names` are those that topology.path gives the nodes, if it gives any."""
     file = read_links(path, keys, nodes)
     _refuse_doubts(file)
-    return numbered_network(file, link_values(file, keys), keys, nodes, graph_names)
+    return numbered(file, link_values(file, keys), nodes, graph_names)
 
 
 def read_links(path: str, keys: NetworkKeys, nodes: int | None) -> GraphFile:
@@ -49,12 +47,9 @@ def read_links(path: str, keys: NetworkKeys, nodes: int | None) -> GraphFile:
     return file
 
 
-def numbered_network(
-    file: GraphFile, values: LinkValues, keys: NetworkKeys, nodes: int | None, graph_names: list[str] | None
-) -> NetworkFile:
+def numbered(file: GraphFile, values: LinkValues, nodes: int | None, graph_names: list[str] | None) -> NetworkFile:
     order = _in_order(file, nodes, graph_names)
     senders, receivers = np.argsort(order)[file.ends].T
-    seconds_per_byte = 1 / np.where(np.isnan(values.bandwidth), keys.bandwidth or np.inf, values.bandwidth)
     lacks_reverse = ~np.isin(receivers * len(order) + senders, senders * len(order) + receivers) & (not file.directed)
     links = np.append(np.arange(len(senders)), np.flatnonzero(lacks_reverse))
     return NetworkFile(
@@ -62,9 +57,7 @@ def numbered_network(
         list(map(file.called, order)),
         np.append(senders, receivers[lacks_reverse]),
         np.append(receivers, senders[lacks_reverse]),
-        values.latency[links],
-        seconds_per_byte[links],
-        values.is_measured[links],
+        LinkValues(*(column[links] for column in values)),
         file.notes,
     )
 
@@ -85,10 +78,6 @@ def _refuse_doubts(file: GraphFile) -> None:
             f"the network {file.path} has both {similar[0]!r} and {similar[1]!r}; spell a node's name in one way, "
             "or give two nodes names that differ by more"
         )
-
-
-def are_numbers(names: list[str]) -> bool:
-    return all(map(is_whole, names))
 
 
 def _in_order(file: GraphFile, nodes: int | None, graph_names: list[str] | None) -> list[int]:

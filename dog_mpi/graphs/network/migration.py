@@ -9,14 +9,8 @@ import re
 import numpy as np
 
 from dog_mpi.config.schema.network import NetworkKeys
-from dog_mpi.graphs.network.file import (
-    NetworkFile,
-    NetworkReader,
-    are_numbers,
-    numbered_network,
-    read_links,
-    read_network_file,
-)
+from dog_mpi.graphs.from_files import are_numbers
+from dog_mpi.graphs.network.file import NetworkFile, NetworkReader, numbered, read_links, read_network_file
 from dog_mpi.graphs.network.link_values import (
     QUANTITIES,
     SECONDS_PER_KM,
@@ -42,7 +36,7 @@ def _read_as_before(path: str, keys: NetworkKeys, nodes: int | None, graph_names
     file = read_links(path, keys, nodes)
     if file.labels and graph_names and not are_numbers(graph_names):
         graph_names = None
-    return numbered_network(file, _link_values(file), keys, nodes, graph_names)
+    return numbered(file, _link_values(file), nodes, graph_names)
 
 
 def _link_values(file: GraphFile) -> LinkValues:

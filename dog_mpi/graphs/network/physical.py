@@ -39,12 +39,14 @@ class RoutedNetwork:
     def __init__(self, file: NetworkFile, keys: NetworkKeys) -> None:
         self._nodes = nodes = len(file.names)
         self._added_latency, self.names, self.notes = keys.latency or 0.0, unless_node_numbers(file.names), file.notes
+        latency, bandwidth, is_measured = file.values
+        seconds_per_byte = 1 / np.where(np.isnan(bandwidth), keys.bandwidth or np.inf, bandwidth)
         # Of parallel links, only the best is ever used. A link from a node to itself never is.
         pairs = file.senders * nodes + file.receivers
-        order = np.lexsort((file.seconds_per_byte, file.latency, pairs))
+        order = np.lexsort((seconds_per_byte, latency, pairs))
         best = order[(np.diff(pairs[order], prepend=-1) > 0) & (file.senders != file.receivers)[order]]
-        self._pairs, self._costs = pairs[best], np.array([file.latency[best], file.seconds_per_byte[best]])
-        self._measured = np.flatnonzero(file.is_measured[best])
+        self._pairs, self._costs = pairs[best], np.array([latency[best], seconds_per_byte[best]])
+        self._measured = np.flatnonzero(is_measured[best])
         self.fingerprint = hashlib.sha256(self._pairs.tobytes() + self._costs.tobytes()).hexdigest()
         latency, seconds_per_byte = self._costs
         lengths = latency + TIE_SECONDS * (1e-3 + seconds_per_byte / (seconds_per_byte.max(initial=0) or 1))
