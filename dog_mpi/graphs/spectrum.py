@@ -1,13 +1,11 @@
 """rho: the factor by which one exchange shrinks the nodes' disagreement, at worst."""
 
-from functools import reduce
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs, eigsh
 
-from dog_mpi.arrays import Array, Sparse
+from dog_mpi.arrays import Array, Matrix, Sparse
 from dog_mpi.graphs.disagreement import Disagreement
 
 DENSE_NODES = 400
@@ -43,7 +41,7 @@ def _rounded(modulus: float) -> float:
     return float(round(modulus) if modulus < 1e-13 or modulus > 1 - 1e-14 else modulus)
 
 
-def _cycle(matrices: list[Sparse], values: Array) -> Array:
+def _cycle(matrices: list[Sparse], values: Matrix) -> Matrix:
     for weights in matrices:
         values = weights @ values
     return values
@@ -90,7 +88,7 @@ def _unsymmetric(matrices: list[Sparse]) -> float | None:
     if nodes > DENSE_NODES:
         if (largest := _arnoldi(disagreement, nodes)) is not None:
             return disagreement.scale * largest**root
-        second = _shift_invert(reduce(lambda so_far, weights: weights @ so_far, matrices))
+        second = _shift_invert(_cycle(matrices[1:], matrices[0]))
         if second is not None and second > LEAST_UNSCALED:
             return second**root
     if nodes > SLOW_DENSE_NODES:

@@ -1,16 +1,15 @@
 """The lengths of links, from the places of their nodes on the Earth."""
 
-import math
 import re
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.csgraph import connected_components, laplacian
 from scipy.sparse.linalg import spsolve
 
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError, listing
 from dog_mpi.graphs.readers.base import GraphFile
+from dog_mpi.graphs.weights import undirected
 
 EARTH_KM = 6371.0088  # Its mean radius.
 COORDINATES = {"latitude": ("lat(itude)?", 90), "longitude": ("lon(g|gitude)?|lng", 360)}  # Titles, and most degrees.
@@ -45,7 +44,7 @@ def _degrees(file: GraphFile, name: str) -> Array:
             try:
                 degrees[node] = float(cell or degrees[node])
             except ValueError:
-                degrees[node] = math.inf
+                degrees[node] = np.inf
             if abs(degrees[node]) > most:
                 raise InputError(f"{file.path}: the {name} of {file.called(node)} must be in degrees, not {cell!r}")
     return degrees
@@ -53,8 +52,7 @@ def _degrees(file: GraphFile, name: str) -> Array:
 
 def _amid_neighbours(points: Array, is_placed: Array, ends: Array) -> Array:
     """Each point that is not known is the mean of its neighbours', of which some may be unknown too."""
-    links = sparse.csr_array((np.ones(len(ends)), ends.T.astype(np.int32)), shape=(len(points),) * 2)
-    links = (links + links.T).astype(bool).astype(float)
+    links = undirected(len(points), *ends.T).astype(float)
     parts = connected_components(links)[1]
     sought = ~is_placed & np.isin(parts, parts[is_placed])
     rows, points = laplacian(links).tocsr()[sought], np.where(is_placed[:, None], points, 0)

@@ -36,16 +36,16 @@ def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | Non
         rows = [row for row in rows if row != header]
     if not rows:
         raise InputError(f"the graph {path} has no edges{USE_DISCONNECTED}")
-    if header is None:
-        rows = [row if all(row) else list(filter(None, row)) for row in rows]
-    columns, doubt = EdgeColumns(), None
     if header:
         ends, doubt = settle_ends(path, header, rows, nodes)
         columns = _choose_columns(header, rows[0], ends, topology.weights)
         notes += filter(None, [doubt])
+    else:
+        columns, doubt = EdgeColumns(), None
+        rows = [row if all(row) else list(filter(None, row)) for row in rows]
     if topology.format is None and lines.delimiter == " ":
         _refuse_matrix_with_gaps(path, rows, [lines.texts[number - 1] for number in numbers], nodes)
-    _check_rows(path, rows, numbers, columns, header)
+    _check_rows(path, rows, numbers, columns, has_header)
     if header is None and topology.format is None:
         _refuse_adjacency_list(path, rows)
     if topology.format is None and columns.sender == 0 and not lines.konect_kind:
@@ -56,7 +56,7 @@ def read_edge_list(path: str, lines: Lines, topology: Topology, nodes: int | Non
         pairs = [(f"left {sender}", f"right {receiver}") for sender, receiver in pairs]
     if lines.konect_kind == "sym" and topology.directed:
         raise InputError(f"topology.directed is set, but {path} declares its edges undirected")
-    says_directed = lines.konect_kind == "asym" or lines.first_line.startswith("# Directed graph")
+    says_directed = lines.konect_kind == "asym" or lines.texts[0].startswith("# Directed graph")  # As SNAP does.
     if seems_directed := says_directed and not topology.directed:
         notes.append(f"{path} calls itself directed, but each edge was taken both ways; see topology.directed")
     graph = GraphFile(path, *_index(pairs), directed=topology.directed, notes=notes, seems_directed=seems_directed)
@@ -107,30 +107,24 @@ def _plain_name(cell: str) -> str:
 
 
 def _choose_columns(header: list[str], first_row: list[str], ends: tuple[int, int], choice: str | None) -> EdgeColumns:
-    titles, start, (sender, receiver) = (
-        [cell.casefold() for cell in header],
-        first_two_columns(header, first_row)[0],
-        ends,
-    )
-    others = [place for place in range(start, len(titles)) if place not in (sender, receiver)]
+    titles, start = [cell.casefold() for cell in header], first_two_columns(header, first_row)[0]
+    others = [place for place in range(start, len(titles)) if place not in ends]
     numeric = [place for place in others if place < len(first_row) and is_number(first_row[place])]
     weights = sorted((at for at in others if WEIGHT_TITLE.fullmatch(titles[at])), key=lambda at: titles[at] != "weight")
     if not weights and choice == "file" and len(numeric) == 1:
         weights = numeric
     if not weights and len(titles) < len(first_row) == 3:
         weights = [2]
-    return EdgeColumns(sender, receiver, weights[0] if weights else None, tuple(header[place] for place in numeric))
+    return EdgeColumns(*ends, weights[0] if weights else None, tuple(header[place] for place in numeric))
 
 
-def _check_rows(
-    path: str, rows: list[list[str]], numbers: list[int], columns: EdgeColumns, header: list[str] | None
-) -> None:
+def _check_rows(path: str, rows: list[list[str]], numbers: list[int], columns: EdgeColumns, has_header: bool) -> None:
     other_formats = "for an adjacency list or a matrix, set topology.format"
     last, width = max(columns.sender, columns.receiver), len(rows[0])
     for row, number in zip(rows, numbers, strict=True):
         is_short = len(row) <= last or not (row[columns.sender] and row[columns.receiver])
-        is_uneven = header is None and len(row) != width and max(len(row), width) > 3
-        has_words = header is None and len(row) > 3 and not is_number(row[2])
+        is_uneven = not has_header and len(row) != width and max(len(row), width) > 3
+        has_words = not has_header and len(row) > 3 and not is_number(row[2])
         if is_short or is_uneven or has_words:
             raise InputError(
                 f"{path}, line {number}: expected two nodes and perhaps a weight, not {listing(row)}; {other_formats}"

@@ -38,11 +38,6 @@ class Lines(NamedTuple):
     texts: list[str]  # All lines.
     delimiter: str
 
-    @property
-    def first_line(self) -> str:
-        """SNAP and KONECT say there what kind of graph follows."""
-        return self.texts[0] if self.texts else ""
-
     def above(self, row: int) -> str:
         """The titles and comments before a row."""
         return "\n".join(self.texts[: self.numbers[row] - 1])
@@ -60,7 +55,7 @@ class Lines(NamedTuple):
     @property
     def konect_kind(self) -> str | None:
         """sym, asym or bip: undirected, directed or bipartite."""
-        header = KONECT_HEADER.fullmatch(self.first_line)
+        header = KONECT_HEADER.fullmatch(self.texts[0])
         return header[1] if header else None
 
 

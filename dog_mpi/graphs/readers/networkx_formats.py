@@ -3,7 +3,6 @@
 import io
 import re
 from collections import Counter
-from typing import TYPE_CHECKING
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
@@ -11,9 +10,6 @@ import numpy as np
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.readers.base import GraphFile, by_title
-
-if TYPE_CHECKING:
-    import networkx
 
 FORMAT_NAMES = {"graphml": "GraphML", "gml": "GML", "adjacency-list": "as an adjacency list"}
 
@@ -25,7 +21,7 @@ def read_with_networkx(path: str, content: bytes, format: str, topology: Topolog
         if format == "graphml":
             graph = networkx.read_graphml(io.BytesIO(content))
         elif format == "gml":
-            graph = _parse_gml(content.decode("utf-8-sig"))
+            graph = networkx.parse_gml(_as_multigraph(content.decode("utf-8-sig")), label=None)
         else:
             lines = [line for line in content.decode("utf-8-sig").splitlines() if line.partition("#")[0].strip()]
             graph = networkx.parse_adjlist(lines, create_using=networkx.DiGraph if topology.directed else None)
@@ -49,7 +45,7 @@ def read_with_networkx(path: str, content: bytes, format: str, topology: Topolog
     ends = np.array([(place[sender], place[receiver]) for sender, receiver, _ in edges], dtype=int).reshape(-1, 2)
     found = GraphFile(path, names, ends, None, graph.is_directed(), declares_nodes=True, is_ordered=is_ordered)
     if all(name.isdecimal() for name in names) and any(label and not label.isdecimal() for label in labels):
-        found.labels = _distinct_labels(graph)
+        found.labels = _distinct_labels({node: str(label or node) for node, label in graph.nodes(data="label")})
     node_defaults = graph.graph.get("node_default", {})
     found.node_attributes = lambda: by_title([node_defaults | data for _, data in graph.nodes(data=True)])
     defaults = graph.graph.get("edge_default", {})
@@ -59,17 +55,14 @@ def read_with_networkx(path: str, content: bytes, format: str, topology: Topolog
     return found
 
 
-def _distinct_labels(graph: "networkx.Graph") -> list[str]:
+def _distinct_labels(labels: dict[object, str]) -> list[str]:
     """The Topology Zoo gives one label to all of a city's routers, so a label that repeats gets its node's id."""
-    labels = {node: str(label or node) for node, label in graph.nodes(data="label")}
     counts = Counter(labels.values())
     return [label if counts[label] == 1 else f"{label} ({node})" for node, label in labels.items()]
 
 
-def _parse_gml(text: str) -> "networkx.Graph":
+def _as_multigraph(gml: str) -> str:
     """The Topology Zoo's files repeat edges and labels, which networkx takes only from a multigraph read by id."""
-    import networkx
-
-    text = re.sub(r"(?m)^\s*multigraph\s+\d\s*$", "", text)
-    text = re.sub(r"\bNP\.\w+\(([^()]*)\)", r"\1", text)  # How some releases of networkx write NumPy 2's numbers.
-    return networkx.parse_gml(re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1), label=None)
+    gml = re.sub(r"(?m)^\s*multigraph\s+\d\s*$", "", gml)
+    gml = re.sub(r"\bNP\.\w+\(([^()]*)\)", r"\1", gml)  # How some releases of networkx write NumPy 2's numbers.
+    return re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", gml, count=1)

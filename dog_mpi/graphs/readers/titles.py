@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
 
 from dog_mpi.errors import listing
 from dog_mpi.graphs.readers.lines import MOST_TITLES, Lines, is_missing, is_number, is_quantity
@@ -27,9 +26,8 @@ def spaced(title: str) -> str:
 def _plain_ends(row: list[str]) -> tuple[int, int] | None:
     """The places of titles such as `source` and `target`."""
     titles = [cell.casefold() for cell in row]
-    return next(
-        ((titles.index(one), titles.index(other)) for one, other in PLAIN_ENDS if {one, other} <= {*titles}), None
-    )
+    pairs = ((titles.index(one), titles.index(other)) for one, other in PLAIN_ENDS if {one, other} <= {*titles})
+    return next(pairs, None)
 
 
 def _paired_titles(row: list[str], marks: Mapping[str, int]) -> list[tuple[int, int]]:
@@ -57,9 +55,9 @@ def count_header_rows(
 
 def row_that_names_ends(lines: Lines) -> int | None:
     rows, titles = lines.rows, _count_titles(lines)
-    for place, row in enumerate(
-        takewhile(lambda row: not (row[1:] and all(map(is_number, row[:2]))), rows[:MOST_TITLES])
-    ):
+    for place, row in enumerate(rows[:MOST_TITLES]):
+        if row[1:] and all(map(is_number, row[:2])):  # The edges have begun.
+            break
         ends = _plain_ends(row) or (_ends_by_direction(row, rows[place + 1 :]) if place <= titles else None)
         is_spaced = lines.delimiter == " " or lines.is_apart(place)
         # Such as "Times from Oslo to Bern".
@@ -142,10 +140,8 @@ def settle_ends(
     ends = _choose_ends(header, rows, first_two)
     if len(_names(rows, first_two)) == nodes != (count := len(_names(rows, ends))):
         titles = " and ".join(header[place] for place in ends)
-        return (
-            first_two,
-            f"{path} has {count} nodes in its columns {titles}, and the run has {nodes}; set nodes={count}",
-        )
+        doubt = f"{path} has {count} nodes in its columns {titles}, and the run has {nodes}; set nodes={count}"
+        return first_two, doubt
     return ends, None
 
 
