@@ -7,7 +7,7 @@ import runpy
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -79,13 +79,11 @@ def _forget_if_edited(name: str) -> None:
         _names_by_file.pop(path, None)
 
 
-@contextmanager
-def watching_plugins(names: list[str], options: Iterable[str]) -> Iterator[watch.Watch]:
+def watching_plugins(names: list[str], options: Iterable[str]) -> AbstractContextManager[watch.Watch]:
     """For the length of a run, in which no plugin is imported anew."""
     for name in names:
         _forget_if_edited(name)
-    with watch.watching(set().union(*map(code_of, names)), options) as watched:
-        yield watched
+    return watch.watching(set().union(*map(code_of, names)), options)
 
 
 def load_plugin(name: str, key: str) -> Any:

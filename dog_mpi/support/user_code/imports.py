@@ -20,6 +20,7 @@ from dog_mpi.support.user_code.versions import Version
 PACKAGE = str(Path(__file__).parents[2]) + os.sep
 IMPORTING_CALLS = {"import_module", "__import__"}
 ANY_MODULE = "*"
+NO_CODE = compile("", "<none>", "exec")  # Stands for a file that cannot be compiled.
 
 # A source file, or a function. Python takes alike functions of different files for equal.
 Code = str | tuple[str, CodeType]
@@ -59,11 +60,11 @@ def users_modules() -> dict[str, str]:
 
 
 @cache
-def compiled(source: Version) -> CodeType | None:
+def compiled(source: Version) -> CodeType:
     with suppress(OSError, SyntaxError, ValueError):
         if source.path.endswith(".py"):
             return compile(Path(source.path).read_bytes(), source.path, "exec", dont_inherit=True)
-    return None
+    return NO_CODE
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:

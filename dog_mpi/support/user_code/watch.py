@@ -143,16 +143,16 @@ def _imports_of(code: Code) -> set[str]:
     if code not in _read_by[code]:
         _catch_up(code)
     whole = compiled(_read_by[code][code].version)
-    for path in absent_files(whole) if whole else ():  # As for an optional file of local settings.
+    for path in absent_files(whole):  # As for an optional file of local settings.
         _read_by[code].setdefault(path, Used(Version(path, None), "loaded"))
-    return imported_files(whole) - {code} | sources if whole else sources
+    return imported_files(whole) - {code} | sources
 
 
 def _catch_up(source: str) -> None:
     """For a module that was imported unwatched. It may then have read any file that it names outside its functions."""
     _note_source(source)
     whole = compiled(_read_by[source][source].version)
-    for text in (constant for constant in (whole.co_consts if whole else ()) if isinstance(constant, str)):
+    for text in (constant for constant in whole.co_consts if isinstance(constant, str)):
         for version in map(version_of, map(_absolute, (text, Path(source).parent / text))):
             if version.stamp and is_users(version.path):
                 _read_by[source].setdefault(version.path, Used(version, "named"))
