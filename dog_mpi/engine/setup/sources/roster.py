@@ -104,10 +104,10 @@ def _doubt_of_numbers(earlier: EarlierRun, keys: Data, topology: Topology, nodes
     if count < nodes and any(map(is_made_up, keys.paths)):
         return f"{had}, but a list of tables does not show which have joined"
     if topology.path and earlier.result.config.topology.path and "id" in earlier.result.nodes:
-        from dog_mpi.graphs.from_files import read_graphs
+        from dog_mpi.graphs.from_files import graph_names
 
         numbers = {canonical(name): node for node, name in enumerate(earlier.result.nodes["id"].tolist())}
-        names = list(map(canonical, read_graphs(topology, nodes).node_names or []))
+        names = list(map(canonical, graph_names(topology, nodes) or []))
         if set(names) != set(numbers) and any(numbers.get(name, node) != node for node, name in enumerate(names)):
             return "had other names in its graph, and some that remain had other numbers"
     return None
