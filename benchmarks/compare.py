@@ -47,7 +47,7 @@ def compiled(scratch: Path) -> Path:
 
 
 def samples(scratch: Path, nodes: int, rounds: int) -> Path:
-    block = SyntheticStream(Data(features=10), np.arange(nodes), seed=0).read(0, rounds)
+    block = SyntheticStream(Data(features=10), np.arange(nodes), seed=0).read_rounds(0, rounds)
     np.savez(scratch / "samples.npz", features=block.features, labels=block.labels)
     return scratch / "samples.npz"
 

@@ -49,7 +49,7 @@ def stored_samples(scratch: Path, nodes: int, rounds: int, name: str) -> tuple[l
     batch, kind = 1 + (name == "data.batch=2"), name if name in ("softmax", "data.batch=2") else "plain"
     shards, given = scratch / f"shards-{nodes}-{kind}", scratch / f"samples-{nodes}-{kind}.npz"
     if not shards.exists():
-        block = SyntheticStream(Data(features=10), np.arange(nodes), seed=0).read(0, rounds * batch)
+        block = SyntheticStream(Data(features=10), np.arange(nodes), seed=0).read_rounds(0, rounds * batch)
         labels = (block.labels > 0) * (1.0 + (block.features[..., 0] > 1)) if name == "softmax" else block.labels
         np.savez(scratch / "rows.npz", X=block.features.swapaxes(0, 1).reshape(-1, 10), y=labels.T.ravel())
         by_round = [

@@ -19,6 +19,7 @@ from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.shards.staging import make_shards
 from dog_mpi.data.streams.node_rows import SORTED_AT_ONCE, NodeRows
 from dog_mpi.data.streams.passes import MultiPassStream
+from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.data.validation import held_out_rows, training_rows
 from oracle.rows import Files
 
@@ -96,7 +97,9 @@ def test_any_rounds_of_any_nodes_can_be_read_in_any_order(write):
         own_rows = [part.tolist() for part in np.split(whole.joined(), whole.starts[1:])]
         played = oracle.rows.played(oracle.rows.divided(own_rows, share, 2)[0], batch, 4, 2)
         rows, rounds = training_rows(whole, held_out_rows(whole, nodes, share, 2)), len(played[0])
-        stream = MultiPassStream(shards, nodes, rows, Labels("numbers"), Scaling(), batch, False, rounds // 4, 4, 2)
+        stream = MultiPassStream(
+            StoredStream(shards, nodes, rows, Labels("numbers"), Scaling(), batch), rounds // 4, 4, 2
+        )
         for _ in range(4):
             (first, end), (low, high) = (sorted(random.sample(range(size + 1), 2)) for size in (rounds, len(nodes)))
             samples = stream.read_rounds(first, end - first, slice(low, high))

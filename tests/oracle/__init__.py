@@ -11,9 +11,8 @@ from oracle.methods import L2, Wire, project
 
 def synthetic(nodes, rounds, features=10, seed=0, batch=1, **options):
     """Each node's (features, labels)."""
-    block = SyntheticStream(Data(features=features, batch=batch, **options), np.arange(nodes), seed).read(
-        0, rounds * batch
-    )
+    stream = SyntheticStream(Data(features=features, batch=batch, **options), np.arange(nodes), seed)
+    block = stream.read_rounds(0, rounds)
     return list(zip(block.features, block.labels, strict=True))
 
 

@@ -107,9 +107,8 @@ def test_curves_of_regret_and_disagreement(run):
 
 def test_the_papers_regret_uses_a_comparator_from_other_draws(run):
     summary = run("nodes=3", "rounds=60", "data.beta=0.5", "regret={independent_draws: 2, path_budget: 1}").summary
-    fresh = SyntheticStream(Data(features=10, beta=0.5, batch=2), np.arange(3), 0, Purpose.INDEPENDENT_SAMPLES).read(
-        0, 120
-    )
+    stream = SyntheticStream(Data(features=10, beta=0.5, batch=2), np.arange(3), 0, Purpose.INDEPENDENT_SAMPLES)
+    fresh = stream.read_rounds(0, 60)
     best = oracle.static_comparator(list(zip(fresh.features, fresh.labels, strict=True)))[1]
     loss = (
         sum(np.logaddexp(0, -y * (a @ best)).sum() for a, y in oracle.synthetic(3, 60, beta=0.5))

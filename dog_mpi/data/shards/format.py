@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from dog_mpi.arrays import Array, joined_ranges
+from dog_mpi.arrays import Array
 from dog_mpi.data.columns.schema import Schema
 from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.errors import InputError
@@ -77,10 +77,6 @@ class Shards:
     def sources(self, rows: Array | int) -> dict[str, Array]:
         """By name, what lets a site find these rows in its files."""
         return {name: column[rows] for name, column in self._sources.items()}
-
-    def rows_of(self, places: Array) -> Array:
-        """All rows of these nodes, node by node."""
-        return joined_ranges(self.offsets[places], self.offsets[places + 1] - self.offsets[places])
 
     def row_owners(self) -> Array:
         """For each row, its node's number within the shards."""

@@ -5,10 +5,7 @@ import copy
 import numpy as np
 
 from dog_mpi.arrays import Array, joined_ranges
-from dog_mpi.data.columns.labels import Labels
-from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.samples import Located
-from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.node_rows import NodeRows
 from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.kernels.threefry import Purpose
@@ -22,23 +19,12 @@ class MultiPassStream(StoredStream):
 
     pass_rounds: int
 
-    def __init__(
-        self,
-        shards: Shards,
-        nodes: Array,
-        rows: NodeRows,
-        labels: Labels,
-        scaling: Scaling,
-        batch: int,
-        may_lack_labels: bool,
-        pass_rounds: int,
-        passes: int,
-        seed: int,
-    ) -> None:
-        listed = NodeRows.from_list(rows.joined(), rows.lengths)
-        super().__init__(shards, nodes, listed, labels, scaling, batch, may_lack_labels)
-        self.pass_rounds, self._passes, self._seed, self._stored = pass_rounds, passes, seed, rows
-        self._listed_passes = np.zeros(len(nodes), dtype=np.int64)  # For each node, the pass whose order is listed.
+    def __init__(self, once: StoredStream, pass_rounds: int, passes: int, seed: int) -> None:
+        """`once` goes through the rows a single time."""
+        listed = NodeRows.from_list(once._rows.joined(), once.lengths)
+        super().__init__(once.shards, once.nodes, listed, once._labels, once._scaling, once.batch, once.may_lack_labels)
+        self.pass_rounds, self._passes, self._seed, self._stored = pass_rounds, passes, seed, once._rows
+        self._listed_passes = np.zeros_like(once.lengths)  # For each node, the pass whose order is listed.
 
     def follower(self) -> "MultiPassStream":
         """With an order of its own, since it may be in another pass."""
@@ -46,17 +32,14 @@ class MultiPassStream(StoredStream):
         other._rows, other._listed_passes = copy.deepcopy((self._rows, self._listed_passes))
         return other
 
-    def _rows_until(self, rounds: Array) -> Array:
-        return self._played(rounds, self.lengths)
-
-    def _played(self, rounds: Array, lengths: Array) -> Array:
+    def _rows_until(self, rounds: Array, rows: slice) -> Array:
         passes, within = np.divmod(np.minimum(rounds, self._passes * self.pass_rounds), self.pass_rounds)
-        return passes * lengths[:, None] + np.minimum(within * self.batch, lengths[:, None])
+        return passes * self.lengths[rows, None] + super()._rows_until(within, rows)
 
     def _locate_rows(self, first: int, count: int, rows: slice) -> Located:
         """There are always bounds: they choose the scorer's kernel, which must not depend on a rank's other nodes."""
         starts, lengths = self.starts[rows], self.lengths[rows]
-        played = self._played(np.arange(first, first + count + 1), lengths)
+        played = self._rows_until(np.arange(first, first + count + 1), rows)
         bounds = played - played[:, :1]
         counts = bounds[:, -1].copy()
         found, filled = np.empty(counts.sum(), dtype=np.int64), counts.cumsum() - counts

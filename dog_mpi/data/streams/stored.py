@@ -51,12 +51,12 @@ class StoredStream(Stream):
 
     def samples_until(self, rounds: Array) -> Array:
         if not self.may_lack_labels:
-            return self._rows_until(rounds)
+            return self._rows_until(rounds, slice(None))
         stretches = pairwise([0, *rounds.tolist()])
         return np.cumsum([self._locate(first, end - first, slice(None)).counts for first, end in stretches], axis=0).T
 
-    def _rows_until(self, rounds: Array) -> Array:
-        return np.minimum(rounds * self.batch, self.lengths[:, None])
+    def _rows_until(self, rounds: Array, rows: slice) -> Array:
+        return np.minimum(rounds * self.batch, self.lengths[rows, None])
 
     @property
     def largest_round(self) -> int:
@@ -141,18 +141,16 @@ class StoredStream(Stream):
     def read_sparse(self, first: int, count: int) -> SparseSamples:
         counts, bounds, real, found = self._only_samples(self._locate_chunk(first, count), count)
         if self._is_contiguous:
-            csr, starts = self.shards.csr, self.spans(first, count, slice(None))[0] * (counts > 0)
+            csr, firsts = self.shards.csr, self.spans(first, count, slice(None))[0] * (counts > 0)
         else:
-            csr, starts = self._copied_csr(found), counts.cumsum() - counts
+            csr, firsts = self._copied_csr(found), counts.cumsum() - counts
         if len(real) == len(counts):
-            rows = starts[:, None] + np.minimum(np.arange(real.shape[1] + 1), counts[:, None])
+            rows = firsts[:, None] + np.minimum(np.arange(real.shape[1] + 1), counts[:, None])
         else:  # They are packed.
-            rows = np.resize(joined_ranges(starts, counts + 1), real.size + len(counts))
-        return SparseSamples(self._sparse_features(csr, rows), self._targets(found, real), counts, bounds)
-
-    def _sparse_features(self, csr: tuple[Array, ...], rows: Array) -> SparseRows:
-        values, columns, row_starts = csr
-        return SparseRows(row_starts[rows].astype(np.int64), columns, values, self.width, self._scaling.intercept)
+            rows = np.resize(joined_ranges(firsts, counts + 1), real.size + len(counts))
+        values, columns, starts = csr
+        features = SparseRows(starts[rows].astype(np.int64), columns, values, self.width, self._scaling.intercept)
+        return SparseSamples(features, self._targets(found, real), counts, bounds)
 
     def sources(self, first: int, count: int) -> dict[str, Array]:
         return self.shards.sources(self._locate_chunk(first, count).found)
@@ -182,13 +180,11 @@ class RawStream(StoredStream):
 
     def largest_value(self) -> tuple[float, int, int]:
         """The hosted value that is largest in size, its row in the shards, and its column."""
-        largest = 0.0, 0, 0
+        largest, size = (0.0, 0, 0), max(1, 8 * TILE_VALUES // self.width)
         for start, length in zip(self.starts.tolist(), self.lengths.tolist(), strict=True):
-            for first in range(start, start + length, size := max(1, 8 * TILE_VALUES // self.width)):
+            for first in range(start, start + length, size):
                 rows = self._rows.at(np.arange(first, min(first + size, start + length)))
-                values = (
-                    self._sparse_rows(rows).toarray() if self.shards.manifest.sparse else self.shards.features[rows]
-                )
+                values = self._features(slice(None), np.array([len(rows)]), rows)
                 row, column = np.unravel_index(np.abs(np.nan_to_num(values)).argmax(), values.shape)
                 if abs(values[row, column]) > abs(largest[0]):
                     largest = float(values[row, column]), int(rows[row]), int(column)
@@ -238,26 +234,22 @@ class SparseTile:
     bounds: Array | None = None
 
     def __post_init__(self) -> None:
-        matrix, (_, centre, scale, fill, _) = self.matrix, self.scaling
+        matrix, (intercept, centre, scale, fill, _) = self.matrix, self.scaling
         if fill is not None:
             matrix.data = np.where(np.isnan(matrix.data), fill[matrix.indices], matrix.data)
-        self._centre, self._scale = 0.0 if centre is None else centre, 1.0 if scale is None else scale
+        self.features = ScaledRows(matrix, 0 if centre is None else centre, 1 if scale is None else scale, intercept)
 
     @property
     def real(self) -> Array:
         return np.ones(self.labels.shape, dtype=bool)
 
-    @property
-    def features(self) -> "ScaledRows":
-        return ScaledRows(self.matrix, self._centre, self._scale, self.scaling.intercept)
-
     def squares(self) -> Array:
-        squares = self.moments(self._centre + np.zeros(self.matrix.shape[1]))[0, 2] / self._scale**2
+        squares = self.moments(self.features.centre + np.zeros(self.matrix.shape[1]))[0, 2] / self.features.scale**2
         return (np.append(squares, self.counts) if self.scaling.intercept else squares)[None]
 
     def squared_lengths(self) -> Array:
         matrix, zero = self.matrix, np.zeros(self.matrix.shape[1])
-        centre, scale = self._centre + zero, self._scale + zero
+        centre, scale = self.features.centre + zero, self.features.scale + zero
         terms = matrix.copy()  # What each stored value adds to the squared length of a row of zeros.
         terms.data = matrix.data * (matrix.data - 2 * centre[matrix.indices]) / scale[matrix.indices] ** 2
         return np.maximum(terms.sum(axis=1) + ((centre / scale) ** 2).sum(), 0)[None] + self.scaling.intercept

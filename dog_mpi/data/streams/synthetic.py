@@ -22,14 +22,8 @@ class SyntheticStream(Stream):
         self._parameters = seed, purpose, options.beta, math.sqrt(options.variance)
 
     def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
-        return self.read((self._first_round + first) * self.batch, count * self.batch, rows)
-
-    def read(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
-        """By the samples' numbers."""
-        nodes = self.nodes[rows]
-        samples = Samples(
-            np.empty((len(nodes), count, self.width)), np.empty((len(nodes), count)), np.full(len(nodes), count)
-        )
-        drifts = 0.5 * np.sin(np.arange(first, first + count) // self.batch + 1.0)
-        draw_synthetic(samples.features, samples.labels, nodes, self._centres[rows], drifts, first, *self._parameters)
-        return samples
+        nodes, start, size = self.nodes[rows], (self._first_round + first) * self.batch, count * self.batch
+        features, labels = np.empty((len(nodes), size, self.width)), np.empty((len(nodes), size))
+        drifts = 0.5 * np.sin(np.arange(start, start + size) // self.batch + 1.0)
+        draw_synthetic(features, labels, nodes, self._centres[rows], drifts, start, *self._parameters)
+        return Samples(features, labels, np.full(len(nodes), size))

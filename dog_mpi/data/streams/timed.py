@@ -5,8 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from dog_mpi.arrays import Array, isolating_slices, joined_ranges
-from dog_mpi.data.columns.labels import Labels
-from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.timeline import Timeline, ticks_of
 from dog_mpi.data.samples import Located
 from dog_mpi.data.shards.format import Shards
@@ -19,8 +17,8 @@ class RowTicks:
     """The tick of each row of the hosted nodes, node by node. Within a node they never fall."""
 
     def __init__(self, shards: Shards, places: Array, tick: float) -> None:
-        self.offsets = np.concatenate([[0], np.cumsum(shards.offsets[places + 1] - shards.offsets[places])])
-        self.rows = shards.rows_of(places)
+        hosted = NodeRows.whole(shards, places)
+        self.offsets, self.rows = np.append(0, hosted.lengths.cumsum()), hosted.joined()
         self.times = shards.times[self.rows]
         self.ticks = ticks_of(self.times, tick)
 
@@ -31,42 +29,29 @@ class RowTicks:
 
 
 class TimedStream(StoredStream):
-    def __init__(
-        self,
-        shards: Shards,
-        nodes: Array,
-        places: Array,
-        labels: Labels,
-        scaling: Scaling,
-        usual_batch: int,
-        rows: RowTicks,
-        may_lack_labels: bool,
-        timeline: Timeline,
-        scored_from: int | None = None,
-    ) -> None:
-        """Rows from before the timeline's first tick are in the first round.
+    def __init__(self, plain: StoredStream, rows: RowTicks, timeline: Timeline, scored_from: int | None = None) -> None:
+        """`plain` has the same rows, in the usual batch. Those from before the timeline are in the first round.
 
         Rows from before the tick `scored_from` count as unlabelled.
         """
-        whole = NodeRows.whole(shards, places)
-        super().__init__(shards, nodes, whole, labels, scaling, usual_batch, may_lack_labels or scored_from is not None)
+        unlabelled = plain.may_lack_labels or scored_from is not None
+        super().__init__(plain.shards, plain.nodes, plain._rows, plain._labels, plain._scaling, plain.batch, unlabelled)
         rounds = np.maximum(rows.ticks - timeline.first, 0)
         self._timeline, self._scored_from = timeline, scored_from
         # One ascending key for all hosted rows, so that one search finds every node's bounds.
         self._end, self._offsets = int(rounds.max(initial=0)) + 1, rows.offsets
-        self._bases = np.arange(len(nodes)) * self._end
+        self._bases = np.arange(len(self.nodes)) * self._end
         self._keys = np.repeat(self._bases, self.lengths) + rounds
         self._sorted_rounds = np.sort(rounds)
 
     def spans(self, first: int, count: int, rows: slice) -> tuple[Array, Array, Array | None]:
-        rounds = np.minimum(np.arange(first, first + count + 1), self._end)
-        edges = np.searchsorted(self._keys, self._bases[rows, None] + rounds)
-        bounds = edges - edges[:, :1]
-        return self.starts[rows] + edges[:, 0] - self._offsets[:-1][rows], bounds[:, -1].copy(), bounds
+        played = self._rows_until(np.arange(first, first + count + 1), rows)
+        bounds = played - played[:, :1]
+        return self.starts[rows] + played[:, 0], bounds[:, -1].copy(), bounds
 
-    def _rows_until(self, rounds: Array) -> Array:
-        edges = np.searchsorted(self._keys, self._bases[:, None] + np.minimum(rounds, self._end))
-        return edges - self._offsets[:-1, None]
+    def _rows_until(self, rounds: Array, rows: slice) -> Array:
+        edges = np.searchsorted(self._keys, self._bases[rows, None] + np.minimum(rounds, self._end))
+        return edges - self._offsets[:-1][rows, None]
 
     def _locate_chunk(self, first: int, count: int) -> Located:
         """The round loop gets them packed."""

@@ -1,6 +1,5 @@
 """Opens a run's files or shards on every rank."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -183,9 +182,9 @@ class FileOpener:
         self, rows: StagedRows, divided: DividedRows, labels: Labels, scaling: Scaling, schema: Schema
     ) -> Dataset:
         batch, passes, seed = self._options.batch, self._options.passes, self._opening.seed
-        parts = rows.shards, self._nodes, divided.training, labels, scaling, batch, bool(rows.unlabelled_rows)
+        once = StoredStream(rows.shards, rows.nodes, divided.training, labels, scaling, batch, rows.unlabelled_rows > 0)
         pass_rounds = -(-divided.longest // batch)
-        stream = StoredStream(*parts) if passes == 1 else MultiPassStream(*parts, pass_rounds, passes, seed)
+        stream = once if passes == 1 else MultiPassStream(once, pass_rounds, passes, seed)
         notes = []
         if passes > 1 and (self._opening.rounds or passes * pass_rounds) > pass_rounds:
             notes.append(
@@ -198,12 +197,12 @@ class FileOpener:
         from dog_mpi.data.streams.timed import TimedStream
         from dog_mpi.engine.setup.sources.common_timeline import agree_on_timeline
 
-        parts = rows.shards, self._nodes, rows.places, labels, scaling
         agreed = agree_on_timeline(self._opening, tick, rows)
-        on = partial(TimedStream, *parts, agreed.usual_batch, agreed.rows, bool(rows.unlabelled_rows))
+        whole, batch = NodeRows.whole(rows.shards, rows.places), agreed.usual_batch
+        plain = StoredStream(rows.shards, rows.nodes, whole, labels, scaling, batch, rows.unlabelled_rows > 0)
         timeline, delay = agreed.timeline, label_delay(self._options)
-        stream, schema = on(timeline, agreed.scored_from), replace(schema, clock=timeline)
-        late = on(replace(timeline, first=timeline.first - delay)) if delay else None
+        stream, schema = TimedStream(plain, agreed.rows, timeline, agreed.scored_from), replace(schema, clock=timeline)
+        late = TimedStream(plain, agreed.rows, replace(timeline, first=timeline.first - delay)) if delay else None
         return Dataset(
             stream, labels, agreed.rounds, None, schema, scaling, late=late, notes=agreed.notes, begins=agreed.begins
         )
