@@ -1,6 +1,5 @@
 """Downloads the paper's public data sets."""
 
-import shutil
 import sys
 import zipfile
 from pathlib import Path
@@ -53,9 +52,7 @@ def fetch(name: str, root: Path, url: str | None = None, sha256: str | None = No
             zipped = pooch.retrieve(url, f"sha256:{sha256 or archive.sha256}", "archive.zip", scratch, None, download)
             with zipfile.ZipFile(zipped) as members:
                 for path in missing:
-                    with members.open(path.name) as source, (Path(scratch) / path.name).open("wb") as target:
-                        shutil.copyfileobj(source, target)
-                    (Path(scratch) / path.name).rename(path)
+                    Path(members.extract(path.name, scratch)).rename(path)
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
             raise JobError(f"cannot fetch {name} from {url} into {folder}: {error}") from error
     return paths

@@ -10,7 +10,7 @@ from msgspec import Struct
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.schema import Column
-from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical, canonical_among
+from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical, canonical_among, cased_like
 from dog_mpi.errors import InputError, listing
 from dog_mpi.support.plugins import is_instance
 
@@ -63,8 +63,7 @@ class Labels(Struct):
         """Numbers and truth values where those print as the data spells them, and otherwise text."""
         texts = self.classes
         if self.style and self.style.isalpha() and set(texts) <= {"0", "1"}:
-            case = str.upper if self.style.isupper() else str.lower if self.style.islower() else str.title
-            texts = [case("true" if text == "1" else "false") for text in texts]
+            texts = [cased_like(self.style, "true" if text == "1" else "false") for text in texts]
         elif self.style and self.style.isdecimal():
             texts = [text.zfill(len(self.style)) for text in texts]
         if self.kind == "binary" and len(texts) > 2:

@@ -9,7 +9,7 @@ from dog_mpi.data.columns.growth import Growth, new_features, places_among, with
 from dog_mpi.data.columns.labels import Labels, choose_labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.schema import Column, Schema, Unscaled
-from dog_mpi.data.columns.spelling import canonical_among, folded
+from dog_mpi.data.columns.spelling import canonical_among, distinct_keys, folded
 from dog_mpi.errors import InputError, listing
 
 
@@ -55,7 +55,7 @@ class Preparation(NamedTuple):
                 "that class against the rest"
             )
         label = Column(self.schema.label.name if self.schema else "data.classes", classes, style=before.style)
-        if len(set(map(canonical_among(classes), classes))) < len(classes):
+        if len(distinct_keys(classes)) < len(classes):
             raise InputError("the values of data.classes repeat")
         labels = choose_labels(kind, replace(options, positive=positive), label, None)
         growth = self.growth
@@ -69,7 +69,7 @@ class Preparation(NamedTuple):
         if kind != labels.kind:
             raise InputError(f"start_from: the loss of {self.folder} took {labels.kind} labels, and this one {kind}")
         key = canonical_among(labels.classes)
-        if options.classes and kind != "numbers" and _keys(options.classes) != _keys(labels.classes):
+        if options.classes and kind != "numbers" and distinct_keys(options.classes) != distinct_keys(labels.classes):
             raise self._mismatch("data.classes", f"the classes {listing(labels.classes)}; a list may only grow")
         positive = labels.classes[labels.positive] if kind == "binary" else options.positive
         if options.positive is not None and key(options.positive) != key(positive):
@@ -105,9 +105,9 @@ class Preparation(NamedTuple):
         chosen = names(options.columns or []) - names([schema.label.name, *options.time_columns])
         if chosen and chosen != names(columns):
             raise self._mismatch("data.columns", f"the columns {listing(columns)}")
-        levels = {folded(column.name): _keys(column.levels or []) for column in schema.categories}
+        levels = {folded(column.name): distinct_keys(column.levels or []) for column in schema.categories}
         for name, values in options.categories.items():
-            if folded(name) in names(columns) and not _keys(values) <= levels.get(folded(name), set()):
+            if folded(name) in names(columns) and not distinct_keys(values) <= levels.get(folded(name), set()):
                 raise self._mismatch(
                     "data.categories", f"other values, or numbers, in the column {name!r}; a list may only grow"
                 )
@@ -146,10 +146,6 @@ class Preparation(NamedTuple):
             labels = replace(labels, stored=stored)
         check_labels_known(labels, seen, "data.path", self.folder)
         return labels
-
-
-def _keys(levels: list[str]) -> set[str]:
-    return set(map(canonical_among(levels), levels))
 
 
 def _folded_features(schema: Schema) -> list[str]:

@@ -45,6 +45,14 @@ def canonical_among(levels: Iterable[str]) -> Callable[[object], str]:
     return key if cased else canonical
 
 
+def distinct_keys(levels: list[str]) -> set[str]:
+    return set(map(canonical_among(levels), levels))
+
+
+def cased_like(example: str, word: str) -> str:
+    return word.upper() if example.isupper() else word.lower() if example.islower() else word.title()
+
+
 def are_long_ids(texts: list[str]) -> bool:
     """Whether a sample of labels has whole numbers that floats would merge. Those are read as words."""
     long = [text for text in texts if re.fullmatch(r"[-+]?\d{16,99}", text) and abs(int(text)) >= EXACT_WHOLE_NUMBERS]

@@ -12,14 +12,7 @@ from scipy import sparse
 
 from dog_mpi.arrays import Array, Matrix, Sparse
 from dog_mpi.data.columns.schema import Column
-from dog_mpi.data.readers.table import (
-    CHUNK_VALUES,
-    ColumnEncoder,
-    ColumnKind,
-    NoRowsError,
-    ParsedRows,
-    TableFile,
-)
+from dog_mpi.data.readers.table import CHUNK_VALUES, ColumnEncoder, ColumnKind, NoRowsError, ParsedRows, TableFile
 from dog_mpi.errors import InputError
 
 DATE_ATTRIBUTE = re.compile(r"""(@attribute\s+(?:'[^']*'|"[^"]*"|\S+))\s+date\b.*""", re.IGNORECASE)
@@ -82,7 +75,6 @@ class ArffTable(TableFile):
                 shape = arff.LOD_GEN if self.is_sparse else arff.DENSE_GEN
                 yield arff.load(self._lines(file), encode_nominal=True, return_type=shape)
             except arff.ArffException as error:
-                error.line = self._line
                 cause = error.message.replace("%d", str(self._line))[:200]
                 raise InputError(f"{self.path}, line {self._line} is not valid ARFF: {cause}") from error
             except (InputError, UnicodeError):
@@ -90,12 +82,10 @@ class ArffTable(TableFile):
             except (ValueError, IndexError) as error:
                 raise InputError(f"{self.path}, line {self._line} is not valid ARFF: {error}") from error
 
-    def kind(self, place: int, as_label: bool = False) -> ColumnKind:
+    def declared_kind(self, place: int, as_label: bool = False) -> ColumnKind:
         if self._types[place] == "STRING":
             return ColumnKind.TIME if place in self._dates else ColumnKind.CATEGORY if as_label else ColumnKind.NAME
         return ColumnKind.NUMBER if self._is_plain(place) else ColumnKind.CATEGORY
-
-    header_kind = kind
 
     def _is_plain(self, place: int) -> bool:
         """Whether the library's value is the number itself, as the codes of {0,1} are."""

@@ -7,13 +7,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.data.columns.spelling import are_long_ids
-from dog_mpi.data.readers.table import (
-    CHUNK_VALUES,
-    ColumnEncoder,
-    ColumnKind,
-    ParsedRows,
-    TableFile,
-)
+from dog_mpi.data.readers.table import CHUNK_VALUES, ColumnEncoder, ColumnKind, ParsedRows, TableFile
 from dog_mpi.errors import InputError, listing
 from dog_mpi.support.compressed import is_compressed, open_compressed
 from dog_mpi.support.units import counted
@@ -73,7 +67,7 @@ class NumpyTable(TableFile):
                 raise InputError(f"{self.path} must hold the arrays X and y, not {listing(content)}")
             return content[features[0]], content[labels[0]]
 
-    def kind(self, place: int, as_label: bool = False) -> ColumnKind:
+    def kind_by_rows(self, place: int, as_label: bool = False) -> ColumnKind:
         values = self._column(slice(500), place)
         is_words = values.dtype.kind in "US" or (as_label and are_long_ids(list(map(str, values.tolist()))))
         return ColumnKind.CATEGORY if is_words else ColumnKind.NUMBER

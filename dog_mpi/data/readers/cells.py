@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dog_mpi.arrays import Array
-from dog_mpi.data.columns.spelling import TRUTH_VALUES, are_long_ids, folded
+from dog_mpi.data.columns.spelling import TRUTH_VALUES, are_long_ids, cased_like, folded
 from dog_mpi.data.readers.table import (
     ROW_NAMES,
     TELLING_VALUES,
@@ -150,11 +150,12 @@ class ArrowTable(TableFile):
     def batches(self, places: list[int]) -> Iterator[dict[int, pa.Array]]:
         raise NotImplementedError
 
-    def kind(self, place: int, as_label: bool = False) -> ColumnKind:
+    def kind_by_rows(self, place: int, as_label: bool = False) -> ColumnKind:
         return kind_of(self.names[place], self.sample(place), self.missing_words, as_label)
 
     def guessed_names(self, place: int) -> Iterator[list[object]]:
-        if self.kind(place) is ColumnKind.NAME and self.header_kind(place) is ColumnKind.NUMBER:
+        is_up_to_rows = not self.declared_kind(place) and self.kind_by_name(place) is ColumnKind.NUMBER
+        if is_up_to_rows and self.kind_by_rows(place) is ColumnKind.NAME:
             for batch in self.batches([place]):
                 yield batch[place].to_pylist()
 
@@ -168,7 +169,7 @@ class ArrowTable(TableFile):
     def number_style(self, place: int) -> str | None:
         texts = [str(cell).strip().strip('"') for cell in self.sample(place) if tidy(cell) not in self.missing_words]
         if texts and all(text.casefold() in TRUTH_VALUES for text in texts):
-            return "TRUE" if texts[0].isupper() else "true" if texts[0].islower() else "True"
+            return cased_like(texts[0], "true")
         is_padded = any(re.fullmatch(r"0\d+", text) for text in texts) and len(set(map(len, texts))) == 1
         return "1".zfill(len(texts[0])) if is_padded else None
 

@@ -25,7 +25,7 @@ class LibsvmTable(TableFile):
     def find_columns(self) -> None:
         self.names = ["label"]
 
-    def kind(self, place: int, as_label: bool = False) -> ColumnKind:
+    def kind_by_rows(self, place: int, as_label: bool = False) -> ColumnKind:
         with self.text() as file:
             return ColumnKind.CATEGORY if are_long_ids(_label_texts(islice(file, 500))) else ColumnKind.NUMBER
 

@@ -53,13 +53,7 @@ class ParquetTable(ArrowTable):
         name, element, _ = self._fields[place]
         return batch[name] if element is None else pc.list_element(batch[name], element)
 
-    def kind(self, place: int, as_label: bool = False) -> ColumnKind:
-        return self._typed_kind(place) or super().kind(place, as_label)
-
-    def header_kind(self, place: int, as_label: bool = False) -> ColumnKind:
-        return self._typed_kind(place) or super().header_kind(place, as_label)
-
-    def _typed_kind(self, place: int) -> ColumnKind | None:
+    def declared_kind(self, place: int, as_label: bool = False) -> ColumnKind | None:
         type = self._cells(self._sample, place).type
         if self.names[place] in self._periods:
             return ColumnKind.TIME

@@ -1,70 +1,45 @@
 """Chooses a table's label and features, and matches later files' columns to that choice."""
 
-from collections import Counter
-from collections.abc import Callable
-
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.schema import Column, Schema
-from dog_mpi.data.columns.spelling import canonical_among, folded
+from dog_mpi.data.columns.spelling import distinct_keys, folded
 from dog_mpi.data.readers.table import ColumnKind, TableFile
-from dog_mpi.errors import InputError, listing, suggestion
+from dog_mpi.errors import InputError, listing
 
 LABEL_NAMES = ("label", "class", "target", "y")
 NOT_CHOSEN = "not in data.columns"
 
 
-class ColumnFinder:
-    """Finds a table's columns by name, in any letter case, or by position."""
-
-    def __init__(self, table: TableFile) -> None:
-        self._table = table
-        if twice := [name for name, count in Counter(table.names).items() if count > 1]:
-            raise InputError(f"{table.path}: two columns are named {twice[0]!r}")
-        self._places = {folded(name): place for place, name in enumerate(table.names)}
-        self._places |= {name: place for place, name in enumerate(table.names)}
-
-    def named(self, name: str) -> int | None:
-        return self._places.get(name, self._places.get(folded(name)))
-
-    def find(self, name: str, key: str) -> int:
-        names, place = self._table.names, self.named(name)
-        if place is None and name.strip().removeprefix("-").isdecimal() and -len(names) <= int(name) < len(names):
-            place = int(name) % len(names)
-        if place is None:
-            hint = "; write a list as [a, b]" if "," in name else suggestion(name, names[:1000])
-            raise InputError(f"{key}: {self._table.path} has no column {name!r} among {listing(names)}{hint}")
-        return place
-
-
-def choose_schema(table: TableFile, options: Data, *, per_site: bool = False, by_header: bool = False) -> Schema:
-    """From `per_site` rows nothing is learnt but the columns' kinds and, `by_header`, not even those."""
-    columns, kind_of = ColumnFinder(table), table.header_kind if by_header else table.kind
-    times = [columns.find(name, "data.time") for name in options.time_columns]
-    label = _label_place(table, columns, options, kind_of, times)
+def choose_schema(table: TableFile, *, per_site: bool = False) -> Schema:
+    """From `per_site` rows nothing is learnt but the columns' kinds and, if the table goes by its header, not those."""
+    options, by_header = table.options, table.by_header
+    times = [table.find(name, "data.time") for name in options.time_columns]
+    label = _label_place(table, times)
     if table.indexed and (options.columns or options.drop or options.categories):
         raise InputError("data.columns, data.drop and data.categories need named columns, which LIBSVM lacks")
-    declared = {columns.find(name, "data.categories"): levels for name, levels in options.categories.items()}
-    dropped = {columns.find(name, "data.drop"): "in data.drop" for name in options.drop}
+    declared = {table.find(name, "data.categories"): levels for name, levels in options.categories.items()}
+    dropped = {table.find(name, "data.drop"): "in data.drop" for name in options.drop}
     if options.split == "column" and options.split_column is not None:
-        dropped[columns.find(options.split_column, "data.split_column")] = "it splits the rows"
-        if by_header and columns.find(options.split_column, "data.split_column") == label:
+        splitting = table.find(options.split_column, "data.split_column")
+        dropped[splitting] = "it splits the rows"
+        if by_header and splitting == label:
             raise InputError("privacy.epsilon cannot hold if the label decides a row's node; see data.split_column")
     dropped |= dict.fromkeys(times, "it is the clock")
     if label in times:
         raise InputError(f"data.time and the label are both the column {table.names[label]!r}; set data.label")
     if len(set(times)) < len(times):
         raise InputError("data.time names a column twice")
-    chosen = None if options.columns is None else {columns.find(name, "data.columns") for name in options.columns}
+    chosen = None if options.columns is None else {table.find(name, "data.columns") for name in options.columns}
 
     def column(place: int, levels: list[str] | None, key: str) -> Column:
         name, levels = table.names[place], levels or table.levels(place)
-        if levels and len(set(map(canonical_among(levels), levels))) < len(levels):
+        if levels and len(distinct_keys(levels)) < len(levels):
             raise InputError(f"{table.path}: the values declared for {name!r} repeat")
         if not levels and per_site:
             raise InputError(f"{table.path}: the column {name!r} holds words; list them in {key}")
         return Column(name, list(levels or []), "refuse" if levels else "add")
 
-    has_words = options.classes or table.levels(label) or kind_of(label, as_label=True) is not ColumnKind.NUMBER
+    has_words = options.classes or table.levels(label) or table.kind(label, as_label=True) is not ColumnKind.NUMBER
     label_column = column(label, options.classes, "data.classes") if has_words else Column(table.names[label])
     label_column.style = None if has_words or by_header else table.number_style(label)
     schema = Schema(
@@ -74,7 +49,7 @@ def choose_schema(table: TableFile, options: Data, *, per_site: bool = False, by
     for place, name in enumerate(table.names):
         if place == label:
             continue
-        kind = ColumnKind.CATEGORY if place in declared else kind_of(place)
+        kind = ColumnKind.CATEGORY if place in declared else table.kind(place)
         if place in dropped or (chosen is not None and place not in chosen):
             schema.left_out[name] = dropped.get(place, NOT_CHOSEN)
         elif kind is ColumnKind.CATEGORY:
@@ -100,36 +75,34 @@ def _stated_indices(options: Data) -> tuple[int, int]:
     return first, first + options.features
 
 
-def _label_place(
-    table: TableFile, columns: ColumnFinder, options: Data, kind_of: Callable[..., ColumnKind], times: list[int]
-) -> int:
-    if options.label is not None:
-        return columns.find(options.label, "data.label")
+def _label_place(table: TableFile, times: list[int]) -> int:
+    if table.options.label is not None:
+        return table.find(table.options.label, "data.label")
     if not table.has_names:
         raise InputError(f"{table.path} has no header; set data.label to the label's position: 0 first, -1 last")
-    usual = [place for name in LABEL_NAMES if (place := columns.named(name)) is not None]
+    usual = [place for name in LABEL_NAMES if (place := table.named(name)) is not None]
     if usual and not table.label_is_last:
         return usual[0]
     for place in reversed(range(len(table.names))):
-        if place not in times and kind_of(place, as_label=True) not in (ColumnKind.EMPTY, ColumnKind.NAME):
+        if place not in times and table.kind(place, as_label=True) not in (ColumnKind.EMPTY, ColumnKind.NAME):
             return place
     return 0
 
 
-def label_doubt(table: TableFile, schema: Schema, options: Data) -> str | None:
+def label_doubt(table: TableFile, schema: Schema) -> str | None:
     """Why a label that was chosen by its name may be a feature, if it may. It goes by the columns and by no value."""
-    label, columns = schema.label.name, ColumnFinder(table)
-    if options.label is not None or (place := columns.named(label)) is None:
+    label, options = schema.label.name, table.options
+    if options.label is not None or (place := table.named(label)) is None:
         return None
     if options.columns is None:
         others = {*schema.numbers, *(column.name for column in schema.categories if column.unknown == "add")}
-    elif place in map(columns.named, options.columns):
+    elif place in map(table.named, options.columns):
         others = {name for name, reason in schema.left_out.items() if reason == NOT_CHOSEN}
     else:
         return None
     if not (later := [name for name in table.names[place + 1 :] if name in others]):
         return None
-    is_coordinate = folded(label) == "y" and columns.named("x") == place - 1
+    is_coordinate = folded(label) == "y" and table.named("x") == place - 1
     if is_coordinate or (folded(label), folded(later[-1])) == ("class", "target"):
         return f"{table.path}: the label may be {label!r} or {later[-1]!r}; set data.label"
     return None
@@ -137,13 +110,11 @@ def label_doubt(table: TableFile, schema: Schema, options: Data) -> str | None:
 
 def match_columns(table: TableFile, schema: Schema, wanted: list[str], model: str) -> list[int]:
     """The places of the wanted columns, which may stand in any order. `model` names what the schema came from."""
-    columns = ColumnFinder(table)
-    places = [columns.named(name) for name in wanted]
+    places = [table.named(name) for name in wanted]
     if None in places:
         raise InputError(f"{table.path} lacks the column {wanted[places.index(None)]!r}, which {model} has")
-    known = {*places, *map(columns.named, schema.left_out)}
-    kind_of = table.header_kind if schema.by_header else table.kind
+    known = {*places, *map(table.named, schema.left_out)}
     for place, name in enumerate(table.names):
-        if place not in known and kind_of(place) in (ColumnKind.NUMBER, ColumnKind.CATEGORY):
+        if place not in known and table.kind(place) in (ColumnKind.NUMBER, ColumnKind.CATEGORY):
             raise InputError(f"{table.path} has the column {name!r}, which {model} lacks")
     return [place for place in places if place is not None]

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
+from functools import cached_property
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from dog_mpi.arrays import Array, Matrix
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.schema import Column
 from dog_mpi.data.columns.spelling import EXACT_WHOLE_NUMBERS, canonical, canonical_among, folded, missing_words
-from dog_mpi.errors import InputError, listing
+from dog_mpi.errors import InputError, listing, suggestion
 from dog_mpi.support.compressed import open_text
 
 CHUNK_VALUES = 1 << 19
@@ -41,7 +42,8 @@ class ParsedRows(NamedTuple):
 
 class CellError(ValueError):
     def __init__(self, row: int, problem: str) -> None:
-        self.row, self.problem = row, problem
+        super().__init__(problem)
+        self.row = row
 
 
 class NoRowsError(InputError):
@@ -73,11 +75,40 @@ class TableFile:
     def text(self) -> IO[str]:
         return open_text(self.path, self.options.encoding)
 
-    def kind(self, place: int, as_label: bool = False) -> ColumnKind:
-        return ColumnKind.NUMBER
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        if twice := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise InputError(f"{self.path}: two columns are named {twice[0]!r}")
+        places = {name: place for place, name in enumerate(self.names)}
+        return {folded(name): place for name, place in places.items()} | places
 
-    def header_kind(self, place: int, as_label: bool = False) -> ColumnKind:
-        """Like `kind`, but from the column's name and declared type alone, so that no row can change it."""
+    def named(self, name: str) -> int | None:
+        """The place of the column that has this name, in any letter case."""
+        return self._places.get(name, self._places.get(folded(name)))
+
+    def find(self, name: str, key: str) -> int:
+        """The place of the column that a key gives by name or by position."""
+        names, place = self.names, self.named(name)
+        if place is None and name.strip().removeprefix("-").isdecimal() and -len(names) <= int(name) < len(names):
+            place = int(name) % len(names)
+        if place is None:
+            hint = "; write a list as [a, b]" if "," in name else suggestion(name, names[:1000])
+            raise InputError(f"{key}: {self.path} has no column {name!r} among {listing(names)}{hint}")
+        return place
+
+    def kind(self, place: int, as_label: bool = False) -> ColumnKind:
+        """With `by_header`, no row can change it."""
+        guess = self.kind_by_name if self.by_header else self.kind_by_rows
+        return self.declared_kind(place, as_label) or guess(place, as_label)
+
+    def declared_kind(self, place: int, as_label: bool = False) -> ColumnKind | None:
+        """If the type that the file gives the column settles it."""
+        return None
+
+    def kind_by_rows(self, place: int, as_label: bool = False) -> ColumnKind:
+        raise NotImplementedError
+
+    def kind_by_name(self, place: int, as_label: bool = False) -> ColumnKind:
         name = folded(self.names[place])
         if ROW_NAMES.fullmatch(name):
             return ColumnKind.NAME
@@ -117,7 +148,7 @@ class TableFile:
         try:
             yield
         except CellError as error:
-            raise self.error(first_row + error.row, column, error.problem) from None
+            raise self.error(first_row + error.row, column, str(error)) from None
 
 
 class ColumnEncoder:
@@ -138,7 +169,7 @@ class ColumnEncoder:
             try:
                 stored[choice] = self._encode_one(distinct[choice])
             except ValueError as error:
-                raise CellError(row, error.problem if isinstance(error, CellError) else str(error)) from None
+                raise CellError(row, str(error)) from None
         if self.spellings is not None:
             self.spellings.update(
                 {distinct[at]: int(n) for at, n in enumerate(np.bincount(choices)) if stored[at] >= 0}

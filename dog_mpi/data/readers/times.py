@@ -27,9 +27,9 @@ class TimeEncoder(ColumnEncoder):
         self.format = format
         self.kind: TimeKind | None = None
 
-    def require(self, kind: TimeKind, row: int = 0) -> None:
+    def require(self, kind: TimeKind) -> None:
         if self.kind not in (None, kind):
-            raise CellError(row, f"the column mixes {self.kind} and {kind}, which cannot be put on one clock")
+            raise CellError(0, f"the column mixes {self.kind} and {kind}, which cannot be put on one clock")
         self.kind = kind
 
     def encode_numbers(self, values: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.data.columns.labels import LabelReader, without_tensor
-from dog_mpi.data.columns.spelling import TRUTH_VALUES
+from dog_mpi.data.columns.spelling import TRUTH_VALUES, cased_like
 
 REMEMBERED_LABELS = 4096
 
@@ -64,8 +64,7 @@ class LabelSpelling:
         elif isinstance(example, bool):
             names, is_sure = [False, True], True
         elif isinstance(example, str) and example.lower() in TRUTH_VALUES:
-            case = str.upper if example.isupper() else str.lower if example.islower() else str.title
-            names, is_sure = [case("false"), case("true")], True
+            names, is_sure = [cased_like(example, "false"), cased_like(example, "true")], True
         elif isinstance(example, str):
             names = ["-1", "1"]
         elif seen:

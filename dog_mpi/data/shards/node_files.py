@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -19,8 +19,7 @@ from dog_mpi.data.readers.selection import choose_schema
 from dog_mpi.data.readers.table import NoRowsError
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.shards.origin import file_checksum
-from dog_mpi.data.shards.spool import FIRST_FILE, TRAINING_DATA, Spool
-from dog_mpi.data.shards.staging import unnamed_shards
+from dog_mpi.data.shards.spool import Spool
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import digest
 
@@ -64,28 +63,19 @@ def propose_schema(options: Data, nodes: list[int], by_header: bool) -> Proposal
         with _naming(node), suppress(NoRowsError), open_table(path, options, by_header) as table:
             evidence = 1 if by_header else table.evidence()
             if evidence > (best.evidence if best else 0):
-                best = Proposal(evidence, choose_schema(table, options, per_site=True, by_header=by_header))
+                best = Proposal(evidence, choose_schema(table, per_site=True))
         if best and best.evidence == 1:
             break
     return best
 
 
-class NodeFiles:
+def read_sites(options: Data, nodes: list[int], schema: Schema, is_trained: bool) -> Spool:
     """The hosted nodes' rows, in unnamed files under their own host's TMPDIR."""
-
-    def __init__(self, options: Data, nodes: Array, schema: Schema, is_trained: bool) -> None:
-        """`is_trained` says that the schema is a trained model's, and not that of a site's file."""
-        self.spool = Spool(options, Path(tempfile.gettempdir()), schema, TRAINING_DATA if is_trained else FIRST_FILE)
-        counts = []
-        for node in nodes.tolist():
-            with _naming(node):
-                counts.append(self.spool.add(node_paths(options, node)))
-        self.counts = np.array(counts)
-
-    def to_shards(self) -> Shards:
-        with closing(self.spool):
-            self.spool.finish()
-            return unnamed_shards(self.spool, self.counts)
+    spool = Spool(options, Path(tempfile.gettempdir()), schema, is_trained)
+    for node in nodes:
+        with _naming(node):
+            spool.add(node_paths(options, node))
+    return spool
 
 
 def whole_labels_seen(shards: Shards) -> Array:

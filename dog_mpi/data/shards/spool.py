@@ -12,28 +12,28 @@ from dog_mpi.data.columns.schema import Column, Schema
 from dog_mpi.data.columns.spelling import missing_numbers, missing_words
 from dog_mpi.data.columns.timeline import TimeKind
 from dog_mpi.data.readers import open_table
-from dog_mpi.data.readers.selection import ColumnFinder, choose_schema, label_doubt, match_columns
-from dog_mpi.data.readers.table import CellError, ColumnEncoder, NoRowsError, ParsedRows, TableFile
+from dog_mpi.data.readers.selection import choose_schema, label_doubt, match_columns
+from dog_mpi.data.readers.table import ColumnEncoder, NoRowsError, ParsedRows, TableFile
 from dog_mpi.data.readers.times import ClockReader
 from dog_mpi.data.shards.doubts import Evidence
 from dog_mpi.data.shards.scratch import ArrayFile
 from dog_mpi.errors import InputError, listing
 
 MOST_KEPT_GROUPS = 100_000
-FIRST_FILE, TRAINING_DATA = "the first file", "the data that the models were trained on"
 
 
 class Spool:
     """Rows in file order, in unnamed files in `folder`. `add` the files, `finish`, `take` rows, and `close`."""
 
-    def __init__(self, options: Data, folder: Path, schema: Schema | None = None, model: str = FIRST_FILE) -> None:
-        """`model` says, for messages, where a given schema comes from."""
+    def __init__(self, options: Data, folder: Path, schema: Schema | None, is_trained: bool) -> None:
+        """`is_trained` says that the schema is a trained model's, and not that of a file."""
         self._options, self._schema, self.folder = options, schema, folder
-        self._model = model
+        self._model = "the data that the models were trained on" if is_trained else "the first file"
         self._numbers_file, self._words_file, self._row_numbers_file = (ArrayFile(folder) for _ in range(3))
         self._sparse_chunks: list[Sparse] = []
         self._group: Column | None = None
         self._clock: ClockReader | None = None
+        self.counts: list[int] = []  # The rows that each `add` has kept.
         self.rows = self.dropped_rows = self.unknown_values = 0
         self.has_missing = False
         self.is_sparse: bool | None = None
@@ -56,8 +56,8 @@ class Spool:
         """In the order of a chunk's `words`. The time comes after them."""
         return [*self.schema.categories, self.schema.label, *filter(None, [self._group])]
 
-    def add(self, paths: list[str], report: Callable[[int], None] = lambda rows: None) -> int:
-        """Append the rows of files that follow each other, and return how many were kept."""
+    def add(self, paths: list[str], report: Callable[[int], None] = lambda rows: None) -> None:
+        """Append the rows of files that follow each other."""
         before, read, evidence = self.rows, 0, Evidence()
         # On a clock, a site without rows only gossips.
         may_have_none = self._options.has_node_files and bool(self._options.tick)
@@ -72,7 +72,7 @@ class Spool:
         if self.rows > before:
             self.doubt = self.doubt or evidence.doubt(self.schema, listing(paths))
             self.unmatched = self.unmatched or evidence.unmatched(self.schema, listing(paths))
-        return self.rows - before
+        self.counts.append(self.rows - before)
 
     def _add_file(self, path: str, earlier_rows: int, evidence: Evidence, report: Callable[[int], None]) -> int:
         """Returns how many rows the file has, kept or not."""
@@ -100,25 +100,23 @@ class Spool:
         return read + empty_rows
 
     def _begin_with(self, table: TableFile) -> None:
-        options, columns = self._options, ColumnFinder(table)
-        self._schema = self._schema or choose_schema(table, options)
-        self.doubt = label_doubt(table, self._schema, options)
+        options = self._options
+        self._schema = self._schema or choose_schema(table)
+        self.doubt = label_doubt(table, self._schema)
         self.is_sparse, self.is_indexed = table.is_sparse, table.indexed
         if options.split == "column" and options.split_column is not None:
-            name, known = table.names[columns.find(options.split_column, "data.split_column")], self.schema.groups
+            name, known = table.names[table.find(options.split_column, "data.split_column")], self.schema.groups
             self._group = Column(name, list(known or []), "refuse" if known else "add", MAX_NODES)
         if options.time:
-            names = [table.names[columns.find(name, "data.time")] for name in options.time_columns]
+            names = [table.names[table.find(name, "data.time")] for name in options.time_columns]
             self._clock = ClockReader(names, options.time_format, missing_words(self.schema.missing_values))
 
     def _with_one_time(self, chunk: ParsedRows, table: TableFile, rows_before: int) -> ParsedRows:
         if not self._clock:
             return chunk
         others, parts = np.hsplit(chunk.words, [len(self._word_columns)])
-        try:
+        with table.locating(rows_before, self._clock.name):
             return ParsedRows(chunk.numbers, np.column_stack([others, self._clock.times(parts)]))
-        except CellError as error:
-            raise table.error(rows_before + error.row, self._clock.name, error.problem) from None
 
     def _blank_missing_numbers(self, chunk: ParsedRows) -> ParsedRows:
         """With NaN for the numbers in data.missing_values."""

@@ -16,7 +16,7 @@ from dog_mpi.data.shards.format import MANIFEST, Manifest, Shards
 from dog_mpi.data.shards.origin import origin_of
 from dog_mpi.data.shards.scratch import ArrayFile, appearing_whole
 from dog_mpi.data.shards.splits import deal
-from dog_mpi.data.shards.spool import FIRST_FILE, TRAINING_DATA, Spool
+from dog_mpi.data.shards.spool import Spool
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import write_json, writing
 from dog_mpi.support.progress import Progress
@@ -30,8 +30,8 @@ def make_shards(
     folder: Path, options: Data, nodes: int, seed: int, schema: Schema | None = None, refuse_doubt: bool = False
 ) -> Manifest:
     """With a schema, the files must have its columns, as a held-out file must."""
-    origin, model = origin_of(options, nodes, seed), TRAINING_DATA if schema else FIRST_FILE
-    with appearing_whole(folder) as partial, closing(Spool(options, folder.parent, schema, model)) as spool:
+    origin = origin_of(options, nodes, seed)
+    with appearing_whole(folder) as partial, closing(Spool(options, folder.parent, schema, bool(schema))) as spool:
         with Progress("reading", None, "rows") as progress:
             spool.add(options.paths, progress.update)
         if origin != origin_of(options, nodes, seed):
@@ -55,15 +55,17 @@ def make_shards(
     return manifest
 
 
-def unnamed_shards(spool: Spool, counts: Array) -> Shards:
-    """Of rows that are grouped by node already, in files that only this process can reach."""
-    order, manifest = _in_time_order(spool, np.arange(spool.rows), counts, {})
-    arrays = {}
-    for name, shape, dtype, pieces in _arrays(spool, order, counts, shown=False):
-        with closing(ArrayFile(spool.folder)) as file:
-            for piece in pieces:
-                file.append(piece)
-            arrays[name] = file.mapped(shape, dtype, writable=True)  # So that wild values can be replaced.
+def unnamed_shards(spool: Spool) -> Shards:
+    """Of a spool with one `add` for each node, which is then closed. Only this process can reach their files."""
+    counts, arrays = np.array(spool.counts), {}
+    with closing(spool):
+        spool.finish()
+        order, manifest = _in_time_order(spool, np.arange(spool.rows), counts, {})
+        for name, shape, dtype, pieces in _arrays(spool, order, counts, shown=False):
+            with closing(ArrayFile(spool.folder)) as file:
+                for piece in pieces:
+                    file.append(piece)
+                arrays[name] = file.mapped(shape, dtype, writable=True)  # So that wild values can be replaced.
     return Shards(arrays, manifest)
 
 

@@ -19,7 +19,7 @@ from dog_mpi.errors import InputError, listing, on_every_rank
 
 if TYPE_CHECKING:
     from dog_mpi.data.shards.cache import CacheEntry
-    from dog_mpi.data.shards.node_files import NodeFiles, Proposal
+    from dog_mpi.data.shards.node_files import Proposal
 
 
 class StagedRows(NamedTuple):
@@ -90,18 +90,19 @@ class RowStager:
         return shards
 
     def _node_files(self, options: Data, trained: Schema | None) -> StagedRows:
-        from dog_mpi.data.shards.node_files import NodeFiles, summed_marks
+        from dog_mpi.data.shards.node_files import read_sites, summed_marks
+        from dog_mpi.data.shards.staging import unnamed_shards
 
         team, masked = self._team, self._masked
         own_marks = team.on_all(lambda: summed_marks(options, self._nodes.tolist()))
         schema = trained or self._agreed_schema(options)
-        files = team.on_all(lambda: NodeFiles(options, self._nodes, schema, trained is not None))
-        is_sparse, is_indexed = masked_counts(masked, [bool(files.spool.is_sparse), files.spool.is_indexed])
-        if files.spool.is_sparse is None:  # No hosted site has a row to show it.
-            files.spool.is_sparse = bool(is_sparse)
+        spool = team.on_all(lambda: read_sites(options, self._nodes.tolist(), schema, trained is not None))
+        is_sparse, is_indexed = masked_counts(masked, [bool(spool.is_sparse), spool.is_indexed])
+        if spool.is_sparse is None:  # No hosted site has a row to show it.
+            spool.is_sparse = bool(is_sparse)
         if is_indexed and not schema.indices and not trained:
-            schema.indices = self._agreed_indices(options, files)
-        shards = team.on_all(files.to_shards)
+            schema.indices = self._agreed_indices(options, spool.indices_in_use())
+        shards = team.on_all(lambda: unnamed_shards(spool))
         own, places = shards.manifest, np.arange(len(self._nodes))
         if not (longest := team.largest(own.longest)):
             raise on_every_rank(_no_rows(options))
@@ -131,10 +132,10 @@ class RowStager:
             raise on_every_rank(_no_rows(options))
         return best.schema
 
-    def _agreed_indices(self, options: Data, files: "NodeFiles") -> tuple[int, int]:
+    def _agreed_indices(self, options: Data, indices: Array) -> tuple[int, int]:
         from dog_mpi.data.shards.staging import index_range, is_spread
 
-        masked, indices = self._masked, files.spool.indices_in_use()
+        masked = self._masked
         (largest,) = masked_maxima(masked, [int(indices.max(initial=0))], 0, MAX_FEATURES)
         uses_zero, spread = masked_counts(masked, [0 in indices, is_spread(indices, largest)])
         return self._team.on_all(lambda: index_range(bool(uses_zero), largest, bool(spread), options))
@@ -145,7 +146,7 @@ def _header_schema(options: Data) -> Schema:
     from dog_mpi.data.readers.selection import choose_schema
 
     with open_table(options.paths[0], options, by_header=True) as table:
-        return choose_schema(table, options, per_site=True, by_header=True)
+        return choose_schema(table, per_site=True)
 
 
 def _no_rows(options: Data) -> InputError:
