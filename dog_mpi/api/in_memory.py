@@ -38,30 +38,24 @@ def is_code(value: object) -> bool:
 
 
 @contextmanager
-def joined(comm: startup.Comm | None) -> Iterator["Team"]:
-    """The team for one call from Python, with one BLAS thread on each rank unless the user chose otherwise."""
+def joined(comm: startup.Comm | None, out: Path | None) -> Iterator[tuple["Team", "ObjectFiles"]]:
+    """The team and the files of one call from Python. Each rank has one BLAS thread unless the user chose otherwise."""
     comm = startup.world() if comm is None else comm
     from dog_mpi.comm.team import Team
 
-    with startup.one_thread(), Team(comm) as team:
-        yield team
-
-
-@contextmanager
-def files_for_objects(team: "Team", out: Path | None) -> Iterator["ObjectFiles"]:
-    """Every rank enters it. The tables' files are gone when it ends."""
-    with closing(ObjectFiles(team, out, team.broadcast(f"dog_mpi-{os.urandom(8).hex()}"))) as files:
-        yield files
+    with startup.one_thread(), Team(comm) as team, closing(ObjectFiles(team, out)) as files:
+        yield team, files
 
 
 class ObjectFiles:
     """Gives each object a name or a file, so that it takes the same way through the readers as a user's file.
 
-    Only `name` crosses MPI. A table gets a made-up path, and no named file. The shards of a table for all nodes lie
-    beside the results, since all ranks must see them.
+    Only a random name crosses MPI. A table gets a made-up path, and no named file. The shards of a table for all
+    nodes lie beside the results, since all ranks must see them.
     """
 
-    def __init__(self, team: "Team", out: Path | None, name: str) -> None:
+    def __init__(self, team: "Team", out: Path | None) -> None:
+        name = team.broadcast(f"dog_mpi-{os.urandom(8).hex()}")
         self._team, self._results = team, (out or Path("runs")).absolute()
         self._folder, self._unnamed, self._counts = f"{FOLDER}{name}", UnnamedFiles(), Counter[str]()
         above = list(filter(Path.is_dir, self._results.parents))

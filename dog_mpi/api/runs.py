@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from dog_mpi.api.in_memory import files_for_objects, joined
+from dog_mpi.api.in_memory import joined
 from dog_mpi.comm import startup
 from dog_mpi.config import Config
 from dog_mpi.config.load import ConfigSource, config_of, read_overrides, read_settings
@@ -45,7 +45,7 @@ def _execute(
     progress: bool,
     resume: bool,
 ) -> Result:
-    with joined(comm) as team, files_for_objects(team, out) as files:
+    with joined(comm, out) as (team, files):
         from dog_mpi.engine.job import Job
 
         given = config if isinstance(config, Mapping) else {}

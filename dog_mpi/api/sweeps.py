@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dog_mpi.api.in_memory import ObjectFiles, files_for_objects, is_code, joined
+from dog_mpi.api.in_memory import ObjectFiles, is_code, joined
 from dog_mpi.arrays import Array
 from dog_mpi.comm import startup
 from dog_mpi.config.keys import KEYS, SECTIONS
@@ -96,7 +96,7 @@ def sweep(
     before the error is raised.
     """
     folder = Path(out).expanduser()
-    with joined(comm) as team, files_for_objects(team, folder) as files:
+    with joined(comm, folder) as (team, files):
         from dog_mpi.experiments.sweep.runner import SweepJob
 
         named = team.on_all(lambda: _replace_objects(content, files) if isinstance(content, Mapping) else {})

@@ -68,7 +68,7 @@ class Learner(RiverModel):
         self._loss = team.on_all(lambda: weighted(plain, config.loss, labels))
         self._steps = LearnerSteps(team.on_all(lambda: steps_for(config, hosting.rho)))
         self._family = family = team.on_all(lambda: family_for(config, row.width, labels.outputs))
-        team.on_all(lambda: _refuse_unless(not (doubt := model_doubt(config, family)), doubt))
+        team.on_all(lambda: _refuse_if(doubt := model_doubt(config, family), doubt))
         if family.layout != "linear":
             arguments.shown["model"] = family.layout
         agree_on_initial_values(team, config.model, family)
@@ -223,9 +223,9 @@ class Learner(RiverModel):
     def load(self, path: str | Path) -> Self:
         """Go on from what `save` wrote, in a new Learner with the same arguments. All ranks call it together."""
         saved = self._team.on_all(lambda: LearnerFile(path, self._team, self._arguments.shown).read())
-        self._team.on_all(lambda: _refuse_unless(not self.rounds, "only a Learner that has played no round can load"))
-        same_round = not self._team.differs(int(saved["rounds"]) << 1)
-        self._team.on_all(lambda: _refuse_unless(same_round, "the ranks' files were saved after different rounds"))
+        self._team.on_all(lambda: _refuse_if(self.rounds, "only a Learner that has played no round can load"))
+        rounds_differ = self._team.differs(int(saved["rounds"]) << 1)
+        self._team.on_all(lambda: _refuse_if(rounds_differ, "the ranks' files were saved after different rounds"))
         return self._restore(saved)
 
     def _restore(self, saved: dict[str, Array]) -> Self:
@@ -250,8 +250,8 @@ class Learner(RiverModel):
 
         It has learnt nothing, unless `include_attributes`. It must be closed by itself.
         """
-        _refuse_unless(not self._is_closed, "this Learner is closed")
-        _refuse_unless(not (new_params and include_attributes), "what a Learner has learnt suits only its own keys")
+        _refuse_if(self._is_closed, "this Learner is closed")
+        _refuse_if(new_params and include_attributes, "what a Learner has learnt suits only its own keys")
         clone = type(self)(self._team.comm, self._arguments.features, **self._arguments.keys_with(new_params or {}))
         if include_attributes:
             clone._restore({name: np.array(value) for name, value in self._state().items()})
@@ -293,8 +293,8 @@ def _either(own: Any, rivers: Any, names: str) -> Any:
     return rivers if own is ABSENT else own
 
 
-def _refuse_unless(condition: bool, message: str) -> None:
-    if not condition:
+def _refuse_if(condition: object, message: str) -> None:
+    if condition:
         raise InputError(message)
 
 
