@@ -1,10 +1,10 @@
 """The settings that not every algorithm is sound with. Each algorithm lists those that it allows in `sound_with`."""
 
-from collections.abc import Callable
 from typing import Literal, NamedTuple, get_args
 
 from dog_mpi.config import Config
 from dog_mpi.errors import InputError
+from dog_mpi.learning.audiences import Audience
 
 Setting = Literal[
     "changing graph",
@@ -20,6 +20,10 @@ Setting = Literal[
     "mixing rule",
 ]
 EVERYTHING: frozenset[Setting] = frozenset(get_args(Setting))
+# The departures from one exchange in every round, by one W, of that round's rows. Many updates allow them all.
+IRREGULAR_GOSSIP: frozenset[Setting] = frozenset(
+    {"changing graph", "skipped rounds", "repeated gossip", "delay", "link failure"}
+)
 GENTLE_CODECS = ("none", "float32", "float16")  # Any other is harsh.
 REASONS: dict[Setting, str] = {
     "changing graph": "what it keeps of its neighbours holds only while the neighbours stay the same",
@@ -66,11 +70,22 @@ def settings_asked(config: Config, graph: GraphKind) -> dict[Setting, str]:
     return {setting: str(keys) for setting, keys in asked.items() if keys}
 
 
-def check_soundness(config: Config, graph: GraphKind, objection: Callable[[Setting], str | None]) -> None:
-    """`objection` says why the algorithm is not sound with a setting, if it is not."""
+def check_soundness(config: Config, graph: GraphKind, audience: Audience, sound_with: frozenset[Setting]) -> None:
     for setting, keys in settings_asked(config, graph).items():
-        reason = objection(setting)
-        if graph.name == "directed" and setting in ("delay", "link failure"):
-            reason = "on a directed graph, the weight that a node divides by could fall to 0"
-        if reason:
+        if reason := _objection(setting, graph, audience, sound_with):
             raise InputError(f"algorithm.name={config.algorithm.name} is not sound with {keys}: {reason}")
+
+
+def _objection(setting: Setting, graph: GraphKind, audience: Audience, sound_with: frozenset[Setting]) -> str | None:
+    """Why an algorithm cannot run with the setting, if it cannot. Some reasons hold whatever it declares."""
+    if graph.name == "directed" and setting in ("delay", "link failure"):
+        return "on a directed graph, the weight that a node divides by could fall to 0"
+    if audience.shares_one_model and setting in ("repeated gossip", "delay", "link failure"):
+        return "it takes a mean over all nodes, and has no links"
+    if audience.takes_mean and setting == "link failure":
+        return "it takes a mean over all nodes, which no fault reaches"
+    if setting not in sound_with:
+        return "it sends nothing" if audience.is_nobody else REASONS[setting]
+    if audience.shares_one_model and setting == "mixing rule":
+        return "it takes a mean over all nodes, which no rule reaches"
+    return None

@@ -4,6 +4,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.kernels import adagrad_step, adahedge, combine, squared_norms, weighted_mean
 from dog_mpi.learning.algorithms.base import Algorithm
+from dog_mpi.learning.soundness import IRREGULAR_GOSSIP
 
 # The learners: one that talks, a shrunken copy of it, the zero model, and four silent ones.
 TALKING, SHRUNKEN, ZERO = 0, 1, 2
@@ -25,9 +26,7 @@ class Auto(Algorithm):
     """
 
     state = ("models", "learners", "squares", "weights", "gaps", "zero_losses", "zero_norms")
-    sound_with = frozenset(
-        {"changing graph", "skipped rounds", "repeated gossip", "delay", "link failure", "one-way loss", "mixing rule"}
-    )
+    sound_with = IRREGULAR_GOSSIP | {"one-way loss", "mixing rule"}
     uses_step = False
     needs_convex_model = "it plays the mean of models that learn apart, and for neural models that is worse than each"
     model_copies = 2 * len(SCALES)

@@ -1,6 +1,7 @@
 from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.learning.algorithms.base import Algorithm, Gradient, takes_factored_gradient
+from dog_mpi.learning.soundness import IRREGULAR_GOSSIP
 
 
 class Dog(Algorithm):
@@ -11,19 +12,7 @@ class Dog(Algorithm):
     Try: python -m dog_mpi nodes=64 algorithm.name=dog
     """
 
-    sound_with = frozenset(
-        {
-            "changing graph",
-            "skipped rounds",
-            "repeated gossip",
-            "delay",
-            "link failure",
-            "one-way loss",
-            "domain",
-            "privacy",
-            "mixing rule",
-        }
-    )
+    sound_with = IRREGULAR_GOSSIP | {"one-way loss", "domain", "privacy", "mixing rule"}
     has_regret_bound = True
 
     def __init__(self, models: Array, gossip: Gossip) -> None:

@@ -1,5 +1,6 @@
 from dog_mpi.kernels import descend
 from dog_mpi.learning.algorithms.base import Algorithm, Gradient, takes_factored_gradient
+from dog_mpi.learning.soundness import IRREGULAR_GOSSIP
 
 
 class DogAtc(Algorithm):
@@ -10,19 +11,7 @@ class DogAtc(Algorithm):
     Try: python -m dog_mpi nodes=64 algorithm.name=dog-atc
     """
 
-    sound_with = frozenset(
-        {
-            "changing graph",
-            "skipped rounds",
-            "repeated gossip",
-            "delay",
-            "link failure",
-            "one-way loss",
-            "domain",
-            "privacy",
-            "mixing rule",
-        }
-    )
+    sound_with = IRREGULAR_GOSSIP | {"one-way loss", "domain", "privacy", "mixing rule"}
 
     @takes_factored_gradient
     def learn(self, gradient: Gradient, step: float) -> None:

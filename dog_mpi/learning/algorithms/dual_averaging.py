@@ -4,6 +4,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.kernels import combine
 from dog_mpi.learning.algorithms.base import Algorithm
+from dog_mpi.learning.soundness import IRREGULAR_GOSSIP
 
 
 class DualAveraging(Algorithm):
@@ -19,18 +20,7 @@ class DualAveraging(Algorithm):
     state_assumes = ("step", "domain.name", "domain.radius")
     model_copies = 2
     sends = "gradient sums"
-    sound_with = frozenset(
-        {
-            "changing graph",
-            "skipped rounds",
-            "repeated gossip",
-            "delay",
-            "link failure",
-            "domain",
-            "privacy",
-            "mixing rule",
-        }
-    )
+    sound_with = IRREGULAR_GOSSIP | {"domain", "privacy", "mixing rule"}
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         super().__init__(models, gossip)

@@ -1,5 +1,6 @@
 from dog_mpi.kernels import descend
 from dog_mpi.learning.algorithms.base import Algorithm, Gradient, takes_factored_gradient
+from dog_mpi.learning.soundness import IRREGULAR_GOSSIP
 
 
 class Local(Algorithm):
@@ -11,20 +12,7 @@ class Local(Algorithm):
     """
 
     talks_to = "nobody"
-    sound_with = frozenset(
-        {
-            "changing graph",
-            "directed graph",
-            "skipped rounds",
-            "repeated gossip",
-            "delay",
-            "link failure",
-            "one-way loss",
-            "domain",
-            "privacy",
-            "mixing rule",
-        }
-    )
+    sound_with = IRREGULAR_GOSSIP | {"directed graph", "one-way loss", "domain", "privacy", "mixing rule"}
 
     @takes_factored_gradient
     def learn(self, gradient: Gradient, step: float) -> None:

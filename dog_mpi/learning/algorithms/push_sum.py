@@ -4,6 +4,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.kernels import descend
 from dog_mpi.learning.algorithms.base import Algorithm
+from dog_mpi.learning.soundness import IRREGULAR_GOSSIP
 
 
 class PushSum(Algorithm):
@@ -18,9 +19,7 @@ class PushSum(Algorithm):
 
     state = ("models", "mass")
     extra_columns = 1
-    sound_with = frozenset(
-        {"changing graph", "directed graph", "skipped rounds", "repeated gossip", "delay", "link failure", "privacy"}
-    )
+    sound_with = IRREGULAR_GOSSIP | {"directed graph", "privacy"}
     model_copies = 1
 
     def __init__(self, models: Array, gossip: Gossip) -> None:

@@ -4,6 +4,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.kernels import combine
 from dog_mpi.learning.algorithms.base import Algorithm
+from dog_mpi.learning.soundness import IRREGULAR_GOSSIP
 
 
 class Tracking(Algorithm):
@@ -17,9 +18,7 @@ class Tracking(Algorithm):
 
     state = ("models", "tracker", "old_gradient")
     sends = "gradient sums"
-    sound_with = frozenset(
-        {"changing graph", "skipped rounds", "repeated gossip", "delay", "link failure", "domain", "privacy"}
-    )
+    sound_with = IRREGULAR_GOSSIP | {"domain", "privacy"}
     vectors_sent = 2
     model_copies = 3
 
