@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from dog_mpi.arrays import Array
-from dog_mpi.config import ResolvedConfig
-from dog_mpi.config.schema import GossipKeys
+from dog_mpi.config.schema import GossipKeys, PrivacyKeys, Topology
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Clock, add_differences
 from dog_mpi.kernels.definitions.rules import Heard
@@ -33,8 +32,8 @@ class MixingRule:
     state: tuple[str, ...] = ()  # As an algorithm's. It may also name a PerEdge.
 
     @classmethod
-    def objection(cls, config: ResolvedConfig, sends: str) -> str | None:
-        """Why it cannot serve this run, if it cannot. `sends` is what the algorithm declares."""
+    def objection(cls, algorithm: str, sends: str, topology: Topology, privacy: PrivacyKeys) -> str | None:
+        """Why it cannot serve a run, if it cannot. `sends` is what the algorithm of that name declares."""
         return None
 
     @classmethod

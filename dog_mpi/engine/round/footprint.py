@@ -7,7 +7,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.keys import CONVEX_MODELS
-from dog_mpi.config.schema import ModelKeys, Topology
+from dog_mpi.config.schema import Data, ModelKeys, Topology
 from dog_mpi.learning.algorithms import Algorithm
 from dog_mpi.learning.models import FAMILIES, make_family
 from dog_mpi.learning.models.base import ModelFamily
@@ -26,6 +26,7 @@ WEIGHT_BYTES = 45  # An entry of a mixing matrix, in all its forms.
 def loop_bytes(
     config: ResolvedConfig, kind: type[Algorithm], hosted: int, parameters: int, mechanism: GaussianMechanism | None
 ) -> float:
+    """It takes the whole config, as the table of stages does, since a key of any section may add a copy."""
     copies = LOOP_COPIES
     if config.model.name not in CONVEX_MODELS:
         copies = NEURAL_COPIES + min(hosted + NEURAL_ROWS, MOST_NEURAL_ROWS) / hosted
@@ -41,10 +42,10 @@ def family_bytes(family: ModelFamily, hosted: int) -> float:
     return family.working_bytes + (1 + hosted) * family.initial.buffers.nbytes
 
 
-def least_parameters(config: ResolvedConfig) -> int:
+def least_parameters(keys: ModelKeys, data: Data) -> int:
     """Before the data is open."""
-    features = config.data.generated_features if config.data.is_generated else 1
-    return make_family(config.model, config.seed, features, 1).parameters if config.model.name in FAMILIES else 1
+    features = data.generated_features if data.is_generated else 1
+    return make_family(keys, seed=0, features=features, outputs=1).parameters if keys.name in FAMILIES else 1
 
 
 def expected_degree(keys: Topology, nodes: int) -> float:

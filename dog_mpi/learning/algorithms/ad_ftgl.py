@@ -5,8 +5,8 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
-from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.options import Option
+from dog_mpi.config.schema import AlgorithmKeys
 from dog_mpi.errors import InputError
 from dog_mpi.kernels import combine
 from dog_mpi.learning.algorithms.base import Algorithm
@@ -18,15 +18,15 @@ def _theory_block(nodes: int, rho: float) -> int:
     return math.ceil(math.log(14 * nodes) / (2 - math.sqrt(2)) / math.sqrt(1 - (1 + rho) / 2))
 
 
-def block_doubt(config: ResolvedConfig, rho: float | None) -> str | None:
-    """Why the default block does not fit the run, if it does not. The models first move when two blocks are over."""
-    has_default = config.algorithm.name == "ad-ftgl" and config.algorithm.options.get("block") is None
-    if not has_default or config.start_from or config.rounds is None or rho is None or rho >= 1:
+def block_doubt(keys: AlgorithmKeys, nodes: int, rounds: int | None, rho: float | None) -> str | None:
+    """Why the default block does not fit a run from scratch, if it does not. The models first move after two blocks."""
+    has_default = keys.name == "ad-ftgl" and keys.options.get("block") is None
+    if not has_default or rounds is None or rho is None or rho >= 1:
         return None
-    if config.rounds > 2 * (block := _theory_block(config.nodes, rho)):
+    if rounds > 2 * (block := _theory_block(nodes, rho)):
         return None
     return (
-        f"ad-ftgl would play its first model in all {config.rounds:,} rounds, since it learns only after two blocks "
+        f"ad-ftgl would play its first model in all {rounds:,} rounds, since it learns only after two blocks "
         f"and its default block on this graph has {block:,} rounds; set a shorter algorithm.options.block"
     )
 

@@ -2,7 +2,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.routes.mixing_rule import ChannelFacts, MixingRule
-from dog_mpi.config import ResolvedConfig
+from dog_mpi.config.schema import PrivacyKeys, Topology
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import add_limited_differences, move_towards, squared_norms
@@ -50,15 +50,17 @@ class Trust(MixingRule):
     state = ("mixed", "squared_radii", "harm", "squared_harm", "sums")  # u, r^2, R, Q and S
 
     @classmethod
-    def objection(cls, config: ResolvedConfig, sends: str) -> str | None:
-        objections = {
-            "privacy.epsilon: whom a node trusts depends on its samples, without noise": config.privacy.epsilon,
-            "topology.name=random-matching: a node judges a neighbour over many exchanges, and here it meets ever "
-            "new ones": config.topology.name == "random-matching",
-            f"algorithm.name={config.algorithm.name}: a node judges the rows that it hears as models, and it sends "
-            f"{sends}": sends != "models",
-        }
-        return next((objection for objection, applies in objections.items() if applies), None)
+    def objection(cls, algorithm: str, sends: str, topology: Topology, privacy: PrivacyKeys) -> str | None:
+        if privacy.epsilon:
+            return "privacy.epsilon: whom a node trusts depends on its samples, without noise"
+        if topology.name == "random-matching":
+            return (
+                "topology.name=random-matching: a node judges a neighbour over many exchanges, and here it meets ever "
+                "new ones"
+            )
+        if sends != "models":
+            return f"algorithm.name={algorithm}: a node judges the rows that it hears as models, and it sends {sends}"
+        return None
 
     @classmethod
     def require_memory(cls, budget: Budget, edges: list[int], hosted: int, width: int) -> None:
