@@ -73,13 +73,8 @@ class Mixer:
     def __init__(self, links: MixingRows, width: int, meter: Meter, codec: Codec | None = None) -> None:
         from scipy.sparse import csr_array
 
-        nodes, self._links, self._meter, self._clock, self._codec = (
-            len(links.starts) - 1,
-            links,
-            meter,
-            meter._clock,
-            codec,
-        )
+        self._links, self._meter, self._clock, self._codec = links, meter, meter._clock, codec
+        nodes = len(links.starts) - 1
         self._table = np.zeros((nodes + sum(links.received_counts), width))
         self._matrix = csr_array((links.weights, links.slots, links.starts), shape=(nodes, len(self._table)))
         self.own, self._received = self._table[:nodes], self._table[nodes:]

@@ -96,14 +96,8 @@ class Scorer:
         class_weights: Array | None = None,
     ) -> None:
         """The compiled scorer cannot call `loss`, and goes by the name of its `kernel` and its `class_weights`."""
-        self._models, self._loss, self._l2, self._outputs, self._batch, self._clip = (
-            models,
-            loss,
-            l2,
-            outputs,
-            batch,
-            clip,
-        )
+        self._models, self._loss, self._l2 = models, loss, l2
+        self._outputs, self._batch, self._clip = outputs, batch, clip
         self.gradient = np.zeros_like(models)
         self.factored = FactoredGradient(self.gradient)
         self.scales, self.squares = np.ones(len(models)), np.zeros(len(models))
@@ -177,10 +171,14 @@ class Scorer:
             yield nodes, np.minimum(places, self._lasts[nodes, None]), later < sizes[nodes, None]
 
     def _at(self, points: Array, nodes: Array | slice, places: Array, real: Array) -> tuple[Array, Array, Array]:
-        """The scores, summed losses and gradients at these nodes' (nodes, points, parameters)."""
+        """The scores, summed losses and gradients at these nodes' (nodes, points, parameters).
+
+        `a` is (nodes, samples, features), and the scores are (nodes, points, samples, outputs). Unlike a matrix
+        product, einsum adds in an order that padding does not change.
+        """
         a = rows_at(self._loaded.features, np.arange(len(self._models))[nodes, None], places)
         samples, real = real.sum(axis=1)[:, None], real[:, None]
-        scores = self._scores_at(points, a, samples[:, 0])
+        scores = np.einsum("nsj,npkj->npsk", a, points.reshape(*points.shape[:2], self._outputs, -1))
         y = np.broadcast_to(self._loaded.labels.ravel()[places][:, None], scores.shape[:3])
         flat = scores.reshape(-1, *scores.shape[2:]), y.reshape(-1, y.shape[2])
         values, slopes = self._loss.value(*flat).reshape(y.shape), self._loss.slope(*flat).reshape(scores.shape)
@@ -189,27 +187,22 @@ class Scorer:
         slopes, divisors = np.where(real[..., None], slopes, 0), np.maximum(samples, 1)[..., None]
         losses = np.where(real, values, 0).cumsum(axis=2)[..., -1] + samples * (self._l2 / 2 * (points**2).sum(axis=2))
         if self._clip:
-            gradient = self._clipped_pullback(points, a, samples[:, 0], slopes, self._clip) / divisors
+            gradient = _clipped_pullback(a, slopes, self._clip) / divisors
         else:
-            gradient = self._pullback(points, a, samples[:, 0], slopes / divisors[..., None])
+            gradient = _pullback(a, slopes / divisors[..., None])
         return scores, losses, gradient + self._l2 * (samples > 0)[..., None] * points
 
-    # Only these three know that the model is linear. `a` is (nodes, samples, features), of which each node's first
-    # `counts` are real. Unlike a matrix product, einsum adds in an order that padding does not change.
 
-    def _scores_at(self, points: Array, a: Array, counts: Array) -> Array:
-        """(nodes, points, samples, outputs)"""
-        return np.einsum("nsj,npkj->npsk", a, points.reshape(*points.shape[:2], self._outputs, -1))
+def _pullback(a: Array, slopes: Array) -> Array:
+    """From slopes on the scores to the gradient at each point, summed over the samples."""
+    return np.einsum("npsk,nsj->npkj", slopes, a).reshape(*slopes.shape[:2], -1)
 
-    def _pullback(self, points: Array, a: Array, counts: Array, slopes: Array) -> Array:
-        """From slopes on the scores to the gradient at each point, summed over the samples."""
-        return np.einsum("npsk,nsj->npkj", slopes, a).reshape(points.shape)
 
-    def _clipped_pullback(self, points: Array, a: Array, counts: Array, slopes: Array, clip: float) -> Array:
-        """Like `_pullback`, with each sample's own gradient cut to the norm `clip`."""
-        norms = (_norm_bounds(slopes) * _norm_bounds(a)[:, None])[..., None]
-        slopes = np.where(norms <= clip, slopes, np.where(norms < np.inf, slopes / norms * clip, 0))
-        return self._pullback(points, np.where(np.isfinite(a), a, 0), counts, slopes)  # 0 times infinity is not 0.
+def _clipped_pullback(a: Array, slopes: Array, clip: float) -> Array:
+    """Like `_pullback`, with each sample's own gradient cut to the norm `clip`."""
+    norms = (_norm_bounds(slopes) * _norm_bounds(a)[:, None])[..., None]
+    slopes = np.where(norms <= clip, slopes, np.where(norms < np.inf, slopes / norms * clip, 0))
+    return _pullback(np.where(np.isfinite(a), a, 0), slopes)  # 0 times infinity is not 0.
 
 
 def _norm_bounds(rows: Array) -> Array:
