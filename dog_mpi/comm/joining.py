@@ -8,6 +8,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.team import Team
 from dog_mpi.graphs.links import Links
+from dog_mpi.kernels.definitions.rules import edge_owners
 
 
 def take_neighbours_models(team: Team, graphs: list[Links], models: Array, is_new: Array, may_give: Array) -> Array:
@@ -48,6 +49,6 @@ def _table(neighbourhood: Neighbourhood, own: Array) -> Array:
 def _add_heard(sums: Array, nodes: Array, links: Links, table: Array) -> None:
     """In the order of the neighbours, which is the same on any ranks."""
     is_heard = (table[links.slots, -1] > 0) & (links.weights != 0)
-    receivers = np.repeat(np.arange(len(links.starts) - 1), np.diff(links.starts))
+    receivers = edge_owners(links.starts)
     for edge in np.flatnonzero(is_heard & np.isin(receivers, nodes)).tolist():
         sums[np.searchsorted(nodes, receivers[edge])] += table[links.slots[edge]]

@@ -26,7 +26,7 @@ class Lockstep:
         self._team, self._peers, self._position, self._refuse = team, (peers | ring) - {team.rank}, position, refuse
         self._told: list[int] = []
         self._sending: list[tuple[MPI.Request, Array]] = []
-        team.on_waiting = self._compare
+        team.clock.on_waiting = self._compare
 
     def _compare(self, seconds: float) -> None:
         if seconds < PATIENCE_SECONDS:
@@ -60,4 +60,4 @@ class Lockstep:
             return barrier is not None and barrier.Test()
 
         self._team.wait_until(is_over)
-        self._team.on_waiting = None
+        self._team.clock.on_waiting = None

@@ -54,15 +54,6 @@ class Team:
         self.clock.ranks_per_core = 2 if shares_machine else ranks_per_core
         self.oversubscribed = self.clock.ranks_per_core > 1
 
-    @property
-    def on_waiting(self) -> Callable[[float], None] | None:
-        """Is told, now and then, how long a wait of any kind has lasted."""
-        return self.clock.on_waiting
-
-    @on_waiting.setter
-    def on_waiting(self, listener: Callable[[float], None] | None) -> None:
-        self.clock.on_waiting = listener
-
     def __enter__(self) -> Self:
         return self
 
@@ -106,12 +97,7 @@ class Team:
 
     def on_root(self, work: Callable[[], T]) -> T | None:
         """Run on rank 0 while the others sleep, and keep the result there. All ranks raise its JobError."""
-        result, failure = None, None
-        if self.is_root:
-            try:
-                result = work()
-            except JobError as error:
-                failure = error
+        result, failure = _attempt(work) if self.is_root else (None, None)
         failure = self.broadcast(failure)
         if failure is not None:
             raise on_every_rank(failure)
@@ -126,12 +112,7 @@ class Team:
 
     def on_all(self, work: Callable[[], T]) -> T:
         """Run on every rank. If any raises a JobError, all do; the message, which may quote a row, stays put."""
-        result: Any = None
-        failure = None
-        try:
-            result = work()
-        except JobError as error:
-            failure = error
+        result, failure = _attempt(work)
         # One maximum finds the lowest rank that failed, and whether its input was to blame.
         code = self.largest(2 * (self.size - self.rank) + isinstance(failure, InputError) if failure else 0)
         if not code:
@@ -259,8 +240,8 @@ class Team:
                 time.sleep(min(NAP_SHARE * waited, LONGEST_NAP_SECONDS))
             else:
                 self.clock.give_way(waited)
-            if self.on_waiting:
-                self.on_waiting(waited)
+            if self.clock.on_waiting:
+                self.clock.on_waiting(waited)
         self.is_waiting, self.operations = False, self.operations + 1
 
     def _together(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
@@ -279,6 +260,13 @@ class Team:
     def _meet(self) -> None:
         """Sleep until all ranks are here, so that what follows may poll eagerly."""
         self.finish(self.comm.Ibarrier())
+
+
+def _attempt(work: Callable[[], Any]) -> tuple[Any, JobError | None]:
+    try:
+        return work(), None
+    except JobError as error:
+        return None, error
 
 
 @contextmanager

@@ -60,14 +60,6 @@ ATTACKS = {"flip": Flip, "noise": Noise, "constant": Constant, "labels": WrongLa
 ATTACK = PluginKind("liars.attack", subclass(Attack, "send", "learns_wrong_labels", needs=any), ATTACKS)
 
 
-def attack_class(name: str) -> type[Attack]:
-    return ATTACK.find(name)
-
-
-def changes_rows(kind: type[Attack]) -> bool:
-    return kind.send is not Attack.send
-
-
 def make_attacks(kind: type[Attack], keys: LiarKeys, contexts: list[NodeContext]) -> list[Attack]:
     """One for each context."""
     is_users = is_plugin(keys.attack)

@@ -1,6 +1,6 @@
 """What an algorithm may know and ask, beside its models and their gradient."""
 
-from typing import Protocol
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from dog_mpi.errors import ContractError
 from dog_mpi.kernels import Clock, draw_uniform
 from dog_mpi.kernels.threefry import Purpose, standard_normal
 
-
-class Evaluator(Protocol):
-    def __call__(self, points: Array, losses: Array, gradient: Array, /) -> None: ...
+Evaluator = Callable[[Array, Array, Array], None]  # Given points, it fills in the losses and the gradient.
 
 
 class NodeContext:

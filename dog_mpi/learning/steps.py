@@ -21,16 +21,6 @@ class Steps(NamedTuple):
         return [self.size] * (until - done)
 
 
-class Problem(NamedTuple):
-    """What the theory's step depends on, beside the keys of `step`."""
-
-    nodes: int
-    rounds: int | None
-    rho: float | None  # Of a round.
-    domain: Domain | None
-    path_budgets: list[float]
-
-
 def decays(keys: StepKeys) -> bool:
     return keys.schedule == "inverse-sqrt"
 
@@ -40,13 +30,9 @@ def follows_theory(keys: StepKeys) -> bool:
     return keys.schedule == "theory"
 
 
-def steps_of_size(keys: StepKeys, size: float) -> Steps:
-    return Steps(size, decays(keys))
-
-
-def make_steps(keys: StepKeys, problem: Problem) -> Steps:
+def steps_of_size(keys: StepKeys, size: float | None) -> Steps:
     """Their size is NaN if the default is yet to be chosen."""
-    return steps_of_size(keys, _theory_step(keys, problem) if follows_theory(keys) else keys.size or math.nan)
+    return Steps(size or math.nan, decays(keys))
 
 
 def rho_of_a_round(gossip: GossipKeys, rho: float | None) -> float | None:
@@ -66,9 +52,10 @@ def departure_from_theory(gossip: GossipKeys, faults: FaultKeys, liars: LiarKeys
     return next((setting for setting, applies in settings.items() if applies), None)
 
 
-def _theory_step(step: StepKeys, problem: Problem) -> float:
-    """The paper's eta* = sqrt((1 - rho) (n M sqrt(R) + n R) / (n T G^2 + T sigma^2))."""
-    n, rounds, rho, domain, budgets = problem
+def theory_steps(
+    step: StepKeys, n: int, rounds: int | None, rho: float | None, domain: Domain | None, path_budgets: list[float]
+) -> Steps:
+    """The paper's eta* = sqrt((1 - rho) (n M sqrt(R) + n R) / (n T G^2 + T sigma^2)), with the rho of a round."""
     # The table of refusals has made sure of these.
     G, sigma, R = cast(tuple[float, float, float], (step.G, step.sigma, step.R or (domain and domain.squared_diameter)))
     if rho is None or rho >= 1:
@@ -76,5 +63,6 @@ def _theory_step(step: StepKeys, problem: Problem) -> float:
         raise InputError(f"step.schedule=theory needs rho < 1, but rho {cause}")
     if rounds is None:
         raise InputError("step.schedule=theory needs the number of rounds")
-    budget = step.M if step.M is not None else budgets[0] if budgets else 0.0
-    return math.sqrt((1 - rho) * n * (budget * math.sqrt(R) + R) / (rounds * (n * G**2 + sigma**2)))
+    budget = step.M if step.M is not None else path_budgets[0] if path_budgets else 0.0
+    size = math.sqrt((1 - rho) * n * (budget * math.sqrt(R) + R) / (rounds * (n * G**2 + sigma**2)))
+    return Steps(size, decays=False)

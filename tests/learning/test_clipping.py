@@ -40,11 +40,11 @@ def is_within(gradient, clip):
 
 
 @pytest.mark.parametrize("clip", [1e-100, 1e-12, 1, 1e100])
-@pytest.mark.parametrize("kind", ["compiled", "sparse", "numpy", "network"])
+@pytest.mark.parametrize("kind", ["compiled", "sparse", "numpy", "neural"])
 @pytest.mark.parametrize("name", LOSSES)
 def test_any_samples_gradient_is_finite_and_within_the_clip(name, kind, clip):
     feature, other, model = np.array(list(product(SIZES, SIZES[:8], [0, 1]))).T
-    nodes, outputs = len(feature), 3 if name == "softmax" and kind != "network" else 1
+    nodes, outputs = len(feature), 3 if name == "softmax" and kind != "neural" else 1
     labels = other if name == "squared" else np.full(nodes, 0.0 if name == "softmax" else -1.0)
     rows = np.column_stack([feature, -feature, feature if name == "squared" else other])
     samples = Samples(rows[:, None], labels[:, None].copy(), np.ones(nodes, dtype=np.int64))
@@ -52,7 +52,7 @@ def test_any_samples_gradient_is_finite_and_within_the_clip(name, kind, clip):
         starts = 3 * np.arange(nodes)[:, None] + [0, 3]
         entries = SparseRows(starts, np.tile(np.arange(3), nodes), rows.ravel(), 3, False)
         samples = SparseSamples(entries, samples.labels, samples.counts)
-    if kind == "network":
+    if kind == "neural":
         family, models = OwnModel(Tanh(3, 1), 3, 1, seed=0), np.outer(model, np.arange(1, 9))
         scorer = family.scorer(models, LOSSES[name](), 0.0, 1, clip, hosted(nodes))
     else:
@@ -81,7 +81,8 @@ def test_in_a_users_loss_a_sample_leaves_the_others_alone(loss):
         labels = np.ones((2, 10))
         labels[0, 0] = target
         samples = Samples(np.ones((2, 10, 1)), labels, np.array([10, 10]))
-        sums.append(10 * gradient_of(Linear(1, 1).scorer(np.zeros((2, 1)), loss(), 0.0, 10, 0.5), samples)[:, 0])
+        scorer = Linear(1, 1).scorer(np.zeros((2, 1)), loss(), 0.0, 10, 0.5, hosted(2))
+        sums.append(10 * gradient_of(scorer, samples)[:, 0])
     assert sums[0].tolist() == [-5, -5] and abs(sums[1][0] + 5) <= 2 * 0.5 and sums[1][1] == -5
 
 

@@ -30,7 +30,7 @@ from dog_mpi.learning.models import make_family
 from dog_mpi.learning.models.base import ModelFamily, Training
 from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.learning.rules import make_rule
-from dog_mpi.learning.steps import Problem, Steps, make_steps, rho_of_a_round
+from dog_mpi.learning.steps import Steps, follows_theory, rho_of_a_round, steps_of_size, theory_steps
 from dog_mpi.support.units import counted
 
 # Each row gives its stage, or None if the run has no use for it. A stage wraps those above it, and checkpoints hold its
@@ -60,8 +60,10 @@ def family_for(config: Config, features: int, outputs: int, intercept: bool = Fa
 
 
 def steps_for(config: Config, rho: float | None) -> Steps:
+    if not follows_theory(config.step):
+        return steps_of_size(config.step, config.step.size)
     rho, domain = rho_of_a_round(config.gossip, rho), make_domain(config.domain)
-    return make_steps(config.step, Problem(config.nodes or 1, config.rounds, rho, domain, config.regret.budgets))
+    return theory_steps(config.step, config.nodes or 1, config.rounds, rho, domain, config.regret.budgets)
 
 
 def default_step_for(config: Config, family: ModelFamily, loss: Loss) -> DefaultStep:

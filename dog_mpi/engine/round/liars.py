@@ -9,7 +9,7 @@ from dog_mpi.arrays import Array, ragged
 from dog_mpi.config.schema import LiarKeys
 from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.errors import ContractError
-from dog_mpi.learning.attacks import Attack, attack_class, changes_rows, make_attacks
+from dog_mpi.learning.attacks import ATTACK, Attack, make_attacks
 from dog_mpi.learning.context import NodeContext
 from dog_mpi.support.plugins import is_plugin
 from dog_mpi.support.state import DeclaredState
@@ -23,8 +23,8 @@ class Liars:
     ) -> None:
         """`classes` is their number, if the labels are 0, 1, and so on."""
         self._is_liar, self._classes = np.isin(nodes, keys.nodes), classes
-        self._kind, rows = attack_class(keys.attack), np.flatnonzero(self._is_liar)
-        self.change_rows, is_users = changes_rows(self._kind), is_plugin(keys.attack)
+        self._kind, rows = ATTACK.find(keys.attack), np.flatnonzero(self._is_liar)
+        self.change_rows, is_users = self._kind.send is not Attack.send, is_plugin(keys.attack)
         # A user's class is shown one liar, since a mean over those of a rank, say, would depend on the ranks.
         groups: Sequence[int | Array] = rows.tolist() if is_users else [rows]
         attacks = make_attacks(self._kind, keys, [context_of(np.atleast_1d(nodes[own])) for own in groups])

@@ -64,10 +64,10 @@ class ChosenAlgorithm(NamedTuple):
 
 def algorithm_class(name: str) -> type[Algorithm]:
     kind: type[Algorithm] = ALGORITHM.find(name)
-    allowed = get_type_hints(Algorithm, localns={"Context": object})
+    allowed = get_type_hints(Algorithm)
     for declaration in ("talks_to", "sends"):
-        if getattr(kind, declaration) not in (choices_here := get_args(allowed[declaration])):
-            raise InputError(f"{kind.__name__}.{declaration} must be one of {', '.join(choices_here)}")
+        if getattr(kind, declaration) not in (choices := get_args(allowed[declaration])):
+            raise InputError(f"{kind.__name__}.{declaration} must be one of {', '.join(choices)}")
     if strange := set(kind.state_assumes) - {"step", *KEYS}:
         raise InputError(f"{kind.__name__}.state_assumes must list keys or the word step, not {min(strange)!r}")
     if unknown := set(kind.sound_with) - EVERYTHING:

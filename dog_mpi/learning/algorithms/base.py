@@ -1,16 +1,14 @@
 """The interface that every algorithm has. docs/algorithms.md explains it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.config.options import Option
 from dog_mpi.kernels import FactoredGradient
+from dog_mpi.learning.context import Context
 from dog_mpi.learning.soundness import EVERYTHING, Setting
-
-if TYPE_CHECKING:
-    from dog_mpi.learning.context import Context
 
 Method = TypeVar("Method", bound=Callable[..., None])
 Gradient = Array | FactoredGradient
@@ -53,7 +51,7 @@ class Algorithm:
     extra_columns = 0
     model_copies = 0  # How many further arrays as large as the models it keeps, for the check of a run's memory.
 
-    context: "Context"  # It is there before `__init__` runs.
+    context: Context  # It is there before `__init__` runs.
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         self.models, self.gossip = models, gossip

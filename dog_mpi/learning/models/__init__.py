@@ -14,9 +14,7 @@ from dog_mpi.learning.models.mlp import Mlp
 # Each row takes the arguments of `make_family`.
 FAMILIES: dict[str, Callable[[ModelKeys, int, int, int, bool], ModelFamily]] = {
     "linear": lambda keys, seed, features, outputs, intercept: Linear(features, outputs),
-    "fourier": lambda keys, seed, features, outputs, intercept: Fourier(
-        features, outputs, intercept, keys.features, keys.width, seed
-    ),
+    "fourier": Fourier,
     "mlp": lambda keys, seed, features, outputs, intercept: Mlp(features, outputs, keys.hidden, seed),
 }
 MODEL = PluginKind("model.name", Form("file.py:build"), FAMILIES)

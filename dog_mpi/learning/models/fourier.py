@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.config.schema import ModelKeys
 from dog_mpi.data.samples import Samples
 from dog_mpi.errors import InputError
 from dog_mpi.kernels import Scorer, definitions
@@ -29,12 +30,11 @@ class Fourier(ModelFamily):
 
     is_convex, step_kind = True, "fourier"
 
-    def __init__(
-        self, features: int, outputs: int, intercept: bool, count: int, width: float | None, seed: int
-    ) -> None:
+    def __init__(self, keys: ModelKeys, seed: int, features: int, outputs: int, intercept: bool) -> None:
         super().__init__(features, outputs)
+        count = keys.features
         self._columns, self._count, self._seed = features - intercept, count, seed
-        self._width = width or (self._columns / 2) ** 0.5
+        self._width = keys.width or (self._columns / 2) ** 0.5
         self.inputs, self.linear = count + intercept, Linear(count + intercept, outputs)
         self.parameters, self.working_bytes = self.linear.parameters, 8 * (self._columns + 1) * count
         self.layout = f"fourier {self._columns}-{count}-{outputs} of width {self._width!r}"
@@ -68,17 +68,14 @@ class Fourier(ModelFamily):
 
     def scores_of_each(self, models: Array, features: Array) -> Array:
         rows, size = features.reshape(-1, self.features), max(1, VALUES_AT_ONCE // self.inputs)
-        parts = [self.linear.scores_of_each(models, self.inputs_of(own)) for own in _in_parts(rows, size)]
-        return np.concatenate(parts).reshape(*features.shape[:-1], len(models), self.outputs)
+        parts = np.split(rows, range(size, len(rows), size))
+        scores = [self.linear.scores_of_each(models, self.inputs_of(part)) for part in parts]
+        return np.concatenate(scores).reshape(*features.shape[:-1], len(models), self.outputs)
 
     def scorer(
         self, models: Array, loss: Loss, l2: float, batch: int, clip: float | None, hosted: HostedNodes
     ) -> Scorer:
         return MappingScorer(self.linear.scorer(models, loss, l2, batch, clip, hosted), self.inputs_of, self.inputs)
-
-
-def _in_parts(rows: Array, size: int) -> list[Array]:
-    return np.split(rows, range(size, len(rows), size))
 
 
 class MappingScorer(definitions.Scorer):

@@ -34,13 +34,7 @@ class Linear(ModelFamily):
         return (slopes.mT @ features).reshape(*slopes.shape[:-2], self.parameters)
 
     def scorer(
-        self,
-        models: Array,
-        loss: Loss,
-        l2: float,
-        batch: int,
-        clip: float | None = None,
-        hosted: HostedNodes | None = None,
+        self, models: Array, loss: Loss, l2: float, batch: int, clip: float | None, hosted: HostedNodes
     ) -> Scorer:
         """The compiled one for a built-in loss, and the NumPy one, which takes any loss, for the user's own."""
         if name := kernel_name(loss):

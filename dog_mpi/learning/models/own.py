@@ -1,7 +1,5 @@
 """A model of the user's own, in any framework."""
 
-from functools import cached_property
-
 import numpy as np
 
 from dog_mpi.arrays import Array
@@ -42,18 +40,14 @@ class OwnModel(NeuralFamily):
         if any(getattr(type(model), name) is getattr(Model, name) for name in ("start", "scores", "pullback")):
             raise InputError(f"model.name: {self._name} must define start, scores and pullback")
         with explaining(f"model.name: {self._name}.start"):
-            self._start = np.array(model.start(np.random.default_rng(seed)), dtype=float)
-        if self._start.ndim != 1 or not self._start.size:
-            raise InputError(f"{self._name}.start must give a flat vector, not the shape {self._start.shape}")
-        self.parameters = self._start.size
+            start = np.array(model.start(np.random.default_rng(seed)), dtype=float)
+        if start.ndim != 1 or not start.size:
+            raise InputError(f"{self._name}.start must give a flat vector, not the shape {start.shape}")
+        self.initial, self.parameters = InitialValues(start), start.size
         self.layout = f"{self._name} {features}-{outputs} of size {self.parameters}"
         with explaining(f"model.name: {self._name}, on {TRIAL_ROWS} rows of zeros,"), np.errstate(all="ignore"):
-            scores, pullback = self.forward(self._start, np.zeros((TRIAL_ROWS, features)), np.empty(0), ())
+            scores, pullback = self.forward(start, np.zeros((TRIAL_ROWS, features)), np.empty(0), ())
             pullback(np.zeros_like(scores), np.empty(self.parameters))
-
-    @cached_property
-    def initial(self) -> InitialValues:
-        return InitialValues(self._start)
 
     def forward(self, model: Array, rows: Array, buffers: Array, key: tuple[int, ...]) -> tuple[Array, Pullback]:
         model, rows = _read_only(model), _read_only(rows)
