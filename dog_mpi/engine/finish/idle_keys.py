@@ -32,7 +32,7 @@ def _table(run: Run) -> list[tuple[str, object, str]]:
         ("algorithm.consensus", "algorithm.consensus" not in taken, algorithm),
         (_section("step"), not kind.uses_step, algorithm),
         (_section("topology"), not (audience.uses_graph or names_sites), algorithm),
-        (_section("gossip"), not (audience.uses_graph or audience.takes_mean), algorithm),
+        (_section("gossip"), audience.is_nobody, algorithm),
         ("faults.message_loss faults.link_failure", not audience.uses_graph, algorithm),
         ("network.server", not audience.takes_mean, algorithm),
         (READING, data.source != "file" and not data.test, source),

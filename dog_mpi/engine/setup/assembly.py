@@ -173,7 +173,9 @@ class Run:
 
     def _refuse_doubts(self) -> None:
         """Only of a new run: one that has begun can no longer set the keys that would settle them."""
-        doubt = self.dataset.doubt or block_doubt(self.config, self.hosting.rho)
+        config, doubt = self.config, self.dataset.doubt
+        if not config.start_from:
+            doubt = doubt or block_doubt(config.algorithm, config.nodes, config.rounds, self.hosting.rho)
         doubt = doubt or model_doubt(self.config, self.family, self.dataset.scaling.centre is not None)
         delay, rounds = label_delay(self.config.data), self.config.rounds
         if rounds and rounds <= delay and "rounds" not in self.config.chosen and not self.earlier:

@@ -1,7 +1,6 @@
 """The graph on the ranks: rank 0 plans it, and tells each rank its part."""
 
 import math
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +16,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Hosting, Layout
 from dog_mpi.graphs.matching import HostedMatching
 from dog_mpi.learning.algorithms import find_algorithm
-from dog_mpi.learning.attacks import attack_class
+from dog_mpi.learning.attacks import ATTACK
 from dog_mpi.learning.models import MODEL
 from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.learning.rules import rule_class
@@ -57,7 +56,7 @@ def distribute(
 def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> None:
     """The least that the config could need, since a large graph is slow to build. The round loop checks the rest."""
     algorithm, hosted = find_algorithm(config), math.ceil(config.nodes / ranks)
-    parameters, mechanism = least_parameters(config), make_mechanism(config.privacy)
+    parameters, mechanism = least_parameters(config.model, config.data), make_mechanism(config.privacy)
     width, graphs = algorithm.row_width(parameters), [Rows(hosted)] if algorithm.audience.uses_graph else []
     channel = Wiring.of(config), graphs, width, 8 * width * (config.gossip.codec == "none"), False
     what = f"on one rank, {hosted:,} nodes" + f" of at least {parameters:,} parameters" * (parameters > 1)
@@ -80,7 +79,7 @@ def plan_layout(
     from dog_mpi.graphs.overlay import build_network, build_overlay
 
     algorithm, rule = find_algorithm(config), rule_class(config.gossip.rule)
-    attack_class(config.liars.attack)  # So that a wrong name is refused before the graph is built.
+    ATTACK.find(config.liars.attack)  # So that a wrong name is refused before the graph is built.
     audience, sound_with = algorithm.audience, algorithm.kind.sound_with
     needs_size = needs_model_size(config)
     can_build = audience.uses_graph and (parameters or not needs_size)
@@ -91,8 +90,9 @@ def plan_layout(
     network = build_network(config.network, config.topology, config.nodes, network_reader(beginning.is_guarded))
     mixing, _ = overlay = build_overlay(network, topology, config.nodes, config.seed, size)
     is_symmetric = not config.faults.any or not any((matrix != matrix.T).nnz for matrix in mixing.matrices)
-    check_soundness(config, GraphKind(mixing.kind, is_symmetric), partial(audience.objection, sound_with))
-    if audience.uses_graph and (objection := rule.objection(config, algorithm.kind.sends)):
+    check_soundness(config, GraphKind(mixing.kind, is_symmetric), audience, sound_with)
+    objection = rule.objection(algorithm.name, algorithm.kind.sends, config.topology, config.privacy)
+    if objection and audience.uses_graph:
         raise InputError(f"gossip.rule={config.gossip.rule} is not sound with {objection}")
     owners = placement.place(
         mixing, ranks, follow_graph=topology.placement == "graph" and not (needs_size or mixing.matching)
@@ -114,7 +114,9 @@ def plan_layout(
         mixing.notes + network.notes,
         overlay if config.network.is_simulated else None,
     )
-    layout, hosted = audience.lay_out(layout, config.gossip), placement.hosted_nodes(owners)
+    if audience.shares_one_model:
+        layout = layout.as_all_reduce(is_coded=config.gossip.codec != "none")
+    hosted = placement.hosted_nodes(owners)
     if mixing.matching:
         graphs = [[HostedMatching(mixing.matching, owners, ranks, *own).links(0) for own in enumerate(hosted)]]
     facts = layout.rho, mixing.kind == "static", mixing.kind == "directed"

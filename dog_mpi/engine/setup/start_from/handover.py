@@ -1,6 +1,5 @@
 """Hands the models and the algorithm's state that an earlier run ended with to the run that starts from it."""
 
-import math
 from functools import partial
 from typing import NamedTuple
 from zipfile import BadZipFile
@@ -126,7 +125,7 @@ class Handover:
         elif not keeps_channels and "changing graph" not in algorithm_class(config.algorithm.name).sound_with:
             self.notes.append(f"{self._folder} had another graph or other gossip keys, so only its models were taken")
             keeps_state = False
-        earlier_steps = steps_of_size(before.step, earlier.step_size or math.nan)
+        earlier_steps = steps_of_size(before.step, earlier.step_size)
         keeps_state = keeps_state and self._suits_state(config, before, earlier_steps == steps)
         has_records = before.gossip.rule == config.gossip.rule and rule_class(config.gossip.rule).keeps_records
         if has_records and keeps_state and not keeps_channels:
