@@ -18,7 +18,7 @@ from dog_mpi.experiments.report import answer, write_report
 from dog_mpi.experiments.report.figures.style import Panels
 from dog_mpi.experiments.report.reading import read_studies
 from dog_mpi.experiments.report.statistics import fit_lines, loss_saved
-from dog_mpi.experiments.report.study import Group, Study
+from dog_mpi.experiments.report.study import Group, Setting, Study
 from dog_mpi.experiments.report.topics.theorem import theorem_tables
 from dog_mpi.experiments.report_options import read_report_options
 from helpers.launch import ROOT, STRUCK, cli, mpirun
@@ -117,13 +117,13 @@ def test_single_runs_are_compared_only_on_the_same_samples(run, write):
     (finding,) = answer.findings(read_studies([dog.folder, local.folder])[0])
     stretches = (local.rounds["loss"] - dog.rounds["loss"]).reshape(10, 10).mean(axis=1)
     low, high = stats.ttest_1samp(stretches, 0).confidence_interval()
-    assert finding.comparison.saved == (
+    assert finding.saved == (
         pytest.approx(stretches.mean()),
         pytest.approx((high - low) / 2),
         "10 stretches of rounds",
     )
     other = run(*words, "algorithm=local", "rounds=50")
-    assert loss_saved(Group("dog", [dog]), Group("local", [other])) is None
+    assert loss_saved(Group(Setting({}), "dog", [dog]), Group(Setting({}), "local", [other])) is None
     assert "cannot be told" in answer.headline(read_studies([dog.folder, other.folder])[0])
 
 
@@ -164,7 +164,7 @@ def test_the_baseline_is_the_best_one_whatever_the_order(run):
     assert f"from {good.average_loss:.4g} to {dog.average_loss:.4g}" in said[0]
     assert "The baseline is local, step.size = 0.3, the best that sent nothing." in said[0]
     chosen = study_of(slow, good, dog, baseline=slow.folder.name)
-    assert [one.comparison.baseline_loss for one in answer.findings(chosen)] == [slow.average_loss] * 2
+    assert [one.baseline_loss for one in answer.findings(chosen)] == [slow.average_loss] * 2
     assert all(float(high) <= 100 for high in re.findall(r"% to ([\d.]+)%", " ".join(answer.sentences(chosen))))
 
 
@@ -203,7 +203,7 @@ def test_runs_of_an_edited_plugin_are_not_repeats_of_one_method(run, write):
     for decay in ("0.5", "0.9"):
         write("mine.py", (ROOT / "examples/algorithm.py").read_text().replace("0.5", decay))
         runs.append(run("nodes=3", "rounds=9", "algorithm=mine.py:Momentum"))
-    assert [group.runs for _, group in study_of(*runs).groups] == [[ANY], [ANY]]
+    assert [group.runs for group in study_of(*runs).groups] == [[ANY], [ANY]]
 
 
 def test_each_sites_loss_stands_beside_its_loss_alone(report):

@@ -74,7 +74,7 @@ def test_each_seed_counts_with_its_own_samples(uneven):
     assert line.samples.T.ravel().tolist() == samples and len(set(samples[:3])) > 1
     study = study_of(sweep)
     setting = study.settings[-1]
-    (table,) = sites.site_tables(sites.site_results(setting, setting.groups[0]))
+    (table,) = sites.site_tables(sites.site_results(setting.groups[0]))
     runs = sweep.runs({"algorithm.name": "dog", "nodes": 8})
     counts, losses = (np.array([one.nodes[name] for one in runs]) for name in ("samples", "average_loss"))
     assert [row["samples"] for row in table.rows] == pytest.approx(counts.mean(axis=0))
@@ -85,7 +85,7 @@ def test_each_seed_counts_with_its_own_samples(uneven):
 
 
 def site_sentence(study):
-    (sentence,) = sites.site_sentences(sites.site_results(*featured(study)))
+    (sentence,) = sites.site_sentences(sites.site_results(featured(study)))
     return sentence
 
 

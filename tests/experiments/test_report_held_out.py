@@ -102,7 +102,7 @@ def test_later_passes_make_the_samples_vary_with_the_seed(write):
     write("train.csv", oracle.csv_text(*oracle.table()))
     content = {"base": {"data.path": "train.csv", "data.passes": 2, "nodes": 3, "regret.static": False}, "seeds": 2}
     sweep = dog_mpi.sweep(content | {"grid": {"algorithm": ["dog", "local"]}}, out="out", progress=False)
-    assert answer.findings(study_of(sweep))[0].comparison.saved.basis == "2 seeds"
+    assert answer.findings(study_of(sweep))[0].saved.basis == "2 seeds"
 
 
 STEPS = [0.001, 0.3, 300.0]

@@ -112,7 +112,7 @@ def test_methods_that_met_different_liars_are_no_fair_contest(other, compared):
 def test_a_liar_is_no_site(run):
     alone, talking = run("algorithm=local", **BASE), run("gossip.rule=trust", **BASE)
     study = study_of(alone, talking)
-    found = sites.site_results(*study.groups[0])
+    found = sites.site_results(study.groups[0])
     ((sentence,), (table,)) = sites.site_sentences(found), sites.site_tables(found)
     assert "of 4 honest sites" in sentence and "No sample" not in sentence
     saved = alone.nodes["average_loss"] - talking.nodes["average_loss"]

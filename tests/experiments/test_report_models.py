@@ -55,7 +55,7 @@ def test_in_a_sweep_talking_gets_no_credit_for_another_model():
 def test_models_are_compared_with_a_baseline_that_the_user_names():
     study, results = swept(grid={"model.name": ["linear", "mlp"]}, compare="model.name", report={"baseline": "linear"})
     (finding,) = answer.findings(study)
-    assert finding.comparison.saved.mean == pytest.approx(-np.diff(results["average_loss"])[0])
+    assert finding.saved.mean == pytest.approx(-np.diff(results["average_loss"])[0])
 
 
 def test_a_key_of_the_model_that_is_tuned_for_both_methods_belongs_to_them():
@@ -69,7 +69,7 @@ def test_the_interval_covers_what_the_seeds_models_differ_by(write):
     study, results = swept({"model": {"name": "mlp", "hidden": 1}}, grid={"algorithm.name": ["dog", "local"]}, seeds=2)
     saved = np.diff(results["average_loss"].reshape(2, -1), axis=0)[0]
     (finding,) = answer.findings(study)
-    assert finding.comparison.saved.margin == pytest.approx(stats.t.ppf(0.975, 1) * stats.sem(saved))
+    assert finding.saved.margin == pytest.approx(stats.t.ppf(0.975, 1) * stats.sem(saved))
 
 
 def test_seeds_whose_validation_shares_round_differently_are_one_setting(run):

@@ -33,9 +33,9 @@ def test_the_report_of_a_sweep_claims_only_what_the_runs_told():
     talking, alone = (run.rounds["loss"][run.rounds["round"] % 20 == 0] for run in sweep.runs())
     (finding,) = answer.findings(study)
     expected = np.mean(alone - talking), stats.t.ppf(0.975, 9) * stats.sem(alone - talking)
-    assert finding.comparison.saved[:2] == pytest.approx(expected)
+    assert finding.saved[:2] == pytest.approx(expected)
 
-    by_site = sites.site_results(*study.groups[0])
+    by_site = sites.site_results(study.groups[0])
     assert sites.site_sentences(by_site)[0].endswith("The loss was kept back at site 3.")
     assert {text for text, _ in list(next(sites.site_tables(by_site)).cells())[3]} == {"dog", "3", "8", ""}
 

@@ -104,7 +104,7 @@ def test_the_cost_of_a_target_over_seeds(jittery):
     assert "<dog> reached it in only 2 of 3 seeds" in target_sentences(study)[1]
 
     study = study_of(jittery, target=target)
-    study.groups[0][1].diverged_seeds.add(3)
+    study.groups[0].diverged_seeds.add(3)
     assert "in only 3 of 4 seeds (1 seed diverged)" in target_sentences(study)[1]
 
 
@@ -131,7 +131,10 @@ def test_a_held_out_target_by_latency_beside_learning_alone(run, write):
     scores = near.frame().dropna(subset="test_accuracy").set_index("round").test_accuracy
     first = scores.idxmax()
     study = study_of(near, far, alone, target=f"{100 * scores.max():.10f}%")
-    assert {one.setting.name for one in answer.findings(study)} == {"network.latency = 20 ms", "network.latency = 2 s"}
+    assert {one.group.setting.name for one in answer.findings(study)} == {
+        "network.latency = 20 ms",
+        "network.latency = 2 s",
+    }
     rows = [row for row in next(target_tables(study)).rows if row["method"] == "dog-atc"]
     assert first > 4 and [row["rounds to target"].mean for row in rows] == [first, first]
     assert [row["simulated seconds to target"].mean for row in rows] == pytest.approx([1.02 * first, 3 * first])
@@ -173,7 +176,7 @@ def test_a_sweep_over_the_network():
     assert sweep.results["seconds_simulated"] == pytest.approx([0.03, 0.03, 3, 3])
     assert sweep.runs()[2].folder.name.startswith("1-ms-but-100-ms-at-node-2_dog_seed-0")
     study = study_of(sweep)
-    names = [one.setting.name for one in answer.findings(study)]
+    names = [one.group.setting.name for one in answer.findings(study)]
     assert names == ["network.compute = 1 ms", "network.compute = 1 ms but 100 ms at node 2"]
     assert "the computing of node 2" in simulated_time.bottleneck_sentences(study)[2]
     alone = next(simulated_time.time_tables(study)).rows[3]

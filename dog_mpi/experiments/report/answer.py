@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from typing import NamedTuple
 
 from dog_mpi.config.schema import ModelKeys
 from dog_mpi.experiments.report.held_out import share_their_rows
@@ -13,39 +12,18 @@ from dog_mpi.experiments.report.statistics import (
     Comparison,
     against_best,
     final_estimate,
-    is_ruined,
     model_bytes,
     paired_runs,
     simulated_seconds,
 )
-from dog_mpi.experiments.report.study import Group, Setting, Study
+from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK
 from dog_mpi.support.units import counted, in_bytes
 
 
-class MethodComparison(NamedTuple):
-    setting: Setting
-    group: Group
-    comparison: Comparison
-
-    @property
-    def is_ruined(self) -> bool:
-        _, before, saved = self.comparison
-        return is_ruined(self.group, before - saved.mean, before)
-
-    @property
-    def sign(self) -> int:
-        return -1 if self.is_ruined else self.comparison.saved.sign
-
-
-def findings(study: Study) -> list[MethodComparison]:
+def findings(study: Study) -> list[Comparison]:
     """Each method against its setting's best baseline, by the average loss."""
-    found = []
-    for setting in study.settings:
-        for group in study.contenders(setting):
-            if comparison := against_best(group, study.baselines(setting, group)):
-                found.append(MethodComparison(setting, group, comparison))
-    return found
+    return [found for group in study.contenders() if (found := against_best(group, study.baselines(group)))]
 
 
 def terms(study: Study, methods: set[str]) -> tuple[str, dict[int, str], str]:
@@ -78,10 +56,10 @@ def headline(study: Study) -> str:
 
 def _obstacle(study: Study) -> str:
     """Why no method could be compared with learning alone."""
-    talking = [(setting, group) for setting, group in study.groups if group.role != "silent"]
+    talking = [group for group in study.groups if group.role != "silent"]
     if not talking:
         return "no finished run sent anything"
-    pairs = [(group, alone) for setting, group in talking for alone in setting.with_role("silent")]
+    pairs = [(group, alone) for group in talking for alone in group.setting.with_role("silent")]
     if any(not (group.has_loss and alone.has_loss) for group, alone in pairs):
         return "some runs reported no loss"
     return f"no run learnt alone {_shared_terms(study)} as one that talked"
@@ -96,19 +74,19 @@ def _shared_terms(study: Study) -> str:
 def sentences(study: Study) -> list[str]:
     found = findings(study)
     if not found:
-        return first_sentences([_lone_sentence(setting, group) for setting, group in study.groups], "results")
+        return first_sentences([_lone_sentence(group) for group in study.groups], "results")
     if len(found) > MOST_SENTENCES:
-        ranked = sorted(found, key=lambda finding: finding.comparison.percent_saved.mean)
+        ranked = sorted(found, key=lambda finding: finding.percent_saved.mean)
         cases = [f"Best case. {_sentence(study, ranked[-1])}", f"Worst case. {_sentence(study, ranked[0])}"]
         return [*_tallies(study, found), *cases]
     return [_sentence(study, finding) for finding in found]
 
 
-def _tallies(study: Study, found: list[MethodComparison]) -> list[str]:
+def _tallies(study: Study, found: list[Comparison]) -> list[str]:
     """Among liars, a count over all methods says little, since the question is which of them held up."""
     _, words, _ = terms(study, set(study.methods))
     verdicts = {one.group: words[one.sign] for one in found}
-    verdicts |= {group: "diverged" for _, group in study.outcomes if group.diverged_seeds}
+    verdicts |= {group: "diverged" for group in study.outcomes if group.diverged_seeds}
     tallies = []
     for method in study.methods if any(run.config.liars.nodes for run in study.runs) else []:
         if own := [verdict for group, verdict in verdicts.items() if group.method == method]:
@@ -116,25 +94,24 @@ def _tallies(study: Study, found: list[MethodComparison]) -> list[str]:
     return tallies
 
 
-def _lone_sentence(setting: Setting, group: Group) -> str:
+def _lone_sentence(group: Group) -> str:
     loss = final_estimate(group, MEASURES["loss"])
     outcome = f"had an average loss of {loss}" if loss else "reported no loss"
-    return f"{opening(setting, group)} {outcome}, and sent {in_bytes(model_bytes(group))}."
+    return f"{opening(group)} {outcome}, and sent {in_bytes(model_bytes(group))}."
 
 
-def _sentence(study: Study, finding: MethodComparison) -> str:
-    setting, group, comparison = finding
-    baseline, before, saved = comparison
-    percent = comparison.percent_saved
+def _sentence(study: Study, finding: Comparison) -> str:
+    group, baseline, before, saved = finding
+    percent = finding.percent_saved
     nodes = counted(group.runs[0].summary["nodes"], "node")
     losses = f"from {before:.4g} to {before - saved.mean:.4g}, for {in_bytes(model_bytes(group))} sent among {nodes}"
-    silent = [one for one in study.baselines(setting, group) if not study.options.baseline and paired_runs(group, one)]
+    silent = [one for one in study.baselines(group) if not study.options.baseline and paired_runs(group, one)]
     against = f"The baseline is {baseline.method}" + (", the best that sent nothing." if len(silent) > 1 else ".")
     if finding.is_ruined:
-        return f"{opening(setting, group)} raised the average loss more than {RUINOUS_RATIO}-fold, {losses}. {against}"
+        return f"{opening(group)} raised the average loss more than {RUINOUS_RATIO}-fold, {losses}. {against}"
     if percent.margin is None:
         change = f"made no clear difference (no interval from {saved.basis})"
-        return f"{opening(setting, group)} {change}: the average loss went {losses}. {against}"
+        return f"{opening(group)} {change}: the average loss went {losses}. {against}"
     size = percent.times(saved.sign or -1)
     low, high = size.mean - percent.margin, size.mean + percent.margin
     if saved.sign > 0 and before >= saved.mean:
@@ -144,16 +121,16 @@ def _sentence(study: Study, finding: MethodComparison) -> str:
         change = f"made no clear difference: the average loss changed by {size.mean:+.3g}%"
     else:
         change = f"{'lowered' if saved.sign > 0 else 'raised'} the average loss by {size.mean:.3g}%"
-    return f"{opening(setting, group)} {change} ({interval}), {losses}. {against}"
+    return f"{opening(group)} {change} ({interval}), {losses}. {against}"
 
 
 def method_names(study: Study, groups: list[Group]) -> list[str]:
     """A method's name stands alone only if all its settings are meant."""
     meant = set(groups)
-    partly = {group.method for _, group in study.groups if group not in meant}
+    partly = {group.method for group in study.groups if group not in meant}
     names = [
-        f"{group.method} with {setting.name}" if group.method in partly else group.method
-        for setting, group in study.groups
+        f"{group.method} with {group.setting.name}" if group.method in partly else group.method
+        for group in study.groups
         if group in meant
     ]
     return list(dict.fromkeys(names))
@@ -164,7 +141,7 @@ def disclosures(study: Study) -> list[str]:
     senders: dict[str, list[Group]] = {}
     budgets: dict[tuple[float, float], list[Group]] = {}
     scopes: dict[str, None] = {}
-    for _, group in study.groups:
+    for group in study.groups:
         sent = group.runs[0].summary["sends"]
         if sent not in ("models", "nothing") and group.role != "silent":
             senders.setdefault(sent, []).append(group)
@@ -199,27 +176,25 @@ def _guarantee(epsilon: float, delta: float) -> str:
 
 
 def warnings(study: Study) -> list[str]:
-    groups = [(setting, group) for setting in study.all_settings.values() for group in setting.all_groups.values()]
     found = [
-        f"{opening(setting, group)}: the means leave out {len(group.failures):,} of "
+        f"{opening(group)}: the means leave out {len(group.failures):,} of "
         f"{counted(len(group.failures) + len(group.runs), 'run')} "
         f"({', '.join(f'{count:,} {status}' for status, count in sorted(Counter(group.failures).items()))})."
-        for setting, group in groups
+        for group in study.all_groups
         if group.failures
     ]
     found += [
-        f"{opening(setting, group)}: the best {key.removesuffix('.size')} is at the edge of its grid."
-        for setting, group in groups
+        f"{opening(group)}: the best {key.removesuffix('.size')} is at the edge of its grid."
+        for group in study.all_groups
         for key in group.at_edge
     ]
     found += [
-        f"{opening(setting, group)}: no candidate reached the target in every tuning seed, so the one that ended best "
-        "was taken."
-        for setting, group in groups
+        f"{opening(group)}: no candidate reached the target in every tuning seed, so the one that ended best was taken."
+        for group in study.all_groups
         if group.missed_tuning_target
     ]
     runs = study.runs
-    untimed = [group for _, group in study.groups if not simulated_seconds(group)]
+    untimed = [group for group in study.groups if not simulated_seconds(group)]
     if untimed and (len(untimed) < len(study.groups) or "simulated-seconds" in study.options.x):
         found.append(
             f"These methods have no simulated time, {NEEDS_NETWORK}: {'; '.join(method_names(study, untimed))}."
@@ -234,7 +209,7 @@ def warnings(study: Study) -> list[str]:
 
 
 def _held_out_warnings(study: Study) -> list[str]:
-    scored = [(group, run) for _, group in study.groups for run in group.runs if run.summary["test"]]
+    scored = [(group, run) for group in study.groups for run in group.runs if run.summary["test"]]
     found = []
     if 0 < len(scored) < len(study.runs):
         found.append(f"Only {len(scored):,} of {counted(len(study.runs), 'run')} had held-out rows.")
@@ -255,7 +230,7 @@ def _held_out_warnings(study: Study) -> list[str]:
 def _notes(study: Study) -> list[str]:
     """A run's note names its method, unless all runs have it. That a baseline ignores a key goes without saying."""
     noted: dict[str, list[Group]] = {}
-    for _, group in study.groups:
+    for group in study.groups:
         for note in (note for run in group.runs for note in dict.fromkeys(run.summary["notes"])):
             noted.setdefault(note, []).append(group)
     return [

@@ -6,7 +6,7 @@ from dog_mpi.experiments.report import answer
 from dog_mpi.experiments.report.held_out import HeldOutComparison, comparisons, leading_measure, rows_name
 from dog_mpi.experiments.report.phrases import MOST_SENTENCES, first_sentences, opening, tally
 from dog_mpi.experiments.report.statistics import Estimate, final_estimate, is_ruined, model_bytes
-from dog_mpi.experiments.report.study import Group, Setting, Study, title_of
+from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.results.curves import MEASURES, Measure
 from dog_mpi.support.units import in_bytes
 
@@ -19,18 +19,12 @@ class Opening(NamedTuple):
     sentences: list[str]
 
 
-class Score(NamedTuple):
-    setting: Setting
-    group: Group
-    value: Estimate
-
-
 def opening_of(study: Study) -> Opening:
     """The comparisons are of the runs that finished, so the headline must not pass over the others."""
     headline, sentences = _of_finished_runs(study)
     diverged = [
-        " with ".join(filter(None, [group.method, setting.name]))
-        for setting, group in study.outcomes
+        " with ".join(filter(None, [group.method, group.setting.name]))
+        for group in study.outcomes
         if group.diverged_seeds
     ]
     more = f"; and {len(diverged) - MOST_NAMED:,} more" * (len(diverged) > MOST_NAMED)
@@ -42,7 +36,7 @@ def _of_finished_runs(study: Study) -> Opening:
     if (name := leading_measure(study)) is None:
         return Opening(answer.headline(study), answer.sentences(study))
     measure = MEASURES[name]
-    scores = [Score(*pair, value) for pair in study.groups if (value := final_estimate(pair[1], measure))]
+    scores = {group: value for group in study.groups if (value := final_estimate(group, measure))}
     if found := comparisons(study, measure):
         headline, sentences = _verdict(study, measure, found), _comparison_sentences(measure, found)
     else:
@@ -93,28 +87,26 @@ def _comparison_sentence(measure: Measure, one: HeldOutComparison) -> str:
     change, margin = scale * (one.score - one.baseline_score), scale * (one.gain.margin or 0)
     interval = f"95% interval {change - margin:+.3g} to {change + margin:+.3g}, over" if margin else "no interval from"
     return (
-        f"{_had(measure, one.setting, one.group, one.score)}, and sent {in_bytes(model_bytes(one.group))}. "
+        f"{_had(measure, one.group, one.score)}, and sent {in_bytes(model_bytes(one.group))}. "
         f"The baseline, {one.baseline.method}, had {_text(measure, one.baseline_score)}. "
         f"The difference is {change:+.3g}{unit} ({interval} {one.gain.basis})."
     )
 
 
-def _range(study: Study, measure: Measure, scores: list[Score]) -> str:
+def _range(study: Study, measure: Measure, scores: dict[Group, Estimate]) -> str:
     """For runs that cannot be compared with a baseline."""
-    rows = rows_name(study.runs)
-    if len(scores) == 1:
-        return f"{_had(measure, *scores[0])} on {rows}."
-    low, *_, high = (
-        f"{_text(measure, value)} ({title_of(setting, group)})"
-        for setting, group, value in sorted(scores, key=lambda score: score.value.mean)
-    )
+    rows, ranked = rows_name(study.runs), sorted(scores, key=lambda group: scores[group].mean)
+    if len(ranked) == 1:
+        return f"{_had(measure, ranked[0], scores[ranked[0]])} on {rows}."
+    low, *_, high = (f"{_text(measure, scores[group])} ({group.title})" for group in ranked)
     return f"The {measure.title} on {rows} ranged from {low} to {high}."
 
 
-def _score_sentences(measure: Measure, scores: list[Score]) -> list[str]:
+def _score_sentences(measure: Measure, scores: dict[Group, Estimate]) -> list[str]:
     """A single score is in the headline."""
-    return first_sentences([f"{_had(measure, *score)}." for score in scores], "held-out") if len(scores) > 1 else []
+    sentences = [f"{_had(measure, group, score)}." for group, score in scores.items()]
+    return first_sentences(sentences, "held-out") if len(scores) > 1 else []
 
 
-def _had(measure: Measure, setting: Setting, group: Group, value: Estimate | float) -> str:
-    return f"{opening(setting, group)} had a {measure.title} of {_text(measure, value)}"
+def _had(measure: Measure, group: Group, value: Estimate | float) -> str:
+    return f"{opening(group)} had a {measure.title} of {_text(measure, value)}"

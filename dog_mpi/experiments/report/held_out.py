@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dog_mpi.experiments.report.samples import same_held_out_rows
 from dog_mpi.experiments.report.statistics import Estimate, estimate, final_values, paired_runs
-from dog_mpi.experiments.report.study import Group, Setting, Study
+from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.results.curves import MEASURES, Measure
 from dog_mpi.results.reading import Result, summary_value
 
@@ -14,7 +14,6 @@ HELD_OUT = [name for name, measure in MEASURES.items() if measure.is_held_out]
 
 
 class HeldOutComparison(NamedTuple):
-    setting: Setting
     group: Group
     baseline: Group
     score: float  # Both scores are means over the runs that could be paired.
@@ -25,22 +24,20 @@ class HeldOutComparison(NamedTuple):
 def leading_measure(study: Study) -> str | None:
     """The first held-out measure that the user chose, or else the nodes' mean accuracy or squared error."""
     names = [name for name in [*study.options.measure, *HELD_OUT] if name in HELD_OUT]
-    return next((name for name in names if any(final_values(one, MEASURES[name]) for _, one in study.groups)), None)
+    return next((name for name in names if any(final_values(one, MEASURES[name]) for one in study.groups)), None)
 
 
 def comparisons(study: Study, measure: Measure) -> list[HeldOutComparison]:
     """Each method against the baseline that does best by this measure."""
     found = []
-    for setting in study.settings:
-        for group in study.contenders(setting):
-            if group in (baselines := study.baselines(setting, group)):
-                continue
-            own = [one for baseline in baselines if (one := _compared(setting, group, baseline, measure))]
+    for group in study.contenders():
+        if group not in (baselines := study.baselines(group)):
+            own = [one for baseline in baselines if (one := _compared(group, baseline, measure))]
             found += sorted(own, key=lambda one: (one.gain.mean, one.baseline.method))[:1]
     return found
 
 
-def _compared(setting: Setting, group: Group, baseline: Group, measure: Measure) -> HeldOutComparison | None:
+def _compared(group: Group, baseline: Group, measure: Measure) -> HeldOutComparison | None:
     pairs = [
         [summary_value(run.summary, measure.in_summary or "") for run in pair]
         for pair in paired_runs(group, baseline)
@@ -50,7 +47,7 @@ def _compared(setting: Setting, group: Group, baseline: Group, measure: Measure)
         return None
     score, baseline_score = map(fmean, zip(*pairs, strict=True))
     gain = estimate(measure.gain(ours, theirs) for ours, theirs in pairs)
-    return HeldOutComparison(setting, group, baseline, score, baseline_score, gain)
+    return HeldOutComparison(group, baseline, score, baseline_score, gain)
 
 
 def share_their_rows(runs: Iterable[Result]) -> bool:

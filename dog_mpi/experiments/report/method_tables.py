@@ -43,25 +43,20 @@ def _best(setting: Setting, measure: Measure) -> list[Group]:
     return [group for group, own in values.items() if own == best]
 
 
-def _cell(group: Group, measure: Measure) -> Estimate | str | None:
-    """The mean of the seeds that did not diverge would flatter a method."""
-    return group.divergence or final_estimate(group, measure)
-
-
 def _best_cells(study: Study, measures: list[Measure]) -> frozenset[tuple[int, str]]:
     """In a table with a row for each method in each setting, and a column for each measure."""
     best = {(group, one.title) for setting in study.settings for one in measures for group in _best(setting, one)}
-    places = {group: place for place, (_, group) in enumerate(study.outcomes)}
+    places = {group: place for place, group in enumerate(study.outcomes)}
     return frozenset((places[group], title) for group, title in best)
 
 
-def row_names(setting: Setting, group: Group) -> Row:
-    return {**{short(axis): label for axis, label in setting.labels.items()}, "method": group.method}
+def row_names(group: Group) -> Row:
+    return {**{short(axis): label for axis, label in group.setting.labels.items()}, "method": group.method}
 
 
 def row_keys(study: Study) -> tuple[str, ...]:
     """The columns that `row_names` fills."""
-    return tuple(row_names(*study.groups[0]))
+    return tuple(row_names(study.groups[0]))
 
 
 def held_out_tables(study: Study) -> Iterator[Table]:
@@ -71,13 +66,13 @@ def held_out_tables(study: Study) -> Iterator[Table]:
     measures = [MEASURES[name] for name in [name for name in study.options.measure if name in HELD_OUT] or HELD_OUT]
     rows: list[Row] = [
         {
-            **row_names(setting, group),
+            **row_names(group),
             **{measure.title: final_estimate(group, measure) for measure in measures},
             "model bytes": model_bytes(group) if group.runs else None,
             "simulated seconds": simulated_seconds(group) if group.runs else None,
             "remark": group.divergence,
         }
-        for setting, group in study.outcomes
+        for group in study.outcomes
     ]
     caption = (
         f"The scores of the nodes' own final models on {rows_name(study.runs)}: the nodes' mean, unless a column is "
@@ -89,7 +84,7 @@ def held_out_tables(study: Study) -> Iterator[Table]:
 
 def results_table(study: Study) -> Table:
     measures = [one for name, one in MEASURES.items() if one.in_summary or name in study.options.measure]
-    rows = [_results_row(study, setting, group, measures) for setting, group in study.outcomes]
+    rows = [_results_row(study, group, measures) for group in study.outcomes]
     caption = (
         "Means with 95% intervals. The best in a setting is bold, if its methods saw the same samples. Differences "
         "are paired on the same samples. Loop seconds are medians."
@@ -99,19 +94,19 @@ def results_table(study: Study) -> Table:
 
 
 def _comparator_remark(study: Study, measures: list[Measure]) -> str:
-    if OWN_COMPARATOR in measures and any(final_estimate(group, OWN_COMPARATOR) for _, group in study.groups):
+    if OWN_COMPARATOR in measures and any(final_estimate(group, OWN_COMPARATOR) for group in study.groups):
         return f" The {OWN_COMPARATOR.title} has another comparator in each run, so it does not rank the methods."
     return ""
 
 
-def _results_row(study: Study, setting: Setting, group: Group, measures: list[Measure]) -> Row:
-    names = {**row_names(setting, group), "remark": group.divergence}
+def _results_row(study: Study, group: Group, measures: list[Measure]) -> Row:
+    names = {**row_names(group), "remark": group.divergence}
     if not group.runs:
         return names
     summaries = [run.summary for run in group.runs]
-    silent = against_best(group, setting.peers(group, "silent"))
-    chosen = against_best(group, study.baselines(setting, group)) if study.options.baseline else None
-    central = against_centralized(setting, group)
+    silent = against_best(group, group.peers("silent"))
+    chosen = against_best(group, study.baselines(group)) if study.options.baseline else None
+    central = against_centralized(group)
     loss, *others = measures
     return {
         **names,
@@ -148,31 +143,32 @@ def measure_tables(study: Study) -> Iterator[Table]:
             column = setting.name or measure.title
             bold |= {(methods.index(group.method), column) for group in _best(setting, measure)}
             for group in setting.all_groups.values():
-                rows[methods.index(group.method)][column] = _cell(group, measure)
+                # The mean of the seeds that did not diverge would flatter a method.
+                rows[methods.index(group.method)][column] = group.divergence or final_estimate(group, measure)
         caption = (
             f"{measure.title.capitalize()}: means, with 95% intervals where seeds differ. The best in a column is "
             "bold, if its methods saw the same samples."
         )
-        if any(final_estimate(group, measure) for _, group in study.groups):
+        if any(final_estimate(group, measure) for group in study.groups):
             yield Table(name, caption + _comparator_remark(study, [measure]), rows, frozenset(bold))
 
 
 def ratio_tables(study: Study) -> Iterator[Table]:
     """Ratios, unlike losses, can be summed up over unlike settings."""
     ratios: dict[str, dict[str, Estimate]] = {}
-    for setting, group, comparison in findings(study) if study.options.baseline else []:
+    for comparison in findings(study) if study.options.baseline else []:
         if comparison.baseline_loss > max(0, comparison.saved.mean):
-            share = comparison.saved.times(-1 / comparison.baseline_loss)
-            ratios.setdefault(group.method, {})[setting.name] = share._replace(mean=1 + share.mean)
+            group, share = comparison.group, comparison.saved.times(-1 / comparison.baseline_loss)
+            ratios.setdefault(group.method, {})[group.setting.name] = share._replace(mean=1 + share.mean)
     if not ratios or len(study.settings) < 2:
         return
     cells: dict[str, dict[str, object]] = {method: dict(own) for method, own in ratios.items()}
     for method, own in ratios.items():
         means = [one.mean for one in own.values()]
         cells[method] |= {name: summed_up(means) for name, summed_up in SUMMED_UP.items()}
-    for setting, group in study.outcomes:
+    for group in study.outcomes:
         if group.divergence and group.method in cells:
-            cells[group.method] |= {setting.name: group.divergence} | dict.fromkeys(SUMMED_UP, "diverged")
+            cells[group.method] |= {group.setting.name: group.divergence} | dict.fromkeys(SUMMED_UP, "diverged")
     rows: list[Row] = [
         {"setting": name, **{method: own.get(name) for method, own in cells.items()}}
         for name in [*(setting.name for setting in study.settings), *SUMMED_UP]

@@ -80,7 +80,7 @@ def _check_names(studies: list[Study], options: ReportOptions) -> None:
 
 
 def _check_recorded(studies: list[Study]) -> None:
-    groups = [group for study in studies for _, group in study.groups]
+    groups = [group for study in studies for group in study.groups]
     for name in {name: None for study in studies for name in study.options.measure}:
         if not any(final_values(group, MEASURES[name]) for group in groups):
             raise InputError(f"no run recorded its {MEASURES[name].title}, which needs {MEASURES[name].needs}")
@@ -100,8 +100,8 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
             table.write_latex(out / "tables" / f"{table.name}.tex", Lettering(study.options.labels))
         return named
 
-    setting, group = featured(study)
-    run, by_site = group.runs[0], sites.site_results(setting, group)
+    group = featured(study)
+    run, by_site = group.runs[0], sites.site_results(group)
     figures = itertools.chain(
         overview_figures(study),
         theorem_figures(study),
@@ -109,7 +109,7 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
         simulated_time.time_figures(study),
         sites.site_figures(study, by_site),
         trust_figures(study),
-        run_figures(study),
+        run_figures(study, group),
     )
     summed_up = [
         *to_target.target_tables(study),

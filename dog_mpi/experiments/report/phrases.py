@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable
 
-from dog_mpi.experiments.report.study import Group, Setting
+from dog_mpi.experiments.report.study import Group
 from dog_mpi.support.units import counted
 
 MOST_SENTENCES = 8  # Of one kind.
 
 
-def opening(setting: Setting, group: Group) -> str:
-    return f"With {setting.name}, {group.method}" if setting.labels else group.method
+def opening(group: Group) -> str:
+    return f"With {group.setting.name}, {group.method}" if group.setting.labels else group.method
 
 
-def opening_for_first_seed(setting: Setting, group: Group) -> str:
+def opening_for_first_seed(group: Group) -> str:
     seed, *others = group.by_seed()
-    return opening(setting, group) + (f", seed {seed}" if others else "")
+    return opening(group) + (f", seed {seed}" if others else "")
 
 
 def joined(parts: list[str]) -> str:
@@ -30,8 +30,3 @@ def first_sentences(sentences: list[str], table: str) -> list[str]:
     """With a pointer to the table that has a row for each of the others."""
     rest = len(sentences) - MOST_SENTENCES
     return sentences[:MOST_SENTENCES] + [f"The {table} table has {counted(rest, 'more row')}."] * (rest > 0)
-
-
-def capitalized(text: str) -> str:
-    """Unlike `str.capitalize`, it leaves the other letters as they are."""
-    return text[0].upper() + text[1:]

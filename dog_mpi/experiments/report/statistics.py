@@ -11,7 +11,7 @@ from scipy import special
 
 from dog_mpi.arrays import Array
 from dog_mpi.experiments.report.samples import same_samples, samples_may_vary_with_seed
-from dog_mpi.experiments.report.study import Group, Setting
+from dog_mpi.experiments.report.study import Group
 from dog_mpi.results.curves import Measure, curve
 from dog_mpi.results.reading import Result, summary_value
 
@@ -43,6 +43,7 @@ class Estimate(NamedTuple):
 
 
 class Comparison(NamedTuple):
+    group: Group
     baseline: Group
     baseline_loss: float  # Over the runs that could be paired.
     saved: Estimate  # The baseline's average loss minus the method's.
@@ -50,6 +51,14 @@ class Comparison(NamedTuple):
     @property
     def percent_saved(self) -> Estimate:
         return self.saved.times(100 / (abs(self.baseline_loss) or 1))
+
+    @property
+    def is_ruined(self) -> bool:
+        return is_ruined(self.group, self.baseline_loss - self.saved.mean, self.baseline_loss)
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.is_ruined else self.saved.sign
 
 
 def number_text(value: float) -> str:
@@ -114,15 +123,15 @@ def paired_runs(first: Group, second: Group) -> list[tuple[Result, Result]]:
 def against_best(group: Group, baselines: list[Group]) -> Comparison | None:
     """The comparison with whichever baseline does best on the same samples. A baseline itself gets none."""
     found = [
-        Comparison(baseline, fmean(theirs.average_loss for _, theirs in paired_runs(group, baseline)), saved)
+        Comparison(group, baseline, fmean(theirs.average_loss for _, theirs in paired_runs(group, baseline)), saved)
         for baseline in baselines
         if group not in baselines and (saved := loss_saved(group, baseline))
     ]
     return min(found, key=lambda one: (one.saved.mean, one.baseline.method), default=None)
 
 
-def against_centralized(setting: Setting, group: Group) -> Comparison | None:
-    return against_best(group, setting.peers(group, "centralized")) if group.role == "talks" else None
+def against_centralized(group: Group) -> Comparison | None:
+    return against_best(group, group.peers("centralized")) if group.role == "talks" else None
 
 
 def loss_saved(group: Group, reference: Group) -> Estimate | None:

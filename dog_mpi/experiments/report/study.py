@@ -23,6 +23,7 @@ Labels = Mapping[str, object]  # For each axis, a value.
 class Group:
     """One method in one setting."""
 
+    setting: "Setting"
     method: str
     runs: list[Result] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
@@ -35,6 +36,10 @@ class Group:
     def by_seed(self) -> dict[int, Result]:
         """Repeats of a seed differ only in their timing."""
         return dict(sorted({run.config.seed: run for run in reversed(self.runs)}.items()))
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [self.method, self.setting.name]))
 
     @property
     def role(self) -> Literal["centralized", "talks", "silent"]:
@@ -54,7 +59,11 @@ class Group:
             return None
         return f"diverged in {count} of {count + len(self.by_seed())} seeds" if self.runs else "diverged"
 
-    def has_model_of(self, other: "Group") -> bool:
+    def peers(self, role: str) -> list["Group"]:
+        """Those with this role, and with its setting and model, so that a difference comes from how they talk."""
+        return [other for other in self.setting.with_role(role) if other._has_model_of(self)]
+
+    def _has_model_of(self, other: "Group") -> bool:
         """A key that was tuned for both belongs to the method, as a tuned step does."""
         tuned = self.tuned.keys() & other.tuned.keys()
         ours, theirs = model_keys(self.runs[0]), model_keys(other.runs[0])
@@ -93,10 +102,6 @@ class Setting:
     def with_role(self, role: str) -> list[Group]:
         return [group for group in self.groups if group.role == role]
 
-    def peers(self, group: Group, role: str) -> list[Group]:
-        """Those with this role and the group's model, so that a difference comes from how they talk."""
-        return [other for other in self.with_role(role) if other.has_model_of(group)]
-
     def named(self, word: str) -> list[Group]:
         if word in self.all_groups:
             return [group for group in self.groups if group.method == word]
@@ -123,12 +128,16 @@ class Study:
         return [setting for setting in self.all_settings.values() if setting.groups]
 
     @property
-    def groups(self) -> list[tuple[Setting, Group]]:
-        return [(setting, group) for setting in self.settings for group in setting.groups]
+    def all_groups(self) -> list[Group]:
+        return [group for setting in self.all_settings.values() for group in setting.all_groups.values()]
 
     @property
-    def outcomes(self) -> list[tuple[Setting, Group]]:
-        return [(setting, group) for setting in self.all_settings.values() for group in setting.outcomes]
+    def groups(self) -> list[Group]:
+        return [group for setting in self.settings for group in setting.groups]
+
+    @property
+    def outcomes(self) -> list[Group]:
+        return [group for setting in self.all_settings.values() for group in setting.outcomes]
 
     @property
     def runs(self) -> list[Result]:
@@ -136,27 +145,27 @@ class Study:
 
     @property
     def methods(self) -> list[str]:
-        return list(dict.fromkeys(method for setting in self.all_settings.values() for method in setting.all_groups))
+        return list(dict.fromkeys(group.method for group in self.all_groups))
 
     def group(self, labels: Labels, method: str) -> Group:
         setting = self.all_settings.setdefault(repr(labels), Setting(labels))
-        return setting.all_groups.setdefault(method, Group(method))
+        return setting.all_groups.setdefault(method, Group(setting, method))
 
-    def baselines(self, setting: Setting, group: Group) -> list[Group]:
+    def baselines(self, group: Group) -> list[Group]:
         """The methods that this one is compared with."""
         if not self.options.baseline:
-            return setting.peers(group, "silent")
-        return [other for word in self.options.baseline for other in setting.named(word)]
+            return group.peers("silent")
+        return [other for word in self.options.baseline for other in group.setting.named(word)]
 
-    def contenders(self, setting: Setting) -> list[Group]:
+    def contenders(self) -> list[Group]:
         """The methods that are compared with the baselines.
 
         Unless the user chose the baseline, the question is whether talking to neighbours helped. The centralized method
         then stands in only if no other talks.
         """
         if self.options.baseline:
-            return setting.groups
-        return setting.with_role("talks") or setting.with_role("centralized")
+            return self.groups
+        return [group for one in self.settings for group in one.with_role("talks") or one.with_role("centralized")]
 
     def numeric_axes(self) -> list[str]:
         settings = self.settings
@@ -184,10 +193,6 @@ def name_of(labels: Labels) -> str:
         else f"{short(key)} = {_brief(key, value)}"
         for key, value in labels.items()
     )
-
-
-def title_of(setting: Setting, group: Group) -> str:
-    return ", ".join(filter(None, [group.method, setting.name]))
 
 
 def _brief(key: str, value: object) -> str:

@@ -17,7 +17,6 @@ from dog_mpi.experiments.report.figures.style import (
     set_log_y,
 )
 from dog_mpi.experiments.report.held_out import leading_measure, rows_name
-from dog_mpi.experiments.report.phrases import capitalized
 from dog_mpi.experiments.report.statistics import margins, told_rounds
 from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.results.curves import MEASURES, SIMULATED_SECONDS, X_AXES, Measure, XAxis, curve
@@ -115,7 +114,7 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
             _draw_target(axes, target.value)
     panels.add_legend({method for _, bands in found for method in bands})
     where = f" on {rows_name(study.runs)}" if measure.is_held_out else ""
-    caption = f"{capitalized(title)}{where}, by {along.title}."
+    caption = f"{title.capitalize()}{where}, by {along.title}."
     if not all(band.x.any() for band in every_band):
         free = "takes no simulated time" if along == SIMULATED_SECONDS else "sends nothing"
         caption += f" A method that {free} is a level line at its last value."
@@ -123,7 +122,7 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
         caption += " On per-site data, a window reaches back to a round that was recorded, so it may be longer."
     if is_cut:
         caption += " A method whose loss the liars drove far above the others' may leave its panel."
-    if any(not group.runs for _, group in study.outcomes):
+    if any(not group.runs for group in study.outcomes):
         caption += " A method that diverged in every seed has no line."
     if target:
         caption += " The thin grey line is the target."

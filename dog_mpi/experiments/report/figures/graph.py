@@ -16,7 +16,7 @@ from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.experiments.report.figures.style import COLOURS, PAGE_INCHES, Panels, ReportFigure, rows_of
 from dog_mpi.experiments.report.samples import has_judged
-from dog_mpi.experiments.report.study import Study, title_of
+from dog_mpi.experiments.report.study import Study
 from dog_mpi.results.reading import Result
 
 MOST_ARROWS = 300
@@ -86,8 +86,8 @@ def graph_figure(study: Study, run: Result, title: str) -> ReportFigure:
 def trust_figures(study: Study) -> Iterator[ReportFigure]:
     """Of the first run with trust that had liars, or else that distrusted a node."""
     found = [
-        (title_of(setting, group), run)
-        for setting, group in study.groups
+        (group.title, run)
+        for group in study.groups
         for run in group.by_seed().values()
         if has_judged(run) and (run.folder / results.EDGES).exists()
     ]

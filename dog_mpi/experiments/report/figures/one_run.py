@@ -8,20 +8,19 @@ from matplotlib.ticker import MaxNLocator
 from dog_mpi import results
 from dog_mpi.experiments.report.figures.graph import graph_figure
 from dog_mpi.experiments.report.figures.style import COLOURS, Panels, ReportFigure, rows_of
-from dog_mpi.experiments.report.study import Group, Setting, Study, title_of
+from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.results.reading import Result
 
 MOST_CELLS = 256  # Along a side of the traffic matrix, and bars of time.
 
 
-def featured(study: Study) -> tuple[Setting, Group]:
+def featured(study: Study) -> Group:
     """The first method that talks to neighbours, on as many ranks as any."""
-    return max(study.groups, key=lambda pair: (pair[1].role == "talks", pair[1].runs[0].summary["ranks"]))
+    return max(study.groups, key=lambda group: (group.role == "talks", group.runs[0].summary["ranks"]))
 
 
-def run_figures(study: Study) -> Iterator[ReportFigure]:
-    setting, group = featured(study)
-    run, title = group.runs[0], title_of(setting, group)
+def run_figures(study: Study, group: Group) -> Iterator[ReportFigure]:
+    run, title = group.runs[0], group.title
     if (run.folder / results.EDGES).exists():
         yield graph_figure(study, run, title)
     if run.summary["nodes"] > 1:

@@ -15,12 +15,11 @@ from dog_mpi.experiments.report.figures.style import (
     set_log_y,
 )
 from dog_mpi.experiments.report.held_out import leading_measure
-from dog_mpi.experiments.report.phrases import capitalized
 from dog_mpi.experiments.report.statistics import Estimate, against_best, against_centralized, estimate, final_estimate
-from dog_mpi.experiments.report.study import Group, Setting, Study, short
-from dog_mpi.results.curves import MEASURES, Measure
+from dog_mpi.experiments.report.study import Group, Study, short
+from dog_mpi.results.curves import MEASURES
 
-Estimator = Callable[[Setting, Group], Estimate | None]
+Estimator = Callable[[Group], Estimate | None]
 REMARK: Any = {"ha": "center", "va": "center", "fontsize": 7, "style": "italic"}
 
 
@@ -29,7 +28,8 @@ def overview_figures(study: Study) -> Iterator[ReportFigure]:
     usual = [name for name in (leading_measure(study), "loss") if name]
     for name in (study.options.measure or usual) if len(study.groups) > 1 else []:
         file = "overview" if name == "loss" else f"overview-{name}"
-        yield from _overview(study, file, axis, MEASURES[name].title, partial(_final, MEASURES[name]), name)
+        final = partial(final_estimate, measure=MEASURES[name])
+        yield from _overview(study, file, axis, MEASURES[name].title, final, name)
     saved = "loss saved against the baseline (%)" if study.options.baseline else "loss saved by talking (%)"
     yield from _overview(study, "gain", axis, saved, partial(_percent_saved, study))
     yield from _overview(study, "behind", axis, "loss above centralized (%)", _percent_behind)
@@ -37,21 +37,17 @@ def overview_figures(study: Study) -> Iterator[ReportFigure]:
         yield from _overview(study, "scaling", "ranks", "round loop (s)", _loop_seconds, None)
 
 
-def _final(measure: Measure, setting: Setting, group: Group) -> Estimate | None:
-    return final_estimate(group, measure)
-
-
-def _percent_saved(study: Study, setting: Setting, group: Group) -> Estimate | None:
-    comparison = against_best(group, study.baselines(setting, group))
+def _percent_saved(study: Study, group: Group) -> Estimate | None:
+    comparison = against_best(group, study.baselines(group))
     return comparison.percent_saved if comparison else None
 
 
-def _percent_behind(setting: Setting, group: Group) -> Estimate | None:
-    comparison = against_centralized(setting, group)
+def _percent_behind(group: Group) -> Estimate | None:
+    comparison = against_centralized(group)
     return comparison.percent_saved.times(-1) if comparison else None
 
 
-def _loop_seconds(setting: Setting, group: Group) -> Estimate:
+def _loop_seconds(group: Group) -> Estimate:
     return estimate(run.summary["seconds"]["loop"] for run in group.runs)
 
 
@@ -59,12 +55,12 @@ def _overview(
     study: Study, name: str, axis: str | None, title: str, estimator: Estimator, measure: str | None = "loss"
 ) -> Iterator[ReportFigure]:
     """Along the axis if there is one, and otherwise method by method. `measure` is what the values come from."""
-    values = {group: value for setting, group in study.groups if (value := estimator(setting, group))}
+    values = {group: value for group in study.groups if (value := estimator(group))}
     if not values:
         return
     lines, is_difference = study.lines_along(axis), title.endswith("(%)")
     low_is_bad = name == "gain" or MEASURES[measure or "loss"].higher_is_better
-    remarks = {group: group.divergence for _, group in study.outcomes if group.divergence and measure}
+    remarks = {group: group.divergence for group in study.outcomes if group.divergence and measure}
     methods = [method for method in study.methods if any(group.method == method for group in [*values, *remarks])]
     if axis:
         panels = Panels(study, list(lines)[:MOST_PANELS], short(axis), title)
@@ -108,12 +104,11 @@ def _overview(
         if is_difference:
             (axes.axhline if axis else axes.axvline)(0, color="#666666", linewidth=0.8)
     data = [
-        {**setting.labels, "method": group.method, title: values[group].mean, "95% margin": values[group].margin}
-        for setting, group in study.groups
-        if group in values
+        {**group.setting.labels, "method": group.method, title: value.mean, "95% margin": value.margin}
+        for group, value in values.items()
     ]
     intervals = ", with 95% intervals" * any(value.margin for value in values.values())
-    caption = f"{capitalized(title)}: means{intervals}.{panels_note(len(lines))}"
+    caption = f"{title.capitalize()}: means{intervals}.{panels_note(len(lines))}"
     caption += " An arrow is a method that diverged, or is off the scale." * bool(axis and remarks)
     yield ReportFigure(name, caption, panels.figure, data)
 

@@ -17,9 +17,9 @@ def disclosures(study: Study) -> Iterator[str]:
             "and other scores cover only the honest nodes, while bytes and times cover all nodes."
         )
     unnamed: dict[str, list[Group]] = {}
-    for setting, group in study.groups:
+    for group in study.groups:
         rule = (group.runs[0].summary["rule"] or "mean").rpartition(":")[2]
-        if rule != "mean" and rule not in opening(setting, group) and "gossip.rule" not in group.tuned:
+        if rule != "mean" and rule not in opening(group) and "gossip.rule" not in group.tuned:
             unnamed.setdefault(rule, []).append(group)
     for rule, groups in unnamed.items():
         yield f"These methods mix by the rule {rule}: {'; '.join(method_names(study, groups))}."
@@ -33,10 +33,10 @@ def warnings(study: Study) -> Iterator[str]:
 def distrust_sentences(study: Study) -> list[str]:
     """For the first seed of runs without simulated liars, where a node that is distrusted may have faulty data."""
     sentences = []
-    for setting, group in study.groups:
+    for group in study.groups:
         run, *_ = group.by_seed().values()
         if has_judged(run) and not run.config.liars.nodes:
-            sentences.append(f"{opening_for_first_seed(setting, group)}: {_distrusted(run)}")
+            sentences.append(f"{opening_for_first_seed(group)}: {_distrusted(run)}")
     return sentences[:MOST_SENTENCES]
 
 

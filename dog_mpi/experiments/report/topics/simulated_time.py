@@ -10,7 +10,7 @@ from dog_mpi.experiments.report.figures.style import COLOURS, MOST_PANELS, Panel
 from dog_mpi.experiments.report.method_tables import row_keys, row_names
 from dog_mpi.experiments.report.phrases import opening_for_first_seed
 from dog_mpi.experiments.report.statistics import simulated_seconds
-from dog_mpi.experiments.report.study import Group, Setting, Study, title_of
+from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.experiments.report.table import Row, Table
 from dog_mpi.results.bottlenecks import describe_bottleneck
 from dog_mpi.results.curves import SIMULATED_SECONDS
@@ -18,29 +18,29 @@ from dog_mpi.results.curves import SIMULATED_SECONDS
 COLUMNS = {"computing": "simulated_computing_seconds", "waiting": "simulated_waiting_seconds"}  # Of nodes.csv.
 
 
-def _simulated(study: Study) -> list[tuple[Setting, Group]]:
-    return [(setting, group) for setting, group in study.groups if simulated_seconds(group)]
+def _simulated(study: Study) -> list[Group]:
+    return [group for group in study.groups if simulated_seconds(group)]
 
 
 def bottleneck_sentences(study: Study) -> list[str]:
     """For the first seed; the table has every run."""
     sentences = []
-    for setting, group in _simulated(study)[:MOST_PANELS]:
+    for group in _simulated(study)[:MOST_PANELS]:
         run, *_ = group.by_seed().values()
-        sentences.append(f"{opening_for_first_seed(setting, group)}: {describe_bottleneck(run.summary)}")
+        sentences.append(f"{opening_for_first_seed(group)}: {describe_bottleneck(run.summary)}")
     return sentences
 
 
 def time_tables(study: Study) -> Iterator[Table]:
     rows: list[Row] = [
         {
-            **row_names(setting, group),
+            **row_names(group),
             "seed": seed,
             "simulated seconds": run.summary["seconds"]["simulated"],
             **{f"seconds {part}": float(run.nodes[column].mean()) for part, column in COLUMNS.items()},
             "bottleneck": describe_bottleneck(run.summary),
         }
-        for setting, group in _simulated(study)
+        for group in _simulated(study)
         for seed, run in group.by_seed().items()
     ]
     if rows:
@@ -52,10 +52,9 @@ def time_figures(study: Study) -> Iterator[ReportFigure]:
     if not (found := _simulated(study)):
         return
     shown = found[:MOST_PANELS]
-    titles = [title_of(setting, group) for setting, group in shown]
-    panels = Panels(study, titles, "node", SIMULATED_SECONDS.title)
+    panels = Panels(study, [group.title for group in shown], "node", SIMULATED_SECONDS.title)
     data: list[dict[str, object]] = []
-    for axes, (setting, group) in zip(panels.axes, shown, strict=True):
+    for axes, group in zip(panels.axes, shown, strict=True):
         runs = group.by_seed().values()
         computing, waiting = (np.mean([run.nodes[column] for run in runs], axis=0) for column in COLUMNS.values())
         nodes = np.arange(len(computing))
@@ -68,7 +67,7 @@ def time_figures(study: Study) -> Iterator[ReportFigure]:
         axes.bar(places, computing[nodes], color=COLOURS[0], label="computing")
         axes.bar(places, waiting[nodes], bottom=computing[nodes], color="#cccccc", label="waiting")
         data += [
-            {**setting.labels, "method": group.method, "node": node}
+            {**group.setting.labels, "method": group.method, "node": node}
             | {"seconds computing": float(computing[node]), "seconds waiting": float(waiting[node])}
             for node in nodes.tolist()
         ]

@@ -11,7 +11,7 @@ from dog_mpi.errors import listing
 from dog_mpi.experiments.report.figures.style import COLOURS, Panels, ReportFigure
 from dog_mpi.experiments.report.phrases import MOST_SENTENCES, opening
 from dog_mpi.experiments.report.statistics import Estimate, against_best, margins, paired_runs
-from dog_mpi.experiments.report.study import Group, Setting, Study, title_of
+from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.experiments.report.table import Row, Table
 from dog_mpi.results.reading import Result
 from dog_mpi.support.units import counted
@@ -22,7 +22,6 @@ NOT_METRICS = ("node", "rank", "liar", "samples", "id", "site", "average_loss")
 
 
 class SiteResults(NamedTuple):
-    setting: Setting
     group: Group
     runs: list[Result]
     runs_alone: list[Result]  # On the same samples; empty if there are none.
@@ -69,23 +68,23 @@ def _verdict(saved: Estimate) -> str | None:
     return {1: "yes", -1: "no", 0: "unclear"}[int(np.sign(saved.mean)) if saved.margin is None else saved.sign]
 
 
-def site_results(setting: Setting, featured: Group) -> list[SiteResults]:
+def site_results(featured: Group) -> list[SiteResults]:
     """For the featured method first, and then for the setting's other talking methods, as far as a table can hold."""
-    others = [group for group in setting.with_role("talks") if group is not featured]
+    others = [group for group in featured.setting.with_role("talks") if group is not featured]
     found = []
     for group in [featured, *others][: max(1, MOST_ROWS // featured.runs[0].summary["nodes"])]:
-        comparison = against_best(group, setting.peers(group, "silent"))
+        comparison = against_best(group, group.peers("silent"))
         if comparison:
             ours, theirs = zip(*paired_runs(group, comparison.baseline), strict=True)
-            found.append(SiteResults(setting, group, list(ours), list(theirs)))
+            found.append(SiteResults(group, list(ours), list(theirs)))
         elif group.has_loss:
-            found.append(SiteResults(setting, group, list(group.by_seed().values()), []))
+            found.append(SiteResults(group, list(group.by_seed().values()), []))
     return found
 
 
 def site_sentences(found: list[SiteResults]) -> list[str]:
     compared = [sites for sites in found if sites.runs_alone]
-    return [f"{opening(sites.setting, sites.group)}: {_tally(sites)}" for sites in compared[:MOST_SENTENCES]]
+    return [f"{opening(sites.group)}: {_tally(sites)}" for sites in compared[:MOST_SENTENCES]]
 
 
 def _tally(sites: SiteResults) -> str:
@@ -118,7 +117,7 @@ def _tally(sites: SiteResults) -> str:
 
 def site_tables(found: list[SiteResults]) -> Iterator[Table]:
     if found:
-        where = f" with {found[0].setting.name}" if found[0].setting.labels else ""
+        where = f" with {found[0].group.setting.name}" if found[0].group.setting.labels else ""
         when = "after" if found[0].runs[0].config.scoring == "after-update" else "before"
         caption = (
             f"Each site's results{where}, as means over the seeds, from predictions made {when} learning from each "
@@ -156,7 +155,7 @@ def site_figures(study: Study, found: list[SiteResults]) -> Iterator[ReportFigur
         shown = saved or _estimates(_stacked(sites.runs, "average_loss"))
         label = "average loss saved by talking" if saved else "average loss"
         means, errors = np.array([(one.mean, one.margin or 0) for one in shown]).T
-        title, few = title_of(sites.setting, sites.group), len(means) <= MOST_DOTS
+        title, few = sites.group.title, len(means) <= MOST_DOTS
         nodes = _honest(sites.runs[0]).tolist()
         panels = Panels(study, [title], "node" if few else label, label if few else "nodes")
         (axes,) = panels.axes

@@ -93,7 +93,7 @@ def target_tables(study: Study) -> Iterator[Table]:
             }
         rows += [
             {
-                **row_names(setting, one.group),
+                **row_names(one.group),
                 "reached": one.verdict,
                 "seeds": one.seeds,
                 "seeds that reached it": len(one.costs) if one.is_recorded else None,
@@ -122,15 +122,15 @@ def _definition(study: Study, target: Target) -> str:
 def target_sentences(study: Study) -> list[str]:
     if (target := study.target) is None:
         return []
-    found = [(setting, own) for setting in study.all_settings.values() if (own := _outcomes(setting, target))]
+    found = [own for setting in study.all_settings.values() if (own := _outcomes(setting, target))]
     sentences = [f"The target is {target}. {_definition(study, target)}"]
-    for setting, outcomes in found[:MOST_SETTINGS]:
+    for outcomes in found[:MOST_SETTINGS]:
         first, *others = outcomes
-        parts = [f"{opening(setting, first.group)} {_result(first, target)}."]
+        parts = [f"{opening(first.group)} {_result(first, target)}."]
         parts += [f"{one.group.method} {_result(one, target)}." for one in others]
         sentences.append(" ".join([*parts, *_soonest(outcomes, target), *_ended_early(outcomes)]))
     if rest := found[MOST_SETTINGS:]:
-        missed = sum(one.verdict != ALL for _, outcomes in rest for one in outcomes)
+        missed = sum(one.verdict != ALL for outcomes in rest for one in outcomes)
         gaps = f", with {counted(missed, 'row')} in which not every seed is known to have reached it" * bool(missed)
         sentences.append(f"The target table has {counted(len(rest), 'more setting')}{gaps}.")
     return sentences
