@@ -7,6 +7,7 @@ import time
 from importlib import import_module
 from typing import Any
 
+from dog_mpi.cli.commands import COMMANDS
 from dog_mpi.cli.ending import end_job, report_error
 from dog_mpi.comm import startup
 from dog_mpi.errors import JobError
@@ -50,8 +51,8 @@ def _status_of(words: list[str]) -> int:
         if arguments.command in MPI_COMMANDS:
             gc.disable()  # Until the imports are done: see joined_team.
         arguments.began = IMPORTED_AT
-        module, function = arguments.handler.split(":")
-        return getattr(import_module(f"dog_mpi.cli.{module}"), function)(arguments) or 0
+        module = import_module(f"dog_mpi.cli.{COMMANDS[arguments.command][0]}")
+        return getattr(module, arguments.command)(arguments) or 0
     except JobError as error:
         report_error(error)
         return error.exit_status

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sys
 from pathlib import Path
 from typing import NoReturn
 
@@ -38,24 +37,16 @@ def parse(words: list[str]) -> argparse.Namespace | None:
     """None if the help or the version was asked for, and has been printed."""
     if {"-h", "--help", "--version"} & set(words) or (words[:1] == ["help"] and not _exists("help")):
         if launched_as()[2] == 0:
-            _show(f"dog_mpi {__version__}" if "--version" in words else _help(words))
+            print(f"dog_mpi {__version__}" if "--version" in words else _help(words))
         return None
     is_named = bool(words) and words[0] in COMMANDS
     command = words[0] if is_named else "run"
     if words and not is_named and words[0].isalpha() and not Path(words[0]).exists():
         raise InputError(f"{words[0]!r} is no command and no file{suggestion(words[0], COMMANDS)}")
-    known = argparse.Namespace(command=command, handler=COMMANDS[command][0])
-    arguments = _parser(command).parse_intermixed_args(words[is_named:], known)
+    arguments = _parser(command).parse_intermixed_args(words[is_named:], argparse.Namespace(command=command))
     arguments.overrides = [word for word in arguments.words if "=" in word and not _exists(word)]
     arguments.paths = [as_path(word) for word in arguments.words if word not in arguments.overrides]
     return arguments
-
-
-def _show(text: str) -> None:
-    try:
-        print(text, flush=True)
-    except BrokenPipeError:  # As in `--help | head`. Python would flush, and complain, again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _exists(word: str) -> bool:

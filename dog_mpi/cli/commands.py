@@ -11,25 +11,21 @@ def as_path(word: str) -> Path:
 
 
 CONFIG_WORDS = "[CONFIG.yaml] [key.path=value ...]"
-# Each command's handler, its words, and what it does.
+# For each command: the module that has a function of its name, its words, and what it does.
 COMMANDS = {
-    "run": (
-        "run:run",
-        CONFIG_WORDS,
-        "learn, with one node on each rank unless `nodes` says more (the default command)",
-    ),
-    "resume": ("run:resume", "DIR [key.path=value ...]", "go on with a stopped or killed run, on any number of ranks"),
+    "run": ("run", CONFIG_WORDS, "learn, with one node on each rank unless `nodes` says more (the default command)"),
+    "resume": ("run", "DIR [key.path=value ...]", "go on with a stopped or killed run, on any number of ranks"),
     "sweep": (
-        "sweep:sweep",
+        "sweep",
         "SWEEP.yaml|FOLDER ... [key.path=value ...]",
         "run grids of configs with seeds and tuned keys, as docs/sweeps.md describes",
     ),
-    "report": ("report:report", "DIR ...", "write an HTML page, figures and tables for runs or sweeps"),
-    "graph": ("graph:graph", CONFIG_WORDS, "print a graph's degree, rho and bytes per round, without running"),
-    "project": ("graph:project", "DIR [key.path=value ...]", "project a run's communication time to another setting"),
-    "split": ("data:split", CONFIG_WORDS, "deal a data file to nodes, as memory-mappable shards"),
-    "fetch": ("data:fetch", "occupancy|susy|usenet2|spam", "download and verify one of the paper's data sets"),
-    "doctor": ("doctor:doctor", "", "check the MPI library, launcher, cores, threads and kernels"),
+    "report": ("report", "DIR ...", "write an HTML page, figures and tables for runs or sweeps"),
+    "graph": ("graph", CONFIG_WORDS, "print a graph's degree, rho and bytes per round, without running"),
+    "project": ("graph", "DIR [key.path=value ...]", "project a run's communication time to another setting"),
+    "split": ("data", CONFIG_WORDS, "deal a data file to nodes, as memory-mappable shards"),
+    "fetch": ("data", "occupancy|susy|usenet2|spam", "download and verify one of the paper's data sets"),
+    "doctor": ("doctor", "", "check the MPI library, launcher, cores, threads and kernels"),
 }
 OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "run": {"--out": {"type": as_path, "help": "a new folder that all ranks share (default: under runs/)"}},

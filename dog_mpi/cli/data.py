@@ -1,6 +1,5 @@
 """`split` and `fetch`, which need no MPI."""
 
-import os
 from argparse import Namespace
 from pathlib import Path
 
@@ -50,11 +49,10 @@ def fetch(arguments: Namespace) -> None:
     from dog_mpi.data import fetch
 
     name = str(required_path(arguments, "a data set's name")).lower()
-    out = Path(os.path.expanduser(arguments.out))  # noqa: PTH111 - Path.expanduser raises for an unknown user
     if name in fetch.BY_HAND:
-        target = out / fetch.BY_HAND[name]
+        target = arguments.out / fetch.BY_HAND[name]
         print(f"Get {name} by hand from {fetch.BY_HAND_PAGE}, unpack it, and save it as {target}")
     elif name in fetch.ARCHIVES:
-        print(*fetch.fetch(name, out, arguments.url, arguments.sha256), sep="\n")
+        print(*fetch.fetch(name, arguments.out, arguments.url, arguments.sha256), sep="\n")
     else:
         raise InputError(f"fetch knows {listing([*fetch.ARCHIVES, *fetch.BY_HAND])}, not {name!r}")

@@ -13,15 +13,17 @@ from dog_mpi.config.load import config_of, load_config, read_overrides, read_set
 from dog_mpi.config.resolve import resolve
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError, listing
+from dog_mpi.experiments.projection import forecast, projected_seconds
+from dog_mpi.graphs.from_files import count_nodes
+from dog_mpi.graphs.network.file import read_network_file
 from dog_mpi.learning.models import make_family
+from dog_mpi.results.reading import load
 from dog_mpi.support.units import BYTES_PER_SECOND, SECONDS, counted, in_bytes, in_seconds, read_quantity
 
 EXAMPLE_NODES = 64
 
 
 def graph(arguments: Namespace) -> None:
-    from dog_mpi.experiments.projection import forecast
-
     config = resolve(load_config(one_path(arguments), arguments.overrides), _nodes_of_graph)
     features = config.data.generated_features
     plan = forecast(
@@ -40,18 +42,12 @@ def graph(arguments: Namespace) -> None:
 
 
 def _nodes_of_graph(config: Config) -> int:
-    from dog_mpi.graphs.from_files import count_nodes
-    from dog_mpi.graphs.network.file import read_network_file
-
     if path := config.network.path:
         return len(read_network_file(path, config.network, None, None).names)
     return count_nodes(config.topology) or EXAMPLE_NODES
 
 
 def project(arguments: Namespace) -> None:
-    from dog_mpi.experiments.projection import forecast, projected_seconds
-    from dog_mpi.results.reading import load
-
     result = load(required_path(arguments, "a run's folder"))
     overrides = read_overrides(arguments.overrides)
     ran = read_settings(result.config) | {"nodes": result.config.nodes}

@@ -1,12 +1,15 @@
 """A run's summary in a few readable lines."""
 
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from dog_mpi.errors import listing
 from dog_mpi.results.bottlenecks import describe_bottleneck
 from dog_mpi.support.units import counted, in_bytes, in_seconds
+
+Line = tuple[str, str]  # A name, and what stands beside it.
 
 
 def describe_run(summary: dict[str, Any], folder: Path) -> str:
@@ -17,20 +20,14 @@ def describe_run(summary: dict[str, Any], folder: Path) -> str:
     contents = "" if summary["sends"] in ("models", "nothing") else f" of {summary['sends']}"
     headers = f", with {in_bytes(traffic['header_bytes'])} of headers" if traffic["header_bytes"] else ""
     lost = f"; {counted(traffic['lost_messages'], 'message')} lost" if traffic["lost_messages"] else ""
-    parameters, reason = counted(summary["parameters"], "parameter"), summary["regret"].get("why_none")
-    online = [
-        ("average loss", "not reported" if summary["average_loss"] is None else f"{summary['average_loss']:.6g}"),
-        *_quality(summary),
-        *_metrics_lines(summary),
-    ]
+    reason = summary["regret"].get("why_none")
     lines = [
         ("graph", describe_graph(summary["graph"], summary["rho"])),
         *_rule_lines(summary),
         *_data_lines(summary["data"]),
-        *([] if summary["model"] == "linear" else [("model", f"{summary['model']}; {parameters}")]),
-        *_step_lines(summary),
+        *_model_lines(summary),
         *_held_out_lines(summary["test"]),
-        *((name, value + " while learning" * bool(summary["test"])) for name, value in online),
+        *((name, value + " while learning" * bool(summary["test"])) for name, value in _online_lines(summary)),
         *_regret_lines(summary["regret"]),
         (
             "models sent" if summary["sends"] in ("models", "nothing") else "sent",
@@ -46,15 +43,14 @@ def describe_run(summary: dict[str, Any], folder: Path) -> str:
     ]
     if summary["status"] == "stopped":
         launcher = f"mpirun -n {summary['ranks']} " if summary["ranks"] > 1 else ""
-        lines.append(
-            ("stopped early", f"go on with: {launcher}python -m dog_mpi resume {shlex.quote(shown_path(folder))}")
-        )
+        command = f"{launcher}python -m dog_mpi resume {shlex.quote(shown_path(folder))}"
+        lines.append(("stopped early", f"go on with: {command}"))
     sizes = [counted(summary[f"{noun}s"], noun) for noun in ("node", "rank", "round", "feature")]
     title = f"{summary['algorithm']}: {sizes[0]} on {', '.join(sizes[1:])}, kernels: {summary['kernels']}"
     return tabulate(title, lines)
 
 
-def tabulate(title: str, lines: list[tuple[str, str]]) -> str:
+def tabulate(title: str, lines: list[Line]) -> str:
     text = "\n".join([title, *(f"  {name:16}{value}" for name, value in lines)])
     # Names from a file must not steer the terminal.
     return "".join(character if character.isprintable() or character == "\n" else "?" for character in text)
@@ -74,134 +70,118 @@ def describe_graph(graph: dict[str, Any], rho: float | None) -> str:
     return ", ".join([*parts, f"rho = 1 - {1 - rho:.2e}" if 0.9999 < rho < 1 else f"rho = {rho:.4f}"])
 
 
-def suggestion_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
+def suggestion_lines(summary: dict[str, Any]) -> Iterator[Line]:
     """The `network.*` words of a run that measured its links, and why they may mislead."""
     if not (words := (summary["communication"]["links"] or {}).get("suggested")):
-        return []
+        return
+    yield "to simulate", words
     caveats = {
         "as if each node had a rank of its own": summary["nodes"] > summary["ranks"],
         "measured within one host": len(summary["provenance"]["hosts"]) == 1,
         "ranks shared cores": summary["timing"]["oversubscribed"],
     }
-    said = "; ".join(caveat for caveat, applies in caveats.items() if applies)
-    return [("to simulate", words), *([("", f"({said})")] if said else [])]
+    if said := "; ".join(caveat for caveat, applies in caveats.items() if applies):
+        yield "", f"({said})"
 
 
-def _rule_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    lines, trust = [], summary.get("trust")
+def _rule_lines(summary: dict[str, Any]) -> Iterator[Line]:
     if liars := summary["liars"]:
         attack = f"{liars['attack'].rpartition(':')[2]} at scale {liars['scale']:g}"
-        lines.append(("liars", f"{counted(liars['count'], 'node')}, by {attack}; all scores are of the honest nodes"))
+        yield "liars", f"{counted(liars['count'], 'node')}, by {attack}; all scores are of the honest nodes"
     if summary["rule"] not in (None, "mean"):
-        lines.append(("mixing rule", summary["rule"].rpartition(":")[2]))
+        yield "mixing rule", summary["rule"].rpartition(":")[2]
+    trust = summary.get("trust")
     if trust and trust["share"] is not None:
         of_liars = "" if trust["share_of_liars"] is None else f", and {trust['share_of_liars']:.0%} of the liars'"
-        lines.append(("trusted", f"{trust['share']:.0%} of the {'honest ' * bool(liars)}nodes' rows{of_liars}"))
+        yield "trusted", f"{trust['share']:.0%} of the {'honest ' * bool(liars)}nodes' rows{of_liars}"
     if trust and trust["distrusted"]:
-        lines.append(("distrusted", f"node {listing(trust['distrusted'], count=trust['distrusted_count'])}"))
-    return lines
+        yield "distrusted", f"node {listing(trust['distrusted'], count=trust['distrusted_count'])}"
 
 
-def _step_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    if summary["step_size"] is None:
-        return []
-    return [("step", f"{summary['step_size']:g}" + ", the default for this run" * summary["step_is_default"])]
+def _model_lines(summary: dict[str, Any]) -> Iterator[Line]:
+    if summary["model"] != "linear":
+        yield "model", f"{summary['model']}; {counted(summary['parameters'], 'parameter')}"
+    if summary["step_size"] is not None:
+        yield "step", f"{summary['step_size']:g}" + ", the default for this run" * summary["step_is_default"]
 
 
-def _data_lines(data: dict[str, Any]) -> list[tuple[str, str]]:
+def _data_lines(data: dict[str, Any]) -> Iterator[Line]:
     if "label" not in data:
-        return []
-    classes = f" ({listing(data['classes'])})" if "classes" in data else ""
+        return
     columns = listing(data["columns"], count=data["column_count"])
-    lines = [
-        ("columns", columns + (", and an intercept" if data["intercept"] else "")),
-        ("label", data["label"] + classes + (f"; positive: {data['positive']}" if data.get("positive") else "")),
-    ]
+    yield "columns", columns + (", and an intercept" if data["intercept"] else "")
+    classes = f" ({listing(data['classes'])})" if "classes" in data else ""
+    yield "label", data["label"] + classes + (f"; positive: {data['positive']}" if data.get("positive") else "")
     if data["left_out"]:
         reasons = (f"{name} ({reason})" for name, reason in data["left_out"].items())
-        lines.append(("left out", listing(reasons, count=data["left_out_count"])))
-    return lines
+        yield "left out", listing(reasons, count=data["left_out_count"])
 
 
-def _quality(scores: dict[str, Any]) -> list[tuple[str, str]]:
+def _quality(scores: dict[str, Any]) -> Iterator[Line]:
     if scores.get("accuracy") is not None:
-        return [("accuracy", f"{scores['accuracy']:.2%}")]
-    error = scores.get("mean_squared_error")
-    return [] if error is None else [("squared error", f"{error:.6g}")]
+        yield "accuracy", f"{scores['accuracy']:.2%}"
+    elif scores.get("mean_squared_error") is not None:
+        yield "squared error", f"{scores['mean_squared_error']:.6g}"
 
 
-def _metrics_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    """On the user's own data."""
+def _online_lines(summary: dict[str, Any]) -> Iterator[Line]:
+    """The metrics are shown only on the user's own data."""
+    yield "average loss", "not reported" if summary["average_loss"] is None else f"{summary['average_loss']:.6g}"
+    yield from _quality(summary)
     titles = {"auc": "AUC", "f1": "F1", "macro_f1": "macro F1", "balanced_accuracy": "balanced accuracy"}
     titles |= {"mean_absolute_error": "absolute error", "r2": "R^2"}
     means = summary.get("mean_of_nodes", {}) if summary["data"]["source"] not in ("synthetic", "drift") else {}
-    found = [f"{title} {means[key]:.4g}" for key, title in titles.items() if means.get(key) is not None]
-    return [("mean of nodes", ", ".join(found))] if found else []
+    if found := [f"{title} {means[key]:.4g}" for key, title in titles.items() if means.get(key) is not None]:
+        yield "mean of nodes", ", ".join(found)
 
 
-def _simulated_time_lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    if (seconds := summary["seconds"].get("simulated")) is None:
-        return []
-    each = f", {in_seconds(seconds / summary['rounds'])} a round" if summary["rounds"] else ""
-    return [("simulated time", in_seconds(seconds) + each), ("", describe_bottleneck(summary))]
+def _simulated_time_lines(summary: dict[str, Any]) -> Iterator[Line]:
+    if (seconds := summary["seconds"].get("simulated")) is not None:
+        each = f", {in_seconds(seconds / summary['rounds'])} a round" if summary["rounds"] else ""
+        yield "simulated time", in_seconds(seconds) + each
+        yield "", describe_bottleneck(summary)
 
 
-def _privacy_lines(privacy: dict[str, Any] | None) -> list[tuple[str, str]]:
-    if privacy is None:
-        return []
-    promise = f"epsilon = {privacy['epsilon']:.4g}, delta = {privacy['delta']:g} for {privacy['unit']}"
-    return [
-        ("privacy", promise),
-        ("against", privacy["against"]),
-        *(("leaves out", gap) for gap in privacy["leaves_out"]),
-    ]
+def _privacy_lines(privacy: dict[str, Any] | None) -> Iterator[Line]:
+    if privacy:
+        yield "privacy", f"epsilon = {privacy['epsilon']:.4g}, delta = {privacy['delta']:g} for {privacy['unit']}"
+        yield "against", privacy["against"]
+        for gap in privacy["leaves_out"]:
+            yield "leaves out", gap
 
 
-def _held_out_lines(test: dict[str, Any] | None) -> list[tuple[str, str]]:
+def _held_out_lines(test: dict[str, Any] | None) -> Iterator[Line]:
     if not test:
-        return []
+        return
+    yield "held out", "the final models, on " + counted(test["rows"], f"{test['source']} row")
     titles = {"mean_of_nodes": "a node on average", "worst_node": "the worst node", "mean_model": "the mean model"}
-    scores = [
-        f"{title}: " + ", ".join([*map(" ".join, _quality(test[key])), f"loss {test[key]['loss']:.6g}"])
-        if test[key]["loss"] is not None
-        else f"{title}: no finite loss"
-        for key, title in titles.items()
-    ]
-    rows = counted(test["rows"], f"{test['source']} row")
-    return [("held out", f"the final models, on {rows}"), *(("", line) for line in scores)]
+    for key, title in titles.items():
+        if test[key]["loss"] is None:
+            yield "", f"{title}: no finite loss"
+        else:
+            yield "", f"{title}: " + ", ".join([*map(" ".join, _quality(test[key])), f"loss {test[key]['loss']:.6g}"])
 
 
-def _regret_lines(regret: dict[str, Any]) -> list[tuple[str, str]]:
+def _regret_lines(regret: dict[str, Any]) -> Iterator[Line]:
     titles = {"true_path": "against the true path", "given": "against the given comparator"}
     titles["against_final_mean"] = "against the nodes' mean final model"
     known = [("regret", f"{regret[key]:,.6g} {title}") for key, title in titles.items() if regret.get(key) is not None]
     if regret.get("tracking_error") is not None:
         known.append(("tracking error", f"{regret['tracking_error']:.4g}"))
     if regret["static"] is None:
-        if not (reason := regret.get("why_none")):
-            return known
-        return [*known, ("static regret", f"none: {reason}")] if known else [("no regret", reason)]
-    lines = [("static regret", f"{regret['static']:,.6g}")]
+        yield from known
+        if reason := regret.get("why_none"):
+            yield ("static regret", f"none: {reason}") if known else ("no regret", reason)
+        return
+    yield "static regret", f"{regret['static']:,.6g}"
     for one in regret["budgets"]:
-        lines.append(
-            ("dynamic regret", f"{one['dynamic']:,.6g} at M = {one['path_budget']:g} (gap {one['dynamic_gap']:.1e})")
-        )
-    if regret.get("global_worst") is not None:
-        lines.append(
-            (
-                "global regret",
-                f"{regret['global_worst']:,.6g} at the worst node, {regret['global_mean']:,.6g} on average",
-            )
-        )
-    lines += known
+        yield "dynamic regret", f"{one['dynamic']:,.6g} at M = {one['path_budget']:g} (gap {one['dynamic_gap']:.1e})"
+    if (worst := regret.get("global_worst")) is not None:
+        yield "global regret", f"{worst:,.6g} at the worst node, {regret['global_mean']:,.6g} on average"
+    yield from known
     if fresh := regret.get("independent"):
         dynamic = [f"{one['dynamic']:,.6g} at M = {one['path_budget']:g}" for one in fresh["budgets"]]
-        lines.append(
-            ("paper's regret", ", ".join([f"{fresh['static']:,.6g} static", *dynamic]) + " (independent draws)")
-        )
+        yield "paper's regret", ", ".join([f"{fresh['static']:,.6g} static", *dynamic]) + " (independent draws)"
     if (bound := regret["bound"])["value"] is not None:
         constants = ", ".join(f"{name} = {bound[name]:.3g}" for name in ("G", "sigma", "R"))
-        lines.append(
-            ("paper's bound", f"{bound['value']:.3g} at M = {bound['path_budget']:g}, from estimated {constants}")
-        )
-    return lines
+        yield "paper's bound", f"{bound['value']:.3g} at M = {bound['path_budget']:g}, from estimated {constants}"

@@ -5,11 +5,11 @@ from argparse import Namespace
 from dog_mpi.cli.commands import as_path
 from dog_mpi.cli.printout import shown_path
 from dog_mpi.errors import InputError
+from dog_mpi.experiments.report import write_report
+from dog_mpi.experiments.report_options import ReportOptions, read_report_options
 
 
 def report(arguments: Namespace) -> None:
-    from dog_mpi.experiments.report_options import ReportOptions, read_report_options
-
     folders = list(map(as_path, arguments.words))
     if not folders:
         raise InputError("report needs the folder of a run or a sweep")
@@ -18,8 +18,6 @@ def report(arguments: Namespace) -> None:
     for name in ("measure", "x"):
         given[name] = [word for words in given[name] or [] for word in words.split(",")]
     options = read_report_options(given)
-    from dog_mpi.experiments.report import write_report
-
     print(shown_path(write_report(folders, arguments.out or folders[0] / "report", options).absolute()))
 
 

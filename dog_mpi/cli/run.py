@@ -21,7 +21,13 @@ if TYPE_CHECKING:
 
 def run(arguments: Namespace) -> int:
     path = one_path(arguments)
-    return _execute(lambda: _load(path, arguments), arguments.out, arguments.began, resume=False)
+
+    def configure() -> Config:
+        from dog_mpi.config.load import load_config
+
+        return load_config(path, arguments.overrides)
+
+    return _execute(configure, arguments.out, arguments.began, resume=False)
 
 
 def resume(arguments: Namespace) -> int:
@@ -34,12 +40,6 @@ def resume(arguments: Namespace) -> int:
         return saved_config(folder, read_overrides(arguments.overrides))
 
     return _execute(configure, folder, arguments.began, resume=True)
-
-
-def _load(path: Path | None, arguments: Namespace) -> Config:
-    from dog_mpi.config.load import load_config
-
-    return load_config(path, arguments.overrides)
 
 
 def joined_team() -> "Team":
