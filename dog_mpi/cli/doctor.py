@@ -83,11 +83,10 @@ def _mpi(team: "Team") -> list[Finding]:
 
 def _cores(team: "Team") -> Finding:
     hosts = listing(f"{counted(ranks, 'rank')} on {host}" for host, ranks in Counter(team.hosts).items())
+    if not team.oversubscribed:
+        return Finding("ok", "hosts", hosts)
     remedy = "results stay exact, but timings do not; use one rank for each core, and `nodes` for the rest"
-    return Finding(
-        *(("warn", "hosts", f"{hosts}: more ranks than cores") if team.oversubscribed else ("ok", "hosts", hosts)),
-        remedy,
-    )
+    return Finding("warn", "hosts", f"{hosts}: more ranks than cores", remedy)
 
 
 def _versions(versions: set[str]) -> Finding:
@@ -126,6 +125,5 @@ def _exchange(team: "Team") -> Finding:
     alarm.cancel()
     if not correct:
         return Finding("FAIL", "neighbour exchange", "wrong values arrived", "try another MPI library")
-    return Finding(
-        "ok", "neighbour exchange", f"{in_seconds(seconds)} on a ring, {'persistent' if persistent else 'non-blocking'}"
-    )
+    way = "persistent" if persistent else "non-blocking"
+    return Finding("ok", "neighbour exchange", f"{in_seconds(seconds)} on a ring, {way}")

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 
 from dog_mpi.config.schema import ModelKeys
 from dog_mpi.experiments.report.held_out import share_their_rows
@@ -205,26 +206,22 @@ def warnings(study: Study) -> list[str]:
         found.append("Ranks or runs shared the machine, so the wall times are not those of a dedicated one.")
     if stopped := sum(run.summary["status"] == "stopped" for run in runs):
         found.append(f"{stopped:,} of {counted(len(runs), 'run')} stopped before the end.")
-    return found + _held_out_warnings(study) + _notes(study)
+    return [*found, *_held_out_warnings(study), *_notes(study)]
 
 
-def _held_out_warnings(study: Study) -> list[str]:
+def _held_out_warnings(study: Study) -> Iterator[str]:
     scored = [(group, run) for group in study.groups for run in group.runs if run.summary["test"]]
-    found = []
     if 0 < len(scored) < len(study.runs):
-        found.append(f"Only {len(scored):,} of {counted(len(study.runs), 'run')} had held-out rows.")
+        yield f"Only {len(scored):,} of {counted(len(study.runs), 'run')} had held-out rows."
     if not all(share_their_rows(setting.runs) for setting in study.settings):
-        found.append(
-            "Some runs of one setting were scored on different held-out rows, so those scores cannot be compared."
-        )
+        yield "Some runs of one setting were scored on different held-out rows, so those scores cannot be compared."
     if any(group.tuned and not run.config.data.test for group, run in scored):
-        found.append(
+        yield (
             "The validation rows come from the data that tuning used, so their scores may flatter; data.test would not."
         )
     without_curve = sum(not run.config.output.test_every for _, run in scored)
     if without_curve and any(MEASURES[name].is_held_out for name in study.options.measure):
-        found.append(f"There is no held-out curve for {counted(without_curve, 'run')} without output.test_every.")
-    return found
+        yield f"There is no held-out curve for {counted(without_curve, 'run')} without output.test_every."
 
 
 def _notes(study: Study) -> list[str]:

@@ -15,7 +15,6 @@ from dog_mpi.experiments.report.samples import (
     content_may_vary_with_seed,
     contents,
     has_talked,
-    identity_of,
     loss_of,
     same_samples,
     setting_of,
@@ -25,6 +24,7 @@ from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.experiments.short_names import short_names
 from dog_mpi.experiments.sweep.index import Index, IndexRow, read_index, sweep_folders
 from dog_mpi.experiments.sweep.looks import count_looks
+from dog_mpi.results import read_identity
 from dog_mpi.results.curves import MEASURES
 from dog_mpi.results.reading import Result
 from dog_mpi.results.targets import Target, read_target
@@ -59,7 +59,7 @@ def _choose(study: Study, options: ReportOptions) -> None:
     study.options = study.options.overridden_by(options)
 
 
-def _differences(values: list[Labels]) -> list[Labels]:
+def _differences(values: Sequence[Labels]) -> list[Labels]:
     """Of each mapping, the keys on which not all agree."""
     names = list({name: None for own in values for name in own})
     varying = [name for name in names if len({repr(own.get(name)) for own in values}) > 1]
@@ -78,7 +78,7 @@ def _sweep_studies(folder: Path) -> list[Study]:
     losses = [{name: value for name, value in loss_of(run).items() if name not in swept} for run in finished.values()]
     titles = {
         repr(index.runs[place].labels): _titled(index.title, loss)
-        for place, loss in zip(finished, _differences(list(losses)), strict=True)
+        for place, loss in zip(finished, _differences(losses), strict=True)
     }
     private = next((run for run in finished.values() if run.summary["privacy"]), None)
     looks = count_looks(private.folder.parent.parent) if private else None
@@ -190,7 +190,7 @@ def _attacks(runs: list[Result]) -> dict[Result, Labels]:
 
 def _networks(runs: list[Result]) -> dict[Result, Labels]:
     paths = [run.config.network.path or "" for run in runs]
-    files = _with_versions(runs, paths, paths, [identity_of(run).get("network") for run in runs])
+    files = _with_versions(runs, paths, paths, [read_identity(run.folder).get("network") for run in runs])
     return {run: _network_labels(run, file) for run, file in zip(runs, files, strict=True)}
 
 

@@ -49,15 +49,9 @@ def loss_of(run: Result) -> dict[str, object]:
     return {name: value for name, value in setting_of(run).items() if name.startswith(("loss.", "scoring"))}
 
 
-def identity_of(run: Result) -> dict[str, object]:
-    """The digests that a resume checks."""
-    return read_identity(run.folder)
-
-
 def code_of(run: Result, part: str) -> object:
     """A digest of the user's own code for a part of the run, such as its model."""
-    code = identity_of(run).get("code")
-    return code.get(part) if isinstance(code, dict) else None
+    return (read_identity(run.folder).get("code") or {}).get(part)
 
 
 def contents(runs: list[Result]) -> list[object]:
@@ -67,7 +61,7 @@ def contents(runs: list[Result]) -> list[object]:
     """
     if all("fingerprint" in run.summary["data"] for run in runs):
         return [run.summary["data"]["fingerprint"] for run in runs]
-    return [identity_of(run).get("data", run.config.data.path) for run in runs]
+    return [read_identity(run.folder).get("data", run.config.data.path) for run in runs]
 
 
 def is_content_unknown(run: Result) -> bool:

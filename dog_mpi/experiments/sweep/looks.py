@@ -33,16 +33,13 @@ def count_looks(root: Path) -> SweepLooks:
     """From all runs in a sweep's folder: also those that tuned, diverged or stopped, or whose point was removed."""
     weights, noiseless = [], 0
     for folder in [*root.glob(f"{RUNS}/*"), *Store(root).unfinished()]:
-        if (
-            not (folder / results.CONFIG).exists()
-            or (config := stored_config(folder / results.CONFIG)).data.is_generated
-        ):
+        config_file = folder / results.CONFIG
+        if not config_file.exists() or (config := stored_config(config_file)).data.is_generated:
             continue
         summary = results.read_summary(folder) if (folder / results.SUMMARY).exists() else None
         if config.privacy.epsilon is None:
-            noiseless += bool(
-                summary["communication"]["model_messages"] if summary else config.algorithm.name != "local"
-            )
+            has_sent = summary["communication"]["model_messages"] > 0 if summary else config.algorithm.name != "local"
+            noiseless += has_sent
         elif summary:  # Its epsilon covers its own repeats, and the runs that it starts from.
             weights.append(gaussian_deviation(summary["privacy"]["epsilon"], config.privacy.delta) ** -2)
         elif looks := AccountFile.read(folder).looks * config.data.passes:

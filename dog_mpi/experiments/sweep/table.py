@@ -73,14 +73,11 @@ def check_tables_are_ours(folder: Path, sweep: Sweep, plans: list[PointPlan], ro
 
 
 def write_tables(folder: Path, sweep: Sweep, plans: list[PointPlan], store: Store) -> Index:
-    entries, rows, tuning = [], [], list[Row]()
-    for plan in plans:
-        progress = plan.search()
-        tuning += _tuning_rows(plan, progress)
-        for entry, row in _result_rows(plan, progress, store, RUNS if folder == store.root else f"../{RUNS}"):
-            entries.append(entry)
-            rows.append(row)
-    if private := [(entry, row) for entry, row in zip(entries, rows, strict=True) if "epsilon_of_run" in row]:
+    searches = [(plan, plan.search()) for plan in plans]
+    tuning = [row for plan, progress in searches for row in _tuning_rows(plan, progress)]
+    runs = RUNS if folder == store.root else f"../{RUNS}"
+    reported = [pair for plan, progress in searches for pair in _result_rows(plan, progress, store, runs)]
+    if private := [(entry, row) for entry, row in reported if "epsilon_of_run" in row]:
         looks = count_looks(store.root)
         for entry, row in private:
             row["epsilon_spent"] = looks.epsilon(Result(store.root / RUNS / Path(entry.run).name))
@@ -97,14 +94,14 @@ def write_tables(folder: Path, sweep: Sweep, plans: list[PointPlan], store: Stor
         target=sweep.tuning.target.value if sweep.tuning.target else None,
         report=sweep.report,
         files=[RESULTS, *[TUNING] * bool(tuning)],
-        runs=entries,
+        runs=[entry for entry, _ in reported],
     )
     check_tables_are_ours(folder, sweep, plans, store.root)
     folder.mkdir(exist_ok=True)
     if not tuning and (folder / INDEX).exists() and TUNING in read_index(folder).files:
         (folder / TUNING).unlink(missing_ok=True)
     write_json(folder / INDEX, msgspec.to_builtins(index))  # First, since it shows that the tables are ours.
-    _write_rows(folder / RESULTS, rows)
+    _write_rows(folder / RESULTS, [row for _, row in reported])
     if tuning:
         _write_rows(folder / TUNING, tuning)
     return index

@@ -104,11 +104,8 @@ def _trust_figure(study: Study, run: Result, title: str) -> ReportFigure:
     judges, neighbours = (trust[name].astype(int) for name in ("node", "neighbour"))
     shown = np.argsort(-trust["trusted_share"], kind="stable")  # Distrust is drawn on top.
     shown = shown[~drawing.is_liar[judges[shown]]]
-    starts, ends, shares = (
-        drawing.points[judges[shown]],
-        drawing.points[neighbours[shown]],
-        trust["trusted_share"][shown],
-    )
+    starts, ends = drawing.points[judges[shown]], drawing.points[neighbours[shown]]
+    shares = trust["trusted_share"][shown]
     halves = LineCollection(
         list(np.stack([(starts + ends) / 2, ends], axis=1)),
         array=shares,
@@ -129,9 +126,8 @@ def _trust_figure(study: Study, run: Result, title: str) -> ReportFigure:
         "and shows how many of them the node at the other end trusted: thin and blue for all, thick and "
         "orange for none. So orange gathers around a node that was distrusted."
     )
-    caption += " Black squares are liars, whose own judgements are left out as dotted halves." * bool(
-        drawing.is_liar.any()
-    )
-    liars = {"neighbour is a liar": drawing.is_liar[neighbours].astype(int)} if drawing.is_liar.any() else {}
-    data = rows_of({name: column[np.sort(shown)] for name, column in (trust | liars).items()})
+    if drawing.is_liar.any():
+        caption += " Black squares are liars, whose own judgements are left out as dotted halves."
+        trust["neighbour is a liar"] = drawing.is_liar[neighbours].astype(int)
+    data = rows_of({name: column[np.sort(shown)] for name, column in trust.items()})
     return ReportFigure("trust", caption, figure, data)

@@ -1,6 +1,7 @@
 """How figures look. Each of sixteen methods has its own marker, so that none depends on its colour."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from dog_mpi.experiments.network_labels import has_unit, with_unit
 from dog_mpi.experiments.report.lettering import MATHEMATICS, Lettering
 from dog_mpi.experiments.report.statistics import final_estimate, is_ruined
 from dog_mpi.experiments.report.study import Group, Study
+from dog_mpi.experiments.report.table import Row
 from dog_mpi.results.curves import MEASURES, Measure
 
 # Okabe and Ito's colours, then nine of Paul Tol's.
@@ -55,7 +57,7 @@ class ReportFigure(NamedTuple):
     name: str
     caption: str
     figure: Figure
-    data: list[dict[str, object]]  # What it shows, as the rows of a table.
+    data: Sequence[Row]  # What it shows.
 
 
 class Panels:
@@ -155,7 +157,7 @@ def off_scale(groups: list[Group], measure: Measure) -> set[Group]:
     return {group for group, loss in losses.items() if is_ruined(group, loss, lowest) and not measure.is_accuracy}
 
 
-def rows_of(columns: dict[str, Array]) -> list[dict[str, object]]:
+def rows_of(columns: dict[str, Array]) -> list[Row]:
     return [
         dict(zip(columns, row, strict=True)) for row in zip(*(own.tolist() for own in columns.values()), strict=True)
     ]

@@ -166,9 +166,8 @@ def site_figures(study: Study, found: list[SiteResults]) -> Iterator[ReportFigur
             axes.hist(means[np.isfinite(means)], bins=50, color=COLOURS[0])
         if saved:
             (axes.axhline if few else axes.axvline)(0, color="#666666", linewidth=0.8)
-        rows = zip(nodes, np.column_stack([means, errors]).tolist(), strict=True)
-        data: list[dict[str, object]] = [
-            {"node": node, label: y, "95% margin": error or None} for node, (y, error) in rows
+        data = [
+            {"node": node, label: one.mean, "95% margin": one.margin} for node, one in zip(nodes, shown, strict=True)
         ]
         caption = "Each node's loss alone, minus its loss when it talks." if saved else "Each node's own average loss."
         yield ReportFigure("nodes", caption, panels.figure, data)
