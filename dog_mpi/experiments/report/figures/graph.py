@@ -16,7 +16,7 @@ from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.experiments.report.figures.style import COLOURS, PAGE_INCHES, Panels, ReportFigure, rows_of
 from dog_mpi.experiments.report.samples import has_judged
-from dog_mpi.experiments.report.study import Study, title_of
+from dog_mpi.experiments.report.study import Study
 from dog_mpi.results.reading import Result
 
 MOST_ARROWS = 300
@@ -86,8 +86,8 @@ def graph_figure(study: Study, run: Result, title: str) -> ReportFigure:
 def trust_figures(study: Study) -> Iterator[ReportFigure]:
     """Of the first run with trust that had liars, or else that distrusted a node."""
     found = [
-        (title_of(setting, group), run)
-        for setting, group in study.groups
+        (group.title, run)
+        for group in study.groups
         for run in group.by_seed().values()
         if has_judged(run) and (run.folder / results.EDGES).exists()
     ]
@@ -104,11 +104,8 @@ def _trust_figure(study: Study, run: Result, title: str) -> ReportFigure:
     judges, neighbours = (trust[name].astype(int) for name in ("node", "neighbour"))
     shown = np.argsort(-trust["trusted_share"], kind="stable")  # Distrust is drawn on top.
     shown = shown[~drawing.is_liar[judges[shown]]]
-    starts, ends, shares = (
-        drawing.points[judges[shown]],
-        drawing.points[neighbours[shown]],
-        trust["trusted_share"][shown],
-    )
+    starts, ends = drawing.points[judges[shown]], drawing.points[neighbours[shown]]
+    shares = trust["trusted_share"][shown]
     halves = LineCollection(
         list(np.stack([(starts + ends) / 2, ends], axis=1)),
         array=shares,
@@ -129,9 +126,8 @@ def _trust_figure(study: Study, run: Result, title: str) -> ReportFigure:
         "and shows how many of them the node at the other end trusted: thin and blue for all, thick and "
         "orange for none. So orange gathers around a node that was distrusted."
     )
-    caption += " Black squares are liars, whose own judgements are left out as dotted halves." * bool(
-        drawing.is_liar.any()
-    )
-    liars = {"neighbour is a liar": drawing.is_liar[neighbours].astype(int)} if drawing.is_liar.any() else {}
-    data = rows_of({name: column[np.sort(shown)] for name, column in (trust | liars).items()})
+    if drawing.is_liar.any():
+        caption += " Black squares are liars, whose own judgements are left out as dotted halves."
+        trust["neighbour is a liar"] = drawing.is_liar[neighbours].astype(int)
+    data = rows_of({name: column[np.sort(shown)] for name, column in trust.items()})
     return ReportFigure("trust", caption, figure, data)
