@@ -96,7 +96,7 @@ class _Batch(NamedTuple):
 class NodeByNodeScorer(definitions.Scorer):
     """It shows the model one node's real samples at a time, so that no sum depends on the other nodes."""
 
-    keeps_changes = False  # Whether `score` writes into the models what the model changes of them.
+    keeps_changes = False  # Whether `score` keeps the changes that a forward pass makes to the parameters.
 
     def __init__(
         self,
