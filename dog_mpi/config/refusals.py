@@ -1,7 +1,7 @@
 """The table of keys that cannot go together. A new refusal is one row, and the first row that applies is raised.
 
-What only a file or a plugin can show is refused where that is opened. What an algorithm does not allow, it says itself
-in `sound_with`.
+What only a file, a graph or a plugin can show is refused where that is made. What an algorithm does not allow, it says
+itself in `sound_with`.
 """
 
 from typing import Literal, NamedTuple, get_args
@@ -127,10 +127,6 @@ def _table(config: Config) -> list[Refusal]:
         Refusal(
             topology.name != "file" and (topology.directed or topology.weights == "file"),
             "topology.directed and topology.weights=file need topology.name=file",
-        ),
-        Refusal(
-            topology.name == "erdos-renyi" and None not in (topology.probability, topology.degree),
-            "an erdos-renyi graph takes topology.probability or topology.degree, not both",
         ),
         Refusal(
             topology.name == "spanning-tree" and not network.path,

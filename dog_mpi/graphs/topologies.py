@@ -93,6 +93,8 @@ def watts_strogatz(keys: Topology, nodes: int, seed: int) -> MixingGraph:
 def erdos_renyi(keys: Topology, nodes: int, seed: int) -> MixingGraph:
     import networkx
 
+    if keys.probability is not None and keys.degree is not None:  # Only an algorithm that uses the graph minds.
+        raise InputError("an erdos-renyi graph takes topology.probability or topology.degree, not both")
     if keys.degree is not None:
         probability = _degree(keys, nodes, usual=0) / max(nodes - 1, 1)
     else:

@@ -3,13 +3,14 @@
 import pytest
 
 import oracle
+from dog_mpi.cli import main
 
 SMALL = "nodes=6", "rounds=12", "step.size=0.1"
 # A value other than the default for each key that can stand alone.
 WORDS = """
 data.batch=2 data.beta=0.5 data.variance=2 data.path_length=1 data.jumps=2 data.heterogeneity=0.5 data.first_index=0
 data.format=csv data.encoding=latin-1 data.delimiter=, data.decimal=point data.header=true data.skip_rows=1
-data.label=0 data.positive=-1 data.classes=[-1,1] data.columns=[0] data.drop=[0] data.missing=zero
+data.label=0 data.positive=-1 data.classes=[-1,1] data.columns=[0] data.drop=[0] data.missing=mean
 data.missing_values=[x] data.keep_unlabelled=false data.time_format=%H data.label_delay=1 data.standardize=false
 data.check_sites=false data.intercept=false data.split=random data.stochastic_share=0.1 data.alpha=3
 data.split_column=0 data.replayable=true data.options.a=1 model.hidden=[3] model.features=5 model.width=2
@@ -57,3 +58,29 @@ def test_keys_that_are_switched_on_get_no_note(run, write, words):
         write(f"site-{node}.csv", oracle.csv_text(*oracle.table(rows=25, seed=node)))
     notes = run("nodes=6", "rounds=12", *words.split()).summary["notes"]
     assert not any("no effect" in note for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("words", "idle"),
+    [
+        ("data.source=drift", "data.variance=3"),
+        ("data.path=shards", "data.classes=[1,-1]"),
+        ("data.path=shards", "data.keep_unlabelled=false"),
+        ("data.path=site-{node}.csv privacy.report_losses=false", "data.check_sites=false"),
+    ],
+)
+def test_a_key_that_its_data_leaves_idle(run, write, words, idle):
+    for node in range(6):
+        write(f"site-{node}.csv", oracle.csv_text(*oracle.table(rows=80, seed=node)))
+    assert main(["split", "nodes=6", "data.path=site-0.csv", "--out", "shards"]) == 0
+    plain, changed = run(*SMALL, *words.split()), run(*SMALL, *words.split(), idle)
+    assert is_noted(changed, idle) and outcome(changed) == outcome(plain)
+
+
+def test_a_graph_file_that_numbers_the_networks_nodes_is_not_idle_under_cog(run, write):
+    write("links.csv", "source,target,latency (ms)\nc,a,10\na,b,100\n")
+    words = "nodes=3", "rounds=5", "algorithm=cog", "network.path=links.csv"
+    write("graph.txt", "a b\nb c\n")
+    plain, numbered = run(*words), run(*words, "topology=file", "topology.path=graph.txt")
+    assert plain.summary["seconds"]["simulated"] != numbered.summary["seconds"]["simulated"]
+    assert not is_noted(numbered, "topology.path")

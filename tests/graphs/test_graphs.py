@@ -168,3 +168,10 @@ def test_graphs_that_take_turns_share_one_numbering(write):
         0.5,
         1,
     ]
+
+
+def test_two_densities_of_an_erdos_renyi_graph_are_refused_only_where_it_is_used(run):
+    words = "nodes=6", "rounds=3", "topology={name: erdos-renyi, degree: 3, probability: 0.5}"
+    with pytest.raises(InputError, match="not both"):
+        run(*words)
+    assert run(*words, "algorithm=local").summary["status"] == "done"

@@ -26,21 +26,26 @@ def _table(run: Run) -> list[tuple[str, object, str]]:
     config, (_, kind, _, taken), audience = run.config, run.loop.chosen, run.loop.chosen.audience
     data, model, gossip, liars = config.data, config.model, config.gossip, config.liars
     labels, schema = run.dataset.labels, run.dataset.schema
+    loss = f"with loss.name={config.loss.name}"
     algorithm, source = f"with algorithm.name={config.algorithm.name}", f"with data.source={data.source}"
-    names_sites = config.topology.path and (data.sites or run.dataset.groups)
+    numbers_sites = config.topology.path and (data.sites or run.dataset.groups or config.network.path)
     return [
         ("algorithm.consensus", "algorithm.consensus" not in taken, algorithm),
         (_section("step"), not kind.uses_step, algorithm),
-        (_section("topology"), not (audience.uses_graph or names_sites), algorithm),
+        (_section("topology"), not (audience.uses_graph or numbers_sites), algorithm),
         (_section("gossip"), audience.is_nobody, algorithm),
         ("faults.message_loss faults.link_failure", not audience.uses_graph, algorithm),
         ("network.server", not audience.takes_mean, algorithm),
         (READING, data.source != "file" and not data.test, source),
-        ("data.missing", data.source not in ("file", "shards"), source),
+        ("data.missing", not schema and data.missing != "zero", source),  # That value also serves `predict`.
+        ("data.keep_unlabelled", data.source == "shards", source),
+        ("data.classes", data.source == "shards" and not (data.positive or run.earlier), source),
+        ("data.variance", data.source == "drift" and labels.kind != "numbers", loss),
         ("data.classes data.keep_unlabelled", data.is_generated, source),
-        ("data.positive", labels.kind != "binary", f"with loss.name={config.loss.name}"),
+        ("data.positive", labels.kind != "binary", loss),
         ("data.features", schema and not schema.indices, "on a file with columns"),
         ("data.check_sites", not data.has_node_files, "without {node} in data.path"),
+        ("data.check_sites", not run.privacy.allows_site_check, "under these privacy keys, which allow no check"),
         ("data.time_format", not data.time, "without data.time"),
         ("model.options", not is_plugin(model.name), f"with model.name={model.name}"),
         ("model.start", config.start_from, "with start_from, whose models go on"),
