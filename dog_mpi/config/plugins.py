@@ -59,9 +59,9 @@ class PluginKind(NamedTuple):
         """The checked keyword arguments for what was found, which follow so many positional ones."""
         return checked_options(found, name, self.key.partition(".")[0], given, positional)
 
-    def build(self, name: str, options: dict[str, Any], *arguments: Any) -> Any:
+    def build(self, name: str, options: dict[str, Any]) -> Any:
         found = self.find(name)
-        return found(*arguments, **self.options(found, name, options, len(arguments)))
+        return found(**self.options(found, name, options))
 
 
 def instance(kind: type[Part], attributes: dict[str, Any], /, *arguments: Any, **options: Any) -> Part:

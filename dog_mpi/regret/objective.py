@@ -161,7 +161,7 @@ class Objective:
         scores = family.scores(models, features)
         values = np.where(real, loss.value(scores, labels), 0)
         slopes = np.where(real[..., None], loss.slope(scores, labels), 0)
-        parts = [values.sum(axis=-1), real.sum(axis=-1), family.pullback(models, features, slopes)]
+        parts = [values.sum(axis=-1), real.sum(axis=-1), family.pullback(features, slopes)]
         if curvature == "hessian":
             curvatures = np.where(real[..., None, None], loss.curvature(scores, labels), 0)
             if sketch is None:

@@ -29,7 +29,7 @@ class Linear(ModelFamily):
         """`model` may also be several, one for each place along the axis before that of the samples."""
         return features @ self._weights(model).mT
 
-    def pullback(self, model: Array, features: Matrix, slopes: Array) -> Array:
+    def pullback(self, features: Matrix, slopes: Array) -> Array:
         """From slopes on the scores to the gradient on the parameters, summed over the samples: (..., parameters)."""
         return (slopes.mT @ features).reshape(*slopes.shape[:-2], self.parameters)
 
