@@ -53,7 +53,7 @@ class Run:
         self.privacy = Privacy.of(team, config.privacy, folder)
         self.earlier = earlier = team.on_all(partial(EarlierRun, config.start_from)) if config.start_from else None
         self.earlier_rounds = earlier.rounds_so_far if earlier else 0  # The clock counts on from them.
-        self.is_owner_only = config.data.is_per_site or team.broadcast(bool(earlier and earlier.is_owner_only))
+        self.is_owner_only = config.data.is_per_site or bool(earlier and team.broadcast(earlier.is_owner_only))
         self.hosting, self.layout = distribute(team, config, beginning)  # The layout is None but on rank 0.
         self._open_data(beginning)
         grown = self._make_family()
@@ -102,7 +102,7 @@ class Run:
         self.loss = self._with_class_weights(loss)
 
     def _make_family(self) -> GrownModels | None:
-        """Returns what fits the earlier run's models to it, if there are more classes or categories now."""
+        """If the data has classes or categories that the earlier run lacked, it returns that run's models, grown."""
         team, dataset, earlier, grown = self.team, self.dataset, self.earlier, None
         shape = dataset.stream.width, dataset.labels.outputs, dataset.scaling.intercept
         if earlier and (width := earlier_width(team, self.config.model, earlier, dataset.growth)):
@@ -174,16 +174,16 @@ class Run:
     def _refuse_doubts(self) -> None:
         """Only of a new run: one that has begun can no longer set the keys that would settle them."""
         config, doubt = self.config, self.dataset.doubt
-        if not config.start_from:
+        if not self.earlier:
             doubt = doubt or block_doubt(config.algorithm, config.nodes, config.rounds, self.hosting.rho)
-        doubt = doubt or model_doubt(self.config, self.family, self.dataset.scaling.centre is not None)
-        delay, rounds = label_delay(self.config.data), self.config.rounds
-        if rounds and rounds <= delay and "rounds" not in self.config.chosen and not self.earlier:
+        doubt = doubt or model_doubt(config, self.family, self.dataset.scaling.centre is not None)
+        delay, rounds = label_delay(config.data), config.rounds
+        if rounds and rounds <= delay and "rounds" not in config.chosen and not self.earlier:
             doubt = f"with data.label_delay at {delay:,} rounds, no label would be learnt in rounds={rounds}"
-        if self.layout and self.layout.notes and self.config.topology.path:  # A doubtful graph has a note.
+        if self.layout and self.layout.notes and config.topology.path:  # A doubtful graph has a note.
             from dog_mpi.graphs.from_files import graph_doubt  # Workers are spared SciPy.
 
-            doubt = graph_doubt(self.config.topology, self.config.nodes, self.config.algorithm.name) or doubt
+            doubt = graph_doubt(config.topology, config.nodes, config.algorithm.name) or doubt
         if doubt:
             raise InputError(doubt)
 
