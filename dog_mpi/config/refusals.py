@@ -87,7 +87,7 @@ def _table(config: Config) -> list[Refusal]:
         Refusal(
             data.time and data.tick is None,
             "data.time needs data.tick, the length of a round, such as 1h",
-            "runs",
+            scope="runs",
         ),
         Refusal(
             data.tick and data.batch > 1, "with data.tick, a node's rows in a tick are its batch; leave data.batch at 1"
@@ -117,7 +117,7 @@ def _table(config: Config) -> list[Refusal]:
         Refusal(
             config.output.test_every and not (data.test or data.validation),
             "output.test_every scores held-out rows, so it needs data.test or data.validation",
-            "runs",
+            scope="runs",
         ),
         # The graph and the network.
         Refusal(
@@ -166,12 +166,12 @@ def _table(config: Config) -> list[Refusal]:
             step.schedule == "theory"
             and (None in (step.G, step.sigma) or (step.R is None and config.domain.name == "none")),
             "step.schedule=theory needs step.G, step.sigma and step.R; a run's summary estimates them",
-            "runs",
+            scope="runs",
         ),
         Refusal(
             step.schedule == "theory" and step.M is None and len(regret.budgets) > 1,
             "step.schedule=theory needs step.M when regret.path_budget lists several",
-            "runs",
+            scope="runs",
         ),
         # Regret.
         Refusal(
@@ -203,7 +203,7 @@ def _table(config: Config) -> list[Refusal]:
             Refusal(
                 getattr(regret, key) and config.model.name not in CONVEX_MODELS,
                 f"regret.{key} needs model.name=linear or fourier: {NOT_CONVEX}",
-                "runs",
+                scope="runs",
             )
             for key in ("path_budget", "global_loss", "comparator", "independent_draws")
         ),
@@ -211,7 +211,7 @@ def _table(config: Config) -> list[Refusal]:
             Refusal(
                 getattr(regret, key) and data.stream and not data.replayable,
                 f"regret.{key}: {NOT_REPLAYABLE}",
-                "runs",
+                scope="runs",
             )
             for key in ("global_loss", "comparator")
         ),
@@ -250,12 +250,12 @@ def _table(config: Config) -> list[Refusal]:
             is_private and data.source == "file" and data.split in SPLITS_BY_CONTENT,
             f"privacy.epsilon cannot hold with data.split={data.split}, by which one row moves others to other nodes; "
             "save each node's rows in a file of its own, or use another split",
-            "new runs",
+            scope="new runs",
         ),
         Refusal(
             is_private and data.source == "file" and data.missing == "drop",
             "privacy.epsilon cannot hold with data.missing=drop, by which one blank cell changes the rounds of a "
             "node's other rows; use data.missing=zero",
-            "new runs",
+            scope="new runs",
         ),
     ]

@@ -69,10 +69,8 @@ class EarlierRun:
     @property
     def data(self) -> Data:
         """The keys by which it read its files, with the words for a missing value that it may have inherited."""
-        data, schema = (
-            migration.data_as_read(self.result.config.data, self.identity["is_guarded"]),
-            self.preparation.schema,
-        )
+        data = migration.data_as_read(self.result.config.data, self.identity["is_guarded"])
+        schema = self.preparation.schema
         return replace(data, missing_values=schema.missing_values) if schema else data
 
     @property

@@ -8,13 +8,15 @@ from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.support.plugins import is_plugin
 
 RANDOM_GRAPHS = ("random-regular", "watts-strogatz", "erdos-renyi", "random-matching")
-READING = "data.format data.encoding data.delimiter data.decimal data.header data.skip_rows"
+FILE_FORMAT_KEYS = "data.format data.encoding data.delimiter data.decimal data.header data.skip_rows"
 
 
 def notes_on_idle_keys(run: Run) -> list[str]:
     causes: dict[str, str] = {}
     for keys, is_idle, cause in _table(run):
-        causes = dict.fromkeys(keys.split() if is_idle else [], cause) | causes
+        if is_idle:
+            for name in keys.split():
+                causes.setdefault(name, cause)
     for name, key in KEYS.items():
         if key.only_with and (switch := KEYS[key.only_with.switch].value_in(run.config)) not in key.only_with.values:
             causes.setdefault(name, f"with {key.only_with.switch}={switch}")
@@ -28,15 +30,16 @@ def _table(run: Run) -> list[tuple[str, object, str]]:
     labels, schema = run.dataset.labels, run.dataset.schema
     loss = f"with loss.name={config.loss.name}"
     algorithm, source = f"with algorithm.name={config.algorithm.name}", f"with data.source={data.source}"
-    numbers_sites = config.topology.path and (data.sites or run.dataset.groups or config.network.path)
+    # A graph file may number the sites, or the nodes of the network, even if no model travels on its links.
+    is_numbered_by_graph = config.topology.path and (data.sites or run.dataset.groups or config.network.path)
     return [
         ("algorithm.consensus", "algorithm.consensus" not in taken, algorithm),
-        (_section("step"), not kind.uses_step, algorithm),
-        (_section("topology"), not (audience.uses_graph or numbers_sites), algorithm),
-        (_section("gossip"), audience.is_nobody, algorithm),
+        (_method_keys("step"), not kind.uses_step, algorithm),
+        (_method_keys("topology"), not (audience.uses_graph or is_numbered_by_graph), algorithm),
+        (_method_keys("gossip"), audience.is_nobody, algorithm),
         ("faults.message_loss faults.link_failure", not audience.uses_graph, algorithm),
         ("network.server", not audience.takes_mean, algorithm),
-        (READING, data.source != "file" and not data.test, source),
+        (FILE_FORMAT_KEYS, data.source != "file" and not data.test, source),
         ("data.missing", not schema and data.missing != "zero", source),  # That value also serves `predict`.
         ("data.keep_unlabelled", data.source == "shards", source),
         ("data.classes", data.source == "shards" and not (data.positive or run.earlier), source),
@@ -65,5 +68,6 @@ def _table(run: Run) -> list[tuple[str, object, str]]:
     ]
 
 
-def _section(name: str) -> str:
-    return " ".join(key.name for key in KEYS.values() if key.name.startswith(f"{name}.") and Trait.METHOD in key.traits)
+def _method_keys(section: str) -> str:
+    """Those of the section that decide how the nodes learn."""
+    return " ".join(name for name, key in KEYS.items() if name.startswith(f"{section}.") and Trait.METHOD in key.traits)

@@ -29,7 +29,7 @@ class Beginning(NamedTuple):
         """Short sites counted in the scaling like any other, and a column split ignored the graph's names."""
         if self.is_guarded:
             return now
-        return now._replace(keys=data_as_read(now.keys, False), shields_samples=False, goes_by_names=False)
+        return now._replace(keys=data_as_read(now.keys, is_guarded=False), shields_samples=False, goes_by_names=False)
 
     def model(self, now: ModelKeys) -> ModelKeys:
         return now if self.is_guarded else replace(now, mix_statistics=False)

@@ -137,7 +137,7 @@ def _common_kind(masked: MaskedSum, shards: Shards) -> TimeKind:
 
 
 def _continued(own: Timeline, before: Timeline, earlier: EarlierRun, delay: int) -> Timeline:
-    """The clock that goes on where the earlier run's stopped. That run has not learnt its last `awaited` ticks."""
+    """The clock that goes on where the earlier run's stopped. That run has not learnt the labels it still awaited."""
     if own.kind != before.kind:
         raise _refusal(f"start_from: data.time has {own.kind}, but {earlier} had {before.kind}")
     if own.tick != before.tick:

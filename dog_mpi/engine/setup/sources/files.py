@@ -146,11 +146,9 @@ class FileOpener:
         return self._team.on_all(lambda: choose_labels(self._opening.label_kind, self._options, schema.label, seen))
 
     def _labels_seen(self, shards: Shards, labels: Labels) -> list[float] | None:
-        return (
-            private_rows.labels_seen(shards.manifest, labels)
-            if self._privacy.reads_by_header
-            else shards.manifest.labels_seen
-        )
+        if self._privacy.reads_by_header:
+            return private_rows.labels_seen(shards.manifest, labels)
+        return shards.manifest.labels_seen
 
     @property
     def _scales_by_node(self) -> bool:

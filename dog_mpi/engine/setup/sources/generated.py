@@ -10,12 +10,15 @@ from dog_mpi.errors import InputError
 
 
 def open_generated(opening: Opening) -> Dataset:
-    keys, kind, first_round = opening.keys, opening.label_kind, opening.earlier.rounds_so_far if opening.earlier else 0
+    keys, kind = opening.keys, opening.label_kind
+    first_round = opening.earlier.rounds_so_far if opening.earlier else 0
     if kind == "classes":
         raise InputError("synthetic labels are -1 and +1; use loss.name=logistic or squared")
     signs = Labels(kind, ["-1", "1"], [-1.0, 1.0])
     if keys.source == "synthetic":
         return Dataset(SyntheticStream(keys, opening.hosted, opening.seed, first_round=first_round), signs)
-    run = opening.seed, opening.nodes, opening.rounds or SYNTHETIC_ROUNDS, opening.l2
-    stream = DriftStream(keys, opening.hosted, *run, kind == "numbers", first_round)
-    return Dataset(stream, Labels(kind) if kind == "numbers" else signs)
+    rounds, has_numbers = opening.rounds or SYNTHETIC_ROUNDS, kind == "numbers"
+    stream = DriftStream(
+        keys, opening.hosted, opening.seed, opening.nodes, rounds, opening.l2, has_numbers, first_round
+    )
+    return Dataset(stream, Labels(kind) if has_numbers else signs)
