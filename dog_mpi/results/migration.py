@@ -19,6 +19,7 @@ def summary(stored: dict[str, Any]) -> dict[str, Any]:
     sends = "nothing" if stored["algorithm"] == "local" else sends
     facts = {"earlier_rounds": 0, "model": "linear", "rule": "mean", "sends": sends, "liars": None, "privacy": None}
     stored["data"].setdefault("label_delay", 0)
+    stored["seconds"].setdefault("learning", stored["seconds"]["loop"])  # Nothing was taken out of the loop's time.
     stored["communication"].setdefault("channels", None)  # 0.1.0 charged one exchange to a round, whatever was sent.
     return stored | {name: value for name, value in facts.items() if name not in stored}
 

@@ -135,7 +135,12 @@ class GossipKeys(Section):
     bits: Annotated[
         Annotated[int, Meta(ge=2, le=8)], "quantize: bits for each entry", OnlyWith("gossip.codec", "quantize")
     ] = 4
-    persistent: Annotated[bool, "use persistent collectives where the library has them", LEARNING | Trait.FREE] = True
+    transport: Annotated[
+        Literal["neighbourhood", "point-to-point"] | None,
+        "how ranks exchange rows; by default by neighbourhood collectives, unless partners change at random",
+        LEARNING | Trait.FREE,
+    ] = None
+    persistent: Annotated[bool, "use persistent requests where the library has them", LEARNING | Trait.FREE] = True
     rule: Annotated[str, "how a node mixes what it hears: mean, trimmed-mean, nearest, trust, or file.py:Class"] = (
         "mean"
     )
@@ -216,6 +221,12 @@ class OutputKeys(Section):
     measure_links: Annotated[
         bool, "fit latency and bandwidth on the job's links, for `project`", Trait.MEASURE | Trait.FREE
     ] = False
+    trace: Annotated[
+        Annotated[list[Count], Meta(min_length=2, max_length=2)] | None,
+        "the first and last round of a timeline in trace.json, which Perfetto opens",
+        Trait.MEASURE | Trait.FREE,
+    ] = None
+    probes: Annotated[bool, "measure the nodes' disagreement, and the constants of the bound, in a few rounds"] = True
     auc: Annotated[bool | None, "whether to measure each node's AUC; by default, up to 2,000 nodes"] = None
     predictions: Annotated[str | None, "a CSV file for each node's predictions, such as out/site-{node}.csv"] = None
 
@@ -228,6 +239,9 @@ class Config(Section):
     nodes: Annotated[
         Annotated[int, Meta(ge=1, le=MAX_NODES)] | None,
         "how many nodes learn; by default one for each site's file, and at least one for each rank",
+    ] = None
+    nodes_per_rank: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_NODES)] | None, "in place of nodes: this many for each rank, for weak scaling"
     ] = None
     rounds: Annotated[
         Count | None,

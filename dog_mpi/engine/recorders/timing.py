@@ -50,7 +50,7 @@ class Timing(Recorder):
             "round_seconds": percentiles(self._latencies),
         }
         loop = float(in_loop.max(initial=0))  # A run may have had no round.
-        seconds = {"startup": watch.startup_seconds, "loop": loop, "regret": watch.evaluation_seconds}
+        seconds = {"startup": watch.startup_seconds, "loop": loop, "learning": loop, "regret": watch.evaluation_seconds}
         rows = ([rank, team.hosts[rank], *own] for rank, own in enumerate(self._by_rank.tolist()))
         ranks = Table(["rank", "host", *(f"{part}_seconds" for part in PARTS)], rows)
         return Findings({"timing": timing, "seconds": seconds}, {"seconds": in_loop}, tables={results.RANKS: ranks})
