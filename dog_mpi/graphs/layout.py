@@ -18,6 +18,7 @@ class Layout(NamedTuple):
     rho: float | None
     fingerprint: str
     owners: Array  # Each node's rank.
+    hosts: Array  # Each rank's host. Hosts are numbered in the order of their first ranks.
     messages: list[int]  # For each graph of the sequence, the messages between nodes in one exchange,
     rank_traffic: list[Array]  # and the (sender, receiver, rows) between ranks.
     edges: list[tuple[int, int]] | None

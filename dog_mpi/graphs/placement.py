@@ -1,11 +1,19 @@
 """Which rank hosts which nodes, and what must then travel between ranks."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from dog_mpi.arrays import Array, Sparse
 from dog_mpi.graphs.links import EdgeEnds, Links
 from dog_mpi.graphs.mixing_graph import MixingGraph
+
+
+def number_hosts(hosts: Sequence[str] | Array) -> Array:
+    """Each rank's host as a number, in the order of the hosts' first ranks, so that their names decide nothing."""
+    numbers = {host: number for number, host in enumerate(dict.fromkeys(hosts))}
+    return np.array([numbers[host] for host in hosts])
 
 
 def place(mixing: MixingGraph, ranks: int, follow_graph: bool) -> Array:

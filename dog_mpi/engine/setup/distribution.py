@@ -1,10 +1,12 @@
 """The graph on the ranks: rank 0 plans it, and tells each rank its part."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dog_mpi.arrays import Array
 from dog_mpi.comm.codecs import make_codec
 from dog_mpi.comm.footprint import Rows, flight_bytes, table_bytes
 from dog_mpi.comm.wiring import Wiring
@@ -47,7 +49,7 @@ def distribute(
     def plan() -> tuple[Layout, list[Hosting]]:
         MODEL.check_name(config.model.name)
         _check_memory(config, team.size, team.ranks_on_host)
-        return plan_layout(config, team.size, beginning, parameters)
+        return plan_layout(config, team.hosts, beginning, parameters)
 
     layout, parts = team.on_root(plan) or (None, None)
     return team.scatter(parts), layout
@@ -72,12 +74,14 @@ def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> Non
 
 
 def plan_layout(
-    config: ResolvedConfig, ranks: int, beginning: Beginning = NEW_RUN, parameters: int | None = None
+    config: ResolvedConfig, hosts: Sequence[str] | Array, beginning: Beginning = NEW_RUN, parameters: int | None = None
 ) -> tuple[Layout, list[Hosting]]:
+    """The whole, and each rank's part. `hosts` has the name or the number of each rank's host."""
     from dog_mpi.graphs import placement  # Workers are spared SciPy.
     from dog_mpi.graphs.network.migration import network_reader
     from dog_mpi.graphs.overlay import build_network, build_overlay
 
+    ranks, host_numbers = len(hosts), placement.number_hosts(hosts)
     algorithm, rule = find_algorithm(config), rule_class(config.gossip.rule)
     ATTACK.find(config.liars.attack)  # So that a wrong name is refused before the graph is built.
     audience, sound_with = algorithm.audience, algorithm.kind.sound_with
@@ -107,6 +111,7 @@ def plan_layout(
         rho,
         mixing.fingerprint(),
         owners,
+        host_numbers,
         mixing.links,
         traffic,
         _edges(mixing),

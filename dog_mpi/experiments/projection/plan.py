@@ -61,7 +61,7 @@ def forecast(
         raise InputError(f"--ranks must be from 1 to the {config.nodes} nodes, not {ranks}")
     if (audience := find_algorithm(config).audience).takes_mean and audience.uses_graph:
         raise InputError(f"there is no forecast for {config.algorithm.name}, which both gossips and takes means")
-    layout, gossip = plan_layout(config, ranks, parameters=parameters)[0], config.gossip
+    layout, gossip = plan_layout(config, np.zeros(ranks), parameters=parameters)[0], config.gossip
     rehearsal = Rehearsal(config, features or parameters, parameters, layout.rho)
     takes_mean = audience.takes_mean
     counted = counted_usage(run, config.algorithm, rehearsal) if run else None
