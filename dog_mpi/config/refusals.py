@@ -57,6 +57,16 @@ def _table(config: Config) -> list[Refusal]:
             data.source == "shards" and len(data.paths) > 1,
             f"data.path takes several files, but only one folder of shards such as {next(iter(data.paths), '')}",
         ),
+        # The number of nodes.
+        Refusal(
+            config.nodes_per_rank and nodes,
+            f"nodes_per_rank stands in place of nodes, but this run already has nodes={nodes}; "
+            "leave one out, or set it to null",
+        ),
+        Refusal(
+            config.nodes_per_rank and (data.sites or data.source == "shards"),
+            f"{'data.sites' if data.sites else 'a folder of shards'} fixes the nodes, so leave nodes_per_rank out",
+        ),
         # Dealing rows to nodes.
         Refusal(
             data.has_node_files and data.split != "round-robin",

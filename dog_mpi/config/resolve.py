@@ -8,15 +8,21 @@ from msgspec.structs import asdict, replace
 
 from dog_mpi.config.paths import absolute, check_home, code_name
 from dog_mpi.config.refusals import refuse_conflicts
-from dog_mpi.config.schema import Config, ResolvedConfig
+from dog_mpi.config.schema import MAX_NODES, Config, ResolvedConfig
 from dog_mpi.config.schema.data import Data, SourceName
+from dog_mpi.errors import InputError
 
 
-def resolve(config: Config, default_nodes: Callable[[Config], int] = lambda config: 1) -> ResolvedConfig:
+def resolve(
+    config: Config, default_nodes: Callable[[Config], int] = lambda config: 1, ranks: int | None = None
+) -> ResolvedConfig:
     """The config with its source named and its paths absolute, so that it repeats the run from any folder.
 
     Unless the config gives `nodes`, `default_nodes` is asked for them, once all other keys are resolved.
+    `nodes_per_rank` turns into the `nodes` of so many `ranks`, so that a resume or a repeat keeps them on any ranks.
     """
+    if config.nodes_per_rank and not ranks:
+        raise InputError("nodes_per_rank needs a number of ranks, and there is none here; give nodes instead")
     check_home(config.data.path, config.data.test, config.data.cache, config.topology.path, config.network.path)
     data, topology = _resolved_data(config.data), replace(config.topology, path=absolute(config.topology.path))
     if re.fullmatch(r"0 ?[a-z]*", str(data.label_delay)):  # It differs from none only in overruling an earlier run's.
@@ -40,9 +46,18 @@ def resolve(config: Config, default_nodes: Callable[[Config], int] = lambda conf
     )
     refuse_conflicts(config)
     if config.nodes is None:
-        config = replace(config, nodes=len(data.sites or []) or default_nodes(config))
+        nodes = _nodes_on(ranks or 1, config.nodes_per_rank) or len(data.sites or []) or default_nodes(config)
+        config = replace(config, nodes=nodes, nodes_per_rank=None)
         refuse_conflicts(config)
     return ResolvedConfig(**asdict(config))
+
+
+def _nodes_on(ranks: int, nodes_per_rank: int | None) -> int:
+    if (nodes := ranks * (nodes_per_rank or 0)) > MAX_NODES:
+        raise InputError(
+            f"nodes_per_rank={nodes_per_rank} makes {nodes:,} nodes on {ranks:,} ranks; the limit is {MAX_NODES:,}"
+        )
+    return nodes
 
 
 def _resolved_data(data: Data) -> Data:

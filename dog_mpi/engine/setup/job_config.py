@@ -24,12 +24,12 @@ def resolve_for_job(config: Config, ranks: int) -> ResolvedConfig:
         usual = EarlierRun(config.start_from).nodes if config.start_from else ranks
         return _sites(config.data.paths[0], max(usual, ranks)) if config.data.has_node_files else usual
 
-    resolved = resolve(config, default_nodes)
+    resolved = resolve(config, default_nodes, ranks)
     if resolved.nodes < ranks:
         raise InputError(f"nodes={resolved.nodes} is fewer than the {ranks} ranks; every rank must host a node")
     defaults = model_defaults(resolved.model.name).items()
     chosen = {name: value for name, value in defaults if value_of(resolved, name) == value}
-    if config.nodes is None and resolved.data.has_node_files:
+    if not (config.nodes or config.nodes_per_rank) and resolved.data.has_node_files:
         chosen["nodes"] = resolved.nodes
     resolved = replace(resolved, chosen=resolved.chosen | chosen)
     takes_paper_step = resolved.step.size is None and _takes_paper_step(resolved)

@@ -51,7 +51,7 @@ class PointPlan:
         self.sweep, self.point, self._store = sweep, point, store
         config = config_of(point.settings)
         self.config = resolve_for_job(config, point.ranks or min(world_size, config.nodes or world_size))
-        needs_all = sweep.exclusive or self.config.data.is_per_site
+        needs_all = sweep.exclusive or self.config.data.is_per_site or config.nodes_per_rank
         self.ranks = point.ranks or (min(world_size, self.config.nodes) if needs_all else 1)
         self.space = {name: values for name, values in point.space.items() if self._has_effect(name, values)}
         self.measure = MEASURES[sweep.tuning.measure]
@@ -65,7 +65,8 @@ class PointPlan:
         self._losses: dict[Candidate, Loss] = {}
 
     def _config_with(self, changes: Settings) -> ResolvedConfig:
-        return resolve_for_job(config_of(self.point.settings | {"nodes": self.config.nodes} | changes), self.ranks)
+        nodes = {"nodes": self.config.nodes, "nodes_per_rank": None}
+        return resolve_for_job(config_of(self.point.settings | nodes | changes), self.ranks)
 
     def _has_effect(self, name: str, values: list[object]) -> bool:
         """A key that cannot change this point's result is not tuned for it."""

@@ -105,7 +105,7 @@ def _space(content: object, prefix: str = "") -> Space:
             continue
         if not isinstance(values, list | tuple) or not (name in KEYS or entry_key(name)):
             raise InputError(f"tune: expected a config key with a [list] of values, not {name}: {values!r}")
-        if name in ("seed", "nodes", "rounds", "data.test", "data.validation"):
+        if name in ("seed", "nodes", "nodes_per_rank", "rounds", "data.test", "data.validation"):
             raise InputError(f"tune: {name} decides the samples, so it cannot be tuned")
         if name.startswith("liars."):
             raise InputError(f"tune: no method can choose its liars, so {name} cannot be tuned; make it an axis")
