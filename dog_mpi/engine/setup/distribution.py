@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec.structs import replace
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.codecs import make_codec
@@ -53,6 +54,11 @@ def distribute(
 
     layout, parts = team.on_root(plan) or (None, None)
     return team.scatter(parts), layout
+
+
+def host_by_number(team: "Team", config: ResolvedConfig) -> Hosting:
+    """For a user's own loop, in which each rank brings the data of the node with its number."""
+    return distribute(team, replace(config, topology=replace(config.topology, placement="blocks")))[0]
 
 
 def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> None:
