@@ -22,8 +22,9 @@ class SyntheticStream(Stream):
         self._parameters = seed, purpose, options.beta, math.sqrt(options.variance)
 
     def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
-        nodes, start, size = self.nodes[rows], (self._first_round + first) * self.batch, count * self.batch
+        nodes, done, size = self.nodes[rows], self._first_round + first, count * self.batch
         features, labels = np.empty((len(nodes), size, self.width)), np.empty((len(nodes), size))
-        drifts = 0.5 * np.sin(np.arange(start, start + size) // self.batch + 1.0)
-        draw_synthetic(features, labels, nodes, self._centres[rows], drifts, start, *self._parameters)
+        drifts = 0.5 * np.sin(np.arange(done + 1.0, done + count + 1))
+        drifts = drifts.repeat(self.batch) if self.batch > 1 else drifts
+        draw_synthetic(features, labels, nodes, self._centres[rows], drifts, done * self.batch, *self._parameters)
         return Samples(features, labels, np.full(len(nodes), size))

@@ -14,6 +14,11 @@ def row_stride(rounds: int | None) -> int:
     return math.ceil((rounds or 1) / MAX_ROWS)
 
 
+def counts_up_to(places: Array, counts: Array) -> Array:
+    """The running totals at a curve's `next_places`, of whole numbers with a row for each round."""
+    return np.add.reduceat(counts, np.concatenate([[0], places[:-1] + 1])).cumsum(axis=0)
+
+
 class Curve:
     """Rank 0's values at every `stride`-th round, at most MAX_ROWS of them, and at the latest round.
 
@@ -32,17 +37,31 @@ class Curve:
 
     def extend(self, count: int, **values: Array | float) -> None:
         """Append so many rounds, given each column's values in them."""
+        places = self.next_places(count)
+        self.extend_at(
+            places, **{name: own[places] if isinstance(own, np.ndarray) else own for name, own in values.items()}
+        )
+
+    def next_places(self, count: int) -> Array:
+        """Among the next so many rounds, the places of those whose values it needs. The last is always one."""
         done = int(self["round"])
         while (done + count) // self.stride > MAX_ROWS:
             self.stride *= 2
             earlier, self._count = self._rows[: self._count], 0
             self._append(earlier[self._keeps(earlier[:, 0])])
-        chosen = np.append(np.flatnonzero(self._keeps(np.arange(done + 1, done + count + 1))), count - 1)
-        rows = np.empty((len(chosen), len(self.columns)))
-        rows[:, 0] = done + 1 + chosen
-        for place, name in enumerate(self.columns[1:], 1):
-            rows[:, place] = column[chosen] if isinstance(column := values[name], np.ndarray) else column
-        self._append(rows[:-1])
+        is_needed = np.zeros(count, dtype=bool)
+        for period in filter(None, (self.stride, self._scored_every)):
+            is_needed[(-1 - done) % period :: period] = True
+        is_needed[-1] = True
+        return is_needed.nonzero()[0]
+
+    def extend_at(self, places: Array, **values: Array | float) -> None:
+        """Like `extend`, given only the values at `next_places`, which is less work in a long run of short rounds."""
+        rows = np.empty((len(places), len(self.columns)))
+        rows[:, 0] = self["round"] + 1 + places
+        for column, name in enumerate(self.columns[1:], 1):
+            rows[:, column] = values[name]
+        self._append(rows if self._keeps(rows[-1, 0]) else rows[:-1])
         self.latest = rows[-1]
 
     def _keeps(self, rounds: Array) -> Array:

@@ -10,6 +10,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.data.samples import round_bounds
 from dog_mpi.engine.recorders.base import Chunk, Recorder, ratio
+from dog_mpi.engine.recorders.curve import counts_up_to
 from dog_mpi.engine.recorders.losses.marks import NAME as MARKS
 from dog_mpi.engine.recorders.losses.marks import Marks, masked_totals
 from dog_mpi.engine.setup.assembly import Run
@@ -44,7 +45,7 @@ class Losses(Recorder):
     def after(self, chunk: Chunk) -> None:
         report, samples = self._report[:, chunk.done - self._done : chunk.end - self._done], chunk.samples
         honest = self.run.honest.rows
-        report[0] = chunk.losses[:, honest].sum(axis=1)  # Not the quality: at a model of 0, it spells out the label.
+        report[0] = _sums(chunk.losses[:, honest], axis=1)  # Not the quality: at a model of 0, it spells out the label.
         if samples.bounds is None and samples.counts.min() == chunk.rounds * self._batch:
             report[1] = len(samples.counts[honest]) * self._batch
         else:
@@ -52,7 +53,7 @@ class Losses(Recorder):
         if self._marks:
             self._marks.add(chunk, self._node_totals[0], self.run.samples)
         for totals, values in zip(self._node_totals, (chunk.losses, chunk.qualities), strict=True):
-            totals += values.sum(axis=0) if chunk.rounds > 1 else values[0]
+            totals += _sums(values, axis=0)
 
     def diverged_in(self) -> int:
         """All ranks are told. So under privacy the losses have no say, and on per-site data no round is singled out."""
@@ -77,12 +78,13 @@ class Losses(Recorder):
     def _extend(self, seconds: float, report: Array) -> None:
         """Within a block, time is spread evenly over the rounds."""
         curve, ledger, count = self._curve, self._team.ledger, report.shape[1]
-        curve.extend(
-            count,
-            total_loss=curve["total_loss"] + report[0].cumsum(),
-            samples=curve["samples"] + report[1].cumsum(),
-            loss=ratio(report[0], report[1]),
-            seconds=curve["seconds"] + seconds * np.arange(1, count + 1) / count,
+        (losses, samples), places = report, curve.next_places(count)
+        curve.extend_at(
+            places,
+            total_loss=curve["total_loss"] + losses.cumsum()[places],
+            samples=curve["samples"] + counts_up_to(places, samples),
+            loss=ratio(losses[places], samples[places]),
+            seconds=curve["seconds"] + seconds * (places + 1) / count,
             report_bytes=ledger.bytes_for("reports"),
             evaluation_bytes=ledger.bytes_for("evaluation"),
         )
@@ -167,6 +169,11 @@ class Losses(Recorder):
             )
             notes.append(f"{what}; see regret.allow_disclosure")
         return notes
+
+
+def _sums(values: Array, axis: int) -> Array:
+    """NumPy takes several times as long to sum over an axis of length 1 as to copy the values."""
+    return values.squeeze(axis) if values.shape[axis] == 1 else values.sum(axis)
 
 
 def _between(rows: Array, rounds: Array, totals: Array) -> Columns:
