@@ -180,7 +180,8 @@ class Channels:
         if team.size == 1:
             return
         if self._lockstep is None:
-            self._neighbourhoods = [Neighbourhood(team, one, self._wiring.gossip.persistent) for one in self._graphs]
+            manner = self._wiring.gossip.persistent, self._wiring.is_point_to_point
+            self._neighbourhoods = [Neighbourhood(team, links, *manner) for links in self._graphs]
             peers = {rank for links in self._graphs for rank in links.destinations}
             self._lockstep = Lockstep(team, peers, self._position, partial(self.refuse, "lockstep"))
         for one in channels:

@@ -46,6 +46,7 @@ class Team:
         self._derived: list[Comm] = []
         self.comm, copying = comm.Idup()
         self.finish(copying)
+        self.comm.Set_name("dog_mpi reports")
         places = self.gather((socket.gethostname(), _usable_cores()))
         self.hosts: list[str] = [host for host, _ in places]  # On rank 0 only.
         most, counts = _most_ranks_per_core(places), Counter(self.hosts)
@@ -66,12 +67,16 @@ class Team:
             abort_at_exit(1)
 
     def neighbourhood(self, sources: list[int], destinations: list[int]) -> Comm:
-        self._derived.append(self._together(self.comm.Create_dist_graph_adjacent, sources, destinations, reorder=False))
-        return self._derived[-1]
+        return self._derive("neighbours", self.comm.Create_dist_graph_adjacent, sources, destinations, reorder=False)
 
-    def duplicate(self) -> Comm:
-        self._derived.append(self._together(self.comm.Dup))
-        return self._derived[-1]
+    def duplicate(self, name: str) -> Comm:
+        return self._derive(name, self.comm.Dup)
+
+    def _derive(self, name: str, call: Callable[..., Comm], *arguments: Any, **options: Any) -> Comm:
+        """Profilers show its name."""
+        self._derived.append(comm := self._together(call, *arguments, **options))
+        comm.Set_name(f"dog_mpi {name}")
+        return comm
 
     @contextmanager
     def subgroup(self, colour: int | None) -> Iterator[Comm | None]:
@@ -229,7 +234,12 @@ class Team:
     # Waiting
 
     def finish(self, request: MPI.Request, *, patiently: bool = True) -> None:
-        self.wait_until(request.Test, patiently=patiently)
+        if self.clock.waits_in_mpi and not patiently:
+            self.is_waiting = True
+            request.Wait()
+            self.is_waiting, self.operations = False, self.operations + 1
+        else:
+            self.wait_until(request.Test, patiently=patiently)
 
     def wait_until(self, test: Callable[[], bool], *, patiently: bool = True) -> None:
         """A patient rank sleeps between polls, since ranks that spin in MPI starve the one that they wait for."""
@@ -255,6 +265,9 @@ class Team:
     def line_up(self) -> None:
         """Return on all ranks at one moment, for timing: ranks that slept wake at different times."""
         self._meet()
+        self.barrier()
+
+    def barrier(self) -> None:
         self.finish(self.comm.Ibarrier(), patiently=False)
 
     def _meet(self) -> None:

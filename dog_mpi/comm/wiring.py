@@ -21,6 +21,11 @@ class Wiring(NamedTuple):
         is_matched, has_liars = config.topology.name == "random-matching", bool(config.liars.nodes)
         return cls(config.gossip, config.faults, config.seed, config.nodes, config.rounds, is_matched, has_liars)
 
+    @property
+    def is_point_to_point(self) -> bool:
+        """Under a matching any rank may host a partner, and MPICH's collectives send each neighbour a packet."""
+        return self.gossip.transport == "point-to-point" or (self.is_matched and not self.gossip.transport)
+
     def is_queued(self, is_partial: bool) -> bool:
         """Whether a channel needs the queued route, since the direct one cannot serve it."""
         keeps_rows_apart = is_partial or self.has_liars or self.gossip.rule != "mean"

@@ -24,6 +24,10 @@ SEEDS, NODES, WIDTHS = st.integers(0, 2**63 - 1), st.integers(1, 150), st.intege
 compiled_only = pytest.mark.skipif(kernels.KERNELS != "compiled", reason="the kernels were not compiled")
 
 
+def connect(module, mixer, begin, test=lambda: True):
+    mixer.connect(module.Transfer(module.Clock(), begin, test, test))
+
+
 @pytest.mark.skipif("CI" not in os.environ, reason="only CI is sure to have a compiler")
 def test_the_kernels_are_compiled():
     assert kernels.KERNELS == "compiled"
@@ -132,7 +136,9 @@ def test_mixing_is_a_matrix_product_and_is_charged(seed, nodes, width):
         values, gradient = random.normal(size=(2, nodes, width))
         table, meter, log = np.vstack([values, arriving]), module.Meter(module.Clock()), np.zeros((1, 3), dtype=int)
         mixer, left = module.Mixer(links, width, meter), []
-        mixer.connect(
+        connect(
+            module,
+            mixer,
             lambda mixer=mixer, left=left: left.append(mixer.outbox.view(float).copy()),
             lambda mixer=mixer: np.copyto(mixer.inbox.view(float), arriving) or True,
         )
@@ -185,7 +191,7 @@ def use_channel(module, seed, nodes, options):
     links = links_of(random.random((nodes, nodes + 1)), np.zeros(1, dtype=np.int32))
     mixer = module.Mixer(links, width, module.Meter(clock))
     # The one neighbour answers with the negative of what it is sent.
-    mixer.connect(lambda: np.negative(mixer.outbox.view(float), mixer.inbox.view(float)), lambda: True)
+    connect(module, mixer, lambda: np.negative(mixer.outbox.view(float), mixer.inbox.view(float)))
     channel = module.Channel([mixer], clock, (nodes, width), refuse, **options)
     arrays = [channel.adopt(one) for one in random.normal(size=(2, nodes, width))]
     arrays += [random.normal(size=(nodes, width)), np.asfortranarray(random.normal(size=(nodes, width)))]
@@ -281,7 +287,7 @@ def test_long_float32_rows_are_mixed_to_the_same_bits_as_short_ones(seed, nodes,
     links = links_of(random.random((nodes, nodes + 2)), random.integers(nodes, size=3).astype(np.int32))
     for codec in (kernels.Floats(width, 4), PlainSingles(width)):
         mixer = kernels.Mixer(links, width, kernels.Meter(kernels.Clock()), codec)
-        mixer.connect(lambda mixer=mixer: np.copyto(mixer.inbox.view(np.float32), arriving), lambda: True)
+        connect(kernels, mixer, lambda mixer=mixer: np.copyto(mixer.inbox.view(np.float32), arriving))
         known = mixer.send(models, None, 0, 1, 0)
         mixer.mix(mixed := np.empty_like(models), getattr(scorer, kind, None), 0.3)
         found.append([array.tobytes() for array in (known, mixed, mixer.outbox)])
@@ -420,15 +426,39 @@ def test_the_start_up_check_notices_a_kernel_that_is_slightly_wrong(monkeypatch)
 def test_a_clock_counts_the_rounds_and_times_those_that_it_is_told_to(module):
     clock, timed, seen = module.Clock(), [], []
 
-    def record(seconds, waited):
+    def record(seconds):
         timed.append(len(seen))
-        assert 1e-3 <= waited <= seconds - 1e-3
+        assert seconds >= 1e-3
         return 2
 
     for steps in ([0.1, 0.2, 0.3, 0.4], [0.5, 0.6, 0.7, 0.8]):
         for step in clock.rounds(steps, record):
-            clock.wait_for(lambda step=step: seen.append((step, clock.index, clock.round, clock.is_waiting)))
-            clock.wait_until(lambda: time.sleep(1e-3) or True)
+            seen.append((step, clock.index, clock.round))
             time.sleep(1e-3)
-    assert timed == [1, 4, 7] and (clock.round, clock.is_waiting, clock.is_in_round) == (8, False, False)
-    assert seen == [((place + 1) / 10, place % 4, place + 1, True) for place in range(8)]
+    assert timed == [1, 4, 7] and (clock.round, clock.is_in_round) == (8, False)
+    assert seen == [((place + 1) / 10, place % 4, place + 1) for place in range(8)]
+
+
+@pytest.mark.parametrize("module", [kernels, definitions])
+@pytest.mark.parametrize("waits_in_mpi", [False, True])
+def test_a_transfer_times_every_call_and_its_wait_follows_its_start_into_the_timeline(module, waits_in_mpi):
+    clock, calls, spans = module.Clock(), [], []
+    clock.waits_in_mpi = waits_in_mpi
+
+    def call(name):
+        return lambda: calls.append((name, clock.is_waiting)) or time.sleep(1e-3) or True
+
+    early, late = (module.Transfer(clock, call("begin"), call("test"), call("block"), name) for name in "ab")
+    began = clock.now()
+    early.start()
+    clock.spans = spans
+    early.wait()
+    late.start()
+    clock.spans = None
+    time.sleep(1e-3)
+    late.wait()
+    late.wait()
+    assert calls == [("begin", True), ("block" if waits_in_mpi else "test", True)] * 2 and not clock.is_waiting
+    assert 4e6 <= clock.waited <= clock.now() - began - 1e6
+    assert [(name, detail) for name, _, _, detail in spans] == [("wait", None), ("send", "b"), ("wait", 1)]
+    assert np.diff([began, *(moment for span in spans for moment in span[1:3])]).min() >= 0

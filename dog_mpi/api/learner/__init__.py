@@ -298,6 +298,6 @@ def _refuse_if(condition: object, message: str) -> None:
         raise InputError(message)
 
 
-def _never_again(seconds: float, waiting: float) -> int:
+def _never_again(seconds: float) -> int:
     """A Learner times no rounds."""
     return 1 << 62

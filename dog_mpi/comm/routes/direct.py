@@ -22,7 +22,7 @@ class DirectRoutes(Routes):
     def connect(self, neighbourhoods: list[Neighbourhood]) -> None:
         for mixer, neighbourhood in zip(self._mixers, neighbourhoods, strict=True):
             self._exchanges.append(exchange := Exchange(neighbourhood, mixer.outbox, mixer.inbox))
-            mixer.connect(exchange.start, exchange.test)
+            mixer.connect(exchange.transfer)
             self.is_persistent = exchange.is_persistent
 
     def record_in(self, trace: Trace, channel: int) -> None:

@@ -1,15 +1,16 @@
 """The mean over all nodes, for the centralized baseline. Its terms are not masked."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from mpi4py import MPI
 
 from dog_mpi.arrays import Array
+from dog_mpi.comm.exchange import Cargo
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.team import Team, counting_unit, in_pieces
 from dog_mpi.comm.trace import MeanOverNodes, Trace
-from dog_mpi.kernels import Meter
+from dog_mpi.kernels import Meter, Transfer
 from dog_mpi.kernels.definitions.codecs import Codec
 
 
@@ -21,8 +22,9 @@ class Mean:
 
     def __init__(self, team: Team, nodes: int, hosted: int, trace: Trace | None) -> None:
         self._team, self._nodes, self._trace = team, nodes, trace
-        self._comm = team.duplicate()  # A rank that takes one mean too many must not meet the others' reports.
+        self._comm = team.duplicate("means")  # A rank that takes one too many must not meet the others' reports.
         self._hosted = np.array(team.gather(hosted))
+        self._peers = list(range(1, team.size)) if team.is_root else [0]  # As the ledger counts a collective.
         self._bytes_to_each = self._calls = 0
         self._setup = 0, 0
         self.meter = Meter(team.clock)
@@ -44,7 +46,8 @@ class Mean:
     def _exact(self, values: Array) -> Array:
         total = np.einsum("nj->j", values).astype(float, copy=False)
         for piece in in_pieces(total) if self._team.size > 1 else ():
-            self._team.clock.wait_until(self._comm.Iallreduce(MPI.IN_PLACE, piece, MPI.SUM).Test)
+            cargo = Cargo("models", [(rank, piece.nbytes) for rank in self._peers], self._peers)
+            self._carry(cargo, self._comm.Iallreduce, MPI.IN_PLACE, piece, MPI.SUM)
         return total / self._nodes
 
     def _coded(self, values: Array, codec: Codec) -> Array:
@@ -55,13 +58,27 @@ class Mean:
         codec.encode(values, own, clock.round, 0)
         with counting_unit(self._nodes * codec.row_bytes, codec.row_bytes) as (unit, per_row):
             gathered = [every, self._hosted * per_row, unit] if is_root else None
-            clock.wait_until(self._comm.Igatherv([own, len(own) * per_row, unit], gathered).Test)
+            inward = Cargo("models", [], self._peers) if is_root else Cargo("models", [(0, own.nbytes)], [])
+            self._carry(inward, self._comm.Igatherv, [own, len(own) * per_row, unit], gathered)
             if is_root:
                 codec.decode(every, decoded := np.empty((self._nodes, width)))
                 codec.encode(decoded.mean(axis=0, keepdims=True), own[:1], clock.round, 1)
-            clock.wait_until(self._comm.Ibcast([own, per_row, unit]).Test)
+            to_each = [(rank, codec.row_bytes) for rank in self._peers]
+            outward = Cargo("models", to_each, []) if is_root else Cargo("models", [], [0])
+            self._carry(outward, self._comm.Ibcast, [own, per_row, unit])
         codec.decode(own[:1], mean := np.empty((1, width)))
         return mean[0]
+
+    def _carry(self, cargo: Cargo, call: Callable[..., MPI.Request], *arguments: object) -> None:
+        request = MPI.REQUEST_NULL
+
+        def begin() -> None:
+            nonlocal request
+            request = call(*arguments)
+
+        transfer = Transfer(self._team.clock, begin, lambda: request.Test(), lambda: request.Wait(), cargo)
+        transfer.start()
+        transfer.wait()
 
     def end_setup(self) -> None:
         """The means that were taken so far count as set-up."""
@@ -69,6 +86,6 @@ class Mean:
         self.meter.messages = self.meter.bytes = 0
 
     def sent(self) -> Iterator[Sent]:
-        for rank in range(1, self._team.size) if self._team.is_root else [0]:
+        for rank in self._peers:
             yield Sent("models", rank, self._bytes_to_each, self._calls)
             yield Sent("setup", rank, *self._setup)

@@ -123,7 +123,7 @@ class QueuedRoutes(Routes):
         for side, neighbourhood in zip(self._sides, neighbourhoods, strict=True):
             side.neighbourhood = neighbourhood
             if self._is_partial:
-                side.header = Exchange(neighbourhood, side.leaving[:, None], side.announced[:, None])
+                side.header = Exchange(neighbourhood, side.leaving[:, None], side.announced[:, None], purpose="headers")
 
     def send(self, values: Array, where: Array | None, number: int, round: int, draw: int) -> Array:
         flight = self._new_flight(number, round, use=draw >> 8)
@@ -184,7 +184,7 @@ class QueuedRoutes(Routes):
             messages, lost = self._strike(flight, self._faults, links.ends)
         if side.header:
             flight.senders.take(links.sent, None, side.leaving, "clip")  # This mode spares a copy.
-            self._clock.wait_for(side.header.start)
+            side.header.start()
             side.headers[header_purpose] += 1
         self._codec.decode(flight.truthful, flight.decoded)
         unpack_rows(side.known, flight.decoded, flight.senders, packed=False)
@@ -198,7 +198,7 @@ class QueuedRoutes(Routes):
         if exchange := flight.exchange:
             self.is_persistent = exchange.is_persistent
             if side.is_whole:
-                self._clock.wait_for(exchange.start)
+                exchange.start()
             else:
                 exchange.start_some(counts, count_flags(flight.arriving, side.received_ends))
             self._latest.append(exchange)

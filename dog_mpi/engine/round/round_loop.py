@@ -25,7 +25,7 @@ from dog_mpi.learning.models.base import HostedNodes, ModelFamily
 from dog_mpi.learning.noise import GaussianMechanism
 from dog_mpi.support.state import DeclaredState
 
-Timer = Callable[[float, float], int]  # See Clock.rounds.
+Timer = Callable[[float], int]  # See Clock.rounds.
 
 
 class RoundLoop:

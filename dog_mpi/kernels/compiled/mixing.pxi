@@ -95,9 +95,9 @@ cdef class Mixer:
     cdef readonly int64_t exchanges
     cdef Mixing mixing
     cdef Meter meter
-    cdef Clock clock
+    cdef Transfer transfer
     cdef bint has_adopted, mixes_singles
-    cdef object links, table, coded_table, spare_table, received, rounding, codec, start, test
+    cdef object links, table, coded_table, spare_table, received, rounding, codec
     cdef double *own_rows
     cdef void *outbox_rows
     cdef const int32_t *sent
@@ -108,7 +108,7 @@ cdef class Mixer:
         cdef Py_ssize_t rows = nodes + sum(links.received_counts)
         self.mixes_singles = type(codec) is Floats and codec.row_bytes == 4 * width and width >= LONG_ROW
         table = np.zeros((nodes if self.mixes_singles else rows, width))
-        self.links, self.meter, self.clock, self.codec = links, meter, meter.clock, codec
+        self.links, self.meter, self.codec = links, meter, codec
         self.mixing = mixing_of(table, links.starts, links.slots, links.weights)
         self.table, self.own, self.received = table, table[:nodes], table[nodes:]
         self.own_rows = <double *>self.mixing.table
@@ -124,8 +124,8 @@ cdef class Mixer:
         self.outbox = np.zeros((self.gathered, self.row_bytes), dtype=np.uint8) if nodes > 1 else self.encoded
         self.outbox_rows = cnp.PyArray_DATA(self.outbox)
 
-    def connect(self, start, test):
-        self.start, self.test = start, test
+    def connect(self, Transfer transfer not None):
+        self.transfer = transfer
 
     cdef adopt(self, values):
         """A lone node's row of the table is also its outbox, so an array that is this row is sent without a copy."""
@@ -143,9 +143,9 @@ cdef class Mixer:
         if self.spare_table is None:
             self.spare_table = np.empty_like(self.table)
         adopted, self.own[:] = self.own.copy(), values
-        if self.start is not None:
-            self.clock.wait_for(self.start)
-            self.clock.wait_until(self.test)
+        if self.transfer is not None:
+            self.transfer.start()
+            self.transfer.wait()
         self.spare_table[:], self.own[:] = self.table, adopted
         self.mixing.table = <double *>cnp.PyArray_DATA(self.spare_table)
 
@@ -167,8 +167,8 @@ cdef class Mixer:
                 memcpy(self.own_rows, rows, nodes * width * sizeof(double))
             if self.gathered:
                 gather_rows(self.outbox_rows, encoded, self.sent, self.gathered, self.row_bytes)
-            if self.start is not None:
-                self.clock.wait_for(self.start)
+            if self.transfer is not None:
+                self.transfer.start()
         self.exchanges += 1
         self.meter.charge(self.messages, self.messages * self.row_bytes, self.mpi_rows * self.row_bytes)
         if self.codec is None:
@@ -183,8 +183,8 @@ cdef class Mixer:
         cdef double *rows = floats(out, nodes * width)
         cdef const Scoring *scored = NULL
         cdef const double *written_out = NULL
-        if self.test is not None:
-            self.clock.wait_until(self.test)
+        if self.transfer is not None:
+            self.transfer.wait()
             if self.codec is not None and not self.mixes_singles:
                 self.codec.decode(self.inbox, self.received)
         if type(gradient) is FactoredGradient:

@@ -22,14 +22,20 @@ cdef inline int64_t nanoseconds() noexcept:
 cdef class Clock:
     cdef readonly Py_ssize_t index
     cdef public int64_t round
+    cdef readonly int64_t waited
     cdef readonly bint is_in_round, is_waiting
+    cdef public bint waits_in_mpi
     cdef public double ranks_per_core
     cdef public object on_waiting
+    cdef public list spans
     cdef bint is_timed
-    cdef int64_t untimed, began, waited
+    cdef int64_t untimed, began
     cdef Py_ssize_t upcoming
     cdef list steps
     cdef object record
+
+    def now(self):
+        return nanoseconds()
 
     def rounds(self, list steps not None, record):
         self.steps, self.record, self.upcoming = steps, record, 0
@@ -39,10 +45,9 @@ cdef class Clock:
         return self
 
     def __next__(self):
-        cdef int64_t ended
         if self.is_timed:
-            ended, self.is_timed = nanoseconds(), False
-            self.untimed = self.record(1e-9 * (ended - self.began), 1e-9 * self.waited)
+            self.is_timed = False
+            self.untimed = self.record(1e-9 * (nanoseconds() - self.began))
         self.is_in_round = self.upcoming < len(self.steps)
         if not self.is_in_round:
             raise StopIteration
@@ -50,17 +55,8 @@ cdef class Clock:
         if self.untimed:
             self.untimed -= 1
         else:
-            self.is_timed, self.waited, self.began = True, 0, nanoseconds()
+            self.is_timed, self.began = True, nanoseconds()
         return self.steps[self.index]
-
-    cpdef wait_for(self, call):
-        cdef int64_t began = nanoseconds() if self.is_timed else 0
-        self.is_waiting = True
-        result = call()
-        self.is_waiting = False
-        if self.is_timed:
-            self.waited += nanoseconds() - began
-        return result
 
     cpdef give_way(self, double waited):
         cdef timespec moment
@@ -70,9 +66,8 @@ cdef class Clock:
         else:
             sched_yield()
 
-    cpdef wait_until(self, test):
-        cdef int64_t began = nanoseconds() if self.is_timed else 0, polls = 0, first_look = 0, first_yield = 0
-        self.is_waiting = True
+    cdef poll(self, test):
+        cdef int64_t polls = 0, first_look = 0, first_yield = 0
         while not test():
             polls += 1
             if self.ranks_per_core > 1 and polls % POLLS_IN_A_ROW == 0:
@@ -83,6 +78,42 @@ cdef class Clock:
                 first_look = first_look or nanoseconds()
                 if self.on_waiting is not None:
                     self.on_waiting(1e-9 * (nanoseconds() - first_look))
-        self.is_waiting = False
-        if self.is_timed:
-            self.waited += nanoseconds() - began
+
+
+@cython.final
+cdef class Transfer:
+    cdef public object begin, test, block, cargo
+    cdef Clock clock
+    cdef bint is_under_way
+    cdef list spans
+    cdef Py_ssize_t place
+
+    def __init__(self, Clock clock not None, begin, test, block, cargo=None):
+        self.clock, self.begin, self.test, self.block, self.cargo = clock, begin, test, block, cargo
+
+    cpdef start(self):
+        cdef int64_t began = nanoseconds(), ended
+        self.clock.is_waiting = self.is_under_way = True
+        self.begin()
+        self.clock.is_waiting, ended = False, nanoseconds()
+        self.clock.waited += ended - began
+        self.spans = self.clock.spans
+        if self.spans is not None:
+            self.place = len(self.spans)
+            self.spans.append(("send", began, ended, self.cargo))
+
+    cpdef wait(self):
+        cdef int64_t began, ended
+        if not self.is_under_way:
+            return
+        self.clock.is_waiting, began = True, nanoseconds()
+        if self.clock.waits_in_mpi:
+            self.block()
+        else:
+            self.clock.poll(self.test)
+        self.clock.is_waiting, self.is_under_way, ended = False, False, nanoseconds()
+        self.clock.waited += ended - began
+        if self.spans is not None:
+            self.spans.append(("wait", began, ended, self.place))
+        elif self.clock.spans is not None:
+            self.clock.spans.append(("wait", began, ended, None))

@@ -25,7 +25,7 @@ from dog_mpi.kernels.definitions.stepping import (
     squared_norms,
     weighted_mean,
 )
-from dog_mpi.kernels.definitions.timing import Clock
+from dog_mpi.kernels.definitions.timing import Clock, Transfer
 
 __all__ = [
     "Channel",
@@ -37,6 +37,7 @@ __all__ = [
     "Quantize",
     "Scorer",
     "TopK",
+    "Transfer",
     "adagrad_step",
     "adahedge",
     "add_differences",

@@ -1,6 +1,5 @@
 """Weighted sums over a table whose first rows are the hosted nodes' and whose other rows were received."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.kernels.definitions.codecs import Codec
 from dog_mpi.kernels.definitions.scoring import FactoredGradient, written_out
-from dog_mpi.kernels.definitions.timing import Clock
+from dog_mpi.kernels.definitions.timing import Clock, Transfer
 
 LONG_ROW = 256  # From this width on, the compiled Mixer keeps no decoded copy of the float32 rows that it receives.
 
@@ -73,7 +72,7 @@ class Mixer:
     def __init__(self, links: MixingRows, width: int, meter: Meter, codec: Codec | None = None) -> None:
         from scipy.sparse import csr_array
 
-        self._links, self._meter, self._clock, self._codec = links, meter, meter._clock, codec
+        self._links, self._meter, self._codec = links, meter, codec
         nodes = len(links.starts) - 1
         self._table = np.zeros((nodes + sum(links.received_counts), width))
         self._matrix = csr_array((links.weights, links.slots, links.starts), shape=(nodes, len(self._table)))
@@ -84,11 +83,11 @@ class Mixer:
         self.outbox = self.encoded[links.sent] if nodes > 1 else self.encoded
         self._rounding = np.zeros((nodes, width if codec else 0))
         self.exchanges = 0
-        self.connect(lambda: None, lambda: True)
+        self._transfer: Transfer | None = None
 
-    def connect(self, start: Callable[[], object], test: Callable[[], object]) -> None:
-        """`start` sends the outbox, and `test` says whether the inbox is full."""
-        self._start, self._test = start, test
+    def connect(self, transfer: Transfer) -> None:
+        """It sends the outbox, and fills the inbox."""
+        self._transfer = transfer
 
     def send(self, values: Array, where: Array | None, number: int, round: int, draw: int) -> Array:
         links, row_bytes = self._links, self.encoded.shape[1]
@@ -100,13 +99,15 @@ class Mixer:
             self.own[:] = values
         if len(self.own) > 1:
             self.outbox[:] = self.encoded[links.sent]
-        self._clock.wait_for(self._start)
+        if self._transfer:
+            self._transfer.start()
         self.exchanges += 1
         self._meter.charge(links.messages, links.messages * row_bytes, len(links.sent) * row_bytes)
         return self.own if self._codec else values
 
     def mix(self, out: Array, gradient: Array | FactoredGradient | None, step: float) -> None:
-        self._clock.wait_until(self._test)
+        if self._transfer:
+            self._transfer.wait()
         if self._codec:
             self._codec.decode(self.inbox, self._received)
         mixed = self._matrix @ self._table
