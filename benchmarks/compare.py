@@ -79,7 +79,7 @@ def measuring(scratch: Path, repeats: int) -> None:
     unmeasured = (
         "-c",
         "import sys; from dog_mpi import cli; from dog_mpi.engine.recorders import probes; "
-        "from dog_mpi.engine.round.stopwatch import Stopwatch; Stopwatch.record = lambda *_: 2**62; "
+        "from dog_mpi.engine.round.stopwatch import RoundTimes; RoundTimes.record = lambda *_: 2**62; "
         "probes.Probes._next_after = lambda *_: 2**62; sys.exit(cli.main())",
     )
     for ranks, rounds in ((1, 2_000_000), (2, 300_000)):

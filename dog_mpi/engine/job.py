@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dog_mpi import results
 from dog_mpi.comm import startup
+from dog_mpi.comm.profilers import profiling
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.engine.finish.conclusion import conclude
@@ -19,6 +20,7 @@ from dog_mpi.engine.outer_loops.block_loop import BlockLoop
 from dog_mpi.engine.outer_loops.snapshots import Snapshots
 from dog_mpi.engine.recorders import check_recorders, make_recorders, root_values
 from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.engine.round.stopwatch import PARTS
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.setup.start_from.earlier_samples import find_earlier_looks
 from dog_mpi.engine.storage.checkpoints import Snapshot
@@ -75,7 +77,7 @@ class Job:
     _snapshots: Snapshots | None = None
 
     def execute(self) -> Ending:
-        with ExitStack() as cleanup:
+        with profiling(False), ExitStack() as cleanup:
             cleanup.callback(lambda: self._folder.release() if self._folder else None)
             try:
                 with self.signals.nothing_to_save():
@@ -143,10 +145,9 @@ class Job:
         resumed_at = run.done
         with_account(lambda account: account.begin(run.done))
         timetable = Timetable(run.config.checkpoint, self.began, self.signals, run.folder, team.is_root)
-        team.line_up()
-        run.stopwatch.startup_seconds = time.time() - self.began
         finished = blocks.play(snapshots, timetable, shown)
         played = time.time()
+        run.stopwatch.startup_seconds = played - self.began - run.stopwatch.seconds(*PARTS)
         with_account(lambda account: account.end(run.done))
         with_account(lambda account: findings.append(account.findings()))
         if run.done == resumed_at:

@@ -68,3 +68,7 @@ class _Delivery:
             parts = [part for one in self._arguments for part in (one if isinstance(one, list) else [one])]
             self._received += [part.copy() for part in parts if isinstance(part, np.ndarray | bytearray)]
         return is_done
+
+    def Wait(self):
+        while not self.Test():
+            pass

@@ -48,14 +48,17 @@ class Reducer:
         with self._team.counting("reports"):
             self._requests.append(self._team.begin_largest(self._wishes))
 
+    def wait(self) -> None:
+        while self._requests:
+            self._team.finish(self._requests.pop(0), patiently=False)
+
     def collect(self) -> Decision:
+        """After `wait`."""
         if self._wishes is None:
             return Decision()
-        for request in self._requests:
-            self._team.finish(request, patiently=False)
         stop, checkpoint, diverged, largest, smallest = self._wishes.tolist()
         decision = Decision(bool(stop), bool(checkpoint), -diverged, largest != -smallest)
         for total, receive in self._sums if self._team.is_root and decision.diverged_in == NEVER else []:
             receive(total)
-        self._requests, self._sums, self._wishes = [], [], None
+        self._sums, self._wishes = [], None
         return decision

@@ -3,8 +3,6 @@
 A chunk is as many rounds as one rank makes samples ready for at a time. Nothing is agreed between ranks here.
 """
 
-from time import perf_counter
-
 import numpy as np
 
 from dog_mpi.engine.recorders.base import Chunk, Recorder
@@ -39,22 +37,24 @@ class ChunkLoop:
                 self._play(done, min(end - done, longest, loop.models.rounds_alike(loop.clock.round)))
 
     def _play(self, done: int, rounds: int) -> None:
-        run, began = self._run, perf_counter()
+        run = self._run
         loop, models, stopwatch, round = run.loop, run.loop.models, run.stopwatch, run.loop.clock.round
+        stopwatch.switch("data")
         samples = models.read(run.dataset.stream, done, rounds)
         late = run.dataset.late.read_chunk(done, rounds) if run.dataset.late else None
-        outcomes, ready = loop.load(samples, rounds, late), perf_counter()
+        outcomes = loop.load(samples, rounds, late)
+        stopwatch.switch("bookkeeping")
         chunk = Chunk(done, rounds, samples, *outcomes, self._played.played if self._played else NOT_KEPT)
         needs_gradient = [recorder.before(chunk) for recorder in self._recorders]
+        stopwatch.switch("computing")
         steps = run.steps.between(round, round + rounds)
         if any(needs_gradient) or models.must_be_written_out(round):
             models.write_out()
-            loop.play(steps, stopwatch.record, factored=False)
+            loop.play(steps, stopwatch.rounds.record, factored=False)
             models.write_out()
         else:
-            loop.play(steps, stopwatch.record)
+            loop.play(steps, stopwatch.rounds.record)
+        stopwatch.switch("bookkeeping")
         for recorder in self._recorders:
             recorder.after(chunk)
         run.samples += samples.counts
-        stopwatch.data_seconds += ready - began
-        stopwatch.round_seconds += perf_counter() - ready

@@ -92,11 +92,8 @@ class Recorder:
         """The block's first round in which it saw the run diverge."""
         return NEVER
 
-    def work_on_block(self) -> None:
-        """Long work on the block's rounds, which counts in the loop's seconds. All ranks call it together."""
-
     def end_block(self, reducer: Reducer) -> None:
-        """All ranks call it together."""
+        """All ranks call it together. Work that holds up other ranks belongs in `run.stopwatch.all_ranks_pause`."""
 
     def progress(self) -> str:
         """On rank 0: a remark for the progress bar."""

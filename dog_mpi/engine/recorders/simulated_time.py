@@ -7,6 +7,7 @@ import numpy as np
 
 from dog_mpi.arrays import prefixed, under
 from dog_mpi.comm.faults import Faults
+from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.comm.trace import Event, Send, Trace
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.setup.assembly import Run
@@ -53,12 +54,13 @@ class SimulatedTime(Recorder):
         first = self.run.earlier_rounds + done + 1
         self._rounds = range(first, first + rounds)
 
-    def work_on_block(self) -> None:
-        events = self._trace.take()
-        if self.run.loop.channels.has_partial_channel:
-            self._gather_senders(events)
-        if self._replay:
-            self._curve.extend(len(self._rounds), seconds=self._replay.play(events, self._rounds))
+    def end_block(self, reducer: Reducer) -> None:
+        with self.run.stopwatch.all_ranks_pause():
+            events = self._trace.take()
+            if self.run.loop.channels.has_partial_channel:
+                self._gather_senders(events)
+            if self._replay:
+                self._curve.extend(len(self._rounds), seconds=self._replay.play(events, self._rounds))
 
     def _gather_senders(self, events: list[Event]) -> None:
         """Which nodes sent on a partial channel is all that rank 0 cannot know. Its events get those of all nodes."""

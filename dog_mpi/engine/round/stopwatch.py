@@ -1,11 +1,20 @@
-"""Where a rank's time goes. Short rounds are timed only now and then, so that measuring stays cheap."""
+"""Where a rank's time in the loop goes."""
 
 import math
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, get_args
 
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.comm.team import Team
+
+# All but the last make up the loop, and the first three are the time of learning.
+Part = Literal["data", "computing", "waiting", "bookkeeping", "checkpoint", "test"]
+PARTS: tuple[Part, ...] = get_args(Part)
+LOOP, LEARNING = PARTS[:-1], PARTS[:3]
 
 SAMPLE_EVERY_SECONDS = 1e-3
 SHORTEST_SECONDS = 1e-7
@@ -14,40 +23,74 @@ DECADES = 11
 
 
 class Stopwatch:
-    def __init__(self) -> None:
-        # These are measured in full, each by the code that spends it.
+    """While it runs, each moment belongs to exactly one part, so the parts add up to the loop."""
+
+    def __init__(self, team: Team) -> None:
+        self._team, self._clock = team, team.clock
         self.startup_seconds = self.evaluation_seconds = 0.0
-        self.data_seconds = self.round_seconds = self.report_seconds = 0.0
-        self.latencies = [0] * (BINS_PER_DECADE * DECADES)  # A histogram of the rounds' durations.
+        self._nanoseconds = dict.fromkeys(PARTS, 0)
+        self._part: Part | None = None
+        self._since = self._waited = 0
+        self.rounds = RoundTimes()
+
+    def switch(self, part: Part | None) -> None:
+        """From now on, time goes to this part. None stops the watch."""
+        now, clock = self._clock.now(), self._clock
+        if self._part:
+            in_mpi = clock.waited - self._waited if self._part == "computing" else 0
+            self._nanoseconds[self._part] += now - self._since - in_mpi
+            self._nanoseconds["waiting"] += in_mpi
+            if clock.spans is not None and self._part != "computing":  # The round's own spans tell more of that.
+                clock.spans.append((self._part, self._since, now, None))
+        self._part, self._since, self._waited = part, now, clock.waited
+
+    @contextmanager
+    def timing(self, part: Part) -> Iterator[None]:
+        """It stays stopped if it is."""
+        before = self._part
+        self.switch(before and part)
+        yield
+        self.switch(before)
+
+    @contextmanager
+    def all_ranks_pause(self, part: Part = "bookkeeping") -> Iterator[None]:
+        """For work that holds up other ranks. They enter and leave it together, or it would count as their waiting."""
+        with self.timing("waiting"):
+            self._team.barrier()
+        with self.timing(part):
+            yield
+            self._team.line_up()
+
+    def seconds(self, *parts: Part) -> float:
+        """Their sum, up to the last switch."""
+        return sum(self._nanoseconds[part] for part in parts) / 1e9
+
+
+class RoundTimes:
+    """A histogram of the rounds' durations. Short rounds are timed only now and then, so that it stays cheap."""
+
+    def __init__(self) -> None:
+        self.counts = [0] * (BINS_PER_DECADE * DECADES)
         self._stands_for = 1
-        self._sampled = self._sampled_waiting = 0.0
         self._typical = SAMPLE_EVERY_SECONDS
         self._random = random.Random()
 
-    def record(self, seconds: float, waiting: float) -> int:
+    def record(self, seconds: float) -> int:
         """Count a timed round, which also stands for the untimed ones before it. Returns how many to pass over next."""
-        weight = self._stands_for
         place = int(BINS_PER_DECADE * math.log10(max(seconds / SHORTEST_SECONDS, 1)))
-        self.latencies[min(place, len(self.latencies) - 1)] += weight
-        self._sampled += weight * seconds
-        self._sampled_waiting += weight * waiting
+        self.counts[min(place, len(self.counts) - 1)] += self._stands_for
         self._typical += (min(seconds, 2 * self._typical) - self._typical) / 4
         # Random gaps cannot fall into step with a periodic schedule.
         untimed = int(2 * self._random.random() * SAMPLE_EVERY_SECONDS / self._typical)
         self._stands_for = untimed + 1
         return untimed
 
-    @property
-    def waiting_seconds(self) -> float:
-        """The part of `round_seconds` that was spent in waiting for neighbours, as the timed rounds suggest."""
-        return self.round_seconds * self._sampled_waiting / self._sampled if self._sampled else 0.0
 
-
-def percentiles(latencies: Array) -> dict[str, float] | None:
+def percentiles(counts: Array) -> dict[str, float] | None:
     """Of the rounds' durations in seconds, to within a bin of 5%."""
-    if not latencies.any():
+    if not counts.any():
         return None
-    shares = np.cumsum(latencies) / latencies.sum()
+    shares = np.cumsum(counts) / counts.sum()
     return {
         f"p{percent}": SHORTEST_SECONDS * 10 ** ((int(np.searchsorted(shares, percent / 100)) + 0.5) / BINS_PER_DECADE)
         for percent in (50, 90, 99)

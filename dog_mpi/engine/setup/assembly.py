@@ -48,7 +48,7 @@ class Run:
     ) -> None:
         """`check` may refuse the run once its data is open, and before its models take any memory."""
         self.team, self.config, self.folder, self.is_resumed = team, config, folder, is_resumed
-        self.stopwatch, self.masked = Stopwatch(), MaskedSum(team)
+        self.stopwatch, self.masked = Stopwatch(team), MaskedSum(team)
         beginning = team.from_root(lambda: Beginning.of(folder))
         self.privacy = Privacy.of(team, config.privacy, folder)
         self.earlier = earlier = team.on_all(partial(EarlierRun, config.start_from)) if config.start_from else None

@@ -23,6 +23,7 @@ from dog_mpi.graphs.layout import Layout, times_used
 from dog_mpi.support.plugins import is_plugin
 
 FLIGHT = re.compile(r"(channel\.\d+)\.\d+\.round")  # In format 2.
+SECONDS_COLUMN = 4
 COUNTED_MIXES = (
     "its algorithm went by the number of its mixes, and not by rounds, as only releases up to 0.6.0 allow. Now every "
     "send has one mix in the same round, and share or gossip.delay lets exchanges overlap. Nothing is lost: go on with "
@@ -38,10 +39,23 @@ def upgraded(snapshot: Snapshot, team: Team, config: Config, loop: RoundLoop, la
     snapshot.nodes = upgraded_state(snapshot.nodes)
     if "simulation.on_lines" in snapshot.root:  # The seconds that each line had needed in all. It is free no sooner.
         snapshot.root["simulation.lines_free"] = snapshot.root.pop("simulation.on_lines")
+    if snapshot.root and "seconds" not in snapshot.root:
+        _separate_seconds(snapshot.root)
     if snapshot.version == 1:
         exchanges = team.broadcast(team.on_root_with(layout, partial(_add_traffic, snapshot, config, loop)))
         snapshot.nodes["channel.0.exchanges"] = np.array(exchanges)
     return snapshot
+
+
+def _separate_seconds(root: dict[str, Any]) -> None:
+    """They were a column of the losses' curve, and nothing but the held-out scores could be told apart in them."""
+    for part in ("rows", "latest"):
+        losses, tests = root[f"curve.{part}"], root.get(f"held_out.seconds.{part}")
+        seconds = losses[..., SECONDS_COLUMN] - (0 if tests is None else tests[..., 1])
+        root[f"time.{part}"] = np.stack([losses[..., 0], seconds], axis=-1)
+        root[f"curve.{part}"] = np.delete(losses, SECONDS_COLUMN, axis=-1)
+    root["time.stride"] = root["curve.stride"]
+    root["seconds"] = {"learning": float(seconds), "loop": float(seconds), "test": 0.0 if tests is None else tests[1]}
 
 
 def has_counted_mixes(state: dict[str, Array]) -> bool:

@@ -1,7 +1,6 @@
 """The nodes' mean and worst held-out scores, after every `output.test_every`-th round and after the last."""
 
 import math
-from time import perf_counter
 from typing import Self
 
 import numpy as np
@@ -36,7 +35,6 @@ class HeldOutCurve(Recorder):
         self._shared_file = shared_fingerprint(run.config.data) if run.team.is_root else None
         self._pending: dict[int, Array] = {}  # For each scored round, the hosted nodes' sums.
         self._points: dict[int, list[float]] = {}  # On rank 0: for each scored round, its value in each column.
-        self._seconds = self.add_curve("held_out.seconds", "total")  # Rank 0's, on scoring.
         self._covered: NodeSet = run.honest
         self._skipped: set[int] = set()
         self._must_choose_rounds = run.config.shields_samples
@@ -51,7 +49,6 @@ class HeldOutCurve(Recorder):
         self._must_choose_rounds = False
 
     def begin_block(self, done: int, rounds: int) -> None:
-        self._block_rounds, self._block_seconds = rounds, 0.0
         if self._must_choose_rounds:
             self._choose_rounds()
 
@@ -61,18 +58,13 @@ class HeldOutCurve(Recorder):
     def after(self, chunk: Chunk) -> None:
         """The last round is left to the final scores."""
         if chunk.end % self._every == 0 and chunk.end != self.run.config.rounds and chunk.end not in self._skipped:
-            began = perf_counter()
-            self._pending[chunk.end] = self._covered.zeroed(self._scorer.of_nodes())
-            seconds = perf_counter() - began
-            self._block_seconds += seconds
-            self.run.stopwatch.round_seconds -= seconds  # The chunk loop will add them.
+            with self.run.stopwatch.timing("test"):
+                self._pending[chunk.end] = self._covered.zeroed(self._scorer.of_nodes())
 
     def end_block(self, reducer: Reducer) -> None:
-        if self.run.team.is_root:  # Spread evenly over the block, as the loop's time is.
-            shares = np.arange(1, self._block_rounds + 1) / self._block_rounds
-            self._seconds.extend(self._block_rounds, total=self._seconds["total"] + self._block_seconds * shares)
         if len(self._pending) * self.run.config.nodes > PENDING_SCORES:
-            self.flush()
+            with self.run.stopwatch.all_ranks_pause():
+                self.flush()
 
     def flush(self) -> None:
         """Deferred, because it is a global step."""
@@ -102,12 +94,10 @@ class HeldOutCurve(Recorder):
             )
         self._points = {int(round): point for round, *point in snapshot.root.get("held_out.points", [])}
 
-    def root_values(self) -> Columns:
-        return {"held_out_seconds": self._seconds.table()["total"]}
-
     def findings(self, values: Columns) -> Findings:
         last = self._point([values[f"test_{name}"] for name in self._scorer.names], values["test_rows"])
         points = self._points | ({self.run.done: last} if values["test_rows"].any() else {})
         blank = [math.nan] * len(self._columns)
         table = np.reshape([points.get(round, blank) for round in values["round"].tolist()], (-1, len(blank)))
-        return Findings({"seconds": {"test": self._seconds["total"]}}, dict(zip(self._columns, table.T, strict=True)))
+        seconds = {"test": float(values["test_seconds"][0])}
+        return Findings({"seconds": seconds}, dict(zip(self._columns, table.T, strict=True)))

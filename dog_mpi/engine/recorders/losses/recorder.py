@@ -1,8 +1,6 @@
 """The losses that the honest nodes suffer: in each round, and at each node."""
 
 import math
-import time
-from functools import partial
 
 import numpy as np
 
@@ -21,7 +19,7 @@ from dog_mpi.results.findings import Columns, Findings, whole_numbers
 from dog_mpi.support.units import counted
 
 LARGEST_LOSS = 1e280  # Sums of larger ones could overflow unseen.
-COLUMNS = ("total_loss", "samples", "loss", "seconds", "report_bytes", "evaluation_bytes")
+COLUMNS = ("total_loss", "samples", "loss", "report_bytes", "evaluation_bytes")
 
 
 class Losses(Recorder):
@@ -36,11 +34,9 @@ class Losses(Recorder):
         self._marks = Marks(run) if config.shields_samples and self._is_reported else None
         self._curve = self.add_curve("curve", *COLUMNS)
         self._node_totals = np.zeros((2, len(run.hosting.nodes)))  # Each node's loss and quality.
-        self._last_post: float | None = None
 
     def begin_block(self, done: int, rounds: int) -> None:
         self._done, self._report = done, np.empty((2, rounds))  # This rank's loss and samples in each round.
-        self._last_post = self._last_post or time.perf_counter()
 
     def after(self, chunk: Chunk) -> None:
         report, samples = self._report[:, chunk.done - self._done : chunk.end - self._done], chunk.samples
@@ -63,20 +59,19 @@ class Losses(Recorder):
         return self._done + (len(fine) if config.shields_samples else 1 + int(fine.argmin()))
 
     def end_block(self, reducer: Reducer) -> None:
-        now = time.perf_counter()
-        receive, self._last_post = partial(self._extend, now - (self._last_post or now)), now
         if not self._is_reported:
             self._report[0] = math.nan
         if not (self._is_masked and self._is_reported):
-            reducer.post_sum(self._report, receive)
+            reducer.post_sum(self._report, self._extend)
             return
-        with self._team.counting("reports"):
-            totals = self._report * math.nan if self._marks else masked_totals(self.run, *self._report[:, None])
+        totals = self._report * math.nan
+        if not self._marks:
+            with self.run.stopwatch.all_ranks_pause(), self._team.counting("reports"):
+                totals = masked_totals(self.run, *self._report[:, None])
         if self._team.is_root:
-            receive(totals)
+            self._extend(totals)
 
-    def _extend(self, seconds: float, report: Array) -> None:
-        """Within a block, time is spread evenly over the rounds."""
+    def _extend(self, report: Array) -> None:
         curve, ledger, count = self._curve, self._team.ledger, report.shape[1]
         (losses, samples), places = report, curve.next_places(count)
         curve.extend_at(
@@ -84,7 +79,6 @@ class Losses(Recorder):
             total_loss=curve["total_loss"] + losses.cumsum()[places],
             samples=curve["samples"] + counts_up_to(places, samples),
             loss=ratio(losses[places], samples[places]),
-            seconds=curve["seconds"] + seconds * (places + 1) / count,
             report_bytes=ledger.bytes_for("reports"),
             evaluation_bytes=ledger.bytes_for("evaluation"),
         )
@@ -122,7 +116,7 @@ class Losses(Recorder):
         table = self._table
         counts = {name: table[name].astype(np.int64) for name in ("round", "report_bytes", "evaluation_bytes")}
         totals = {"loss_so_far": table["total_loss"], "samples_so_far": table["samples"]}
-        return counts | totals | {"seconds": table["seconds"]}
+        return counts | totals
 
     def node_values(self) -> Columns:
         """A loss that is not told is NaN."""
