@@ -135,9 +135,9 @@ def killed_in_a_resume(out, chance):
     assert max(whole_checkpoints(out).values()) >= before
 
 
-def file_of_newest_checkpoint(out, chance):
+def file_of_newest_checkpoint(out, chance, pattern="*.*"):
     signalled(out, chance)
-    return chance.choice(sorted(max(whole_checkpoints(out)).iterdir()))
+    return chance.choice(sorted(max(whole_checkpoints(out)).rglob(pattern)))
 
 
 def truncated_checkpoint(out, chance):
@@ -146,7 +146,7 @@ def truncated_checkpoint(out, chance):
 
 
 def corrupted_checkpoint(out, chance):
-    path = chance.choice(sorted(file_of_newest_checkpoint(out, chance).parent.glob("*.npz")))
+    path = file_of_newest_checkpoint(out, chance, "*.npz")
     content = bytearray(path.read_bytes())
     content[chance.randrange(len(content))] ^= 1 << chance.randrange(8)
     path.write_bytes(content)
@@ -159,7 +159,7 @@ def missing_checkpoint_file(out, chance):
 def half_copied_folder(out, chance):
     """Every checkpoint lacks one rank's file. The resume names it, and serves once it is there."""
     signalled(out, chance)
-    name = f"rank-{chance.randrange(RANKS)}.npz"
+    name = f"group-0/rank-{chance.randrange(RANKS)}.npz"
     taken = {folder / name: (folder / name).read_bytes() for folder in whole_checkpoints(out)}
     for path in taken:
         path.unlink()

@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
 @pytest.mark.parametrize(
     ("names", "ranks"),
     [
-        ("layouts", 6),
+        ("layouts shared_work", 6),
         (
             "private_rows privacy sites held_out_anew curious_root late_rows",
             3,

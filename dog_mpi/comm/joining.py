@@ -30,10 +30,9 @@ def take_neighbours_models(team: Team, graphs: list[Links], models: Array, is_ne
         models[waiting[has_heard]], lacks[waiting] = sums[has_heard, :-1] / sums[has_heard, -1:], ~has_heard
         if not team.largest(bool(has_heard.any())):
             break
-    sent = [pair for links in graphs for pair in zip(links.destinations, links.sent_counts, strict=True)]
-    for rank, pairs in enumerate(team.gather(sent)):
-        for destination, rows in pairs:
-            team.ledger.count_pair(rank, destination, waves * rows * 8 * (models.shape[1] + 1), waves)
+    for links in graphs:
+        for destination, rows in zip(links.destinations, links.sent_counts, strict=True):
+            team.ledger.count_pair(team.rank, destination, waves * rows * 8 * (models.shape[1] + 1), waves)
     return lacks
 
 

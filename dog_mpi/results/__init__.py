@@ -1,10 +1,7 @@
 """The files of a run's folder. `docs/results.md` describes them; `reading` opens them."""
 
-import shutil
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from dog_mpi.arrays import Array, prefixed
 from dog_mpi.data.columns.scaling import Scaling
@@ -12,7 +9,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.results import migration
 from dog_mpi.support.files import read_versioned, write_arrays
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"
@@ -58,12 +55,6 @@ def write_models(
     write_arrays(folder / MODELS / f"rank-{rank}.npz", arrays, owner_only=owner_only)
 
 
-def write_history(folder: Path, rank: int, nodes: Array, kept: dict[int, Array], owner_only: bool) -> None:
-    """The models kept during one block of rounds."""
-    arrays = {"nodes": nodes, "rounds": list(kept), "models": np.stack(list(kept.values()))}
-    write_arrays(folder / HISTORY / f"round-{max(kept)}-rank-{rank}.npz", arrays, owner_only=owner_only)
-
-
 def read_summary(folder: Path) -> dict[str, Any]:
     """Of a finished or stopped run."""
     found = [folder / name for name in (SUMMARY, STOPPED) if (folder / name).exists()]
@@ -79,12 +70,3 @@ def read_identity(folder: Path) -> dict[str, Any]:
         return {}
     stored, stopped = read_versioned(folder / IDENTITY, FORMAT_VERSION), folder / STOPPED
     return migration.identity(stored, lambda: read_versioned(stopped, FORMAT_VERSION) if stopped.exists() else {})
-
-
-def forget_after(folder: Path, round: int) -> None:
-    """Remove what a resumed run will write again, perhaps from other ranks."""
-    (folder / STOPPED).unlink(missing_ok=True)
-    shutil.rmtree(folder / MODELS, ignore_errors=True)
-    for path in (folder / HISTORY).glob("round-*.npz"):
-        if int(path.name.split("-")[1]) > round:
-            path.unlink()

@@ -1,6 +1,6 @@
 """Brings the files of an earlier release's run to today's form, as they are opened. No other code knows their form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.columns.schema import Schema, Unscaled
+
+HISTORY_BLOCKS = "round-*-rank-*.npz"  # Format 1 had a file for each rank and block, named by its last kept round.
 
 
 def summary(stored: dict[str, Any]) -> dict[str, Any]:
@@ -29,6 +32,18 @@ def identity(stored: dict[str, Any], stopped_summary: Callable[[], dict[str, Any
     rho = (stored if "rho" in stored else stopped_summary()).get("rho")
     absent = dict.fromkeys(["code", "network", "run to start from", "treatment of the sites"])
     return absent | {"rho": rho, "notes": [], "is_guarded": False} | stored
+
+
+def history_by_blocks(folder: Path) -> Iterator[tuple[int, Array, Array]]:
+    for path in folder.glob(HISTORY_BLOCKS):
+        with np.load(path) as saved:
+            for round, models in zip(saved["rounds"].tolist(), saved["models"], strict=True):
+                yield round, saved["nodes"], models
+
+
+def forget_history_after(path: Path, round: int) -> None:
+    if path.match(HISTORY_BLOCKS) and int(path.name.split("-")[1]) > round:
+        path.unlink()
 
 
 def data_as_read(data: Data, is_guarded: bool) -> Data:

@@ -17,6 +17,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.results import migration
 from dog_mpi.support.files import read_versioned, write_arrays, write_json
 
+POOLED_VERSION = 1
 # A release that knows only version 1 would overlook the nodes' own scaling:
 PER_NODE_VERSION = 2  # there is no other;
 OWN_UNITS_VERSION = 3  # some sites' differs from the pooled one, in the columns in which they have another unit.
@@ -24,7 +25,7 @@ OWN_UNITS_VERSION = 3  # some sites' differs from the pooled one, in the columns
 
 def write_preparation(folder: Path, dataset: Dataset, owner_only: bool) -> None:
     scaling, pooled = dataset.scaling, dataset.pooled_scaling
-    content: dict[str, Any] = {"format_version": results.FORMAT_VERSION, "schema": dataset.schema}
+    content: dict[str, Any] = {"format_version": POOLED_VERSION, "schema": dataset.schema}
     content |= {"labels": dataset.labels, "intercept": scaling.intercept}
     if pooled:
         content |= {"format_version": OWN_UNITS_VERSION, "own_units": True}

@@ -2,6 +2,7 @@
 
 import csv
 import math
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ from dog_mpi.learning.losses import make_loss
 from dog_mpi.learning.models import make_family
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.models.plugin import is_built
+from dog_mpi.results import history
 from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, X_AXES, chosen, curve
 from dog_mpi.results.initial_values import read_finished_values, refuse_other_scores
 from dog_mpi.results.preparation import read_preparation
@@ -176,14 +178,10 @@ class Result:
     @cached_property
     def history(self) -> dict[int, Array]:
         """The models after every `output.models_every`-th round."""
-        history: dict[int, Array] = {}
-        for path in (self.folder / results.HISTORY).glob("round-*.npz"):
-            with np.load(path) as saved:
-                for round, models in zip(saved["rounds"].tolist(), saved["models"], strict=True):
-                    if round not in history:
-                        history[round] = self._no_models()
-                    history[round][saved["nodes"]] = models
-        return dict(sorted(history.items()))
+        kept: dict[int, Array] = defaultdict(self._no_models)
+        for round, nodes, models in history.read(self.folder):
+            kept[round][nodes] = models
+        return dict(sorted(kept.items()))
 
     def _no_models(self) -> Array:
         return np.full((self.summary["nodes"], self.summary["parameters"]), math.nan)

@@ -69,14 +69,14 @@ def test_a_replayable_stream_that_seeds_by_its_start_goes_on_as_it_would_have(ru
 def test_a_half_copied_checkpoint_is_named_and_kept(run):
     folder = run("rounds=50", *STOP_SOON).folder
     (only,) = (folder / "checkpoints").iterdir()
-    (only / "rank-0.npz").rename("aside")
+    (only / "group-0/rank-0.npz").rename("aside")
     before = contents(folder)
-    with pytest.raises(InputError, match=f"{only.name} lacks rank-0.npz"):
+    with pytest.raises(InputError, match=f"{only.name} lacks group-0/rank-0.npz"):
         dog_mpi.resume(folder)
     assert contents(folder) == before
-    Path("aside").rename(only / "rank-0.npz")
+    Path("aside").rename(only / "group-0/rank-0.npz")
     newest = max((dog_mpi.resume(folder).folder / "checkpoints").iterdir())
-    (newest / "rank-0.npz").unlink()
+    (newest / "group-0/rank-0.npz").unlink()
     before, _ = contents(newest), dog_mpi.resume(folder)  # It saves that round again.
     result = dog_mpi.resume(folder, GO_ON)
     assert contents(newest) == before and list((folder / "checkpoints").iterdir()) == [newest]

@@ -1,6 +1,5 @@
 """What the ranks do together once the rounds and the evaluation are over."""
 
-import shutil
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from dog_mpi.engine.recorders import root_values
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Checkpoints
+from dog_mpi.engine.storage.teamwork import remove_folder
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.results.findings import Columns, Findings
 from dog_mpi.results.initial_values import write_initial_values
@@ -66,15 +66,17 @@ def conclude(
         write_preparation(run.folder, run.dataset, run.is_owner_only)
         if run.config.checkpoint.allow_changed_code and (run.folder / results.INITIAL).exists():
             write_initial_values(run.folder, run.family)  # The results are those of the code as it is now.
-        summary = write_results(run.folder, findings)
-        if finished:
-            checkpoints.discard()
-            shutil.rmtree(run.folder / results.PREDICTED, ignore_errors=True)
-        return summary
+        return write_results(run.folder, findings)
 
     findings = team.on_root_with(run.layout, find)
     team.on_all(write_models)
-    return team.on_root_with(findings, write)
+    for recorder in recorders:
+        recorder.write()
+    summary = team.on_root_with(findings, write)
+    if finished:
+        checkpoints.discard()
+        remove_folder(team, run.folder / results.PREDICTED)
+    return summary
 
 
 def _gathered(run: Run, own: Columns) -> Columns:

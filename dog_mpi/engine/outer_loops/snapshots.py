@@ -10,7 +10,10 @@ from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Checkpoints, Snapshot
 from dog_mpi.engine.storage.migration import upgraded
+from dog_mpi.engine.storage.teamwork import remove_folder, share_out
 from dog_mpi.errors import ContractError, on_every_rank
+from dog_mpi.results import history
+from dog_mpi.support.files import writing
 
 
 class Snapshots:
@@ -69,7 +72,21 @@ class Snapshots:
         if snapshot.round:
             run.loop.restore(snapshot.nodes)
         run.loop.clock.round, self.saved_at = run.earlier_rounds + snapshot.round, snapshot.round
-        self._team.on_root(lambda: results.forget_after(run.folder, snapshot.round))
+        self._forget_after(snapshot.round)
+
+    def _forget_after(self, round: int) -> None:
+        """Remove what the resumed run will write again, perhaps from other ranks."""
+        team, folder = self._team, self._run.folder
+        team.on_root(lambda: (folder / results.STOPPED).unlink(missing_ok=True))
+        remove_folder(team, folder / results.MODELS)
+        paths = share_out(team, lambda: list((folder / results.HISTORY).glob("*")))
+
+        @writing(f"the kept models in {folder}")
+        def cut_history() -> None:
+            for path in paths:
+                history.forget_after(path, round)
+
+        team.on_all(cut_history)
 
 
 def loop_state(run: Run) -> dict[str, Array]:

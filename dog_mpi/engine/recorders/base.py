@@ -130,5 +130,8 @@ class Recorder:
         """On rank 0, given all recorders' `root_values`, and their `node_values` for all nodes."""
         return Findings()
 
+    def write(self) -> None:
+        """Before the summary is written: files that are too large for `findings`. All ranks call it together."""
+
     def discard(self) -> None:
         """Instead of all that, if a new run fails before it has anything to keep: remove the files that it wrote."""

@@ -2,11 +2,12 @@
 
 from typing import Self
 
-from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.results import history
 from dog_mpi.support.files import writing
 
 
@@ -20,7 +21,8 @@ class History(Recorder):
 
     def __init__(self, run: Run, every: int) -> None:
         super().__init__(run)
-        self._every = every
+        self._every, self._table = every, history.table_of(run.folder, run.team.rank)
+        self._is_on_disk = True  # Whether all that was appended would outlast a loss of power.
         self._kept: dict[int, Array] = {}
 
     def chunk_end(self, done: int) -> int:
@@ -32,7 +34,12 @@ class History(Recorder):
 
     def end_block(self, reducer: Reducer) -> None:
         if self._kept:
-            run = self.run
-            with writing(f"the kept models in {run.folder}"):
-                results.write_history(run.folder, run.team.rank, run.hosting.nodes, self._kept, run.is_owner_only)
-            self._kept = {}
+            with writing(f"the kept models in {self.run.folder}"):
+                history.append(self._table, self.run.hosting.nodes, self._kept, self.run.is_owner_only)
+            self._kept, self._is_on_disk = {}, False
+
+    def save(self, snapshot: Snapshot) -> None:
+        if not self._is_on_disk:
+            with writing(f"the kept models in {self.run.folder}"):
+                history.sync(self._table)
+            self._is_on_disk = True

@@ -1,7 +1,8 @@
 """Brings what earlier releases stored of a run's state to today's form, which is all that other code knows.
 
 Format 1 counted no traffic. Format 2 gave each exchange in flight arrays of its own. Format 3 kept other times of the
-access lines. Up to release 0.6.0, a user's algorithm could mix in a later round than it sent.
+access lines. Format 4 had the whole ledger in its manifest, all ranks' files in one folder, and the seconds among the
+losses. Up to release 0.6.0, a user's algorithm could mix in a later round than it sent.
 """
 
 import json
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.comm.ledger import NO_ENTRIES, PURPOSES
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
 from dog_mpi.engine.round.round_loop import RoundLoop
@@ -39,11 +41,12 @@ def upgraded(snapshot: Snapshot, team: Team, config: Config, loop: RoundLoop, la
     snapshot.nodes = upgraded_state(snapshot.nodes)
     if "simulation.on_lines" in snapshot.root:  # The seconds that each line had needed in all. It is free no sooner.
         snapshot.root["simulation.lines_free"] = snapshot.root.pop("simulation.on_lines")
-    if snapshot.root and "seconds" not in snapshot.root:
-        _separate_seconds(snapshot.root)
     if snapshot.version == 1:
         exchanges = team.broadcast(team.on_root_with(layout, partial(_add_traffic, snapshot, config, loop)))
         snapshot.nodes["channel.0.exchanges"] = np.array(exchanges)
+    if snapshot.root and snapshot.version < 5:
+        _separate_seconds(snapshot.root)
+        snapshot.root |= _ledger_as_array(snapshot.root["ledger"])
     return snapshot
 
 
@@ -56,6 +59,15 @@ def _separate_seconds(root: dict[str, Any]) -> None:
         root[f"curve.{part}"] = np.delete(losses, SECONDS_COLUMN, axis=-1)
     root["time.stride"] = root["curve.stride"]
     root["seconds"] = {"learning": float(seconds), "loop": float(seconds), "test": 0.0 if tests is None else tests[1]}
+
+
+def _ledger_as_array(listed: list[list[Any]]) -> dict[str, Any]:
+    """Rank 0 goes on holding these entries, as it does those of the rooted collectives."""
+    rows, sizes = [], Counter[str]()
+    for purpose, sender, receiver, within_host, size, messages in listed:
+        rows.append([sender, PURPOSES.index(purpose), receiver, within_host, size, messages])
+        sizes[purpose] += size
+    return {"ledger": np.array(rows or NO_ENTRIES, dtype=np.int64), "rooted_bytes": sizes}
 
 
 def has_counted_mixes(state: dict[str, Array]) -> bool:

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from zlib import crc32
 
@@ -49,7 +51,7 @@ class PredictionFiles:
     def cut_back(self, lengths: Array | int, checksums: Array | int) -> None:
         """To what a checkpoint says, or to nothing if there is none."""
         self.lengths[:], self.checksums[:] = lengths, checksums
-        entries, doubtful = self._entries(), set()
+        doubtful = set()
         for path, node, length, checksum in zip(
             self.paths, self._nodes.tolist(), self.lengths, self.checksums, strict=True
         ):
@@ -57,7 +59,7 @@ class PredictionFiles:
                 raise InputError(f"cannot resume: {path} is missing, or shorter than it was at the checkpoint")
             if not _begins_with(path, length, checksum):
                 raise InputError(f"cannot resume: {path} holds other predictions than this run wrote")
-            if _size(path) > length and not any(_is_as_entered(path, *entry) for entry in entries.get(node, [])):
+            if _size(path) > length and not self._is_vouched_for(path, node):
                 if not length:
                     raise InputError(
                         f"cannot resume: {path} holds predictions that this run may not have written; move it away"
@@ -70,10 +72,24 @@ class PredictionFiles:
                 if path.exists():
                     os.truncate(path, length)
 
-    def _entries(self) -> dict[int, list[list[int]]]:
-        """For each hosted node, its entries in the journals of all ranks of all earlier jobs."""
+    def _is_vouched_for(self, path: Path, node: int) -> bool:
+        """Only if this rank's own journal does not, as after a kill on other ranks, are all ranks' journals read."""
+        if any(_is_as_entered(path, *entry) for entry in self._own_entries.get(node, [])):
+            return True
+        return any(_is_as_entered(path, *entry) for entry in self._all_entries.get(node, []))
+
+    @cached_property
+    def _own_entries(self) -> dict[int, list[list[int]]]:
+        return self._entries([self._journal])
+
+    @cached_property
+    def _all_entries(self) -> dict[int, list[list[int]]]:
+        return self._entries(self._journal.parent.glob("*.npy"))
+
+    def _entries(self, journals: Iterable[Path]) -> dict[int, list[list[int]]]:
+        """For each hosted node, its entries in these journals of earlier jobs."""
         entries: dict[int, list[list[int]]] = {}
-        for journal in self._journal.parent.glob("*.npy"):
+        for journal in journals:
             with suppress(OSError, ValueError, EOFError):  # A damaged journal vouches for nothing.
                 rows = np.load(journal)
                 for node, *entry in rows[np.isin(rows[:, 0], self._nodes)].tolist():

@@ -19,6 +19,7 @@ from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
+from dog_mpi.engine.storage.teamwork import remove_files
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import read_versioned, write_arrays, write_json, writing
 from dog_mpi.support.plugins import code_of, is_plugin, watching_plugins
@@ -136,13 +137,15 @@ class UsedFiles:
         self._team.on_all(refuse_changes)
         self._team.on_all(self.save)
         self._team.on_root_with(owners, self._seal)
+        remove_files(self._team, self._folder, self._records_of_other_jobs)
 
     @writing("the run's folder")
     def _seal(self, owners: Array) -> None:
         write_arrays(self._folder / OWNERS, {"owners": owners}, durable=True)
-        for record in self._folder.glob("rank-*.json"):
-            if not record.stem.endswith(f"-of-{self._team.size}"):
-                record.unlink()
+
+    def _records_of_other_jobs(self) -> list[str]:
+        records = self._folder.glob("rank-*.json")
+        return [record.name for record in records if not record.stem.endswith(f"-of-{self._team.size}")]
 
     @writing("the run's folder")
     def save(self) -> None:
