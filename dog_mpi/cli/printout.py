@@ -15,7 +15,7 @@ Line = tuple[str, str]  # A name, and what stands beside it.
 def describe_run(summary: dict[str, Any], folder: Path) -> str:
     traffic = summary["communication"]
     seconds = sorted(summary["seconds"].items(), key=lambda part: part[0] == "test")
-    seconds = [(name, value) for name, value in seconds if name != "simulated"]
+    seconds = [(name, value) for name, value in seconds if name not in ("simulated", "learning")]
     crowded = " (ranks shared cores)" if summary["timing"]["oversubscribed"] else ""
     contents = "" if summary["sends"] in ("models", "nothing") else f" of {summary['sends']}"
     headers = f", with {in_bytes(traffic['header_bytes'])} of headers" if traffic["header_bytes"] else ""
@@ -36,9 +36,11 @@ def describe_run(summary: dict[str, Any], folder: Path) -> str:
         ),
         *_privacy_lines(summary["privacy"]),
         ("time", ", ".join(f"{name} {in_seconds(value)}" for name, value in seconds) + crowded),
+        *_learning_time_lines(summary),
         *_simulated_time_lines(summary),
         *suggestion_lines(summary),
         *(("note", note) for note in summary["notes"] if not (reason and reason in note)),
+        *([("timeline", shown_path(folder / summary["trace"]["file"]))] if "trace" in summary else []),
         ("results", shown_path(folder)),
     ]
     if summary["status"] == "stopped":
@@ -133,6 +135,13 @@ def _online_lines(summary: dict[str, Any]) -> Iterator[Line]:
     means = summary.get("mean_of_nodes", {}) if summary["data"]["source"] not in ("synthetic", "drift") else {}
     if found := [f"{title} {means[key]:.4g}" for key, title in titles.items() if means.get(key) is not None]:
         yield "mean of nodes", ", ".join(found)
+
+
+def _learning_time_lines(summary: dict[str, Any]) -> Iterator[Line]:
+    seconds, parts = summary["seconds"]["learning"], summary["timing"]["mean_seconds"]
+    if whole := summary["rounds"] and parts["data"] + parts["computing"] + parts["waiting"]:
+        waiting = f", {parts['waiting'] / whole:.0%} of it waiting" if summary["ranks"] > 1 else ""
+        yield "", f"learning took {in_seconds(seconds)}: {in_seconds(seconds / summary['rounds'])} a round{waiting}"
 
 
 def _simulated_time_lines(summary: dict[str, Any]) -> Iterator[Line]:

@@ -45,6 +45,7 @@ def _table(config: Config) -> list[Refusal]:
     nodes, liars, sites, step = config.nodes or 0, config.liars.nodes, config.data.sites or [], config.step
     has_files, is_private = data.source in ("file", "shards"), config.privacy.epsilon is not None
     fits_privately = is_private and has_files and config.start_from is None
+    trace = config.output.trace
     return [
         # The source.
         Refusal(has_files and not data.path, f"data.source={data.source} needs data.path"),
@@ -224,6 +225,15 @@ def _table(config: Config) -> list[Refusal]:
                 scope="runs",
             )
             for key in ("global_loss", "comparator")
+        ),
+        # The timeline.
+        Refusal(
+            trace and trace[0] > trace[1], "output.trace takes its first round and then its last, as in [100, 200]"
+        ),
+        Refusal(
+            trace and config.shields_samples,
+            "output.trace shows rank 0 how long each site worked in single rounds, which tells when it had samples; "
+            "read docs/privacy.md, then set regret.allow_disclosure=true",
         ),
         # Privacy.
         *(

@@ -16,6 +16,7 @@ SUMMARY = "summary.json"
 STOPPED = "stopped.json"  # The summary so far, of a run that can be resumed.
 ROUNDS, NODES, RANKS, TRAFFIC, EDGES = "rounds.csv", "nodes.csv", "ranks.csv", "traffic.csv", "edges.csv"
 TRUST = "trust.csv"
+TRACE = "trace.json"
 PREPARATION, SCALING = "preparation.json", "scaling.npz"
 MODELS, HISTORY = "models", "history"
 NODE_SCALING = "scaling."  # In the models' files, this begins the names of the arrays of the nodes' own scaling.
@@ -37,6 +38,7 @@ FILES = (
     TRAFFIC,
     EDGES,
     TRUST,
+    TRACE,
     PREPARATION,
     SCALING,
     INITIAL,

@@ -3,6 +3,7 @@
 import json
 import math
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,12 @@ HEADER_BYTES = 1
 STATE = ("times", "paths", "computing")
 
 
+class Step(NamedTuple):
+    round: int
+    is_computing: bool  # Otherwise the nodes waited.
+    times: Array  # Theirs after it.
+
+
 class Replay:
     """It has all nodes, and is kept by rank 0 alone. So its numbers cannot depend on the ranks."""
 
@@ -55,11 +62,15 @@ class Replay:
         self._lines = AccessLines(access_columns, np.zeros((2, nodes)))
         self.times, self.computing = np.zeros(nodes), np.zeros(nodes)
         self.paths = np.zeros((nodes, 2 * len(Cost)))  # The nodes' critical paths, as the kernels define them.
+        self.watched = range(0)  # For a timeline: the rounds whose `steps` are kept, after the times at their start.
+        self.steps: list[Step] = []
 
     def play(self, events: list[Event], rounds: range) -> Array:
         """Returns the run's time after each of the rounds. The events' `senders` must cover all nodes."""
         upcoming, after_rounds = deque(events), np.empty(len(rounds))
         for place, round in enumerate(rounds):
+            if not self.steps and round in self.watched:
+                self.steps.append(Step(round, False, self.times.copy()))
             while upcoming and (upcoming[0].round, upcoming[0].is_after_scoring) < (round, True):
                 self._follow(upcoming.popleft())
             self._score(round)
@@ -79,6 +90,8 @@ class Replay:
         self.paths[:, Cost.COMPUTE] += seconds
         for node in self.slowest[Cost.COMPUTE]:
             self.paths[node, OF_SLOWEST + Cost.COMPUTE] += seconds[node]
+        if round in self.watched:
+            self.steps.append(Step(round, True, self.times.copy()))
 
     def _follow(self, event: Event) -> None:
         action = event.action
@@ -93,6 +106,8 @@ class Replay:
         # An exchange is not in flight if it was sent in the run that this one starts from.
         elif isinstance(action, Mix) and (arrivals := self._in_flight.pop(action.key, None)):
             wait_for_arrivals(self.times, self.paths, *arrivals)
+        if self.steps and event.round in self.watched and not isinstance(action, Send):
+            self.steps.append(Step(event.round, False, self.times.copy()))
 
     def _send(
         self, links: FixedLinks | MatchedLinks, round: int, turn: int, row_bytes: int, senders: Array | None = None

@@ -14,6 +14,7 @@ from dog_mpi.engine.recorders.predictions import Predictions
 from dog_mpi.engine.recorders.probes import Probes
 from dog_mpi.engine.recorders.regret import Regret
 from dog_mpi.engine.recorders.simulated_time import SimulatedTime
+from dog_mpi.engine.recorders.timeline.recorder import Timeline
 from dog_mpi.engine.recorders.timing import Timing
 from dog_mpi.engine.recorders.tracking_error import TrackingError
 from dog_mpi.engine.recorders.traffic import Traffic
@@ -38,6 +39,7 @@ RECORDERS: list[type[Recorder]] = [
     Predictions,
     Timing,
     SimulatedTime,
+    Timeline,
 ]
 
 

@@ -43,6 +43,8 @@ class SimulatedTime(Recorder):
                 self._replay = replay(for_means, None)
             else:
                 self._replay = replay(graph_links(overlay), for_means)
+            if window := config.output.trace:
+                self._replay.watched = range(run.earlier_rounds + window[0], run.earlier_rounds + window[1] + 1)
 
     def restore(self, snapshot: Snapshot) -> None:
         if snapshot.round:
@@ -85,6 +87,14 @@ class SimulatedTime(Recorder):
     def save(self, snapshot: Snapshot) -> None:
         if self._replay:
             snapshot.root.update(prefixed(PREFIX, self._replay.save()))
+
+    def root_values(self) -> Columns:
+        """For a timeline: the nodes' times at its start and after each step, and what the steps were."""
+        if not (self._replay and self._replay.steps):
+            return {}
+        rounds, is_computing, times = map(np.array, zip(*self._replay.steps, strict=True))
+        own_rounds = rounds[1:] - self.run.earlier_rounds
+        return {"replayed_times": times, "replayed_rounds": own_rounds, "replayed_is_computing": is_computing[1:]}
 
     def findings(self, values: Columns) -> Findings:
         if not ((replay := self._replay) and self.run.layout):

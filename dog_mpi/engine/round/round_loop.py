@@ -17,6 +17,7 @@ from dog_mpi.engine.round.stages import LateLabels, Outcomes, RoundCalls, Stage
 from dog_mpi.errors import ContractError
 from dog_mpi.graphs.layout import Hosting
 from dog_mpi.kernels import Clock, Scorer
+from dog_mpi.kernels.definitions.timing import Span
 from dog_mpi.learning.algorithms import ChosenAlgorithm
 from dog_mpi.learning.context import Context
 from dog_mpi.learning.domains import Domain
@@ -128,6 +129,8 @@ class RoundLoop:
             (share, score, learn), gradient = self._factored_calls, scorer.factored
         else:
             (share, score, learn), gradient = self._calls, scorer.gradient  # type: ignore[assignment]
+        if self.clock.spans is not None:
+            share, score, learn = self._spanned(self.clock.spans, RoundCalls(share, score, learn))
         scorer.scored_index = -1
         for index, step in enumerate(self.clock.rounds(steps, timer)):
             share()
@@ -136,6 +139,17 @@ class RoundLoop:
         if self.algorithm.models is not self.models.rows:
             self.channels.refuse("it must update self.models in place, as in `self.models[:] = ...`")
         self.channels.check_mixed()
+
+    def _spanned(self, spans: list[Span], calls: RoundCalls) -> RoundCalls:
+        """Each call adds a span to the timeline, whose detail is the round."""
+        clock = self.clock
+
+        def spanned(name: str, call: Callable[..., object], *arguments: object) -> None:
+            began = clock.now()
+            call(*arguments)
+            spans.append((name, began, clock.now(), clock.round))
+
+        return RoundCalls(*(partial(spanned, name, call) for name, call in calls._asdict().items()))
 
     def has_scored(self) -> bool:
         """Whether a round is in play, and its samples have been scored."""

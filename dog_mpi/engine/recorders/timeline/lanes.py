@@ -1,0 +1,83 @@
+"""Each rank's spans as arrays, and the arrows that join one rank's sends to another's waits."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from dog_mpi.arrays import Array
+from dog_mpi.comm.ledger import PURPOSES
+from dog_mpi.engine.round.stopwatch import PARTS
+from dog_mpi.kernels.definitions.timing import Span
+
+NAMES = ("round", "share", "score", "learn", "send", "wait", *PARTS)
+MARGIN = 2  # Nanoseconds. An arrow's end lies this far inside its span, since a viewer gives it to the span around it.
+
+
+class Lane(NamedTuple):
+    """A rank's spans, and its messages in the order in which their exchanges began."""
+
+    names: Array  # Places in NAMES.
+    moments: Array  # Each span's beginning and end.
+    rounds: Array  # 0 for a span that is no round.
+    sent: Array  # Rows of a send's span, the receiver, the bytes, and the place of their purpose in PURPOSES.
+    received: Array  # Rows of a wait's span and the sender.
+
+    @classmethod
+    def of(cls, spans: list[Span], earlier_rounds: int) -> Self:
+        """The detail of `share` is its round, which ends with the next `learn`."""
+        shares, learns = ([span for span in spans if span[0] == name] for name in ("share", "learn"))
+        rounds = [
+            ("round", began - MARGIN, ended + MARGIN, round - earlier_rounds)
+            for (_, began, _, round), (_, _, ended, _) in zip(shares, learns, strict=True)
+        ]
+        cargoes = {place: cargo for place, (name, _, _, cargo) in enumerate(spans) if name == "send"}
+        waits = {start: place for place, (name, _, _, start) in enumerate(spans) if name == "wait"}
+        sent = [(at, *one, PURPOSES.index(cargo.purpose)) for at, cargo in cargoes.items() for one in cargo.sent]
+        received = [(waits[at], rank) for at, cargo in cargoes.items() for rank in cargo.sources]
+        return cls(
+            np.array([NAMES.index(span[0]) for span in spans + rounds], dtype=np.uint8),
+            np.array([span[1:3] for span in spans + rounds], dtype=np.int64),
+            np.array([0] * len(spans) + [span[3] for span in rounds], dtype=np.int64),
+            np.array(sent, dtype=np.int64).reshape(-1, 4),
+            np.array(received, dtype=np.int64).reshape(-1, 2),
+        )
+
+
+class Arrows(NamedTuple):
+    """The messages between ranks."""
+
+    senders: Array
+    receivers: Array
+    bytes: Array
+    purposes: Array
+    departures: Array  # When the sender began to hand it to MPI,
+    arrivals: Array  # and when the receiver had done waiting for it.
+
+    @classmethod
+    def between(cls, lanes: list[Lane]) -> Self:
+        """Ranks begin their exchanges in one order, so the k-th message sent to a rank is the k-th that it gets."""
+        ranks = np.arange(len(lanes))
+        senders = np.repeat(ranks, [len(lane.sent) for lane in lanes])
+        _, receivers, sizes, purposes = np.vstack([lane.sent for lane in lanes]).T
+        departures = np.concatenate([lane.moments[lane.sent[:, 0], 0] + MARGIN for lane in lanes])
+        hearers = np.repeat(ranks, [len(lane.received) for lane in lanes])
+        sources = np.concatenate([lane.received[:, 1] for lane in lanes])
+        ends = np.concatenate([lane.moments[lane.received[:, 0], 1] - MARGIN for lane in lanes])
+        arrivals = np.empty_like(ends)
+        arrivals[np.lexsort((receivers, senders))] = ends[np.lexsort((hearers, sources))]
+        return cls(senders, receivers, sizes, purposes, departures, arrivals)
+
+
+def in_causal_order(lanes: list[Lane]) -> list[Lane]:
+    """Each lane moved later by the least that lets no message arrive before it left.
+
+    A message may be quicker than the clocks' error. This is Bellman and Ford's relaxation, so it takes at most one
+    pass for each rank.
+    """
+    arrows, shifts = Arrows.between(lanes), np.zeros(len(lanes), dtype=np.int64)
+    for _ in lanes:
+        needed = shifts[arrows.senders] + arrows.departures - arrows.arrivals
+        if (needed <= shifts[arrows.receivers]).all():
+            break
+        np.maximum.at(shifts, arrows.receivers, needed)
+    return [lane._replace(moments=lane.moments + shift) for lane, shift in zip(lanes, shifts, strict=True)]
