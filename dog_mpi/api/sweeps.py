@@ -1,6 +1,7 @@
 """Sweeps and reports from Python."""
 
 import csv
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -107,6 +108,8 @@ def sweep(
             return [sweep_of(named, str(named.get("title") or "sweep"), Path(), read_overrides(overrides), quick)]
 
         _, summary = SweepJob(team, read, folder, show_progress=progress).execute()
+        for note in summary.notes if summary else []:
+            warnings.warn(note, stacklevel=2)
         team.on_root(lambda: check_outcomes(summary.rows if summary else []))
     return SweepResult(folder)
 

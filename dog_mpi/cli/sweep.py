@@ -90,6 +90,11 @@ def _conclude(summary: "SweepSummary", finished: bool, arguments: Namespace) -> 
         from dog_mpi.experiments.report import write_report
 
         lines.append(("report", shown_path(write_report(summary.folders, arguments.out.absolute() / "report"))))
+    if summary.timed:
+        from dog_mpi.experiments.report.printout import describe_costs
+
+        for text in describe_costs(summary.timed):
+            print(tabulate(text, []), end="\n\n")
     outcome = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
     needed = counted(summary.runs_needed, "run")
     print(tabulate(f"{counted(len(summary.rows), 'result')}: {outcome}; {needed} needed now", lines))

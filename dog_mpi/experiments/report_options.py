@@ -8,7 +8,8 @@ from msgspec import Meta, Struct
 
 from dog_mpi.config.keys import untyped
 from dog_mpi.config.schema import Count
-from dog_mpi.errors import InputError, suggestion
+from dog_mpi.errors import InputError, listing, suggestion
+from dog_mpi.results.costs import COSTS, SIZES
 from dog_mpi.results.curves import MEASURES, X_AXES, chosen
 from dog_mpi.results.targets import target_value
 
@@ -24,6 +25,10 @@ class ReportOptions(Struct, omit_defaults=True):
     labels: dict[str, str] = {}  # For a name, the text that stands for it; $...$ is mathematics.
     width: Annotated[float, Meta(ge=2, le=30)] | None = None  # In inches.
     target: str | None = None  # Such as 0.3 or 85%.
+
+    @property
+    def asks_for_costs(self) -> bool:
+        return bool(COSTS.keys() & self.measure or SIZES.keys() & self.x)
 
     def overridden_by(self, other: "ReportOptions") -> "ReportOptions":
         labels = {"labels": self.labels | other.labels}
@@ -48,8 +53,10 @@ def read_report_options(given: Mapping[str, object]) -> ReportOptions:
         options = msgspec.convert(content, ReportOptions)
     except msgspec.ValidationError as error:
         raise InputError(f"the report's options: {error}") from None
-    options.measure = list(dict.fromkeys(chosen(word, MEASURES, "the measure") for word in options.measure))
-    options.x = list(dict.fromkeys(chosen(word, X_AXES, "the x axis") for word in options.x))
+    options.measure = list(dict.fromkeys(chosen(word, MEASURES | COSTS, "the measure") for word in options.measure))
+    options.x = list(dict.fromkeys(chosen(word, X_AXES | SIZES, "the x axis") for word in options.x))
+    if options.measure and not MEASURES.keys() & options.measure and X_AXES.keys() & options.x:
+        raise InputError(f"{options.measure[0]} has one value for a whole run, so x must be one of {listing(SIZES)}")
     for text in options.labels.values():
         _check_mathematics(text)
     return options

@@ -93,7 +93,7 @@ def chosen(word: str, choices: Mapping[str, object], what: str) -> str:
     """The name of a measure or an x axis, in its own spelling."""
     name = str(word).strip().lower().replace("_", "-")
     if (name := SYNONYMS.get(name, name)) not in choices:
-        raise InputError(f"{what} must be one of {listing(choices, 20)}, not {word!r}{suggestion(name, choices)}")
+        raise InputError(f"{what} must be one of {listing(choices, 30)}, not {word!r}{suggestion(name, choices)}")
     return name
 
 

@@ -202,7 +202,7 @@ def warnings(study: Study) -> list[str]:
         )
     if len(runs) > 1 and any(map(is_content_unknown, runs)):
         found.append("A stream that is not replayable has no checksum. Runs on it were paired by their keys alone.")
-    if any(run.summary["timing"]["oversubscribed"] for run in runs):
+    if any(group.has_shared_cores for group in study.groups):
         found.append("Ranks or runs shared the machine, so the wall times are not those of a dedicated one.")
     if stopped := sum(run.summary["status"] == "stopped" for run in runs):
         found.append(f"{stopped:,} of {counted(len(runs), 'run')} stopped before the end.")

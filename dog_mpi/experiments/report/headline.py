@@ -1,4 +1,4 @@
-"""The words with which a report opens. Held-out results, where there are some, come before those while learning."""
+"""The words with which a report opens: costs first, then held-out results, and then those while learning."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ from dog_mpi.experiments.report.held_out import HeldOutComparison, comparisons, 
 from dog_mpi.experiments.report.phrases import MOST_SENTENCES, first_sentences, opening, tally
 from dog_mpi.experiments.report.statistics import Estimate, final_estimate, is_ruined, model_bytes
 from dog_mpi.experiments.report.study import Group, Study
+from dog_mpi.experiments.report.topics import costs
 from dog_mpi.results.curves import MEASURES, Measure
 from dog_mpi.support.units import in_bytes
 
@@ -21,7 +22,8 @@ class Opening(NamedTuple):
 
 def opening_of(study: Study) -> Opening:
     """The comparisons are of the runs that finished, so the headline must not pass over the others."""
-    headline, sentences = _of_finished_runs(study)
+    learning = _of_learning(study)
+    headline, *sentences = costs.opening(study) + [learning.headline, *learning.sentences] * study.shows_learning
     diverged = [
         " with ".join(filter(None, [group.method, group.setting.name]))
         for group in study.outcomes
@@ -32,7 +34,7 @@ def opening_of(study: Study) -> Opening:
     return Opening(headline + left_out * bool(diverged), sentences)
 
 
-def _of_finished_runs(study: Study) -> Opening:
+def _of_learning(study: Study) -> Opening:
     if (name := leading_measure(study)) is None:
         return Opening(answer.headline(study), answer.sentences(study))
     measure = MEASURES[name]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from dog_mpi.experiments.report.latex.characters import as_latex, formula_as_latex
 from dog_mpi.experiments.report.study import short
+from dog_mpi.results.costs import COSTS, SIZES
 from dog_mpi.results.curves import MEASURES, X_AXES
 
 MATHEMATICS = re.compile(r"((?<!\\)\$.+?(?<!\\)\$)")
@@ -18,8 +19,8 @@ class Lettering:
         for name, text in labels.items():
             if name in MEASURES:
                 self._labels |= dict.fromkeys([MEASURES[name].title, MEASURES[name].axis_title(None)], text)
-            elif name in X_AXES:
-                self._labels[X_AXES[name].title] = text
+            elif named := (X_AXES | COSTS | SIZES).get(name):
+                self._labels[named.title] = text
 
     def for_figure(self, name: str, width: int = 60) -> str:
         """In lines of about `width` characters. Matplotlib cannot read a formula that spans two."""

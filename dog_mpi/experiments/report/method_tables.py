@@ -87,7 +87,7 @@ def results_table(study: Study) -> Table:
     rows = [_results_row(study, group, measures) for group in study.outcomes]
     caption = (
         "Means with 95% intervals. The best in a setting is bold, if its methods saw the same samples. Differences "
-        "are paired on the same samples. Loop seconds are medians."
+        "are paired on the same samples. Learning seconds are medians."
     )
     caption += _comparator_remark(study, measures)
     return Table("results", caption, rows, _best_cells(study, measures), row_keys(study))
@@ -119,7 +119,7 @@ def _results_row(study: Study, group: Group, measures: list[Measure]) -> Row:
         "rho": _mean_if_known([one["rho"] for one in summaries]),
         "model bytes": model_bytes(group),
         "simulated seconds": simulated_seconds(group),
-        "loop seconds": median(one["seconds"]["loop"] for one in summaries),
+        "learning seconds": median(one["seconds"]["learning"] for one in summaries),
         "runs": len(summaries),
         "baseline": next((one.baseline.method for one in (chosen, silent) if one), None),
         "saved against baseline": chosen and chosen.saved,
@@ -135,7 +135,7 @@ def _mean_if_known(values: list[Any]) -> float | None:
 
 def measure_tables(study: Study) -> Iterator[Table]:
     """For each measure, a row for each method and a column for each setting, as in a paper."""
-    for name in (study.options.measure or ["loss"]) if len(study.methods) > 1 else []:
+    for name in (study.options.measure or ["loss"]) if len(study.methods) > 1 and study.shows_learning else []:
         measure, methods = MEASURES[name], study.methods
         rows: list[dict[str, object]] = [{"method": method} for method in methods]
         bold = set()

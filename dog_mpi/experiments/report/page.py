@@ -24,9 +24,10 @@ from dog_mpi.experiments.report.reading import read_studies
 from dog_mpi.experiments.report.statistics import final_values, simulated_seconds
 from dog_mpi.experiments.report.study import Study, short
 from dog_mpi.experiments.report.table import Table
-from dog_mpi.experiments.report.topics import liars, simulated_time, sites, to_target
+from dog_mpi.experiments.report.topics import costs, liars, simulated_time, sites, to_target
 from dog_mpi.experiments.report.topics.theorem import theorem_figures, theorem_tables
 from dog_mpi.experiments.report_options import ReportOptions
+from dog_mpi.results.costs import COSTS, SIZES
 from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, X_AXES
 from dog_mpi.support.progress import Progress
 from dog_mpi.version import __version__
@@ -57,7 +58,10 @@ def write_report(folders: list[Path], out: Path, options: ReportOptions | None =
                 progress.update(number)
         loader = jinja2.FileSystemLoader(Path(__file__).parent)
         template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html")
-        page = template.render(sections=sections, version=__version__, most_rows=MOST_ROWS_ON_THE_PAGE)
+        question = "What did the runs cost?" if all(study.costs for study in studies) else "Did talking help?"
+        page = template.render(
+            question=question, sections=sections, version=__version__, most_rows=MOST_ROWS_ON_THE_PAGE
+        )
         (draft / PAGE).write_text(page, encoding="utf-8")
     return out / PAGE
 
@@ -71,7 +75,7 @@ def _check_names(studies: list[Study], options: ReportOptions) -> None:
             raise InputError(
                 f"the baseline {word!r} is none of the methods that finished: {listing(map(repr, methods))}"
             )
-    names = [*methods, *(setting.name for setting in settings), *MEASURES, *X_AXES]
+    names = [*methods, *(setting.name for setting in settings), *MEASURES, *X_AXES, *COSTS, *SIZES]
     names += [str(word) for setting in settings for pair in setting.labels.items() for word in pair]
     known = {*names, *(part for name in names for part in SEPARATORS.split(name))}
     for name in options.labels:
@@ -101,17 +105,20 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
         return named
 
     group = featured(study)
-    run, by_site = group.runs[0], sites.site_results(group)
-    figures = itertools.chain(
+    run, by_site = group.runs[0], sites.site_results(group) if study.shows_learning else []
+    of_learning = itertools.chain(
         overview_figures(study),
         theorem_figures(study),
         curve_figures(study),
         simulated_time.time_figures(study),
         sites.site_figures(study, by_site),
         trust_figures(study),
-        run_figures(study, group),
+    )
+    figures = itertools.chain(
+        costs.cost_figures(study), of_learning if study.shows_learning else [], run_figures(study, group)
     )
     summed_up = [
+        *costs.cost_tables(study),
         *to_target.target_tables(study),
         *method_tables.held_out_tables(study),
         *method_tables.measure_tables(study),
@@ -122,7 +129,7 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
         **opening_of(study)._asdict(),
         "target_sentences": to_target.target_sentences(study),
         "disclosures": [*liars.disclosures(study), *answer.disclosures(study)],
-        "warnings": [*liars.warnings(study), *answer.warnings(study)],
+        "warnings": [*costs.warnings(study), *liars.warnings(study), *answer.warnings(study)],
         "tuning": study.tuning,
         "figures": [_saved(figure, out / "figures", prefix) for figure in figures],
         "one_rank": run.summary["ranks"] == 1,

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dog_mpi.config.keys import KEYS, Trait, value_of
 from dog_mpi.errors import InputError
 from dog_mpi.experiments.network_labels import label_of
@@ -25,7 +27,8 @@ from dog_mpi.experiments.short_names import short_names
 from dog_mpi.experiments.sweep.index import Index, IndexRow, read_index, sweep_folders
 from dog_mpi.experiments.sweep.looks import count_looks
 from dog_mpi.results import read_identity
-from dog_mpi.results.curves import MEASURES
+from dog_mpi.results.costs import COSTS, SIZES
+from dog_mpi.results.curves import MEASURES, X_AXES
 from dog_mpi.results.reading import Result
 from dog_mpi.results.targets import Target, read_target
 from dog_mpi.support.units import counted
@@ -36,17 +39,18 @@ METHOD_KEYS = [name for name, key in KEYS.items() if Trait.METHOD in key.traits 
 def read_studies(folders: list[Path], options: ReportOptions | None = None) -> list[Study]:
     """One for each sweep and one for all single runs, split by loss function. `options` win over a sweep's own."""
     studies: list[Study] = []
-    runs = []
+    runs, options = [], options or ReportOptions()
     for folder in {folder.resolve(): folder for folder in folders}.values():
         if sweeps := sweep_folders(folder):
             studies += [study for sweep in sweeps for study in _sweep_studies(sweep)]
         else:
             runs.append(Result(folder))
-    studies = [study for study in [*studies, *_studies_of_runs(runs)] if study.settings]
+    studies = [study for study in [*studies, *_studies_of_runs(runs, options.asks_for_costs)] if study.settings]
     if not studies:
         raise InputError(f"no run in {folders[0]} has finished")
     for study in studies:
-        _choose(study, options or ReportOptions())
+        _choose(study, options)
+        _set_costs_apart(study)
     return studies
 
 
@@ -57,6 +61,16 @@ def _choose(study: Study, options: ReportOptions) -> None:
     if study.options.target:
         study.target = read_target(study.options.target, study.options.measure, leading_measure(study) or "loss")
     study.options = study.options.overridden_by(options)
+
+
+def _set_costs_apart(study: Study) -> None:
+    options = study.options
+    curves, along = [name for name in options.measure if name in MEASURES], [x for x in options.x if x in X_AXES]
+    if options.asks_for_costs or study.is_over_ranks:
+        study.costs = [name for name in options.measure if name in COSTS] or list(COSTS)
+    study.sizes = [x for x in options.x if x in SIZES]
+    study.shows_learning = bool(curves or not options.measure)
+    study.options = replace(options, measure=curves, x=along)
 
 
 def _differences(values: Sequence[Labels]) -> list[Labels]:
@@ -86,7 +100,8 @@ def _sweep_studies(folder: Path) -> list[Study]:
     for place, row in enumerate(index.runs):
         title = titles.get(repr(row.labels)) or next(iter(titles.values()), index.title)
         if title not in studies:
-            studies[title] = Study(title, index.report, _tuning_sentences(index), looks=looks)
+            tuning = _tuning_sentences(index)
+            studies[title] = Study(title, index.report, tuning, looks=looks, ranks_left_out=index.ranks_left_out)
         _add_row(studies[title], row, index.compare, finished.get(place))
     return list(studies.values())
 
@@ -128,17 +143,18 @@ def _tuning_sentences(index: Index) -> list[str]:
     return sentences + [f"Tuning used {way}." for way in ways]
 
 
-def _studies_of_runs(runs: list[Result]) -> Iterator[Study]:
+def _studies_of_runs(runs: list[Result], is_timed: bool) -> Iterator[Study]:
     """The order of the runs does not matter."""
     runs = sorted(runs, key=lambda run: (run.summary["algorithm"], run.summary["step_size"] or 0, run.folder.resolve()))
     by_loss: dict[str, list[Result]] = {}
     for run, loss in zip(runs, _differences([loss_of(run) for run in runs]), strict=True):
         by_loss.setdefault(_titled("", loss), []).append(run)
     for ending, own in sorted(by_loss.items()):
-        yield _study_of_runs((own[0].folder.resolve().name if len(own) == 1 else f"{len(own)} runs") + ending, own)
+        title = own[0].folder.resolve().name if len(own) == 1 else f"{len(own)} runs"
+        yield _study_of_runs(title + ending, own, is_timed)
 
 
-def _study_of_runs(title: str, runs: list[Result]) -> Study:
+def _study_of_runs(title: str, runs: list[Result], is_timed: bool) -> Study:
     """What differs in the data makes the settings; what differs in the learning makes the methods."""
     study = Study(title)
     placed = [(run, setting_of(run) | liars) for run, liars in zip(runs, _liars_of(runs), strict=True)]
@@ -149,6 +165,8 @@ def _study_of_runs(title: str, runs: list[Result]) -> Study:
         own | {"data": data, "model.name": model}
         for (_, own), data, model in zip(placed, _data_names(runs), _model_names(runs), strict=True)
     ]
+    if is_timed:
+        labels = [own | layout for own, layout in zip(labels, _layouts(runs), strict=True)]
     settings, methods = _differences(_with_lengths_joined(runs, labels)), _method_names(runs)
     by_place: dict[str, list[Result]] = {}
     places = [repr([*names, run.config.seed]) for run, *names in zip(runs, settings, methods, strict=True)]
@@ -159,6 +177,12 @@ def _study_of_runs(title: str, runs: list[Result]) -> Study:
         is_repeat = all(other is run or math.isclose(other.average_loss, run.average_loss) for other in by_place[place])
         study.group(setting, method if is_repeat else f"{method} ({run.folder})").runs.append(run)
     return study
+
+
+def _layouts(runs: list[Result]) -> list[dict[str, object]]:
+    """The ranks change a run's costs, and nothing else. Nodes that follow from the ranks are no axis of their own."""
+    is_weak = len({run.summary["nodes"] / run.summary["ranks"] for run in runs}) == 1
+    return [{"ranks": run.summary["ranks"]} | ({"nodes": None} if is_weak else {}) for run in runs]
 
 
 def _stands_in(run: Result, surroundings: dict[Result, Labels]) -> list[Labels]:

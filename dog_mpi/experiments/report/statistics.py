@@ -12,6 +12,7 @@ from scipy import special
 from dog_mpi.arrays import Array
 from dog_mpi.experiments.report.samples import same_samples, samples_may_vary_with_seed
 from dog_mpi.experiments.report.study import Group
+from dog_mpi.results.costs import Quantity
 from dog_mpi.results.curves import Measure, curve
 from dog_mpi.results.reading import Result, summary_value
 
@@ -31,6 +32,13 @@ class Estimate(NamedTuple):
 
     def times(self, factor: float) -> "Estimate":
         return Estimate(factor * self.mean, self.margin and abs(factor) * self.margin, self.basis)
+
+    def over(self, other: "Estimate") -> "Estimate":
+        """The ratio of two independent means above 0. Their relative margins add as errors do."""
+        ratio = self.mean / other.mean
+        if self.margin is None or other.margin is None:
+            return Estimate(ratio, None, self.basis)
+        return Estimate(ratio, ratio * math.hypot(self.margin / self.mean, other.margin / other.mean), self.basis)
 
     def __str__(self) -> str:
         """The margin has two digits, and the mean ends at the same place."""
@@ -105,6 +113,13 @@ def is_ruined(group: Group, loss: float, reference: float) -> bool:
 
 def model_bytes(group: Group) -> float:
     return fmean(run.summary["communication"]["model_bytes"] for run in group.runs)
+
+
+def run_estimate(group: Group, quantity: Quantity) -> Estimate | None:
+    """Over all its runs, since times also vary between the repeats of a seed. None unless each has a value."""
+    values = [quantity.of(run.summary) for run in group.runs]
+    known = [value for value in values if value is not None]
+    return estimate(known, "run", "runs").times(quantity.factor) if known and known == values else None
 
 
 def simulated_seconds(group: Group) -> Estimate | None:

@@ -53,6 +53,11 @@ class Group:
         return all(run.summary["average_loss"] is not None for run in self.runs)
 
     @property
+    def has_shared_cores(self) -> bool:
+        """Whether in any run the ranks outnumbered the cores, or other runs went on beside it."""
+        return any(run.summary["timing"]["oversubscribed"] for run in self.runs)
+
+    @property
     def divergence(self) -> str | None:
         """The words for it, if any seed diverged."""
         if not (count := len(self.diverged_seeds)):
@@ -122,6 +127,15 @@ class Study:
     all_settings: dict[str, Setting] = field(default_factory=dict)
     target: Target | None = None
     looks: SweepLooks | None = None  # Of a sweep with private runs.
+    ranks_left_out: list[int] = field(default_factory=list)
+    # The measures and x axes that are of whole runs, which `options` no longer lists:
+    costs: list[str] = field(default_factory=list)
+    sizes: list[str] = field(default_factory=list)
+    shows_learning: bool = True  # Not if the user chose only costs.
+
+    @property
+    def is_over_ranks(self) -> bool:
+        return "ranks" in self.settings[0].labels
 
     @property
     def settings(self) -> list[Setting]:

@@ -32,7 +32,7 @@ class SweepFile(Struct, forbid_unknown_fields=True):
     seeds: Seeds | None = None
     tune: dict[str, Any] = {}
     ranks: Count | None = None  # For each run.
-    exclusive: bool = False
+    exclusive: bool | None = None  # By default, if the sweep is for timing.
     warmup: Whole | None = None
     repeats: Count | None = None
     optional_data: bool = False  # Pass over points whose files are absent.
@@ -53,6 +53,9 @@ class Point(NamedTuple):
     ranks: int | None
     space: Space  # What to tune.
 
+    def fits(self, world_size: int) -> bool:
+        return (self.ranks or 1) <= world_size
+
 
 class Sweep(NamedTuple):
     name: str
@@ -62,6 +65,7 @@ class Sweep(NamedTuple):
     points: list[Point]
     seeds: list[int]
     tuning: Tuning
+    is_for_timing: bool
     exclusive: bool
     warmup: int
     repeats: int
@@ -120,7 +124,12 @@ def _sweep(file: SweepFile, name: str, folder: Path, overrides: Settings) -> Swe
     exempt = {method: [str(axis) for axis in as_list(own)] for method, own in file.exempt.items()}
     _check_names([*tuning.by_method, *exempt], [str(value.label) for value in axes.get(compare or "", [])], "method")
     _check_names([axis for own in exempt.values() for axis in own], list(axes), "axis")
-    repeats = file.repeats or (3 if file.exclusive else 1)
+    is_for_timing = "ranks" in axes or report.asks_for_costs
+    # Each warm-up and repeat of a private run is another look at its samples, so only the user may ask for them.
+    of_axes = [(value.from_files or {}) | value.settings for values in axes.values() for value in values]
+    is_private = any(settings.get("privacy.epsilon") for settings in [base | overrides, *of_axes])
+    exclusive = is_for_timing and not is_private if file.exclusive is None else file.exclusive
+    repeats = file.repeats or (3 if exclusive else 1)
     candidates = max(size(tuning.space(method)) for method in [None, *tuning.by_method])
     runs = math.prod(map(len, axes.values())) * (len(seeds) * repeats + candidates * len(tuning.seeds))
     if runs > MAX_RUNS:
@@ -140,8 +149,9 @@ def _sweep(file: SweepFile, name: str, folder: Path, overrides: Settings) -> Swe
         points=points,
         seeds=seeds,
         tuning=tuning,
-        exclusive=file.exclusive,
-        warmup=int(file.exclusive) if file.warmup is None else file.warmup,
+        is_for_timing=is_for_timing,
+        exclusive=exclusive,
+        warmup=int(exclusive) if file.warmup is None else file.warmup,
         repeats=repeats,
         optional_data=file.optional_data,
         report=report,

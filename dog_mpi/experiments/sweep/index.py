@@ -50,6 +50,7 @@ class Index(Struct, kw_only=True):
     target: float | None = None  # The value of that measure which a candidate was to reach soonest.
     report: ReportOptions = field(default_factory=ReportOptions)
     files: list[str] = []  # The tables that the sweep wrote beside this file.
+    ranks_left_out: list[int] = []  # Those of the grid for which no job was large enough.
     runs: list[IndexRow]
 
 

@@ -14,7 +14,7 @@ from dog_mpi.config.load import Settings, config_of
 from dog_mpi.config.schema import as_list
 from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
 from dog_mpi.engine.setup.job_config import resolve_for_job
-from dog_mpi.errors import InputError
+from dog_mpi.errors import InputError, listing
 from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.experiments.sweep import migration
 from dog_mpi.experiments.sweep.digests import InputChecksums, describe_point, run_digest
@@ -27,6 +27,7 @@ from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, SIMULATED_SECONDS
 from dog_mpi.results.reading import Result, summary_value
 from dog_mpi.results.targets import read_target
 from dog_mpi.support.plugins import is_plugin
+from dog_mpi.support.units import counted
 from dog_mpi.support.unnamed_files import is_held
 
 # Tuning has no use for these.
@@ -46,9 +47,8 @@ class PointPlan:
     """A point of a sweep, checked and ready to run."""
 
     def __init__(self, sweep: Sweep, point: Point, world_size: int, store: Store) -> None:
-        if (point.ranks or 1) > world_size:
-            raise InputError(f"a run on {point.ranks} ranks does not fit this job of {world_size}")
         self.sweep, self.point, self._store = sweep, point, store
+        self.fits = point.fits(world_size)  # If not, it has only the runs that a larger job has made.
         config = config_of(point.settings)
         self.config = resolve_for_job(config, point.ranks or min(world_size, config.nodes or world_size))
         needs_all = sweep.exclusive or self.config.data.is_per_site or config.nodes_per_rank
@@ -233,6 +233,14 @@ def _algorithm_accepts(config: Config) -> bool:
 
 
 def plan_points(sweep: Sweep, world_size: int, store: Store, note: Callable[[str], None]) -> list[PointPlan]:
+    too_many = sorted({point.ranks or 1 for point in sweep.points if not point.fits(world_size)})
+    if not any(point.fits(world_size) for point in sweep.points):
+        raise InputError(f"{sweep.name}: a run on {too_many[0]} ranks does not fit this job of {world_size}")
+    if too_many:
+        note(
+            f"this job has {counted(world_size, 'rank')}, so it makes no runs on {listing(too_many, 12)}; "
+            "the same command in a larger job adds them"
+        )
     plans = []
     for point in sweep.points:
         paths = [path for key in OPTIONAL_FILES for path in as_list(point.settings.get(key)) if "{node" not in path]
@@ -241,10 +249,15 @@ def plan_points(sweep: Sweep, world_size: int, store: Store, note: Callable[[str
             note(f"{absent[0]} is absent, so its runs are left out")
             continue
         try:
-            plans.append(PointPlan(sweep, point, world_size, store))
+            plan = PointPlan(sweep, point, world_size, store)
         except InputError as error:
+            if not point.fits(world_size):  # The job that can run it will refuse it.
+                continue
             where = "".join(f", {axis}={label}" for axis, label in point.labels.items())
             raise InputError(f"{sweep.name}{where}: {error}") from None
+        # Runs on sites' files are known by checksums that only all their ranks can take.
+        if plan.fits or not (plan.config.data.has_node_files or plan.config.data.has_node_test_files):
+            plans.append(plan)
     asked = {name for plan in plans for name in plan.point.space} - {STEP}
     if idle := asked - {name for plan in plans for name in plan.space}:
         raise InputError(f"{sweep.name}: tune: no method takes {min(idle)}, or none takes any of its values")

@@ -41,6 +41,7 @@ TABLES_LOCK = ".tables.lock"
 class SweepSummary(NamedTuple):
     rows: "list[IndexRow]"
     folders: list[Path]  # Of the tables: one for each sweep.
+    timed: list[Path]  # Of those, the sweeps for timing in which a run has finished.
     runs_needed: int
     notes: list[str]
 
@@ -153,7 +154,7 @@ class SweepJob:
             self._store.outdated = {run.name for run, flag in zip(runs, flags, strict=True) if flag}
 
     def _own_plans(self) -> "list[PointPlan]":
-        return self._plans[self.part[0] :: self.part[1]]
+        return [plan for plan in self._plans if plan.fits][self.part[0] :: self.part[1]]
 
     def _tuning_tasks(self) -> list[Task]:
         return [task for plan in self._own_plans() for one in plan.search().waiting for task in plan.tuning_tasks(one)]
@@ -178,8 +179,8 @@ class SweepJob:
             tasks = team.from_root(lambda: self._pending(list_tasks))
         before = self._store.claimed() if team.is_root else 0
         with Progress(title, len(tasks), "runs", shown=self.show_progress and team.is_root and bool(tasks)) as progress:
-            for ranks, exclusive in dict.fromkeys((task.ranks, task.exclusive) for task in tasks):
-                alike = [task for task in tasks if (task.ranks, task.exclusive) == (ranks, exclusive)]
+            for alike in _batches(tasks):
+                ranks, exclusive = alike[0].ranks, alike[0].exclusive
                 # Sites' files are where the first ranks are, so such runs go one at a time too.
                 alone = exclusive or any(task.config.data.has_node_files for task in alike)
                 groups = 1 if alone else min(team.size // ranks, len(alike))
@@ -240,16 +241,30 @@ class SweepJob:
     def _tabulate(self) -> SweepSummary:
         from dog_mpi.experiments.sweep.table import write_tables
 
-        rows, store = [], self._store
+        rows, timed, store = [], [], self._store
         if self._stopped:
             (store.scratch / results.STOPPED).write_text("{}")  # launch/slurm.sh requeues the job on it.
         with exclusively(store.root / TABLES_LOCK, wait=True):  # Or a part could replace a later part's fuller table.
             store.refresh()
             for folder, plans in self._by_folder.items():
-                rows += write_tables(folder, plans[0].sweep, plans, store).runs
+                own = write_tables(folder, plans[0].sweep, plans, store).runs
+                rows += own
+                if plans[0].sweep.is_for_timing and any(row.status == "done" for row in own):
+                    timed.append(folder)
         for folder in sorted(set(store.root.glob(f"{SET_ASIDE}/*")) - self._set_aside_before):
             self._notes.append(
                 f"a stopped run could not resume, as when a file that your code uses has changed, or a stream is not "
                 f"replayable and takes no `start`, so it began again from round 1; what it had is in {folder}"
             )
-        return SweepSummary(rows, list(self._by_folder), self._runs_needed, list(dict.fromkeys(self._notes)))
+        return SweepSummary(rows, list(self._by_folder), timed, self._runs_needed, list(dict.fromkeys(self._notes)))
+
+
+def _batches(tasks: list[Task]) -> list[list[Task]]:
+    """The tasks that the same groups of ranks can make.
+
+    Timed runs go repeat by repeat, so that a slow spell of the machine widens the intervals and shifts no one point.
+    """
+    batches: dict[tuple[int, int, bool], list[Task]] = {}
+    for task in tasks:
+        batches.setdefault((task.repeat if task.exclusive else 0, task.ranks, task.exclusive), []).append(task)
+    return [batches[key] for key in sorted(batches)]

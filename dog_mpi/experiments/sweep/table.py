@@ -15,6 +15,7 @@ from dog_mpi.experiments.sweep.looks import count_looks
 from dog_mpi.experiments.sweep.plan import PointPlan
 from dog_mpi.experiments.sweep.store import FORMAT_VERSION, INDEX, RUNS, Store
 from dog_mpi.experiments.sweep.tuning import STEP, Search, keys_at_edge, settings_at
+from dog_mpi.results import costs
 from dog_mpi.results.reading import Result, summary_value
 from dog_mpi.support.files import write_csv, write_json
 
@@ -39,8 +40,14 @@ SUMMARY_COLUMNS = {
     "mpi_model_bytes": "communication.mpi_model_bytes",
     "seconds_startup": "seconds.startup",
     "seconds_loop": "seconds.loop",
+    "seconds_learning": "seconds.learning",
     "seconds_regret": "seconds.regret",
     "timing_shared": "timing.oversubscribed",
+}
+COST_COLUMNS = {
+    "seconds_per_round": costs.round_seconds,
+    "waiting_share": costs.waiting_share,
+    "model_bytes_between_hosts": costs.bytes_between_hosts,
 }
 # These come last, and only where a run has them.
 OPTIONAL_COLUMNS = {
@@ -81,6 +88,7 @@ def write_tables(folder: Path, sweep: Sweep, plans: list[PointPlan], store: Stor
         looks = count_looks(store.root)
         for entry, row in private:
             row["epsilon_spent"] = looks.epsilon(Result(store.root / RUNS / Path(entry.run).name))
+    ranks_in_table = {entry.ranks for entry, _ in reported}
     index = Index(
         format_version=FORMAT_VERSION,
         name=sweep.name,
@@ -94,6 +102,7 @@ def write_tables(folder: Path, sweep: Sweep, plans: list[PointPlan], store: Stor
         target=sweep.tuning.target.value if sweep.tuning.target else None,
         report=sweep.report,
         files=[RESULTS, *[TUNING] * bool(tuning)],
+        ranks_left_out=sorted({point.ranks for point in sweep.points if point.ranks} - ranks_in_table),
         runs=[entry for entry, _ in reported],
     )
     check_tables_are_ours(folder, sweep, plans, store.root)
@@ -129,6 +138,8 @@ def _result_rows(plan: PointPlan, progress: Search, store: Store, runs: str) -> 
     at_edge = keys_at_edge(plan.space, progress.best) if tuned else []
     for task in plan.reported_tasks(progress):
         state = obstacle or store.state(task)
+        if state.status == "unfinished" and not plan.fits:
+            continue
         summary = state.summary or {}
         entry = IndexRow(
             labels=labels,
@@ -152,6 +163,7 @@ def _result_rows(plan: PointPlan, progress: Search, store: Store, runs: str) -> 
             name: getattr(entry, name) for name in ("seed", "repeat", "status", "step_size", "step_at_edge", "tuned_on")
         }
         row |= {name: summary_value(summary, path) for name, path in SUMMARY_COLUMNS.items() if name not in labels}
+        row |= {name: cost(summary) if summary else None for name, cost in COST_COLUMNS.items()}
         row |= {"message": state.message, "run": entry.run}
         row |= {name: value for name, value in tuned.items() if name != STEP}
         row |= {"at_edge": " ".join(at_edge)} if tuned.keys() - {STEP} else {}

@@ -15,7 +15,7 @@ from dog_mpi.experiments.report.figures.style import (
     set_log_y,
 )
 from dog_mpi.experiments.report.held_out import leading_measure
-from dog_mpi.experiments.report.statistics import Estimate, against_best, against_centralized, estimate, final_estimate
+from dog_mpi.experiments.report.statistics import Estimate, against_best, against_centralized, final_estimate
 from dog_mpi.experiments.report.study import Group, Study, short
 from dog_mpi.results.curves import MEASURES
 
@@ -29,12 +29,10 @@ def overview_figures(study: Study) -> Iterator[ReportFigure]:
     for name in (study.options.measure or usual) if len(study.groups) > 1 else []:
         file = "overview" if name == "loss" else f"overview-{name}"
         final = partial(final_estimate, measure=MEASURES[name])
-        yield from _overview(study, file, axis, MEASURES[name].title, final, name)
+        yield from overview(study, file, axis, MEASURES[name].title, final, name)
     saved = "loss saved against the baseline (%)" if study.options.baseline else "loss saved by talking (%)"
-    yield from _overview(study, "gain", axis, saved, partial(_percent_saved, study))
-    yield from _overview(study, "behind", axis, "loss above centralized (%)", _percent_behind)
-    if "ranks" in study.numeric_axes():
-        yield from _overview(study, "scaling", "ranks", "round loop (s)", _loop_seconds, None)
+    yield from overview(study, "gain", axis, saved, partial(_percent_saved, study))
+    yield from overview(study, "behind", axis, "loss above centralized (%)", _percent_behind)
 
 
 def _percent_saved(study: Study, group: Group) -> Estimate | None:
@@ -47,18 +45,14 @@ def _percent_behind(group: Group) -> Estimate | None:
     return comparison.percent_saved.times(-1) if comparison else None
 
 
-def _loop_seconds(group: Group) -> Estimate:
-    return estimate(run.summary["seconds"]["loop"] for run in group.runs)
-
-
-def _overview(
+def overview(
     study: Study, name: str, axis: str | None, title: str, estimator: Estimator, measure: str | None = "loss"
 ) -> Iterator[ReportFigure]:
     """Along the axis if there is one, and otherwise method by method. `measure` is what the values come from."""
     values = {group: value for group in study.groups if (value := estimator(group))}
     if not values:
         return
-    lines, is_difference = study.lines_along(axis), title.endswith("(%)")
+    lines, is_difference = study.lines_along(axis), name in ("gain", "behind")
     low_is_bad = name == "gain" or MEASURES[measure or "loss"].higher_is_better
     remarks = {group: group.divergence for group in study.outcomes if group.divergence and measure}
     methods = [method for method in study.methods if any(group.method == method for group in [*values, *remarks])]

@@ -1,7 +1,7 @@
 """How figures look. Each of sixteen methods has its own marker, so that none depends on its colour."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ from dog_mpi.experiments.report.statistics import final_estimate, is_ruined
 from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.experiments.report.table import Row
 from dog_mpi.results.curves import MEASURES, Measure
+
+Style = dict[str, Any]  # Keywords for Matplotlib's `plot`.
 
 # Okabe and Ito's colours, then nine of Paul Tol's.
 COLOURS = (
@@ -78,7 +80,7 @@ class Panels:
             axes.set_xlabel(self.lettering.for_figure(x_title, across))
             axes.set_ylabel(self.lettering.for_figure(y_title, down) if place % columns == 0 else "")
 
-    def style(self, method: str) -> dict[str, Any]:
+    def style(self, method: str) -> Style:
         """Past sixteen methods the markers repeat, but with other dashes."""
         place = self._methods.index(method)
         colour = COLOURS[place % len(COLOURS)]
@@ -93,16 +95,19 @@ class Panels:
     def wants_log(self, axis: str, by_default: bool) -> bool:
         return by_default if self._log is None else axis in self._log
 
-    def add_legend(self, shown: set[str]) -> None:
-        if len(self._methods) < 2 or not shown:
+    def add_legend(self, shown: set[str], marks: Mapping[str, Style] | None = None) -> None:
+        """For the methods that are shown, unless there is only one at all, and for any further `marks`."""
+        methods = [method for method in self._methods if method in shown and len(self._methods) > 1]
+        entries = [*((method, self.style(method)) for method in methods), *(marks or {}).items()]
+        if not entries:
             return
-        width, methods = self.figure.get_figwidth(), [method for method in self._methods if method in shown]
-        names = [self.lettering.for_figure(method, int(CHARACTERS_PER_INCH * (width - 0.6))) for method in methods]
+        width = self.figure.get_figwidth()
+        names = [self.lettering.for_figure(name, int(CHARACTERS_PER_INCH * (width - 0.6))) for name, _ in entries]
         longest = max(len(line) for name in names for line in MATHEMATICS.sub("xxxx", name).splitlines() or [""])
         columns = max(1, min(len(names), int(width / (0.5 + longest / 18))))
         lines = math.ceil(len(names) / columns) + sum(name.count("\n") for name in names)
         self.figure.set_figheight(self.figure.get_figheight() + 0.15 * lines)
-        handles = [Line2D([], [], **self.style(method)) for method in methods]
+        handles = [Line2D([], [], **style) for _, style in entries]
         self.figure.legend(
             handles,
             names,
