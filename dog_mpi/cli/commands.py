@@ -46,12 +46,14 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
             "action": "append",
             "help": "loss, static-regret, dynamic-regret, global-regret, mean-global-regret, true-path-regret, "
             "given-regret, final-mean-regret, tracking-error, disagreement, test-accuracy, test-squared-error, "
-            "test-loss, or one of the last three after worst-; several with commas (default: all that were recorded)",
+            "test-loss, or one of the last three after worst-; or a cost: round-time, waiting or bytes-between-hosts; "
+            "several with commas (default: all that were recorded, and the costs for a sweep over ranks)",
         },
         "--x": {
             "action": "append",
             "metavar": "AXIS",
-            "help": "rounds, bytes, seconds or simulated-seconds; several with commas",
+            "help": "rounds, bytes, seconds or simulated-seconds; for costs, ranks, message-size or degree; several "
+            "with commas",
         },
         "--target": {
             "metavar": "VALUE",

@@ -89,6 +89,21 @@ def test_a_wrong_file_is_explained(write, text, message):
         load_config(write("a.yaml", text))
 
 
+@pytest.mark.parametrize(
+    ("words", "ranks", "message"),
+    [
+        ([], None, "needs a number of ranks"),  # As in `split`.
+        (["nodes=6"], 3, "already has nodes=6"),
+        (["data.path=site-{node}.csv", "data.sites=[a, b]"], 1, "data.sites fixes the nodes"),
+        (["data.path=."], 1, "shards fixes the nodes"),
+        (["nodes_per_rank=1e6"], 11, "makes 11,000,000 nodes"),
+    ],
+)
+def test_nodes_per_rank_is_refused_where_it_has_no_meaning(words, ranks, message):
+    with pytest.raises(InputError, match=message):
+        resolve(load_config(None, ["nodes_per_rank=2", *words]), ranks=ranks)
+
+
 def test_a_resolved_config_survives_yaml(write):
     words = [
         "data.path=a.csv",

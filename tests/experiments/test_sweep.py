@@ -24,7 +24,7 @@ tune: {steps: [1e-2, 0.3, 10], seeds: 2}
 
 def table(folder):
     rows = pd.read_csv(f"{folder}/results.csv")
-    return rows.drop(columns=[name for name in rows if name.startswith(("seconds", "timing"))])
+    return rows.drop(columns=[name for name in rows if name.startswith(("seconds", "timing", "waiting"))])
 
 
 @launcher
@@ -72,8 +72,11 @@ def test_divergence_is_recorded_and_changed_data_is_run_again(write):
 
 @launcher
 def test_a_timing_study(write):
-    write("sweep.yaml", "base: {nodes: 8, rounds: 50}\ngrid: {ranks: [1, 2]}\nexclusive: true\nrepeats: 2")
-    cli(2, "sweep", "sweep.yaml", "--out", "out")
+    write("sweep.yaml", "base: {nodes: 8, rounds: 50}\ngrid: {ranks: [1, 2, 4]}\nrepeats: 2")
+    printed = cli(2, "sweep", "sweep.yaml", "--out", "out").stdout
+    assert printed.splitlines()[1].startswith("  Strong scaling: dog, with 8 nodes in all, had a speed-up of")
+    assert "this job has 2 ranks, so it makes no runs on 4;" in printed
+    assert "No job was large enough for the grid's runs on 4 ranks" in " ".join(printed.split())
     rows = pd.read_csv("out/results.csv")
     assert rows[["ranks", "repeat", "mpi_model_bytes"]].values.tolist() == [
         [1, 0, 0],
@@ -82,7 +85,12 @@ def test_a_timing_study(write):
         [2, 1, 16000],
     ]
     assert not rows.timing_shared[:2].any()
-    assert "does not fit this job of 1" in only_message(cli(None, "sweep", "sweep.yaml", "--out", "out", status=2))
+    ended = sorted(rows.index, key=lambda row: Path("out", rows.run[row], "summary.json").stat().st_mtime_ns)
+    assert rows.repeat[ended].tolist() == [0, 0, 1, 1]
+    with pytest.warns(UserWarning, match="no runs on 2, 4;"):  # What the larger job made stays in the table.
+        assert dog_mpi.sweep("sweep.yaml", out="out", progress=False).results["run"].tolist() == rows.run.tolist()
+    with pytest.raises(InputError, match="a run on 2 ranks does not fit this job of 1"):
+        dog_mpi.sweep({"grid": {"ranks": [4, 2]}}, out="none")
     write("sweep.yaml", "base: {nodes: 8, rounds: 50}\nseeds: 4")
     cli(2, "sweep", "sweep.yaml", "--out", "side")
     assert pd.read_csv("side/results.csv").timing_shared.all()
@@ -107,6 +115,7 @@ def test_a_refused_point_does_not_cost_the_others(write):
         ("grid: {step.size: [1]}\ntune: {steps: [1]}", "is tuned"),
         ("grid: {data.beta: [0.1], method: {a: {data.beta: 0.2}}}", "two axes set data.beta"),
         ("seeds: many", "seeds"),
+        ("tune: {nodes_per_rank: [1, 2]}", "cannot be tuned"),
         ("tune: {gossip.evry: [1, 2]}", "did you mean 'gossip.every'"),
         ("tune: {gossip.every: 2}", r"\[list\]"),
         ("tune: {nodes: [2, 4]}", "cannot be tuned"),
