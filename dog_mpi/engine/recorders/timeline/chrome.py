@@ -1,4 +1,7 @@
-"""A timeline in Chrome's trace event format. A host is a process there, and a rank or a simulated node is a thread."""
+"""A timeline in Chrome's trace event format. A host is a process there, and a rank or a simulated node is a thread.
+
+Perfetto expects the numbers of an operating system: threads count from 1, and a process has that of its first thread.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -28,8 +31,8 @@ def write_trace(path: Path, events: Iterable[Event], facts: dict[str, Any]) -> N
 
 
 def rank_events(lanes: list[Lane], hosts: list[str]) -> Iterator[Event]:
-    processes = {host: number for number, host in enumerate(dict.fromkeys(hosts), 1)}
-    threads = [{"pid": processes[host], "tid": rank} for rank, host in enumerate(hosts)]
+    processes: dict[str, int] = {}
+    threads = [{"pid": processes.setdefault(host, number), "tid": number} for number, host in enumerate(hosts, 1)]
     origin = min(int(lane.moments.min()) for lane in lanes)
     for host, process in processes.items():
         yield _title("process_name", {"pid": process}, host)
@@ -55,15 +58,13 @@ def _spans(lane: Lane, thread: Event) -> Iterator[Event]:
         yield _span(NAMES[lane.names[place]], "rank", thread, *lane.moments[place].tolist(), details.get(place, {}))
 
 
-def simulated_events(times: Array, rounds: Array, is_computing: Array, process: int, first: int) -> Iterator[Event]:
-    """`times` has a row with each node's seconds at the start, and one after each step of the replay.
-
-    The threads are numbered from `first`, since Perfetto takes those of one number to be the same.
-    """
+def simulated_events(times: Array, rounds: Array, is_computing: Array, ranks: int) -> Iterator[Event]:
+    """`times` has a row with each node's seconds at the start, and one after each step of the replay."""
+    process = ranks + 1
     yield _title("process_name", {"pid": process}, SIMULATED)
     names = np.where(is_computing, "computing", "waiting").tolist()
     for node, moments in enumerate(np.rint(1e9 * (times - times[0].min())).T):
-        thread = {"pid": process, "tid": first + node}
+        thread = {"pid": process, "tid": process + node}
         yield _title("thread_name", thread, f"node {node}")
         for step in np.flatnonzero(np.diff(moments)).tolist():
             detail = {"round": int(rounds[step])}

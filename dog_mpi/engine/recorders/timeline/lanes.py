@@ -1,4 +1,4 @@
-"""Each rank's spans as arrays, and the arrows that join one rank's sends to another's waits."""
+"""Each rank's spans as arrays, and the arrows that join one rank's sends to another's receives."""
 
 from typing import NamedTuple, Self
 
@@ -9,7 +9,7 @@ from dog_mpi.comm.ledger import PURPOSES
 from dog_mpi.engine.round.stopwatch import PARTS
 from dog_mpi.kernels.definitions.timing import Span
 
-NAMES = ("round", "share", "score", "learn", "send", "wait", *PARTS)
+NAMES = ("round", "share", "score", "learn", "send", "wait", "receive", *PARTS)
 MARGIN = 2  # Nanoseconds. An arrow's end lies this far inside its span, since a viewer gives it to the span around it.
 
 
@@ -20,20 +20,27 @@ class Lane(NamedTuple):
     moments: Array  # Each span's beginning and end.
     rounds: Array  # 0 for a span that is no round.
     sent: Array  # Rows of a send's span, the receiver, the bytes, and the place of their purpose in PURPOSES.
-    received: Array  # Rows of a wait's span and the sender.
+    received: Array  # Rows of a receive's span and the sender.
 
     @classmethod
     def of(cls, spans: list[Span], earlier_rounds: int) -> Self:
-        """The detail of `share` is its round, which ends with the next `learn`."""
+        """It adds a span around each round, and a short `receive` at the end of each wait for messages.
+
+        Perfetto turns an arrow round if its target begins before its source, as a long wait does.
+        """
+        cargoes = {place: cargo for place, (name, _, _, cargo) in enumerate(spans) if name == "send"}
+        waits_end = {start: ended for name, _, ended, start in spans if name == "wait"}
+        sent = [(at, *one, PURPOSES.index(cargo.purpose)) for at, cargo in cargoes.items() for one in cargo.sent]
+        spans, received = spans.copy(), []
+        for at, cargo in cargoes.items():
+            if cargo.sources:
+                received += [(len(spans), rank) for rank in cargo.sources]
+                spans.append(("receive", waits_end[at] - 3 * MARGIN, waits_end[at] - MARGIN, None))
         shares, learns = ([span for span in spans if span[0] == name] for name in ("share", "learn"))
         rounds = [
             ("round", began - MARGIN, ended + MARGIN, round - earlier_rounds)
             for (_, began, _, round), (_, _, ended, _) in zip(shares, learns, strict=True)
         ]
-        cargoes = {place: cargo for place, (name, _, _, cargo) in enumerate(spans) if name == "send"}
-        waits = {start: place for place, (name, _, _, start) in enumerate(spans) if name == "wait"}
-        sent = [(at, *one, PURPOSES.index(cargo.purpose)) for at, cargo in cargoes.items() for one in cargo.sent]
-        received = [(waits[at], rank) for at, cargo in cargoes.items() for rank in cargo.sources]
         return cls(
             np.array([NAMES.index(span[0]) for span in spans + rounds], dtype=np.uint8),
             np.array([span[1:3] for span in spans + rounds], dtype=np.int64),

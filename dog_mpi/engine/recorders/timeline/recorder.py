@@ -30,8 +30,8 @@ class Timeline(Recorder):
         if first > (config.rounds or first):
             raise InputError(f"output.trace begins in round {first:,}, but the run has {config.rounds:,} rounds")
         peers = max(min(len(links.destinations), links.most_rows[0]) for links in run.hosting.graphs)
-        # A round and its three parts; for each exchange, a send, a wait and both ends of its arrows.
-        each_round = run.team.size * (4 + config.gossip.steps * (2 + 2 * peers))
+        # A round and its three parts; for each exchange, three spans and both ends of its arrows.
+        each_round = run.team.size * (4 + config.gossip.steps * (3 + 2 * peers))
         each_round += config.network.is_simulated * config.nodes * (1 + config.gossip.steps)
         if (most := max(1, MOST_EVENTS // each_round)) < min(last, config.rounds or last) - first + 1:
             raise InputError(
@@ -101,7 +101,7 @@ class Timeline(Recorder):
         events = [rank_events(in_causal_order(lanes), hosts)]
         if "replayed_times" in values:
             steps = values["replayed_times"], values["replayed_rounds"], values["replayed_is_computing"]
-            events.append(simulated_events(*steps, process=len(set(hosts)) + 1, first=len(hosts)))
+            events.append(simulated_events(*steps, ranks=len(hosts)))
         with writing(f"the timeline {path}"):
             write_trace(path, chain(*events), facts)
         return Findings({"trace": facts})
