@@ -228,7 +228,8 @@ def _table(config: Config) -> list[Refusal]:
         ),
         # The timeline.
         Refusal(
-            trace and trace[0] > trace[1], "output.trace takes its first round and then its last, as in [100, 200]"
+            trace and (len(trace) != 2 or trace[0] > trace[1]),
+            "output.trace takes its first round and then its last, as in [100, 200]",
         ),
         Refusal(
             trace and config.shields_samples,

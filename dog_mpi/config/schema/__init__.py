@@ -222,8 +222,8 @@ class OutputKeys(Section):
         bool, "fit latency and bandwidth on the job's links, for `project`", Trait.MEASURE | Trait.FREE
     ] = False
     trace: Annotated[
-        Annotated[list[Count], Meta(min_length=2, max_length=2)] | None,
-        "the first and last round of a timeline in trace.json, which Perfetto opens",
+        list[Count] | None,
+        "the first and last round of a timeline in trace.json, which Perfetto opens, such as [100, 200]",
         Trait.MEASURE | Trait.FREE,
     ] = None
     probes: Annotated[bool, "measure the nodes' disagreement, and the constants of the bound, in a few rounds"] = True
