@@ -1,4 +1,4 @@
-"""Figures of one method in one setting: its graph, its traffic and its time."""
+"""Figures of one method in one setting: its graph, its traffic, its time and its timeline."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,8 @@ from matplotlib.ticker import MaxNLocator
 
 from dog_mpi import results
 from dog_mpi.experiments.report.figures.graph import graph_figure
-from dog_mpi.experiments.report.figures.style import COLOURS, Panels, ReportFigure, rows_of
+from dog_mpi.experiments.report.figures.style import PART_COLOURS, Panels, ReportFigure, rows_of
+from dog_mpi.experiments.report.figures.timeline import timeline_figures
 from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.results.reading import Result
 
@@ -26,6 +27,7 @@ def run_figures(study: Study, group: Group) -> Iterator[ReportFigure]:
     if run.summary["nodes"] > 1:
         yield from _traffic(study, run, title)
     yield _time(study, run, title)
+    yield from timeline_figures(study, group)
 
 
 def _traffic(study: Study, run: Result, title: str) -> Iterator[ReportFigure]:
@@ -57,9 +59,10 @@ def _time(study: Study, run: Result, title: str) -> ReportFigure:
     shown = slice(None, None, 1 + (run.summary["ranks"] - 1) // MOST_CELLS)
     ranks = run.ranks["rank"][shown]
     bottom = np.zeros(len(ranks))
-    for part, colour in (("data", COLOURS[4]), ("computing", COLOURS[0]), ("waiting", "#cccccc")):
-        axes.bar(ranks, run.ranks[f"{part}_seconds"][shown], 0.8 * shown.step, bottom, color=colour, label=part)
-        bottom = bottom + run.ranks[f"{part}_seconds"][shown]
+    for part, colour in PART_COLOURS.items():
+        if (seconds := run.ranks.get(f"{part}_seconds")) is not None and seconds.any():
+            axes.bar(ranks, seconds[shown], 0.8 * shown.step, bottom, color=colour, label=part)
+            bottom = bottom + seconds[shown]
     axes.set_xlim(-1, ranks[-1] + 1)
     axes.set_xticks(ranks[:: 1 + len(ranks) // 10])
     figure.legend(loc="outside upper center", ncols=3)

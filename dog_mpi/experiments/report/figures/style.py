@@ -25,6 +25,13 @@ COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
     *("#882255", "#999933", "#332288", "#888888", "#117733", "#AA4499", "#44AA99", "#CC6677", "#661100"),
 )
+PART_COLOURS = {  # Of the parts of a rank's loop.
+    "data": COLOURS[4],
+    "computing": COLOURS[0],
+    "waiting": "#cccccc",
+    "bookkeeping": COLOURS[3],
+    "checkpoint": COLOURS[7],
+}
 DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1, 1.2)), (0, (8, 2)))
 MARKERS = "os^DvX*<>Pphd+x1"
 MATPLOTLIB_SETTINGS: Any = {
@@ -65,10 +72,12 @@ class ReportFigure(NamedTuple):
 class Panels:
     """A figure with one panel for each title: one column of a paper wide, or two columns for several panels."""
 
-    def __init__(self, study: Study, titles: list[str], x_title: str, y_title: str, least_height: float = 0) -> None:
+    def __init__(
+        self, study: Study, titles: list[str], x_title: str, y_title: str, least_height: float = 0, width: float = 0
+    ) -> None:
         self._methods, self._log = study.methods, study.options.log
         self.lettering = Lettering(study.options.labels)
-        width = study.options.width or (COLUMN_INCHES if len(titles) == 1 else PAGE_INCHES)
+        width = study.options.width or width or (COLUMN_INCHES if len(titles) == 1 else PAGE_INCHES)
         columns = min(2 if len(titles) == 4 else 3, len(titles), int(width / NARROWEST_PANEL_INCHES))
         rows, panel_width = math.ceil(len(titles) / columns), width / columns
         height = max(least_height, 0.7 + 0.5 * panel_width)
