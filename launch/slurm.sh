@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
-# One run or sweep under Slurm. Near the time limit it checkpoints, requeues itself and goes on.
+# One command under Slurm. Near the time limit a run or sweep checkpoints, requeues itself and goes on.
 #
 #     sbatch -n 64 -t 4:00:00 launch/slurm.sh OUT [CONFIG.yaml] [key.path=value ...]
 #     sbatch -n 64 -t 4:00:00 launch/slurm.sh OUT resume
 #     sbatch -n 8 --array=0-9 launch/slurm.sh OUT sweep SWEEP.yaml
+#     sbatch -n 64 launch/slurm.sh OUT bench [key.path=value ...]
+#     sbatch -n 64 launch/slurm.sh doctor
 #
 # Submit it with the environment activated, or set:
 #   DOG_MPI_PYTHON     the environment's python
@@ -19,7 +21,9 @@ set -uo pipefail
 refuse() { echo "slurm.sh: $*" >&2; exit 2; }
 
 [[ ${SLURM_NTASKS:-} =~ ^[1-9][0-9]*$ ]] || refuse "submit this with sbatch, and give the number of ranks by -n"
-[[ -n ${1:-} && $1 != *=* && ! -f $1 && $1 != sweep ]] || refuse "the first argument is the folder for the results"
+[ "${1:-}" != doctor ] || set -- . "$@"  # It writes nothing.
+[[ -n ${1:-} && $1 != *=* && ! -f $1 && ! $1 =~ ^(sweep|bench|resume)$ ]] ||
+    refuse "the first argument is the folder for the results"
 out=$1
 shift
 restarts=${SLURM_RESTART_COUNT:-0}
@@ -32,9 +36,11 @@ if [ "${1:-}" = sweep ]; then
     stop_mark=$out/.part-$part/stopped.json
 elif [ -n "${SLURM_ARRAY_TASK_ID:-}" ]; then
     refuse "only a sweep can be an array"
+elif [ "${1:-}" = doctor ]; then
+    words=("$@")
 elif [ "${1:-}" = resume ]; then
     words=(resume "$out" "${@:2}")
-elif [ "$restarts" -gt 0 ] && [ -e "$out/config.yaml" ]; then
+elif [ "${1:-}" != bench ] && [ "$restarts" -gt 0 ] && [ -e "$out/config.yaml" ]; then
     words=(resume "$out")
 else
     words=("$@" --out "$out")

@@ -1,4 +1,4 @@
-"""The timeline's figure, from a trace whose moments are known. tests/ranks/test_scaling.py draws a real one."""
+"""The timeline's figure, from a trace whose moments are known. test_sweep.py draws a real one."""
 
 import json
 

@@ -8,6 +8,8 @@ import pytest
 import dog_mpi
 import oracle
 from dog_mpi import InputError
+from dog_mpi.experiments.report.figures.timeline import timeline_figures
+from dog_mpi.experiments.report.reading import read_studies
 from dog_mpi.experiments.sweep.grid import read_sweep
 from helpers.launch import STRUCK, cli, mpirun, only_message
 
@@ -72,7 +74,8 @@ def test_divergence_is_recorded_and_changed_data_is_run_again(write):
 
 @launcher
 def test_a_timing_study(write):
-    write("sweep.yaml", "base: {nodes: 8, rounds: 50}\ngrid: {ranks: [1, 2, 4]}\nrepeats: 2")
+    base = "{nodes: 8, rounds: 50, output.trace: [4, 6], network.compute: 1ms}"
+    write("sweep.yaml", f"base: {base}\ngrid: {{ranks: [1, 2, 4]}}\nrepeats: 2")
     printed = cli(2, "sweep", "sweep.yaml", "--out", "out").stdout
     assert printed.splitlines()[1].startswith("  Strong scaling: dog, with 8 nodes in all, had a speed-up of")
     assert "this job has 2 ranks, so it makes no runs on 4;" in printed
@@ -87,6 +90,12 @@ def test_a_timing_study(write):
     assert not rows.timing_shared[:2].any()
     ended = sorted(rows.index, key=lambda row: Path("out", rows.run[row], "summary.json").stat().st_mtime_ns)
     assert rows.repeat[ended].tolist() == [0, 0, 1, 1]
+    (study,) = read_studies([Path("out")])
+    measured, simulated = timeline_figures(study, study.groups[1])
+    assert sorted((row["rank"], row["bytes"]) for row in measured.data if "bytes" in row) == sorted(
+        [(0, 160), (1, 160)] * 3
+    )
+    assert "rounds 4 to 6." in measured.caption and max(row["to (ms)"] for row in simulated.data) == 3
     with pytest.warns(UserWarning, match="no runs on 2, 4;"):  # What the larger job made stays in the table.
         assert dog_mpi.sweep("sweep.yaml", out="out", progress=False).results["run"].tolist() == rows.run.tolist()
     with pytest.raises(InputError, match="a run on 2 ranks does not fit this job of 1"):

@@ -1,7 +1,6 @@
-"""`nodes_per_rank`, sweeps over the ranks and the timeline's figure, on 3 ranks."""
+"""`nodes_per_rank`, and sweeps over the ranks, on 3 ranks."""
 
 import time
-from itertools import permutations
 
 import numpy as np
 import pytest
@@ -50,16 +49,3 @@ def test_ranks_without_a_run_sleep(write):
     began, used = time.perf_counter(), time.thread_time()
     dog_mpi.sweep({"base": base, "grid": {"ranks": [1]}, "repeats": 1, "warmup": 0}, out="out", progress=False)
     assert WORLD.rank == 0 or time.thread_time() - used < (time.perf_counter() - began) / 4
-
-
-def test_the_figure_of_a_real_timeline(run_on):
-    result = run_on(3, "output.trace=[4,6]", "network.compute=1ms", **SHORT)
-    if WORLD.rank == 0:
-        from dog_mpi.experiments.report.figures.timeline import timeline_figures
-        from dog_mpi.experiments.report.reading import read_studies
-
-        (study,) = read_studies([result.folder])
-        measured, simulated = timeline_figures(study, study.groups[0])
-        sent = sorted((row["rank"], row["receiver"], row["bytes"]) for row in measured.data if "bytes" in row)
-        assert sent == [(one, other, 80) for one, other in permutations(range(3), 2) for _ in range(3)]
-        assert "rounds 4 to 6." in measured.caption and max(row["to (ms)"] for row in simulated.data) == 3
