@@ -7,10 +7,14 @@ import time
 from importlib import import_module
 from typing import Any
 
-from dog_mpi.cli.commands import COMMANDS
-from dog_mpi.cli.ending import end_job, report_error
-from dog_mpi.comm import startup
 from dog_mpi.errors import JobError
+from dog_mpi.support.quick_imports import quick_imports
+
+with quick_imports():
+    from dog_mpi.cli.arguments import parse
+    from dog_mpi.cli.commands import COMMANDS
+    from dog_mpi.cli.ending import end_job, report_error
+    from dog_mpi.comm import startup
 
 IMPORTED_AT = time.time()
 MPI_COMMANDS = ("run", "resume", "sweep", "doctor")
@@ -42,8 +46,6 @@ def main(words: list[str] | None = None) -> int:
 
 
 def _status_of(words: list[str]) -> int:
-    from dog_mpi.cli.arguments import parse
-
     try:
         arguments = parse(words)
         if arguments is None or (arguments.command not in MPI_COMMANDS and startup.launched_as()[2]):
@@ -51,7 +53,8 @@ def _status_of(words: list[str]) -> int:
         if arguments.command in MPI_COMMANDS:
             gc.disable()  # Until the imports are done: see joined_team.
         arguments.began = IMPORTED_AT
-        module = import_module(f"dog_mpi.cli.{COMMANDS[arguments.command][0]}")
+        with quick_imports():
+            module = import_module(f"dog_mpi.cli.{COMMANDS[arguments.command][0]}")
         return getattr(module, arguments.command)(arguments) or 0
     except JobError as error:
         report_error(error)

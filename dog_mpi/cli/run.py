@@ -14,6 +14,7 @@ from dog_mpi.comm import startup
 from dog_mpi.config import Config
 from dog_mpi.engine.supervision.stopping import Signals
 from dog_mpi.errors import EXIT_STOPPED
+from dog_mpi.support.quick_imports import quick_imports
 
 if TYPE_CHECKING:
     from dog_mpi.comm.team import Team
@@ -44,7 +45,7 @@ def resume(arguments: Namespace) -> int:
 
 def joined_team() -> "Team":
     """Starts MPI. Modules that import it can be imported only after this has checked that it is there."""
-    with startup.time_limit():
+    with startup.time_limit(), quick_imports():
         comm = startup.world(own_process=True)
         import dog_mpi.engine.job  # noqa: F401 - now, so that no rank waits in a collective for another's imports
         from dog_mpi.comm.team import Team
