@@ -1,10 +1,13 @@
 """Decentralized online learning over MPI."""
 
 from importlib import import_module
-from typing import Any
 
 from dog_mpi.errors import DivergedError, InputError
 from dog_mpi.version import __version__
+
+TYPE_CHECKING = False  # Not that of `typing`, whose imports the command line makes more quickly.
+if TYPE_CHECKING:
+    from typing import Any
 
 # Imported on first use: the command line must limit BLAS threads before NumPy loads, and `load` needs no MPI.
 _HOMES = {
@@ -33,7 +36,7 @@ __all__ = ["DivergedError", "InputError", "__version__"]
 __all__ += _HOMES
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name not in _HOMES:
         raise AttributeError(f"module 'dog_mpi' has no attribute {name!r}")
     return getattr(import_module(f"dog_mpi.{_HOMES[name]}"), name)

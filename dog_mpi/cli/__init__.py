@@ -5,12 +5,13 @@ import io
 import sys
 import time
 from importlib import import_module
-from typing import Any
 
 from dog_mpi.errors import JobError
 from dog_mpi.support.quick_imports import quick_imports
 
 with quick_imports():
+    from typing import Any
+
     from dog_mpi.cli.arguments import parse
     from dog_mpi.cli.commands import COMMANDS
     from dog_mpi.cli.ending import end_job, report_error
@@ -47,14 +48,14 @@ def main(words: list[str] | None = None) -> int:
 
 def _status_of(words: list[str]) -> int:
     try:
-        arguments = parse(words)
-        if arguments is None or (arguments.command not in MPI_COMMANDS and startup.launched_as()[2]):
-            return 0  # Under a launcher, one process does the work of a serial command.
-        if arguments.command in MPI_COMMANDS:
-            gc.disable()  # Until the imports are done: see joined_team.
-        arguments.began = IMPORTED_AT
         with quick_imports():
+            arguments = parse(words)
+            if arguments is None or (arguments.command not in MPI_COMMANDS and startup.launched_as()[2]):
+                return 0  # Under a launcher, one process does the work of a serial command.
+            if arguments.command in MPI_COMMANDS:
+                gc.disable()  # Until the imports are done: see joined_team.
             module = import_module(f"dog_mpi.cli.{COMMANDS[arguments.command][0]}")
+        arguments.began = IMPORTED_AT
         return getattr(module, arguments.command)(arguments) or 0
     except JobError as error:
         report_error(error)

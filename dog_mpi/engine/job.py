@@ -22,7 +22,6 @@ from dog_mpi.engine.recorders import check_recorders, make_recorders, root_value
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.round.stopwatch import PARTS
 from dog_mpi.engine.setup.assembly import Run
-from dog_mpi.engine.setup.start_from.earlier_samples import find_earlier_looks
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.engine.storage.privacy_account import PrivacyAccount
 from dog_mpi.engine.storage.used_files import UsedFiles, recording
@@ -167,6 +166,8 @@ class Job:
         team, config = self.team, run.config
         if (mechanism := run.privacy.mechanism) is None:
             return lambda action: None
+        from dog_mpi.engine.setup.start_from.earlier_samples import find_earlier_looks
+
         earlier = find_earlier_looks(run.opening, run.dataset)
         return partial(team.on_root_with, team.on_root(lambda: PrivacyAccount(run.folder, config, mechanism, earlier)))
 

@@ -12,9 +12,8 @@ from functools import cache
 from importlib import machinery
 from importlib.util import spec_from_file_location
 from types import ModuleType
-from typing import Any
 
-LOADERS: list[tuple[Any, list[str]]] = [  # In Python's own order.
+LOADERS: list[tuple[type, list[str]]] = [  # In Python's own order.
     (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
     (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
     (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),

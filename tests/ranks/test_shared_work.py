@@ -20,6 +20,10 @@ WORDS = f"nodes={NODES}", "topology=complete", "regret.static=false", "output.bl
 STOP_SOON = "checkpoint.wall_seconds=1e-9"
 
 
+def names_in(folder):
+    return {path.name for path in folder.iterdir()}
+
+
 def rows_of(traffic):
     return list(zip(*(column.tolist() for column in traffic.values()), strict=True))
 
@@ -53,7 +57,7 @@ def test_the_ledger_and_the_history_go_through_resumes_on_other_ranks_and_hosts(
     whole = run_on(1, *words)
     assert result.summary["status"] == "done" and (np.diff(result.rounds["report_bytes"]) >= 0).all()
     assert all(np.array_equal(result.history[round], models) for round, models in whole.history.items())
-    assert sorted(os.listdir(result.folder / "history")) == [f"rank-{rank}.npy" for rank in range(6)]
+    assert sorted(names_in(result.folder / "history")) == [f"rank-{rank}.npy" for rank in range(6)]
 
 
 def test_no_rank_removes_more_than_its_share_of_the_files(run_on, monkeypatch):
@@ -66,8 +70,8 @@ def test_no_rank_removes_more_than_its_share_of_the_files(run_on, monkeypatch):
     monkeypatch.setattr(os, "unlink", counting_unlink)
     stopped = run_on(6, *WORDS, "rounds=15", "output.predictions=out/{node}.csv", STOP_SOON)
     result = run_on(3, "checkpoint={wall_seconds: null, every_seconds: 0}", resume=stopped.folder)
-    assert not {"checkpoints", "predicted"} & set(os.listdir(result.folder))
-    assert len(os.listdir(result.folder / "models")) == 3
+    assert not {"checkpoints", "predicted"} & names_in(result.folder)
+    assert len(names_in(result.folder / "models")) == 3
     shares = WORLD.allgather(removed[True])[:3]
     assert sum(shares) >= 6 + 6 + 6 + 3 and max(shares) < sum(shares) / 2  # Models, journals, and checkpoints.
 

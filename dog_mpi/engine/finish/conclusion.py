@@ -7,8 +7,6 @@ import numpy as np
 from dog_mpi import results
 from dog_mpi.comm.link_fit import measure_links
 from dog_mpi.comm.sums.masked import Tally
-from dog_mpi.engine.finish.blow_up import refuse_blow_up
-from dog_mpi.engine.finish.suggestion import suggested_words
 from dog_mpi.engine.outer_loops.snapshots import loop_state
 from dog_mpi.engine.recorders import root_values
 from dog_mpi.engine.recorders.base import Recorder
@@ -18,7 +16,6 @@ from dog_mpi.engine.storage.teamwork import remove_folder
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.results.findings import Columns, Findings
 from dog_mpi.results.initial_values import write_initial_values
-from dog_mpi.results.preparation import write_preparation
 from dog_mpi.support.files import digest, writing
 
 
@@ -39,7 +36,9 @@ def conclude(
         node_values, columns = _gathered(run, own_values), _gathered(run, own_columns)
 
     def find(layout: Layout) -> list[Findings]:
+        from dog_mpi.engine.finish.blow_up import refuse_blow_up
         from dog_mpi.engine.finish.description import description_of
+        from dog_mpi.engine.finish.suggestion import suggested_words
 
         if links:
             compute = node_values["work_seconds"].max() if "work_seconds" in node_values else None
@@ -62,6 +61,7 @@ def conclude(
     @writing(f"the results in {run.folder}")
     def write(findings: list[Findings]) -> dict[str, Any]:
         from dog_mpi.engine.finish.result_files import write_results
+        from dog_mpi.results.preparation import write_preparation
 
         write_preparation(run.folder, run.dataset, run.is_owner_only)
         if run.config.checkpoint.allow_changed_code and (run.folder / results.INITIAL).exists():

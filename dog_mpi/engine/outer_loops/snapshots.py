@@ -9,7 +9,6 @@ from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.recorders.curve import Curve
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Checkpoints, Snapshot
-from dog_mpi.engine.storage.migration import upgraded
 from dog_mpi.engine.storage.teamwork import remove_folder, share_out
 from dog_mpi.errors import ContractError, on_every_rank
 from dog_mpi.results import history
@@ -46,6 +45,8 @@ class Snapshots:
 
     def open(self) -> None:
         """Read the newest checkpoint that can be used. It changes no file, so a refusal leaves the run as it was."""
+        from dog_mpi.engine.storage.migration import upgraded
+
         run = self._run
         snapshot = upgraded(self.checkpoints.restore(), self._team, run.config, run.loop, run.layout)
         absent = [name for name in run.loop.state.names if f"algorithm.{name}" not in snapshot.nodes]

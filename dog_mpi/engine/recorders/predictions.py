@@ -12,13 +12,11 @@ import numpy as np
 from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import Reducer
-from dog_mpi.config.paths import site_path
 from dog_mpi.data.samples import Unlabelled, sample_rounds
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.round.stages import Predicting
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
-from dog_mpi.engine.storage.prediction_files import PredictionFiles
 from dog_mpi.errors import InputError
 from dog_mpi.results.findings import Columns
 from dog_mpi.support.files import csv_cell
@@ -43,6 +41,8 @@ class Predictions(Recorder):
         return None if run.config.output.predictions is None else cls(run)
 
     def __init__(self, run: Run) -> None:
+        from dog_mpi.engine.storage.prediction_files import PredictionFiles
+
         super().__init__(run)
         labels, journal = run.dataset.labels, run.folder / results.PREDICTED / f"rank-{run.team.rank}.npy"
         self._files = PredictionFiles(_paths_of(run), run.hosting.nodes, journal)
@@ -121,4 +121,8 @@ def _merged(unflagged: Array, flagged: Array, flags: Array) -> Array:
 
 def _paths_of(run: Run) -> list[Path]:
     pattern, data = run.config.output.predictions, run.config.data
-    return [] if pattern is None else [Path(site_path(pattern, data, node)) for node in run.hosting.nodes.tolist()]
+    if pattern is None:
+        return []
+    from dog_mpi.config.paths import site_path
+
+    return [Path(site_path(pattern, data, node)) for node in run.hosting.nodes.tolist()]

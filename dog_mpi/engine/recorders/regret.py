@@ -20,8 +20,6 @@ from dog_mpi.learning.models import linear_form
 from dog_mpi.learning.models.linear import Linear
 from dog_mpi.learning.steps import rho_of_a_round
 from dog_mpi.regret import comparators
-from dog_mpi.regret.bound import ASSUMPTIONS, Constants, regret_bound, uncovered_setting
-from dog_mpi.regret.given import read_comparator
 from dog_mpi.regret.objective import Objective, Problem, Supervisor
 from dog_mpi.results.findings import Columns, Findings
 
@@ -36,6 +34,8 @@ class Regret(Recorder):
     def check(cls, run: Run) -> None:
         keys, rounds = run.config.regret, run.config.rounds
         if keys.comparator and run.team.is_root:
+            from dog_mpi.regret.given import read_comparator
+
             read_comparator(keys.comparator, rounds, run.family.parameters)
         if any(keys.budgets) and run.dataset.stream.replayable:
             comparators.check_dynamic(_problem_on(run, run.dataset.stream, rounds or 1))
@@ -158,6 +158,8 @@ class Regret(Recorder):
         if problem.stream.has_true_path:
             losses["true_path"] = objective.path_losses(None).cumsum()[rounds - 1]
         if self._keys.comparator:
+            from dog_mpi.regret.given import read_comparator
+
             path = read_comparator(self._keys.comparator, problem.rounds, problem.parameters)
             if len(path) == 1:
                 losses["given"] = objective.losses_up_to(path[0], rounds)
@@ -175,6 +177,8 @@ class Regret(Recorder):
         return self._found
 
     def _bound(self, values: Columns) -> dict[str, Any]:
+        from dog_mpi.regret.bound import ASSUMPTIONS, Constants, regret_bound, uncovered_setting
+
         run, config = self.run, self.run.config
         if not run.family.is_convex:
             return {"value": None, "why_none": "the theorem does not cover a model that is not convex"}

@@ -1,7 +1,7 @@
 """How long the run would take on the network that the `network` keys describe."""
 
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -15,9 +15,10 @@ from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.kernels.definitions.simulated_time import OF_SLOWEST, Cost
 from dog_mpi.results.findings import Columns, Findings
-from dog_mpi.simulated_time.link_state import graph_links, server_links
-from dog_mpi.simulated_time.replay import Replay
 from dog_mpi.support.units import in_seconds
+
+if TYPE_CHECKING:
+    from dog_mpi.simulated_time.replay import Replay
 
 PREFIX = "simulation."
 
@@ -36,6 +37,9 @@ class SimulatedTime(Recorder):
         self._trace, self._curve = trace, self.add_curve("simulated", "seconds")
         self._replay = None  # Only rank 0 has one.
         if run.layout and (overlay := run.layout.overlay):
+            from dog_mpi.simulated_time.link_state import graph_links, server_links
+            from dog_mpi.simulated_time.replay import Replay
+
             config, channels = run.config, run.loop.channels
             replay = partial(Replay, config.network, config.nodes, config.seed, Faults(config.faults, config.seed))
             for_means = server_links(overlay, config.network.server or 0) if channels.takes_mean else None
@@ -107,7 +111,7 @@ class SimulatedTime(Recorder):
         )
 
 
-def _critical_path(replay: Replay, layout: Layout) -> dict[str, Any]:
+def _critical_path(replay: "Replay", layout: Layout) -> dict[str, Any]:
     """That of the node that ends last."""
     path, bottlenecks = replay.paths[replay.times.argmax()].tolist(), []
     for cost in sorted(Cost, key=lambda cost: -path[OF_SLOWEST + cost]):

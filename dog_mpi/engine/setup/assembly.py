@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -27,17 +28,24 @@ from dog_mpi.engine.setup.privacy import Privacy
 from dog_mpi.engine.setup.sources import open_dataset
 from dog_mpi.engine.setup.sources.opening import Opening
 from dog_mpi.engine.setup.sources.site_faults import spreads_faults
-from dog_mpi.engine.setup.start_from.growth import GrownModels, earlier_width
-from dog_mpi.engine.setup.start_from.handover import Handover
-from dog_mpi.engine.setup.start_from.learnt_rows import refuse_learnt_rows
 from dog_mpi.engine.setup.step_choice import StepChoice
 from dog_mpi.errors import DivergedError, InputError
 from dog_mpi.learning.algorithms.ad_ftgl import block_doubt
 from dog_mpi.learning.losses import Loss, make_loss
-from dog_mpi.results.earlier_run import EarlierRun
 from dog_mpi.support.memory import require_memory
 
+if TYPE_CHECKING:
+    from dog_mpi.engine.setup.start_from.growth import GrownModels
+    from dog_mpi.results.earlier_run import EarlierRun
+
 SAMPLE_COPIES = 3  # A round's samples, their scores, and the work of making them.
+
+
+def _earlier_run(team: Team, folder: str) -> "EarlierRun":
+    """Like all the code of `start_from`, its module is imported only by a run that needs it."""
+    from dog_mpi.results.earlier_run import EarlierRun
+
+    return team.on_all(partial(EarlierRun, folder))
 
 
 class Run:
@@ -51,7 +59,7 @@ class Run:
         self.stopwatch, self.masked = Stopwatch(team), MaskedSum(team)
         beginning = team.from_root(lambda: Beginning.of(folder))
         self.privacy = Privacy.of(team, config.privacy, folder)
-        self.earlier = earlier = team.on_all(partial(EarlierRun, config.start_from)) if config.start_from else None
+        self.earlier = earlier = _earlier_run(team, config.start_from) if config.start_from else None
         self.earlier_rounds = earlier.rounds_so_far if earlier else 0  # The clock counts on from them.
         self.is_owner_only = config.data.is_per_site or bool(earlier and team.broadcast(earlier.is_owner_only))
         self.hosting, self.layout = distribute(team, config, beginning)  # The layout is None but on rank 0.
@@ -62,6 +70,9 @@ class Run:
             self.hosting, self.layout = distribute(team, self.config, beginning, self.family.parameters)
         if beginning.is_now:
             team.on_all(self._refuse_doubts)
+        if beginning.is_now and earlier:
+            from dog_mpi.engine.setup.start_from.learnt_rows import refuse_learnt_rows
+
             refuse_learnt_rows(self.opening, self.dataset)
         if grown:
             grown.agree_on_initial_values(team, self.family, folder)
@@ -101,14 +112,17 @@ class Run:
         team.on_all(self._settle_rounds)
         self.loss = self._with_class_weights(loss)
 
-    def _make_family(self) -> GrownModels | None:
+    def _make_family(self) -> "GrownModels | None":
         """If the data has classes or categories that the earlier run lacked, it returns that run's models, grown."""
         team, dataset, earlier, grown = self.team, self.dataset, self.earlier, None
         shape = dataset.stream.width, dataset.labels.outputs, dataset.scaling.intercept
-        if earlier and (width := earlier_width(team, self.config.model, earlier, dataset.growth)):
-            self.config = with_chosen(self.config, "model.width", width)
-        if earlier and dataset.growth.changes_models:
-            grown = team.on_all(partial(GrownModels, self.config, earlier, dataset.growth, *shape))
+        if earlier:
+            from dog_mpi.engine.setup.start_from.growth import GrownModels, earlier_width
+
+            if width := earlier_width(team, self.config.model, earlier, dataset.growth):
+                self.config = with_chosen(self.config, "model.width", width)
+            if dataset.growth.changes_models:
+                grown = team.on_all(partial(GrownModels, self.config, earlier, dataset.growth, *shape))
         self.family = team.on_all(lambda: family_for(self.config, *shape))
         return grown
 
@@ -124,9 +138,11 @@ class Run:
         rho = self.hosting.rho if beginning.rho is None else beginning.rho
         self.steps = self.team.on_all(lambda: steps_for(config, rho))
 
-    def _make_loop(self, beginning: Beginning, grown: GrownModels | None) -> None:
+    def _make_loop(self, beginning: Beginning, grown: "GrownModels | None") -> None:
         team, config, handover = self.team, self.config, None
         if self.earlier:
+            from dog_mpi.engine.setup.start_from.handover import Handover
+
             parts = self.hosting, self.layout, self.family, grown, self.dataset.groups, self.steps
             handover = Handover(team, self.masked, config, self.earlier, *parts)
         config = replace(config, model=beginning.model(config.model))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 from zlib import crc32
 
 import numpy as np
@@ -13,7 +14,6 @@ from dog_mpi.config.schema import ModelKeys
 from dog_mpi.engine.storage.checkpoints import FOLDER as CHECKPOINTS
 from dog_mpi.errors import InputError, on_every_rank
 from dog_mpi.learning.models.base import InitialValues, ModelFamily
-from dog_mpi.results.earlier_run import EarlierRun
 from dog_mpi.results.initial_values import (
     read_finished_values,
     read_initial_values,
@@ -21,6 +21,9 @@ from dog_mpi.results.initial_values import (
     write_initial_values,
 )
 from dog_mpi.support.memory import require_memory
+
+if TYPE_CHECKING:
+    from dog_mpi.results.earlier_run import EarlierRun
 
 SENDING_COPIES = 4  # The values, and their forms on the way to the other ranks.
 
@@ -30,7 +33,7 @@ def agree_on_initial_values(
     keys: ModelKeys,
     family: ModelFamily,
     folder: Path | None = None,
-    earlier: EarlierRun | None = None,
+    earlier: "EarlierRun | None" = None,
     allows_changed_code: bool = False,
 ) -> None:
     """All ranks call this together. They are kept in a run's `folder`, where a resume finds them again."""
@@ -65,7 +68,7 @@ def _fresh(start: str | None, family: ModelFamily) -> InitialValues:
     return family.initial
 
 
-def _inherited(earlier: EarlierRun, family: ModelFamily, allows_changed_code: bool) -> InitialValues | None:
+def _inherited(earlier: "EarlierRun", family: ModelFamily, allows_changed_code: bool) -> InitialValues | None:
     if (values := read_finished_values(earlier.folder, family)) and not allows_changed_code:
         family.begin_with(values)
         refuse_other_scores(earlier.folder, family, "set checkpoint.allow_changed_code=true")

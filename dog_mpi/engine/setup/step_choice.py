@@ -2,16 +2,19 @@
 
 import math
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dog_mpi.comm.sums.agreement import masked_maxima
 from dog_mpi.data.dataset import Dataset
-from dog_mpi.data.survey.sample_sizes import SampleSizes, measure_samples
 from dog_mpi.engine.setup.coverage import pooled_nodes
 from dog_mpi.engine.setup.sources.opening import Opening
 from dog_mpi.errors import InputError, on_every_rank
 from dog_mpi.learning.default_step import USUAL_ROUNDS, DefaultStep, rounded
+
+if TYPE_CHECKING:
+    from dog_mpi.data.survey.sample_sizes import SampleSizes
 
 PREVIEW_ROUNDS = 32  # Of data that is not stored.
 SPANS_FOR_CLASSES = 8  # Their loss cannot explode, so a few stretches of a long file tell enough.
@@ -77,15 +80,17 @@ class StepChoice:
         return [total / count for total in totals] if count else None
 
     @cached_property
-    def _sizes(self) -> SampleSizes:
+    def _sizes(self) -> "SampleSizes":
         """Of the hosted nodes that have a say."""
         sizes = self._team.on_all(self._measure)
         if not self._opening.shields_samples:
             return sizes
         flags = pooled_nodes(self._team, self._masked, sizes.counts)
-        return SampleSizes(*(part[flags] for part in sizes))
+        return type(sizes)(*(part[flags] for part in sizes))
 
-    def _measure(self) -> SampleSizes:
+    def _measure(self) -> "SampleSizes":
+        from dog_mpi.data.survey.sample_sizes import measure_samples  # Synthetic data needs no survey.
+
         stream, rule = self._dataset.stream, self._rule
         rounds = stream.pass_rounds or self._dataset.rounds
         if rounds is None:  # A slow source is not asked for more than its first block.

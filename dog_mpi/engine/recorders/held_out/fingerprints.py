@@ -5,13 +5,16 @@ from msgspec.structs import replace
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import Data, as_list
-from dog_mpi.data.shards.origin import file_checksum
 from dog_mpi.support.files import digest
 
 
 def shared_fingerprint(data: Data) -> str | None:
     """Of a test file that all nodes share. Only rank 0 may read it."""
-    return digest(list(map(file_checksum, as_list(data.test)))) if data.test and not data.has_node_test_files else None
+    if not data.test or data.has_node_test_files:
+        return None
+    from dog_mpi.data.shards.origin import file_checksum
+
+    return digest(list(map(file_checksum, as_list(data.test))))
 
 
 def own_fingerprints(data: Data, nodes: Array) -> Array:

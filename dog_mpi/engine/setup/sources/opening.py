@@ -1,13 +1,15 @@
 """What the sources need to know of the run whose data they open."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config.schema import Data, NetworkKeys, Topology
 from dog_mpi.engine.setup.privacy import Privacy
-from dog_mpi.results.earlier_run import EarlierRun
+
+if TYPE_CHECKING:
+    from dog_mpi.results.earlier_run import EarlierRun
 
 
 class Opening(NamedTuple):
@@ -21,7 +23,7 @@ class Opening(NamedTuple):
     label_kind: str  # What the loss takes.
     l2: float
     privacy: Privacy
-    earlier: EarlierRun | None
+    earlier: "EarlierRun | None"
     topology: Topology  # The files of the graph and the network may name the nodes.
     network: NetworkKeys
     goes_by_names: bool  # Whether each site goes to the node of its name.
