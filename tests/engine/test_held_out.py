@@ -2,7 +2,6 @@
 
 import time
 import tracemalloc
-from time import perf_counter
 
 import networkx
 import numpy as np
@@ -11,7 +10,6 @@ from matplotlib.figure import Figure
 
 import dog_mpi
 import oracle
-from dog_mpi.engine.outer_loops import chunk_loop
 from dog_mpi.engine.recorders import curve
 from dog_mpi.engine.recorders.held_out import over_rounds
 from dog_mpi.engine.recorders.held_out.scorer import HeldOutScorer
@@ -167,14 +165,13 @@ def test_a_curve_without_held_out_rows_is_refused(run):
 
 
 def test_the_time_of_scoring_is_not_the_loops(run, monkeypatch):
-    """Each scoring takes an hour by a clock that the test moves."""
-    hours, of_nodes = [], HeldOutScorer.of_nodes
-    for module in (over_rounds, chunk_loop, time):
-        monkeypatch.setattr(module, "perf_counter", lambda: perf_counter() + 3600 * len(hours))
-    monkeypatch.setattr(HeldOutScorer, "of_nodes", lambda *given: (hours.append(1), of_nodes(*given))[1])
+    of_nodes = HeldOutScorer.of_nodes
+    monkeypatch.setattr(HeldOutScorer, "of_nodes", lambda *given: (time.sleep(0.05), of_nodes(*given))[1])
+    began = time.perf_counter()
     result = run(*FILES, "output.test_every=5", "output.block_rounds=7")
-    assert result.summary["seconds"]["test"] // 3600 == 4 and (np.diff(result.rounds["seconds"]) > 0).all()
-    assert result.summary["seconds"]["loop"] < 3600 and 0 < result.ranks["computing_seconds"][0] < 3600
+    seconds, whole = result.summary["seconds"], time.perf_counter() - began
+    assert seconds["test"] > 4 * 0.05 and seconds["regret"] > 0.05 and (np.diff(result.rounds["seconds"]) > 0).all()
+    assert sum(seconds[part] for part in ("startup", "loop", "test", "regret")) < whole and seconds["startup"] > 0
 
 
 def test_plot_joins_the_scored_rounds_and_draws_silence_as_a_level_line(run):

@@ -199,7 +199,7 @@ def test_a_measure_is_refused_before_the_models_are_made(run, write, word):
 
 def test_a_run_without_a_round_has_results(run):
     summary = run("nodes=2", "data.features=3", data={"stream": lambda node: iter(())}).summary
-    assert (summary["rounds"], summary["seconds"]["loop"], summary["notes"]) == (0, 0, ["2 nodes had no sample"])
+    assert (summary["rounds"], summary["samples"], summary["notes"]) == (0, 0, ["2 nodes had no sample"])
 
 
 def test_measuring_takes_little_memory_beside_wide_models(run):
