@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+from exchanges import exchanges
 from harness import (
     LOOP_ONLY,
     RANDOM_GRAPH,
@@ -170,7 +171,7 @@ def longer(scratch: Path, repeats: int) -> None:
 
 CASES = {case.__name__: case for case in (narrow, measuring, wide, many, default, million, longer)}
 CASES |= {case.__name__: case for case in (paths, many_paths, regret, sparse_rows, learner, delay, released)}
-CASES |= {case.__name__: case for case in (neural_models, large_models, simulated_time, rules)}
+CASES |= {case.__name__: case for case in (neural_models, large_models, simulated_time, rules, exchanges)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

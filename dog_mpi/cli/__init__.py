@@ -18,7 +18,7 @@ with quick_imports():
     from dog_mpi.comm import startup
 
 IMPORTED_AT = time.time()
-MPI_COMMANDS = ("run", "resume", "sweep", "doctor")
+MPI_COMMANDS = ("run", "resume", "sweep", "bench", "doctor")
 EXIT_INTERRUPTED = 130
 
 

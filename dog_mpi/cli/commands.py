@@ -20,6 +20,7 @@ COMMANDS = {
         "SWEEP.yaml|FOLDER ... [key.path=value ...]",
         "run grids of configs with seeds and tuned keys, as docs/sweeps.md describes",
     ),
+    "bench": ("bench", CONFIG_WORDS, "time the exchange alone, on a graph and these ranks, for many message sizes"),
     "report": ("report", "DIR ...", "write an HTML page, figures and tables for runs or sweeps"),
     "graph": ("graph", CONFIG_WORDS, "print a graph's degree, rho and bytes per round, without running"),
     "project": ("graph", "DIR [key.path=value ...]", "project a run's communication time to another setting"),
@@ -70,11 +71,29 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
         },
         "--width": {"type": float, "metavar": "INCHES", "help": "of figures (default: 3.3, or 6.9 for several panels)"},
     },
-    "graph": {"--ranks": {"type": int, "help": "also show the traffic between this many ranks"}},
+    "bench": {
+        "--sizes": {
+            "default": "8:4MB",
+            "help": "of a node's message: a range in which they double, or several with commas (default: 8:4MB)",
+        },
+        "--out": {"type": as_path, "help": "a folder for the table and the figure (default: under runs/)"},
+    },
+    "graph": {
+        "--ranks": {"type": int, "help": "also show the traffic between this many ranks"},
+        "--ranks-per-host": {"type": int, "metavar": "RANKS", "help": "also show the traffic between hosts"},
+    },
     "project": {
         "--ranks": {"type": int, "help": "default: one for each node"},
-        "--latency": {"metavar": "TIME", "help": "such as 20ms or 0.02 (seconds); default: as the run measured"},
-        "--bandwidth": {"metavar": "RATE", "help": "such as 1Gbit/s or 5e6 (bytes a second); default: as measured"},
+        "--ranks-per-host": {
+            "type": int,
+            "metavar": "RANKS",
+            "help": "default: as in the run if its hosts' bandwidth is used, and otherwise 1",
+        },
+        "--latency": {"metavar": "TIME", "help": "between hosts, such as 20ms or 0.02 (seconds); default: as measured"},
+        "--bandwidth": {
+            "metavar": "RATE",
+            "help": "of a host's line, such as 1Gbit/s or 5e6 (bytes a second); default: as measured",
+        },
     },
     "split": {"--out": {"type": as_path, "required": True, "help": "a new folder for the shards"}},
     "fetch": {

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dog_mpi.cli.run import joined_team
 from dog_mpi.comm import startup
-from dog_mpi.errors import InputError, listing
+from dog_mpi.errors import InputError, JobError, listing
 from dog_mpi.support.units import counted, in_seconds
 from dog_mpi.version import __version__
 
@@ -114,16 +114,21 @@ def _exchange(team: "Team") -> Finding:
     import threading
 
     from dog_mpi.cli.ending import end_job
-    from dog_mpi.comm.link_fit import try_ring
+    from dog_mpi.comm.bench.timing import Series
+    from dog_mpi.comm.bench.traffic import Gossiping, both_ways
 
     remedy = "check that the hosts reach each other: firewalls, and the network interface that MPI picked"
     alarm = threading.Timer(
         EXCHANGE_SECONDS, end_job, [f"rank {team.rank}: no neighbour exchange in {EXCHANGE_SECONDS} s; {remedy}"]
     )
     alarm.start()
-    correct, persistent, seconds = try_ring(team)
-    alarm.cancel()
-    if not correct:
-        return Finding("FAIL", "neighbour exchange", "wrong values arrived", "try another MPI library")
-    way = "persistent" if persistent else "non-blocking"
+    peers = sorted({(team.rank + step) % team.size for step in (-1, 1)} - {team.rank})
+    try:
+        ring = Gossiping(team, [both_ways(peers)], persistent=True, point_to_point=False)
+        seconds = Series(team, ring).time(8).max_seconds if peers else 0
+        way = "persistent" if ring.is_persistent() else "non-blocking"
+    except JobError as error:
+        return Finding("FAIL", "neighbour exchange", str(error))
+    finally:
+        alarm.cancel()
     return Finding("ok", "neighbour exchange", f"{in_seconds(seconds)} on a ring, {way}")

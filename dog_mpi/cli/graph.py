@@ -1,19 +1,23 @@
 """`graph` and `project`, which need no MPI."""
 
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from msgspec.structs import asdict, replace
 
 from dog_mpi.cli.arguments import one_path, required_path
-from dog_mpi.cli.printout import describe_graph, suggestion_lines, tabulate
+from dog_mpi.cli.printout import Line, describe_graph, link_line, tabulate
 from dog_mpi.config import Config
 from dog_mpi.config.load import config_of, load_config, read_overrides, read_settings
 from dog_mpi.config.resolve import resolve
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError, listing
-from dog_mpi.experiments.projection import forecast, projected_seconds
+from dog_mpi.experiments.projection import AssumedLinks, forecast, projected_seconds
+from dog_mpi.experiments.projection.links import BETWEEN, WITHIN
+from dog_mpi.experiments.projection.plan import Forecast
 from dog_mpi.graphs.from_files import count_nodes
 from dog_mpi.graphs.network.file import read_network_file
 from dog_mpi.learning.models import make_family
@@ -21,24 +25,41 @@ from dog_mpi.results.reading import load
 from dog_mpi.support.units import BYTES_PER_SECOND, SECONDS, counted, in_bytes, in_seconds, read_quantity
 
 EXAMPLE_NODES = 64
+LONGEST_LATENCY, LEAST_BANDWIDTH = 1e9, 1e-9  # As for the keys of `network`.
 
 
 def graph(arguments: Namespace) -> None:
-    config = resolve(load_config(one_path(arguments), arguments.overrides), _nodes_of_graph)
+    ranks, ranks_per_host = arguments.ranks, arguments.ranks_per_host
+    config = resolve(_config_on(load_config(one_path(arguments), arguments.overrides), ranks), _nodes_of_graph, ranks)
+    if ranks is None:
+        ranks = 1 if ranks_per_host is None else config.nodes
     features = config.data.generated_features
-    plan = forecast(
-        config, arguments.ranks or 1, make_family(config.model, config.seed, features, 1).parameters, features
-    )
-    layout, (messages, size, between) = plan.layout, plan.each_round()
+    parameters = make_family(config.model, config.seed, features, 1).parameters
+    plan = forecast(config, ranks, ranks if ranks_per_host is None else ranks_per_host, parameters, features)
+    layout, (messages, size, between_ranks, between_hosts) = plan.layout, plan.each_round()
     lines = [
         ("graph", describe_graph(layout.graph, layout.rho)),
         ("separate parts", f"{layout.graph['components']:,}"),
         ("each round", f"{size:,.10g} bytes in {messages:,.10g} messages, for {features} features"),
     ]
-    if arguments.ranks:
-        lines.append(("between ranks", f"{between:,.10g} bytes each round, on {counted(arguments.ranks, 'rank')}"))
+    if arguments.ranks or ranks_per_host:
+        lines.append(("between ranks", f"{between_ranks:,.10g} bytes each round, on {counted(ranks, 'rank')}"))
+    if ranks_per_host:
+        lines.append(("between hosts", f"{between_hosts:,.10g} bytes each round, on {_hosts(plan)}"))
     lines += [("assumes", plan.assumption), *(("note", note) for note in layout.notes)]
     print(tabulate(counted(len(layout.owners), "node"), lines))
+
+
+def _config_on(config: Config, ranks: int | None) -> Config:
+    if ranks is not None and ranks < 1:
+        raise InputError(f"--ranks must be at least 1, not {ranks}")
+    if config.nodes_per_rank and ranks is None:
+        raise InputError("nodes_per_rank needs a number of ranks; give --ranks")
+    return config
+
+
+def _hosts(plan: Forecast) -> str:
+    return counted(int(plan.layout.hosts.max()) + 1, "host")
 
 
 def _nodes_of_graph(config: Config) -> int:
@@ -50,42 +71,57 @@ def _nodes_of_graph(config: Config) -> int:
 def project(arguments: Namespace) -> None:
     result = load(required_path(arguments, "a run's folder"))
     overrides = read_overrides(arguments.overrides)
-    ran = read_settings(result.config) | {"nodes": result.config.nodes}
-    config, notes = _without_network(config_of(ran | overrides))
-    config = resolve(config)
-    fitted = result.summary["communication"]["links"] or {}
-    latency = _quantity("--latency", arguments.latency, SECONDS, "20ms", fitted.get("latency_seconds"))
-    bandwidth = _quantity("--bandwidth", arguments.bandwidth, BYTES_PER_SECOND, "5MB/s", fitted.get("bytes_per_second"))
-    if latency is None or bandwidth is None:
-        advice = "this run did not measure its links: use output.measure_links=true, or --latency and --bandwidth"
-        raise InputError("; ".join([advice, *notes]))
-    if not (latency >= 0 and bandwidth > 0):
-        raise InputError("--latency must be at least 0, and --bandwidth above 0")
+    ran = read_settings(result.config) | {"nodes": None if overrides.get("nodes_per_rank") else result.config.nodes}
+    given, notes = _without_network(_config_on(config_of(ran | overrides), arguments.ranks))
+    config, links = resolve(given, ranks=arguments.ranks), _assumed_links(arguments, result.summary, notes)
     features, parameters = result.summary["features"], result.summary["parameters"]
     if any(name == "data.features" or name.startswith("model.") for name in overrides):
         features = overrides.get("data.features", features)
         has_intercept = result.summary["data"].get("intercept", False)
         parameters = make_family(config.model, config.seed, features, result.family.outputs, has_intercept).parameters
     ranks, rounds = arguments.ranks or config.nodes, config.rounds or result.summary["rounds"]
-    plan = forecast(config, ranks, parameters, features, result)
-    seconds = projected_seconds(plan, config.gossip, ranks, rounds, latency, bandwidth)
-    uses_fit = None in (arguments.latency, arguments.bandwidth)
-    crowded = " (measured on shared cores)" if uses_fit and result.summary["timing"]["oversubscribed"] else ""
+    ranks_per_host = links.usual_ranks_per_host if arguments.ranks_per_host is None else arguments.ranks_per_host
+    plan = forecast(config, ranks, ranks_per_host, parameters, features, result)
+    seconds = projected_seconds(plan, config.gossip, rounds, partial(links.cluster, plan.layout.hosts))
     headers = f", and {in_bytes(size)} of headers" if (size := plan.header_bytes(rounds)) else ""
     overlap = "only delayed exchanges overlap, with each other" if config.gossip.delay else "nothing overlaps"
     lines = [
         ("graph", describe_graph(plan.layout.graph, plan.layout.rho)),
         ("model", f"{counted(parameters, 'parameter')}, sent with gossip.codec={config.gossip.codec}"),
-        ("links", f"{in_seconds(latency)} a message, {in_bytes(bandwidth)}/s{crowded}"),
+        *_link_lines(links, plan, result.summary["timing"]["oversubscribed"]),
         ("between ranks", in_bytes(plan.mpi_bytes(rounds)) + headers),
+        ("between hosts", in_bytes(plan.mpi_bytes(rounds, across_hosts=True))),
         ("communication", f"{seconds:.4g} s in all, {in_seconds(seconds / rounds)} a round"),
         ("assumes", plan.assumption),
-        ("assumes", f"the busiest rank sets the pace, links do not contend, and {overlap}"),
-        *suggestion_lines(result.summary),
+        ("assumes", f"a host's ranks share its line, the switches keep up, and {overlap}"),
         *(("note", note) for note in notes),
     ]
-    sizes = f"{counted(config.nodes, 'node')} on {counted(ranks, 'rank')}, {counted(rounds, 'round')}"
+    sizes = f"{counted(config.nodes, 'node')} on {counted(ranks, 'rank')} of {_hosts(plan)}, {counted(rounds, 'round')}"
     print(tabulate(f"A projection, not a measurement: {sizes}", lines))
+
+
+def _assumed_links(arguments: Namespace, summary: dict[str, Any], notes: list[str]) -> AssumedLinks:
+    measured = summary["communication"]["links"] or {}
+    latency = _quantity("--latency", arguments.latency, SECONDS, "20ms")
+    bandwidth = _quantity("--bandwidth", arguments.bandwidth, BYTES_PER_SECOND, "5MB/s")
+    if not measured and None in (latency, bandwidth):
+        advice = "this run did not measure its links: use output.measure_links=true, or --latency and --bandwidth"
+        raise InputError("; ".join([advice, *notes]))
+    if not (0 <= (latency or 0) <= LONGEST_LATENCY and (bandwidth is None or bandwidth >= LEAST_BANDWIDTH)):
+        raise InputError("--latency must be at least 0 and finite, and --bandwidth above 0")
+    return AssumedLinks(measured, latency, bandwidth)
+
+
+def _link_lines(links: AssumedLinks, plan: Forecast, shared_cores: bool) -> Iterator[Line]:
+    """For each kind of link that the projection uses: its values, and where they come from."""
+    across, row_bytes = sum(plan.rows(across_hosts=True)), max((one.row_bytes for one in plan.channels), default=0)
+    for kind, is_used in (WITHIN, sum(plan.rows()) > across), (BETWEEN, across):
+        if is_used:
+            source = links.source(kind)
+            remarks = [f"measured only {source.replace('_', ' ')}"] if source and source != kind else []
+            remarks += ["measured on shared cores"] * bool(source and shared_cores)
+            name, values = link_line(kind, *links.link(kind, row_bytes))
+            yield name, values + (f" ({'; '.join(remarks)})" if remarks else "")
 
 
 def _without_network(config: Config) -> tuple[Config, list[str]]:
@@ -98,11 +134,9 @@ def _without_network(config: Config) -> tuple[Config, list[str]]:
     return replace(config, network=NetworkKeys()), [f"project ignores {keys}; {advice}"]
 
 
-def _quantity(
-    flag: str, text: str | None, units: Mapping[str, float], example: str, measured: float | None
-) -> float | None:
+def _quantity(flag: str, text: str | None, units: Mapping[str, float], example: str) -> float | None:
     if text is None:
-        return measured
+        return None
     with suppress(ValueError):
         return float(text)  # This also reads inf.
     try:

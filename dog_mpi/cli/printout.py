@@ -1,5 +1,6 @@
 """A run's summary in a few readable lines."""
 
+import math
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -38,7 +39,7 @@ def describe_run(summary: dict[str, Any], folder: Path) -> str:
         ("time", ", ".join(f"{name} {in_seconds(value)}" for name, value in seconds) + crowded),
         *_learning_time_lines(summary),
         *_simulated_time_lines(summary),
-        *suggestion_lines(summary),
+        *link_lines(traffic["links"], summary["timing"]["oversubscribed"]),
         *(("note", note) for note in summary["notes"] if not (reason and reason in note)),
         *([("timeline", shown_path(folder / summary["trace"]["file"]))] if "trace" in summary else []),
         ("results", shown_path(folder)),
@@ -72,18 +73,27 @@ def describe_graph(graph: dict[str, Any], rho: float | None) -> str:
     return ", ".join([*parts, f"rho = 1 - {1 - rho:.2e}" if 0.9999 < rho < 1 else f"rho = {rho:.4f}"])
 
 
-def suggestion_lines(summary: dict[str, Any]) -> Iterator[Line]:
-    """The `network.*` words of a run that measured its links, and why they may mislead."""
-    if not (words := (summary["communication"]["links"] or {}).get("suggested")):
+def link_lines(links: dict[str, Any] | None, shared_cores: bool) -> Iterator[Line]:
+    """The links that a job measured, the `network.*` words that describe them, and why those may mislead."""
+    if not links:
         return
-    yield "to simulate", words
+    for kind in ("within_hosts", "between_hosts"):
+        if links[kind]:
+            yield link_line(kind, links[kind]["latency_seconds"], links[kind]["bytes_per_second"] or math.inf)
+    yield "to simulate", links["suggested"]
     caveats = {
-        "as if each node had a rank of its own": summary["nodes"] > summary["ranks"],
-        "measured within one host": len(summary["provenance"]["hosts"]) == 1,
-        "ranks shared cores": summary["timing"]["oversubscribed"],
+        f"for messages of {in_bytes(links['message_bytes'])}": True,
+        f"with up to {links['nodes_per_rank']:,} nodes on a rank": links["nodes_per_rank"] > 1,
+        "measured within one host": not links["between_hosts"],
+        "ranks shared cores": shared_cores,
     }
-    if said := "; ".join(caveat for caveat, applies in caveats.items() if applies):
-        yield "", f"({said})"
+    yield "", f"({'; '.join(caveat for caveat, applies in caveats.items() if applies)})"
+
+
+def link_line(kind: str, latency: float, bandwidth: float) -> Line:
+    holder = "rank" if kind == "within_hosts" else "host"
+    rate = f"{in_bytes(bandwidth)}/s for each {holder}" if bandwidth < math.inf else "no limit of bandwidth"
+    return "links", f"{kind.replace('_', ' ')}: a latency of {in_seconds(latency)}, and {rate}"
 
 
 def _rule_lines(summary: dict[str, Any]) -> Iterator[Line]:

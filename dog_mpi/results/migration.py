@@ -24,7 +24,20 @@ def summary(stored: dict[str, Any]) -> dict[str, Any]:
     stored["data"].setdefault("label_delay", 0)
     stored["seconds"].setdefault("learning", stored["seconds"]["loop"])  # Nothing was taken out of the loop's time.
     stored["communication"].setdefault("channels", None)  # 0.1.0 charged one exchange to a round, whatever was sent.
+    if (links := stored["communication"]["links"]) and "within_hosts" not in links:
+        stored["communication"]["links"] = _links(links, 8 * stored["parameters"], len(stored["provenance"]["hosts"]))
     return stored | {name: value for name, value in facts.items() if name not in stored}
+
+
+def _links(stored: dict[str, Any], message_bytes: int, hosts: int) -> dict[str, Any]:
+    """Before 0.7.0, each message of a rank paid a latency, and a rank was taken for a host with one node."""
+    from dog_mpi.simulated_time.fit import described_link
+
+    busiest = stored.get("busiest_messages", stored["messages_per_exchange"])
+    link = described_link(stored["measured"], busiest, message_bytes)
+    kinds = {"within_hosts": link if hosts == 1 else None, "between_hosts": link if hosts > 1 else None}
+    sizes = {"message_bytes": message_bytes, "nodes_per_rank": 1, "ranks_per_host": 1}
+    return link | kinds | sizes | {"suggested": stored.get("suggested")}
 
 
 def identity(stored: dict[str, Any], stopped_summary: Callable[[], dict[str, Any]]) -> dict[str, Any]:

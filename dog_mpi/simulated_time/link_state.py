@@ -1,6 +1,6 @@
 """The links between the nodes that talk, and until when each is busy. A link goes one way."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 LINK_BYTES = 160  # All that the simulation keeps for a link, with its copy for a checkpoint.
 TO_SERVER, FROM_SERVER = 0, 1  # The two graphs of a mean over all nodes.
 PAIR_BYTES = 16  # The latency and the seconds for a byte.
+
+
+class Network(Protocol):
+    def paths(self, senders: Array, receivers: Array) -> tuple[Array, Array]:
+        """For each pair, a message's latency, and its seconds per byte."""
 
 
 class Messages(NamedTuple):
@@ -66,7 +71,7 @@ def _deliver(
 class FixedLinks:
     """Those of one graph, or of several that take turns. Graphs that have the same edge share its link."""
 
-    def __init__(self, graphs: list[tuple[Array, Array]], nodes: int, network: "PhysicalNetwork") -> None:
+    def __init__(self, graphs: list[tuple[Array, Array]], nodes: int, network: Network) -> None:
         """Each graph is the senders and the receivers of its edges."""
         edges = sum(len(senders) for senders, _ in graphs)
         require_memory(LINK_BYTES * edges, f"simulating the time of {edges:,} links on rank 0", "use a sparser graph")

@@ -118,12 +118,13 @@ class Replay:
         key = (links, turn % graphs, row_bytes) if graphs and is_usual else None
         if (durations := self._usual_durations.get(key)) is None:
             sizes = np.full(len(self._ids), float(row_bytes))
-            durations = self._durations(messages, sizes if senders is None else HEADER_BYTES + sizes * senders, round)
+            sizes = sizes if senders is None else HEADER_BYTES + sizes * senders
+            durations = self._durations(messages, sizes, turn, round)
             if key:
                 self._usual_durations[key] = durations
         return links.carry(self.times, self.paths, messages, durations, self._lines)
 
-    def _durations(self, messages: Messages, sizes: Array, round: int) -> Durations:
+    def _durations(self, messages: Messages, sizes: Array, turn: int, round: int) -> Durations:
         """`sizes` has the bytes of each node's message."""
         senders, receivers = messages.senders, messages.receivers
         is_sent = np.ones(len(senders), dtype=bool)

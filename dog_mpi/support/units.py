@@ -9,6 +9,7 @@ SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3,
 SECONDS |= {"usec": 1e-6, "microseconds": 1e-6, "msec": 1e-3, "milliseconds": 1e-3, "seconds": 1}
 KILOMETRES = {"m": 1e-3, "km": 1}
 _PREFIXES = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
+BYTES = {prefix + "B": size for prefix, size in _PREFIXES.items()}
 _BITS = ("bit/s", "bits/s", "bit", "bps")
 # People write mb/s for bits and for bytes, so letter case is free only where the unit leaves no doubt.
 BYTES_PER_SECOND = {

@@ -182,19 +182,23 @@ def test_links_are_fitted_and_projected(run):
     links = ran.summary["communication"]["links"]
     assert links["latency_seconds"] > 0 and links["bytes_per_second"] > 0
     words, caveats = re.search(r"to simulate +(.*)\n(.*)", printed).groups()
-    assert words == links["suggested"] and "a rank of its own" in caveats and "within one host" in caveats
-    working = (ran.ranks["data_seconds"] + ran.ranks["computing_seconds"]) / np.bincount(ran.nodes["rank"].astype(int))
+    assert words == links["suggested"] and "up to 3 nodes on a rank" in caveats and "within one host" in caveats
+    working = ran.ranks["data_seconds"] + ran.ranks["computing_seconds"]
     pasted = run("nodes=5", "rounds=100", *words.split())
     assert pasted.nodes["simulated_computing_seconds"] == pytest.approx([working.max()] * 5, rel=0.01)
     summary = Path("run/summary.json")
     summary.write_text(summary.read_text().replace('"oversubscribed": false', '"oversubscribed": true'))
     output = cli(None, "project", "run", "nodes=1000").stdout
-    assert "not a measurement" in output and words in output and "measured on shared cores" in output
+    assert (
+        "not a measurement" in output
+        and "measured only within hosts" in output
+        and "measured on shared cores" in output
+    )
     output = cli(
         None, "project", "run", "nodes=100", "topology=torus", "--latency", "1e-3", "--bandwidth", "8e4"
     ).stdout
     assert "measured on shared cores" not in output  # Both values were given.
-    assert f"{100 * 4 * (1e-3 + 80 / 8e4):.4g} s in all" in output
+    assert f"{100 * (1e-3 + 4 * 80 / 8e4):.4g} s in all" in output
 
 
 @launcher

@@ -7,7 +7,7 @@ import pytest
 
 import dog_mpi
 from dog_mpi.cli import main
-from dog_mpi.engine.finish.suggestion import suggested_words
+from dog_mpi.simulated_time.fit import fit_link
 from dog_mpi.support.units import in_bytes
 from helpers.launch import TESTS, cli
 
@@ -49,7 +49,7 @@ def about(seconds):
 
 
 def on_a_ring(row_bytes):
-    return 2 * (LATENCY + row_bytes / BANDWIDTH)
+    return LATENCY + 2 * row_bytes / BANDWIDTH
 
 
 def test_further_channels_have_their_own_width_codec_and_schedule(run, write, project, capsys):
@@ -87,10 +87,10 @@ def test_event_sends_what_it_sent_and_always_waits_for_headers(project):
     counted = dog_mpi.load("run").summary["communication"]
     sends = counted["mpi"]["models"]["messages"] / 2
     assert 0 < sends < 25
-    headers, rows = 30 * (LATENCY + 1 / BANDWIDTH), sends * (LATENCY + 80 / BANDWIDTH)
+    headers, rows = 30 * (LATENCY + 1 / BANDWIDTH), 30 * LATENCY + sends * 80 / BANDWIDTH
     sizes = f"{in_bytes(counted['mpi_model_bytes'])}, and {in_bytes(counted['header_bytes'])} of headers"
     assert project("run") == (about(headers + rows), sizes)
-    assert project("run", "gossip.delay=100")[0] == about(headers + sends * 80 / BANDWIDTH)
+    assert project("run", "gossip.delay=100")[0] == about(headers + LATENCY + sends * 80 / BANDWIDTH)
 
 
 def simulated(rounds, every, steps, delay, latency, on_the_wire):
@@ -115,7 +115,9 @@ def test_delay_hides_latency_but_not_bandwidth(run, project, every, steps, delay
 def test_the_mean_with_and_without_a_codec(run, project):
     folder, message = run(*RING, "algorithm=cog").folder, LATENCY + 40 / BANDWIDTH
     assert project(folder, "nodes=8") == (about(60 * 3 * (LATENCY + 80 / BANDWIDTH)), in_bytes(60 * 14 * 80))
-    assert project(folder, "nodes=8", "gossip.codec=float32")[0] == about(60 * (7 + 3) * message)
+    assert project(folder, "nodes=8", "gossip.codec=float32")[0] == about(
+        60 * (LATENCY + 7 * 40 / BANDWIDTH + 3 * message)
+    )
 
 
 def test_flags_take_units_and_network_keys_are_said_to_be_ignored(run, write, capsys):
@@ -143,7 +145,8 @@ def test_the_suggested_values_give_back_the_measured_exchanges(run, features):
         return 0.02 * (1 + (size > 128)) + 3 * size / 2e6
 
     measured = [{"message_bytes": 8**power, "exchange_seconds": exchange(8**power)} for power in range(1, 7)]
-    words = suggested_words({"measured": measured, "busiest_messages": 3}, 8 * features, 0.005).split()
+    latency, rate = fit_link(measured, 3, 8 * features)
+    words = f"network.latency={latency}", f"network.access={rate}", "network.compute=5ms"
     ran = run(*RING, "topology=complete", "algorithm=dog-atc", f"data.features={features}", *words)
     assert ran.summary["seconds"]["simulated"] == pytest.approx(60 * (0.005 + exchange(8 * features)), rel=0.002)
 
@@ -153,6 +156,6 @@ def test_runs_of_earlier_releases(project, capsys, archive):
     shutil.unpack_archive(archive)
     sent = dog_mpi.load("finished").summary["communication"]["mpi_model_bytes"]
     assert project("finished", "--ranks", 2) == (about(15 * (LATENCY + 2 * 32 / BANDWIDTH)), in_bytes(sent))
-    assert project("finished", "gossip.delay=1")[0] == about(15 * on_a_ring(32) / 2)
+    assert project("finished", "gossip.delay=1")[0] == about(simulated(15, 1, 1, 1, LATENCY, 2 * 32 / BANDWIDTH))
     main(["project", "finished", "--latency", "1e-3", "--bandwidth", "8e4"])
     assert ("as in the run" in capsys.readouterr().out) == (archive.name != "1.zip")  # 0.1.0 did not count sends.

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from dog_mpi import results
-from dog_mpi.comm.link_fit import measure_links
 from dog_mpi.comm.sums.masked import Tally
 from dog_mpi.engine.outer_loops.snapshots import loop_state
 from dog_mpi.engine.recorders import root_values
@@ -26,7 +25,7 @@ def conclude(
     team, loop = run.team, run.loop
     further = {name: array for name, array in loop_state(run).items() if name not in loop.models.save()}
     with team.counting("evaluation"):
-        links = measure_links(team, run.hosting.graphs[0]) if run.config.output.measure_links and finished else None
+        links = _links(run) if run.config.output.measure_links and finished else None
         fingerprint = _fingerprint(run)
     own_columns = {name: np.where(run.may_tell, own, np.nan) for name, own in team.on_all(loop.node_columns).items()}
     own_values = {name: column for recorder in recorders for name, column in recorder.node_values().items()}
@@ -38,11 +37,12 @@ def conclude(
     def find(layout: Layout) -> list[Findings]:
         from dog_mpi.engine.finish.blow_up import refuse_blow_up
         from dog_mpi.engine.finish.description import description_of
-        from dog_mpi.engine.finish.suggestion import suggested_words
 
-        if links:
-            compute = node_values["work_seconds"].max() if "work_seconds" in node_values else None
-            links["suggested"] = suggested_words(links, 8 * run.family.parameters, compute)
+        if links and "work_seconds" in node_values:
+            from dog_mpi.engine.finish.links import time_word
+
+            slowest_rank = np.bincount(layout.owners, node_values["work_seconds"]).max()
+            links["suggested"] += " " + time_word("network.compute", slowest_rank)
         values = node_values | root_values(recorders)
         if finished:
             refuse_blow_up(run, values)
@@ -77,6 +77,17 @@ def conclude(
         checkpoints.discard()
         remove_folder(team, run.folder / results.PREDICTED)
     return summary
+
+
+def _links(run: Run) -> dict[str, Any] | None:
+    """On rank 0, if anything travels between ranks."""
+    from dog_mpi.engine.finish.links import as_in_a_run, has_exchanges, measure_links
+
+    team, config, graphs = run.team, run.config, run.hosting.graphs
+    if not has_exchanges(team, graphs):
+        return None
+    message_bytes = run.loop.channels.opened[0].row_bytes
+    return measure_links(team, config, graphs, run.layout, message_bytes, as_in_a_run(team, config, graphs))
 
 
 def _gathered(run: Run, own: Columns) -> Columns:

@@ -29,40 +29,47 @@ class Forecast(NamedTuple):
         """Over each graph of the sequence."""
         return times_used(round(rounds // self.every * channel.sends * self.steps), len(self.layout.messages))
 
-    def each_round(self) -> tuple[float, float, float]:
-        """The messages, their bytes, and the bytes between ranks, in the long run."""
+    def each_round(self) -> tuple[float, float, float, float]:
+        """The messages, their bytes, and the bytes between ranks and between hosts, in the long run."""
         rate = self.steps / self.every
         sends = rate * sum(one.sends * one.share for one in self.channels)
         size = rate * sum(one.sends * one.share * one.row_bytes for one in self.channels)
-        messages, rows = float(np.mean(self.layout.messages)), float(np.mean(self._rows_between_ranks))
-        return messages * sends, messages * size, rows * size
+        messages = float(np.mean(self.layout.messages))
+        between_ranks, between_hosts = (float(np.mean(self.rows(across_hosts=only))) for only in (False, True))
+        return messages * sends, messages * size, between_ranks * size, between_hosts * size
 
-    def mpi_bytes(self, rounds: int) -> int:
-        return round(sum(self._rows(one, rounds) * one.share * one.row_bytes for one in self.channels))
+    def mpi_bytes(self, rounds: int, *, across_hosts: bool = False) -> int:
+        return round(sum(self._rows_in(rounds, one, across_hosts) * one.share * one.row_bytes for one in self.channels))
 
     def header_bytes(self, rounds: int) -> int:
         """A partial channel first tells other ranks, in a byte for each row, whether the row follows."""
-        return sum(self._rows(one, rounds) for one in self.channels if one.is_partial)
+        return sum(self._rows_in(rounds, one, across_hosts=False) for one in self.channels if one.is_partial)
 
-    @property
-    def _rows_between_ranks(self) -> list[int]:
-        return [int(pairs[:, 2].sum()) for pairs in self.layout.rank_traffic]
+    def rows(self, *, across_hosts: bool = False) -> list[int]:
+        """Those that go to another rank, or only those to another host, in an exchange over each graph."""
+        hosts, found = self.layout.hosts, []
+        for senders, receivers, rows in (pairs.T for pairs in self.layout.rank_traffic):
+            found.append(int((rows[hosts[senders] != hosts[receivers]] if across_hosts else rows).sum()))
+        return found
 
-    def _rows(self, channel: Usage, rounds: int) -> int:
-        pairs = zip(self.exchanges(channel, rounds), self._rows_between_ranks, strict=True)
+    def _rows_in(self, rounds: int, channel: Usage, across_hosts: bool) -> int:
+        pairs = zip(self.exchanges(channel, rounds), self.rows(across_hosts=across_hosts), strict=True)
         return sum(count * rows for count, rows in pairs)
 
 
 def forecast(
-    config: ResolvedConfig, ranks: int, parameters: int, features: int | None = None, run: Result | None = None
+    config: ResolvedConfig, ranks: int, ranks_per_host: int, parameters: int, features: int, run: Result | None = None
 ) -> Forecast:
-    """`run` shows how often the algorithm sends. `features` is needed where it differs from `parameters`."""
+    """The ranks fill one host after another. `run` shows how often the algorithm sends."""
+    if ranks_per_host < 1:
+        raise InputError(f"--ranks-per-host must be at least 1, not {ranks_per_host}")
     if not 1 <= ranks <= config.nodes:
         raise InputError(f"--ranks must be from 1 to the {config.nodes} nodes, not {ranks}")
     if (audience := find_algorithm(config).audience).takes_mean and audience.uses_graph:
         raise InputError(f"there is no forecast for {config.algorithm.name}, which both gossips and takes means")
-    layout, gossip = plan_layout(config, np.zeros(ranks), parameters=parameters)[0], config.gossip
-    rehearsal = Rehearsal(config, features or parameters, parameters, layout.rho)
+    hosts = np.arange(ranks) // min(ranks_per_host, ranks)
+    layout, gossip = plan_layout(config, hosts, parameters=parameters)[0], config.gossip
+    rehearsal = Rehearsal(config, features, parameters, layout.rho)
     takes_mean = audience.takes_mean
     counted = counted_usage(run, config.algorithm, rehearsal) if run else None
     channels = counted or assumed_usage(rehearsal, takes_mean)

@@ -1,36 +1,31 @@
-"""How long a forecast's exchanges take on links of a given latency and bandwidth."""
+"""How long a forecast's exchanges take on the simulated clock."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import GossipKeys
 from dog_mpi.experiments.projection.plan import Forecast
+from dog_mpi.simulated_time.ranks import Cluster, seconds_of_exchanges
+from dog_mpi.simulated_time.replay import HEADER_BYTES
 
 
 def projected_seconds(
-    plan: Forecast, gossip: GossipKeys, ranks: int, rounds: int, latency: float, bandwidth: float
+    plan: Forecast, gossip: GossipKeys, rounds: int, cluster_for: Callable[[float], Cluster]
 ) -> float:
-    """An exchange lasts as long as the busiest rank needs to send, or to receive, its messages one after another."""
+    """The channels take turns, so their times add up. `cluster_for` gives the links for rows of so many bytes."""
+    traffic, in_flight, total = plan.layout.rank_traffic, _exchanges_in_flight(plan, gossip.delay), 0.0
     if plan.layout.graph["name"] == "all-reduce":
-        return _mean_seconds(plan, gossip.codec != "none", ranks, rounds, latency, bandwidth)
-    in_series = on_the_wire = headers = 0.0
+        traffic, in_flight = _steps_of_mean(traffic[0], len(plan.layout.hosts), gossip.codec != "none"), 1
+    steps = len(traffic) / len(plan.layout.rank_traffic)
     for channel in plan.channels:
-        for exchanges, pairs in zip(plan.exchanges(channel, rounds), plan.layout.rank_traffic, strict=True):
-            rows = pairs[:, 2]
-            carrying = rows * channel.share * channel.row_bytes / bandwidth
-            has_a_row = 1 - (1 - channel.share) ** rows  # The chance that there is a message at all.
-            in_series += exchanges * _busiest(pairs, has_a_row * latency + carrying)
-            on_the_wire += exchanges * _busiest(pairs, carrying)
-            if channel.is_partial:
-                headers += exchanges * _busiest(pairs, latency + rows / bandwidth)
-    # Exchanges in flight wait out their latencies together, but share the bandwidth. A header is never delayed.
-    return headers + max(in_series / _exchanges_in_flight(plan, gossip.delay), on_the_wire)
-
-
-def _busiest(pairs: Array, seconds: Array) -> float:
-    return float(max(np.bincount(ends, seconds, 1).max() for ends in pairs[:, :2].T))
+        exchanges, row_bytes = round(steps * sum(plan.exchanges(channel, rounds))), channel.share * channel.row_bytes
+        total += seconds_of_exchanges(cluster_for(channel.row_bytes), traffic, row_bytes, exchanges, in_flight)
+        if channel.is_partial:  # A header is never delayed.
+            total += seconds_of_exchanges(cluster_for(HEADER_BYTES), traffic, HEADER_BYTES, exchanges)
+    return total
 
 
 def _exchanges_in_flight(plan: Forecast, delay: int) -> int:
@@ -39,10 +34,12 @@ def _exchanges_in_flight(plan: Forecast, delay: int) -> int:
     return 1 + math.ceil(round(math.ceil(delay / plan.every) * in_a_talking_round, 9))
 
 
-def _mean_seconds(plan: Forecast, is_coded: bool, ranks: int, rounds: int, latency: float, bandwidth: float) -> float:
+def _steps_of_mean(pairs: Array, ranks: int, is_coded: bool) -> list[Array]:
     """Recursive doubling. With a codec, rank 0 first gathers all rows, and their mean then goes down a tree."""
-    (mean,), (pairs,) = plan.channels, plan.layout.rank_traffic
-    seconds = math.ceil(math.log2(ranks)) * (latency + mean.row_bytes / bandwidth)
-    if is_coded:
-        seconds += (latency + pairs[pairs[:, 1] == 0, 2] * mean.row_bytes / bandwidth).sum()
-    return float(sum(plan.exchanges(mean, rounds)) * seconds)
+    everyone, steps = np.arange(ranks), [pairs[pairs[:, 1] == 0]] if is_coded and ranks > 1 else []
+    for bit in range((ranks - 1).bit_length()):
+        senders = everyone[: 1 << bit] if is_coded else everyone
+        receivers = senders + (1 << bit) if is_coded else senders ^ (1 << bit)
+        step = np.column_stack([senders, receivers, np.ones_like(senders)])
+        steps.append(step[receivers < ranks])
+    return steps

@@ -1,0 +1,1 @@
+"""Exchanges on their own, timed: for `bench`, `doctor` and `output.measure_links`."""
