@@ -52,12 +52,6 @@ def test_a_sweep_as_an_array(slurm, write):
     assert pd.read_csv("out/results.csv").status.tolist() == ["done"] * 6, output
 
 
-def test_the_scaling_script(slurm):
-    output = submit(slurm, "-n", 2, ROOT / "benchmarks/scaling.sh", "out", 20, 10)
-    assert Path("out/report/report.html").exists(), output
-    assert pd.read_csv("out/strong/results.csv").ranks.tolist() == [1, 1, 1, 2, 2, 2]
-
-
 def test_four_hosts_that_see_only_their_own_file(run, write, tmp_path):
     random = np.random.default_rng(0)
     features, labels = random.normal(size=(2400, 500)).round(2), random.integers(2, size=2400)

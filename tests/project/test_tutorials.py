@@ -118,7 +118,10 @@ print(*(kind for cell in notebook.cells for output in cell.get("outputs", []) fo
 
 @pytest.mark.parametrize(
     "path",
-    ["compare.yaml", "bytes.yaml", "auto", "imperfect", "paper/5c-theorem-drift.yaml", "paper/5d-theorem-parts.yaml"],
+    [
+        *("compare.yaml", "bytes.yaml", "auto", "imperfect", "scaling"),
+        *("paper/5c-theorem-drift.yaml", "paper/5d-theorem-parts.yaml"),
+    ],
 )
 def test_a_shipped_sweeps_quick_form(path):
     Path("configs").symlink_to(ROOT / "configs")
