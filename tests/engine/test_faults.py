@@ -48,6 +48,7 @@ def test_a_rank_that_works_alone_outside_the_loop_is_no_stall():
         "rank 3 on a waits for rank 0 in round 8",
         "rank 2 on a waits for rank 1, 3 in round 9",
     ]
+    assert diagnosis({1: ring[1]._replace(neighbours=None)}, 2)[1] == "rank 1 on a waits for its neighbours in round 8"
 
 
 @launcher
@@ -78,6 +79,29 @@ def test_changed_data_or_settings_are_refused(run, write):
             dog_mpi.resume(folder)
         write(path.format(node=0), oracle.csv_text(features, labels))
         assert np.array_equal(dog_mpi.resume(folder, GO_ON).models, whole.models)
+
+
+def test_a_resume_cuts_the_history_back_whatever_a_crash_left_after_the_checkpoint(run):
+    words = "nodes=3", "rounds=20", "output.models_every=1"
+    whole = run(*words)
+    for lost in ("nothing", "the end", "the contents"):
+        folder = run(*words, *STOP_SOON).folder
+        (table,) = (folder / "history").iterdir()
+        kept, later = table.stat().st_size, (whole.folder / "history" / table.name).read_bytes()
+        tails = {"nothing": later[kept:], "the end": later[kept : kept + 100], "the contents": bytes(len(later) - kept)}
+        table.write_bytes(later[:kept] + tails[lost])
+        assert list(dog_mpi.resume(folder).history) == list(range(1, 13))
+        assert dog_mpi.resume(folder, GO_ON).history.keys() == whole.history.keys() and table.read_bytes() == later
+    rows = np.load(table)
+    assert np.array_equal(rows["model"][rows["round"] == 20], whole.models) and rows["node"][-3:].tolist() == [0, 1, 2]
+
+
+def test_a_damaged_history_is_named(run):
+    folder = run("output.models_every=1", *STOP_SOON).folder
+    (folder / "history/rank-0.npy").write_bytes(b"")
+    with pytest.raises(dog_mpi.InputError, match=r"rank-0\.npy is damaged"):
+        dog_mpi.resume(folder)
+    assert dog_mpi.load(folder).models.any()
 
 
 def test_the_previous_checkpoint_serves_when_the_newest_is_damaged(run):

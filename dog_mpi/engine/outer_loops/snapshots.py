@@ -78,8 +78,6 @@ class Snapshots:
     def _forget_after(self, round: int) -> None:
         """Remove what the resumed run will write again, perhaps from other ranks."""
         team, folder = self._team, self._run.folder
-        team.on_root(lambda: (folder / results.STOPPED).unlink(missing_ok=True))
-        remove_folder(team, folder / results.MODELS)
         paths = share_out(team, lambda: list((folder / results.HISTORY).glob("*")))
 
         @writing(f"the kept models in {folder}")
@@ -87,7 +85,9 @@ class Snapshots:
             for path in paths:
                 history.forget_after(path, round)
 
-        team.on_all(cut_history)
+        team.on_all(cut_history)  # First, since it may refuse.
+        team.on_root(lambda: (folder / results.STOPPED).unlink(missing_ok=True))
+        remove_folder(team, folder / results.MODELS)
 
 
 def loop_state(run: Run) -> dict[str, Array]:

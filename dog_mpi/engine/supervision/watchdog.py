@@ -23,6 +23,7 @@ from dog_mpi.support.files import replacing
 INQUIRY = ".inquiry"
 LONGEST_POLL_SECONDS = 15.0
 MOST_LINES = 12
+MOST_NEIGHBOURS = 64  # A rank with more does not name them, since one rank reads all statuses.
 SILENT = "does not answer: frozen, dead or cut off"
 
 
@@ -36,7 +37,7 @@ class Position(NamedTuple):
 class Status(NamedTuple):
     host: str
     round: int | None
-    neighbours: list[int]
+    neighbours: list[int] | None
     stuck: bool
     place: str
     waits: str
@@ -117,7 +118,7 @@ class Watchdog:
         return Status(
             socket.gethostname(),
             position.round,
-            position.neighbours,
+            position.neighbours if len(position.neighbours) <= MOST_NEIGHBOURS else None,
             now - self._moved > self._limit,
             f"{code.co_name} of {file.name}",
             position.waits,
@@ -148,7 +149,7 @@ class Watchdog:
             self._end(f"no progress for over {self._limit:g} s (checkpoint.stall_seconds):\n  " + "\n  ".join(found))
 
     def _own_view(self, status: Status) -> str:
-        return f"no progress for over {self._limit:g} s: {_waiting(self._rank, status, status.neighbours)}"
+        return f"no progress for over {self._limit:g} s: {_waiting(self._rank, status, status.neighbours or [])}"
 
 
 def diagnosis(statuses: dict[int, Status], ranks: int) -> list[str]:
@@ -166,12 +167,14 @@ def diagnosis(statuses: dict[int, Status], ranks: int) -> list[str]:
     lines = lines or ["every rank waits for another, so a link may be cut"]
     for rank, own in sorted(statuses.items(), key=lambda item: (item[1].round or 0, item[0])):
         if own.waits:
-            rounds = {other: statuses[other].round or 0 if other in statuses else 0 for other in own.neighbours}
+            rounds = {other: statuses[other].round or 0 if other in statuses else 0 for other in own.neighbours or []}
             behind = [other for other, round in rounds.items() if round < (own.round or 0) or other in busy]
             lines.append(_waiting(rank, own, behind or [other for other in rounds if rounds[other] == own.round]))
     return lines if len(lines) <= MOST_LINES else [*lines[:MOST_LINES], f"and {len(lines) - MOST_LINES:,} more"]
 
 
 def _waiting(rank: int, own: Status, awaited: list[int]) -> str:
-    whom = f"rank {listing(awaited)}" if awaited and own.waits == "neighbours" else "all ranks"
+    whom = "all ranks"
+    if own.waits == "neighbours" and (awaited or own.neighbours is None):
+        whom = f"rank {listing(awaited)}" if awaited else "its neighbours"
     return f"rank {rank} on {own.host} waits for {whom}" + (f" in round {own.round}" if own.round else "")
