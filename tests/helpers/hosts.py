@@ -40,8 +40,12 @@ class Hosts(NamedTuple):
         ip("-n", f"{self.prefix}-switch", "link", "set", f"port{host + 1}", "nomaster")
 
     def cap(self, bytes_per_second):
-        """What each host sends, and what it receives. Only two frames may pass faster after a pause."""
-        limits = "root", "tbf", "rate", f"{bytes_per_second}bps", "burst", 2 * FRAME_BYTES, "limit", "8mb"
+        """What each host sends, and what it receives. Only two frames may pass faster after a pause.
+
+        Or else a millisecond's bytes, since the kernel's timers are too coarse to keep a fast line full with less.
+        """
+        burst = max(2 * FRAME_BYTES, bytes_per_second // 1000)
+        limits = "root", "tbf", "rate", f"{bytes_per_second}bps", "burst", burst, "limit", "8mb"
         for number in range(1, self.count + 1):
             # Machines differ in their default congestion control, and times depend on it.
             ip("-n", f"{self.prefix}-{number}", "route", "replace", f"{SUBNET}.0/24", "dev", "eth0", "congctl", "cubic")
