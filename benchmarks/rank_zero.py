@@ -19,6 +19,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from harness import LOOP_ONLY, RANDOM_GRAPH
 from mpi4py import MPI
 
 from dog_mpi.comm.team import Team
@@ -29,7 +30,6 @@ from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage import checkpoints, teamwork
 from dog_mpi.engine.storage.run_folder import saved_config
 from dog_mpi.support.files import checksum
-from harness import LOOP_ONLY, RANDOM_GRAPH
 
 RANKS_ON_HOST = 64
 GRAPHS = {"degree 15": RANDOM_GRAPH, "random matching": ("topology=random-matching",)}
