@@ -19,13 +19,13 @@ from conftest import meet
 
 pytestmark = pytest.mark.mpi(min_size=3)
 WORLD = MPI.COMM_WORLD
-DIGIT_BITS, FRACTION_BITS = 44, {7: 140, 3: 52}  # Of a masked sum with so many digits.
+DIGIT_BITS, FRACTION_BITS = 60, {5: 140, 2: 52}  # Of a masked sum over a few ranks, in so many words.
 FLAGGED = 22.26, 40.7  # The temperature and the humidity of the one row with an alarm.
 
 
 def unmasked(digits):
     """The total of a masked sum, in which the masks have cancelled."""
-    size = 1 << DIGIT_BITS * len(digits)
+    size = 1 << 64 + DIGIT_BITS * (len(digits) - 1)
     wholes = (sum(digit << DIGIT_BITS * place for place, digit in enumerate(own[::-1])) for own in digits.T.tolist())
     return np.array([((whole + size // 2) % size - size // 2) / 2 ** FRACTION_BITS[len(digits)] for whole in wholes])
 
@@ -39,8 +39,8 @@ def vectors_in(value):
     elif isinstance(value, dict | list | tuple):
         for part in value.values() if isinstance(value, dict) else value:
             yield from vectors_in(part)
-    elif isinstance(value, np.ndarray | float) and (array := np.asarray(value)).dtype.kind in "if":
-        is_masked = array.dtype.kind == "i" and array.ndim == 2 and len(array) in FRACTION_BITS
+    elif isinstance(value, np.ndarray | float) and (array := np.asarray(value)).dtype.kind in "iuf":
+        is_masked = array.dtype == np.uint64 and array.ndim == 2 and len(array) in FRACTION_BITS
         yield unmasked(array) if is_masked else array.ravel().astype(float)
 
 

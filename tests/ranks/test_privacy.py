@@ -14,11 +14,12 @@ from tap import Tap
 
 import dog_mpi
 import oracle
-from dog_mpi.comm.sums.masked import COMPACT, DIGIT_BITS, WIDE, MaskedSum, Tally
+from dog_mpi.comm.sums.masked import COMPACT, WIDE, MaskedSum, Tally
 from dog_mpi.comm.team import Team
 
 pytestmark = pytest.mark.mpi(min_size=3)
 WORLD = MPI.COMM_WORLD
+WORDS, WORD_BITS = WIDE.words(WORLD.size)
 
 
 def deal(write, features, labels, nodes):
@@ -76,8 +77,9 @@ def test_no_planted_value_reaches_mpi(write, standardize, discloses):
     scaled = (features - features.mean(axis=0)) / features.std(axis=0, ddof=1)
     for value in np.concatenate([features.ravel(), scaled.ravel(), own.sum(axis=0), own.max(axis=0)]).tolist():
         assert struct.pack("d", value)[2:] not in wire and repr(value)[:10].encode() not in wire
-    for value in own.sum(axis=0).tolist():  # As an unmasked fixed-point digit.
-        assert struct.pack("q", int(Fraction(value) / Fraction(WIDE.units[4])) % 2**DIGIT_BITS)[1:6] not in wire
+    for value in own.sum(axis=0).tolist():  # As an unmasked fixed-point word.
+        word = (int(Fraction(value) / Fraction(WIDE.precision)) >> WORD_BITS) % 2**WORD_BITS
+        assert struct.pack("q", word)[2:] not in wire
 
 
 def test_no_value_of_a_site_reaches_mpi_through_its_own_scaling_the_site_check_or_trust(write):
@@ -123,17 +125,30 @@ def test_masked_sums_are_exact(format):
                 masked.on_all(Tally(300, format).add(own), "terms")
 
 
+@pytest.mark.parametrize("format", [WIDE, COMPACT])
+@pytest.mark.parametrize("ranks", [2, 9, 32, 33, 128, 129, 4096, 2**19])
+def test_the_words_of_a_masked_sum_have_room_for_the_total_of_any_ranks(format, ranks, monkeypatch):
+    """Three ranks use the words of so many, and their terms are as large as one rank's may be."""
+    words, bits = format.words(ranks)
+    assert ranks << bits <= 2**63 and ranks * format.limit / format.precision < 2 ** (63 + (words - 1) * bits)
+    assert words <= format.digits
+    monkeypatch.setattr(type(format), "words", lambda *_: (words, bits))
+    terms = np.array([[0.99 * format.limit, -0.99 * format.limit, -format.precision, -1.5]])
+    with Team(WORLD) as team:
+        total = MaskedSum(team).on_all(Tally(4, format).add(terms * (WORLD.rank < min(ranks, 3))), "terms")
+    np.testing.assert_allclose(total, min(ranks, 3) * terms[0], rtol=5e-16)
+
+
 def test_what_leaves_a_rank_is_fresh_noise():
     log = []
     with Team(Tap(WORLD, log)) as team:
         masked = MaskedSum(team)
         for _ in range(2):
             assert not masked(np.zeros((1, 2000)), "zeros").any()
-    first, second = (
-        np.frombuffer(message, dtype=np.int64) for message in log if len(message) == 8 * WIDE.digits * 2001
-    )
-    ones = (first[:, None] >> np.arange(DIGIT_BITS) & 1).mean(axis=0)
-    assert np.abs(ones - 0.5).max() < 0.03 and not (first == second).any()
+    first, second = (np.frombuffer(message, dtype=np.int64) for message in log if len(message) == 8 * WORDS * 2001)
+    ones = (first.reshape(WORDS, -1, 1) >> np.arange(64) & 1).mean(axis=1)
+    assert np.abs(ones[0] - 0.5).max() < 0.08 and np.abs(ones[1:, :WORD_BITS] - 0.5).max() < 0.08
+    assert not ones[1:, WORD_BITS:].any() and not (first == second).any()  # A carry would tell of the term.
 
 
 def test_a_single_files_targets_and_a_first_rounds_labels_are_not_sent(write):

@@ -17,9 +17,9 @@ from dog_mpi.errors import OutOfRangeError
 from dog_mpi.kernels import add_digits
 
 DIGIT_BITS = 44  # The rest of an int64 takes the carries of MAX_TERMS additions.
-DIGIT_MASK = (1 << DIGIT_BITS) - 1
 MAX_TERMS = 1 << 18
 RANK_BITS = 19  # Room above a rank's subtotal for the total over 2^19 ranks.
+WIDEST_WORD_BITS = 60  # The rest of an int64 takes a rank's four masks.
 PARTNER_OFFSETS = (1, 2)  # Each rank shares masks with the ranks this far on either side.
 SEED_BYTES = 32
 PIECE_VALUES = 1 << 16  # A sum takes about a dozen times the memory of its values, so long rows go in pieces.
@@ -42,6 +42,15 @@ class Format(NamedTuple):
     def units(self) -> Array:
         return self.precision * 2.0 ** (DIGIT_BITS * np.arange(self.digits - 1, -1, -1))
 
+    def words(self, ranks: int) -> tuple[int, int]:
+        """How many int64 words a value travels in, and the bits of each but the first, which has all 64.
+
+        Words need room only for the carries of these ranks, so they are wider and fewer than digits.
+        """
+        carries = (ranks - 1).bit_length()
+        bits, needed = min(63 - carries, WIDEST_WORD_BITS), self.digits * DIGIT_BITS - RANK_BITS + carries
+        return 1 + math.ceil((needed - 64) / bits), bits
+
 
 WIDE = Format(digits=7, fraction_bits=140)  # 7e-43 to 1e44: squares of raw features.
 COMPACT = Format(digits=3, fraction_bits=52)  # 2e-16 to 5e17: long vectors, one for each round.
@@ -51,7 +60,7 @@ class Tally:
     """A rank's exact subtotal of its nodes' terms, each a vector of `size` values."""
 
     def __init__(self, size: int, format: Format = WIDE) -> None:
-        self.format = format
+        self.size, self.format = size, format
         self.digits = np.zeros((format.digits, size), dtype=np.int64)
         self.in_range = True
         self._uncarried = 0
@@ -73,7 +82,7 @@ class Tally:
         return self.digits * self.format.units[:, None]
 
     def carry(self) -> None:
-        _carry(self.digits)
+        _carry(self.digits, DIGIT_BITS)
         self._uncarried = 0
         self.in_range &= bool(np.abs(self.digits[0]).max() * self.format.units[0] <= self.format.limit)
 
@@ -82,7 +91,7 @@ class MaskedSum:
     def __init__(self, team: Team) -> None:
         self._team = team
         self._calls = 0
-        self._seeds: list[tuple[int, bytes]] = []  # With the sign of the mask that each makes.
+        self._seeds: list[tuple[np.ufunc, bytes]] = []  # With whether its masks are added or subtracted.
         for offset in PARTNER_OFFSETS:
             if offset < team.size:
                 self._share_seed(offset)
@@ -93,27 +102,37 @@ class MaskedSum:
         receiving = team.comm.Irecv(taken, (team.rank - offset) % team.size, tag=offset)
         team.finish(team.comm.Isend(given, (team.rank + offset) % team.size, tag=offset))
         team.finish(receiving)
-        self._seeds += [(1, given), (-1, bytes(taken))]
+        self._seeds += [(np.add, given), (np.subtract, bytes(taken))]
         for rank in range(team.size if team.is_root else 0):
             team.ledger.count_pair(rank, (rank + offset) % team.size, SEED_BYTES)
 
     def on_root(self, tally: Tally) -> Array:
         """The total on rank 0, all NaN if any rank was out of range; an empty array elsewhere."""
         tally.carry()
-        # One more value counts the ranks that are out of range.
-        message = np.zeros((tally.format.digits, tally.digits.shape[1] + 1), dtype=np.int64)
-        message[:, :-1], message[-1, -1] = tally.digits, not tally.in_range
-        self._calls += 1
-        for sign, seed in self._seeds:
-            noise = hashlib.shake_128(seed + self._calls.to_bytes(8)).digest(message.nbytes)
-            message += sign * (np.frombuffer(noise, dtype="<i8").reshape(message.shape) & DIGIT_MASK)
-        _carry(message)
-        message[0] &= DIGIT_MASK
-        self._team.sum_on_root(message)
+        if self._team.size == 1:
+            return _to_floats(tally.digits, tally.format) if tally.in_range else np.full(tally.size, math.nan)
+        words, bits = tally.format.words(self._team.size)
+        message = np.zeros((words, tally.size + 1), dtype=np.int64)
+        _regroup(tally.digits, DIGIT_BITS, message[:, :-1], bits)
+        message[-1, -1] = not tally.in_range  # One more value counts the ranks that are out of range.
+        self._mask(message, bits)
+        self._team.sum_on_root(message.view(np.uint64))  # The first words wrap around, as C defines it only for these.
         if not self._team.is_root:
             return np.empty(0)
-        total = _to_floats(message, tally.format)
-        return np.full(len(total) - 1, math.nan) if total[-1] else total[:-1]
+        _carry(message, bits)
+        if message[:, -1].any():
+            return np.full(tally.size, math.nan)
+        total = np.zeros_like(tally.digits)
+        _regroup(message[:, :-1], bits, total, DIGIT_BITS)
+        return _to_floats(total, tally.format)
+
+    def _mask(self, message: Array, bits: int) -> None:
+        self._calls += 1
+        kept = np.array([-1] + [(1 << bits) - 1] * (len(message) - 1))[:, None]
+        for add, seed in self._seeds:
+            noise = hashlib.shake_128(seed + self._calls.to_bytes(8)).digest(message.nbytes)
+            add(message, np.frombuffer(noise, dtype="<i8").reshape(message.shape) & kept, out=message)
+        _carry(message, bits)
 
     def rows_on_root(self, terms: Array, format: Format = WIDE) -> Array:
         """Like `on_root`, for one row of terms for each hosted node, however long."""
@@ -138,17 +157,25 @@ def in_range(total: Array, format: Format, what: str) -> Array:
     return total
 
 
-def _carry(digits: Array) -> None:
-    """Bring all digits but the first, most significant one into [0, 2^DIGIT_BITS)."""
+def _carry(digits: Array, bits: int) -> None:
+    """Bring all digits but the first, most significant one into [0, 2^bits). That one has the sign."""
     for place in range(len(digits) - 1, 0, -1):
-        digits[place - 1] += digits[place] >> DIGIT_BITS
-        digits[place] &= DIGIT_MASK
+        digits[place - 1] += digits[place] >> bits
+        digits[place] &= (1 << bits) - 1
+
+
+def _regroup(digits: Array, bits: int, out: Array, out_bits: int) -> None:
+    """Write carried numbers into zeros, in digits of another width. NumPy's shifts may be longer than a word."""
+    for place, digit in enumerate(digits[::-1]):
+        for out_place, word in enumerate(out[::-1]):
+            shift, has_sign = place * bits - out_place * out_bits, place == len(digits) - 1
+            if shift < 64 and (shift > -bits or has_sign):
+                word |= digit << shift if shift >= 0 else digit >> -shift
+    out[1:] &= (1 << out_bits) - 1
 
 
 def _to_floats(digits: Array, format: Format) -> Array:
-    _carry(digits)
-    signs = np.where(digits[0] >> (DIGIT_BITS - 1) & 1, -1, 1)
-    digits *= signs  # Adding up a negative number's two's complement would cancel away its small digits.
-    _carry(digits)
-    digits[0] &= DIGIT_MASK
+    signs = np.where(digits[0] < 0, -1, 1)
+    digits = digits * signs  # Adding up a negative number's two's complement would cancel away its small digits.
+    _carry(digits, DIGIT_BITS)
     return signs * sum(digit * unit for digit, unit in zip(digits[::-1], format.units[::-1], strict=True))
