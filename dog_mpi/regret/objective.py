@@ -3,6 +3,7 @@
 Each call is one pass over the data: rank 0 broadcasts the point, and gets masked sums back.
 """
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
 from itertools import takewhile
@@ -58,6 +59,22 @@ class Sums(NamedTuple):
     loss_so_far: Array | None = None  # At the rounds that were asked for.
 
 
+class _Gaps(NamedTuple):
+    """The numbers of some rounds, for a broadcast. They are mostly evenly spaced, so their gaps take a few bytes."""
+
+    compressed: bytes
+
+
+def _packed(argument: Any) -> Any:
+    are_rounds = isinstance(argument, np.ndarray) and argument.dtype == np.int64 and argument.ndim == 1
+    return _Gaps(zlib.compress(np.diff(argument, prepend=0).tobytes())) if are_rounds else argument
+
+
+def _unpacked(argument: Any) -> Any:
+    is_packed = isinstance(argument, _Gaps)
+    return np.frombuffer(zlib.decompress(argument.compressed), np.int64).cumsum() if is_packed else argument
+
+
 def _on_all_ranks(method: Callable[..., T]) -> Callable[..., T]:
     """Rank 0's call makes the other ranks, which wait in `lead`, call the method too."""
 
@@ -65,7 +82,7 @@ def _on_all_ranks(method: Callable[..., T]) -> Callable[..., T]:
     def called(self: "Objective", *arguments: Any) -> T:
         if self._team.is_root:
             self._supervisor.on_pass()
-            self._team.broadcast((method.__name__, arguments))
+            self._team.broadcast((method.__name__, tuple(map(_packed, arguments))))
         self.passes += 1
         with np.errstate(all="ignore"):
             result = method(self, *arguments)
@@ -93,7 +110,7 @@ class Objective:
             self._team.broadcast(None)
         else:
             while request := self._team.broadcast(None):
-                getattr(self, request[0])(*request[1])
+                getattr(self, request[0])(*map(_unpacked, request[1]))
         if failure := self._team.broadcast(failure):
             raise on_every_rank(failure)
         return result
