@@ -10,6 +10,8 @@ from mpi4py import MPI
 
 import dog_mpi
 import oracle
+from dog_mpi.comm.sums.reducer import Decision, Reducer
+from dog_mpi.comm.team import Team
 from helpers.cases import GRAPHS, named
 
 pytestmark = pytest.mark.mpi(min_size=6)
@@ -40,12 +42,43 @@ def test_a_channel_that_has_adopted_an_array_may_send_others(run_on, words):
     assert_same([run_on(1, *words, "rounds=30"), *results])
 
 
-def test_the_disagreement_of_wide_models_is_summed_in_pieces_on_uneven_ranks(run_on):
-    words = "nodes=7", "rounds=40", "data.features=150000", "step.size=1e-5", "output.models_every=39"
-    result = run_on(2, *words, "regret.static=false")  # One rank has more nodes than a sum has digits, and one has not.
-    played, found = result.history[39], result.rounds["disagreement"]
-    assert found[-1] == pytest.approx(np.sqrt(((played - played.mean(axis=0)) ** 2).sum(axis=1).mean()), rel=1e-9)
-    assert (np.flatnonzero(np.isfinite(found)) + 1).tolist() == [1, 8, 16, 24, 32, 40]
+def test_wide_models_are_summed_in_few_rounds_in_pieces_and_through_a_resume(run_on):
+    words = "nodes=5", "rounds=73", "data.features=70000", "step.size=1e-5", "regret.static=false"
+    stopped = run_on(2, *words, "output={models_every: 9, block_rounds: 34}", "checkpoint.wall_seconds=1e-9")
+    assert stopped.summary["rounds"] == 68  # One rank has as many nodes as a sum has digits, and then one has more.
+    result = run_on(1, "checkpoint.wall_seconds=null", resume=stopped.folder)
+    found = result.rounds["disagreement"]
+    assert (np.flatnonzero(np.isfinite(found)) + 1).tolist() == [64, 73]
+    for done in (63, 72):
+        assert found[done] == pytest.approx(np.sqrt(result.history[done].var(axis=0).sum()), rel=1e-9)
+    assert result.summary["regret"]["bound"]["sigma"] > 0
+
+
+def test_without_probes_the_same_is_learnt_and_nothing_is_evaluated(run_on):
+    words = *SHORT, "regret.static=false"
+    probed, stopped = run_on(3, *words), run_on(3, *words, "output.probes=false", "checkpoint.wall_seconds=1e-9")
+    result = run_on(2, "checkpoint.wall_seconds=null", resume=stopped.folder)
+    assert np.array_equal(result.models, probed.models) and "disagreement" not in result.rounds
+    assert "output.probes=false" in result.summary["regret"]["bound"]["why_none"]
+    evaluated = [one.summary["communication"]["mpi"]["evaluation"]["bytes"] for one in (probed, result)]
+    assert evaluated[0] - evaluated[1] > 2 * 6 * 16 * 16  # Two ranks' six probes, of 16 values in two words.
+
+
+@pytest.mark.parametrize("steady_rounds", [0, 7, 17, 44, 45])
+def test_counts_that_begin_to_vary_on_one_rank_are_all_summed(steady_rounds):
+    rounds, world = np.arange(45)[:, None], MPI.COMM_WORLD
+    counts = [np.array([rank, 5]) + rounds * (rounds >= steady_rounds) * (rank == 2) for rank in range(world.size)]
+    with Team(world) as team:
+        reducer, totals = Reducer(team), []
+        for block in np.split(counts[world.rank].copy(), range(7, 45, 7)):
+            reducer.post_counts(block, totals.append)
+            reducer.post_wish(Decision(), 0)
+            reducer.wait()
+            reducer.collect()
+    if world.rank == 0:
+        assert np.array_equal(np.vstack(totals), sum(counts))
+        rows, wishes = team.ledger.bytes_for("reports") / (world.size - 1) / 16, 7 * 6
+        assert rows == wishes + {0: 46, 7: 40, 17: 34, 44: 10, 45: 7}[steady_rounds]
 
 
 def test_a_standardised_file_and_its_dynamic_regret(run_on, write):

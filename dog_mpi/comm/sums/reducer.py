@@ -36,6 +36,8 @@ class Reducer:
         self._requests: list[Any] = []
         self._sums: list[tuple[Array, Callable[[Array], None]]] = []
         self._wishes: Array | None = None
+        self._shortened: list[Array] = []  # Counts of which one row was posted.
+        self._counts_vary = False
 
     def post_sum(self, values: Array, receive: Callable[[Array], None]) -> None:
         """`receive` gets the total, on rank 0. It is not masked."""
@@ -43,8 +45,21 @@ class Reducer:
             self._requests.append(self._team.begin_sum(values))
         self._sums.append((values, receive))
 
+    def post_counts(self, counts: Array, receive: Callable[[Array], None]) -> None:
+        """Like `post_sum`, for a row of counts in each round. Most runs count alike in all rounds, and send one row.
+
+        In the first block in which any rank does not, `collect` makes up for the rest, and from then on all rows go.
+        """
+        if self._counts_vary:
+            self.post_sum(counts, receive)
+            return
+        self._shortened.append(counts)
+        first = counts[:1].copy()
+        self.post_sum(first, lambda row: receive(counts if self._counts_vary else row.repeat(len(counts), axis=0)))
+
     def post_wish(self, wish: Decision, signature: int) -> None:
-        self._wishes = np.array([wish.stop, wish.checkpoint, -wish.diverged_in, signature, -signature])
+        vary = any((counts != counts[0]).any() for counts in self._shortened)
+        self._wishes = np.array([wish.stop, wish.checkpoint, -wish.diverged_in, signature, -signature, vary])
         with self._team.counting("reports"):
             self._requests.append(self._team.begin_largest(self._wishes))
 
@@ -56,9 +71,15 @@ class Reducer:
         """After `wait`."""
         if self._wishes is None:
             return Decision()
-        stop, checkpoint, diverged, largest, smallest = self._wishes.tolist()
+        stop, checkpoint, diverged, largest, smallest, vary = self._wishes.tolist()
         decision = Decision(bool(stop), bool(checkpoint), -diverged, largest != -smallest)
-        for total, receive in self._sums if self._team.is_root and decision.diverged_in == NEVER else []:
+        has_failed = decision.diverged_in != NEVER or decision.out_of_step
+        if vary and not has_failed:
+            self._counts_vary = True
+            with self._team.counting("reports"):
+                for counts in self._shortened:
+                    self._team.sum_on_root(counts)
+        for total, receive in self._sums if self._team.is_root and not has_failed else []:
             receive(total)
-        self._sums, self._wishes = [], None
+        self._sums, self._shortened, self._wishes = [], [], None
         return decision

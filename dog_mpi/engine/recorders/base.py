@@ -81,7 +81,8 @@ class Recorder:
     def before(self, chunk: Chunk) -> bool:
         """Returns whether the gradient of the chunk's last round must be left in `run.loop.scorer.gradient`.
 
-        To see that of every round, let `chunk_end` return `done + 1`, which is slow.
+        To see that of every round, let `chunk_end` return `done + 1`, which is slow. If a chunk begins at the same
+        round on all ranks, they call this together for it.
         """
         return False
 

@@ -184,6 +184,8 @@ class Regret(Recorder):
             return {"value": None, "why_none": "the theorem does not cover a model that is not convex"}
         if config.shields_samples:
             return {"value": None, "why_none": "its constants would disclose samples; see regret.allow_disclosure"}
+        if not config.output.probes:
+            return {"value": None, "why_none": "its constants are not measured with output.probes=false"}
         if not len(values.get("probed_round", ())) or run.loss.max_curvature is None:
             return {"value": None, "why_none": "the loss states no max_curvature, or the models were not probed"}
         model, gradient, noise, sample = (

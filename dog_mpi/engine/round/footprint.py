@@ -13,9 +13,9 @@ from dog_mpi.learning.models import FAMILIES, make_family
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.noise import GaussianMechanism
 
-LOOP_COPIES = 5.5  # The models, their gradient, a sample, and what measures their disagreement.
-NEURAL_COPIES = 2.1  # A neural model's samples are small beside it, and its disagreement is measured in a few rows:
-NEURAL_ROWS, MOST_NEURAL_ROWS = 2.4, 7  # one for each hosted node, and those of its start and of the mean model.
+LOOP_COPIES = 4.5  # The models, their gradient and a sample. Probes keep one more gradient.
+NEURAL_COPIES = 2.4  # A neural model's samples are small beside it.
+NEURAL_ROWS = 1.7  # Its start and the mean model, once on each rank.
 CODED_MEAN_COPIES = 1.7
 NOISE_COPIES = 4
 WRITING_BYTES = 1 << 24  # NumPy writes an array through a copy of at most this size.
@@ -27,9 +27,9 @@ def loop_bytes(
     config: ResolvedConfig, kind: type[Algorithm], hosted: int, parameters: int, mechanism: GaussianMechanism | None
 ) -> float:
     """It takes the whole config, as the table of stages does, since a key of any section may add a copy."""
-    copies = LOOP_COPIES
+    copies = LOOP_COPIES + config.output.probes
     if config.model.name not in CONVEX_MODELS:
-        copies = NEURAL_COPIES + min(hosted + NEURAL_ROWS, MOST_NEURAL_ROWS) / hosted
+        copies = NEURAL_COPIES + NEURAL_ROWS / hosted
     copies += kind.model_copies + (config.scoring == "after-update") + bool(config.data.label_delay)
     copies += CODED_MEAN_COPIES * (kind.talks_to in ("everyone", "both") and config.gossip.codec != "none")
     copies += NOISE_COPIES * (mechanism is not None)
