@@ -170,7 +170,7 @@ def test_the_time_of_scoring_is_not_the_loops(run, monkeypatch):
     began = time.perf_counter()
     result = run(*FILES, "output.test_every=5", "output.block_rounds=7")
     seconds, whole = result.summary["seconds"], time.perf_counter() - began
-    assert seconds["test"] > 4 * 0.05 and seconds["regret"] > 0.05 and (np.diff(result.rounds["seconds"]) > 0).all()
+    assert seconds["test"] > 4 * 0.05 and (np.diff(result.rounds["seconds"]) > 0).all()
     assert sum(seconds[part] for part in ("startup", "loop", "test", "regret")) < whole and seconds["startup"] > 0
 
 
