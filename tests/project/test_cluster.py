@@ -1,6 +1,7 @@
 """Real Slurm and several hosts. These need root and system packages: see .ci/run."""
 
 import platform
+import re
 import sys
 from pathlib import Path
 
@@ -50,6 +51,35 @@ def test_a_sweep_as_an_array(slurm, write):
     write("sweep.yaml", "base: {nodes: 4, rounds: 20}\ngrid: {data.beta: [0.1, 0.2, 0.3]}\nseeds: 2")
     output = submit(slurm, "-n", 2, "--array=1-2", SCRIPT, "out", "sweep", "sweep.yaml")
     assert pd.read_csv("out/results.csv").status.tolist() == ["done"] * 6, output
+
+
+def test_the_tutorial_from_doctor_to_a_papers_figures(slurm):
+    """Its commands, on 2 ranks, with the sweeps' quick forms and fewer message sizes."""
+    for folder in ("launch", "configs"):
+        Path(folder).symlink_to(ROOT / folder)
+    text = (ROOT / "docs/tutorial-cluster.md").read_text()
+    smaller = text.replace("-n 64", "-n 2").replace("--report", "--report --quick")
+    smaller = smaller.replace("exchange bench", "exchange bench --sizes 8,32kB")
+    first, *others = re.findall(r"(?s)```sh\n(.*?)```", smaller)
+    for block in others:
+        slurm("bash", "-euc", first + block)
+        wait_until(lambda: not slurm("squeue", "-h").stdout, timeout=150)
+    outputs = sorted(Path().glob("slurm-*.out"), key=lambda path: int(path.stem.removeprefix("slurm-")))
+    doctor, bench, weak, strong, _ = (path.read_text() for path in outputs)
+    assert re.search("ok +launcher .* 2 ranks", doctor) and "FAIL" not in doctor, doctor
+    assert "network.latency=" in bench and set(pd.read_csv("runs/exchange/bench.csv").message_bytes) == {8, 32000}
+    for kind, printed, nodes in (("weak", weak, [256, 512]), ("strong", strong, [1024, 1024])):
+        assert f"{kind.capitalize()} scaling: against 1 rank" in printed and "makes no runs on 4, 8" in printed, printed
+        seconds = pd.read_csv(f"runs/{kind}/results.csv").query("method == 'torus'").groupby("ranks").seconds_learning
+        table = pd.read_csv(f"runs/{kind}/report/tables/scaling.csv").query("method == 'torus'")
+        ratio = seconds.mean()[1] / seconds.mean()[2]
+        assert table.nodes.tolist() == nodes
+        assert table["efficiency (%)"].tolist() == pytest.approx([100, 100 * ratio / (2 if kind == "strong" else 1)])
+        assert all(
+            Path(f"runs/{kind}/report", name).exists() for name in re.findall(r"`((?:figures|tables)/.*?)`", text)
+        )
+    assert all(Path(name).exists() for name in re.findall(r"{(runs/.*?)}", text))
+    assert (pd.read_csv("runs/traced/report/figures/timeline.csv").what == "message").sum() >= 2 * 5
 
 
 def test_four_hosts_that_see_only_their_own_file(run, write, tmp_path):
