@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
     [
         ("layouts shared_work", 6),
         (
-            "private_rows privacy sites held_out_anew curious_root late_rows seconds scaling",
+            "private_rows privacy sites held_out_anew curious_root late_rows seconds scaling bench",
             3,
         ),  # One job, since loading their libraries takes longer than their tests.
         ("private_learner", 2),

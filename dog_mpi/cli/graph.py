@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -82,7 +81,7 @@ def project(arguments: Namespace) -> None:
     ranks, rounds = arguments.ranks or config.nodes, config.rounds or result.summary["rounds"]
     ranks_per_host = links.usual_ranks_per_host if arguments.ranks_per_host is None else arguments.ranks_per_host
     plan = forecast(config, ranks, ranks_per_host, parameters, features, result)
-    seconds = projected_seconds(plan, config.gossip, rounds, partial(links.cluster, plan.layout.hosts))
+    seconds = projected_seconds(plan, config.gossip, rounds, links)
     headers = f", and {in_bytes(size)} of headers" if (size := plan.header_bytes(rounds)) else ""
     overlap = "only delayed exchanges overlap, with each other" if config.gossip.delay else "nothing overlaps"
     lines = [
@@ -114,13 +113,15 @@ def _assumed_links(arguments: Namespace, summary: dict[str, Any], notes: list[st
 
 def _link_lines(links: AssumedLinks, plan: Forecast, shared_cores: bool) -> Iterator[Line]:
     """For each kind of link that the projection uses: its values, and where they come from."""
-    across, row_bytes = sum(plan.rows(across_hosts=True)), max((one.row_bytes for one in plan.channels), default=0)
-    for kind, is_used in (WITHIN, sum(plan.rows()) > across), (BETWEEN, across):
-        if is_used:
+    cluster = links.cluster(plan, max((one.row_bytes for one in plan.channels), default=0))
+    for kind, link, rows in zip(
+        (WITHIN, BETWEEN), (cluster.within, cluster.between), plan.rows_of_messages(), strict=True
+    ):
+        if len(rows):
             source = links.source(kind)
             remarks = [f"measured only {source.replace('_', ' ')}"] if source and source != kind else []
             remarks += ["measured on shared cores"] * bool(source and shared_cores)
-            name, values = link_line(kind, *links.link(kind, row_bytes))
+            name, values = link_line(kind, *link)
             yield name, values + (f" ({'; '.join(remarks)})" if remarks else "")
 
 

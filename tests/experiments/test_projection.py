@@ -1,13 +1,16 @@
 """`project` against what real jobs sent, and against times worked out message by message."""
 
+import json
 import re
 import shutil
 
+import numpy as np
 import pytest
 
 import dog_mpi
 from dog_mpi.cli import main
-from dog_mpi.simulated_time.fit import fit_link
+from dog_mpi.simulated_time.fit import Link, described_link, fit_link
+from dog_mpi.simulated_time.ranks import Cluster, seconds_of_exchanges
 from dog_mpi.support.units import in_bytes
 from helpers.launch import TESTS, cli
 
@@ -115,9 +118,90 @@ def test_delay_hides_latency_but_not_bandwidth(run, project, every, steps, delay
 def test_the_mean_with_and_without_a_codec(run, project):
     folder, message = run(*RING, "algorithm=cog").folder, LATENCY + 40 / BANDWIDTH
     assert project(folder, "nodes=8") == (about(60 * 3 * (LATENCY + 80 / BANDWIDTH)), in_bytes(60 * 14 * 80))
+    halves_and_back = 2 * sum(LATENCY + 8000 / parts / BANDWIDTH for parts in (2, 4, 8))
+    assert project(folder, "nodes=8", "data.features=1000")[0] == about(60 * halves_and_back)
+    assert project(folder, "--ranks", 1)[0] == project(folder, "--ranks", 1, "gossip.codec=float32")[0] == 0
     assert project(folder, "nodes=8", "gossip.codec=float32")[0] == about(
         60 * (LATENCY + 7 * 40 / BANDWIDTH + 3 * message)
     )
+
+
+def on_line(graph, rank, hosts, within, between):
+    """The seconds for all that a rank sends, with rows of one byte."""
+    own = sum(rows for a, b, rows in graph if a == rank and hosts[a] == hosts[b])
+    outward = [(a, rows) for a, b, rows in graph if hosts[a] == hosts[rank] != hosts[b]]
+    shared = sum(rows for _, rows in outward) if rank in dict(outward) else 0
+    return max(own / within.bytes_per_second, shared / between.bytes_per_second)
+
+
+def one_by_one(hosts, within, between, graphs, row_bytes, exchanges):
+    """Every exchange, message by message, by the rules of docs/simulated-time.md. The graphs are symmetric."""
+    ranks, links = range(len(hosts)), {}
+    times, sending, receiving = ([0.0] * len(hosts) for _ in range(3))
+    lines = [[row_bytes * on_line(graph, rank, hosts, within, between) for rank in ranks] for graph in graphs]
+    for number in range(exchanges):
+        graph, line, arrivals = graphs[number % len(graphs)], lines[number % len(graphs)], list(times)
+        for rank in {a for a, _, _ in graph}:
+            sending[rank] = max(sending[rank], times[rank]) + line[rank]
+            receiving[rank] = max(receiving[rank], min(times[a] for a, b, _ in graph if b == rank)) + line[rank]
+        for a, b, _ in graph:
+            links[a, b] = max(max(times[a], links.get((a, b), 0)) + max(line[a], line[b]), sending[a], receiving[b])
+            arrivals[b] = max(arrivals[b], links[a, b] + (within if hosts[a] == hosts[b] else between).latency_seconds)
+        times = arrivals
+    return max(times)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_pace_of_the_first_exchanges_holds_for_all(seed):
+    random, ranks, graphs = np.random.default_rng(seed), 7, []
+    hosts, within, between = (
+        np.sort(random.integers(3, size=ranks)),
+        Link(1e-6, 1e9),
+        Link(5e-6, 10 ** random.uniform(7, 10)),
+    )
+    for _ in range(1 + seed % 3):
+        rows = np.triu(random.integers(1, 5, (ranks, ranks)) * (random.random((ranks, ranks)) < 0.3), 1)
+        graphs.append([(a, b, count) for (a, b), count in np.ndenumerate(rows + rows.T) if count])
+    found = seconds_of_exchanges(Cluster(hosts, within, between), list(map(np.array, graphs)), 800, 301)
+    assert found == pytest.approx(one_by_one(hosts, within, between, graphs, 800, 301), rel=0.002)
+
+
+def test_a_hosts_ranks_share_its_line(run, capsys):
+    """On a complete graph, each of a host's 4 ranks sends 3 messages within it, and 8 to the two other hosts."""
+    folder = run(*RING, "topology=complete").folder
+    summary = json.loads((folder / "summary.json").read_text())
+
+    def measured(latency, rate):
+        points = [{"message_bytes": size, "exchange_seconds": latency + 2 * size / rate} for size in (8, 800, 80_000)]
+        return described_link(points, 2, 80)
+
+    def printed(*words, **kinds):
+        summary["communication"]["links"] = {"within_hosts": None, "between_hosts": None, "ranks_per_host": 4} | kinds
+        (folder / "summary.json").write_text(json.dumps(summary))
+        assert not main(["project", str(folder), "nodes=12", "rounds=10000000", *words])
+        return capsys.readouterr().out
+
+    fast, slow = measured(1e-6, 1e9), measured(1e-5, 1e7)
+    text = printed(within_hosts=fast, between_hosts=slow)
+    assert f"{1e7 * (1e-5 + 32 * 80 / 1e7):.4g} s in all" in text and "12 ranks of 3 hosts" in text
+    assert re.search(f"between hosts +{in_bytes(1e7 * 96 * 80)}", text) and "measured only" not in text
+    text = printed("--ranks-per-host", "12", within_hosts=fast, between_hosts=slow)
+    assert f"{1e7 * (1e-6 + 11 * 80 / 1e9):.4g} s in all" in text and "between hosts:" not in text
+    text = printed("--ranks-per-host", "4", "--latency", "1ms", within_hosts=fast, between_hosts=slow)
+    assert f"{1e7 * (1e-3 + 32 * 80 / 1e7):.4g} s in all" in text and "within hosts: a latency of 1 us" in text
+    text = printed(within_hosts=fast)
+    assert f"{1e7 * (1e-6 + 11 * 80 / 1e9):.4g} s in all" in text and "measured only within hosts" in text
+    assert "24 nodes on 12 ranks" in printed("nodes=null", "nodes_per_rank=2", "--ranks", "12", within_hosts=fast)
+
+
+def test_graph_gives_the_bytes_between_hosts(capsys):
+    assert not main(["graph", "nodes_per_rank=2", "--ranks", "6", "--ranks-per-host", "2"])
+    text = capsys.readouterr().out
+    assert (
+        "12 nodes" in text and "960 bytes each round, on 6 ranks" in text and "480 bytes each round, on 3 hosts" in text
+    )
+    for words in (["nodes_per_rank=2"], ["--ranks", "0"], ["--ranks-per-host", "0"]):
+        assert main(["graph", *words]) == 2 and "--ranks" in capsys.readouterr().err
 
 
 def test_flags_take_units_and_network_keys_are_said_to_be_ignored(run, write, capsys):

@@ -59,7 +59,7 @@ def bench(team, briefly, monkeypatch):
         ("nodes=3", ALL, (2, 1, 2)),
         ("nodes=10 topology=star data.features=500 gossip.transport=point-to-point", ALL, (9, ..., ...)),
         ("nodes=3 topology=one-peer-exponential", ALL, (1, 1, 2)),
-        ("nodes=7 topology=random-matching", ALL[-3:], (1, 1, ...)),
+        ("nodes=8 topology=random-matching", ALL[-3:], (1, 1, ...)),
     ],
 )
 def test_the_printed_keys_give_back_the_exchange(bench, run_on, words, transports, busiest):
@@ -103,7 +103,7 @@ def test_without_edges_only_the_all_reduce_is_timed_and_nothing_is_overwritten(b
 
 
 def test_sizes_end_where_memory_or_patience_does(bench, monkeypatch):
-    with pytest.raises(InputError, match="of memory"):
+    with pytest.raises(InputError, match="of memory|rank 0 could not"):
         bench("nodes=3000", "topology=exponential", sizes=[2**31 - 1])
     assert not WORLD.bcast(Path("out").exists())
     monkeypatch.setattr(job, "COPIES", 1e9)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from dog_mpi.arrays import Array
+from dog_mpi.experiments.projection.plan import Forecast
 from dog_mpi.simulated_time.fit import Link, fit_link
 from dog_mpi.simulated_time.ranks import Cluster
 
@@ -24,17 +24,20 @@ class AssumedLinks(NamedTuple):
             return None
         return BETWEEN if self.measured[BETWEEN] else WITHIN
 
-    def link(self, kind: str, row_bytes: float) -> Link:
+    def link(self, kind: str, message_bytes: float) -> Link:
         fitted = Link(0, 0)
         if source := self.source(kind):
-            fitted = fit_link(self.measured[source]["measured"], self.measured[source]["busiest_messages"], row_bytes)
+            own = self.measured[source]
+            fitted = fit_link(own["measured"], own["busiest_messages"], message_bytes)
         if kind == source == WITHIN:
             return fitted
         latency = fitted.latency_seconds if self.latency is None else self.latency
         return Link(latency, self.bandwidth or fitted.bytes_per_second)
 
-    def cluster(self, hosts: Array, row_bytes: float) -> Cluster:
-        return Cluster(hosts, self.link(WITHIN, row_bytes), self.link(BETWEEN, row_bytes))
+    def cluster(self, plan: Forecast, row_bytes: float) -> Cluster:
+        """Each kind is fitted at the mean size of the messages that go over it."""
+        sizes = (row_bytes * rows.sum() / max(len(rows), 1) for rows in plan.rows_of_messages())
+        return Cluster(plan.layout.hosts, *map(self.link, (WITHIN, BETWEEN), sizes))
 
     @property
     def usual_ranks_per_host(self) -> int:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dog_mpi.arrays import Array
 from dog_mpi.comm.wiring import Wiring
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.engine.setup.distribution import plan_layout
@@ -31,30 +32,33 @@ class Forecast(NamedTuple):
 
     def each_round(self) -> tuple[float, float, float, float]:
         """The messages, their bytes, and the bytes between ranks and between hosts, in the long run."""
-        rate = self.steps / self.every
+        rate, graphs = self.steps / self.every, len(self.layout.messages)
         sends = rate * sum(one.sends * one.share for one in self.channels)
         size = rate * sum(one.sends * one.share * one.row_bytes for one in self.channels)
         messages = float(np.mean(self.layout.messages))
-        between_ranks, between_hosts = (float(np.mean(self.rows(across_hosts=only))) for only in (False, True))
-        return messages * sends, messages * size, between_ranks * size, between_hosts * size
+        within, between = (int(rows.sum()) / graphs for rows in self.rows_of_messages())
+        return messages * sends, messages * size, (within + between) * size, between * size
 
     def mpi_bytes(self, rounds: int, *, across_hosts: bool = False) -> int:
-        return round(sum(self._rows_in(rounds, one, across_hosts) * one.share * one.row_bytes for one in self.channels))
+        return round(sum(self._rows(one, rounds, across_hosts) * one.share * one.row_bytes for one in self.channels))
 
     def header_bytes(self, rounds: int) -> int:
         """A partial channel first tells other ranks, in a byte for each row, whether the row follows."""
-        return sum(self._rows_in(rounds, one, across_hosts=False) for one in self.channels if one.is_partial)
+        return sum(self._rows(one, rounds, across_hosts=False) for one in self.channels if one.is_partial)
 
-    def rows(self, *, across_hosts: bool = False) -> list[int]:
-        """Those that go to another rank, or only those to another host, in an exchange over each graph."""
-        hosts, found = self.layout.hosts, []
-        for senders, receivers, rows in (pairs.T for pairs in self.layout.rank_traffic):
-            found.append(int((rows[hosts[senders] != hosts[receivers]] if across_hosts else rows).sum()))
-        return found
+    def rows_of_messages(self) -> tuple[Array, Array]:
+        """The rows in each of the ranks' messages within hosts, and between hosts, over all graphs of the sequence."""
+        pairs = np.vstack(self.layout.rank_traffic)
+        crosses = self._crosses_hosts(pairs)
+        return pairs[~crosses, 2], pairs[crosses, 2]
 
-    def _rows_in(self, rounds: int, channel: Usage, across_hosts: bool) -> int:
-        pairs = zip(self.exchanges(channel, rounds), self.rows(across_hosts=across_hosts), strict=True)
-        return sum(count * rows for count, rows in pairs)
+    def _crosses_hosts(self, pairs: Array) -> Array:
+        return self.layout.hosts[pairs[:, 0]] != self.layout.hosts[pairs[:, 1]]
+
+    def _rows(self, channel: Usage, rounds: int, across_hosts: bool) -> int:
+        traffic = (pairs[self._crosses_hosts(pairs)] if across_hosts else pairs for pairs in self.layout.rank_traffic)
+        used = zip(self.exchanges(channel, rounds), traffic, strict=True)
+        return sum(count * int(pairs[:, 2].sum()) for count, pairs in used)
 
 
 def forecast(

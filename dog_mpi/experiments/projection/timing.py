@@ -1,30 +1,27 @@
 """How long a forecast's exchanges take on the simulated clock."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.config.schema import GossipKeys
+from dog_mpi.experiments.projection.links import AssumedLinks
 from dog_mpi.experiments.projection.plan import Forecast
-from dog_mpi.simulated_time.ranks import Cluster, seconds_of_exchanges
+from dog_mpi.simulated_time.ranks import seconds_of_exchanges
 from dog_mpi.simulated_time.replay import HEADER_BYTES
 
 
-def projected_seconds(
-    plan: Forecast, gossip: GossipKeys, rounds: int, cluster_for: Callable[[float], Cluster]
-) -> float:
-    """The channels take turns, so their times add up. `cluster_for` gives the links for rows of so many bytes."""
-    traffic, in_flight, total = plan.layout.rank_traffic, _exchanges_in_flight(plan, gossip.delay), 0.0
+def projected_seconds(plan: Forecast, gossip: GossipKeys, rounds: int, links: AssumedLinks) -> float:
+    """The channels take turns, so their times add up."""
     if plan.layout.graph["name"] == "all-reduce":
-        traffic, in_flight = _steps_of_mean(traffic[0], len(plan.layout.hosts), gossip.codec != "none"), 1
-    steps = len(traffic) / len(plan.layout.rank_traffic)
+        return _seconds_of_means(plan, gossip.codec != "none", rounds, links)
+    traffic, in_flight, total = plan.layout.rank_traffic, _exchanges_in_flight(plan, gossip.delay), 0.0
     for channel in plan.channels:
-        exchanges, row_bytes = round(steps * sum(plan.exchanges(channel, rounds))), channel.share * channel.row_bytes
-        total += seconds_of_exchanges(cluster_for(channel.row_bytes), traffic, row_bytes, exchanges, in_flight)
+        exchanges, cluster = sum(plan.exchanges(channel, rounds)), links.cluster(plan, channel.row_bytes)
+        total += seconds_of_exchanges(cluster, traffic, channel.share * channel.row_bytes, exchanges, in_flight)
         if channel.is_partial:  # A header is never delayed.
-            total += seconds_of_exchanges(cluster_for(HEADER_BYTES), traffic, HEADER_BYTES, exchanges)
+            total += seconds_of_exchanges(links.cluster(plan, HEADER_BYTES), traffic, HEADER_BYTES, exchanges)
     return total
 
 
@@ -34,12 +31,23 @@ def _exchanges_in_flight(plan: Forecast, delay: int) -> int:
     return 1 + math.ceil(round(math.ceil(delay / plan.every) * in_a_talking_round, 9))
 
 
-def _steps_of_mean(pairs: Array, ranks: int, is_coded: bool) -> list[Array]:
-    """Recursive doubling. With a codec, rank 0 first gathers all rows, and their mean then goes down a tree."""
-    everyone, steps = np.arange(ranks), [pairs[pairs[:, 1] == 0]] if is_coded and ranks > 1 else []
-    for bit in range((ranks - 1).bit_length()):
-        senders = everyone[: 1 << bit] if is_coded else everyone
-        receivers = senders + (1 << bit) if is_coded else senders ^ (1 << bit)
-        step = np.column_stack([senders, receivers, np.ones_like(senders)])
-        steps.append(step[receivers < ranks])
-    return steps
+def _seconds_of_means(plan: Forecast, is_coded: bool, rounds: int, links: AssumedLinks) -> float:
+    """By the quicker of the two ways between which MPI libraries choose. A mean's steps are graphs that take turns."""
+    (mean,), (pairs,), ranks = plan.channels, plan.layout.rank_traffic, np.arange(len(plan.layout.hosts))
+    cluster, means = links.cluster(plan, mean.row_bytes), sum(plan.exchanges(mean, rounds))
+    distances = [1 << bit for bit in range(int(ranks[-1]).bit_length())]
+
+    def step(senders: Array, receivers: Array, rows: int = 1) -> Array:
+        return np.column_stack([senders, receivers, np.full(len(senders), rows)])[receivers < len(ranks)]
+
+    def seconds(steps: list[Array], row_bytes: float) -> float:
+        return seconds_of_exchanges(cluster, steps, row_bytes, means * len(steps))
+
+    if is_coded:  # Rank 0 gathers all rows, and their mean goes down a tree.
+        tree = [step(ranks[:distance], ranks[:distance] + distance) for distance in distances]
+        return seconds([pairs[pairs[:, 1] == 0], *tree], mean.row_bytes)
+    doubling = [step(ranks, ranks ^ distance) for distance in distances]
+    # Rabenseifner's way: partners swap halves of the row, then quarters, and so on, and then the sums go back.
+    pieces = 2 ** len(distances)
+    halving = [step(ranks, ranks ^ distance, pieces // (2 * distance)) for distance in distances]
+    return min(seconds(doubling, mean.row_bytes), seconds(halving + halving[::-1], mean.row_bytes / pieces))
