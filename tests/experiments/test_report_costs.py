@@ -28,6 +28,7 @@ SPREAD = np.array([0.9, 1.0, 1.1])
 @pytest.fixture(scope="module")
 def real(tmp_path_factory):
     content = {"base": {"nodes": 4, "rounds": ROUNDS, "regret.static": False}, "grid": {"ranks": [1]}, "repeats": 1}
+    content["compare"] = "ranks"  # That makes no methods of them.
     return dog_mpi.sweep(content, out=tmp_path_factory.mktemp("real"), progress=False).folder
 
 

@@ -97,12 +97,13 @@ def _sweep_studies(folder: Path) -> list[Study]:
     private = next((run for run in finished.values() if run.summary["privacy"]), None)
     looks = count_looks(private.folder.parent.parent) if private else None
     studies: dict[str, Study] = {}
+    compare = None if index.compare == "ranks" else index.compare  # A method learns the same on any ranks.
     for place, row in enumerate(index.runs):
         title = titles.get(repr(row.labels)) or next(iter(titles.values()), index.title)
         if title not in studies:
             tuning = _tuning_sentences(index)
             studies[title] = Study(title, index.report, tuning, looks=looks, ranks_left_out=index.ranks_left_out)
-        _add_row(studies[title], row, index.compare, finished.get(place))
+        _add_row(studies[title], row, compare, finished.get(place))
     return list(studies.values())
 
 

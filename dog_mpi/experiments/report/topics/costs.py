@@ -71,7 +71,7 @@ def warnings(study: Study) -> list[str]:
         for one in summaries
     }
     if len(builds) > 1:
-        found.append("The runs differ in their software or kind of CPU, which may explain differences in time.")
+        found.append("The runs differ in their software or architecture, which may explain differences in time.")
     return found
 
 
@@ -117,8 +117,9 @@ def _plain(size: Estimate | None) -> float | None:
 
 def cost_figures(study: Study) -> Iterator[ReportFigure]:
     yield from scaling.scaling_figures(study)
+    sizes = _sizes(study) if study.costs else []
     for name, cost in shown_costs(study).items():
-        if not (sizes := _sizes(study)) and len(study.groups) > 1:
+        if not sizes and len(study.groups) > 1:
             axis, estimator = next(iter(study.numeric_axes()), None), partial(run_estimate, quantity=cost)
             yield from overview(study, f"overview-{name}", axis, cost.title, estimator, None)
         for x in sizes:
