@@ -131,4 +131,5 @@ def _exchange(team: "Team") -> Finding:
         return Finding("FAIL", "neighbour exchange", str(error))
     finally:
         alarm.cancel()
-    return Finding("ok", "neighbour exchange", f"{in_seconds(seconds)} on a ring, {way}")
+    fact = f"{in_seconds(seconds)} on a ring" if peers else "none on one rank"
+    return Finding("ok", "neighbour exchange", f"{fact}, {way}")

@@ -103,7 +103,7 @@ def test_without_edges_only_the_all_reduce_is_timed_and_nothing_is_overwritten(b
 
 
 def test_sizes_end_where_memory_or_patience_does(bench, monkeypatch):
-    with pytest.raises(InputError, match="of memory|rank 0 could not"):
+    with pytest.raises(InputError, match=r"of memory|rank 0 could not"):
         bench("nodes=3000", "topology=exponential", sizes=[2**31 - 1])
     assert not WORLD.bcast(Path("out").exists())
     monkeypatch.setattr(job, "COPIES", 1e9)

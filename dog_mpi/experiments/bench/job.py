@@ -43,17 +43,18 @@ def run_bench(
         return Position(team.operations, None, [], "everyone" if team.is_waiting or team.clock.is_waiting else "")
 
     def prepare() -> tuple[ResolvedConfig, int, Path]:
-        return *_exchange_of(configure(), team.size), cleanup.enter_context(bench_folder(out))
+        return *_exchange_of(configure(), team.size, notes), cleanup.enter_context(bench_folder(out))
 
+    notes: list[str] = []
     with ExitStack() as cleanup:
         config, message_bytes, folder = team.from_root(prepare)
         with watching(folder, team.rank, team.size, config.checkpoint.stall_seconds, position, on_stall):
-            benchmark = _measure(team, config, message_bytes, sizes)
+            benchmark = _measure(team, config, message_bytes, sizes, notes)
         team.on_root_with(benchmark, lambda found: write_benchmark(folder, found))
     return (benchmark, folder) if benchmark else None
 
 
-def _exchange_of(given: Config, ranks: int) -> tuple[ResolvedConfig, int]:
+def _exchange_of(given: Config, ranks: int, notes: list[str]) -> tuple[ResolvedConfig, int]:
     """The config with only the keys that decide who talks to whom and how, and the bytes of its model as a message."""
     from dog_mpi.engine.setup.job_config import resolve_for_job
     from dog_mpi.learning.models import make_family
@@ -63,7 +64,11 @@ def _exchange_of(given: Config, ranks: int) -> tuple[ResolvedConfig, int]:
             "bench times messages between ranks, so it needs two or more: mpirun -n 2 python -m dog_mpi bench"
         )
     config = resolve_for_job(given, ranks)
-    parameters = make_family(config.model, config.seed, config.data.generated_features, 1).parameters
+    parameters = features = config.data.generated_features
+    if config.data.is_generated:
+        parameters = make_family(config.model, config.seed, features, 1).parameters
+    else:
+        notes.append(f"bench reads no data, so it takes the model to have {features} parameters")
     kept = {name: getattr(config, name) for name in ("nodes", "seed", "topology", "network", "checkpoint")}
     gossip = GossipKeys(transport=config.gossip.transport, persistent=config.gossip.persistent)
     any_graph = AlgorithmKeys(name="push-sum")  # No kind of graph is refused for it.
@@ -71,13 +76,17 @@ def _exchange_of(given: Config, ranks: int) -> tuple[ResolvedConfig, int]:
     return ResolvedConfig(**kept, gossip=gossip, algorithm=any_graph), row_bytes
 
 
-def _measure(team: Team, config: ResolvedConfig, message_bytes: int, sizes: list[int]) -> Benchmark | None:
-    began, notes = time.strftime("%Y-%m-%dT%H:%M:%S%z"), list[str]()
+def _measure(
+    team: Team, config: ResolvedConfig, message_bytes: int, sizes: list[int], notes: list[str]
+) -> Benchmark | None:
+    began = time.strftime("%Y-%m-%dT%H:%M:%S%z")
     hosting, layout = distribute(team, config, parameters=math.ceil(message_bytes / 8))
     by_transport = _gossip_series(team, config, hosting.graphs, notes) | {"allreduce": Series(team, Reducing(team))}
     timed = _time_sizes(team, list(by_transport.values()), sizes, notes)
-    used = "point-to-point" if Wiring.of(config).is_point_to_point else "nonblocking"
-    used = "persistent" if used == "nonblocking" and config.gossip.persistent and "persistent" in by_transport else used
+    if Wiring.of(config).is_point_to_point:
+        used = "point-to-point"
+    else:
+        used = "persistent" if config.gossip.persistent and "persistent" in by_transport else "nonblocking"
     links = None
     if used in by_transport:
         links = measure_links(team, config, hosting.graphs, layout, message_bytes, by_transport[used])
