@@ -127,7 +127,7 @@ class Channels:
         routes = Routes()
         if self._graphs and wiring.is_queued(is_partial):
             handling = Handling(keys.delay, self.faults, is_partial, self._make_rule(width), self._lie)
-            routes = QueuedRoutes(self._graphs, width, meter, codec, clock, handling)
+            routes = QueuedRoutes(self._graphs, width, meter, codec, handling)
             if start is not None:
                 routes.assume_sent(start)
         elif self._graphs:
@@ -183,6 +183,8 @@ class Channels:
             manner = self._wiring.gossip.persistent, self._wiring.is_point_to_point
             self._neighbourhoods = [Neighbourhood(team, links, *manner) for links in self._graphs]
             peers = {rank for links in self._graphs for rank in links.destinations}
+            if self._graphs and self._wiring.is_matched:
+                peers = set(range(team.size))
             self._lockstep = Lockstep(team, peers, self._position, partial(self.refuse, "lockstep"))
         for one in channels:
             one.routes.connect(self._neighbourhoods)
@@ -242,8 +244,8 @@ class Channels:
     def _users(self) -> list[Channel | Mean]:
         return [*([self._mean] if self._mean else []), *(one.channel for one in self.opened)]
 
-    def _senders(self) -> list[Routes | Mean]:
-        return [*(one.routes for one in self.opened), *([self._mean] if self._mean else [])]
+    def _senders(self) -> list[Neighbourhood | Mean]:
+        return [*self._neighbourhoods, *([self._mean] if self._mean else [])]
 
     def _position(self) -> list[int]:
         clock = self._team.clock
@@ -273,6 +275,15 @@ class Channels:
             [sent for sender in self._senders() for sent in sender.sent() if sent.messages],
         )
 
+    def provenance(self) -> dict[str, str | bool | None]:
+        """How rows have travelled to and from this rank's neighbours, for a run's summary."""
+        used = [exchange for one in self._neighbourhoods for exchange in one.exchanges if exchange.is_used]
+        names = {"point-to-point" if exchange.is_point_to_point else "neighbourhood" for exchange in used}
+        return {
+            "transport": "both" if len(names) > 1 else min(names, default=None),
+            "persistent_collectives": any(one.is_persistent and not one.is_point_to_point for one in used),
+        }
+
     def save(self) -> dict[str, Array]:
         return {
             f"{number}.{name}": array
@@ -282,13 +293,17 @@ class Channels:
 
     def restore(self, saved: dict[str, Array]) -> None:
         """All ranks call it together. A channel of which nothing was saved stays as it is."""
+        for neighbourhood in self._neighbourhoods:
+            neighbourhood.count_as("setup")
         for number, one in enumerate(self.opened):
             if own := under(f"{number}.", saved):
                 one.channel.exchanges = int(own.pop("exchanges"))
                 one.routes.restore(own)
+        for neighbourhood in self._neighbourhoods:
+            neighbourhood.count_as(None)
 
     def close(self) -> None:
-        for one in self.opened:  # First, since only the lockstep ends a wait for a send that no neighbour matches.
-            one.routes.close()
+        for one in self._neighbourhoods:  # First, since only the lockstep ends a wait for a send that nobody matches.
+            one.close()
         if self._lockstep:
             self._lockstep.close([np.iinfo(np.int64).max, *self._position()[1:]])

@@ -1,5 +1,6 @@
-"""One exchange between neighbouring ranks, over fixed buffers: a neighbourhood collective, or a message to each."""
+"""Exchanges between neighbouring ranks, over fixed buffers: a neighbourhood collective, or a message to each."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -10,6 +11,7 @@ from mpi4py import MPI
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm import team as limits
+from dog_mpi.comm.ledger import Purpose, Sent
 from dog_mpi.comm.team import Team
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Transfer
@@ -17,24 +19,59 @@ from dog_mpi.kernels import Transfer
 RECENT_COUNTS = 16  # With few nodes on a rank the same counts recur, and describing them takes as long as a send.
 TAGS = 32767  # Every MPI library has at least so many.
 
+RowsByRank = dict[int, int]  # Only the ranks with a row, in the order of their rows in the buffer.
+
 
 class Cargo(NamedTuple):
-    """What one exchange carries, for the timeline."""
+    """What one exchange carries, for the ledger and the timeline."""
 
-    purpose: str  # As in the ledger.
+    purpose: Purpose
     sent: list[tuple[int, int]]  # The receiving rank and the bytes of each message,
     sources: list[int]  # and the ranks from which one comes.
 
 
 class Neighbourhood:
-    """The communicator for one mixing matrix. All ranks make it together, and make its exchanges in the same order."""
+    """The communicator for one mixing matrix, and the count of what its exchanges have sent.
 
-    def __init__(self, team: Team, links: Links, persistent: bool, point_to_point: bool = False) -> None:
+    All ranks make it together, and make its exchanges in the same order. If `point_to_point` is None, those that are
+    whole are collectives, and the others are not.
+    """
+
+    def __init__(self, team: Team, links: Links, persistent: bool, point_to_point: bool | None = False) -> None:
         self.links, self.persistent, self.point_to_point, self.clock = links, persistent, point_to_point, team.clock
         self.tags = count()
+        self.exchanges: dict[Exchange, None] = {}  # The open ones, as an ordered set.
+        self._purpose: Purpose | None = None
+        self._sent: dict[tuple[Purpose, int], list[int]] = defaultdict(lambda: [0, 0])  # Bytes and messages.
+        self.sources, self.destinations = links.sources, links.destinations  # A collective's.
+        if links.of_exchange and not point_to_point:  # Any other rank may host a partner.
+            self.sources = self.destinations = [rank for rank in range(team.size) if rank != team.rank]
         self.comm = (
-            team.duplicate("neighbours") if point_to_point else team.neighbourhood(links.sources, links.destinations)
+            team.duplicate("neighbours") if point_to_point else team.neighbourhood(self.sources, self.destinations)
         )
+
+    def count(self, cargo: Cargo, times: int = 1) -> None:
+        for rank, size in cargo.sent:
+            totals = self._sent[self._purpose or cargo.purpose, rank]
+            totals[0] += times * size
+            totals[1] += times
+
+    def count_as(self, purpose: Purpose | None) -> None:
+        """All that is sent from now on. With None, each exchange has its own purpose again."""
+        self._settle()
+        self._purpose = purpose
+
+    def sent(self) -> list[Sent]:
+        self._settle()
+        return [Sent(*key, *totals) for key, totals in self._sent.items()]
+
+    def _settle(self) -> None:
+        for exchange in self.exchanges:
+            exchange.settle()
+
+    def close(self) -> None:
+        for exchange in list(self.exchanges):
+            exchange.close()
 
 
 class Exchange:
@@ -44,19 +81,28 @@ class Exchange:
     """
 
     def __init__(
-        self, neighbourhood: Neighbourhood, outbox: Array, inbox: Array, *, whole: bool = True, purpose: str = "models"
+        self,
+        neighbourhood: Neighbourhood,
+        outbox: Array,
+        inbox: Array,
+        *,
+        whole: bool = True,
+        purpose: Purpose = "models",
     ) -> None:
         """An exchange that is not `whole` is begun by `start_some` alone."""
-        self._links, self._comm, self._purpose = neighbourhood.links, neighbourhood.comm, purpose
+        self._neighbourhood, self._comm, self._is_whole = neighbourhood, neighbourhood.comm, whole
         self._outbox, self._inbox, self._row_bytes = outbox, inbox, outbox.shape[1] * outbox.itemsize
-        self._point_to_point, self._tag = neighbourhood.point_to_point, next(neighbourhood.tags) % TAGS
+        self._purpose: Purpose = purpose
+        self._tag = next(neighbourhood.tags) % TAGS
+        self.is_point_to_point = not whole if neighbourhood.point_to_point is None else neighbourhood.point_to_point
         # Counts and offsets are C ints before MPI 4.0, so a large buffer is counted in rows instead of bytes.
         is_large = max(outbox.nbytes, inbox.nbytes) > limits.LARGEST_COUNT
         self._unit = MPI.BYTE.Create_contiguous(self._row_bytes).Commit() if is_large else MPI.BYTE
         self._per_row = 1 if is_large else self._row_bytes
         self._recent_plans = lru_cache(RECENT_COUNTS)(self._plan)
         self._requests: list[MPI.Request] = []  # Those of the latest start.
-        counts = self._links.sent_counts, self._links.received_counts
+        self._settled = 0  # The starts that have been counted.
+        counts = neighbourhood.links.sent_counts, neighbourhood.links.received_counts
         begin, cargo = self._plan(*counts)
         test, block = partial(MPI.Request.Testall, self._requests), partial(MPI.Request.Waitall, self._requests)
         self.transfer = Transfer(neighbourhood.clock, begin, test, block, cargo)
@@ -64,70 +110,100 @@ class Exchange:
         self.is_persistent = False
         if neighbourhood.persistent and whole:
             with suppress(NotImplementedError):  # Persistent collectives came with MPI 4.0.
-                self._make_persistent(*counts)
+                self._make_persistent(*self._by_rank(*counts))
+        neighbourhood.exchanges[self] = None
 
-    def start_some(self, sent_counts: Sequence[int], received_counts: Sequence[int]) -> None:
-        """Exchange fewer rows, which stand at the start of both buffers."""
+    def start_some(
+        self, sent_counts: Sequence[int], received_counts: Sequence[int], peers: tuple[int, ...] | None = None
+    ) -> None:
+        """Exchange fewer rows, which stand at the start of both buffers.
+
+        Both counts are for the `peers`, in ascending order, if they are given. Otherwise they follow the links.
+        """
+        if self.is_point_to_point and not (any(sent_counts) or any(received_counts)):
+            return
         transfer = self.transfer
-        transfer.begin, transfer.cargo = self._recent_plans(tuple(sent_counts), tuple(received_counts))
+        transfer.begin, transfer.cargo = self._recent_plans(tuple(sent_counts), tuple(received_counts), peers)
         transfer.start()
+        self._neighbourhood.count(transfer.cargo)
 
-    def _plan(self, sent_counts: Sequence[int], received_counts: Sequence[int]) -> tuple[Callable[[], None], Cargo]:
+    def _by_rank(
+        self, sent_counts: Sequence[int], received_counts: Sequence[int], peers: tuple[int, ...] | None = None
+    ) -> tuple[RowsByRank, RowsByRank]:
+        links = self._neighbourhood.links
+        destinations, sources = (links.destinations, links.sources) if peers is None else (peers, peers)
+        return (
+            {rank: rows for rank, rows in zip(destinations, sent_counts, strict=True) if rows},
+            {rank: rows for rank, rows in zip(sources, received_counts, strict=True) if rows},
+        )
+
+    def _plan(
+        self, sent_counts: Sequence[int], received_counts: Sequence[int], peers: tuple[int, ...] | None = None
+    ) -> tuple[Callable[[], None], Cargo]:
         """What begins an exchange of so many rows, without a persistent request."""
-        links, comm, requests = self._links, self._comm, self._requests
-        if self._point_to_point:
-            calls = self._messages(comm.Isend, comm.Irecv, sent_counts, received_counts)
+        comm, requests = self._comm, self._requests
+        sent, received = self._by_rank(sent_counts, received_counts, peers)
+        if self.is_point_to_point:
+            calls = self._messages(comm.Isend, comm.Irecv, sent, received)
         else:
-            calls = [partial(comm.Ineighbor_alltoallv, *self._buffers(sent_counts, received_counts))]
+            calls = [partial(comm.Ineighbor_alltoallv, *self._buffers(sent, received))]
 
         def begin() -> None:
             requests[:] = [call() for call in calls]
 
-        sent = [
-            (rank, rows * self._row_bytes) for rank, rows in zip(links.destinations, sent_counts, strict=True) if rows
-        ]
-        sources = [rank for rank, rows in zip(links.sources, received_counts, strict=True) if rows]
-        return begin, Cargo(self._purpose, sent, sources)
+        return begin, Cargo(self._purpose, [(rank, rows * self._row_bytes) for rank, rows in sent.items()], [*received])
 
-    def _make_persistent(self, *counts: Sequence[int]) -> None:
+    def _make_persistent(self, sent: RowsByRank, received: RowsByRank) -> None:
         comm, transfer = self._comm, self.transfer
-        if self._point_to_point:
-            self._requests += [call() for call in self._messages(comm.Send_init, comm.Recv_init, *counts)]
+        if self.is_point_to_point:
+            self._requests += [call() for call in self._messages(comm.Send_init, comm.Recv_init, sent, received)]
             transfer.begin = partial(MPI.Prequest.Startall, self._requests)  # type: ignore[arg-type]
         else:
-            self._requests.append(request := comm.Neighbor_alltoallv_init(*self._buffers(*counts)))
+            self._requests.append(request := comm.Neighbor_alltoallv_init(*self._buffers(sent, received)))
             transfer.begin, transfer.test, transfer.block = request.Start, request.Test, request.Wait
         self.is_persistent = True
 
-    def _buffers(self, sent_counts: Sequence[int], received_counts: Sequence[int]) -> list[list[object]]:
+    def _buffers(self, sent: RowsByRank, received: RowsByRank) -> list[list[object]]:
         """A collective's outbox and inbox."""
+        sides = [
+            (self._outbox, self._neighbourhood.destinations, sent),
+            (self._inbox, self._neighbourhood.sources, received),
+        ]
         buffers: list[list[object]] = []
-        for rows, counts in (self._outbox, sent_counts), (self._inbox, received_counts):
-            sizes = [count * self._per_row for count in counts]
+        for rows, ranks, counts in sides:
+            sizes = [counts.get(rank, 0) * self._per_row for rank in ranks]
             buffers.append([rows, (sizes, _offsets(rows, sizes)), self._unit])
         return buffers
 
     def _messages(
-        self, send: Callable, receive: Callable, sent_counts: Sequence[int], received_counts: Sequence[int]
+        self, send: Callable, receive: Callable, sent: RowsByRank, received: RowsByRank
     ) -> list[Callable[[], MPI.Request]]:
-        """A call for each message that has a row. Receiving comes first, so that MPI need not keep a copy."""
-        sides = [
-            (receive, self._inbox, self._links.sources, received_counts),
-            (send, self._outbox, self._links.destinations, sent_counts),
-        ]
+        """A call for each message. Receiving comes first, so that MPI need not keep a copy."""
         return [
             partial(call, [rows[first : first + count], count * self._per_row, self._unit], rank, self._tag)
-            for call, rows, ranks, counts in sides
-            for rank, count, first in zip(ranks, counts, _offsets(rows, counts), strict=True)
-            if count
+            for call, rows, counts in ((receive, self._inbox, received), (send, self._outbox, sent))
+            for (rank, count), first in zip(counts.items(), _offsets(rows, [*counts.values()]), strict=True)
         ]
+
+    def settle(self) -> None:
+        """Have its neighbourhood count the whole exchanges so far. They are all alike, so a round is spared that."""
+        if self._is_whole and (starts := self.transfer.starts) > self._settled:
+            self._neighbourhood.count(self.transfer.cargo, starts - self._settled)
+            self._settled = starts
+
+    @property
+    def is_used(self) -> bool:
+        """One that is not whole is made only when it is needed, though this rank may have no part in it."""
+        return not self._is_whole or self.transfer.starts > 0
 
     def close(self) -> None:
         self.wait()
+        self.settle()
         for request in self._requests if self.is_persistent else []:
             request.Free()
         if self._unit != MPI.BYTE:
             self._unit.Free()
+        del self._neighbourhood.exchanges[self]
 
 
 def _offsets(rows: Array, counts: Sequence[int]) -> list[int]:

@@ -24,7 +24,7 @@ def table_bytes(wiring: Wiring, graphs: list[Rows], width: int, row_bytes: int, 
     decodes_received = not (KERNELS == "compiled" and row_bytes == 4 * width and width >= LONG_ROW)
     for hosted, sent, received in graphs:
         if wiring.is_queued(is_partial):
-            total += (2 * (hosted + received) + 2 * hosted * wiring.has_liars) * floats
+            total += (2 * hosted + received + hosted * wiring.has_liars) * floats
         else:
             total += (hosted + received * decodes_received) * floats + sent * row_bytes
             total += (row_bytes != floats) * (hosted * floats + (hosted + received) * row_bytes)
@@ -37,9 +37,11 @@ def flight_bytes(wiring: Wiring, graphs: list[Rows], width: int, row_bytes: int,
         return 0
     keys, rounds = wiring.gossip, wiring.rounds
     in_flight = keys.steps * math.ceil(min(keys.delay, rounds or keys.delay) / keys.every)
-    each = sum(FLIGHT_BYTES + rows.hosted * 8 * width + sum(rows) * row_bytes for rows in graphs)
+    each = sum(FLIGHT_BYTES + sum(rows) * row_bytes for rows in graphs)
     each += wiring.has_liars * sum(rows.hosted * row_bytes for rows in graphs)
     flights = math.ceil((in_flight + 1) / len(graphs)) * len(graphs)  # Each graph has its own.
     if rounds:
         flights = min(flights, keys.steps * math.ceil(rounds / keys.every))
-    return flights * each // len(graphs) + in_flight * graphs[0].hosted * row_bytes
+    # Where only some rows take part, all are first decoded into a copy.
+    decoded = (row_bytes != 8 * width) * 8 * width * max(max(rows.hosted, rows.received) for rows in graphs)
+    return flights * each // len(graphs) + in_flight * graphs[0].hosted * row_bytes + decoded

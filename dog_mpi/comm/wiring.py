@@ -22,9 +22,11 @@ class Wiring(NamedTuple):
         return cls(config.gossip, config.faults, config.seed, config.nodes, config.rounds, is_matched, has_liars)
 
     @property
-    def is_point_to_point(self) -> bool:
-        """Under a matching any rank may host a partner, and MPICH's collectives send each neighbour a packet."""
-        return self.gossip.transport == "point-to-point" or (self.is_matched and not self.gossip.transport)
+    def is_point_to_point(self) -> bool | None:
+        """None leaves it to each exchange. A collective wastes packets on the neighbours for which there is no row."""
+        if self.gossip.transport:
+            return self.gossip.transport == "point-to-point"
+        return True if self.is_matched else None
 
     def is_queued(self, is_partial: bool) -> bool:
         """Whether a channel needs the queued route, since the direct one cannot serve it."""

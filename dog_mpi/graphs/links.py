@@ -29,11 +29,10 @@ class Links(NamedTuple):
     sent: Array  # Hosted rows to send, destination by destination.
     messages: int  # That the hosted nodes receive when all nodes send.
     ends: EdgeEnds | None = None  # Only where there may be faults, or the mixing rule needs them.
-    of_exchange: Callable[[int], "Links"] | None = None  # Where each exchange has links of its own: finds them.
+    of_exchange: Callable[[int], "Links"] | None = None  # Where each exchange has links of its own: finds them,
+    most_far: int = 0  # and the most rows that those send, and receive.
 
     @property
     def most_rows(self) -> tuple[int, int]:
         """The most that the rank sends, and the most that it receives, in an exchange."""
-        if self.of_exchange and self.sources:  # In a matching, each node sends one row and receives one.
-            return len(self.starts) - 1, len(self.starts) - 1
-        return len(self.sent), sum(self.received_counts)
+        return (self.most_far,) * 2 if self.of_exchange else (len(self.sent), sum(self.received_counts))

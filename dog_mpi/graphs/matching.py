@@ -33,7 +33,7 @@ class RandomMatching(NamedTuple):
 
 
 class HostedMatching(NamedTuple):
-    """One rank's part in the matchings. Any other rank may host a partner, so all are its neighbours."""
+    """One rank's part in the matchings."""
 
     matching: RandomMatching
     owners: Array  # Each node's rank.
@@ -42,25 +42,30 @@ class HostedMatching(NamedTuple):
     nodes: Array  # The hosted ones.
 
     def links(self, exchange: int) -> Links:
-        """Each node has one weight, that of its partner. Rows go from rank to rank in the order of their senders."""
+        """Each node has one weight, that of its partner.
+
+        Rows go from rank to rank in the order of their senders.
+        """
         nodes, partners = self.nodes, self.matching.partners(exchange)[self.nodes]
-        hosts, has_partner = self.owners[partners], partners != nodes
-        far = np.flatnonzero(hosts != self.rank)
-        sent, hearing = far[np.argsort(hosts[far], kind="stable")], far[np.lexsort((partners[far], hosts[far]))]
+        hosts, has_partner, hosted = self.owners[partners], partners != nodes, len(nodes)
+        far = (hosts != self.rank).nonzero()[0]
+        sent, hearing = far[hosts[far].argsort(kind="stable")], far[np.lexsort((partners[far], hosts[far]))]
         slots = np.empty(len(self.owners), dtype=np.int32)
-        slots[nodes], slots[partners[hearing]] = np.arange(len(nodes)), len(nodes) + np.arange(len(far))
-        peers = [rank for rank in range(self.ranks) if rank != self.rank]
-        counts = np.bincount(hosts, minlength=self.ranks)[peers].tolist()
+        slots[nodes], slots[partners[hearing]] = np.arange(hosted), np.arange(hosted, hosted + len(far))
+        rows = np.bincount(hosts[far], minlength=self.ranks)
+        peers = np.delete(np.arange(self.ranks), self.rank)
+        ranks, counts = peers.tolist(), rows[peers].tolist()
         return Links(
-            np.arange(len(nodes) + 1),
+            np.arange(hosted + 1),
             slots[partners],
             0.5 * has_partner,
-            peers,
+            ranks,
             counts,
-            peers,
+            ranks,
             counts,
             sent.astype(np.int32),
             int(np.count_nonzero(has_partner)),
             EdgeEnds(partners, nodes, nodes[sent], partners[sent], np.arange(len(sent))),
             self.links,
+            min(hosted, len(self.owners) - hosted),
         )

@@ -335,34 +335,20 @@ def test_adaptive_steps_and_weights_match_their_definitions(seed, nodes, count, 
 
 @compiled_only
 @given(SEEDS, st.integers(1, 9), st.integers(1, 60))
-def test_counting_and_packing_match_their_definitions(seed, nodes, count):
+def test_counting_matches_its_definitions(seed, nodes, count):
     random, found = np.random.default_rng(seed), []
     scores = random.normal(size=(nodes, count, 3)) * 10 ** random.uniform(-16, 4, (nodes, count, 1))
     signs, counts = random.choice([-1.0, 1.0], (nodes, count)), random.integers(count + 1, size=nodes)
-    flags, chosen = random.random(count) < 0.5, random.integers(nodes, size=count).astype(np.int32)
-    rows, first = scores[:, 0].copy().view(np.uint8), scores[..., :1].copy()
+    first = scores[..., :1].copy()
     for module in (kernels, definitions):
         two, three, seen = (np.zeros((nodes, *shape), dtype=np.int64) for shape in ((3, 2), (3, 3), (2,)))
         bins, earliest = np.zeros((nodes, 2, SCORE_BINS), dtype=np.uint32), np.zeros((nodes, 2, 9))
         module.count_classes(two, signs, first, counts)
         module.count_classes(three, signs + 1, scores, counts)
         module.count_scores(bins, earliest, seen, signs, first, counts)
-        module.pack_rows(packed := np.zeros((count, 24), dtype=np.uint8), rows, chosen, flags)
-        module.unpack_rows(spread := np.zeros((count, 3)), packed.view(float), flags, packed=True)
         pairs = module.draw_pairs(counts, counts[::-1].copy(), seed >> 20, seed, 16)
-        found.append(
-            [
-                two,
-                three,
-                seen,
-                bins,
-                earliest,
-                spread,
-                module.count_flags(flags, np.array([0, count // 2, count])),
-                pairs,
-            ]
-        )
-    assert all(map(np.array_equal, *found)) and np.array_equal(spread[flags], scores[chosen[flags], 0])
+        found.append([two, three, seen, bins, earliest, pairs])
+    assert all(map(np.array_equal, *found))
 
 
 def drawn(module, nodes, count, width, first, seed):

@@ -1,10 +1,7 @@
 """What every kind of route provides."""
 
-from collections.abc import Iterator
-
 from dog_mpi.arrays import Array
 from dog_mpi.comm.exchange import Neighbourhood
-from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.routes.mixing_rule import MixingRule
 from dog_mpi.comm.trace import Trace
 from dog_mpi.kernels.definitions.channel import Route
@@ -21,14 +18,13 @@ class Routes:
         self.in_turn: list[Route] = []
 
     def connect(self, neighbourhoods: list[Neighbourhood]) -> None:
-        """One for each graph. It is not called where all nodes are on one rank."""
+        """One for each graph. It is not called where all nodes are on one rank.
+
+        A neighbourhood counts what its exchanges hand to MPI, and closes them.
+        """
 
     def record_in(self, trace: Trace, channel: int) -> None:
         """Before a channel is given `in_turn`: add every send, and every mix of one, to the trace."""
-
-    def sent(self) -> Iterator[Sent]:
-        """What this rank has handed to MPI."""
-        return iter(())
 
     def save(self) -> dict[str, Array]:
         """What the routes hold between rounds, with one row for each hosted node."""
@@ -36,6 +32,3 @@ class Routes:
 
     def restore(self, saved: dict[str, Array]) -> None:
         """All ranks call it together."""
-
-    def close(self) -> None:
-        pass

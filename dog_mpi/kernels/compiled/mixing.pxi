@@ -25,44 +25,6 @@ cdef Mixing mixing_of(table, starts, slots, weights) except *:
                   nodes > 1 and rows * width * 8 > CACHE_BYTES)
 
 
-def count_flags(flags, ends):
-    cdef Py_ssize_t size = length(flags, 0), stretches = length(ends, 0), at = 0, count, stretch
-    cdef const uint8_t *is_set = <uint8_t *>address(flags, cnp.NPY_BOOL, size)
-    cdef const int64_t *stops = integers(ends, stretches)
-    counts = []
-    for stretch in range(stretches):
-        require(stops[stretch] <= size)
-        count = 0
-        while at < stops[stretch]:
-            count, at = count + is_set[at], at + 1
-        counts.append(count)
-    return counts
-
-
-def pack_rows(out, rows, chosen, flags):
-    cdef Py_ssize_t count = length(flags, 0), row_bytes = length(rows, 1), available = length(rows, 0), at
-    cdef uint8_t *target = octets(out, count * row_bytes)
-    cdef const uint8_t *source = octets(rows, available * row_bytes)
-    cdef const uint8_t *is_set = <uint8_t *>address(flags, cnp.NPY_BOOL, count)
-    cdef const int32_t *places = <int32_t *>address(chosen, cnp.NPY_INT32, count)
-    for at in range(count):
-        if is_set[at]:
-            require(0 <= places[at] < available)
-            memcpy(target, source + places[at] * row_bytes, row_bytes)
-            target += row_bytes
-
-
-def unpack_rows(out, rows, flags, bint packed):
-    cdef Py_ssize_t count = length(flags, 0), width = length(out, 1), at, taken = 0
-    cdef double *target = floats(out, count * width)
-    cdef const double *source = floats(rows, count * width)
-    cdef const uint8_t *is_set = <uint8_t *>address(flags, cnp.NPY_BOOL, count)
-    for at in range(count):
-        if is_set[at]:
-            memcpy(target + at * width, source + (taken if packed else at) * width, width * sizeof(double))
-            taken += 1
-
-
 @cython.final
 cdef class Meter:
     cdef public int64_t messages, bytes
@@ -92,7 +54,6 @@ cdef class Meter:
 @cython.final
 cdef class Mixer:
     cdef readonly object own, outbox, inbox, encoded
-    cdef readonly int64_t exchanges
     cdef Mixing mixing
     cdef Meter meter
     cdef Transfer transfer
@@ -169,7 +130,6 @@ cdef class Mixer:
                 gather_rows(self.outbox_rows, encoded, self.sent, self.gathered, self.row_bytes)
             if self.transfer is not None:
                 self.transfer.start()
-        self.exchanges += 1
         self.meter.charge(self.messages, self.messages * self.row_bytes, self.mpi_rows * self.row_bytes)
         if self.codec is None:
             return values

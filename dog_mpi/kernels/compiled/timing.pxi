@@ -83,6 +83,7 @@ cdef class Clock:
 @cython.final
 cdef class Transfer:
     cdef public object begin, test, block, cargo
+    cdef readonly int64_t starts
     cdef Clock clock
     cdef bint is_under_way
     cdef list spans
@@ -94,6 +95,7 @@ cdef class Transfer:
     cpdef start(self):
         cdef int64_t began = nanoseconds(), ended
         self.clock.is_waiting = self.is_under_way = True
+        self.starts += 1
         self.begin()
         self.clock.is_waiting, ended = False, nanoseconds()
         self.clock.waited += ended - began

@@ -4,7 +4,8 @@ from dog_mpi.kernels.definitions.channel import Channel
 from dog_mpi.kernels.definitions.codecs import Floats, Quantize, TopK
 from dog_mpi.kernels.definitions.counting import add_digits, copy_if_finite, count_classes, count_scores
 from dog_mpi.kernels.definitions.drawing import draw_pairs, draw_synthetic, draw_uniform
-from dog_mpi.kernels.definitions.mixing import Meter, Mixer, count_flags, pack_rows, unpack_rows
+from dog_mpi.kernels.definitions.mixing import Meter, Mixer
+from dog_mpi.kernels.definitions.parcel import Parcel, are_far
 from dog_mpi.kernels.definitions.rules import (
     add_differences,
     add_limited_differences,
@@ -34,6 +35,7 @@ __all__ = [
     "Floats",
     "Meter",
     "Mixer",
+    "Parcel",
     "Quantize",
     "Scorer",
     "TopK",
@@ -45,10 +47,10 @@ __all__ = [
     "add_limited_differences",
     "add_penalty",
     "add_trimmed_means",
+    "are_far",
     "combine",
     "copy_if_finite",
     "count_classes",
-    "count_flags",
     "count_scores",
     "deliver",
     "descend",
@@ -57,14 +59,12 @@ __all__ = [
     "draw_uniform",
     "drop_farthest",
     "move_towards",
-    "pack_rows",
     "project_on_ball",
     "project_on_simplex",
     "reweight",
     "score_losses",
     "squared_norms",
     "time_messages",
-    "unpack_rows",
     "wait_for_arrivals",
     "weighted_mean",
 ]

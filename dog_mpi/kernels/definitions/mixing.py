@@ -24,24 +24,13 @@ class MixingRows(Protocol):
     @property
     def sent(self) -> Array: ...
     @property
+    def sent_counts(self) -> list[int]: ...
+    @property
     def received_counts(self) -> list[int]: ...
     @property
     def messages(self) -> int: ...
-
-
-def count_flags(flags: Array, ends: Array) -> list[int]:
-    """How many flags are set in each of the stretches that stop at `ends`."""
-    return np.diff(np.append(0, flags.cumsum())[ends], prepend=0).tolist()
-
-
-def pack_rows(out: Array, rows: Array, chosen: Array, flags: Array) -> None:
-    """Put `rows[chosen[flags]]`, which are bytes, at the start of `out`."""
-    out[: flags.sum()] = rows[chosen[flags]]
-
-
-def unpack_rows(out: Array, rows: Array, flags: Array, packed: bool) -> None:
-    """Set the flagged rows of `out`: to the first of `rows` if those are `packed`, else to its own flagged ones."""
-    out[flags] = rows[: flags.sum()] if packed else rows[flags]
+    @property
+    def most_rows(self) -> tuple[int, int]: ...
 
 
 class Meter:
@@ -82,7 +71,6 @@ class Mixer:
         # A rank's only row goes to every destination from where it is.
         self.outbox = self.encoded[links.sent] if nodes > 1 else self.encoded
         self._rounding = np.zeros((nodes, width if codec else 0))
-        self.exchanges = 0
         self._transfer: Transfer | None = None
 
     def connect(self, transfer: Transfer) -> None:
@@ -101,7 +89,6 @@ class Mixer:
             self.outbox[:] = self.encoded[links.sent]
         if self._transfer:
             self._transfer.start()
-        self.exchanges += 1
         self._meter.charge(links.messages, links.messages * row_bytes, len(links.sent) * row_bytes)
         return self.own if self._codec else values
 

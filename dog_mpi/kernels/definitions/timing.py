@@ -70,11 +70,11 @@ class Transfer:
 
     def __init__(self, clock: Clock, begin: Call, test: Call, block: Call, cargo: Any = None) -> None:
         self._clock, self.begin, self.test, self.block, self.cargo = clock, begin, test, block, cargo
-        self._is_under_way = False
+        self.starts, self._is_under_way = 0, False
         self._spans: list[Span] | None = None  # Those that hold its start. They get its wait too, however late.
 
     def start(self) -> None:
-        self._is_under_way, self._spans = True, self._clock.spans
+        self.starts, self._is_under_way, self._spans = self.starts + 1, True, self._clock.spans
         began, ended = self._timed(self.begin)
         if self._spans is not None:
             self._place = len(self._spans)

@@ -5,7 +5,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.config.options import Option
-from dog_mpi.kernels import combine, descend, squared_norms
+from dog_mpi.kernels import are_far, combine, descend
 from dog_mpi.learning.algorithms.base import Algorithm, Consensus, Gradient, takes_factored_gradient
 
 Threshold = Annotated[float, Option("how far a model moves before it is sent again", at_least=0)]
@@ -23,13 +23,13 @@ class Event(Algorithm):
 
     state = ("models", "public")
     sound_with = frozenset({"skipped rounds", "delay", "domain", "privacy", "mixing rule"})
-    model_copies = 3
+    model_copies = 2
 
     def __init__(self, models: Array, gossip: Gossip, consensus: Consensus, threshold: Threshold = 0.5) -> None:
         super().__init__(models, gossip)
-        self.consensus, self.squared_threshold = consensus, np.array(threshold**2)
+        self.consensus, self.squared_threshold = consensus, threshold**2
         self.channel = gossip.open(models.shape[1], partial=True, start=self.context.start)
-        self.public, self.moved, self.mixed = np.zeros((3, *models.shape))
+        self.public, self.mixed = np.zeros((2, *models.shape))
         self.public += self.context.start
 
     @takes_factored_gradient
@@ -37,7 +37,7 @@ class Event(Algorithm):
         x, channel = self.models, self.channel
         descend(x, gradient, step)
         if channel.talks:
-            combine(self.moved, 1, x, -1, self.public)
-            self.public[:] = channel.send(x, squared_norms(self.moved) > self.squared_threshold)
+            sent = channel.send(x, are_far(x, self.public, self.squared_threshold))
+            combine(self.public, 1, sent)
             channel.mix(self.mixed)  # x + (W - I) p
             combine(x, 1 - self.consensus, x, self.consensus, self.mixed)

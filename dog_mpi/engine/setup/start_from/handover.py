@@ -33,7 +33,7 @@ from dog_mpi.support.plugins import is_plugin
 from dog_mpi.support.units import counted
 
 # The keys of `gossip` on which no channel's state depends.
-STATELESS_KEYS = dict.fromkeys(["persistent", "tolerate", "options"])
+STATELESS_KEYS = dict.fromkeys(["transport", "persistent", "tolerate", "options"])
 
 
 class Plan(NamedTuple):

@@ -1,0 +1,17 @@
+/* Choosing the rows of an exchange. */
+#pragma once
+#include "loops.h"
+
+/* `difference` is room for one row. */
+DISPATCHED void flag_far_rows(uint8_t *flags, const double *values, const double *others, double *difference,
+                              ptrdiff_t rows, ptrdiff_t width, double squared_limit) {
+#define FLAG(width) \
+    for (ptrdiff_t row = 0; row < rows; row++, values += width, others += width) { \
+        for (ptrdiff_t j = 0; j < width; j++) difference[j] = values[j] - others[j]; \
+        flags[row] = dot(difference, difference, width) > squared_limit; \
+    }
+    switch (width) {
+        SHORT_CASES(FLAG)
+        default: FLAG(width);
+    }
+}
