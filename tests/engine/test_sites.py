@@ -113,6 +113,7 @@ def test_a_resume_leaves_another_runs_predictions_alone(run, has_checkpoint):
             dog_mpi.resume(stopped.folder)
         assert Path("out/site-0.csv").read_text() == theirs
         shutil.rmtree("out"), Path("own").rename("out")
+        (stopped.folder / "predicted/rank-0.npy").rename(stopped.folder / "predicted/rank-5.npy")  # As on other ranks.
         dog_mpi.resume(stopped.folder, "checkpoint.wall_seconds=null")
         assert len(list(Path("out").iterdir())) == 2
     assert Path("out/site-0.csv").read_text().splitlines() == theirs.splitlines()[:51]

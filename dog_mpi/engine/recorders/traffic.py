@@ -40,7 +40,7 @@ class Traffic(Recorder):
         return False
 
     def end_block(self, reducer: Reducer) -> None:
-        reducer.post_sum(self._log, self._extend)
+        reducer.post_counts(self._log, self._extend)
 
     def _extend(self, log: Array) -> None:
         curve, places = self._curve, self._curve.next_places(len(log))
