@@ -25,7 +25,7 @@ from dog_mpi.data.rows.labels import LabelSpelling, Probabilities
 from dog_mpi.data.samples import Samples
 from dog_mpi.engine.round.from_config import default_step_for, family_for, round_loop_for, steps_for
 from dog_mpi.engine.setup.class_weights import weighted
-from dog_mpi.engine.setup.distribution import distribute
+from dog_mpi.engine.setup.distribution import host_by_number
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
 from dog_mpi.engine.setup.model_doubt import model_doubt
 from dog_mpi.errors import InputError
@@ -61,7 +61,7 @@ class Learner(RiverModel):
         team, config, self._clock = self._team, arguments.config, self._team.clock
         self._privacy = privacy = None if config.privacy.epsilon is None else LearnerPrivacy(team)
         self._row = row = (privacy.feature_row if privacy else FeatureRow)(arguments.width, arguments.names)
-        hosting, _ = distribute(team, config)
+        hosting = host_by_number(team, config)
         plain = team.on_all(lambda: make_loss(config.loss))
         reader = team.on_all(lambda: LabelReader(plain.labels, config.data))
         labels, self._label_kind = reader.labels, plain.labels
