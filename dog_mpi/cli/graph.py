@@ -15,12 +15,12 @@ from dog_mpi.config.resolve import resolve
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError, listing
 from dog_mpi.experiments.projection import AssumedLinks, forecast, projected_seconds
-from dog_mpi.experiments.projection.links import BETWEEN, WITHIN
 from dog_mpi.experiments.projection.plan import Forecast
 from dog_mpi.graphs.from_files import count_nodes
 from dog_mpi.graphs.network.file import read_network_file
 from dog_mpi.learning.models import make_family
 from dog_mpi.results.reading import load
+from dog_mpi.simulated_time.fit import BETWEEN, WITHIN
 from dog_mpi.support.units import BYTES_PER_SECOND, SECONDS, counted, in_bytes, in_seconds, read_quantity
 
 EXAMPLE_NODES = 64

@@ -8,6 +8,8 @@ SMALL_BYTES = 4096
 LARGE_SIZES = 16  # The bandwidth comes from the largest size, and from those down to this fraction of it.
 HANDSHAKE = 3  # MPI may ask, be answered and only then send, which is so many latencies.
 
+WITHIN, BETWEEN = "within_hosts", "between_hosts"  # The kinds of link, as a summary names them.
+
 Measured = list[dict[str, Any]]  # For each size, its `message_bytes` and its `exchange_seconds`.
 
 

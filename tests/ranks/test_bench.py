@@ -152,9 +152,6 @@ class Scripted(Clock):
     def turns(self, size):
         yield [Turn(self.start, self.wait)]
 
-    def count(self, size, cycles):
-        pass
-
 
 @pytest.mark.parametrize("in_background", [0, 0.4, 1])
 def test_overlap_is_the_share_that_needs_no_processor(team, in_background):

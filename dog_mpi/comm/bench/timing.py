@@ -40,10 +40,9 @@ class Series:
         """A size that was timed before is not timed again."""
         if size not in self.timings:
             with self.traffic.turns(size) as turns:
-                self._turns, self._cycles = len(turns), 1
+                self._turns = len(turns)
                 timing = self._alone(turns)
                 self.timings[size] = timing._replace(overlap=self._overlap(turns, timing) if with_overlap else None)
-            self.traffic.count(size, self._cycles)
         return self.timings[size]
 
     def seconds_for_bytes(self, size: int) -> float:
@@ -62,9 +61,10 @@ class Series:
             cycles = min(wanted, 50 * cycles)
 
     def _durations(self, turns: list[Turn], cycles: int) -> Array:
-        now, lead_in = self._team.clock.now, cycles > 2  # Ranks leave a barrier up to a latency apart.
+        """Those of single exchanges on this rank."""
+        now, lead_in = self._team.clock.now, cycles > 2  # An untimed cycle, since ranks leave a barrier apart.
         batch, moments = turns * (lead_in + cycles), []
-        with self._in_step(lead_in + cycles):
+        with self._in_step():
             for start, wait in batch:
                 moments.append(now())
                 start()
@@ -81,7 +81,7 @@ class Series:
         """As in the Intel MPI Benchmarks: each exchange is started, and waited for after as long a computation."""
         now, cycles = self._team.clock.now, math.ceil(alone.exchanges / len(turns) / 3)
         batch, length, computing = turns * cycles, round(1e9 * alone.max_seconds), 0
-        with self._in_step(cycles):
+        with self._in_step():
             began = now()
             for start, wait in batch:
                 start()
@@ -96,7 +96,7 @@ class Series:
         return min(max((exchange + computation - both) / min(exchange, computation), 0.0), 1.0)
 
     @contextmanager
-    def _in_step(self, cycles: int) -> Iterator[None]:
+    def _in_step(self) -> Iterator[None]:
         """The ranks begin together, and wait as in a run: inside MPI, unless they share cores."""
         team = self._team
         team.line_up()
@@ -105,7 +105,6 @@ class Series:
             yield
         finally:
             team.clock.waits_in_mpi = False
-        self._cycles += cycles
 
     def _of_all_ranks(self, own: tuple[float, float]) -> Array:
         """A row for each rank that takes part."""

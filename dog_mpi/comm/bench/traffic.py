@@ -37,14 +37,11 @@ class Traffic(Protocol):
     def turns(self, size: int) -> AbstractContextManager[list[Turn]]:
         """The exchanges that take turns, with rows of so many bytes. Each has been made once, and was right."""
 
-    def count(self, size: int, cycles: int) -> None:
-        """Enter so many uses of each turn in the ledger."""
-
 
 class Gossiping:
     """Each rank sends each of its neighbours as many rows as in a run."""
 
-    def __init__(self, team: Team, graphs: list[Links], persistent: bool, point_to_point: bool) -> None:
+    def __init__(self, team: Team, graphs: list[Links], persistent: bool, point_to_point: bool | None) -> None:
         self._team, self._is_matched = team, graphs[0].of_exchange is not None
         self._neighbourhoods = [Neighbourhood(team, links, persistent, point_to_point) for links in graphs[:MOST_TURNS]]
         self._neighbourhoods *= MATCHINGS if self._is_matched else 1
@@ -73,7 +70,7 @@ class Gossiping:
         outbox, inbox = self._boxes(size)
         exchanges, turns, is_right = [self._exchange(one, outbox, inbox) for one in self._neighbourhoods], [], True
         for exchange, links in zip(exchanges, self._graphs, strict=True):
-            some = partial(exchange.start_some, links.sent_counts, links.received_counts)
+            some = partial(exchange.start_some, links.sent_counts, links.received_counts, tuple(links.destinations))
             turns.append(turn := Turn(some if self._is_matched else exchange.start, exchange.wait))
             self._fill(outbox, links)
             turn.start()
@@ -102,11 +99,11 @@ class Gossiping:
         period = np.frombuffer(hashlib.shake_128(name.encode()).digest(PERIOD), dtype=np.uint8)
         return np.tile(period, math.ceil(rows.size / PERIOD))[: rows.size].reshape(rows.shape)
 
-    def count(self, size: int, cycles: int) -> None:
-        for links in self._graphs:
-            for receiver, rows in zip(links.destinations, links.sent_counts, strict=True):
-                if rows:
-                    self._team.ledger.count_pair(self._team.rank, receiver, cycles * rows * size, cycles)
+    def enter_in_ledger(self) -> None:
+        """All that this rank has sent. Call it once, at the end."""
+        for neighbourhood in dict.fromkeys(self._neighbourhoods):
+            for sent in neighbourhood.sent():
+                self._team.ledger.count_pair(self._team.rank, sent.receiver, sent.bytes, sent.messages)
 
 
 class Reducing:
@@ -133,9 +130,6 @@ class Reducing:
         _refuse_unless(team, np.array_equal(row, team.size * (np.arange(len(row)) + (team.size - 1) / 2)), size)
         row[:] = 0  # Any other sum would soon overflow.
         yield [Turn(transfer.start, transfer.wait)]
-
-    def count(self, size: int, cycles: int) -> None:
-        """No run times it, so it is in no ledger."""
 
 
 def graphs_in_turn(graphs: list[Links]) -> list[Links]:

@@ -80,14 +80,9 @@ def conclude(
 
 
 def _links(run: Run) -> dict[str, Any] | None:
-    """On rank 0, if anything travels between ranks."""
-    from dog_mpi.engine.finish.links import as_in_a_run, has_exchanges, measure_links
+    from dog_mpi.engine.finish.links import measure_links  # Few runs need it.
 
-    team, config, graphs = run.team, run.config, run.hosting.graphs
-    if not has_exchanges(team, graphs):
-        return None
-    message_bytes = run.loop.channels.opened[0].row_bytes
-    return measure_links(team, config, graphs, run.layout, message_bytes, as_in_a_run(team, config, graphs))
+    return measure_links(run.team, run.config, run.hosting.graphs, run.layout, run.loop.channels.opened[0].row_bytes)
 
 
 def _gathered(run: Run, own: Columns) -> Columns:

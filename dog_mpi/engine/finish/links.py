@@ -1,6 +1,5 @@
 """Measures a job's links, for `bench` and `output.measure_links`, and finds the `network.*` keys that describe them."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from dog_mpi.comm.wiring import Wiring
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.graphs.links import Links
-from dog_mpi.simulated_time.fit import Measured, described_link
+from dog_mpi.simulated_time.fit import BETWEEN, WITHIN, Measured, described_link
 from dog_mpi.support.units import in_bytes
 
 SIZES = [8 * 4**power for power in range(10)]  # 8 bytes to 2 MB.
@@ -25,35 +24,43 @@ def has_exchanges(team: Team, graphs: list[Links]) -> bool:
     return bool(team.largest(any(any(links.sent_counts) for links in graphs_in_turn(graphs))))
 
 
-def as_in_a_run(team: Team, config: ResolvedConfig, graphs: list[Links]) -> Series:
-    wiring = Wiring.of(config)
-    persistent = config.gossip.persistent and not wiring.is_matched
-    return Series(team, Gossiping(team, graphs, persistent, wiring.is_point_to_point))
-
-
 def measure_links(
-    team: Team, config: ResolvedConfig, graphs: list[Links], layout: Layout | None, message_bytes: int, whole: Series
+    team: Team,
+    config: ResolvedConfig,
+    graphs: list[Links],
+    layout: Layout | None,
+    message_bytes: int,
+    begun: Series | None = None,
 ) -> dict[str, Any] | None:
-    """The summary's `communication.links`, on rank 0. `whole` is the series of the job's own exchange."""
-    hosts = team.broadcast(layout and layout.hosts)
-    measured, by_kind = _measured(whole, message_bytes), dict[str, Any]()
-    for name, is_within in ("within_hosts", True), ("between_hosts", False):
-        by_kind[name] = None
-        if (pairs := _pairs(team, graphs, hosts, is_within)) is not None:
-            is_whole = not team.largest(len(graphs) > 1 or _messages_of(graphs[0]) != _messages_of(pairs))
-            own = measured if is_whole else _measured(as_in_a_run(team, config, [pairs]), message_bytes)
-            degrees = team.gather(len(pairs.destinations))
+    """The summary's `communication.links`, on rank 0. `begun` has the timings so far of the job's own exchange."""
+    if not has_exchanges(team, graphs):
+        return None
+
+    def measure(graphs: list[Links]) -> Measured:
+        wiring = Wiring.of(config)
+        traffic = Gossiping(team, graphs, config.gossip.persistent and not wiring.is_matched, wiring.is_point_to_point)
+        points = _measured(Series(team, traffic), message_bytes)
+        traffic.enter_in_ledger()
+        return points
+
+    whole = _measured(begun, message_bytes) if begun else measure(graphs)
+    hosts, by_kind = team.broadcast(layout and layout.hosts), dict.fromkeys((WITHIN, BETWEEN))
+    for kind in by_kind:
+        if pairs := _pairs(team, graphs, hosts, kind):
+            differs = team.largest(len(graphs) > 1 or _messages_of(graphs[0]) != _messages_of(pairs))
+            measured, degrees = measure([pairs]) if differs else whole, team.gather(len(pairs.destinations))
             if team.is_root:  # Within a host each rank has a line, and between hosts its ranks share one.
-                busiest = max(degrees if is_within else np.bincount(hosts, degrees))
-                by_kind[name] = described_link(own, int(busiest), message_bytes)
+                busiest = max(degrees if kind == WITHIN else np.bincount(hosts, degrees))
+                by_kind[kind] = described_link(measured, int(busiest), message_bytes)
     if layout is None:
         return None
-    links = described_link(measured, _busiest_node(config, layout), message_bytes) | by_kind
-    most = {"nodes_per_rank": layout.owners, "ranks_per_host": layout.hosts}
-    links |= {"message_bytes": message_bytes} | {
-        name: max(Counter(own.tolist()).values()) for name, own in most.items()
+    link = described_link(whole, _busiest_node(config, layout), message_bytes)
+    setting = {
+        "message_bytes": message_bytes,
+        "nodes_per_rank": int(np.bincount(layout.owners).max()),
+        "ranks_per_host": int(np.bincount(layout.hosts).max()),
     }
-    return links | {"suggested": _network_words(links)}
+    return link | by_kind | setting | {"suggested": _network_words(link)}
 
 
 def _measured(series: Series, message_bytes: int) -> Measured:
@@ -67,14 +74,14 @@ def _measured(series: Series, message_bytes: int) -> Measured:
     return [{"message_bytes": size, "exchange_seconds": timing.max_seconds} for size, timing in timings]
 
 
-def _pairs(team: Team, graphs: list[Links], hosts: Array, is_within: bool) -> Links | None:
+def _pairs(team: Team, graphs: list[Links], hosts: Array, kind: str) -> Links | None:
     """The ranks that talk within a host, or between hosts, in the first exchange in which any do.
 
     Each pair swaps one row: many rows would hide the latency, and so would a sender that need not wait for an answer.
     """
     for links in graphs_in_turn(graphs):
         talking = {rank for messages in _messages_of(links) for rank in messages}
-        peers = sorted(rank for rank in talking if (hosts[rank] == hosts[team.rank]) == is_within)
+        peers = sorted(rank for rank in talking if (hosts[rank] == hosts[team.rank]) == (kind == WITHIN))
         if team.largest(len(peers)):
             return both_ways(peers)
     return None

@@ -87,9 +87,7 @@ def _measure(
         used = "point-to-point"
     else:
         used = "persistent" if config.gossip.persistent and "persistent" in by_transport else "nonblocking"
-    links = None
-    if used in by_transport:
-        links = measure_links(team, config, hosting.graphs, layout, message_bytes, by_transport[used])
+    links = measure_links(team, config, hosting.graphs, layout, message_bytes, by_transport.get(used))
     if layout is None:
         return None
     rows = [

@@ -3,10 +3,8 @@
 from typing import Any, NamedTuple
 
 from dog_mpi.experiments.projection.plan import Forecast
-from dog_mpi.simulated_time.fit import Link, fit_link
+from dog_mpi.simulated_time.fit import BETWEEN, WITHIN, Link, fit_link
 from dog_mpi.simulated_time.ranks import Cluster
-
-WITHIN, BETWEEN = "within_hosts", "between_hosts"
 
 
 class AssumedLinks(NamedTuple):
