@@ -49,7 +49,8 @@ class _Places:
     def __init__(self, excerpt: Excerpt) -> None:
         self._began, self._rows = excerpt.began, {lane: row for row, lane in enumerate(excerpt.hosts)}
         length = excerpt.ended - excerpt.began
-        self.unit, self._microseconds = ("s", 1e6) if length > 2e6 else ("ms", 1e3) if length > 2e3 else ("µs", 1)
+        self.unit = "s" if length > 2e6 else "ms" if length > 2e3 else "µs"
+        self._microseconds = {"s": 1e6, "ms": 1e3, "µs": 1.0}[self.unit]
 
     def x(self, moment: float) -> float:
         return (moment - self._began) / self._microseconds
