@@ -15,6 +15,12 @@ typedef struct {
 #define LOOKAHEAD 48 /* Edges between a prefetch and its use. */
 #define OUTER_CACHE 1 /* Many more loads can be under way to the outer caches than to the first. */
 
+INLINE void prefetch_strip(const Mixing *m, int64_t edge, ptrdiff_t column, const int strip) {
+    const double *row = m->table + m->slots[edge] * m->width + column;
+    UNROLLED for (int line = 0; line < strip; line += 16) __builtin_prefetch(row + line, 0, OUTER_CACHE);
+    __builtin_prefetch(row + strip - 1, 0, OUTER_CACHE);
+}
+
 #define STEP_AND_STORE(AS, sum, at) \
     do { \
         if (g.model) sum -= step * (g.slope * AS(g.row + (at)) + g.l2 * AS(g.model + (at))); \
@@ -31,11 +37,7 @@ INLINE void mix_strip(const Mixing *m, ptrdiff_t node, ptrdiff_t column, double 
     double one = 0;
     for (int64_t edge = m->starts[node], end = m->starts[node + 1]; edge < end; edge++) {
         const double weight = m->weights[edge], *row = m->table + m->slots[edge] * width + column;
-        if (m->prefetch && edge + LOOKAHEAD < edges) {
-            const double *later = m->table + m->slots[edge + LOOKAHEAD] * width + column;
-            UNROLLED for (int line = 0; line < strip; line += 16) __builtin_prefetch(later + line, 0, OUTER_CACHE);
-            __builtin_prefetch(later + strip - 1, 0, OUTER_CACHE);
-        }
+        if (m->prefetch && edge + LOOKAHEAD < edges) prefetch_strip(m, edge + LOOKAHEAD, column, strip);
         UNROLLED for (int q = 0; q < quads; q++) fours[q] += weight * QUAD(row + 4 * q);
         if (has_duo) two += weight * DUO(row + 4 * quads);
         if (has_single) one += weight * row[strip - 1];

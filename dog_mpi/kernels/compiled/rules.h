@@ -12,16 +12,20 @@ INLINE const double *heard_row(const Mixing *m, int64_t edge) { return m->table 
 INLINE void add_strip_of_differences(const Mixing *m, const double *own, ptrdiff_t node, ptrdiff_t column, double *out,
                                      double factor, const int strip) {
     const int quads = strip / 4, has_duo = strip & 2, has_single = strip & 1;
-    quad fours[STRIP / 8] = {{0}};
-    duo two = has_duo ? DUO(out + 4 * quads) : (duo){0};
-    double one = out[strip - 1];
-    UNROLLED for (int q = 0; q < quads; q++) fours[q] = QUAD(out + 4 * q);
+    const ptrdiff_t edges = m->starts[m->nodes];
+    quad fours[STRIP / 8] = {{0}}, own_fours[STRIP / 8] = {{0}};
+    duo two = {0}, own_two = {0};
+    double one = out[strip - 1], own_one = own[strip - 1];
+    UNROLLED for (int q = 0; q < quads; q++) fours[q] = QUAD(out + 4 * q), own_fours[q] = QUAD(own + 4 * q);
+    if (has_duo) two = DUO(out + 4 * quads), own_two = DUO(own + 4 * quads);
     FOR_EACH_EDGE(*m, node, edge) {
         const double weight = factor * m->weights[edge], *row = heard_row(m, edge) + column;
+        /* Also in a small table: the CPU cannot foresee the weights of 0, and so does not load ahead by itself. */
+        if (edge + LOOKAHEAD < edges) prefetch_strip(m, edge + LOOKAHEAD, column, strip);
         if (weight == 0) continue;
-        UNROLLED for (int q = 0; q < quads; q++) fours[q] += weight * (QUAD(row + 4 * q) - QUAD(own + 4 * q));
-        if (has_duo) two += weight * (DUO(row + 4 * quads) - DUO(own + 4 * quads));
-        if (has_single) one += weight * (row[strip - 1] - own[strip - 1]);
+        UNROLLED for (int q = 0; q < quads; q++) fours[q] += weight * (QUAD(row + 4 * q) - own_fours[q]);
+        if (has_duo) two += weight * (DUO(row + 4 * quads) - own_two);
+        if (has_single) one += weight * (row[strip - 1] - own_one);
     }
     UNROLLED for (int q = 0; q < quads; q++) QUAD(out + 4 * q) = fours[q];
     if (has_duo) DUO(out + 4 * quads) = two;
