@@ -76,18 +76,25 @@ def narrow(scratch: Path, repeats: int) -> None:
 
 
 def measuring(scratch: Path, repeats: int) -> None:
-    """Where rounds are shortest, and where a rank that measures also holds up its neighbour."""
-    unmeasured = (
+    """The clock and the probes where rounds are shortest, the probes of a wide model, and the bytes of all measures."""
+    no_probes = "output.probes=false"
+    untimed = (
         "-c",
-        "import sys; from dog_mpi import cli; from dog_mpi.engine.recorders import probes; "
-        "from dog_mpi.engine.round.stopwatch import RoundTimes; RoundTimes.record = lambda *_: 2**62; "
-        "probes.Probes._next_after = lambda *_: 2**62; sys.exit(cli.main())",
+        "import sys; from dog_mpi import cli; from dog_mpi.engine.round.stopwatch import RoundTimes; "
+        "RoundTimes.record = lambda *_: 2**62; sys.exit(cli.main())",
     )
     for ranks, rounds in ((1, 2_000_000), (2, 300_000)):
         measured = partial(dog_mpi, ranks, f"rounds={rounds}", LOOP_ONLY)
-        programs = {"no clock and no probes": partial(measured, start=unmeasured), "dog_mpi": measured}
+        programs = {"no clock and no probes": partial(measured, no_probes, start=untimed), "dog_mpi": measured}
         times = microseconds(interleaved(2 * repeats, programs), rounds / 1000)
         show(f"one node to a rank, on {ranks}: a round", "ns", times)
+    large = partial(dog_mpi, 2, "data.features=1000000", "rounds=100", "step.size=1e-6", LOOP_ONLY, watch=True)
+    results = interleaved(repeats, {"no probes": partial(large, no_probes), "dog_mpi": large})
+    show("a million parameters on 2 ranks: the loop", "ms", microseconds(results, 1000))
+    peaks = {name: [min(one.peaks[-2:]) / 1e6 for one in own] for name, own in results.items()}
+    show("the same: a worker's peak", "MB", peaks)
+    sent = dog_mpi(32).summary["communication"]["mpi"]
+    show("the default run on 32 ranks", "kB", {purpose: [own["bytes"] / 1000] for purpose, own in sent.items()})
 
 
 def wide(scratch: Path, repeats: int) -> None:

@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
         ("private_learner", 2),
         ("reference", 5),
         ("time_on_ranks", 3),
-        pytest.param("resumes", 6, marks=pytest.mark.slow),
+        pytest.param("hosts resumes", 6, marks=pytest.mark.slow),
         pytest.param("row_orders", 3, marks=pytest.mark.slow),
         pytest.param("any_model", 4, marks=pytest.mark.slow),
     ],

@@ -19,6 +19,9 @@ def describe_run(summary: dict[str, Any], folder: Path) -> str:
     seconds = [(name, value) for name, value in seconds if name not in ("simulated", "learning")]
     crowded = " (ranks shared cores)" if summary["timing"]["oversubscribed"] else ""
     contents = "" if summary["sends"] in ("models", "nothing") else f" of {summary['sends']}"
+    between_hosts = traffic["mpi"]["models"]["bytes_between_hosts"]
+    has_hosts = between_hosts or len(summary["provenance"]["hosts"]) > 1  # An earlier job of the run may have had more.
+    far = f", and {in_bytes(between_hosts)} between hosts" if has_hosts else ""
     headers = f", with {in_bytes(traffic['header_bytes'])} of headers" if traffic["header_bytes"] else ""
     lost = f"; {counted(traffic['lost_messages'], 'message')} lost" if traffic["lost_messages"] else ""
     reason = summary["regret"].get("why_none")
@@ -33,7 +36,7 @@ def describe_run(summary: dict[str, Any], folder: Path) -> str:
         (
             "models sent" if summary["sends"] in ("models", "nothing") else "sent",
             f"{in_bytes(traffic['model_bytes'])}{contents} in {counted(traffic['model_messages'], 'message')}; "
-            f"{in_bytes(traffic['mpi_model_bytes'])} of it between ranks{headers}{lost}",
+            f"{in_bytes(traffic['mpi_model_bytes'])} of it between ranks{far}{headers}{lost}",
         ),
         *_privacy_lines(summary["privacy"]),
         ("time", ", ".join(f"{name} {in_seconds(value)}" for name, value in seconds) + crowded),

@@ -6,6 +6,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.graphs.links import Links
+from dog_mpi.graphs.matching import RandomMatching
 
 if TYPE_CHECKING:
     from dog_mpi.graphs.overlay import Overlay
@@ -52,6 +53,7 @@ class Hosting(NamedTuple):
     rho: float | None
     is_static: bool  # Whether all exchanges go by one doubly stochastic matrix.
     is_directed: bool  # Whether the weights that a node gives away add up to 1, but not those that it gets.
+    matching: RandomMatching | None = None  # If partners are drawn for each exchange.
 
 
 def times_used(exchanges: Any, graphs: int) -> list[Any]:

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from dog_mpi.arrays import Array, Sparse
 from dog_mpi.graphs.links import EdgeEnds, Links
 from dog_mpi.graphs.mixing_graph import MixingGraph
+from dog_mpi.graphs.partition import Partitioner, by_number
+
+# The edges that METIS may visit in further tries, at about ten million a second. A cut between hosts matters more.
+WORK_FOR_HOSTS, WORK_FOR_RANKS = 8_000_000, 200_000
 
 
 def number_hosts(hosts: Sequence[str] | Array) -> Array:
@@ -16,25 +19,32 @@ def number_hosts(hosts: Sequence[str] | Array) -> Array:
     return np.array([numbers[host] for host in hosts])
 
 
-def place(mixing: MixingGraph, ranks: int, follow_graph: bool) -> Array:
-    """Each node's rank: the best of a few equal-sized cuts, by the number of models that cross between ranks."""
-    nodes = mixing.matrices[0].shape[0]
-    blocks = np.repeat(np.arange(ranks, dtype=np.int32), nodes // ranks + (np.arange(ranks) < nodes % ranks))
-    if not follow_graph or ranks in (1, nodes):
-        return blocks
-    union = mixing.union
-    orders = [reverse_cuthill_mckee(union, symmetric_mode=mixing.kind == "static")]
-    if mixing.lattice and len(mixing.lattice) == 2:
-        orders.append(_z_order(mixing.lattice))
-    candidates = [blocks, *(blocks[np.argsort(order)] for order in orders)]
-    return min(candidates, key=lambda owners: len(_needs(union, owners, np.arange(nodes))))
+def place(mixing: MixingGraph, hosts: Array, follow_graph: bool) -> Array:
+    """Each node's rank, given each rank's host. The graph is cut among the hosts, and each piece among its ranks.
+
+    The ranks' shares differ by one node at most. Nodes go by number unless that sends more models between hosts, or
+    as many between hosts and more between ranks.
+    """
+    nodes, ranks = mixing.matrices[0].shape[0], len(hosts)
+    shares = nodes // ranks + (np.arange(ranks) < nodes % ranks)
+    in_order = by_number(shares)
+    if not follow_graph or ranks == 1:
+        return in_order
+    partitioner, placed = Partitioner(mixing), np.empty_like(in_order)
+    node_hosts = hosts[in_order]
+    node_hosts = partitioner.parts(np.arange(nodes), np.bincount(node_hosts), WORK_FOR_HOSTS, node_hosts)
+    for own_nodes, own_ranks in zip(hosted_nodes(node_hosts), hosted_nodes(hosts), strict=True):
+        work = WORK_FOR_RANKS * len(own_nodes) // nodes
+        placed[own_nodes] = own_ranks[partitioner.parts(own_nodes, shares[own_ranks], work)]
+    if np.array_equal(placed, in_order):
+        return in_order
+    return min(in_order, placed, key=lambda owners: _models_sent(mixing, owners, hosts))
 
 
-def _z_order(shape: tuple[int, ...]) -> Array:
-    """A grid's cells in an order whose runs are compact tiles."""
-    row, column = np.indices(shape).reshape(2, -1)
-    bits = range(max(shape).bit_length())
-    return np.argsort(sum((row >> bit & 1) << (2 * bit + 1) | (column >> bit & 1) << (2 * bit) for bit in bits))
+def _models_sent(mixing: MixingGraph, owners: Array, hosts: Array) -> tuple[int, int]:
+    """Between hosts and between ranks, in a cycle of exchanges."""
+    senders, receivers, models = np.vstack([rank_traffic(matrix, owners) for matrix in mixing.matrices]).T
+    return int(models[hosts[senders] != hosts[receivers]].sum()), int(models.sum())
 
 
 def hosted_nodes(owners: Array) -> list[Array]:
@@ -101,11 +111,8 @@ def _counted(ranks: Array) -> tuple[list[int], list[int]]:
     return distinct.tolist(), counts.tolist()
 
 
-def rank_traffic(links: list[Links]) -> Array:
+def rank_traffic(weights: Sparse, owners: Array) -> Array:
     """Rows of (sender, receiver, models) for one exchange."""
-    rows = [
-        (rank, destination, count)
-        for rank, own in enumerate(links)
-        for destination, count in zip(own.destinations, own.sent_counts, strict=True)
-    ]
-    return np.array(rows, dtype=np.int64).reshape(-1, 3)
+    receivers, needed = np.divmod(_needs(weights, owners, np.arange(len(owners))), len(owners))
+    pairs, models = np.unique(owners[needed].astype(np.int64) * len(owners) + receivers, return_counts=True)
+    return np.column_stack([*np.divmod(pairs, len(owners)), models])

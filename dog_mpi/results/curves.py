@@ -52,7 +52,7 @@ def _held_out(score: str, word: str, labels: str = "") -> dict[str, Measure]:
 GLOBAL, DRIFT = "regret.global_loss=true", "data.source=drift"
 STATIC = "regret.static=true and, on per-site data, regret.allow_disclosure=true"
 TOLD = "privacy.report_losses=true and, on per-site data, enough samples at a site"
-DISCLOSED = "more than one node and, on per-site data, regret.allow_disclosure=true"
+DISCLOSED = "output.probes=true, more than one node and, on per-site data, regret.allow_disclosure=true"
 MEASURES = {
     "loss": Measure("average_loss", "average_loss", "average loss", "average", TOLD),
     "static-regret": Measure("static_regret", "regret.static", "static regret", "total", STATIC),

@@ -65,9 +65,13 @@ def test_large_regular_graphs_are_simple_and_regular():
 def test_the_ranks_links_add_up_to_the_matrix(seed, nodes, ranks, follow_graph):
     mixing = build_mixing_graph(Topology(name="erdos-renyi", probability=0.2), nodes, seed)
     weights, values = mixing.matrices[0].toarray(), np.random.default_rng(seed).normal(size=nodes)
-    owners = place(mixing, min(ranks, nodes), follow_graph)
+    owners = place(mixing, np.arange(min(ranks, nodes)) % 3, follow_graph)
     hosted, links = hosted_nodes(owners), split_links(mixing.matrices[0], owners)
     assert np.ptp(np.bincount(owners)) <= 1
+    sent = [
+        [rank, *pair] for rank, own in enumerate(links) for pair in zip(own.destinations, own.sent_counts, strict=True)
+    ]
+    assert rank_traffic(mixing.matrices[0], owners).tolist() == sent
     for rank, own in enumerate(links):
         table = list(hosted[rank])
         for source in own.sources:
@@ -82,7 +86,7 @@ def test_the_ranks_links_add_up_to_the_matrix(seed, nodes, ranks, follow_graph):
 
 
 def crossing(mixing, ranks, follow_graph):
-    return rank_traffic(split_links(mixing.matrices[0], place(mixing, ranks, follow_graph)))[:, 2].sum()
+    return rank_traffic(mixing.matrices[0], place(mixing, np.zeros(ranks, dtype=int), follow_graph))[:, 2].sum()
 
 
 def test_placement_follows_the_graph(write):

@@ -53,5 +53,7 @@ class Topology(Section):
     weights: Annotated[Literal["metropolis", "file"] | None, "by default the file's, if it has mixing weights"] = None
     seed: Annotated[Whole | None, "of a random graph; the run's seed by default"] = None
     placement: Annotated[
-        Literal["graph", "blocks"], "nodes go to ranks along the graph, or by number", Trait.MEASURE | Trait.LEARNER
+        Literal["graph", "blocks"],
+        "nodes go to hosts and ranks along the graph, or by number",
+        Trait.MEASURE | Trait.LEARNER,
     ] = "graph"

@@ -53,7 +53,12 @@ def distribute(
         return plan_layout(config, team.hosts, beginning, parameters)
 
     layout, parts = team.on_root(plan) or (None, None)
-    return team.scatter(parts), layout
+    hosting = team.scatter(parts)
+    if hosting.matching:  # Its links need every node's rank, so each rank makes its own.
+        owners = team.broadcast(layout and layout.owners)
+        own = HostedMatching(hosting.matching, owners, team.size, team.rank, hosting.nodes)
+        hosting = hosting._replace(graphs=[own.links(0)])
+    return hosting, layout
 
 
 def host_by_number(team: "Team", config: ResolvedConfig) -> Hosting:
@@ -87,7 +92,7 @@ def plan_layout(
     from dog_mpi.graphs.network.migration import network_reader
     from dog_mpi.graphs.overlay import build_network, build_overlay
 
-    ranks, host_numbers = len(hosts), placement.number_hosts(hosts)
+    host_numbers = placement.number_hosts(hosts)
     algorithm, rule = find_algorithm(config), rule_class(config.gossip.rule)
     ATTACK.find(config.liars.attack)  # So that a wrong name is refused before the graph is built.
     audience, sound_with = algorithm.audience, algorithm.kind.sound_with
@@ -104,14 +109,13 @@ def plan_layout(
     objection = rule.objection(algorithm.name, algorithm.kind.sends, config.topology, config.privacy)
     if objection and audience.uses_graph:
         raise InputError(f"gossip.rule={config.gossip.rule} is not sound with {objection}")
-    owners = placement.place(
-        mixing, ranks, follow_graph=topology.placement == "graph" and not (needs_size or mixing.matching)
-    )
-    graphs = [placement.split_links(matrix, owners) for matrix in mixing.matrices]
+    owners = placement.place(mixing, host_numbers, follow_graph=_may_move_nodes(config) and not mixing.matching)
+    matrices = [] if mixing.matching else mixing.matrices
+    graphs = [placement.split_links(matrix, owners) for matrix in matrices]
     if config.faults.any or rule.keeps_records:
-        graphs = [placement.with_edge_ends(*pair, owners) for pair in zip(graphs, mixing.matrices, strict=True)]
+        graphs = [placement.with_edge_ends(*pair, owners) for pair in zip(graphs, matrices, strict=True)]
     rho = beginning.rho_of(mixing)
-    traffic = [placement.rank_traffic(links) for links in graphs]
+    traffic = [placement.rank_traffic(matrix, owners) for matrix in mixing.matrices]
     layout = Layout(
         mixing.facts(),
         rho,
@@ -128,10 +132,17 @@ def plan_layout(
     if audience.shares_one_model:
         layout = layout.as_all_reduce(is_coded=config.gossip.codec != "none")
     hosted = placement.hosted_nodes(owners)
-    if mixing.matching:
-        graphs = [[HostedMatching(mixing.matching, owners, ranks, *own).links(0) for own in enumerate(hosted)]]
-    facts = layout.rho, mixing.kind == "static", mixing.kind == "directed"
+    facts = layout.rho, mixing.kind == "static", mixing.kind == "directed", mixing.matching
     return layout, [Hosting(nodes, list(own), *facts) for nodes, *own in zip(hosted, *graphs, strict=True)]
+
+
+def _may_move_nodes(config: ResolvedConfig) -> bool:
+    """Whether nodes may go to other ranks than their numbers say. Per-site data has set `topology.placement`."""
+    return config.topology.placement == "graph" and not (
+        needs_model_size(config)  # The ranks open their data before there is a graph.
+        or config.output.predictions  # Users must know which host writes which node's file.
+        or find_algorithm(config).audience.takes_mean  # A mean adds, and draws for its codec, in the ranks' order.
+    )
 
 
 def _edges(mixing: "MixingGraph") -> list[tuple[int, int]] | None:
