@@ -1,7 +1,7 @@
 """Checkpoints: one folder for each, whole once its manifest exists.
 
 round-N/group-G/rank-R.npz  `nodes`, the rows of their state, the numbers that all ranks share, and R's `ledger`
-round-N/root.npz            each node's rank, the most ranks that the run has had, and rank 0's curves
+round-N/root.npz            each node's rank, how many `senders` the ledger names, and rank 0's curves
 round-N/manifest.json       the version, every file's SHA-256, and rank 0's other records
 """
 
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dog_mpi.arrays import ROW_COUNTS, Array, joined_ranges
-from dog_mpi.comm.ledger import NO_ENTRIES, keepers
+from dog_mpi.comm.ledger import NO_ENTRIES, SENDER, keepers
 from dog_mpi.comm.team import Team
 from dog_mpi.engine.storage.teamwork import remove_folder, share_out
 from dog_mpi.errors import InputError, listing, on_every_rank
@@ -92,12 +92,12 @@ class Checkpoints:
     def __init__(self, team: Team, run: Path, nodes: Array) -> None:
         self._team, self._folder, self._nodes = team, run / FOLDER, nodes
         self._whole: list[Path] = []  # Oldest first.
-        self._most_ranks = team.size  # Of any job so far. The ledger names no others.
         self.notes: list[str] = []
 
     def save(self, snapshot: Snapshot, owners: Array | None, owner_only: bool) -> None:
         team = self._team
         folder = team.from_root(partial(self._new_folder, snapshot.round, owner_only))
+        senders = team.largest(snapshot.ledger[:, SENDER].max(initial=-1) + 1)  # An earlier job may have been larger.
 
         @writing(f"the checkpoint {folder}")
         def write(name: str, arrays: dict[str, Any]) -> tuple[str, str]:
@@ -108,7 +108,7 @@ class Checkpoints:
         def seal() -> None:
             arrays = {name: value for name, value in snapshot.root.items() if isinstance(value, np.ndarray)}
             records = {name: value for name, value in snapshot.root.items() if name not in arrays}
-            sums = dict([*files, write("root.npz", {"owners": owners, "most_ranks": self._most_ranks, **arrays})])
+            sums = dict([*files, write("root.npz", {"owners": owners, "senders": senders, **arrays})])
             content = {"round": snapshot.round, "files": sums, "records": records}
             manifest = {"format_version": FORMAT_VERSION, "digest": digest(content), **content}
             write_json(folder / MANIFEST, manifest, durable=True, owner_only=owner_only)
@@ -171,11 +171,10 @@ class Checkpoints:
     def _load(self, folder: Path, manifest: dict[str, Any] | None) -> Snapshot:
         round, version = self._team.broadcast(manifest and (manifest["round"], manifest["format_version"]))
         with np.load(folder / "root.npz") as saved:
-            owners, most_ranks = saved["owners"], int(saved.get("most_ranks", 0))
+            owners, senders = saved["owners"], int(saved.get("senders", 0))
             root = dict(saved) | manifest["records"] if manifest else {}
-        self._most_ranks = max(self._most_ranks, most_ranks, writers := owners.max() + 1)
         nodes = read_rows(folder, owners[self._nodes], self._nodes, _grouped if version >= 5 else _ungrouped)
-        return Snapshot(round, nodes, root, version, self._read_ledger(folder, writers, most_ranks))
+        return Snapshot(round, nodes, root, version, self._read_ledger(folder, int(owners.max()) + 1, senders))
 
     def _read_ledger(self, folder: Path, writers: int, senders: int) -> Array:
         """The entries that this rank is to keep, from the files of those that kept them before."""
