@@ -29,7 +29,7 @@ class Timeline(Recorder):
         first, last = config.output.trace
         if first > (config.rounds or first):
             raise InputError(f"output.trace begins in round {first:,}, but the run has {config.rounds:,} rounds")
-        peers = max(min(len(links.destinations), links.most_rows[0]) for links in run.hosting.graphs)
+        peers = max(min(links.most_far, run.team.size - 1) or len(links.destinations) for links in run.hosting.graphs)
         # A round and its three parts; for each exchange, three spans and both ends of its arrows.
         each_round = run.team.size * (4 + config.gossip.steps * (3 + 2 * peers))
         each_round += config.network.is_simulated * config.nodes * (1 + config.gossip.steps)
