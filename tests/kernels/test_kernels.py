@@ -101,6 +101,16 @@ def test_scoring_matches_its_definition_in_any_row(name, seed, nodes, width, sca
 
 @compiled_only
 @pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("width, batch", [(3, 150), (300, 9), (2500, 2)])
+def test_batches_that_outgrow_a_tile_are_scored_whole(name, width, batch):
+    random = np.random.default_rng(0)
+    loaded, outputs = samples(random, 6, width, name, batch, uneven=True)
+    arguments = random.normal(size=(6, outputs * width)) / width, loaded, name, outputs, batch
+    np.testing.assert_allclose(scored(kernels, *arguments), scored(definitions, *arguments), rtol=1e-10, atol=1e-12)
+
+
+@compiled_only
+@pytest.mark.parametrize("name", LOSSES)
 @given(SEEDS, st.integers(1, 5), WIDTHS, st.integers(1, 3), st.booleans(), st.sampled_from([0.1, 100, 150]))
 def test_lazy_steps_on_sparse_rows_are_the_dense_steps(name, seed, nodes, width, batch, intercept, step):
     random = np.random.default_rng(seed)

@@ -2,27 +2,31 @@
 #pragma once
 #include "loops.h"
 
-DISPATCHED int add_in_digits(int64_t *totals, const double *terms, ptrdiff_t rows, ptrdiff_t width,
-                             const double *units, ptrdiff_t digits, double limit) {
-    int64_t outside = 0;
-    for (ptrdiff_t i = 0; i < rows * width; i++) outside += !(fabs(terms[i]) < limit);
-    if (outside) return 0;
-    for (ptrdiff_t first = 0; first < width; first += 4 * TILE) {
-        const ptrdiff_t count = smaller(4 * TILE, width - first);
-        for (ptrdiff_t row = 0; row < rows; row++) {
-            double rest[4 * TILE];
-            memcpy(rest, terms + row * width + first, count * sizeof(double));
-            for (ptrdiff_t digit = 0; digit < digits; digit++) {
-                const double unit = units[digit], inverse = 1 / unit;
-                int64_t *restrict total = totals + digit * width + first;
-                for (ptrdiff_t j = 0; j < count; j++) {
-                    double shifted = rest[j] * inverse + ROUNDER;
-                    total[j] += (int64_t)(bits_of(shifted) - bits_of(ROUNDER));
-                    rest[j] -= (shifted - ROUNDER) * unit;
-                }
+#define STRETCH (4 * TILE)
+
+/* For `count` of the `width` columns. */
+INLINE void add_columns(int64_t *totals, const double *terms, ptrdiff_t rows, ptrdiff_t width, const double *units,
+                        ptrdiff_t digits, const ptrdiff_t count) {
+    for (ptrdiff_t row = 0; row < rows; row++) {
+        double rest[STRETCH];
+        memcpy(rest, terms + row * width, count * sizeof(double));
+        for (ptrdiff_t digit = 0; digit < digits; digit++) {
+            const double unit = units[digit], inverse = 1 / unit;
+            int64_t *restrict total = totals + digit * width;
+            for (ptrdiff_t j = 0; j < count; j++) {
+                double shifted = rest[j] * inverse + ROUNDER;
+                total[j] += (int64_t)(bits_of(shifted) - bits_of(ROUNDER));
+                rest[j] -= (shifted - ROUNDER) * unit;
             }
         }
     }
+}
+
+DISPATCHED int add_in_digits(int64_t *totals, const double *terms, ptrdiff_t rows, ptrdiff_t width,
+                             const double *units, ptrdiff_t digits, double limit) {
+    if (!are_smaller(terms, rows * width, limit)) return 0;
+#define ADD_COLUMNS(count) add_columns(totals + first, terms + first, rows, width, units, digits, count)
+    for (ptrdiff_t first = 0; first < width; first += STRETCH) UNROLLED_IF_SHORT(ADD_COLUMNS, smaller(STRETCH, width - first))
     return 1;
 }
 

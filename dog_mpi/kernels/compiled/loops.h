@@ -19,6 +19,8 @@
 #define SHORT_CASES(f) \
     CASE(f, 1) CASE(f, 2) CASE(f, 3) CASE(f, 4) CASE(f, 5) CASE(f, 6) CASE(f, 7) CASE(f, 8) \
     CASE(f, 9) CASE(f, 10) CASE(f, 11) CASE(f, 12) CASE(f, 13) CASE(f, 14) CASE(f, 15) CASE(f, 16)
+#define UNROLLED_IF_SHORT(f, width) switch (width) { SHORT_CASES(f) default: f(width); }
+#define ELEMENTWISE _Pragma("GCC ivdep") /* The output may be one of the inputs, but never a shifted one. */
 
 typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
 typedef double duo __attribute__((vector_size(16), aligned(8), may_alias));
@@ -26,6 +28,13 @@ typedef double duo __attribute__((vector_size(16), aligned(8), may_alias));
 #define DUO(pointer) (*(duo *)(pointer))
 
 INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+
+/* In size. A NaN is not. */
+INLINE int are_smaller(const double *values, ptrdiff_t count, double limit) {
+    int64_t others = 0;
+    for (ptrdiff_t j = 0; j < count; j++) others += !(fabs(values[j]) < limit);
+    return !others;
+}
 
 INLINE void dot_and_square(const double *a, const double *x, ptrdiff_t width, double *dot, double *square) {
     quad dots[2] = {{0}}, squares[2] = {{0}};

@@ -4,6 +4,7 @@
 
 enum { LOGISTIC, SQUARED, SOFTMAX };
 #define MAX_OUTPUTS 1000
+#define TILE_VALUES 2048 /* A tile has no more parameters than this, so that its later stages find them in the cache. */
 #define UNDERFLOW_BOUND 1e-290 /* More than a sum of squares can lose by underflow. */
 
 typedef struct {
@@ -39,72 +40,114 @@ INLINE Gradient factors_of(const Scoring *s, ptrdiff_t node) {
     return (Gradient){row, s->models + node * s->width, s->slopes[node], s->l2};
 }
 
-INLINE double logistic(double score, double label, double *slope, double *quality) {
-    const double margin = label * score, decay = exp_of_negative(-fabs(margin));
-    *slope = -label * (margin < 0 ? 1 : decay) / (1 + decay);
-    *quality = (score > 0 ? 1.0 : -1.0) == label ? 1.0 : 0.0;
-    return log1p_of_fraction(decay) + (margin < 0 ? -margin : 0);
+/* ---- From the scores of up to TILE samples to their losses, slopes and qualities ---- */
+
+#define LOSS_ARGUMENTS \
+    ptrdiff_t count, const double *restrict scores, const double *restrict labels, double *restrict losses, \
+    double *restrict slopes, double *restrict qualities
+
+/* Each series has a loop of its own, so that the CPU works on several samples while it waits for one's terms. */
+INLINE void logistic(LOSS_ARGUMENTS) {
+    double decays[TILE];
+    for (ptrdiff_t i = 0; i < count; i++) decays[i] = exp_of_negative(-fabs(labels[i] * scores[i]));
+    for (ptrdiff_t i = 0; i < count; i++) {
+        slopes[i] = -labels[i] * (labels[i] * scores[i] < 0 ? 1 : decays[i]) / (1 + decays[i]);
+        qualities[i] = (scores[i] > 0 ? 1.0 : -1.0) == labels[i] ? 1.0 : 0.0;
+    }
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const double margin = labels[i] * scores[i];
+        losses[i] = log1p_of_fraction(decays[i]) + (margin < 0 ? -margin : 0);
+    }
 }
 
-INLINE double squared(double score, double label, double *slope, double *quality) {
-    *slope = score - label;
-    *quality = *slope * *slope;
-    return *quality / 2;
+INLINE void squared(LOSS_ARGUMENTS) {
+    for (ptrdiff_t i = 0; i < count; i++) {
+        slopes[i] = scores[i] - labels[i];
+        qualities[i] = slopes[i] * slopes[i];
+        losses[i] = qualities[i] / 2;
+    }
 }
 
-INLINE double softmax(const double *scores, ptrdiff_t outputs, ptrdiff_t label, double *slopes, double *quality) {
-    ptrdiff_t best = 0;
-    double sum = 0;
-    for (ptrdiff_t k = 1; k < outputs; k++) best = scores[k] > scores[best] ? k : best;
-    for (ptrdiff_t k = 0; k < outputs; k++) slopes[k] = exp_of_negative(scores[k] - scores[best]);
-    for (ptrdiff_t k = 0; k < outputs; k++) sum += slopes[k];
-    for (ptrdiff_t k = 0; k < outputs; k++) slopes[k] = slopes[k] / sum - (k == label);
-    *quality = best == label;
-    return log_of_positive(sum) + (scores[best] - scores[label]) + 0 * sum; /* The last term passes a NaN on. */
+/* Each of `count` samples with each of its outputs. The samples are the inner loop, since outputs are often few. */
+#define FOR_EACH_SCORE(count, outputs) for (ptrdiff_t k = 0; k < (outputs); k++) for (ptrdiff_t i = 0; i < (count); i++)
+
+INLINE void softmax(ptrdiff_t outputs, LOSS_ARGUMENTS) {
+    double tops[TILE], guesses[TILE], sums[TILE];
+    for (ptrdiff_t i = 0; i < count; i++) tops[i] = scores[i * outputs], guesses[i] = sums[i] = 0;
+    FOR_EACH_SCORE(count, outputs) {
+        const double score = scores[i * outputs + k];
+        guesses[i] = score > tops[i] ? k : guesses[i];
+        tops[i] = score > tops[i] ? score : tops[i];
+    }
+    FOR_EACH_SCORE(count, outputs) slopes[i * outputs + k] = scores[i * outputs + k] - tops[i];
+    for (ptrdiff_t j = 0; j < count * outputs; j++) slopes[j] = exp_of_negative(slopes[j]);
+    FOR_EACH_SCORE(count, outputs) sums[i] += slopes[i * outputs + k];
+    FOR_EACH_SCORE(count, outputs) slopes[i * outputs + k] /= sums[i];
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const ptrdiff_t of_label = i * outputs + (ptrdiff_t)labels[i];
+        slopes[of_label] -= 1;
+        losses[i] = tops[i] - scores[of_label];
+    }
+    for (ptrdiff_t i = 0; i < count; i++) {
+        losses[i] = log_of_positive(sums[i]) + losses[i] + 0 * sums[i]; /* The last term passes a NaN on. */
+        qualities[i] = guesses[i] == labels[i] ? 1.0 : 0.0;
+    }
+}
+
+/* The weights change the losses and the slopes. */
+INLINE void weighted_losses(const Scoring *s, LOSS_ARGUMENTS) {
+    if (s->loss == LOGISTIC) logistic(count, scores, labels, losses, slopes, qualities);
+    else if (s->loss == SQUARED) squared(count, scores, labels, losses, slopes, qualities);
+    else softmax(s->outputs, count, scores, labels, losses, slopes, qualities);
+    if (!s->class_weights && s->weight == 1) return;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const ptrdiff_t own_class = s->loss == SOFTMAX ? (ptrdiff_t)labels[i] : labels[i] > 0;
+        const double weight = s->weight * (s->class_weights ? s->class_weights[own_class] : 1);
+        losses[i] *= weight;
+        for (ptrdiff_t k = 0; k < s->outputs; k++) slopes[i * s->outputs + k] *= weight;
+    }
 }
 
 /* ---- One dense sample and one score for each node: the nodes go through each stage together ---- */
 
-INLINE void score_tile(const Scoring *s, ptrdiff_t first, ptrdiff_t count, ptrdiff_t width) {
-    const ptrdiff_t index = s->index;
+INLINE void score_nodes(const Scoring *s, ptrdiff_t first, ptrdiff_t count) {
+    const ptrdiff_t index = s->index, samples = s->samples;
     double scores[TILE], squares[TILE], labels[TILE], *restrict slopes = s->slopes + first;
-    const double l2 = s->l2, weight = s->weight, *models = s->models + first * width;
-    const double *features = s->features + (first * s->samples + index) * width;
+    const double l2 = s->l2, *models = s->models + first * s->width;
+    const double *features = s->features + (first * samples + index) * s->width;
     double *restrict losses = s->losses + index * s->nodes + first;
     double *restrict qualities = s->qualities + index * s->nodes + first;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        dot_and_square(features + i * s->samples * width, models + i * width, width, scores + i, squares + i);
-        labels[i] = s->labels[(first + i) * s->samples + index];
-        s->scores[(first + i) * s->samples + index] = scores[i];
+#define MULTIPLY(width) \
+    for (ptrdiff_t i = 0; i < count; i++) { \
+        dot_and_square(features + i * samples * (width), models + i * (width), width, scores + i, squares + i); \
+        labels[i] = s->labels[(first + i) * samples + index]; \
+        s->scores[(first + i) * samples + index] = scores[i]; \
     }
-    if (s->loss == LOGISTIC)
-        for (ptrdiff_t i = 0; i < count; i++)
-            losses[i] = weight * logistic(scores[i], labels[i], slopes + i, qualities + i) + l2 / 2 * squares[i];
-    else
-        for (ptrdiff_t i = 0; i < count; i++)
-            losses[i] = weight * squared(scores[i], labels[i], slopes + i, qualities + i) + l2 / 2 * squares[i];
+    UNROLLED_IF_SHORT(MULTIPLY, s->width)
+    weighted_losses(s, count, scores, labels, losses, slopes, qualities);
     for (ptrdiff_t i = 0; i < count; i++) {
         const int is_real = index < s->counts[first + i];
-        if (!is_real) losses[i] = qualities[i] = 0;
-        slopes[i] *= weight;
-        if (!s->gradient) continue;
-        const double *restrict a = features + i * s->samples * width, *restrict x = models + i * width;
-        double *restrict gradient = s->gradient + (first + i) * width, slope = slopes[i];
-        for (ptrdiff_t j = 0; j < width; j++) gradient[j] = is_real ? slope * a[j] + l2 * x[j] : 0;
+        losses[i] = is_real ? losses[i] + l2 / 2 * squares[i] : 0;
+        qualities[i] = is_real ? qualities[i] : 0;
     }
+#define WRITE_GRADIENTS(width) \
+    for (ptrdiff_t i = 0; i < count; i++) { \
+        const double *a = features + i * samples * (width), *x = models + i * (width), slope = slopes[i]; \
+        double *gradient = s->gradient + (first + i) * (width); \
+        if (index >= s->counts[first + i]) memset(gradient, 0, (width) * sizeof(double)); \
+        else ELEMENTWISE for (ptrdiff_t j = 0; j < (width); j++) gradient[j] = slope * a[j] + l2 * x[j]; \
+    }
+    if (s->gradient) UNROLLED_IF_SHORT(WRITE_GRADIENTS, s->width)
 }
 
 DISPATCHED void score_single_samples(const Scoring *s) {
-    for (ptrdiff_t first = 0; first < s->nodes; first += TILE) {
-#define SCORE(width) score_tile(s, first, smaller(TILE, s->nodes - first), width)
-        switch (s->width) {
-            SHORT_CASES(SCORE)
-            default: SCORE(s->width);
-        }
-    }
+    for (ptrdiff_t first = 0; first < s->nodes; first += TILE) score_nodes(s, first, smaller(TILE, s->nodes - first));
 }
 
-/* ---- Any loss and batch, on dense or sparse rows ---- */
+/* With one node to a rank, setting up the loops over nodes would take as long as the arithmetic. */
+DISPATCHED void score_lone_sample(const Scoring *s) { score_nodes(s, 0, 1); }
+
+/* ---- Any loss and batch, on dense or sparse rows: samples go through each stage together, whoever has them ---- */
 
 /* The node's samples in this round, as places in the loaded labels. */
 INLINE void round_span(const Scoring *s, ptrdiff_t node, ptrdiff_t *first, ptrdiff_t *end) {
@@ -127,124 +170,173 @@ INLINE void round_span(const Scoring *s, ptrdiff_t node, ptrdiff_t *first, ptrdi
         } \
     } while (0)
 
-/* The loss of one sample's scores, with its slopes. Both are weighted. */
-INLINE double weighted_loss(const Scoring *s, const double *scores, double label, double *slopes, double *quality) {
-    double loss = s->loss == LOGISTIC  ? logistic(scores[0], label, slopes, quality)
-                  : s->loss == SQUARED ? squared(scores[0], label, slopes, quality)
-                                       : softmax(scores, s->outputs, label, slopes, quality);
-    if (s->class_weights || s->weight != 1) {
-        const ptrdiff_t own_class = s->loss == SOFTMAX ? (ptrdiff_t)label : label > 0;
-        const double weight = s->weight * (s->class_weights ? s->class_weights[own_class] : 1);
-        loss *= weight;
-        for (ptrdiff_t k = 0; k < s->outputs; k++) slopes[k] *= weight;
+/* Models at which the round's samples are scored, and what is wanted at each. */
+typedef struct {
+    const double *points;
+    const int64_t *starts; /* Node i has the rows from starts[i] to starts[i + 1]. Without them, each has `copies`. */
+    ptrdiff_t copies;
+    double *losses; /* The sum over the samples, each with the penalty. */
+    double *gradient; /* Of their mean, if it is wanted. */
+    int penalises_mean; /* Whether a loss is instead the samples' mean, to which the penalty is then added. */
+    int are_played; /* Only then are the scores and qualities kept, and a missing gradient is left as slopes. */
+} Points;
+
+/* The sample at the place `at` in the loaded labels, to be scored at a `row` of the points. */
+typedef struct {
+    ptrdiff_t node, row, at;
+    double batch; /* The node's samples in the round. */
+    int is_first, is_last; /* Of those. */
+} Pair;
+
+typedef struct {
+    ptrdiff_t count;
+    Pair pairs[TILE];
+    double labels[TILE], losses[TILE], qualities[TILE], squares[TILE], scores[TILE_VALUES], slopes[TILE_VALUES];
+} Tile;
+
+INLINE void find_dense_scores(const Scoring *s, const Points *p, Tile *t, const ptrdiff_t outputs, const ptrdiff_t width) {
+    for (ptrdiff_t i = 0; i < t->count; i++) {
+        const double *a = s->features + t->pairs[i].at * width, *x = p->points + t->pairs[i].row * outputs * width;
+        if (outputs == 1 && t->pairs[i].is_last) {
+            dot_and_square(a, x, width, t->scores + i, t->squares + i);
+            continue;
+        }
+        for (ptrdiff_t k = 0; k < outputs; k++) t->scores[i * outputs + k] = dot(a, x + k * width, width);
+        if (t->pairs[i].is_last) t->squares[i] = dot(x, x, outputs * width);
     }
-    return loss;
 }
 
-/* A sample's loss at the model scale * x, with its scores and its weighted and clipped slopes. */
-INLINE double score_sample(const Scoring *s, ptrdiff_t node, ptrdiff_t at, const double *x, double scale,
-                           double *scores, double *slopes, double *quality, const ptrdiff_t width) {
-    const double label = s->labels[at], *row = s->row_starts ? NULL : s->features + at * width;
-    for (ptrdiff_t k = 0; k < s->outputs; k++, x += width) {
-        double sum = row ? dot(row, x, width) : 0;
-        if (!row) FOR_EACH_ENTRY(s, node, at, sum += value * x[column]);
-        scores[k] = scale * sum;
+INLINE void find_sparse_scores(const Scoring *s, const Points *p, Tile *t) {
+    const int is_scaled = p->are_played && !p->gradient;
+    for (ptrdiff_t i = 0, parameters = s->outputs * s->width; i < t->count; i++) {
+        const Pair pair = t->pairs[i];
+        const double *x = p->points + pair.row * parameters, scale = is_scaled ? s->scales[pair.node] : 1;
+        for (ptrdiff_t k = 0; k < s->outputs; k++) {
+            double sum = 0;
+            FOR_EACH_ENTRY(s, pair.node, pair.at, sum += value * x[k * s->width + column]);
+            t->scores[i * s->outputs + k] = scale * sum;
+        }
+        if (pair.is_last) t->squares[i] = is_scaled ? scale * scale * s->squares[pair.node] : dot(x, x, parameters);
     }
-    const double loss = weighted_loss(s, scores, label, slopes, quality);
-    if (s->clip) {
-        double square = row ? dot(row, row, width) : 0;
-        if (!row) FOR_EACH_ENTRY(s, node, at, square += value * value);
+}
+
+INLINE void clip_slopes(const Scoring *s, Tile *t) {
+    for (ptrdiff_t i = 0; i < t->count; i++) {
+        const double *row = s->row_starts ? NULL : s->features + t->pairs[i].at * s->width;
+        double *slopes = t->slopes + i * s->outputs, square = row ? dot(row, row, s->width) : 0;
+        if (!row) FOR_EACH_ENTRY(s, t->pairs[i].node, t->pairs[i].at, square += value * value);
         const double norm = sqrt(square + UNDERFLOW_BOUND) * sqrt(dot(slopes, slopes, s->outputs) + UNDERFLOW_BOUND);
         for (ptrdiff_t k = 0; k < s->outputs; k++) /* A sample too large for arithmetic counts as 0. */
             slopes[k] = norm <= s->clip ? slopes[k] : norm < INFINITY ? slopes[k] / norm * s->clip : 0;
     }
-    return loss;
 }
 
-/* The sum of the node's losses in this round at the model `x`, each with the penalty, and the gradient of their mean.
- * Only at the played models are the scores and qualities kept, and the gradient perhaps left as slopes. */
-INLINE double score_batch(const Scoring *s, ptrdiff_t node, const double *x, double *restrict gradient,
-                          const int is_played, const ptrdiff_t width) {
-    const ptrdiff_t outputs = s->outputs, parameters = outputs * width;
-    double unkept_scores[MAX_OUTPUTS], unkept_slopes[MAX_OUTPUTS], loss = 0, quality = 0, own_quality;
-    ptrdiff_t first, end;
-    round_span(s, node, &first, &end);
-    const double count = end - first, scale = gradient ? 1 : s->scales[node];
-    for (ptrdiff_t j = 0; gradient && j < parameters; j++) gradient[j] = count ? s->l2 * x[j] : 0;
-    for (ptrdiff_t at = first; at < end; at++) {
-        double *scores = is_played ? s->scores + at * outputs : unkept_scores;
-        double *slopes = gradient ? unkept_slopes : s->slopes + at * outputs;
-        loss += score_sample(s, node, at, x, scale, scores, slopes, &own_quality, width);
-        quality += own_quality;
-        for (ptrdiff_t k = 0; gradient && k < outputs; k++) {
-            const double slope = slopes[k] / count;
+/* A row's pairs follow each other, so only the first pair of a tile may go on from an earlier sum. */
+INLINE void add_losses(const Scoring *s, const Points *p, const Tile *t) {
+    double sum = p->losses[t->pairs[0].row];
+    for (ptrdiff_t i = 0; i < t->count; i++) {
+        const Pair pair = t->pairs[i];
+        sum = (pair.is_first ? 0 : sum) + t->losses[i];
+        if (pair.is_last) {
+            const double penalty = s->l2 / 2 * t->squares[i];
+            sum = p->penalises_mean ? sum / pair.batch + penalty : sum + pair.batch * penalty;
+        }
+        p->losses[pair.row] = sum;
+    }
+}
+
+INLINE void keep_outcomes(const Scoring *s, const Points *p, const Tile *t) {
+    double *qualities = s->qualities + s->index * s->nodes, sum = qualities[t->pairs[0].node];
+    for (ptrdiff_t i = 0; i < t->count; i++)
+        qualities[t->pairs[i].node] = sum = (t->pairs[i].is_first ? 0 : sum) + t->qualities[i];
+    FOR_EACH_SCORE(t->count, s->outputs) {
+        s->scores[t->pairs[i].at * s->outputs + k] = t->scores[i * s->outputs + k];
+        if (!p->gradient) s->slopes[t->pairs[i].at * s->outputs + k] = t->slopes[i * s->outputs + k];
+    }
+}
+
+INLINE void add_gradients(const Scoring *s, const Points *p, const Tile *t, const int is_sparse,
+                          const ptrdiff_t outputs, const ptrdiff_t width) {
+    for (ptrdiff_t i = 0; i < t->count; i++) {
+        const Pair pair = t->pairs[i];
+        const double *x = p->points + pair.row * outputs * width;
+        double *gradient = p->gradient + pair.row * outputs * width;
+        for (ptrdiff_t k = 0; k < outputs; k++, x += width, gradient += width) {
+            const double slope = t->slopes[i * outputs + k] / pair.batch;
+            if (pair.is_first) ELEMENTWISE for (ptrdiff_t j = 0; j < width; j++) gradient[j] = s->l2 * x[j];
             if (s->clip && !slope) continue; /* 0 times an infinite feature is not 0. */
-            if (s->row_starts) FOR_EACH_ENTRY(s, node, at, gradient[k * width + column] += slope * value);
-            else for (ptrdiff_t j = 0; j < width; j++) gradient[k * width + j] += slope * s->features[at * width + j];
-        }
-    }
-    if (is_played) s->qualities[s->index * s->nodes + node] = quality;
-    if (!count) return 0;
-    return loss + count * (s->l2 / 2 * (gradient ? dot(x, x, parameters) : scale * scale * s->squares[node]));
-}
-
-DISPATCHED void score_batches(const Scoring *shared) {
-    const Scoring s = *shared;
-    for (ptrdiff_t node = 0, parameters = s.outputs * s.width; node < s.nodes; node++) {
-        double *gradient = s.gradient ? s.gradient + node * parameters : NULL;
-        s.losses[s.index * s.nodes + node] = score_batch(&s, node, s.models + node * parameters, gradient, 1, s.width);
-    }
-}
-
-/* Each node has `copies` rows of `points`. */
-DISPATCHED void score_points(const Scoring *shared, const double *points, ptrdiff_t copies, double *losses,
-                             double *gradient) {
-    const Scoring s = *shared;
-    for (ptrdiff_t node = 0, row = 0, parameters = s.outputs * s.width, first, end; node < s.nodes; node++) {
-        round_span(&s, node, &first, &end);
-        for (ptrdiff_t copy = 0; copy < copies; copy++, row++) {
-            const double sum = score_batch(&s, node, points + row * parameters, gradient + row * parameters, 0, s.width);
-            losses[row] = end > first ? sum / (end - first) : 0;
+            if (is_sparse) FOR_EACH_ENTRY(s, pair.node, pair.at, gradient[column] += slope * value);
+            else ELEMENTWISE for (ptrdiff_t j = 0; j < width; j++) gradient[j] += slope * s->features[pair.at * width + j];
         }
     }
 }
 
-/* Adds one sample's loss at each of up to TILE points. The usual case goes in two stages, so that it vectorises. */
-INLINE void add_sample_losses(const Scoring *s, ptrdiff_t node, ptrdiff_t at, const double *points, ptrdiff_t count,
-                              double *restrict losses) {
-    double scores[MAX_OUTPUTS], slopes[MAX_OUTPUTS], slope, quality;
-    const double label = s->labels[at];
-    if (s->loss == LOGISTIC && !s->row_starts && !s->class_weights && s->weight == 1) {
-        for (ptrdiff_t i = 0; i < count; i++) scores[i] = dot(s->features + at * s->width, points + i * s->width, s->width);
-        for (ptrdiff_t i = 0; i < count; i++) losses[i] += logistic(scores[i], label, &slope, &quality);
-    } else
-        for (ptrdiff_t i = 0; i < count; i++)
-            losses[i] += score_sample(s, node, at, points + i * s->outputs * s->width, 1, scores, slopes, &quality, s->width);
+/* Leaves the tile empty. */
+DISPATCHED void score_tile(const Scoring *shared, const Points *wanted, Tile *t) {
+    const Scoring s = *shared; /* Copies, which stores to the results cannot alias. */
+    const Points p = *wanted;
+#define FIND_DENSE_SCORES(width) s.outputs == 1 ? find_dense_scores(&s, &p, t, 1, width) : find_dense_scores(&s, &p, t, s.outputs, width)
+    if (s.row_starts) find_sparse_scores(&s, &p, t);
+    else UNROLLED_IF_SHORT(FIND_DENSE_SCORES, s.width)
+    weighted_losses(&s, t->count, t->scores, t->labels, t->losses, t->slopes, t->qualities);
+    if (s.clip) clip_slopes(&s, t);
+    add_losses(&s, &p, t);
+    if (p.are_played) keep_outcomes(&s, &p, t);
+#define ADD_DENSE_GRADIENTS(width) s.outputs == 1 ? add_gradients(&s, &p, t, 0, 1, width) : add_gradients(&s, &p, t, 0, s.outputs, width)
+    if (p.gradient && s.row_starts) add_gradients(&s, &p, t, 1, s.outputs, s.width);
+    else if (p.gradient) UNROLLED_IF_SHORT(ADD_DENSE_GRADIENTS, s.width)
+    t->count = 0;
 }
 
-/* As `score_points` without gradients, for the rows of `points` from starts[node] to starts[node + 1]. */
-DISPATCHED void score_own_points(const Scoring *shared, const double *points, const int64_t *starts, double *losses) {
-    const Scoring s = *shared;
-    for (ptrdiff_t node = 0, parameters = s.outputs * s.width, first, end; node < s.nodes; node++) {
-        round_span(&s, node, &first, &end);
-        for (int64_t row = starts[node]; row < starts[node + 1]; row++) losses[row] = 0;
-        for (ptrdiff_t at = first; at < end; at++)
-            for (int64_t row = starts[node]; row < starts[node + 1]; row += TILE)
-                add_sample_losses(&s, node, at, points + row * parameters, smaller(TILE, starts[node + 1] - row), losses + row);
-        for (int64_t row = starts[node]; row < starts[node + 1] && first < end; row++) {
-            const double *x = points + row * parameters;
-            losses[row] = losses[row] / (end - first) + s.l2 / 2 * dot(x, x, parameters);
+static void score_in_tiles(const Scoring *s, const Points *p) {
+    const ptrdiff_t parameters = s->outputs * s->width, fitting = TILE_VALUES / (s->row_starts ? s->outputs : parameters);
+    const ptrdiff_t room = fitting ? smaller(TILE, fitting) : 1;
+    Tile t;
+    t.count = 0;
+    for (ptrdiff_t node = 0, row = 0, first, end; node < s->nodes; node++) {
+        round_span(s, node, &first, &end);
+        for (const ptrdiff_t next = p->starts ? p->starts[node + 1] : row + p->copies; row < next; row++) {
+            if (first == end) {
+                p->losses[row] = 0;
+                if (p->are_played) s->qualities[s->index * s->nodes + node] = 0;
+                if (p->gradient) memset(p->gradient + row * parameters, 0, parameters * sizeof(double));
+            }
+            for (ptrdiff_t at = first; at < end; at++) {
+                t.pairs[t.count] = (Pair){node, row, at, end - first, at == first, at == end - 1};
+                t.labels[t.count] = s->labels[at];
+                if (++t.count == room) score_tile(s, p, &t);
+            }
         }
     }
+    if (t.count) score_tile(s, p, &t);
+}
+
+static void score_batches(const Scoring *s) {
+    score_in_tiles(s, &(Points){s->models, .copies = 1, s->losses + s->index * s->nodes, s->gradient, .are_played = 1});
+}
+
+/* The mean loss and its gradient at `copies` rows of `points` for each node. */
+static void score_points(const Scoring *s, const double *points, ptrdiff_t copies, double *losses, double *gradient) {
+    score_in_tiles(s, &(Points){points, .copies = copies, losses, gradient});
+    for (ptrdiff_t node = 0, first, end; node < s->nodes; node++) {
+        round_span(s, node, &first, &end);
+        for (ptrdiff_t copy = 0; copy < copies && first < end; copy++) losses[node * copies + copy] /= end - first;
+    }
+}
+
+/* The mean loss at the rows of `points` from starts[node] to starts[node + 1]. */
+static void score_own_points(const Scoring *s, const double *points, const int64_t *starts, double *losses) {
+    score_in_tiles(s, &(Points){points, starts, .losses = losses, .penalises_mean = 1});
 }
 
 /* ---- For models that work out their own scores and gradients ---- */
 
 DISPATCHED double sum_losses(const Scoring *s, double factor, double *quality) {
-    double loss = 0, own_quality;
-    for (ptrdiff_t at = 0; at < s->samples; at++) {
-        loss += weighted_loss(s, s->scores + at * s->outputs, s->labels[at], s->slopes + at * s->outputs, &own_quality);
-        *quality += own_quality;
+    double loss = 0, losses[TILE], qualities[TILE];
+    for (ptrdiff_t first = 0; first < s->samples; first += TILE) {
+        const ptrdiff_t count = smaller(TILE, s->samples - first), place = first * s->outputs;
+        weighted_losses(s, count, s->scores + place, s->labels + first, losses, s->slopes + place, qualities);
+        for (ptrdiff_t i = 0; i < count; i++) loss += losses[i], *quality += qualities[i];
     }
     for (ptrdiff_t j = 0; j < s->samples * s->outputs; j++) s->slopes[j] *= factor;
     return loss;

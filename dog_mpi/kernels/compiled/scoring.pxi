@@ -25,6 +25,7 @@ cdef extern from "scoring.h" nogil:
         double *scores
 
     void score_single_samples(const Scoring *)
+    void score_lone_sample(const Scoring *)
     void score_batches(const Scoring *)
     void score_points(const Scoring *, const double *, Py_ssize_t, double *, double *)
     void score_own_points(const Scoring *, const double *, const int64_t *, double *)
@@ -34,6 +35,13 @@ cdef extern from "scoring.h" nogil:
 cdef extern from "stepping.h" nogil:
     void apply_scale(const Scoring *, Py_ssize_t)
 
+cdef extern from "numpy/arrayobject.h":
+    ctypedef struct PyArray_ArrFuncs:
+        void (*dotfunc)(void *, cnp.npy_intp, void *, cnp.npy_intp, void *, cnp.npy_intp, void *) noexcept
+
+    PyArray_ArrFuncs *PyDataType_GetArrFuncs(cnp.dtype)
+
+cdef PyArray_ArrFuncs *NUMPY_LOOPS = PyDataType_GetArrFuncs(np.dtype(float))
 cdef dict LOSS_NUMBERS = {"logistic": LOGISTIC, "squared": SQUARED, "softmax": SOFTMAX}
 
 
@@ -53,6 +61,13 @@ def add_penalty(gradient, model, double l2):
     cdef Py_ssize_t parameters = length(model, 0)
     require(gradient is not model)
     return penalise(floats(gradient, parameters), floats(model, parameters), parameters, l2)
+
+
+def inner_product(first, second):
+    cdef Py_ssize_t count = length(first, 0)
+    cdef double product
+    NUMPY_LOOPS.dotfunc(floats(first, count), 8, floats(second, count), 8, &product, count, NULL)
+    return product
 
 
 @cython.final
@@ -126,7 +141,9 @@ cdef class Scorer:
     cdef int run(self, Py_ssize_t index, double *gradient) except -1:
         require(0 <= index < self.s.rounds)
         self.s.index, self.s.gradient, self.scored_index = index, gradient, index
-        if self.has_single_samples:
+        if self.has_single_samples and self.s.nodes == 1:
+            score_lone_sample(self.s)
+        elif self.has_single_samples:
             score_single_samples(self.s)
         else:
             score_batches(self.s)

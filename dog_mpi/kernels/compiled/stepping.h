@@ -2,7 +2,6 @@
 #pragma once
 #include "scoring.h"
 
-#define ELEMENTWISE _Pragma("GCC ivdep") /* The output may be one of the inputs, but never a shifted one. */
 #define MAX_TERMS 6
 #define SMALLEST_SCALE 1e-6 /* Below it, the stored model's norm would lose too many digits. */
 
@@ -38,10 +37,7 @@ DISPATCHED void descend_by_factors(const Scoring *shared, Rows values, double st
         double *x = values.data + node * values.stride; \
         if (g.row) ELEMENTWISE for (ptrdiff_t j = 0; j < (width); j++) x[j] -= step * (g.slope * g.row[j] + g.l2 * g.model[j]); \
     }
-    switch (s.width) {
-        SHORT_CASES(DESCEND)
-        default: DESCEND(s.width);
-    }
+    UNROLLED_IF_SHORT(DESCEND, s.width)
 }
 
 DISPATCHED void apply_scale(const Scoring *s, ptrdiff_t node) {
