@@ -98,13 +98,13 @@ class Unlabelled(NamedTuple):
     features: Array  # and its features.
 
 
-class Located(NamedTuple):
-    """Where the rows of some rounds are, before they are read."""
+class InRounds(Protocol):
+    """What says which of several nodes' samples fall in each round, as in `Samples`."""
 
-    counts: Array
-    bounds: Array | None
-    real: Array  # Which places of the padded or packed layout they take.
-    found: Array  # Their rows in the shards, node by node.
+    @property
+    def counts(self) -> Array: ...
+    @property
+    def bounds(self) -> Array | None: ...
 
 
 class Tile(Protocol):
@@ -130,7 +130,7 @@ def _in_order_sums(values: Array) -> Array:
     return values.sum(axis=1) if values.shape[2] > 1 else values.cumsum(axis=1)[:, -1]
 
 
-def round_bounds(samples: Tile | SparseSamples | Located, rounds: int, batch: int) -> Array:
+def round_bounds(samples: InRounds, rounds: int, batch: int) -> Array:
     """Their `bounds`, also where the rounds are even."""
     return even_bounds(samples.counts, rounds, batch) if samples.bounds is None else samples.bounds
 

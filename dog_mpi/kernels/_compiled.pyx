@@ -54,6 +54,7 @@ cdef inline uint8_t *octets(array, Py_ssize_t size) except NULL:
 
 include "compiled/drawing.pxi"
 include "compiled/counting.pxi"
+include "compiled/reading.pxi"
 include "compiled/timing.pxi"
 include "compiled/scoring.pxi"
 include "compiled/stepping.pxi"

@@ -15,6 +15,8 @@ from dog_mpi.errors import InputError, listing
 from dog_mpi.support.plugins import is_instance
 
 MAX_CLASSES = 1000
+PLAIN_NUMBERS = frozenset({float, int, np.float64, np.int64})
+PLAIN_SIZE = float(EXACT_WHOLE_NUMBERS)
 USUAL_PAIRS = (("0", "1"), ("-1", "1"), ("1", "2"), ("no", "yes"), ("n", "y"), ("negative", "positive"))
 
 
@@ -45,7 +47,9 @@ class Labels(Struct):
             return np.array(stored)
         if len(self.stored) == 2:  # A search among unpredictable labels is several times slower.
             return self.class_targets().take(stored == self.stored[1])
-        order = np.argsort(self.stored)
+        order, least = np.argsort(self.stored), min(self.stored)
+        if sorted(self.stored) == [least + place for place in range(len(order))]:  # Then it needs no search either.
+            return self.class_targets()[order].take((stored - least).astype(np.intp))
         return self.class_targets()[order][np.searchsorted(self.stored, stored, sorter=order)]
 
     def restore(self, predictions: Array) -> Array:
@@ -139,6 +143,8 @@ class LabelReader:
             self._targets = {"1": 1.0, "0": -1.0, "-1": -1.0}
 
     def target(self, label: Any) -> float:
+        if self.labels.kind == "numbers" and (number := plain_number(label)) is not None:
+            return number
         key = self._key(without_tensor(label))
         if self.labels.kind != "numbers":
             if key not in self._targets:
@@ -146,9 +152,14 @@ class LabelReader:
             return self._targets[key]
         if getattr(label, "ndim", 0) and math.prod(shape := np.shape(label)) != 1:
             raise ValueError(f"expected one label, not an array of shape {tuple(shape)}")
-        if not np.isfinite(number := float(key)):
+        if not math.isfinite(number := float(key)):
             raise ValueError(f"the label is {label!r}")
         return number
+
+
+def plain_number(label: Any) -> float | None:
+    """The number that the label's spelling would give, if that needs no spelling. The sum turns -0 into 0."""
+    return label + 0.0 if type(label) in PLAIN_NUMBERS and abs(label) < PLAIN_SIZE else None
 
 
 def without_tensor(label: Any) -> Any:

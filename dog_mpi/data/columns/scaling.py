@@ -6,6 +6,8 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.data.columns.schema import Unscaled
+from dog_mpi.kernels import read_rows
+from dog_mpi.kernels.definitions.reading import Stretches
 
 
 class Statistics(NamedTuple):
@@ -44,20 +46,22 @@ class Scaling(NamedTuple):
     def arrays(self) -> dict[str, Array]:
         return {name: part for name, part in self._asdict().items() if isinstance(part, np.ndarray)}
 
-    def of(self, rows: Array | int) -> "Scaling":
-        """Of nodes' own: for the samples of the node in this row, or for one sample of the node in each of these."""
+    def of(self, rows: slice | int) -> "Scaling":
+        """Of nodes' own: that of the node in this row, or those of the nodes in these."""
         parts = self.centre, self.scale, self.fill
-        return Scaling(self.intercept, *(part if part is None else part.take(rows, axis=0) for part in parts))
+        return Scaling(self.intercept, *(part if part is None else part[rows] for part in parts))
 
     @property
     def changes_nothing(self) -> bool:
         return not self.intercept and self.centre is None and self.fill is None
 
     def apply(self, values: Array) -> Array:
-        if self.fill is not None:
-            values = np.where(np.isnan(values), self.fill, values)
-        if self.centre is not None and self.scale is not None:
-            values = (values - self.centre) / self.scale
-        if self.intercept:
-            values = np.concatenate([values, np.ones((*values.shape[:-1], 1))], axis=-1)
-        return values
+        """To (rows, features) of one node."""
+        values, count = np.ascontiguousarray(values, dtype=float), len(values)
+        return self.read(values, np.zeros(count), (np.array([0]), np.array([count]), None), (1, count))[0][0]
+
+    def read(self, features: Array, labels: Array, rows: Stretches, shape: tuple[int, int]) -> tuple[Array, Array]:
+        """Some rows of each node: their features, scaled and padded or packed into this shape, and their labels."""
+        scaled = np.empty((*shape, features.shape[1] + self.intercept))
+        parts = (part if part is None else np.ascontiguousarray(part) for part in (self.fill, self.centre, self.scale))
+        return scaled, read_rows(scaled, features, labels, rows, *parts)

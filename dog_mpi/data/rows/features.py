@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,7 @@ class FeatureRow:
 
     def _name(self, names: list[Hashable]) -> None:
         self.names, self._known = names, set(names)
-        self._pick = itemgetter(*names) if len(names) > 1 else None
+        self._keys = tuple(names)  # A dictionary with just these is read the quick way.
 
     @property
     def shown_names(self) -> list[str]:
@@ -59,15 +58,8 @@ class FeatureRow:
         self._name(self._given_names)  # A prediction before the load may have brought others.
 
     def read(self, features: Any) -> Array:
-        try:  # The usual cases, without the cost of NumPy's calls on a short row.
-            if type(features) is dict and self._pick and len(features) == self.width:
-                numbers = self._pick(features)
-            else:
-                numbers = features.tolist() if type(features) is np.ndarray and self.width < 64 else features
-            if type(numbers) in (list, tuple) and copy_if_finite(self.values, numbers):
-                return self.values
-        except (KeyError, TypeError, OverflowError):
-            pass
+        if copy_if_finite(self.values, features, self._keys):
+            return self.values
         if isinstance(features, Mapping):
             return self._read_by_name(features, is_table=False)
         columns, cells = _columns_and_cells(features)
@@ -132,8 +124,8 @@ class PrivateFeatureRow(FeatureRow):
                 f"the features {listing(shown)} are read in the places of {listing(self._expected)}; {GIVE_NAMES}",
                 stacklevel=1,  # From one place, so that Python shows each message only once.
             )
-        elif not is_table and len(names) > 1 and all(type(name) is str for name in names):
-            self._pick = itemgetter(*names)  # Only a short cut: it reads a row as sorting would.
+        elif not is_table and all(type(name) is str for name in names):
+            self._keys = tuple(names)  # Only a short cut: it reads a row as sorting would.
 
 
 def _in_own_order(names: Iterable[Hashable], is_table: bool) -> list[Hashable]:

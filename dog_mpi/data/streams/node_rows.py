@@ -27,7 +27,12 @@ class NodeRows(NamedTuple):
     @classmethod
     def from_list(cls, listed: Array, lengths: Array) -> "NodeRows":
         """From one node's rows after another's."""
-        return cls(lengths.cumsum() - lengths, lengths, listed)
+        return cls.in_turn(lengths)._replace(listed=listed)
+
+    @classmethod
+    def in_turn(cls, lengths: Array) -> "NodeRows":
+        """Within a table that has just one node's rows after another's."""
+        return cls(lengths.cumsum() - lengths, lengths)
 
     def at(self, positions: Array) -> Array:
         """The rows of the shards at these positions, which count as `starts` do."""
@@ -55,3 +60,15 @@ class NodeRows(NamedTuple):
             own = rows[firsts[first] : firsts[first] + len(places)]
             own[:] = own[np.argsort(owners << 32 | (draws * 2.0**32).astype(np.int64), kind="stable")]
         return rows
+
+
+class Located(NamedTuple):
+    """Where the rows of some rounds are, before they are read."""
+
+    rows: NodeRows
+    bounds: Array | None  # As in Samples.
+    shape: tuple[int, int]  # That of their labels, once they are padded or packed.
+
+    @property
+    def counts(self) -> Array:
+        return self.rows.lengths

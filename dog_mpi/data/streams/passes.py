@@ -5,8 +5,7 @@ import copy
 import numpy as np
 
 from dog_mpi.arrays import Array, joined_ranges
-from dog_mpi.data.samples import Located
-from dog_mpi.data.streams.node_rows import NodeRows
+from dog_mpi.data.streams.node_rows import Located, NodeRows
 from dog_mpi.data.streams.stored import StoredStream
 from dog_mpi.kernels.threefry import Purpose
 
@@ -48,7 +47,7 @@ class MultiPassStream(StoredStream):
             begin, end = (np.minimum(np.maximum(played[:, edge] - number * lengths, 0), lengths) for edge in (0, -1))
             found[joined_ranges(filled, end - begin)] = self._rows.at(joined_ranges(starts + begin, end - begin))
             filled += end - begin
-        return Located(counts, bounds, np.arange(self._padded_length(count, counts)) < counts[:, None], found)
+        return Located(NodeRows.from_list(found, counts), bounds, (len(counts), self._padded_length(count, counts)))
 
     def _list_pass(self, number: int, rows: slice) -> None:
         stale = np.flatnonzero(self._listed_passes[rows] != number) + (rows.start or 0)

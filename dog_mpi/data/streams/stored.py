@@ -5,11 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from dog_mpi.arrays import Array, Sparse, SparseRows, joined_ranges
+from dog_mpi.arrays import Array, Sparse, SparseRows, first_places, joined_ranges
 from dog_mpi.data.columns.labels import Labels
 from dog_mpi.data.columns.scaling import Scaling
 from dog_mpi.data.samples import (
-    Located,
     Samples,
     SparseSamples,
     Tile,
@@ -20,7 +19,7 @@ from dog_mpi.data.samples import (
 )
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.base import NARROW, TILE_VALUES, Stream
-from dog_mpi.data.streams.node_rows import NodeRows
+from dog_mpi.data.streams.node_rows import Located, NodeRows
 
 
 class StoredStream(Stream):
@@ -41,13 +40,16 @@ class StoredStream(Stream):
         self.has_sparse_tiles = shards.manifest.sparse and self.width > NARROW
         self.has_sparse_samples = self.has_sparse_tiles and scaling.centre is None and scaling.fill is None
         self.starts, self.lengths = rows.starts, rows.lengths
+        self._shortest = int(rows.lengths.min()) if len(nodes) else 0
         self.may_lack_labels = may_lack_labels
         self._is_contiguous = rows.listed is None and not may_lack_labels  # Whether a node's samples are one stretch.
 
     def spans(self, first: int, count: int, rows: slice) -> tuple[Array, Array, Array | None]:
         """For these rounds: each node's first position in its `NodeRows`, its number of rows, and their `bounds`."""
-        skipped = first * self.batch
-        return self.starts[rows] + skipped, np.clip(self.lengths[rows] - skipped, 0, count * self.batch), None
+        skipped, wanted, lengths = first * self.batch, count * self.batch, self.lengths[rows]
+        if skipped + wanted <= self._shortest:
+            return self.starts[rows] + skipped, np.full(len(lengths), wanted), None
+        return self.starts[rows] + skipped, (lengths - skipped).clip(0, wanted), None
 
     def samples_until(self, rounds: Array) -> Array:
         if not self.may_lack_labels:
@@ -72,10 +74,8 @@ class StoredStream(Stream):
 
     def _locate_rows(self, first: int, count: int, rows: slice) -> Located:
         starts, counts, bounds = self.spans(first, count, rows)
-        places = np.arange(self._padded_length(count, counts) if bounds is None else max(1, counts.max()))
-        real = places < counts[:, None]
-        found = starts[:, None] + places
-        return Located(counts, bounds, real, self._rows.at(found.ravel() if real.all() else found[real]))
+        length = self._padded_length(count, counts) if bounds is None else max(1, counts.max())
+        return Located(NodeRows(starts, counts, self._rows.listed), bounds, (len(counts), length))
 
     def _locate_chunk(self, first: int, count: int) -> Located:
         return self._locate_rows(first, count, slice(None))
@@ -86,14 +86,12 @@ class StoredStream(Stream):
     def _are_samples(self, found: Array) -> Array:
         return ~np.isnan(self.shards.labels[found])
 
-    def _only_samples(self, rows: Located, rounds: int) -> Located:
+    def _only_samples(self, located: Located, rounds: int) -> Located:
         if not self.may_lack_labels:
-            return rows
-        flags = self._are_samples(rows.found)
-        bounds = bounds_of_flagged(round_bounds(rows, rounds, self.batch), flags)
-        counts = bounds[:, -1].copy()
-        lengths = counts if len(rows.real) == len(counts) else counts.sum(keepdims=True)
-        return Located(counts, bounds, np.arange(rows.real.shape[1]) < lengths[:, None], rows.found[flags])
+            return located
+        flags = self._are_samples(found := located.rows.joined())
+        bounds = bounds_of_flagged(round_bounds(located, rounds, self.batch), flags)
+        return Located(NodeRows.from_list(found[flags], bounds[:, -1].copy()), bounds, located.shape)
 
     def read_rounds(self, first: int, count: int, rows: slice = slice(None)) -> Samples:
         return self._samples(rows, self._locate(first, count, rows))
@@ -102,58 +100,65 @@ class StoredStream(Stream):
         return self._samples(slice(None), self._only_samples(self._locate_chunk(first, count), count))
 
     def unlabelled(self, first: int, count: int) -> Unlabelled:
-        rows = self._locate_chunk(first, count)
-        flags = ~self._are_samples(rows.found)
-        owners, rounds = places_in_bounds(round_bounds(rows, count, self.batch), flags)
-        counts = np.bincount(owners, minlength=len(self.nodes))
-        return Unlabelled(flags, owners, rounds, self._features(slice(None), counts, rows.found[flags]))
+        located = self._locate_chunk(first, count)
+        flags = ~self._are_samples(found := located.rows.joined())
+        owners, rounds = places_in_bounds(round_bounds(located, count, self.batch), flags)
+        own = NodeRows.from_list(found[flags], np.bincount(owners, minlength=len(self.nodes)))
+        (features,), _ = self._read(slice(None), own, (1, len(owners)))
+        return Unlabelled(flags, owners, rounds, features)
 
     def _samples(self, rows: slice, located: Located) -> Samples:
-        counts, bounds, real, found = located
-        return Samples(_padded(self._features(rows, counts, found), real), self._targets(found, real), counts, bounds)
+        own, bounds, shape = located
+        features, labels = self._read(rows, own, shape)
+        return Samples(features, self._targets(labels, own.lengths, shape), own.lengths, bounds)
 
-    def _features(self, rows: slice, counts: Array, found: Array) -> Array:
-        if self.shards.manifest.sparse:
-            values = self._sparse_rows(found).toarray()
-        elif len(counts) == 1 and counts[0] and self._is_contiguous:
-            values = self.shards.features[found[0] : found[-1] + 1]  # No copy.
-        else:
-            values = self.shards.features.take(found, axis=0)  # Much faster than an index, for short rows.
-        return self._scaling_of(rows, counts).apply(values)
+    def _read(self, rows: slice, own: NodeRows, shape: tuple[int, int]) -> tuple[Array, Array]:
+        """As `Scaling.read`, for the hosted nodes in `rows`."""
+        shards, scaling = self.shards, self._scaling_of(rows)
+        if shards.manifest.sparse:
+            dense = self._sparse_rows(found := own.joined()).toarray()
+            return scaling.read(dense, shards.labels[found], NodeRows.in_turn(own.lengths), shape)
+        if len(own.lengths) == 1 and own.lengths[0] == shape[1] and own.listed is None and scaling.changes_nothing:
+            stretch = slice(own.starts[0], own.starts[0] + shape[1])
+            return shards.features[None, stretch], shards.labels[stretch]  # No copy.
+        return scaling.read(shards.features, shards.labels, own, shape)
 
-    def _scaling_of(self, rows: slice, counts: Array) -> Scaling:
-        """For so many samples of each of these hosted nodes."""
-        if not self._scaling.is_per_node:
-            return self._scaling
-        first = rows.start or 0
-        return self._scaling.of(first if len(counts) == 1 else first + np.repeat(np.arange(len(counts)), counts))
+    def _scaling_of(self, rows: slice | int) -> Scaling:
+        return self._scaling.of(rows) if self._scaling.is_per_node else self._scaling
 
-    def _targets(self, found: Array, real: Array) -> Array:
-        return _padded(self._labels.targets(self.shards.labels.take(found)), real)
+    def _targets(self, labels: Array, counts: Array, shape: tuple[int, int]) -> Array:
+        """Padded or packed into this shape, from one node's stored labels after another's."""
+        targets = self._labels.targets(labels)
+        if len(targets) == shape[0] * shape[1]:
+            return targets.reshape(shape)
+        padded = np.ones(shape)  # 1 is a valid target for every loss.
+        padded.put(joined_ranges(first_places(padded, counts), counts), targets)
+        return padded
 
     def tile(self, first: int, count: int, rows: slice) -> Tile:
         if not self.has_sparse_tiles:
             return self.read_rounds(first, count, rows)
-        counts, bounds, _, found = self._locate(first, count, rows)
-        labels = self._targets(found, np.ones((1, len(found)), dtype=bool))
-        return SparseTile(self._sparse_rows(found), self._scaling_of(rows, counts), labels, counts, bounds)
+        own, bounds, _ = self._locate(first, count, rows)
+        labels = self._targets(self.shards.labels[found := own.joined()], own.lengths, (1, len(found)))
+        return SparseTile(self._sparse_rows(found), self._scaling_of(rows.start or 0), labels, own.lengths, bounds)
 
     def read_sparse(self, first: int, count: int) -> SparseSamples:
-        counts, bounds, real, found = self._only_samples(self._locate_chunk(first, count), count)
-        if self._is_contiguous:
-            csr, firsts = self.shards.csr, self.spans(first, count, slice(None))[0] * (counts > 0)
+        own, bounds, shape = self._only_samples(self._locate_chunk(first, count), count)
+        counts, found = own.lengths, own.joined()
+        if own.listed is None:
+            csr, firsts = self.shards.csr, own.starts * (counts > 0)
         else:
             csr, firsts = self._copied_csr(found), counts.cumsum() - counts
-        if len(real) == len(counts):
-            rows = firsts[:, None] + np.minimum(np.arange(real.shape[1] + 1), counts[:, None])
+        if shape[0] == len(counts):
+            rows = firsts[:, None] + np.minimum(np.arange(shape[1] + 1), counts[:, None])
         else:  # They are packed.
-            rows = np.resize(joined_ranges(firsts, counts + 1), real.size + len(counts))
+            rows = np.resize(joined_ranges(firsts, counts + 1), shape[1] + len(counts))
         values, columns, starts = csr
         features = SparseRows(starts[rows].astype(np.int64), columns, values, self.width, self._scaling.intercept)
-        return SparseSamples(features, self._targets(found, real), counts, bounds)
+        return SparseSamples(features, self._targets(self.shards.labels[found], counts, shape), counts, bounds)
 
     def sources(self, first: int, count: int) -> dict[str, Array]:
-        return self.shards.sources(self._locate_chunk(first, count).found)
+        return self.shards.sources(self._locate_chunk(first, count).rows.joined())
 
     def _copied_csr(self, found: Array) -> tuple[Array, ...]:
         """Like the shards' `csr`, of only these rows."""
@@ -174,9 +179,9 @@ class RawStream(StoredStream):
     def _padded_length(self, rounds: int, counts: Array) -> int:
         return max(1, counts.max())
 
-    def _targets(self, found: Array, real: Array) -> Array:
+    def _targets(self, labels: Array, counts: Array, shape: tuple[int, int]) -> Array:
         """These passes are over the features of all rows, also of those without a label."""
-        return np.ones(real.shape)
+        return np.ones(shape)
 
     def largest_value(self) -> tuple[float, int, int]:
         """The hosted value that is largest in size, its row in the shards, and its column."""
@@ -184,20 +189,11 @@ class RawStream(StoredStream):
         for start, length in zip(self.starts.tolist(), self.lengths.tolist(), strict=True):
             for first in range(start, start + length, size):
                 rows = self._rows.at(np.arange(first, min(first + size, start + length)))
-                values = self._features(slice(None), np.array([len(rows)]), rows)
+                (values,), _ = self._read(slice(None), NodeRows.from_list(rows, np.array([len(rows)])), (1, len(rows)))
                 row, column = np.unravel_index(np.abs(np.nan_to_num(values)).argmax(), values.shape)
                 if abs(values[row, column]) > abs(largest[0]):
                     largest = float(values[row, column]), int(rows[row]), int(column)
         return largest
-
-
-def _padded(values: Array, real: Array) -> Array:
-    shape = *real.shape, *values.shape[1:]
-    if len(values) == real.size:
-        return values.reshape(shape)
-    padded = np.ones(shape)  # 1 is a valid target for every loss.
-    padded[real] = values
-    return padded
 
 
 @dataclass

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dog_mpi.arrays import Array, isolating_slices, joined_ranges
+from dog_mpi.arrays import Array, isolating_slices
 from dog_mpi.data.columns.timeline import Timeline, ticks_of
-from dog_mpi.data.samples import Located
 from dog_mpi.data.shards.format import Shards
 from dog_mpi.data.streams.base import BURST_FACTOR
-from dog_mpi.data.streams.node_rows import NodeRows
+from dog_mpi.data.streams.node_rows import Located, NodeRows
 from dog_mpi.data.streams.stored import StoredStream
 
 
@@ -56,15 +55,14 @@ class TimedStream(StoredStream):
     def _locate_chunk(self, first: int, count: int) -> Located:
         """The round loop gets them packed."""
         starts, counts, bounds = self.spans(first, count, slice(None))
-        found = joined_ranges(starts, counts)
-        return Located(counts, bounds, np.arange(max(1, len(found)))[None] < len(found), found)
+        return Located(NodeRows(starts, counts), bounds, (1, max(1, int(counts.sum()))))
 
     def _are_samples(self, found: Array) -> Array:
         flags, first = super()._are_samples(found), self._scored_from
         return flags if first is None else flags & (ticks_of(self.shards.times[found], self._timeline.tick) >= first)
 
     def sources(self, first: int, count: int) -> dict[str, Array]:
-        times = self.shards.times[self._locate_chunk(first, count).found]
+        times = self.shards.times[self._locate_chunk(first, count).rows.joined()]
         return super().sources(first, count) | {"time": self._timeline.as_shown(times)}
 
     def usual_rounds(self, first: int, count: int) -> int:

@@ -33,16 +33,3 @@ def count_scores(bins, earliest, seen, labels, scores, counts):
     add_score_bins(<uint32_t *>address(bins, cnp.NPY_UINT32, 2 * nodes * SCORE_BINS), SCORE_BINS,
                    floats(earliest, 2 * nodes * room), room, integers(seen, 2 * nodes), floats(labels, size),
                    floats(scores, size), integers(counts, nodes), nodes, padded_length(labels, counts))
-
-
-def copy_if_finite(out, numbers):
-    cdef Py_ssize_t count = length(out, 0), at
-    cdef double *target = floats(out, count)
-    cdef double total = 0
-    if len(numbers) != count:
-        return False
-    for at, number in enumerate(numbers):
-        require(at < count)
-        target[at] = number
-        total += target[at]
-    return total - total == 0

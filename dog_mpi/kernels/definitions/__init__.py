@@ -2,10 +2,11 @@
 
 from dog_mpi.kernels.definitions.channel import Channel
 from dog_mpi.kernels.definitions.codecs import Floats, Quantize, TopK
-from dog_mpi.kernels.definitions.counting import add_digits, copy_if_finite, count_classes, count_scores
+from dog_mpi.kernels.definitions.counting import add_digits, count_classes, count_scores
 from dog_mpi.kernels.definitions.drawing import draw_pairs, draw_synthetic, draw_uniform
 from dog_mpi.kernels.definitions.mixing import Meter, Mixer
 from dog_mpi.kernels.definitions.parcel import Parcel, are_far
+from dog_mpi.kernels.definitions.reading import copy_if_finite, read_rows
 from dog_mpi.kernels.definitions.rules import (
     add_differences,
     add_limited_differences,
@@ -13,7 +14,7 @@ from dog_mpi.kernels.definitions.rules import (
     drop_farthest,
     move_towards,
 )
-from dog_mpi.kernels.definitions.scoring import FactoredGradient, Scorer, add_penalty, score_losses
+from dog_mpi.kernels.definitions.scoring import FactoredGradient, Scorer, add_penalty, inner_product, score_losses
 from dog_mpi.kernels.definitions.simulated_time import deliver, time_messages, wait_for_arrivals
 from dog_mpi.kernels.definitions.stepping import (
     adagrad_step,
@@ -58,9 +59,11 @@ __all__ = [
     "draw_synthetic",
     "draw_uniform",
     "drop_farthest",
+    "inner_product",
     "move_towards",
     "project_on_ball",
     "project_on_simplex",
+    "read_rows",
     "reweight",
     "score_losses",
     "squared_norms",

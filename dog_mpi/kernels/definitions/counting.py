@@ -1,8 +1,5 @@
 """Fixed-point sums, and the counts behind each node's metrics."""
 
-import math
-from collections.abc import Sequence
-
 import numpy as np
 
 from dog_mpi.arrays import Array, first_places, joined_ranges
@@ -66,10 +63,3 @@ def _real_samples(labels: Array, scores: Array, counts: Array) -> tuple[Array, A
     """Their nodes, labels and scores, whether they are padded or packed."""
     places = joined_ranges(first_places(labels, counts), counts)
     return np.repeat(np.arange(len(counts)), counts), labels.ravel()[places], scores.reshape(labels.size, -1)[places]
-
-
-def copy_if_finite(out: Array, numbers: Sequence[float]) -> bool:
-    """Whether `out` now holds the numbers. If they are too few or too many, or their sum is not finite, it may not."""
-    if is_sound := len(numbers) == len(out) and math.isfinite(sum(numbers)):
-        out[:] = numbers
-    return is_sound

@@ -69,6 +69,11 @@ def add_penalty(gradient: Array, model: Array, l2: float) -> float:
     return float(np.einsum("j,j->", model, model))
 
 
+def inner_product(first: Array, second: Array) -> float:
+    """Of two vectors. The compiled form calls NumPy's own loop, and so rounds as this does."""
+    return float(first.dot(second))
+
+
 class Scorer:
     """Scores the hosted nodes' models on a round's samples, and leaves the gradient in `gradient`.
 
