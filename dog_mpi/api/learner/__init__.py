@@ -19,7 +19,7 @@ from dog_mpi.api.learner.step import Lag, LearnerSteps, OwnStep
 from dog_mpi.arrays import Array
 from dog_mpi.comm.startup import Comm
 from dog_mpi.comm.team import Team
-from dog_mpi.data.columns.labels import LabelReader
+from dog_mpi.data.columns.labels import LabelReader, plain_number
 from dog_mpi.data.rows.features import FeatureRow
 from dog_mpi.data.rows.labels import LabelSpelling, Probabilities
 from dog_mpi.data.samples import Samples
@@ -37,6 +37,7 @@ ABSENT: Any = object()
 # For so many samples, River gets None in the place of a class whose spelling is a guess. It leaves those predictions
 # out of its metrics, so they must be few.
 SPELLING_SAMPLES = 20
+LEAST = -math.inf
 
 
 class Learner(RiverModel):
@@ -75,18 +76,20 @@ class Learner(RiverModel):
         self._loop = round_loop_for(team, config, hosting, family, self._loss)
         if self._steps.is_default:
             self._choose_step(default_step_for(config, self._family, self._loss), config.rounds)
-        sample = Samples(row.values[None, None], np.ones((1, 1)), np.zeros(1, dtype=np.int64))
+        sample = Samples(row.values[None, None], np.ones((1, 1)), np.ones(1, dtype=np.int64))
         # Memory views read and write single numbers several times faster than arrays do.
         self._target, self._count = sample.labels[0].data, sample.counts.data
         self._suffered = self._loop.load(sample, 1).losses[0].data
         self._scores = family.row_scorer(self._loop.models.rows[0], self._loop.buffers[0])
-        self._weight, self._is_logistic = 1.0, kernel_name(plain) == "logistic"
+        self._score = family.lone_scorer(self._loop.models.rows[0], self._loop.buffers[0])
+        self._weight, self._goes_by_score = 1.0, kernel_name(plain) in ("logistic", "squared")
         self._watch = DivergenceWatch(team, self._steps, self._loss, labels.outputs)
         self._play_round = privacy.player(self._loop, self._watch) if privacy else self._loop.play
         shares_models = team.size > 1 and bool(self._loop.channels.talks_every)
         self._name_check = NameCheck(team, row, shares_models and not (row.names or privacy))
+        self._next_chores = 0  # After so many rounds, `_do_chores` has something to do before the next.
         self._spelling = LabelSpelling(reader, config.data.classes is not None, arguments.has_classes_as_text)
-        self._targets = self._spelling.targets
+        self._known_target = plain_number if plain.labels == "numbers" else self._spelling.targets.get
         # Under privacy, one label must not decide how a later one that merely equals it is read.
         self._read_label = self._spelling.target if privacy else self._spelling.remembered_target
 
@@ -122,21 +125,21 @@ class Learner(RiverModel):
         if features is ABSENT or x is not ABSENT:
             features = _either(features, x, "features or x")
         try:
-            scores = self._scores(self._row.read(features))
-            if self._is_logistic and math.isfinite(score := scores.item()):
-                place = score > 0
-            elif self._label_kind == "numbers":
-                return self._loss.predict(self._watch.finite(scores)[None]).item()
-            else:
-                prediction = self._loss.predict(self._watch.finite(scores)[None]).item()
-                place = prediction > 0 if self._label_kind == "binary" else int(prediction)
+            row = self._row.read(features)
+            if not (self._goes_by_score and math.isfinite(prediction := self._score(row))):
+                prediction = self._loss.predict(self._watch.finite(self._scores(row))[None]).item()
         except Exception as error:
             if not (self._privacy and self._privacy.excuses(error, "has no prediction")):
                 raise
             return None
-        if place in self._spelling.guessed and self._is_driven_by_river and self.samples < SPELLING_SAMPLES:
+        if self._label_kind == "numbers":
+            return prediction
+        place, spelling = prediction > 0 if self._label_kind == "binary" else int(prediction), self._spelling
+        if not spelling.guessed:
+            return spelling.names[place]
+        if place in spelling.guessed and self._is_driven_by_river and self.samples < SPELLING_SAMPLES:
             return None  # A class that no label stands for would be one more class in a metric such as macro F1.
-        return self._spelling.names_for(features)[place]
+        return spelling.names_for(features)[place]
 
     def predict_proba_one(self, features: Any = ABSENT, x: Any = ABSENT) -> dict[Any, float]:
         """Each class's probability, by its label."""
@@ -167,22 +170,27 @@ class Learner(RiverModel):
             if w != self._weight:
                 self._weigh(w)
             try:
-                self._target[0] = self._targets[label]
-            except (KeyError, TypeError):
-                self._target[0] = self._read_label(label)
+                target = self._known_target(label)
+            except TypeError:  # An array is no key.
+                target = None
+            self._target[0] = self._read_label(label) if target is None else target
         except Exception as error:
             if not (self._privacy and self._privacy.excuses(error, "teaches nothing")):
                 raise
             self._row.values[:] = 0
             self._weigh(0.0)
-            self._play(1)  # With noise, unlike `skip`.
+            self._do_chores()
+            self._play_round(self._steps.present, _never_again)  # With noise, unlike `skip`.
             return math.nan
         if own_step := self._steps.own:
             own_step.meet(self.samples, self.total_loss, self._target[0], self._weight)
-        loss = self._play(1)
+        if self._clock.round >= self._next_chores:
+            self._do_chores()
+        self._play_round(self._steps.present, _never_again)
+        loss = self._suffered[0]
         self.samples += 1
         self.total_loss += loss
-        if not (-math.inf < loss <= self._watch.threshold or self._privacy):
+        if not (LEAST < loss <= self._watch.threshold or self._privacy):
             self._watch.check_loss(loss, self._target[0], self._weight, self.samples)
         return loss
 
@@ -194,18 +202,22 @@ class Learner(RiverModel):
 
     def skip(self) -> None:
         """Play a round without a sample: only gossip."""
-        self._play(0)
+        self._do_chores()
+        self._count[0] = 0
+        try:
+            self._play_round(self._steps.present, _never_again)
+        finally:
+            self._count[0] = 1
 
-    def _play(self, samples: int) -> float:
-        if self._is_closed:
-            raise InputError("this Learner is closed")
+    def _do_chores(self) -> None:
+        """What only some rounds need first. Under a constant step, the others need not even call it."""
+        _refuse_if(self._is_closed, "this Learner is closed")
         if self._clock.round >= self._name_check.due:
             self._name_check.compare()
-        if (steps := self._steps).decays:
-            steps.move_to(self._clock.round)
-        self._count[0] = samples
-        self._play_round(steps.present, _never_again)
-        return self._suffered[0]
+        if self._steps.decays:
+            self._steps.move_to(self._clock.round)
+        else:
+            self._next_chores = self._name_check.due
 
     def save(self, path: str | Path) -> None:
         """Write this node's state to an .npz file. All ranks call it, each with its own path or with `{node}` in it."""
@@ -267,7 +279,7 @@ class Learner(RiverModel):
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         if self._is_closed:
             return
-        self._is_closed = True
+        self._is_closed, self._next_chores = True, 0
         try:
             self._end_exchanges(error)
         except InputError as disagreement:

@@ -8,6 +8,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.config.keys import PAPER_STEP
 from dog_mpi.engine.round.stages import RoundCalls, Stage
+from dog_mpi.kernels import combine, inner_product
 from dog_mpi.learning.default_step import LIMIT_OF_STRETCHES, USUAL_ROUNDS, DefaultStep, rounded
 from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.steps import Steps
@@ -18,6 +19,7 @@ EARLIEST_SAMPLES, EARLY_SAMPLES = 32, 1 << 14
 EARLY_GAP, LATE_GAP = 16, 128
 PACE = 4  # It takes the step of a run that is so many times shorter than it has played.
 HALVING_LAG, LONGEST_LAG = 3, 60
+STEPS_AT_ONCE = 256
 
 
 class Lag:
@@ -52,15 +54,14 @@ class OwnStep(Stage):
         self._rule, self._lag, self._features, self._gradient = rule, lag, features, gradient
         self._size = self._usual = size
         self._looks, self._squares, self._label_squares = 0.0, 0.0, 0.0
-        self._label, self._factor = 1.0, np.ones(())  # NumPy multiplies faster by an array than by a float.
-        self._factor_cell: Any = self._factor.reshape(1).data
+        self._label = self._factor = 1.0
 
     def around(self, calls: RoundCalls) -> RoundCalls:
-        plain, multiply, gradient, factor = calls.score, np.multiply, self._gradient, self._factor
+        plain, gradient = calls.score, self._gradient
 
         def score(index: int) -> None:
             plain(index)
-            multiply(gradient, factor, gradient)
+            combine(gradient, self._factor, gradient)
 
         return calls._replace(score=score)
 
@@ -74,14 +75,14 @@ class OwnStep(Stage):
         self._lag.recent += label, weight
         size = self._usual
         if rule.takes_numbers:
-            squares = float(self._features.dot(self._features))
+            squares = inner_product(self._features, self._features)
             curvature = weight * rule.curvature * rule.sharpness(squares, max(abs(label), self._label))
             size = LIMIT_OF_STRETCHES / curvature if size * curvature > LIMIT_OF_STRETCHES else size
-        self._factor_cell[0] = size / self._size
+        self._factor = size / self._size
 
     def _look(self, samples: int, total_loss: float) -> None:
         rule = self._rule
-        self._looks, self._squares = self._looks + 1, self._squares + float(self._features.dot(self._features))
+        self._looks, self._squares = self._looks + 1, self._squares + inner_product(self._features, self._features)
         self._label = math.sqrt(self._label_squares / (samples + 1)) if rule.takes_numbers else 1.0
         mean = (self._squares + PRIOR_SAMPLES * len(self._features)) / (self._looks + PRIOR_SAMPLES)
         rounds = max(samples // PACE, rule.shares.learners_rounds)
@@ -98,7 +99,7 @@ class OwnStep(Stage):
         self._looks, self._squares, self._label_squares, self._label, self._usual = saved["step_sums"].tolist()
         self._lag.lag, self._lag.own_total, self._lag.zero_total, *self._lag.recent = saved["step_lag"].tolist()
         self._size = saved["step_size"].item()
-        self._factor_cell[0] = self._usual / self._size
+        self._factor = self._usual / self._size
 
 
 class LearnerSteps:
@@ -107,11 +108,14 @@ class LearnerSteps:
     def __init__(self, steps: Steps) -> None:
         self._steps, self.decays, self.is_default = steps, steps.decays, math.isnan(steps.size)
         self.own: OwnStep | None = None
+        self._ready: dict[int, float] = {}  # The steps of the next rounds, by the rounds before them.
         self.move_to(0)
 
     def move_to(self, done: int) -> None:
         """Makes `present` a list of one step: that of the round after so many."""
-        self.present = self._steps.between(done, done + 1)
+        if done not in self._ready:
+            self._ready = dict(enumerate(self._steps.between(done, done + STEPS_AT_ONCE), done))
+        self.present = [self._ready[done]]
 
     @property
     def size(self) -> float:
@@ -119,6 +123,7 @@ class LearnerSteps:
 
     def _resize(self, size: float) -> None:
         self._steps = self._steps._replace(size=size)
+        self._ready.clear()
         self.move_to(0)
 
     def choose(self, rule: DefaultStep, rounds: int | None, uses_step: bool) -> None:

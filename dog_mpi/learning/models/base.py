@@ -117,6 +117,11 @@ class ModelFamily:
         """A function from one row of features to its scores, which follows the arrays as they change in place."""
         return lambda row: self.scores(model, row[None], buffers)[0]
 
+    def lone_scorer(self, model: Array, buffers: Array | None = None) -> Callable[[Array], float]:
+        """Like `row_scorer`, for a family with one output, whose score it gives as a number."""
+        scores = self.row_scorer(model, buffers)
+        return lambda row: scores(row).item()
+
     def versions(self) -> dict[str, str]:
         """The versions of the libraries, besides NumPy, on which its results depend."""
         return {}

@@ -1,6 +1,7 @@
 """Linear models. The parameters are the weights of the first output, then those of the second, and so on."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from dog_mpi.arrays import Array, Matrix
 from dog_mpi.data.columns.labels import MAX_CLASSES
 from dog_mpi.errors import InputError
-from dog_mpi.kernels import Scorer, definitions
+from dog_mpi.kernels import Scorer, definitions, inner_product
 from dog_mpi.learning.losses import Loss, Weighted, kernel_name
 from dog_mpi.learning.models.base import HostedNodes, ModelFamily
 from dog_mpi.learning.models.isolation import isolated
@@ -53,6 +54,9 @@ class Linear(ModelFamily):
 
     def row_scorer(self, model: Array, buffers: Array | None = None) -> Callable[[Array], Array]:
         return self._weights(model).dot
+
+    def lone_scorer(self, model: Array, buffers: Array | None = None) -> Callable[[Array], float]:
+        return partial(inner_product, model)
 
     def _weights(self, model: Array) -> Array:
         return model.reshape(*model.shape[:-1], self.outputs, self.features)
