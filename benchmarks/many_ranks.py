@@ -1,7 +1,7 @@
 """Many real ranks run, stop with a checkpoint and resume: python benchmarks/many_ranks.py [RANKS]
 
 The models, the history and the counts of traffic must be those of an undisturbed run on one rank. With the default of
-256 ranks it needs about 12 GB, and on a few cores it takes minutes.
+256 ranks it needs about 9 GB, and on a few cores it takes minutes.
 """
 
 import sys

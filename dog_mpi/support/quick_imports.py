@@ -22,7 +22,7 @@ LOADERS: list[tuple[type, list[str]]] = [  # In Python's own order.
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
-    """Not for the user's code, which may write a module and then import it."""
+    """Not for the user's code, which may write a module and then import it: a listing is kept for later blocks."""
     finders = sys.path_importer_cache
     usual = {path: finder for path, finder in finders.items() if type(finder) is machinery.FileFinder}
     for path in usual:
@@ -36,7 +36,6 @@ def quick_imports() -> Iterator[None]:
             if isinstance(finder, _ListedFolder):
                 finders[path] = machinery.FileFinder(path, *LOADERS)
         finders.update(usual)
-        _listing.cache_clear()
 
 
 class _ListedFolder(machinery.FileFinder):

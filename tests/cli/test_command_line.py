@@ -163,6 +163,7 @@ def test_workers_stay_light():
     mpirun(2, sys.executable, "-c", program)
     root, worker = (set(Path(f"imports-{rank}").read_text().split()) for rank in (0, 1))
     assert root & heavy and "numpy" in worker and not worker & heavy
+    assert not [name for name in worker if "start_from" in name or "shards" in name]  # This run uses neither.
 
 
 def test_progress_is_a_bar_on_a_terminal():

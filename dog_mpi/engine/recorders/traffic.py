@@ -102,7 +102,7 @@ class Traffic(Recorder):
         }
         columns = {name: whole_numbers(table[name]) for name in ("model_bytes", "model_messages", "mpi_model_bytes")}
         columns |= {name: values[name] for name in ("report_bytes", "evaluation_bytes")}
-        provenance = {"persistent_collectives": any(one.routes.is_persistent for one in opened)}
+        provenance = self._channels.provenance()
         notes = self._channels.notes()
         return Findings({"communication": facts, "provenance": provenance}, columns, notes=notes)
 

@@ -7,8 +7,6 @@ from dog_mpi import results
 from dog_mpi.comm.common_clock import Comparison, compare_clocks, on_common_clock
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.engine.recorders.base import Chunk, Recorder
-from dog_mpi.engine.recorders.timeline.chrome import rank_events, simulated_events, write_trace
-from dog_mpi.engine.recorders.timeline.lanes import Lane, in_causal_order
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.errors import InputError
 from dog_mpi.kernels.definitions.timing import Span
@@ -79,6 +77,8 @@ class Timeline(Recorder):
     def node_values(self) -> Columns:
         """Only now have all delayed exchanges been waited for."""
         if self._comparisons:
+            from dog_mpi.engine.recorders.timeline.lanes import Lane  # A run without a timeline is spared these.
+
             with self.run.team.counting("reports"):
                 self._lanes = self.run.team.gather(Lane.of(self._spans, self.run.earlier_rounds))
         return {}
@@ -88,6 +88,9 @@ class Timeline(Recorder):
         if not self._comparisons:
             has_none = not path.exists() and (self.run.done >= self._first or self.run.config.rounds is None)
             return Findings(notes=["there is no timeline, since this job played no round of output.trace"] * has_none)
+        from dog_mpi.engine.recorders.timeline.chrome import rank_events, simulated_events, write_trace
+        from dog_mpi.engine.recorders.timeline.lanes import in_causal_order
+
         before, after = filter(None, self._comparisons)
         lanes = [
             lane._replace(moments=on_common_clock(lane.moments, rank, before, after))
