@@ -114,9 +114,8 @@ def _assumed_links(arguments: Namespace, summary: dict[str, Any], notes: list[st
 def _link_lines(links: AssumedLinks, plan: Forecast, shared_cores: bool) -> Iterator[Line]:
     """For each kind of link that the projection uses: its values, and where they come from."""
     cluster = links.cluster(plan, max((one.row_bytes for one in plan.channels), default=0))
-    for kind, link, rows in zip(
-        (WITHIN, BETWEEN), (cluster.within, cluster.between), plan.rows_of_messages(), strict=True
-    ):
+    kinds = {WITHIN: cluster.within, BETWEEN: cluster.between}
+    for (kind, link), rows in zip(kinds.items(), plan.rows_of_messages(), strict=True):
         if len(rows):
             source = links.source(kind)
             remarks = [f"measured only {source.replace('_', ' ')}"] if source and source != kind else []
