@@ -1,5 +1,6 @@
 """Exchanges between neighbouring ranks, over fixed buffers: a neighbourhood collective, or a message to each."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -100,7 +101,7 @@ class Exchange:
         self._unit = MPI.BYTE.Create_contiguous(self._row_bytes).Commit() if is_large else MPI.BYTE
         self._per_row = 1 if is_large else self._row_bytes
         self._recent_plans = lru_cache(RECENT_COUNTS)(self._plan)
-        self._requests: list[MPI.Request] = []  # Those of the latest start.
+        self._requests: list[MPI.Request] = []  # The persistent ones, or the messages of the latest start.
         self._settled = 0  # The starts that have been counted.
         counts = neighbourhood.links.sent_counts, neighbourhood.links.received_counts
         begin, cargo = self._plan(*counts)
@@ -145,11 +146,15 @@ class Exchange:
         sent, received = self._by_rank(sent_counts, received_counts, peers)
         if self.is_point_to_point:
             calls = self._messages(comm.Isend, comm.Irecv, sent, received)
-        else:
-            calls = [partial(comm.Ineighbor_alltoallv, *self._buffers(sent, received))]
 
-        def begin() -> None:
-            requests[:] = [call() for call in calls]
+            def begin() -> None:
+                requests[:] = map(operator.call, calls)
+        else:
+            buffers = self._buffers(sent, received)
+
+            def begin() -> None:
+                request = comm.Ineighbor_alltoallv(*buffers)
+                self.transfer.test, self.transfer.block = request.Test, request.Wait
 
         return begin, Cargo(self._purpose, [(rank, rows * self._row_bytes) for rank, rows in sent.items()], [*received])
 

@@ -42,7 +42,7 @@ class HostedMatching(NamedTuple):
     nodes: Array  # The hosted ones.
 
     def links(self, exchange: int) -> Links:
-        """Each node has one weight, that of its partner.
+        """Each node has one weight, that of its partner. They name only the ranks that host a partner.
 
         Rows go from rank to rank in the order of their senders.
         """
@@ -52,8 +52,8 @@ class HostedMatching(NamedTuple):
         sent, hearing = far[hosts[far].argsort(kind="stable")], far[np.lexsort((partners[far], hosts[far]))]
         slots = np.empty(len(self.owners), dtype=np.int32)
         slots[nodes], slots[partners[hearing]] = np.arange(hosted), np.arange(hosted, hosted + len(far))
-        rows = np.bincount(hosts[far], minlength=self.ranks)
-        peers = np.delete(np.arange(self.ranks), self.rank)
+        rows = np.bincount(hosts[far])
+        peers = rows.nonzero()[0]
         ranks, counts = peers.tolist(), rows[peers].tolist()
         return Links(
             np.arange(hosted + 1),

@@ -4,6 +4,16 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, nanosleep, timespec
 cdef extern from "sched.h" nogil:
     int sched_yield()
 
+cdef extern from *:
+    """
+    #ifdef __x86_64__
+    #define read_counter() ((int64_t)__builtin_ia32_rdtsc())
+    #else
+    #define read_counter() ((int64_t)0)
+    #endif
+    """
+    int64_t read_counter()
+
 cdef enum:
     POLLS_BETWEEN_LOOKS = 1024  # At the time and at signals.
     POLLS_IN_A_ROW = 8
@@ -18,21 +28,58 @@ cdef inline int64_t nanoseconds() noexcept:
     return <int64_t>now.tv_sec * 1_000_000_000 + now.tv_nsec
 
 
+cdef bint is_counter_steady():
+    """Linux takes the CPU's counter for its own clock only if that runs evenly, and alike on all cores."""
+    try:
+        with open("/sys/devices/system/clocksource/clocksource0/current_clocksource", "rb") as source:
+            return read_counter() != 0 and source.read().strip() == b"tsc"
+    except OSError:
+        return False
+
+
+cdef bint HAS_COUNTER = is_counter_steady()
+
+
+cdef inline int64_t ticks() noexcept:
+    """In a unit of its own. The counter takes under half of the clock's time, and a round reads it four times."""
+    return read_counter() if HAS_COUNTER else nanoseconds()
+
+
 @cython.final
 cdef class Clock:
     cdef readonly Py_ssize_t index
     cdef public int64_t round
-    cdef readonly int64_t waited
     cdef readonly bint is_in_round, is_waiting
     cdef public bint waits_in_mpi
     cdef public double ranks_per_core
     cdef public object on_waiting
     cdef public list spans
     cdef bint is_timed
-    cdef int64_t untimed, began
+    cdef int64_t untimed, began, waiting_since
     cdef Py_ssize_t upcoming
     cdef list steps
     cdef object record
+    cdef int64_t waited_nanoseconds, waited_ticks  # The ticks are those since the last look,
+    cdef int64_t looked_at, looked_at_tick  # whose moment this is.
+
+    def __cinit__(self):
+        self.looked_at, self.looked_at_tick = nanoseconds(), ticks()
+
+    @property
+    def waited(self):
+        """The waits' share of the ticks since the last look is their share of the time, whatever a tick lasts."""
+        cdef int64_t now = nanoseconds(), tick = ticks()
+        cdef double share = self.waited_ticks / <double>max(tick - self.looked_at_tick, 1)
+        self.waited_nanoseconds += <int64_t>(min(max(share, 0), 1) * (now - self.looked_at))
+        self.waited_ticks, self.looked_at, self.looked_at_tick = 0, now, tick
+        return self.waited_nanoseconds
+
+    cdef inline void begin_waiting(self) noexcept:
+        self.is_waiting, self.waiting_since = True, ticks()
+
+    cdef inline void end_waiting(self) noexcept:
+        self.waited_ticks += ticks() - self.waiting_since
+        self.is_waiting = False
 
     def now(self):
         return nanoseconds()
@@ -93,29 +140,26 @@ cdef class Transfer:
         self.clock, self.begin, self.test, self.block, self.cargo = clock, begin, test, block, cargo
 
     cpdef start(self):
-        cdef int64_t began = nanoseconds(), ended
-        self.clock.is_waiting = self.is_under_way = True
-        self.starts += 1
+        self.starts, self.is_under_way, self.spans = self.starts + 1, True, self.clock.spans
+        cdef int64_t began = 0 if self.spans is None else nanoseconds()
+        self.clock.begin_waiting()
         self.begin()
-        self.clock.is_waiting, ended = False, nanoseconds()
-        self.clock.waited += ended - began
-        self.spans = self.clock.spans
+        self.clock.end_waiting()
         if self.spans is not None:
             self.place = len(self.spans)
-            self.spans.append(("send", began, ended, self.cargo))
+            self.spans.append(("send", began, nanoseconds(), self.cargo))
 
     cpdef wait(self):
-        cdef int64_t began, ended
         if not self.is_under_way:
             return
-        self.clock.is_waiting, began = True, nanoseconds()
+        spans = self.clock.spans if self.spans is None else self.spans
+        cdef int64_t began = 0 if spans is None else nanoseconds()
+        self.clock.begin_waiting()
         if self.clock.waits_in_mpi:
             self.block()
         else:
             self.clock.poll(self.test)
-        self.clock.is_waiting, self.is_under_way, ended = False, False, nanoseconds()
-        self.clock.waited += ended - began
-        if self.spans is not None:
-            self.spans.append(("wait", began, ended, self.place))
-        elif self.clock.spans is not None:
-            self.clock.spans.append(("wait", began, ended, None))
+        self.clock.end_waiting()
+        self.is_under_way = False
+        if spans is not None:
+            spans.append(("wait", began, nanoseconds(), None if self.spans is None else self.place))
