@@ -16,7 +16,7 @@ BEST_BY_NUMBER = ("ring", "complete", "star")
 MOST_CUTS, MOST_TRIES = 4, 32  # Of each bisection, and of the whole. METIS is random, and the best one is kept.
 PART_WORK = 2000  # A bisection's fixed cost, in edges.
 # On a graph with no good cut, METIS is slowest and gains least. A larger graph than this is first tested for one.
-LARGE_GRAPH_EDGES = 2_000_000
+LARGE_GRAPH_EDGES = 2_000_000  # Each counts in both directions.
 GOOD_CUT_SHARE = 0.1
 
 Bisection = Callable[[Array, int], Array]  # Flags so many of the given nodes.
