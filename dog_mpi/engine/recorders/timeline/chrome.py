@@ -55,7 +55,7 @@ def _spans(lane: Lane, thread: Event) -> Iterator[Event]:
     for place in np.flatnonzero(lane.rounds).tolist():
         details[place]["round"] = int(lane.rounds[place])
     for place in np.argsort(lane.moments[:, 0], kind="stable").tolist():
-        yield _span(NAMES[lane.names[place]], "rank", thread, *lane.moments[place].tolist(), details.get(place, {}))
+        yield _span(NAMES[lane.names[place]], "rank", thread, lane.moments[place], details.get(place, {}))
 
 
 def simulated_events(times: Array, rounds: Array, is_computing: Array, ranks: int) -> Iterator[Event]:
@@ -68,14 +68,15 @@ def simulated_events(times: Array, rounds: Array, is_computing: Array, ranks: in
         yield _title("thread_name", thread, f"node {node}")
         for step in np.flatnonzero(np.diff(moments)).tolist():
             detail = {"round": int(rounds[step])}
-            yield _span(names[step], "simulated", thread, *moments[step : step + 2].tolist(), detail)
+            yield _span(names[step], "simulated", thread, moments[step : step + 2], detail)
 
 
 def _title(kind: str, owner: Event, text: str) -> Event:
     return {"ph": "M", "name": kind, **owner, "args": {"name": text}}
 
 
-def _span(name: str, category: str, thread: Event, began: float, ended: float, details: Event) -> Event:
+def _span(name: str, category: str, thread: Event, moments: Array, details: Event) -> Event:
     """From nanoseconds to the format's microseconds."""
+    began, ended = moments.tolist()
     times = {"ts": began / 1000, "dur": (ended - began) / 1000}
     return {"ph": "X", "name": name, "cat": category, **thread, **times, "args": details}
