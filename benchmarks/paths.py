@@ -5,6 +5,7 @@ import sys
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from harness import (
@@ -42,16 +43,58 @@ PATHS = {
     "ad-ftgl": ["algorithm=ad-ftgl", "algorithm.options.block=10"],
     "auto": ["algorithm=auto"],
 }
+# These are only set beside NumPy. A name is that of a method, and then perhaps of some other samples.
+MORE_PATHS = {
+    "cog": ["algorithm=cog"],
+    "gossip.every=4": ["gossip.every=4"],
+    "gossip.delay=2": ["gossip.delay=2"],
+    "message loss": ["faults.message_loss=0.1"],
+    "link failure": ["faults.link_failure=0.1"],
+    "random-matching": ["topology={name: random-matching, degree: null}"],
+    "ball": ["domain={name: ball, radius: 0.5}"],
+    "fourier": ["model={name: fourier, features: 50}"],
+    "local; standardised": ["algorithm=local", "data.standardize=true"],
+    "local; 3 features": ["algorithm=local"],
+    "local; 100 features": ["algorithm=local"],
+    "dog; 100 features": [],
+    "dog; batch 16": ["data.batch=16"],
+    "dog; batch 4, 50 features": ["data.batch=4"],
+}
+# By how much the losses may differ where NumPy draws other random numbers.
+OTHER_DRAWS = {
+    "choco, quantize": 1e-3,
+    "message loss": 1e-3,
+    "link failure": 1e-3,
+    "random-matching": 1e-2,
+    "fourier": 0.1,
+}
 
 
-def stored_samples(scratch: Path, nodes: int, rounds: int, name: str) -> tuple[list[str], Path]:
-    """The paper's stream as shards, with three classes for softmax: the keys that read them, and a file for NumPy."""
-    batch, kind = 1 + (name == "data.batch=2"), name if name in ("softmax", "data.batch=2") else "plain"
-    shards, given = scratch / f"shards-{nodes}-{kind}", scratch / f"samples-{nodes}-{kind}.npz"
+class Shape(NamedTuple):
+    batch: int = 1
+    features: int = 10
+    classes: int = 2
+
+
+SHAPES = {
+    "data.batch=2": Shape(batch=2),
+    "softmax": Shape(classes=3),
+    "local; 3 features": Shape(features=3),
+    "local; 100 features": Shape(features=100),
+    "dog; 100 features": Shape(features=100),
+    "dog; batch 16": Shape(batch=16),
+    "dog; batch 4, 50 features": Shape(batch=4, features=50),
+}
+
+
+def stored_samples(scratch: Path, nodes: int, rounds: int, shape: Shape) -> tuple[list[str], Path]:
+    """The paper's stream as shards, with a third class if need be: the keys that read them, and a file for NumPy."""
+    (batch, width, classes), kind = shape, "-".join(map(str, (nodes, *shape)))
+    shards, given = scratch / f"shards-{kind}", scratch / f"samples-{kind}.npz"
     if not shards.exists():
-        block = SyntheticStream(Data(features=10), np.arange(nodes), seed=0).read_rounds(0, rounds * batch)
-        labels = (block.labels > 0) * (1.0 + (block.features[..., 0] > 1)) if name == "softmax" else block.labels
-        np.savez(scratch / "rows.npz", X=block.features.swapaxes(0, 1).reshape(-1, 10), y=labels.T.ravel())
+        block = SyntheticStream(Data(features=width), np.arange(nodes), seed=0).read_rounds(0, rounds * batch)
+        labels = (block.labels > 0) * (1.0 + (block.features[..., 0] > 1)) if classes > 2 else block.labels
+        np.savez(scratch / "rows.npz", X=block.features.swapaxes(0, 1).reshape(-1, width), y=labels.T.ravel())
         by_round = [
             part.reshape(nodes, rounds, batch, *part.shape[2:]).swapaxes(0, 1).copy()
             for part in (block.features, labels)
@@ -76,7 +119,7 @@ def paths(scratch: Path, repeats: int) -> None:
     for ranks, names in ((2, PATHS), (1, ["dog", "local"])):
         programs = {}
         for name in names:  # Synthetic labels have two classes, so softmax reads shards.
-            data = stored_samples(scratch, 2, rounds, name)[0] if name == "softmax" else []
+            data = stored_samples(scratch, 2, rounds, SHAPES[name])[0] if name == "softmax" else []
             programs[name] = partial(
                 dog_mpi, ranks, *PATHS[name], *data, f"rounds={rounds}", "step.size=0.03", LOOP_ONLY
             )
@@ -89,16 +132,17 @@ def paths(scratch: Path, repeats: int) -> None:
 
 def many_paths(scratch: Path, repeats: int) -> None:
     """Both programs are given their samples: ours as shards, and NumPy's in memory."""
-    nodes, rounds = 10_000, 100
+    nodes = 10_000
     mixing = build_mixing_graph(Topology(name="random-regular", degree=15), nodes, 0)
     sparse.save_npz(scratch / "weights.npz", mixing.matrices[0])
-    for name, keys in PATHS.items():
-        data, given = stored_samples(scratch, nodes, rounds, name)
+    for name, keys in (PATHS | MORE_PATHS).items():
+        shape = SHAPES.get(name, Shape())
+        rounds = min(100, 4000 // (shape.batch * shape.features))  # So that the samples take at most 320 MB.
+        data, given = stored_samples(scratch, nodes, rounds, shape)
         script = sys.executable, BASELINES / "methods.py", name, rounds, scratch / "weights.npz", given, mixing.rho
-        ours = partial(dog_mpi, None, *keys, *data, *RANDOM_GRAPH, "step.size=0.03", LOOP_ONLY)
+        ours = partial(dog_mpi, None, *data, *RANDOM_GRAPH, *keys, "step.size=0.03", LOOP_ONLY)
         results = interleaved(repeats, {"NumPy and SciPy": partial(baseline, None, *script), "dog_mpi": ours})
-        # Random rounding draws other numbers there.
-        require_same_loss(*(own[0] for own in results.values()), tolerance=1e-3 if "quantize" in name else 1e-7)
+        require_same_loss(*(own[0] for own in results.values()), tolerance=OTHER_DRAWS.get(name, 1e-7))
         show(f"10,000 nodes on one rank, {name}: a round", "us", microseconds(results, rounds))
 
 
@@ -137,16 +181,13 @@ def sparse_rows(scratch: Path, repeats: int) -> None:
 
 
 def learner(scratch: Path, repeats: int) -> None:
-    names = ["river"] * bool(find_spec("river")) + ["dictionaries", "arrays"]
-    results = interleaved(
-        repeats, {name: partial(baseline, None, sys.executable, BASELINES / "peers.py", name) for name in names}
-    )
-    require_same_loss(*(own[0] for own in results.values()))
-    show(
-        "predict_one and learn_one, 10 features",
-        "us",
-        {name: [1e6 * one.loop for one in own] for name, own in results.items()},
-    )
+    """River has no step that suits itself to the samples, so its row has a fixed one beside the default too."""
+    names = ["river"] * bool(find_spec("river")) + ["dictionaries", "arrays", "default step"]
+    for loss, width in (("logistic", 10), ("squared", 10), ("softmax", 10), ("logistic", 3), ("logistic", 100)):
+        peer = partial(baseline, None, sys.executable, BASELINES / "peers.py")
+        results = interleaved(repeats, {name: partial(peer, name, loss, width) for name in names})
+        require_same_loss(*(results[name][0] for name in names[:-1]), tolerance=1e-3 if loss == "softmax" else 1e-9)
+        show(f"predict_one and learn_one, {loss} loss, {width} features", "us", microseconds(results, 1))
 
 
 def delay(scratch: Path, repeats: int) -> None:

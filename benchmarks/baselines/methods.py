@@ -11,23 +11,35 @@ import time
 import numpy as np
 from scipy import sparse, special
 
-STEP, L2, CONSENSUS = 0.03, 0.001, 0.3
+STEP, L2, CONSENSUS, FOURIER = 0.03, 0.001, 0.3, 50
 
-method, rounds, W = sys.argv[1], int(sys.argv[2]), sparse.load_npz(sys.argv[3])
+method, rounds, W = sys.argv[1].split(";")[0], int(sys.argv[2]), sparse.load_npz(sys.argv[3])
 with np.load(sys.argv[4]) as saved:
     features, labels = saved["features"], saved["labels"]  # (rounds, nodes, batch, ...)
 nodes, batch, width = features.shape[1:]
+random = np.random.default_rng(0)
+if sys.argv[1].endswith("standardised"):
+    features = (features - features.mean(axis=(0, 1, 2))) / features.std(axis=(0, 1, 2), ddof=1)
+if method == "fourier":
+    frequencies, width = random.normal(size=(width, FOURIER)) / (width / 2) ** 0.5, FOURIER
+    phases = random.uniform(0, 2 * np.pi, FOURIER)
 outputs = 3 if method == "softmax" else 1
 x, y, z, old = np.zeros((4, nodes, outputs * width))
-weight, random = np.ones((nodes, 1)), np.random.default_rng(0)
+weight, earlier = np.ones((nodes, 1)), []
 SCALES, FIRST = np.array([2, 0, 0, 1 / 16, 1 / 4, 1, 4]), np.array([0.4, 0.4] + [0.04] * 5)
 learners, shares, squares = np.zeros((nodes, 7, width)), np.tile(FIRST, (nodes, 1)), np.zeros((nodes, 7))
 gaps, zero_losses, zero_norms = np.zeros((3, nodes, 1))
 theta = 1 / (1 + np.sqrt(1 - ((1 + float(sys.argv[5])) / 2) ** 2))
+ends = np.sort([W.indices, np.repeat(np.arange(nodes), np.diff(W.indptr))], axis=0)
+linked, links = np.unique(
+    ends[0].astype(int) * nodes + ends[1], return_inverse=True
+)  # For each weight, the number of its link.
 
 
 def scored(x, a, labels):
     """The summed loss, and the gradient."""
+    if method == "fourier":
+        a = (2 / width) ** 0.5 * np.cos(a[:, 0] @ frequencies + phases)[:, None]
     scores = np.einsum("nsj,nkj->nsk", a, x.reshape(nodes, outputs, width))
     if method == "softmax":
         shifted, hot = np.exp(scores - scores.max(axis=2, keepdims=True)), labels[..., None] == np.arange(3)
@@ -58,6 +70,27 @@ for t in range(rounds):
     total += loss
     if method == "local":
         x -= STEP * g
+    elif method == "cog":
+        x -= STEP * g.mean(axis=0)
+    elif method == "gossip.every=4":
+        x = (W @ x if t % 4 == 3 else x) - STEP * g
+    elif method == "gossip.delay=2":
+        earlier.append(x)
+        x = x - STEP * g
+        if t >= 2:
+            old = earlier.pop(0)
+            x += (W @ old - old) / 5
+    elif method in ("message loss", "link failure"):
+        arrives = random.random(W.nnz) > 0.1 if method == "message loss" else (random.random(len(linked)) > 0.1)[links]
+        heard = sparse.csr_array((W.data * arrives, W.indices, W.indptr))
+        x = heard @ x + (1 - heard @ weight) * x - STEP * g
+    elif method == "random-matching":
+        partners, pairs = np.empty(nodes, dtype=int), random.permutation(nodes).reshape(2, -1)
+        partners[pairs] = pairs[::-1]
+        x = (x + x.take(partners, axis=0)) / 2 - STEP * g
+    elif method == "ball":
+        x = W @ x - STEP * g
+        x *= (0.5 / np.maximum(np.sqrt(np.einsum("nj,nj->n", x, x)), 0.5))[:, None]
     elif method == "dog-atc":
         x = W @ (x - STEP * g)
     elif method == "float16":
