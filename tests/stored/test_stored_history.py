@@ -17,7 +17,7 @@ from helpers.launch import TESTS
 _, PLAYED = oracle.learn(oracle.synthetic(6, 20), [oracle.metropolis(nx.cycle_graph(6))])
 
 
-@pytest.mark.parametrize("version", [4])
+@pytest.mark.parametrize("version", [4, 5])
 @pytest.mark.parametrize("rounds", [6, 12])
 def test_a_stopped_run_goes_on_with_its_history_and_its_ledger(version, rounds):
     shutil.unpack_archive(TESTS / f"stored/checkpoints/{version}-history.zip")
