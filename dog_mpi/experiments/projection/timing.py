@@ -34,13 +34,16 @@ def _exchanges_in_flight(plan: Forecast, delay: int) -> int:
 def _seconds_of_means(plan: Forecast, is_coded: bool, rounds: int, links: AssumedLinks) -> float:
     """By the quicker of the two ways between which MPI libraries choose. A mean's steps are graphs that take turns."""
     (mean,), (pairs,), ranks = plan.channels, plan.layout.rank_traffic, np.arange(len(plan.layout.hosts))
-    cluster, means = links.cluster(plan, mean.row_bytes), sum(plan.exchanges(mean, rounds))
+    if len(ranks) == 1:
+        return 0.0
+    means = sum(plan.exchanges(mean, rounds))
     distances = [1 << bit for bit in range(int(ranks[-1]).bit_length())]
 
     def step(senders: Array, receivers: Array, rows: int = 1) -> Array:
         return np.column_stack([senders, receivers, np.full(len(senders), rows)])[receivers < len(ranks)]
 
     def seconds(steps: list[Array], row_bytes: float) -> float:
+        cluster = links.cluster(plan, row_bytes * np.vstack(steps)[:, 2].mean())
         return seconds_of_exchanges(cluster, steps, row_bytes, means * len(steps))
 
     if is_coded:  # Rank 0 gathers all rows, and their mean goes down a tree.
