@@ -113,6 +113,8 @@ def values_in(path):
     if path.suffix == ".npz":
         with np.load(path) as arrays:
             return {name: (array.shape, array.tobytes()) for name, array in arrays.items()}
+    if path.suffix == ".npy":
+        return {"rows": path.read_bytes()}
     text = path.read_text().replace(str(path.parents[1]), "")
     if path.suffix == ".json":
         return dict(flattened(json.loads(text)))
