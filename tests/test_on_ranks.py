@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
         ),  # One job, since loading their libraries takes longer than their tests.
         ("private_learner", 2),
         ("reference", 5),
-        ("time_on_ranks", 3),
+        ("time_on_ranks transports", 3),
         pytest.param("hosts resumes", 6, marks=pytest.mark.slow),
         pytest.param("row_orders", 3, marks=pytest.mark.slow),
         pytest.param("any_model", 4, marks=pytest.mark.slow),
@@ -26,7 +26,7 @@ pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
 )
 def test_on_ranks(names, ranks, request, tmp_path):
     environment = {"DOG_MPI_ON_RANKS": "1"}
-    if names in ("reference", "time_on_ranks", "any_model"):
+    if names in ("reference", "time_on_ranks transports", "any_model"):
         environment["DOG_MPI_TEST_DATA"] = str(request.getfixturevalue("shared"))
     words = sys.executable, "-m", "pytest", "--with-mpi", "-q", "-s"
     words += "-p", "no:cacheprovider", "-p", "no:xdist", "-p", "no:hypothesispytest"

@@ -148,6 +148,25 @@ def test_a_broken_rule_ends_a_job_with_one_message(words, message):
     assert message in only_message(cli(2, "nodes=4", "rounds=20", *words, status=2, timeout=60))
 
 
+@launcher
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rule", "word"),
+    [
+        ("alone", "gossip.transport=point-to-point"),
+        ("more often", "gossip={transport: point-to-point, delay: 30}"),
+        ("other rounds", "topology=random-matching"),
+        ("more often", "topology=random-matching"),
+    ],
+)
+def test_ranks_that_are_out_of_step_do_not_hang_point_to_point(rule, word):
+    impatient = "import sys; from dog_mpi.comm import lockstep; lockstep.PATIENCE_SECONDS = 0.2"
+    program = f"{impatient}; from dog_mpi.cli import main; sys.exit(main())"
+    words = "nodes=5", "rounds=20", BREAKS, f"algorithm.options.rule={rule}", word
+    job = mpirun(3, sys.executable, "-c", program, *words, status=2, timeout=60)
+    assert "in the same rounds, and equally often" in job.stderr
+
+
 UNPAIRED = [
     ([LATE], "a round ended before the mix"),
     ([LATE, "rounds=1", "gossip.delay=1"], "a round ended before the mix"),

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections import Counter
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ HAS_MONITOR = is_open_mpi() and ") 4." not in launcher_version()
 REASON = "needs the monitor of Open MPI 5"
 pytestmark = [pytest.mark.launcher, pytest.mark.skipif(not HAS_MONITOR, reason=REASON)]
 RANKS = 6
+EVENT = ["nodes=14", "algorithm=event", "data.features=1000", "step.size=0.003", "algorithm.options.threshold=0.02"]
 # Each case's keys, and the number of pairs of ranks that talk.
 CASES = {
     "dense": (["nodes=6"], 12),
@@ -25,10 +27,10 @@ CASES = {
     "tracking": (["nodes=6", "algorithm=tracking"], 12),
     "steps": (["nodes=6", "gossip.steps=3"], 12),
     "tenth": (["nodes=6", "algorithm=released_plugins:EveryTenth"], 12),
-    "event": (
-        ["nodes=14", "algorithm=event", "data.features=1000", "step.size=0.003", "algorithm.options.threshold=0.02"],
-        12,
-    ),
+    "event": (EVENT, 12),
+    "event-collective": ([*EVENT, "gossip.transport=neighbourhood"], 12),
+    "point-to-point": (["nodes=14", "gossip.transport=point-to-point"], 12),
+    "matching": (["nodes=9", "topology=random-matching"], 30),
     "faults": (["nodes=14", "gossip.delay=3", "faults={link_failure: 0.3, message_loss: 0.1}"], 12),
 }
 
@@ -59,6 +61,8 @@ def monitored(folder):
 
 def pairs_that_share_an_edge(folder):
     result = dog_mpi.load(folder)
+    if not (folder / "edges.csv").exists():  # In matchings, any two may.
+        return set(permutations(range(RANKS), 2))
     senders, receivers = (result.nodes["rank"][nodes].tolist() for nodes in result.table("edges.csv").values())
     return {pair for pair in zip(senders, receivers, strict=True) if pair[0] != pair[1]}
 

@@ -1,4 +1,6 @@
-"""A resume must not matter, whatever the algorithm and the ranks before and after it."""
+"""A resume must not matter, whatever the algorithm, and the ranks and the transport before and after it."""
+
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from helpers.launch import ROOT
 
 pytestmark = pytest.mark.mpi(min_size=6)
 DISCLOSE = "regret.allow_disclosure=true"
+COLLECTIVES, MESSAGES = "gossip.transport=neighbourhood", "gossip.transport=point-to-point"
 
 
 @pytest.mark.parametrize(
@@ -25,7 +28,7 @@ def test_every_algorithm_and_codec_also_when_resumed(run_on, algorithm, codec):
     for ranks in (3, 4):
         stopped = run_on(3, *words, "checkpoint.wall_seconds=1e-9")
         assert stopped.summary["status"] == "stopped" and 0 < stopped.summary["rounds"] < 45
-        resumed = run_on(ranks, "checkpoint.wall_seconds=null", resume=stopped.folder)
+        resumed = run_on(ranks, "checkpoint.wall_seconds=null", MESSAGES, resume=stopped.folder)
         assert_same([whole[1], resumed], exact=algorithm != "cog" or ranks == 3)
         if ranks == 3:
             assert np.array_equal(resumed.rounds["average_loss"], whole[1].rounds["average_loss"])
@@ -45,7 +48,7 @@ def test_every_rule_and_attack_also_when_resumed(run_on, rule):
         words += "liars.nodes=[0,1,3]", f"liars.attack={attack}", "liars.scale=0.3", "regret.static=false"
         whole, stopped = run_on(1, *words), run_on(3, *words, "checkpoint.wall_seconds=1e-9")
         assert 0 < stopped.summary["rounds"] < 20
-        for other in (run_on(N, *words), run_on(3, "checkpoint.wall_seconds=null", resume=stopped.folder)):
+        for other in (run_on(N, *words, MESSAGES), run_on(3, "checkpoint.wall_seconds=null", resume=stopped.folder)):
             assert np.array_equal(other.models, whole.models), attack
             np.testing.assert_allclose(other.rounds["average_loss"], whole.rounds["average_loss"], rtol=1e-12)
 
@@ -87,9 +90,9 @@ def test_every_rule_and_attack_also_when_resumed(run_on, rule):
 )
 def test_other_ways_to_run_resumed_on_changing_ranks(run_on, words):
     whole, result = run_on(1, *SHORT, *words), run_on(N, *SHORT, *words, "checkpoint.wall_seconds=1e-9")
-    for ranks in (2, N, 1, 3, 4, 5, 2):
+    for ranks, transport in zip((2, N, 1, 3, 4, 5, 2), cycle([COLLECTIVES, MESSAGES])):
         if result.summary["status"] == "stopped":
-            result = run_on(ranks, resume=result.folder)
+            result = run_on(ranks, transport, resume=result.folder)
     assert_same([whole, result])
     assert result.summary["communication"]["lost_messages"] == whole.summary["communication"]["lost_messages"]
     assert list(result.rounds) == list(whole.rounds) and list(result.nodes) == list(whole.nodes)

@@ -10,7 +10,6 @@ from dog_mpi.kernels.definitions.channel import Route
 class Routes:
     """Those of one channel. This base class has none: W is the identity."""
 
-    is_persistent = False
     lost_messages = 0
     rule: MixingRule | None = None  # Only the queued route has one.
 

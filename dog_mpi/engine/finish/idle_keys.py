@@ -37,6 +37,8 @@ def _table(run: Run) -> list[tuple[str, object, str]]:
         (_method_keys("step"), not kind.uses_step, algorithm),
         (_method_keys("topology"), not (audience.uses_graph or is_numbered_by_graph), algorithm),
         (_method_keys("gossip"), audience.is_nobody, algorithm),
+        ("gossip.transport gossip.persistent", not audience.uses_graph, algorithm),
+        ("gossip.transport gossip.persistent", run.team.size == 1, "on one rank"),
         ("faults.message_loss faults.link_failure", not audience.uses_graph, algorithm),
         ("network.server", not audience.takes_mean, algorithm),
         (FILE_FORMAT_KEYS, data.source != "file" and not data.test, source),
