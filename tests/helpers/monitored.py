@@ -12,6 +12,7 @@ import numpy as np
 from mpi4py import MPI
 
 import dog_mpi
+from dog_mpi.comm.sums.reducer import Reducer
 
 WORLD, LIBRARY = MPI.COMM_WORLD, ctypes.CDLL(MPI.__file__)
 SIZE_CLASS = 2  # MPI_T_PVAR_CLASS_SIZE
@@ -37,6 +38,7 @@ call("pvar_get_index", b"pml_monitoring_messages_size", SIZE_CLASS, byref(index)
 call("pvar_session_create", byref(session))
 call("pvar_handle_alloc", session, index, byref(world), byref(counter), byref(c_int()))
 call("pvar_start", session, counter)
+Reducer.post_counts = Reducer.post_sum  # So that the reports are as long whether or not a run's traffic varies.
 for folder, words in json.loads(sys.argv[1]).items():
     before = bytes_sent()
     dog_mpi.run({}, *words, out=folder, progress=False)
