@@ -118,7 +118,7 @@ class Reducing:
     @contextmanager
     def turns(self, size: int) -> Iterator[list[Turn]]:
         team, row = self._team, np.arange(math.ceil(size / 8)) + float(self._team.rank)
-        begin = partial(self._comm.Iallreduce, MPI.IN_PLACE, MPI.buffer(row).cast("d"), MPI.SUM)
+        begin = partial(self._comm.Iallreduce, MPI.IN_PLACE, (MPI.buffer(row), len(row), MPI.DOUBLE), MPI.SUM)
 
         def start() -> None:
             request = begin()

@@ -37,6 +37,7 @@ def _drawn(rows: list[dict[str, Any]]) -> Figure:
             column = {name: np.array([row[name] for row in own]) for name in own[0]}
             sizes, colour = column["message_bytes"], COLOURS[place]
             style: dict[str, Any] = {"color": colour, "linestyle": DASHES[place], "marker": MARKERS[place]}
+            style["markerfacecolor"] = "white" if place % 2 else colour
             times.plot(sizes, column["mean_seconds"], label=transport, **style)
             times.fill_between(sizes, column["min_seconds"], column["max_seconds"], color=colour, alpha=0.2, lw=0)
             overlaps.plot(sizes, column["overlap"], clip_on=False, **style)
