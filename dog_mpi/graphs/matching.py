@@ -37,7 +37,6 @@ class HostedMatching(NamedTuple):
 
     matching: RandomMatching
     owners: Array  # Each node's rank.
-    ranks: int
     rank: int
     nodes: Array  # The hosted ones.
 

@@ -56,7 +56,7 @@ def distribute(
     hosting = team.scatter(parts)
     if hosting.matching:  # Its links need every node's rank, so each rank makes its own.
         owners = team.broadcast(layout and layout.owners)
-        own = HostedMatching(hosting.matching, owners, team.size, team.rank, hosting.nodes)
+        own = HostedMatching(hosting.matching, owners, team.rank, hosting.nodes)
         hosting = hosting._replace(graphs=[own.links(0)])
     return hosting, layout
 
