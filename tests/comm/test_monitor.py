@@ -29,7 +29,8 @@ CASES = {
     "tenth": (["nodes=6", "algorithm=released_plugins:EveryTenth"], 12),
     "event": (EVENT, 12),
     "event-collective": ([*EVENT, "gossip.transport=neighbourhood"], 12),
-    "point-to-point": (["nodes=14", "gossip.transport=point-to-point"], 12),
+    # The monitor does not see persistent sends.
+    "point-to-point": (["nodes=14", "gossip.transport=point-to-point", "gossip.persistent=false"], 12),
     "matching": (["nodes=9", "topology=random-matching"], 30),
     "faults": (["nodes=14", "gossip.delay=3", "faults={link_failure: 0.3, message_loss: 0.1}"], 12),
 }
