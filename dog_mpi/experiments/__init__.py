@@ -1,1 +1,1 @@
-"""Studies made of many runs: sweeps, reports and projections."""
+"""Studies beyond a single run: sweeps, reports, projections and the benchmark of exchanges."""
