@@ -91,7 +91,7 @@ def _conclude(summary: "SweepSummary", finished: bool, arguments: Namespace) -> 
 
         lines.append(("report", shown_path(write_report(summary.folders, arguments.out.absolute() / "report"))))
     if summary.timed:
-        from dog_mpi.experiments.report.printout import describe_costs
+        from dog_mpi.cli.costs import describe_costs
 
         for text in describe_costs(summary.timed):
             print(tabulate(text, []), end="\n\n")

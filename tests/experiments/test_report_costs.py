@@ -11,9 +11,9 @@ from scipy import stats
 
 import dog_mpi
 from dog_mpi import InputError
+from dog_mpi.cli.costs import describe_costs
 from dog_mpi.experiments.report.figures.overview import overview_figures
 from dog_mpi.experiments.report.headline import opening_of
-from dog_mpi.experiments.report.printout import describe_costs
 from dog_mpi.experiments.report.reading import read_studies
 from dog_mpi.experiments.report.statistics import estimate
 from dog_mpi.experiments.report.topics import costs

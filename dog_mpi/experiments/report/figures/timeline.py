@@ -11,8 +11,8 @@ from dog_mpi import results
 from dog_mpi.experiments.report.figures.style import COLOURS, PAGE_INCHES, PART_COLOURS, Panels, ReportFigure
 from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.experiments.report.table import Row
-from dog_mpi.experiments.report.trace import Event, Excerpt, read_excerpts
 from dog_mpi.results.reading import Result, summary_value
+from dog_mpi.results.timeline import Event, Excerpt, read_excerpts
 from dog_mpi.support.units import in_bytes
 
 MOST_LANES, MOST_ROUNDS, MOST_ARROWS = 32, 5, 150
