@@ -18,8 +18,7 @@ class Faults:
 
     def is_silent(self, senders: Array, receivers: Array, round: int) -> Array:
         """For each edge, whether nothing is sent over it."""
-        ends = np.minimum(senders, receivers), np.maximum(senders, receivers)
-        failed = self._strikes(self._keys.link_failure, Purpose.LINK_FAILURE, *ends, round)
+        failed = self._strikes(self._keys.link_failure, Purpose.LINK_FAILURE, senders, receivers, round)
         return failed | self.is_down(senders, round) | self.is_down(receivers, round)
 
     def is_lost(self, senders: Array, receivers: Array, round: int) -> Array:
@@ -28,4 +27,5 @@ class Faults:
     def _strikes(self, chance: float, purpose: Purpose, firsts: Array, seconds: Array, round: int) -> Array:
         if not chance:
             return np.zeros(len(firsts), dtype=bool)
-        return draw_pairs(firsts, seconds, (round - 1) // self._keys.outage_rounds, self._seed, purpose) < chance
+        outage, is_both_ways = (round - 1) // self._keys.outage_rounds, purpose == Purpose.LINK_FAILURE
+        return draw_pairs(firsts, seconds, outage, self._seed, purpose, is_both_ways) < chance

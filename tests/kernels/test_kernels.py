@@ -357,8 +357,17 @@ def test_counting_matches_its_definitions(seed, nodes, count):
         module.count_classes(three, signs + 1, scores, counts)
         module.count_scores(bins, earliest, seen, signs, first, counts)
         pairs = module.draw_pairs(counts, counts[::-1].copy(), seed >> 20, seed, 16)
+        links = module.draw_pairs(counts, counts[::-1].copy(), seed >> 20, seed, 16, True)
+        assert np.array_equal(links, np.where(counts <= counts[::-1], pairs, pairs[::-1]))
         found.append([two, three, seen, bins, earliest, pairs])
     assert all(map(np.array_equal, *found))
+
+
+@given(SEEDS, st.integers(1, 300), st.sampled_from([1, 6, 10, 128, 129, 300]))
+def test_digits_add_up_whole_numbers_exactly(seed, rows, width):
+    terms, totals = np.random.default_rng(seed).integers(-(2**40), 2**40, (rows, width)), np.ones((2, width), dtype=int)
+    assert kernels.add_digits(totals, terms.astype(float), np.array([2.0**20, 1]), 2.0**41)
+    assert np.array_equal((totals[0] - 1 << 20) + totals[1] - 1, terms.sum(axis=0))
 
 
 def drawn(module, nodes, count, width, first, seed):

@@ -46,7 +46,10 @@ class Labels(Struct):
         if not self.classes:
             return np.array(stored)
         if len(self.stored) == 2:  # A search among unpredictable labels is several times slower.
-            return self.class_targets().take(stored == self.stored[1])
+            is_second = stored == self.stored[1]
+            if self.kind != "binary":
+                return self.class_targets().take(is_second)
+            return 2.0 * (is_second if self.positive else ~is_second) - 1
         order, least = np.argsort(self.stored), min(self.stored)
         if sorted(self.stored) == [least + place for place in range(len(order))]:  # Then it needs no search either.
             return self.class_targets()[order].take((stored - least).astype(np.intp))

@@ -6,7 +6,7 @@
 
 /* For `count` of the `width` columns. */
 INLINE void add_columns(int64_t *totals, const double *terms, ptrdiff_t rows, ptrdiff_t width, const double *units,
-                        ptrdiff_t digits, const ptrdiff_t count) {
+                        ptrdiff_t digits, ptrdiff_t count) {
     for (ptrdiff_t row = 0; row < rows; row++) {
         double rest[STRETCH];
         memcpy(rest, terms + row * width, count * sizeof(double));
@@ -25,8 +25,16 @@ INLINE void add_columns(int64_t *totals, const double *terms, ptrdiff_t rows, pt
 DISPATCHED int add_in_digits(int64_t *totals, const double *terms, ptrdiff_t rows, ptrdiff_t width,
                              const double *units, ptrdiff_t digits, double limit) {
     if (!are_smaller(terms, rows * width, limit)) return 0;
-#define ADD_COLUMNS(count) add_columns(totals + first, terms + first, rows, width, units, digits, count)
-    for (ptrdiff_t first = 0; first < width; first += STRETCH) UNROLLED_IF_SHORT(ADD_COLUMNS, smaller(STRETCH, width - first))
+    const ptrdiff_t joined = width ? STRETCH / width : 0, long_rows = joined > 1 ? rows / joined : 0, long_width = joined * width;
+    if (long_rows) { /* Several short rows are added as one that fills the vector registers. */
+        int64_t sums[digits * long_width];
+        memset(sums, 0, sizeof sums);
+        add_columns(sums, terms, long_rows, long_width, units, digits, long_width);
+        for (ptrdiff_t j = 0; j < digits * long_width; j++) totals[j / long_width * width + j % width] += sums[j];
+        terms += long_rows * long_width, rows -= long_rows * joined;
+    }
+    for (ptrdiff_t first = 0; first < width; first += STRETCH)
+        add_columns(totals + first, terms + first, rows, width, units, digits, smaller(STRETCH, width - first));
     return 1;
 }
 

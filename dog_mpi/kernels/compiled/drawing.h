@@ -43,10 +43,12 @@ DISPATCHED void draw_flat(double *out, const int64_t *ids, ptrdiff_t nodes, ptrd
 }
 
 DISPATCHED void draw_for_pairs(double *out, const int64_t *firsts, const int64_t *seconds, ptrdiff_t count,
-                               uint64_t time, uint64_t seed, uint64_t purpose) {
+                               uint64_t time, uint64_t seed, uint64_t purpose, int is_unordered) {
     const uint32_t key[5] = KEY(seed, purpose);
     for (ptrdiff_t i = 0; i < count; i++) {
-        uint32_t word[4] = {seconds[i], firsts[i], time, time >> 32};
+        const uint32_t first = firsts[i], second = seconds[i];
+        const int swaps = is_unordered & (first > second);
+        uint32_t word[4] = {swaps ? first : second, swaps ? second : first, time, time >> 32};
         threefry(word, key);
         out[i] = uniform(word[0]);
     }

@@ -10,7 +10,7 @@ cdef extern from "drawing.h" nogil:
         double beta, deviation
 
     void draw_flat(double *, const int64_t *, Py_ssize_t, Py_ssize_t, uint64_t, uint64_t, uint64_t)
-    void draw_for_pairs(double *, const int64_t *, const int64_t *, Py_ssize_t, uint64_t, uint64_t, uint64_t)
+    void draw_for_pairs(double *, const int64_t *, const int64_t *, Py_ssize_t, uint64_t, uint64_t, uint64_t, bint)
     void draw_samples(const Drawing *)
 
 
@@ -19,10 +19,11 @@ def draw_uniform(out, nodes, uint64_t time, uint64_t seed, uint64_t purpose):
     draw_flat(floats(out, 4 * rows * slots), integers(nodes, rows), rows, slots, time, seed, purpose)
 
 
-def draw_pairs(firsts, seconds, uint64_t time, uint64_t seed, uint64_t purpose):
+def draw_pairs(firsts, seconds, uint64_t time, uint64_t seed, uint64_t purpose, bint unordered=False):
     cdef Py_ssize_t count = len(firsts)
     out = np.empty(count)
-    draw_for_pairs(floats(out, count), integers(firsts, count), integers(seconds, count), count, time, seed, purpose)
+    draw_for_pairs(floats(out, count), integers(firsts, count), integers(seconds, count), count, time, seed, purpose,
+                   unordered)
     return out
 
 

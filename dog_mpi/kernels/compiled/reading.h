@@ -3,7 +3,7 @@
 #include "loops.h"
 
 #define NODES_AHEAD 32 /* Between a prefetch and its use. */
-#define PREFETCHED_VALUES 32 /* The CPU itself foresees the rest of a stretch. */
+#define PREFETCHED_VALUES 256 /* The CPU itself foresees the rest of a stretch. */
 
 typedef struct {
     double *features, *labels;
@@ -21,10 +21,13 @@ typedef struct {
 INLINE void prefetch_stretch(const Reading *r, ptrdiff_t node, const ptrdiff_t width) {
     if (node >= r->nodes || !r->counts[node]) return;
     const int64_t row = r->listed ? r->listed[r->starts[node]] : r->starts[node];
-    const ptrdiff_t last = smaller(r->counts[node] * width, PREFETCHED_VALUES) - 1;
-    for (ptrdiff_t j = last; j > 0; j -= 8) __builtin_prefetch(r->stored_features + row * width + j, 0, 1);
-    __builtin_prefetch(r->stored_features + row * width, 0, 1);
+    const double *first = r->stored_features + row * width;
+    const ptrdiff_t values = smaller(r->counts[node] * width, PREFETCHED_VALUES);
+    __builtin_prefetch(first, 0, 1); /* Also a needless prefetch takes its time, so few go to the same line. */
+    for (ptrdiff_t j = 8; j < values - 8; j += 8) __builtin_prefetch(first + j, 0, 1);
+    __builtin_prefetch(first + values - 1, 0, 1);
     __builtin_prefetch(r->stored_labels + row);
+    if (r->counts[node] > 2) __builtin_prefetch(r->stored_labels + row + r->counts[node] - 1);
 }
 
 INLINE void scale_row(const Reading *r, ptrdiff_t node, const double *row, double *out, const ptrdiff_t width) {

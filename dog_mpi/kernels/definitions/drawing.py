@@ -6,8 +6,10 @@ from dog_mpi.arrays import Array
 from dog_mpi.kernels.threefry import uniforms
 
 
-def draw_pairs(firsts: Array, seconds: Array, time: int, seed: int, purpose: int) -> Array:
-    """One number uniform on (0, 1) for each ordered pair of nodes."""
+def draw_pairs(firsts: Array, seconds: Array, time: int, seed: int, purpose: int, unordered: bool = False) -> Array:
+    """One number uniform on (0, 1) for each pair of nodes. If `unordered`, it is the same for both orders."""
+    if unordered:
+        firsts, seconds = np.minimum(firsts, seconds), np.maximum(firsts, seconds)
     return uniforms(seed, purpose, firsts, time, seconds)[0]
 
 
