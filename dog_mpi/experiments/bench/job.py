@@ -69,7 +69,7 @@ def _exchange_of(given: Config, ranks: int, notes: list[str]) -> tuple[ResolvedC
         parameters = make_family(config.model, config.seed, features, 1).parameters
     else:
         notes.append(f"bench reads no data, so it takes the model to have {features} parameters")
-    kept = {name: getattr(config, name) for name in ("nodes", "seed", "topology", "network", "checkpoint")}
+    kept = {name: getattr(config, name) for name in ("nodes", "seed", "topology", "network", "output", "checkpoint")}
     gossip = GossipKeys(transport=config.gossip.transport, persistent=config.gossip.persistent)
     any_graph = AlgorithmKeys(name="push-sum")  # No kind of graph is refused for it.
     row_bytes = make_codec(config.gossip, parameters, config.seed, np.arange(0)).row_bytes
