@@ -19,6 +19,18 @@ static int degree, peers[2], counts[2], from_start[2], in_turn[2];
 static char *outbox, *inbox;
 static MPI_Request requests[4];
 
+/* By the library's quickest calls, as in comm/exchange.py. */
+static void finish(int count) {
+#ifdef MPICH_VERSION
+    int done = 0, which[4];
+    if (count == 1) MPI_Waitany(1, requests, which, MPI_STATUS_IGNORE);
+    while (count > 1 && done != MPI_UNDEFINED) MPI_Waitsome(count, requests, &done, which, MPI_STATUSES_IGNORE);
+#else
+    if (count == 1) MPI_Wait(requests, MPI_STATUS_IGNORE);
+    else MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+#endif
+}
+
 /* This rank's seconds for each of so many exchanges in a row. */
 static double seconds_each(int transport, long exchanges) {
     MPI_Barrier(MPI_COMM_WORLD);
@@ -29,8 +41,8 @@ static double seconds_each(int transport, long exchanges) {
         else if (transport == NONBLOCKING)
             MPI_Ineighbor_alltoallv(outbox, counts, from_start, MPI_BYTE, inbox, counts, in_turn, MPI_BYTE, ring, requests);
         else MPI_Iallreduce(MPI_IN_PLACE, inbox, (counts[0] + 7) / 8, MPI_DOUBLE, MPI_SUM, everyone, requests);
-        if (transport == POINT_TO_POINT) MPI_Waitall(2 * degree, requests, MPI_STATUSES_IGNORE);
-        else MPI_Wait(requests, MPI_STATUS_IGNORE);
+        if (transport == ALLREDUCE) MPI_Wait(requests, MPI_STATUS_IGNORE);
+        else finish(transport == POINT_TO_POINT ? 2 * degree : 1);
     }
     return (MPI_Wtime() - began) / exchanges;
 }

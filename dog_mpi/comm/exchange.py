@@ -20,6 +20,10 @@ from dog_mpi.kernels import Transfer
 RECENT_COUNTS = 16  # With few nodes on a rank the same counts recur, and describing them takes as long as a send.
 TAGS = 32767  # Every MPI library has at least so many.
 
+# MPICH's MPI_Wait and MPI_Waitall offer the core to others after each poll, which takes longer than a short round.
+# Its MPI_Waitany and MPI_Waitsome do not. In Open MPI, they are the slower ones.
+WAIT_YIELDS = MPI.get_vendor()[0] == "MPICH"
+
 RowsByRank = dict[int, int]  # Only the ranks with a row, in the order of their rows in the buffer.
 
 
@@ -105,7 +109,7 @@ class Exchange:
         self._settled = 0  # The starts that have been counted.
         counts = neighbourhood.links.sent_counts, neighbourhood.links.received_counts
         begin, cargo = self._plan(*counts)
-        test, block = partial(MPI.Request.Testall, self._requests), partial(MPI.Request.Waitall, self._requests)
+        test, block = partial(MPI.Request.Testall, self._requests), _waiting_for_all(self._requests)
         self.transfer = Transfer(neighbourhood.clock, begin, test, block, cargo)
         self.start, self.wait = self.transfer.start, self.transfer.wait
         self.is_persistent = False
@@ -154,7 +158,7 @@ class Exchange:
 
             def begin() -> None:
                 request = comm.Ineighbor_alltoallv(*buffers)
-                self.transfer.test, self.transfer.block = request.Test, request.Wait
+                self.transfer.test, self.transfer.block = request.Test, waiting_for(request)
 
         return begin, Cargo(self._purpose, [(rank, rows * self._row_bytes) for rank, rows in sent.items()], [*received])
 
@@ -165,7 +169,7 @@ class Exchange:
             transfer.begin = partial(MPI.Prequest.Startall, self._requests)  # type: ignore[arg-type]
         else:
             self._requests.append(request := comm.Neighbor_alltoallv_init(*self._buffers(sent, received)))
-            transfer.begin, transfer.test, transfer.block = request.Start, request.Test, request.Wait
+            transfer.begin, transfer.test, transfer.block = request.Start, request.Test, waiting_for(request)
         self.is_persistent = True
 
     def _buffers(self, sent: RowsByRank, received: RowsByRank) -> list[list[object]]:
@@ -185,7 +189,7 @@ class Exchange:
     ) -> list[Callable[[], MPI.Request]]:
         """A call for each message. Receiving comes first, so that MPI need not keep a copy."""
         return [
-            partial(call, [rows[first : first + count], count * self._per_row, self._unit], rank, self._tag)
+            partial(call, [MPI.buffer(rows[first : first + count]), self._unit], rank, self._tag)
             for call, rows, counts in ((receive, self._inbox, received), (send, self._outbox, sent))
             for (rank, count), first in zip(counts.items(), _offsets(rows, [*counts.values()]), strict=True)
         ]
@@ -209,6 +213,19 @@ class Exchange:
         if self._unit != MPI.BYTE:
             self._unit.Free()
         del self._neighbourhood.exchanges[self]
+
+
+def waiting_for(request: MPI.Request) -> Callable[[], object]:
+    """The library's quickest call that returns when the request is complete."""
+    return partial(MPI.Request.Waitany, [request]) if WAIT_YIELDS else request.Wait
+
+
+def _waiting_for_all(requests: list[MPI.Request]) -> Callable[[], object]:
+    def wait_for_some_in_turn() -> None:
+        while MPI.Request.Waitsome(requests) is not None:
+            pass
+
+    return wait_for_some_in_turn if WAIT_YIELDS else partial(MPI.Request.Waitall, requests)
 
 
 def _offsets(rows: Array, counts: Sequence[int]) -> list[int]:

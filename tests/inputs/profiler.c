@@ -21,6 +21,13 @@ int MPI_Wait(MPI_Request *request, MPI_Status *status) {
     return result;
 }
 
+int MPI_Waitany(int count, MPI_Request *requests, int *index, MPI_Status *status) {
+    const double began = PMPI_Wtime();
+    const int result = PMPI_Waitany(count, requests, index, status);
+    waited += is_on * (PMPI_Wtime() - began);
+    return result;
+}
+
 int MPI_Comm_set_name(MPI_Comm comm, const char *given) {
     int kind;
     PMPI_Topo_test(comm, &kind);

@@ -39,6 +39,7 @@ def test_a_parcel_moves_the_flagged_rows_and_no_others(module, seed, hosted, siz
 
     assert parcel.pack() == by_rank(present[sent], sent_counts)
     assert parcel.outbox.tobytes().startswith(rows[sent[present[sent]]].tobytes())
+    assert parcel.is_empty() == (not present.any())
     assert parcel.expected() == by_rank(present[hosted:], received_counts)
     assert parcel.messages(np.arange(len(table))) == np.flatnonzero(present).sum()
     parcel.unpack_own(table[:hosted], parcel.encoded)

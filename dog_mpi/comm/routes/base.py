@@ -10,11 +10,10 @@ from dog_mpi.kernels.definitions.channel import Route
 class Routes:
     """Those of one channel. This base class has none: W is the identity."""
 
-    lost_messages = 0
-    rule: MixingRule | None = None  # Only the queued route has one.
-
     def __init__(self) -> None:
         self.in_turn: list[Route] = []
+        self.lost_messages = 0
+        self.rule: MixingRule | None = None  # Only the queued route has one.
 
     def connect(self, neighbourhoods: list[Neighbourhood]) -> None:
         """One for each graph. It is not called where all nodes are on one rank.

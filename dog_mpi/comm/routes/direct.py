@@ -12,6 +12,7 @@ class DirectRoutes(Routes):
     """A compiled mixer for each graph does all the work."""
 
     def __init__(self, graphs: list[Links], width: int, meter: Meter, codec: Codec | None) -> None:
+        super().__init__()
         self._mixers = [Mixer(links, width, meter, codec) for links in graphs]
         self.in_turn = list(self._mixers)
 

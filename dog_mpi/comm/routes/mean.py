@@ -6,7 +6,7 @@ import numpy as np
 from mpi4py import MPI
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.exchange import Cargo
+from dog_mpi.comm.exchange import Cargo, waiting_for
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.team import Team, counting_unit, in_pieces
 from dog_mpi.comm.trace import MeanOverNodes, Trace
@@ -76,7 +76,7 @@ class Mean:
             nonlocal request
             request = call(*arguments)
 
-        transfer = Transfer(self._team.clock, begin, lambda: request.Test(), lambda: request.Wait(), cargo)
+        transfer = Transfer(self._team.clock, begin, lambda: request.Test(), lambda: waiting_for(request)(), cargo)
         transfer.start()
         transfer.wait()
 

@@ -22,7 +22,7 @@ from dog_mpi.comm.routes.base import Routes
 from dog_mpi.comm.routes.mixing_rule import MixingRule
 from dog_mpi.comm.trace import Mix, Send, Trace
 from dog_mpi.graphs.links import Links
-from dog_mpi.kernels import FactoredGradient, Meter, Parcel, combine, descend
+from dog_mpi.kernels import FactoredGradient, Meter, Parcel, Transfer, combine, descend
 from dog_mpi.kernels.definitions.codecs import Codec
 from dog_mpi.kernels.definitions.rules import Heard, edge_owners
 from dog_mpi.support.state import DeclaredState
@@ -45,8 +45,8 @@ class Handling(NamedTuple):
 class Side:
     """This rank's side of one graph. The table holds what has arrived, and keeps it for the nodes that do not send."""
 
-    def __init__(self, links: Links, width: int, has_lies: bool) -> None:
-        hosted = len(links.starts) - 1
+    def __init__(self, graph: int, links: Links, width: int, has_lies: bool) -> None:
+        self.graph, hosted = graph, len(links.starts) - 1  # Its place in the sequence.
         self.table = np.zeros((hosted + links.most_rows[1], width))
         self.own, self.received = self.table[:hosted], self.table[hosted:]
         self.truthful = np.zeros_like(self.own) if has_lies else self.own
@@ -62,31 +62,34 @@ class Side:
 class Flight:
     """The buffers of one exchange, from its send to its mix. They are then used again."""
 
-    def __init__(self, side: Side, turn: int, codec: Codec, handling: Handling) -> None:
+    def __init__(self, side: Side, codec: Codec, handling: Handling) -> None:
         self.side, self.round, self.links, self.heard = side, 0, side.links, side.heard
-        self.turn = turn  # The number of its graph in the sequence.
+        self.turn = side.graph  # The number of its graph in the sequence.
         self.use = 0  # How many exchanges its channel had already made in that round.
         self.parcel = parcel = Parcel(side.links, codec)
         self.truthful = np.zeros_like(parcel.encoded) if handling.lie else parcel.encoded  # As if nobody lied.
         has_silent_links = handling.faults and handling.faults.silences_links
         self.is_whole = not (handling.is_partial or side.links.of_exchange or has_silent_links)
+        self.is_void = False  # Whether no node of this rank sends or hears anything in it.
         self.peers: tuple[int, ...] | None = None  # The ranks of its fresh links.
         self.exchange: Exchange | None = None
-        self.header: Exchange | None = None  # It tells other ranks which of their rows will come.
+        self.header: Transfer | None = None  # It tells other ranks which of their rows will come.
         if neighbourhood := side.neighbourhood:
             self.exchange = Exchange(neighbourhood, parcel.outbox, parcel.inbox, whole=self.is_whole)
         if neighbourhood and handling.is_partial:
-            self.header = Exchange(neighbourhood, parcel.leaving[:, None], parcel.arriving[:, None], purpose="headers")
+            flags = parcel.leaving[:, None], parcel.arriving[:, None]
+            self.header = Exchange(neighbourhood, *flags, purpose="headers").transfer
 
 
 class QueuedRoutes(Routes):
     rule: MixingRule
 
     def __init__(self, graphs: list[Links], width: int, meter: Meter, codec: Codec, handling: Handling) -> None:
+        super().__init__()
         self._handling = self._delay, self._faults, self._is_partial, self.rule, self._lie = handling
         self._rule_state = DeclaredState(self.rule, len(graphs[0].starts) - 1)
         self._fresh_links = graphs[0].of_exchange
-        self._sides = [Side(links, width, self._lie is not None) for links in graphs]
+        self._sides = [Side(*graph, width, self._lie is not None) for graph in enumerate(graphs)]
         self._meter, self._codec, self._row_bytes = meter, codec, codec.row_bytes
         self._flights: dict[Flight, None] = {}  # A set, in the order of their sends.
         # A round's second send may carry something else than its first, so each meets an earlier one of its own place.
@@ -109,15 +112,15 @@ class QueuedRoutes(Routes):
 
     def send(self, values: Array, where: Array | None, number: int, round: int, draw: int) -> Array:
         flight, row_bytes = self._new_flight(number, round, draw >> 8), self._row_bytes
-        parcel = flight.parcel
         self._codec.encode(values, flight.truthful, round, draw)
         if self._lie:
-            self._codec.encode(self._lie(values), parcel.encoded, round, draw)
+            self._codec.encode(self._lie(values), flight.parcel.encoded, round, draw)
         messages, lost, mpi_rows = self._launch(flight, where)
-        self._meter.charge(messages, messages * row_bytes, mpi_rows * row_bytes)
-        self.lost_messages += lost
+        if not flight.is_void:
+            self._meter.charge(messages, messages * row_bytes, mpi_rows * row_bytes)
+            self.lost_messages += lost
         if self._trace:
-            senders = parcel.senders.copy() if self._is_partial else None
+            senders = flight.parcel.senders.copy() if self._is_partial else None
             self._trace.add(Send((self._channel, round, flight.use), number, row_bytes, senders))
         self._values, self._round, self._queue = values, round, self._by_use[flight.use]
         return flight.side.known
@@ -134,19 +137,14 @@ class QueuedRoutes(Routes):
         del self._flights[flight := self._queue.popleft()]
         if self._trace:
             self._trace.add(Mix((self._channel, flight.round, flight.use)))
-        side, parcel = flight.side, flight.parcel
-        parcel.unpack_own(side.truthful, flight.truthful)
-        if self._lie:
-            parcel.unpack_own(side.own, parcel.encoded)
-        if flight.exchange:
-            flight.exchange.wait()
-            parcel.unpack_inbox(side.received)
-        self.rule.add_pull(out, flight.heard, flight.turn % len(self._sides), 1 / (1 + 2 * len(self._flights)))
-        side.idle.append(flight)
+        if not flight.is_void:
+            self._land(flight)
+        self.rule.add_pull(out, flight.heard, flight.side.graph, 1 / (1 + 2 * len(self._flights)))
+        flight.side.idle.append(flight)
 
     def _new_flight(self, number: int, round: int, use: int) -> Flight:
-        side = self._sides[turn := number % len(self._sides)]
-        flight = side.idle.pop() if side.idle else Flight(side, turn, self._codec, self._handling)
+        side = self._sides[number % len(self._sides)]
+        flight = side.idle.pop() if side.idle else Flight(side, self._codec, self._handling)
         flight.round, flight.use = round, use
         if self._fresh_links:
             flight.parcel.links = flight.links = links = self._fresh_links(number)
@@ -158,26 +156,39 @@ class QueuedRoutes(Routes):
 
     def _launch(self, flight: Flight, senders: Array | None) -> tuple[int, int, int]:
         """Returns the messages to hosted nodes, how many of them are lost, and the rows that were handed to MPI."""
-        side, parcel, header = flight.side, flight.parcel, flight.header
+        parcel, exchange = flight.parcel, flight.exchange
         if self._is_partial:
             parcel.choose(senders)
-        if header:
-            header.start()
-        messages, lost = self._strike(flight, self._faults) if self._faults else (flight.links.messages, 0)
-        parcel.unpack_own(side.known, flight.truthful)
+            if header := flight.header:
+                header.start()
+                header.wait()
+            # Only a collective needs a rank that has no part in it.
+            flight.is_void = parcel.is_empty() and (exchange is None or exchange.is_point_to_point)
+            if flight.is_void:
+                return 0, 0, 0
+            messages, lost = parcel.messages(flight.side.readers), 0
+        else:
+            messages, lost = self._strike(flight, self._faults) if self._faults else (flight.links.messages, 0)
         counts = parcel.pack()
-        if header:
-            header.wait()
-        if self._is_partial:
-            messages = parcel.messages(side.readers)
-        if exchange := flight.exchange:
+        if exchange:
             if flight.is_whole:
                 exchange.start()
             else:
                 exchange.start_some(counts, parcel.expected(), flight.peers)
             if self._delay:
                 self._limit_unfinished(exchange)
+        parcel.unpack_own(flight.side.known, flight.truthful)
         return messages, lost, sum(counts)
+
+    def _land(self, flight: Flight) -> None:
+        """Put its rows into the table."""
+        side, parcel = flight.side, flight.parcel
+        parcel.unpack_own(side.truthful, flight.truthful)
+        if self._lie:
+            parcel.unpack_own(side.own, parcel.encoded)
+        if flight.exchange:
+            flight.exchange.wait()
+            parcel.unpack_inbox(side.received)
 
     def _limit_unfinished(self, newest: Exchange) -> None:
         self._latest.append(newest)
@@ -192,8 +203,9 @@ class QueuedRoutes(Routes):
         is_sent = ends.senders != ends.receivers
         if faults.silences_links:
             is_sent &= ~faults.is_silent(ends.senders, ends.receivers, round)
+        if faults.silences_links and flight.exchange:
             parcel.arriving[:], parcel.leaving[:] = False, False
-            parcel.present[links.slots[is_sent]] = True
+            parcel.present[links.slots[is_sent & (links.slots >= len(parcel.senders))]] = True
             parcel.leaving[ends.outbox_rows[~faults.is_silent(ends.own_senders, ends.far_receivers, round)]] = True
         is_heard = is_sent & ~faults.is_lost(ends.senders, ends.receivers, round)
         flight.heard = Heard(*flight.heard[:-1], links.weights * is_heard)

@@ -86,6 +86,9 @@ cdef class Parcel:
         for at in range(self.outgoing):
             self.is_leaving[at] = self.is_present[self.sent[at]]
 
+    def is_empty(self):
+        return count_flags(self.is_present, self.hosted + self.received) == 0
+
     def pack(self):
         cdef uint8_t *target = <uint8_t *>cnp.PyArray_DATA(self.outbox)
         cdef const uint8_t *source = <uint8_t *>cnp.PyArray_DATA(self.encoded)

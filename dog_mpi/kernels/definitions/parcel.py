@@ -36,6 +36,9 @@ class Parcel:
         self.senders[:] = True if senders is None else senders
         self.leaving[: len(self.links.sent)] = self.senders[self.links.sent]
 
+    def is_empty(self) -> bool:
+        return not self.present.any()
+
     def pack(self) -> tuple[int, ...]:
         """Fill the outbox from `encoded`. Returns how many rows leave for each destination."""
         chosen = self.links.sent[self.leaving[: len(self.links.sent)]]
