@@ -52,12 +52,17 @@ class Fourier(ModelFamily):
         return InitialValues(np.zeros(self.parameters), frozen=np.append(2 * np.pi * phases, frequencies))
 
     def inputs_of(self, features: Array) -> Array:
-        frozen, inputs = self.initial.frozen.reshape(-1, self._count), np.ones((*features.shape[:-1], self.inputs))
-        # A product for each row, since a product of many rows may round one differently in another company.
-        angles = (features[..., None, : self._columns] @ frozen[1:])[..., 0, :]
-        angles += frozen[0]
-        np.multiply(np.cos(angles, angles), (2 / self._count) ** 0.5, inputs[..., : self._count])
+        self._write_inputs(features, inputs := np.empty((*features.shape[:-1], self.inputs)))
         return inputs
+
+    def _write_inputs(self, features: Array, inputs: Array) -> None:
+        frozen, waves = self.initial.frozen.reshape(-1, self._count), inputs[..., : self._count]
+        # A product for each row, since a product of many rows may round one differently in another company.
+        np.matmul(features[..., None, : self._columns], frozen[1:], waves[..., None, :])
+        waves += frozen[0]
+        np.cos(waves, waves)
+        waves *= (2 / self._count) ** 0.5
+        inputs[..., self._count :] = 1
 
     def sharpness(self, squares: Any, label: Any) -> Any:
         """The cosines have a squared length of about 1, whatever the features are, and an intercept adds 1."""
@@ -75,27 +80,31 @@ class Fourier(ModelFamily):
     def scorer(
         self, models: Array, loss: Loss, l2: float, batch: int, clip: float | None, hosted: HostedNodes
     ) -> Scorer:
-        return MappingScorer(self.linear.scorer(models, loss, l2, batch, clip, hosted), self.inputs_of, self.inputs)
+        return MappingScorer(self.linear.scorer(models, loss, l2, batch, clip, hosted), self._write_inputs, self.inputs)
 
 
 class MappingScorer(definitions.Scorer):
     """Shows another scorer the samples with their features mapped to `width` others."""
 
-    def __init__(self, inner: Scorer, mapping: Callable[[Array], Array], width: int) -> None:
+    def __init__(self, inner: Scorer, mapping: Callable[[Array, Array], None], width: int) -> None:
+        """`mapping` writes into its second argument."""
         self._inner, self._mapping, self._width, self.gradient = inner, mapping, width, inner.gradient
+        self._mapped = np.empty(0)
 
     def weigh(self, weight: float) -> None:
         self._inner.weigh(weight)
 
     def load(self, samples: definitions.scoring.Samples, losses: Array, qualities: Array, scores: Array) -> None:
-        self._features, self._mapped = cast(Array, samples.features), np.empty((*samples.labels.shape, self._width))
+        self._features, shape = cast(Array, samples.features), (*samples.labels.shape, self._width)
+        if self._mapped.shape != shape:  # New memory would take a quarter of the round.
+            self._mapped = np.empty(shape)
         self._inner.load(
             Samples(self._mapped, samples.labels, samples.counts, samples.bounds), losses, qualities, scores
         )
 
     def score(self, index: int) -> None:
         if not index:  # Not in `load`, since a Learner refills the samples that it loaded once.
-            self._mapped[:] = self._mapping(self._features)
+            self._mapping(self._features, self._mapped)
         self.scored_index = index
         self._inner.score(index)
 
