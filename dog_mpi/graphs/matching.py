@@ -45,8 +45,8 @@ class HostedMatching(NamedTuple):
 
         Rows go from rank to rank in the order of their senders.
         """
-        nodes, partners = self.nodes, self.matching.partners(exchange)[self.nodes]
-        hosts, has_partner, hosted = self.owners[partners], partners != nodes, len(nodes)
+        nodes, partners = self.nodes, self.matching.partners(exchange).take(self.nodes)
+        hosts, has_partner, hosted = self.owners.take(partners), partners != nodes, len(nodes)
         far = (hosts != self.rank).nonzero()[0]
         sent, hearing = far[hosts[far].argsort(kind="stable")], far[np.lexsort((partners[far], hosts[far]))]
         slots = np.empty(len(self.owners), dtype=np.int32)
@@ -56,7 +56,7 @@ class HostedMatching(NamedTuple):
         ranks, counts = peers.tolist(), rows[peers].tolist()
         return Links(
             np.arange(hosted + 1),
-            slots[partners],
+            slots.take(partners),
             0.5 * has_partner,
             ranks,
             counts,

@@ -52,9 +52,9 @@ class Side:
         self.truthful = np.zeros_like(self.own) if has_lies else self.own
         self.known = np.zeros((hosted, width))  # What each hosted node last sent, though it may still be in flight.
         self.links = links
-        is_edge = links.slots != edge_owners(links.starts)  # Not a node's own weight.
-        self.readers = np.bincount(links.slots[is_edge], minlength=len(self.table))
-        self.heard = Heard(self.truthful, self.table, links.starts, links.slots, links.weights * is_edge)
+        self.is_edge = links.slots != edge_owners(links.starts)  # Not a node's own weight.
+        self.readers = np.bincount(links.slots[self.is_edge], minlength=len(self.table))
+        self.heard = Heard(self.truthful, self.table, links.starts, links.slots, links.weights * self.is_edge)
         self.neighbourhood: Neighbourhood | None = None
         self.idle: list[Flight] = []
 
@@ -70,7 +70,6 @@ class Flight:
         self.truthful = np.zeros_like(parcel.encoded) if handling.lie else parcel.encoded  # As if nobody lied.
         has_silent_links = handling.faults and handling.faults.silences_links
         self.is_whole = not (handling.is_partial or side.links.of_exchange or has_silent_links)
-        self.is_void = False  # Whether no node of this rank sends or hears anything in it.
         self.peers: tuple[int, ...] | None = None  # The ranks of its fresh links.
         self.exchange: Exchange | None = None
         self.header: Transfer | None = None  # It tells other ranks which of their rows will come.
@@ -79,6 +78,9 @@ class Flight:
         if neighbourhood and handling.is_partial:
             flags = parcel.leaving[:, None], parcel.arriving[:, None]
             self.header = Exchange(neighbourhood, *flags, purpose="headers").transfer
+        # A rank skips an exchange in which its nodes neither send nor hear, unless a collective or an attack needs it.
+        self.may_be_void = not handling.lie and (self.exchange is None or self.exchange.is_point_to_point)
+        self.is_void = False
 
 
 class QueuedRoutes(Routes):
@@ -112,11 +114,13 @@ class QueuedRoutes(Routes):
 
     def send(self, values: Array, where: Array | None, number: int, round: int, draw: int) -> Array:
         flight, row_bytes = self._new_flight(number, round, draw >> 8), self._row_bytes
-        self._codec.encode(values, flight.truthful, round, draw)
-        if self._lie:
-            self._codec.encode(self._lie(values), flight.parcel.encoded, round, draw)
-        messages, lost, mpi_rows = self._launch(flight, where)
+        if self._is_partial:
+            self._announce(flight, where)
         if not flight.is_void:
+            self._codec.encode(values, flight.truthful, round, draw)
+            if self._lie:
+                self._codec.encode(self._lie(values), flight.parcel.encoded, round, draw)
+            messages, lost, mpi_rows = self._launch(flight)
             self._meter.charge(messages, messages * row_bytes, mpi_rows * row_bytes)
             self.lost_messages += lost
         if self._trace:
@@ -154,18 +158,18 @@ class QueuedRoutes(Routes):
         self._by_use[use].append(flight)
         return flight
 
-    def _launch(self, flight: Flight, senders: Array | None) -> tuple[int, int, int]:
+    def _announce(self, flight: Flight, senders: Array | None) -> None:
+        """On a partial channel, the ranks first tell each other which nodes send."""
+        flight.parcel.choose(senders)
+        if header := flight.header:
+            header.start()
+            header.wait()
+        flight.is_void = flight.may_be_void and flight.parcel.is_empty()
+
+    def _launch(self, flight: Flight) -> tuple[int, int, int]:
         """Returns the messages to hosted nodes, how many of them are lost, and the rows that were handed to MPI."""
         parcel, exchange = flight.parcel, flight.exchange
         if self._is_partial:
-            parcel.choose(senders)
-            if header := flight.header:
-                header.start()
-                header.wait()
-            # Only a collective needs a rank that has no part in it.
-            flight.is_void = parcel.is_empty() and (exchange is None or exchange.is_point_to_point)
-            if flight.is_void:
-                return 0, 0, 0
             messages, lost = parcel.messages(flight.side.readers), 0
         else:
             messages, lost = self._strike(flight, self._faults) if self._faults else (flight.links.messages, 0)
@@ -200,9 +204,9 @@ class QueuedRoutes(Routes):
         parcel, links, round = flight.parcel, flight.links, flight.round
         if not (ends := links.ends):
             return links.messages, 0
-        is_sent = ends.senders != ends.receivers
+        is_sent = ends.senders != ends.receivers if self._fresh_links else flight.side.is_edge
         if faults.silences_links:
-            is_sent &= ~faults.is_silent(ends.senders, ends.receivers, round)
+            is_sent = is_sent & ~faults.is_silent(ends.senders, ends.receivers, round)
         if faults.silences_links and flight.exchange:
             parcel.arriving[:], parcel.leaving[:] = False, False
             parcel.present[links.slots[is_sent & (links.slots >= len(parcel.senders))]] = True
@@ -250,4 +254,6 @@ class QueuedRoutes(Routes):
             flight = self._new_flight(*place)
             flight.parcel.encoded[:] = saved["encoded"][:, at]
             flight.truthful[:] = saved.get("truthful", saved["encoded"])[:, at]
-            self._launch(flight, saved["senders"][:, at])
+            if self._is_partial:
+                self._announce(flight, saved["senders"][:, at])
+            self._launch(flight)
