@@ -7,7 +7,7 @@ from dog_mpi.comm.wiring import Wiring
 from dog_mpi.kernels import KERNELS
 from dog_mpi.kernels.definitions.mixing import LONG_ROW
 
-FLIGHT_BYTES = 2000  # The objects around a flight's buffers.
+FLIGHT_BYTES = 4000  # The objects around a flight's buffers. A header, or links of its own, take as much again.
 
 
 class Rows(NamedTuple):
@@ -37,7 +37,8 @@ def flight_bytes(wiring: Wiring, graphs: list[Rows], width: int, row_bytes: int,
         return 0
     keys, rounds = wiring.gossip, wiring.rounds
     in_flight = keys.steps * math.ceil(min(keys.delay, rounds or keys.delay) / keys.every)
-    each = sum(FLIGHT_BYTES + sum(rows) * row_bytes for rows in graphs)
+    objects = FLIGHT_BYTES * (2 if is_partial or wiring.is_matched else 1)
+    each = sum(objects + sum(rows) * row_bytes for rows in graphs)
     each += wiring.has_liars * sum(rows.hosted * row_bytes for rows in graphs)
     flights = math.ceil((in_flight + 1) / len(graphs)) * len(graphs)  # Each graph has its own.
     if rounds:

@@ -1,6 +1,7 @@
 """The mean over all nodes, for the centralized baseline. Its terms are not masked."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 
 import numpy as np
 from mpi4py import MPI
@@ -25,6 +26,9 @@ class Mean:
         self._comm = team.duplicate("means")  # A rank that takes one too many must not meet the others' reports.
         self._hosted = np.array(team.gather(hosted))
         self._peers = list(range(1, team.size)) if team.is_root else [0]  # As the ledger counts a collective.
+        self._both_ways = cache(lambda size: Cargo("models", [(rank, size) for rank in self._peers], self._peers))
+        idle = MPI.REQUEST_NULL
+        self._transfer = Transfer(team.clock, idle.Test, idle.Test, idle.Wait)  # Each use gives it its calls.
         self._bytes_to_each = self._calls = 0
         self._setup = 0, 0
         self.meter = Meter(team.clock)
@@ -46,8 +50,7 @@ class Mean:
     def _exact(self, values: Array) -> Array:
         total = np.einsum("nj->j", values).astype(float, copy=False)
         for piece in in_pieces(total) if self._team.size > 1 else ():
-            cargo = Cargo("models", [(rank, piece.nbytes) for rank in self._peers], self._peers)
-            self._carry(cargo, self._comm.Iallreduce, MPI.IN_PLACE, piece, MPI.SUM)
+            self._carry(self._both_ways(piece.nbytes), self._comm.Iallreduce, MPI.IN_PLACE, piece, MPI.SUM)
         return total / self._nodes
 
     def _coded(self, values: Array, codec: Codec) -> Array:
@@ -70,13 +73,13 @@ class Mean:
         return mean[0]
 
     def _carry(self, cargo: Cargo, call: Callable[..., MPI.Request], *arguments: object) -> None:
-        request = MPI.REQUEST_NULL
+        transfer = self._transfer
 
         def begin() -> None:
-            nonlocal request
             request = call(*arguments)
+            transfer.test, transfer.block = request.Test, waiting_for(request)
 
-        transfer = Transfer(self._team.clock, begin, lambda: request.Test(), lambda: waiting_for(request)(), cargo)
+        transfer.begin, transfer.cargo = begin, cargo
         transfer.start()
         transfer.wait()
 
