@@ -86,7 +86,7 @@ class Channels:
         self._team, self._wiring, self._nodes, self._graphs = team, wiring, nodes, graphs
         self._owner, self.takes_mean, self.trace = owner, takes_mean, trace
         self._make_rule, self._lie = make_rule, lie
-        self.has_partial_channel = False
+        self.takes_only_means, self.has_partial_channel = takes_mean and not graphs, False
         self.budget = Budget(team.ranks_on_host)  # For the whole round loop.
         self._rows = [Rows(len(nodes), *links.most_rows) for links in graphs]
         self.faults = Faults(wiring.faults, wiring.seed) if wiring.faults.any else None
@@ -193,10 +193,6 @@ class Channels:
     def talks_every(self) -> int | None:
         """The k for which something may travel in every k-th round. None if nothing ever does."""
         return 1 if self.takes_mean else self._wiring.gossip.every if self._graphs else None
-
-    @property
-    def takes_only_means(self) -> bool:
-        return self.takes_mean and not self._graphs
 
     def uses(self) -> tuple[int, int]:
         """So far: the exchanges on all channels, and the means of rows as wide as the first channel's."""

@@ -75,8 +75,8 @@ class OwnStep(Stage):
         self._lag.recent += label, weight
         size = self._usual
         if rule.takes_numbers:
-            squares = inner_product(self._features, self._features)
-            curvature = weight * rule.curvature * rule.sharpness(squares, max(abs(label), self._label))
+            squares, own = inner_product(self._features, self._features), abs(label)
+            curvature = weight * rule.curvature * rule.sharpness(squares, own if own > self._label else self._label)
             size = LIMIT_OF_STRETCHES / curvature if size * curvature > LIMIT_OF_STRETCHES else size
         self._factor = size / self._size
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from dog_mpi.engine.round.liars import Liars
 from dog_mpi.engine.round.stages import LateLabels, Outcomes, RoundCalls, Stage
 from dog_mpi.errors import ContractError
 from dog_mpi.graphs.layout import Hosting
-from dog_mpi.kernels import Clock, Scorer
+from dog_mpi.kernels import Clock, FactoredGradient, Scorer
 from dog_mpi.kernels.definitions.timing import Span
 from dog_mpi.learning.algorithms import ChosenAlgorithm
 from dog_mpi.learning.context import Context
@@ -108,10 +109,15 @@ class RoundLoop:
         learnt, outcomes = self._load_into(self.scorer, late or samples, rounds)
         for stage in self.stages:
             stage.load(learnt, outcomes)
-        self._factored_calls = None
+        self._written_out = self._quickest = self._as_played(self._calls, self.scorer.gradient)
         if self.scorer.can_factor and self._takes_factored_gradient:
-            self._factored_calls = self._calls._replace(score=self.scorer.score_factored)
+            factored = self._calls._replace(score=self.scorer.score_factored)
+            self._quickest = self._as_played(factored, self.scorer.factored)
         return self._load_into(self._late_labels.scorer, samples, rounds)[1] if self._late_labels else outcomes
+
+    def _as_played(self, calls: RoundCalls, gradient: Array | FactoredGradient) -> tuple[Any, ...]:
+        """A plain tuple, which is quicker to unpack: a Learner does so for each sample."""
+        return *(calls if self.clock.spans is None else self._spanned(self.clock.spans, calls)), gradient
 
     def _load_into(
         self, scorer: Scorer, samples: Samples | SparseSamples, rounds: int
@@ -124,14 +130,8 @@ class RoundLoop:
 
     def play(self, steps: list[float], timer: Timer, factored: bool = True) -> None:
         """The loaded rounds. Unless `factored`, the last gradient is then in `scorer.gradient`."""
-        scorer = self.scorer
-        if factored and self._factored_calls:
-            (share, score, learn), gradient = self._factored_calls, scorer.factored
-        else:
-            (share, score, learn), gradient = self._calls, scorer.gradient  # type: ignore[assignment]
-        if self.clock.spans is not None:
-            share, score, learn = self._spanned(self.clock.spans, RoundCalls(share, score, learn))
-        scorer.scored_index = -1
+        share, score, learn, gradient = self._quickest if factored else self._written_out
+        self.scorer.scored_index = -1
         for index, step in enumerate(self.clock.rounds(steps, timer)):
             share()
             score(index)
