@@ -64,7 +64,11 @@ int main(int argc, char **argv) {
             const double margin = labels[t] * score, decay = exp(-fabs(margin));
             losses[t] = log1p(decay) + fmax(-margin, 0) + L2 / 2 * square;
             const double push = step * labels[t] * (margin < 0 ? 1 : decay) / (1 + decay), keep = weight - step * L2;
+#ifdef MPICH /* Its MPI_Wait yields after each poll, which would make this an easier rival. */
+            MPI_Waitany(1, &exchange, &(int){0}, MPI_STATUS_IGNORE);
+#else
             MPI_Wait(&exchange, MPI_STATUS_IGNORE);
+#endif
             if (degree == 1)
                 for (long j = 0; j < width; j++) x[j] = keep * x[j] + weight * theirs[j] + push * a[j];
             else

@@ -41,8 +41,7 @@ static double seconds_each(int transport, long exchanges) {
         else if (transport == NONBLOCKING)
             MPI_Ineighbor_alltoallv(outbox, counts, from_start, MPI_BYTE, inbox, counts, in_turn, MPI_BYTE, ring, requests);
         else MPI_Iallreduce(MPI_IN_PLACE, inbox, (counts[0] + 7) / 8, MPI_DOUBLE, MPI_SUM, everyone, requests);
-        if (transport == ALLREDUCE) MPI_Wait(requests, MPI_STATUS_IGNORE);
-        else finish(transport == POINT_TO_POINT ? 2 * degree : 1);
+        finish(transport == POINT_TO_POINT ? 2 * degree : 1);
     }
     return (MPI_Wtime() - began) / exchanges;
 }

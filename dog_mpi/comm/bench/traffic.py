@@ -12,7 +12,7 @@ import numpy as np
 from mpi4py import MPI
 
 from dog_mpi.arrays import Array
-from dog_mpi.comm.exchange import Exchange, Neighbourhood
+from dog_mpi.comm.exchange import Exchange, Neighbourhood, waiting_for
 from dog_mpi.comm.team import Team
 from dog_mpi.errors import JobError, on_every_rank
 from dog_mpi.graphs.links import Links
@@ -122,7 +122,7 @@ class Reducing:
 
         def start() -> None:
             request = begin()
-            transfer.test, transfer.block = request.Test, request.Wait
+            transfer.test, transfer.block = request.Test, waiting_for(request)
 
         transfer = Transfer(team.clock, start, MPI.REQUEST_NULL.Test, MPI.REQUEST_NULL.Wait)
         transfer.start()

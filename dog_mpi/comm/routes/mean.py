@@ -48,7 +48,8 @@ class Mean:
         return self._coded(np.ascontiguousarray(values, dtype=float), codec) if codec else self._exact(values)
 
     def _exact(self, values: Array) -> Array:
-        total = np.einsum("nj->j", values).astype(float, copy=False)
+        # For a lone row, einsum takes longer than the all-reduce. Adding 0 copies it as a sum would.
+        total = (values[0] + 0 if len(values) == 1 else np.einsum("nj->j", values)).astype(float, copy=False)
         for piece in in_pieces(total) if self._team.size > 1 else ():
             self._carry(self._both_ways(piece.nbytes), self._comm.Iallreduce, MPI.IN_PLACE, piece, MPI.SUM)
         return total / self._nodes
