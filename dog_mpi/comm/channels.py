@@ -20,7 +20,7 @@ from dog_mpi.comm.routes.mean import Mean
 from dog_mpi.comm.routes.mixing_rule import MixingRule
 from dog_mpi.comm.routes.queued import Handling, Lie, QueuedRoutes
 from dog_mpi.comm.team import Team
-from dog_mpi.comm.trace import Trace
+from dog_mpi.comm.transcript import Transcript
 from dog_mpi.comm.wiring import Wiring
 from dog_mpi.config.schema.codecs import CODECS, CodecName
 from dog_mpi.errors import ContractError, JobError, on_every_rank
@@ -74,24 +74,24 @@ class Channels:
         graphs: list[Links],
         owner: str,
         takes_mean: bool,
-        trace: Trace | None,
+        transcript: Transcript | None,
         make_rule: Callable[[int], MixingRule],
         lie: Lie | None,
     ) -> None:
         """All ranks make this together. They then `open` the first channel, and `build` the algorithm.
 
         With no `graphs`, nothing travels on a channel. `owner` is the algorithm's class, for messages.
-        All that they send and mix is added to the `trace`. `make_rule` is given a channel's width.
+        All that they send and mix is added to the `transcript`. `make_rule` is given a channel's width.
         """
         self._team, self._wiring, self._nodes, self._graphs = team, wiring, nodes, graphs
-        self._owner, self.takes_mean, self.trace = owner, takes_mean, trace
+        self._owner, self.takes_mean, self.transcript = owner, takes_mean, transcript
         self._make_rule, self._lie = make_rule, lie
         self.takes_only_means, self.has_partial_channel = takes_mean and not graphs, False
         self.budget = Budget(team.ranks_on_host)  # For the whole round loop.
         self._rows = [Rows(len(nodes), *links.most_rows) for links in graphs]
         self.faults = Faults(wiring.faults, wiring.seed) if wiring.faults.any else None
         self.opened: list[OpenChannel] = []
-        self._mean = Mean(team, wiring.nodes, len(nodes), trace) if takes_mean else None
+        self._mean = Mean(team, wiring.nodes, len(nodes), transcript) if takes_mean else None
         self._wide_means = 0
         self._mean_codec = cache(self._make_mean_codec)
         self._lockstep: Lockstep | None = None
@@ -132,8 +132,8 @@ class Channels:
                 routes.assume_sent(start)
         elif self._graphs:
             routes = DirectRoutes(self._graphs, width, meter, None if keys.codec == "none" else codec)
-        if self.trace:
-            routes.record_in(self.trace, number)
+        if self.transcript:
+            routes.record_in(self.transcript, number)
         shape = len(self._nodes), width
         refuse = partial(self._refuse_on_channel, shape)
         channel = Channel(

@@ -7,7 +7,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.faults import Faults
-from dog_mpi.comm.trace import Event, Mix, Send
+from dog_mpi.comm.transcript import Event, Mix, Send
 from dog_mpi.config.schema import FaultKeys, NetworkKeys
 from dog_mpi.kernels.definitions.simulated_time import Cost
 from dog_mpi.simulated_time.fit import Link

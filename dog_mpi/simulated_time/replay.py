@@ -9,7 +9,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array, prefixed, under
 from dog_mpi.comm.faults import Faults
-from dog_mpi.comm.trace import Event, ExchangeKey, MeanOverNodes, Mix, Send
+from dog_mpi.comm.transcript import Event, ExchangeKey, MeanOverNodes, Mix, Send
 from dog_mpi.config.schema import NetworkKeys
 from dog_mpi.kernels import draw_uniform, time_messages, wait_for_arrivals
 from dog_mpi.kernels.definitions.simulated_time import OF_SLOWEST, Cost

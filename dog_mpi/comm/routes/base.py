@@ -3,7 +3,7 @@
 from dog_mpi.arrays import Array
 from dog_mpi.comm.exchange import Neighbourhood
 from dog_mpi.comm.routes.mixing_rule import MixingRule
-from dog_mpi.comm.trace import Trace
+from dog_mpi.comm.transcript import Transcript
 from dog_mpi.kernels.definitions.channel import Route
 
 
@@ -21,8 +21,8 @@ class Routes:
         A neighbourhood counts what its exchanges hand to MPI, and closes them.
         """
 
-    def record_in(self, trace: Trace, channel: int) -> None:
-        """Before a channel is given `in_turn`: add every send, and every mix of one, to the trace."""
+    def record_in(self, transcript: Transcript, channel: int) -> None:
+        """Before a channel is given `in_turn`: add every send, and every mix of one, to the transcript."""
 
     def save(self) -> dict[str, Array]:
         """What the routes hold between rounds, with one row for each hosted node."""

@@ -2,7 +2,7 @@
 
 from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.routes.base import Routes
-from dog_mpi.comm.trace import Trace, TracedRoute
+from dog_mpi.comm.transcript import Transcript, TranscribedRoute
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Meter, Mixer
 from dog_mpi.kernels.definitions.codecs import Codec
@@ -20,5 +20,5 @@ class DirectRoutes(Routes):
         for mixer, neighbourhood in zip(self._mixers, neighbourhoods, strict=True):
             mixer.connect(Exchange(neighbourhood, mixer.outbox, mixer.inbox).transfer)
 
-    def record_in(self, trace: Trace, channel: int) -> None:
-        self.in_turn = [TracedRoute(mixer, trace, channel, mixer.encoded.shape[1]) for mixer in self._mixers]
+    def record_in(self, transcript: Transcript, channel: int) -> None:
+        self.in_turn = [TranscribedRoute(mixer, transcript, channel, mixer.encoded.shape[1]) for mixer in self._mixers]

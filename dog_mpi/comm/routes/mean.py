@@ -10,7 +10,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.exchange import Cargo, waiting_for
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.team import Team, counting_unit, in_pieces
-from dog_mpi.comm.trace import MeanOverNodes, Trace
+from dog_mpi.comm.transcript import MeanOverNodes, Transcript
 from dog_mpi.kernels import Meter, Transfer
 from dog_mpi.kernels.definitions.codecs import Codec
 
@@ -21,8 +21,8 @@ class Mean:
     MPI cannot add encoded numbers. So with a codec, rank 0 gathers every node's row and sends back their encoded mean.
     """
 
-    def __init__(self, team: Team, nodes: int, hosted: int, trace: Trace | None) -> None:
-        self._team, self._nodes, self._trace = team, nodes, trace
+    def __init__(self, team: Team, nodes: int, hosted: int, transcript: Transcript | None) -> None:
+        self._team, self._nodes, self._transcript = team, nodes, transcript
         self._comm = team.duplicate("means")  # A rank that takes one too many must not meet the others' reports.
         self._hosted = np.array(team.gather(hosted))
         self._peers = list(range(1, team.size)) if team.is_root else [0]  # As the ledger counts a collective.
@@ -43,8 +43,8 @@ class Mean:
         messages = 2 * (self._nodes - 1) * team.is_root
         self._bytes_to_each += size
         self.meter.charge(messages, messages * row_bytes, size * (team.size - 1 if team.is_root else 1))
-        if self._trace:
-            self._trace.add(MeanOverNodes(row_bytes))
+        if self._transcript:
+            self._transcript.add(MeanOverNodes(row_bytes))
         return self._coded(np.ascontiguousarray(values, dtype=float), codec) if codec else self._exact(values)
 
     def _exact(self, values: Array) -> Array:

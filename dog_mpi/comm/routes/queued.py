@@ -20,7 +20,7 @@ from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.routes.base import Routes
 from dog_mpi.comm.routes.mixing_rule import MixingRule
-from dog_mpi.comm.trace import Mix, Send, Trace
+from dog_mpi.comm.transcript import Mix, Send, Transcript
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import FactoredGradient, Meter, Parcel, Transfer, combine, descend
 from dog_mpi.kernels.definitions.codecs import Codec
@@ -97,11 +97,11 @@ class QueuedRoutes(Routes):
         # A round's second send may carry something else than its first, so each meets an earlier one of its own place.
         self._by_use: dict[int, deque[Flight]] = defaultdict(deque)
         self._latest: deque[Exchange] = deque(maxlen=max(MOST_UNFINISHED, self._delay + 1))
-        self._trace: Trace | None = None
+        self._transcript: Transcript | None = None
         self.in_turn = [self]
 
-    def record_in(self, trace: Trace, channel: int) -> None:
-        self._trace, self._channel = trace, channel
+    def record_in(self, transcript: Transcript, channel: int) -> None:
+        self._transcript, self._channel = transcript, channel
 
     def assume_sent(self, row: Array) -> None:
         """Before the first send: as if every node had sent this row."""
@@ -123,9 +123,9 @@ class QueuedRoutes(Routes):
             messages, lost, mpi_rows = self._launch(flight)
             self._meter.charge(messages, messages * row_bytes, mpi_rows * row_bytes)
             self.lost_messages += lost
-        if self._trace:
+        if self._transcript:
             senders = flight.parcel.senders.copy() if self._is_partial else None
-            self._trace.add(Send((self._channel, round, flight.use), number, row_bytes, senders))
+            self._transcript.add(Send((self._channel, round, flight.use), number, row_bytes, senders))
         self._values, self._round, self._queue = values, round, self._by_use[flight.use]
         return flight.side.known
 
@@ -139,8 +139,8 @@ class QueuedRoutes(Routes):
         if self._queue[0].round > self._round - self._delay:
             return
         del self._flights[flight := self._queue.popleft()]
-        if self._trace:
-            self._trace.add(Mix((self._channel, flight.round, flight.use)))
+        if self._transcript:
+            self._transcript.add(Mix((self._channel, flight.round, flight.use)))
         if not flight.is_void:
             self._land(flight)
         self.rule.add_pull(out, flight.heard, flight.side.graph, 1 / (1 + 2 * len(self._flights)))

@@ -8,7 +8,7 @@ import numpy as np
 from dog_mpi.arrays import prefixed, under
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.sums.reducer import Reducer
-from dog_mpi.comm.trace import Event, Send, Trace
+from dog_mpi.comm.transcript import Event, Send, Transcript
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
@@ -24,17 +24,17 @@ PREFIX = "simulation."
 
 
 class SimulatedTime(Recorder):
-    """After each block, rank 0 replays its own trace. It serves for all ranks, which make the same exchanges."""
+    """After each block, rank 0 replays its own transcript. It serves for all ranks, which make the same exchanges."""
 
     needs_reported_losses = False
 
     @classmethod
     def for_run(cls, run: Run) -> Self | None:
-        return cls(run, trace) if (trace := run.loop.channels.trace) else None
+        return cls(run, transcript) if (transcript := run.loop.channels.transcript) else None
 
-    def __init__(self, run: Run, trace: Trace) -> None:
+    def __init__(self, run: Run, transcript: Transcript) -> None:
         super().__init__(run)
-        self._trace, self._curve = trace, self.add_curve("simulated", "seconds")
+        self._transcript, self._curve = transcript, self.add_curve("simulated", "seconds")
         self._replay = None  # Only rank 0 has one.
         if run.layout and (overlay := run.layout.overlay):
             from dog_mpi.simulated_time.link_state import graph_links, server_links
@@ -52,7 +52,7 @@ class SimulatedTime(Recorder):
 
     def restore(self, snapshot: Snapshot) -> None:
         if snapshot.round:
-            self._trace.take()  # The checkpoint supersedes the means that the algorithm has taken in `__init__`.
+            self._transcript.take()  # The checkpoint supersedes the means that the algorithm has taken in `__init__`.
             if self._replay:
                 self._replay.restore(under(PREFIX, snapshot.root))
 
@@ -62,7 +62,7 @@ class SimulatedTime(Recorder):
 
     def end_block(self, reducer: Reducer) -> None:
         with self.run.stopwatch.all_ranks_pause():
-            events = self._trace.take()
+            events = self._transcript.take()
             if self.run.loop.channels.has_partial_channel:
                 self._gather_senders(events)
             if self._replay:

@@ -8,7 +8,7 @@ from dog_mpi.comm.channels import Channels
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.comm.routes.mixing_rule import ChannelFacts, MixingRule
 from dog_mpi.comm.team import Team
-from dog_mpi.comm.trace import Trace
+from dog_mpi.comm.transcript import Transcript
 from dog_mpi.comm.wiring import Wiring
 from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.engine.round.footprint import WEIGHT_BYTES, family_bytes, loop_bytes
@@ -107,14 +107,14 @@ def _liars(team: Team, config: ResolvedConfig, hosting: Hosting, family: ModelFa
 def _channels(team: Team, config: ResolvedConfig, first_models: Array | None, loop: RoundLoop) -> Channels:
     hosting, audience, owner = loop.hosting, loop.chosen.audience, loop.chosen.kind.__name__
     graphs = hosting.graphs if audience.uses_graph else []
-    trace = Trace(loop.clock, loop.has_scored) if config.network.is_simulated else None
+    transcript = Transcript(loop.clock, loop.has_scored) if config.network.is_simulated else None
     lie = loop.liars.as_sent if loop.liars and loop.liars.change_rows else None
 
     def rule(width: int) -> MixingRule:
         of_loop = loop.clock, loop.channels.budget, loop.family.start(), first_models, loop.losses_at
         return make_rule(ChannelFacts(config.gossip, config.algorithm.name, graphs, width, *of_loop))
 
-    return Channels(team, Wiring.of(config), hosting.nodes, graphs, owner, audience.takes_mean, trace, rule, lie)
+    return Channels(team, Wiring.of(config), hosting.nodes, graphs, owner, audience.takes_mean, transcript, rule, lie)
 
 
 def _gossip(config: ResolvedConfig, loop: RoundLoop) -> Gossip:

@@ -34,7 +34,7 @@ class Event(NamedTuple):
     action: Action
 
 
-class Trace:
+class Transcript:
     def __init__(self, clock: Clock, has_scored: Callable[[], bool]) -> None:
         self._clock, self._has_scored = clock, has_scored
         self._events: list[Event] = []
@@ -48,16 +48,16 @@ class Trace:
         return events
 
 
-class TracedRoute:
+class TranscribedRoute:
     """For a route on which a mix always takes the channel's latest send."""
 
-    def __init__(self, route: Route, trace: Trace, channel: int, row_bytes: int) -> None:
-        self._route, self._trace, self._key, self._row_bytes = route, trace, (channel,), row_bytes
+    def __init__(self, route: Route, transcript: Transcript, channel: int, row_bytes: int) -> None:
+        self._route, self._transcript, self._key, self._row_bytes = route, transcript, (channel,), row_bytes
 
     def send(self, values: Array, where: Array | None, number: int, round: int, draw: int) -> Array:
-        self._trace.add(Send(self._key, number, self._row_bytes))
+        self._transcript.add(Send(self._key, number, self._row_bytes))
         return self._route.send(values, where, number, round, draw)
 
     def mix(self, out: Array, gradient: Array | FactoredGradient | None, step: float) -> None:
-        self._trace.add(Mix(self._key))
+        self._transcript.add(Mix(self._key))
         self._route.mix(out, gradient, step)
