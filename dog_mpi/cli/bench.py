@@ -50,7 +50,7 @@ def _described(facts: dict[str, Any], folder: Path) -> str:
     crowded = ["ranks shared cores, so these times say little about a real cluster"] * facts["oversubscribed"]
     lines = [
         ("graph", describe_graph(facts["graph"], facts["rho"])),
-        *([("a run uses", facts["transport"])] if facts["links"] else []),
+        *([("DOG would use", facts["transport"])] if facts["links"] else []),
         *link_lines(facts["links"], shared_cores=False),
         *(("note", note) for note in facts["notes"] + crowded),
         ("results", shown_path(folder)),

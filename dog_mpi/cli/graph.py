@@ -104,7 +104,10 @@ def _assumed_links(arguments: Namespace, summary: dict[str, Any], notes: list[st
     latency = _quantity("--latency", arguments.latency, SECONDS, "20ms")
     bandwidth = _quantity("--bandwidth", arguments.bandwidth, BYTES_PER_SECOND, "5MB/s")
     if not measured and None in (latency, bandwidth):
-        advice = "this run did not measure its links: use output.measure_links=true, or --latency and --bandwidth"
+        advice = (
+            "this run did not measure its links: give --latency and --bandwidth, or use output.measure_links=true "
+            "in a run that gossips between ranks, and let it finish"
+        )
         raise InputError("; ".join([advice, *notes]))
     if not (0 <= (latency or 0) <= LONGEST_LATENCY and (bandwidth is None or bandwidth >= LEAST_BANDWIDTH)):
         raise InputError("--latency must be at least 0 and finite, and --bandwidth above 0")
@@ -120,6 +123,8 @@ def _link_lines(links: AssumedLinks, plan: Forecast, shared_cores: bool) -> Iter
             source = links.source(kind)
             remarks = [f"measured only {source.replace('_', ' ')}"] if source and source != kind else []
             remarks += ["measured on shared cores"] * bool(source and shared_cores)
+            if remarks and (links.latency, links.bandwidth) != (None, None) and not kind == source == WITHIN:
+                remarks[0] = f"the {'latency' if links.latency is None else 'bandwidth'} was {remarks[0]}"
             name, values = link_line(kind, *link)
             yield name, values + (f" ({'; '.join(remarks)})" if remarks else "")
 

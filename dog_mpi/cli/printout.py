@@ -8,6 +8,7 @@ from typing import Any
 
 from dog_mpi.errors import listing
 from dog_mpi.results.bottlenecks import describe_bottleneck
+from dog_mpi.results.costs import round_seconds, waiting_share
 from dog_mpi.support.units import counted, in_bytes, in_seconds
 
 Line = tuple[str, str]  # A name, and what stands beside it.
@@ -151,10 +152,12 @@ def _online_lines(summary: dict[str, Any]) -> Iterator[Line]:
 
 
 def _learning_time_lines(summary: dict[str, Any]) -> Iterator[Line]:
-    seconds, parts = summary["seconds"]["learning"], summary["timing"]["mean_seconds"]
-    if whole := summary["rounds"] and parts["data"] + parts["computing"] + parts["waiting"]:
-        waiting = f", {parts['waiting'] / whole:.0%} of it waiting" if summary["ranks"] > 1 else ""
-        yield "", f"learning took {in_seconds(seconds)}: {in_seconds(seconds / summary['rounds'])} a round{waiting}"
+    """An earlier job may have had other ranks, so a round's time and the waiting are this job's."""
+    if (each := round_seconds(summary)) is None:
+        return
+    first, share = summary["timing"]["from_round"], waiting_share(summary) if summary["ranks"] > 1 else None
+    since, waiting = f"from round {first:,} on, " * (first > 1), f", {share:.0%} of it waiting" if share else ""
+    yield "", f"learning took {in_seconds(summary['seconds']['learning'])}: {since}{in_seconds(each)} a round{waiting}"
 
 
 def _simulated_time_lines(summary: dict[str, Any]) -> Iterator[Line]:

@@ -79,26 +79,23 @@ def test_barriers_find_each_hosts_clock_to_within_the_stated_error(seed, ranks):
 
 
 @given(SEEDS, st.integers(2, 6))
-def test_no_arrow_points_backwards_however_wrong_the_clocks(seed, ranks):
+def test_no_arrow_points_backwards_however_the_clocks_err_and_drift(seed, ranks):
     random, spans = np.random.default_rng(seed), [[] for _ in range(ranks)]
-    errors = random.integers(-5000, 5000, size=ranks).tolist()
-    for began in range(0, 3000, 1000):
+    errors = random.integers(-5000, 5000, size=ranks)
+    for exchange in range(6):
+        errors += random.integers(-400, 400, size=ranks)
         talks = (random.random((ranks, ranks)) < 0.5) & ~np.eye(ranks, dtype=bool)
-        for rank, (own, error) in enumerate(zip(spans, errors, strict=True)):
-            sent = [(other, began) for other in np.flatnonzero(talks[rank]).tolist()]  # The size tells the exchange.
-            own.append(
-                (
-                    "send",
-                    began + error,
-                    began + error + 50,
-                    Cargo("models", sent, np.flatnonzero(talks[:, rank]).tolist()),
-                )
-            )
-            own.append(("wait", began + error + 60, began + error + 100, len(own) - 1))
-    lanes = [Lane.of(own, 0) for own in spans]
-    moved = in_causal_order(lanes)
-    arrows = Arrows.between(moved)
+        for rank, (own, began) in enumerate(zip(spans, (1000 * exchange + errors).tolist(), strict=True)):
+            sent = [(other, exchange) for other in np.flatnonzero(talks[rank]).tolist()]  # The size tells the exchange.
+            own.append(("send", began, began + 50, Cargo("models", sent, np.flatnonzero(talks[:, rank]).tolist())))
+            own.append(("wait", began + 60, began + 100, len(own) - 1))
+    lanes = in_causal_order([Lane.of(own, 0) for own in spans])
+    arrows = Arrows.between(lanes)
     assert (arrows.departures <= arrows.arrivals).all()
-    starts = np.array([lane.moments[0, 0] for lane in moved])
-    assert np.array_equal((arrows.arrivals - starts[arrows.receivers]) // 1000, arrows.bytes // 1000)
-    assert (starts - errors).min() == 0
+    for receiver, exchange, arrival in zip(arrows.receivers, arrows.bytes, arrows.arrivals, strict=True):
+        began, ended = lanes[receiver].moments[2 * exchange + 1]
+        assert began < arrival < ended
+    for lane, own in zip(lanes, spans, strict=True):  # Only waits change.
+        lengths = np.diff(lane.moments[:12].ravel())
+        grown = lengths - np.diff([moment for span in own for moment in span[1:3]])
+        assert not np.delete(grown, np.s_[2::4]).any() and lane.moments[0, 0] == own[0][1]

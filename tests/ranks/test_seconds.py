@@ -9,7 +9,10 @@ from mpi4py import MPI
 
 from dog_mpi.engine.outer_loops.block_loop import BlockLoop
 from dog_mpi.engine.outer_loops.snapshots import Snapshots
+from dog_mpi.engine.recorders.held_out.scorer import HeldOutScorer
+from dog_mpi.engine.recorders.predictions import Predictions
 from dog_mpi.engine.round.round_loop import RoundLoop
+from dog_mpi.results import history
 from dog_mpi.simulated_time.replay import Replay
 from helpers.traces import Trace
 
@@ -51,6 +54,22 @@ def test_each_sleep_shows_in_its_own_part_and_the_parts_make_up_the_loop(run_on,
     seconds, first = result.summary["seconds"], [result.ranks[f"{part}_seconds"][0] for part in PARTS]
     assert (seconds["loop"], seconds["learning"]) == pytest.approx((sum(first), sum(first[:3])))
     assert result.rounds["seconds"][-1] == seconds["learning"] and (np.diff(result.rounds["seconds"]) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "key"),
+    [
+        (Predictions, "_spell_out", "output.predictions=out/{node}.csv"),
+        (history, "append", "output.models_every=2"),
+        (HeldOutScorer, "of_nodes", "output.test_every=2"),
+    ],
+)
+def test_one_ranks_slow_measuring_is_not_the_others_learning(run_on, write, monkeypatch, owner, method, key):
+    rows = write("rows.csv", "x,label\n" + "".join(f"{row % 7},{row % 2}\n" for row in range(36)))
+    sleep_once(monkeypatch, owner, method, rank=1)
+    result = run_on(3, f"data={{path: {rows}, test: {rows}}}", key, "output.block_rounds=4", "regret.static=false")
+    seconds = result.summary["seconds"]
+    assert seconds["loop"] - seconds["learning"] + seconds.get("test", 0) > SLEEP / 2
 
 
 def ledger(result):

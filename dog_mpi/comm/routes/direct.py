@@ -2,7 +2,7 @@
 
 from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.routes.base import Routes
-from dog_mpi.comm.transcript import Transcript, TranscribedRoute
+from dog_mpi.comm.transcript import TranscribedRoute, Transcript
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Meter, Mixer
 from dog_mpi.kernels.definitions.codecs import Codec

@@ -137,7 +137,7 @@ class GossipKeys(Section):
     ] = 4
     transport: Annotated[
         Literal["neighbourhood", "point-to-point"] | None,
-        "how ranks exchange rows; by default by neighbourhood collectives, unless partners change at random",
+        "how ranks exchange rows; by default by neighbourhood collectives, unless those who talk vary",
         LEARNING | Trait.FREE,
     ] = None
     persistent: Annotated[bool, "use persistent requests where the library has them", LEARNING | Trait.FREE] = True

@@ -39,6 +39,8 @@ def _table(run: Run) -> list[tuple[str, object, str]]:
         (_method_keys("gossip"), audience.is_nobody, algorithm),
         ("gossip.transport gossip.persistent", not audience.uses_graph, algorithm),
         ("gossip.transport gossip.persistent", run.team.size == 1, "on one rank"),
+        ("output.measure_links", not audience.uses_graph, f"{algorithm}, which uses no graph's links"),
+        ("output.measure_links", run.team.size == 1, "on one rank"),
         ("faults.message_loss faults.link_failure", not audience.uses_graph, algorithm),
         ("network.server", not audience.takes_mean, algorithm),
         (FILE_FORMAT_KEYS, data.source != "file" and not data.test, source),

@@ -34,7 +34,7 @@ class History(Recorder):
 
     def end_block(self, reducer: Reducer) -> None:
         if self._kept:
-            with writing(f"the kept models in {self.run.folder}"):
+            with self.run.stopwatch.all_ranks_pause(), writing(f"the kept models in {self.run.folder}"):
                 history.append(self._table, self.run.hosting.nodes, self._kept, self.run.is_owner_only)
             self._kept, self._is_on_disk = {}, False
 

@@ -49,7 +49,7 @@ class Predictions(Recorder):
         self._labels, self._loss, self._batch = labels, run.loss, run.config.data.batch
         self._has_two_classes = labels.kind == "binary" or labels.outputs == 2
         self._headers: list[list[str] | None] = [None] * len(self._files.paths)  # None until a file has begun.
-        self._unwritten = [io.StringIO() for _ in self._files.paths]
+        self._unwritten: list[tuple[Columns, Array]] = []  # Each chunk's rows, and how many each node has.
         self._predicting = Predicting(run.family, run.loop.models.rows, run.loop.buffers)
         self._unlabelled: Unlabelled | None = None
         if run.dataset.stream.may_lack_labels:
@@ -67,9 +67,11 @@ class Predictions(Recorder):
             others = self._columns(chunk.done + rows.rounds, np.full(len(rows.rounds), ""), self._predicting.scores)
             columns = {name: _merged(column, others[name], rows.flags) for name, column in columns.items()}
             counts = counts + np.bincount(rows.owners, minlength=len(counts))
-        columns |= self.run.dataset.stream.sources(chunk.done, chunk.rounds)
+        self._unwritten.append((columns | self.run.dataset.stream.sources(chunk.done, chunk.rounds), counts.copy()))
+
+    def _spell_out(self, texts: list[io.StringIO], columns: Columns, counts: Array) -> None:
         for row, (first, end) in enumerate(pairwise([0, *counts.cumsum().tolist()])):
-            writer, header = csv.writer(self._unwritten[row], lineterminator="\n"), self._headers[row]
+            writer, header = csv.writer(texts[row], lineterminator="\n"), self._headers[row]
             if header is None:
                 self._headers[row] = header = list(columns)
                 writer.writerow(header)
@@ -95,8 +97,12 @@ class Predictions(Recorder):
         return columns
 
     def end_block(self, reducer: Reducer) -> None:
-        self._files.append([text.getvalue().encode() for text in self._unwritten])
-        self._unwritten = [io.StringIO() for _ in self._unwritten]
+        with self.run.stopwatch.all_ranks_pause():  # A large site takes far longer over its text than a small one.
+            texts = [io.StringIO() for _ in self._files.paths]
+            for columns, counts in self._unwritten:
+                self._spell_out(texts, columns, counts)
+            self._files.append([text.getvalue().encode() for text in texts])
+            self._unwritten = []
 
     def save(self, snapshot: Snapshot) -> None:
         snapshot.nodes |= {"predictions.lengths": self._files.lengths, "predictions.checksums": self._files.checksums}

@@ -39,7 +39,7 @@ def read_rows(out, features, labels, stretches, fill, centre, scale):
     r.centre = NULL if centre is None else floats(centre, scaled)
     r.scale = NULL if centre is None else floats(scale, scaled)
     cdef Py_ssize_t count = count_rows(&r, length(out, 1), length(listed, 0))
-    require(count >= 0)
+    require(0 <= count <= r.size)
     found = np.empty(count)
     r.labels = floats(found, count)
     if not read_stretches(&r):

@@ -58,7 +58,7 @@ class HeldOutCurve(Recorder):
     def after(self, chunk: Chunk) -> None:
         """The last round is left to the final scores."""
         if chunk.end % self._every == 0 and chunk.end != self.run.config.rounds and chunk.end not in self._skipped:
-            with self.run.stopwatch.timing("test"):
+            with self.run.stopwatch.all_ranks_pause("test"):
                 self._pending[chunk.end] = self._covered.zeroed(self._scorer.of_nodes())
 
     def end_block(self, reducer: Reducer) -> None:

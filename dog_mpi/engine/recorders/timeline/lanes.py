@@ -76,15 +76,25 @@ class Arrows(NamedTuple):
 
 
 def in_causal_order(lanes: list[Lane]) -> list[Lane]:
-    """Each lane moved later by the least that lets no message arrive before it left.
+    """The lanes with their waits lengthened by the least that lets no message arrive before it left.
 
-    A message may be quicker than the clocks' error. This is Bellman and Ford's relaxation, so it takes at most one
-    pass for each rank.
+    A message may be quicker than the clocks' error. All that follows a longer wait is later too, so another pass must
+    see to the messages that this delays. No chain of them is longer than there are spans.
     """
-    arrows, shifts = Arrows.between(lanes), np.zeros(len(lanes), dtype=np.int64)
-    for _ in lanes:
-        needed = shifts[arrows.senders] + arrows.departures - arrows.arrivals
-        if (needed <= shifts[arrows.receivers]).all():
+    for _ in range(sum(len(lane.names) for lane in lanes)):
+        arrows = Arrows.between(lanes)
+        lacking = arrows.departures - arrows.arrivals
+        if not len(early := np.flatnonzero(lacking > 0)):
             break
-        np.maximum.at(shifts, arrows.receivers, needed)
-    return [lane._replace(moments=lane.moments + shift) for lane, shift in zip(lanes, shifts, strict=True)]
+        lanes = lanes.copy()
+        for rank in np.unique(arrows.receivers[early]).tolist():
+            own = early[arrows.receivers[early] == rank]
+            lanes[rank] = _delayed(lanes[rank], arrows.arrivals[own] - MARGIN, lacking[own])
+    return lanes
+
+
+def _delayed(lane: Lane, since: Array, delays: Array) -> Lane:
+    """From each of some moments on, it is later by at least that moment's delay."""
+    order = since.argsort()
+    shifts = np.maximum.accumulate(np.append(0, delays[order]))
+    return lane._replace(moments=lane.moments + shifts[np.searchsorted(since[order], lane.moments, side="right")])

@@ -86,8 +86,8 @@ class Timeline(Recorder):
     def findings(self, values: Columns) -> Findings:
         path, hosts = self.run.folder / results.TRACE, self.run.team.hosts
         if not self._comparisons:
-            has_none = not path.exists() and (self.run.done >= self._first or self.run.config.rounds is None)
-            return Findings(notes=["there is no timeline, since this job played no round of output.trace"] * has_none)
+            is_past = self.run.done >= self._first or self.run.config.rounds is None
+            return Findings(notes=["this job wrote no timeline, since it played no round of output.trace"] * is_past)
         from dog_mpi.engine.recorders.timeline.chrome import rank_events, simulated_events, write_trace
         from dog_mpi.engine.recorders.timeline.lanes import in_causal_order
 

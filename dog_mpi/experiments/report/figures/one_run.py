@@ -31,10 +31,11 @@ def run_figures(study: Study, group: Group) -> Iterator[ReportFigure]:
 
 
 def _traffic(study: Study, run: Result, title: str) -> Iterator[ReportFigure]:
-    ranks, traffic = run.summary["ranks"], run.traffic
-    if ranks == 1 or not (of_models := traffic["purpose"] == "models").any():
+    traffic = run.traffic
+    if not (of_models := traffic["purpose"] == "models").any():
         return
     sent = {name: traffic[name][of_models] for name in ("sender", "receiver", "bytes")}
+    ranks = max(run.summary["ranks"], 1 + sent["sender"].max(), 1 + sent["receiver"].max())  # Before a resume too.
     edges = np.linspace(-0.5, ranks - 0.5, min(ranks, MOST_CELLS) + 1)
     matrix = np.histogram2d(sent["sender"], sent["receiver"], bins=[edges, edges], weights=sent["bytes"])[0]
     panels = Panels(study, [title], "receiving rank", "sending rank")

@@ -100,7 +100,9 @@ def cost_table(study: Study, name: str, costs: list[Quantity], with_speed_up: bo
     ]
     fewest, most = (extreme(len(group.runs) for group in study.groups) for extreme in (min, max))
     runs = counted(most, "run") if fewest == most else f"{fewest:,} to {most:,} runs"
-    caption = f"Means of {runs}{', with 95% intervals' * (most > 1)}. Times leave out bookkeeping and checkpoints."
+    caption = f"Means of {runs}{', with 95% intervals' * (most > 1)}. Times leave out bookkeeping and checkpoints"
+    are_apart = all("bookkeeping" in run.summary["timing"]["mean_seconds"] for one in study.groups for run in one.runs)
+    caption += "." if are_apart else ", except in the runs of earlier releases, which did not time those apart."
     caption = f"{scaling.kinds(found)}. {scaling.definitions(found)} {caption}" if found else caption
     return Table(name, caption, rows, keys=row_keys(study))
 
