@@ -162,11 +162,12 @@ def abort(status: int) -> NoReturn:
     sys.stdout.flush()
     sys.stderr.flush()
     if threading.current_thread() is not threading.main_thread():
-        # Under MPI_THREAD_FUNNELED only the main thread may call MPI. If it is stuck, the launcher sees this rank exit.
+        # Under MPI_THREAD_FUNNELED only the main thread may call MPI. But one that waits inside MPI hears no signal,
+        # and a launcher with a host cut off may not end at a mere exit. So this thread aborts as a last resort.
         _wished_statuses.append(status)
         signal.pthread_kill(threading.main_thread().ident or 0, ABORT_SIGNAL)
         time.sleep(HANDOVER_SECONDS)
-    elif (comm := joined_world()) is not None:
+    if (comm := joined_world()) is not None:
         time.sleep(FORWARDING_SECONDS)
         faulthandler.dump_traceback_later(5, exit=True)  # Over a cut link, the abort itself may block.
         comm.Abort(status)
