@@ -47,9 +47,9 @@ comm.Recv(bytearray(1)) if sys.argv[1] == "blocks" else team.finish(comm.Irecv(b
 @pytest.mark.launcher
 @pytest.mark.parametrize(
     ("main", "seconds", "callers"),
-    [("polls", 30, ["MainThread"]), pytest.param("blocks", 0.1, [], marks=pytest.mark.slow)],
+    [("polls", 30, ["MainThread"]), pytest.param("blocks", 0.1, ["Thread-1"], marks=pytest.mark.slow)],
 )
-def test_another_thread_ends_a_job_without_calling_mpi(main, seconds, callers):
+def test_another_thread_calls_mpi_to_end_a_job_only_if_the_main_one_cannot(main, seconds, callers):
     job = mpirun(2, sys.executable, "-c", ABORTS_FROM_A_THREAD, main, seconds, status=None, timeout=60)
     assert [line.split()[-1] for line in job.stdout.splitlines() if "is called by" in line] == callers
     assert job.returncode and "Traceback" not in job.stderr
