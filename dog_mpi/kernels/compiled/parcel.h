@@ -10,8 +10,5 @@ DISPATCHED void flag_far_rows(uint8_t *restrict flags, const double *values, con
         for (ptrdiff_t j = 0; j < width; j++) difference[j] = values[j] - others[j]; \
         flags[row] = dot(difference, difference, width) > squared_limit; \
     }
-    switch (width) {
-        SHORT_CASES(FLAG)
-        default: FLAG(width);
-    }
+    UNROLLED_IF_SHORT(FLAG, width)
 }
