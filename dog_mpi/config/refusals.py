@@ -48,6 +48,12 @@ def _table(config: Config) -> list[Refusal]:
     trace = config.output.trace
     return [
         # The source.
+        Refusal(
+            data.source == "own-loop",
+            "data.source=own-loop marks the config of a training script that called dog_mpi.decentralize, and only "
+            "that script has the module and the data; run it again",
+            scope="runs",
+        ),
         Refusal(has_files and not data.path, f"data.source={data.source} needs data.path"),
         Refusal(data.source == "python" and not data.stream, "data.source=python needs data.stream=module:function"),
         Refusal(

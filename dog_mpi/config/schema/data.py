@@ -11,7 +11,7 @@ MAX_LABEL_DELAY = 10_000_000
 SYNTHETIC_ROUNDS = 2000
 SYNTHETIC_FEATURES = 10
 
-SourceName = Literal["synthetic", "drift", "file", "shards", "python"]
+SourceName = Literal["synthetic", "drift", "file", "shards", "python", "own-loop"]
 TableFormat = Literal["csv", "arff", "libsvm", "parquet", "numpy"]
 SplitName = Literal["round-robin", "random", "cluster", "dirichlet", "dirichlet-equal", "column"]
 SPLITS_BY_CONTENT = ("cluster", "dirichlet", "dirichlet-equal")
