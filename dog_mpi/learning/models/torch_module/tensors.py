@@ -44,18 +44,18 @@ class ModuleTensors:
         self._loaded, self._loaded_bytes = None, bytearray()
 
     def values(self) -> InitialValues:
-        parameters, buffers = (_joined(own).astype(float) for own in ([self._flat], list(self.buffers.values())))
-        return InitialValues(parameters, buffers, _joined(self.frozen))
+        parameters, buffers = (joined(own).astype(float) for own in ([self._flat], list(self.buffers.values())))
+        return InitialValues(parameters, buffers, joined(self.frozen))
 
     def fill_frozen(self, values: Array) -> None:
-        _fill(self.frozen, values)
+        fill(self.frozen, values)
 
     def load(self, model: Array, buffers: Array) -> None:
         """Once `reclaim` has followed the last pass."""
         values = torch.from_numpy(model)
         self._flat.copy_(values if self._loaded is None else self._loaded.copy_(values))
         if self.buffers:
-            _fill(list(self.buffers.values()), buffers)
+            fill(list(self.buffers.values()), buffers)
 
     def reclaim(self) -> None:
         """A pass may give a parameter other memory, by `.data =` or `flatten_parameters`, and may replace a buffer."""
@@ -79,7 +79,7 @@ class ModuleTensors:
             if buffer is None or buffer.shape != own.shape:
                 raise InputError(f"{self._name} changed the shape of its buffer {path!r}, which a node cannot keep")
         if left:
-            out[:] = _joined(left)
+            out[:] = joined(left)
 
     def changes(self) -> dict[str, tuple[Array, Array]]:
         """For each parameter that the last pass changed: the places in the model, and their new values."""
@@ -128,20 +128,20 @@ def spans(tensors: list[Tensor]) -> list[slice]:
     return list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
 
 
-def _joined(tensors: list[Tensor]) -> Array:
+def joined(tensors: list[Tensor]) -> Array:
     """As a flat array of float32 where that holds them exactly, and otherwise of float64."""
-    tensors = list(map(_as_real, tensors))
+    tensors = list(map(as_real, tensors))
     is_short = all(one.is_floating_point() and one.itemsize <= 4 for one in tensors)
     parts = [one.detach().to("cpu", torch.float32 if is_short else torch.float64).reshape(-1) for one in tensors]
     return torch.cat(parts).numpy() if parts else np.empty(0)
 
 
-def _as_real(tensor: Tensor) -> Tensor:
+def as_real(tensor: Tensor) -> Tensor:
     """A view, in which a complex number is two real ones."""
     return torch.view_as_real(tensor) if tensor.is_complex() else tensor
 
 
-def _fill(tensors: list[Tensor], values: Array) -> None:
-    tensors = [_as_real(one.detach()) for one in tensors]
+def fill(tensors: list[Tensor], values: Array) -> None:
+    tensors = [as_real(one.detach()) for one in tensors]
     for tensor, span in zip(tensors, spans(tensors), strict=True):
         tensor.copy_(torch.from_numpy(values[span]).view(tensor.shape))
