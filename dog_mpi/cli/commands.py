@@ -47,8 +47,9 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
             "action": "append",
             "help": "loss, static-regret, dynamic-regret, global-regret, mean-global-regret, true-path-regret, "
             "given-regret, final-mean-regret, tracking-error, disagreement, test-accuracy, test-squared-error, "
-            "test-loss, or one of the last three after worst-; or a cost: round-time, waiting or bytes-between-hosts; "
-            "several with commas (default: all that were recorded, and the costs for a sweep over ranks)",
+            "test-loss, or one of the last three after worst- or mean-model-; or a cost: round-time, waiting or "
+            "bytes-between-hosts; several with commas (default: all that were recorded, and the costs for a sweep over "
+            "ranks)",
         },
         "--x": {
             "action": "append",

@@ -30,6 +30,8 @@ LONGEST_LATENCY, LEAST_BANDWIDTH = 1e9, 1e-9  # As for the keys of `network`.
 def graph(arguments: Namespace) -> None:
     ranks, ranks_per_host = arguments.ranks, arguments.ranks_per_host
     config = resolve(_config_on(load_config(one_path(arguments), arguments.overrides), ranks), _nodes_of_graph, ranks)
+    if config.data.source == "own-loop":
+        raise InputError("the config of your own loop lacks the module's size; give its folder to `project` instead")
     if ranks is None:
         ranks = 1 if ranks_per_host is None else config.nodes
     features = config.data.generated_features

@@ -14,16 +14,28 @@ class Measure(NamedTuple):
     in_summary: str | None  # Where summary.json holds its value for the whole run.
     title: str
     kind: Literal["average", "total", "current"]  # Whether a row covers all rounds so far, and how, or only its own.
-    needs: str  # What makes a run record it.
+    needs: str  # What makes the engine record it.
     higher_is_better: bool = False
+    call: str | None = None  # What records it in a user's own loop.
 
     @property
     def is_held_out(self) -> bool:
-        return self.column.startswith("test_")
+        return "test_" in self.column
+
+    @property
+    def is_of_worst_node(self) -> bool:
+        return self.column.endswith("_worst")
+
+    @property
+    def is_of_mean_model(self) -> bool:
+        return self.column.startswith("mean_model_")
 
     @property
     def is_accuracy(self) -> bool:
         return "accuracy" in self.column
+
+    def needs_in(self, is_own_loop: bool) -> str:
+        return (self.call or "a run of the engine, and not your own loop") if is_own_loop else self.needs
 
     def gain(self, value: float, other: float) -> float:
         """By how much `value` is better than `other`."""
@@ -41,12 +53,20 @@ class XAxis(NamedTuple):
 
 
 def _held_out(score: str, word: str, labels: str = "") -> dict[str, Measure]:
-    """The nodes' mean of a held-out score, and the worst node's."""
+    """The nodes' mean of a held-out score, the worst node's, and that of the mean of their models."""
     title, is_accuracy = f"held-out {word.replace('-', ' ')}", score == "accuracy"
-    needs = f"{labels}data.test or data.validation and, for a curve, output.test_every"
-    mean = Measure(f"test_{score}", f"test.mean_of_nodes.{score}", title, "current", needs, is_accuracy)
+    rows, call = f"{labels}data.test or data.validation", f"node.record(test_{score}=...)"
+    needs = f"{rows} and, for a curve, output.test_every"
+    mean = Measure(f"test_{score}", f"test.mean_of_nodes.{score}", title, "current", needs, is_accuracy, call)
     worst = mean._replace(column=f"test_{score}_worst", in_summary=f"test.worst_node.{score}", title=f"worst {title}")
-    return {f"test-{word}": mean, f"worst-test-{word}": worst}
+    of_mean_model = mean._replace(
+        column=f"mean_model_test_{score}",
+        in_summary=f"test.mean_model.{score}",
+        title=f"mean-model {title}",
+        needs=f"{rows}, and has a curve only in your own loop",
+        call=f"{call} within node.mean_model()",
+    )
+    return {f"test-{word}": mean, f"worst-test-{word}": worst, f"mean-model-test-{word}": of_mean_model}
 
 
 GLOBAL, DRIFT = "regret.global_loss=true", "data.source=drift"
@@ -54,7 +74,7 @@ STATIC = "regret.static=true and, on per-site data, regret.allow_disclosure=true
 TOLD = "privacy.report_losses=true and, on per-site data, enough samples at a site"
 DISCLOSED = "output.probes=true, more than one node and, on per-site data, regret.allow_disclosure=true"
 MEASURES = {
-    "loss": Measure("average_loss", "average_loss", "average loss", "average", TOLD),
+    "loss": Measure("average_loss", "average_loss", "average loss", "average", TOLD, call="node.record(loss=...)"),
     "static-regret": Measure("static_regret", "regret.static", "static regret", "total", STATIC),
     "dynamic-regret": Measure("dynamic_regret", "regret.dynamic", "dynamic regret", "total", "regret.path_budget"),
     "global-regret": Measure("global_regret_worst", "regret.global_worst", "worst global regret", "total", GLOBAL),
@@ -74,7 +94,7 @@ MEASURES = {
     **_held_out("mean_squared_error", "squared-error", "numbers as labels, "),
     **_held_out("loss", "loss"),
 }
-# Those that say how well the nodes learn. A sweep can tune by them, and they can have a target.
+# Those that say how well the nodes learn. They can have a target.
 LEARNING_MEASURES = {name: measure for name, measure in MEASURES.items() if name == "loss" or measure.is_held_out}
 SIMULATED_SECONDS = XAxis("simulated_seconds", "simulated time (s)")
 NEEDS_NETWORK = "which needs a network key, such as network.latency=20ms"
@@ -86,7 +106,7 @@ X_AXES = {
 }
 SYNONYMS = {"regret": "static-regret", "average-loss": "loss", "round": "rounds"}
 SYNONYMS |= dict.fromkeys(("simulated", "simulated-time"), "simulated-seconds")
-SYNONYMS |= {f"{whose}test-mean-squared-error": f"{whose}test-squared-error" for whose in ("", "worst-")}
+SYNONYMS |= {name.replace("squared", "mean-squared"): name for name in MEASURES if "squared" in name}
 
 
 def chosen(word: str, choices: Mapping[str, object], what: str) -> str:

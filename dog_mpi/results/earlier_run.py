@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from dog_mpi import results
 from dog_mpi.config.schema import Data
 from dog_mpi.data.columns.preparation import Preparation
+from dog_mpi.errors import InputError
 from dog_mpi.results import migration
 from dog_mpi.results.preparation import read_preparation
 from dog_mpi.support.files import digest
@@ -24,6 +25,11 @@ class EarlierRun:
     def __init__(self, folder: str) -> None:
         self.folder = Path(folder)
         self.summary = summary = results.read_summary(self.folder)
+        if results.is_own_loop(summary):
+            raise InputError(
+                f"start_from cannot go on from {folder}, a run of your own loop, whose features and scaling dog_mpi "
+                "does not know; dog_mpi.load(folder, model=your_module).module() gives its trained module"
+            )
         self.nodes: int = summary["nodes"]
         self.rounds_so_far: int = summary["rounds"] + summary["earlier_rounds"]  # With all runs before it.
         self.label_delay: int = summary["data"]["label_delay"]  # In rounds.

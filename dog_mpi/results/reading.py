@@ -39,6 +39,7 @@ TABLES = {name.removesuffix(".csv"): name for name in results.FILES if name.ends
 def load(folder: str | Path, model: object = None, *, allow_changed_code: bool = False) -> "Result":
     """`model` is for a run whose builder, class or module was in memory, or whose file has moved: give it again.
 
+    For a run of `decentralize`, it is a module like the one that was trained.
     Code that no longer computes what it did in the run may predict only with `allow_changed_code`.
     """
     return Result(Path(folder).expanduser(), model, allow_changed_code)
@@ -58,6 +59,7 @@ class Result:
     def __init__(self, folder: Path, model: object = None, allow_changed_code: bool = False) -> None:
         self.folder, self._model, self._allow_changed_code = folder, model, allow_changed_code
         self.summary = results.read_summary(folder)
+        self.is_own_loop = results.is_own_loop(self.summary)
         self.average_loss: float = math.nan if self.summary["average_loss"] is None else self.summary["average_loss"]
 
     def __repr__(self) -> str:
@@ -99,7 +101,7 @@ class Result:
             raise InputError(f"window must be at least 1, not {window}")
         values = curve(self.rounds, what, window)
         if not (known := np.isfinite(values)).any():
-            raise InputError(f"this run did not record its {what.title}, which needs {what.needs}")
+            raise InputError(f"this run did not record its {what.title}, which needs {what.needs_in(self.is_own_loop)}")
         if along.column not in self.rounds:
             raise InputError(f"this run has no simulated time, {NEEDS_NETWORK}")
         if ax is None:
@@ -188,6 +190,11 @@ class Result:
 
     @cached_property
     def _preparation(self) -> Preparation:
+        if self.is_own_loop:
+            raise InputError(
+                f"{self.folder} is a run of your own loop, so dog_mpi does not know its features or labels; "
+                "dog_mpi.load(folder, model=your_module).module() gives the trained module, which you can call yourself"
+            )
         return read_preparation(self.folder, self.summary)
 
     def _scaling_of(self, node: int | None) -> Scaling:

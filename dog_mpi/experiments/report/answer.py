@@ -57,6 +57,8 @@ def headline(study: Study) -> str:
 
 def _obstacle(study: Study) -> str:
     """Why no method could be compared with learning alone."""
+    if study.is_own_loop and not study.has_loss:
+        return "no run recorded a finite loss or held-out score"
     talking = [group for group in study.groups if group.role != "silent"]
     if not talking:
         return "no finished run sent anything"
@@ -68,6 +70,8 @@ def _obstacle(study: Study) -> str:
 
 def _shared_terms(study: Study) -> str:
     """What two runs must have in common, as far as it is in doubt."""
+    if study.is_own_loop:
+        return "with the same model, nodes, seed and number of rounds and of samples"
     is_linear = all(run.config.model == ModelKeys() for run in study.runs)
     return "on the same samples" if is_linear else "on the same samples and with the same model"
 
@@ -96,7 +100,9 @@ def _tallies(study: Study, found: list[Comparison]) -> list[str]:
 
 
 def _lone_sentence(group: Group) -> str:
-    loss = final_estimate(group, MEASURES["loss"])
+    loss, first = final_estimate(group, MEASURES["loss"]), group.runs[0]
+    if first.is_own_loop and not loss:
+        return f"{opening(group)} sent {in_bytes(model_bytes(group))} in {counted(first.summary['rounds'], 'round')}."
     outcome = f"had an average loss of {loss}" if loss else "reported no loss"
     return f"{opening(group)} {outcome}, and sent {in_bytes(model_bytes(group))}."
 
@@ -106,7 +112,8 @@ def _sentence(study: Study, finding: Comparison) -> str:
     percent = finding.percent_saved
     nodes = counted(group.runs[0].summary["nodes"], "node")
     losses = f"from {before:.4g} to {before - saved.mean:.4g}, for {in_bytes(model_bytes(group))} sent among {nodes}"
-    silent = [one for one in study.baselines(group) if not study.options.baseline and paired_runs(group, one)]
+    baselines = [] if study.options.baseline else study.baselines(group)
+    silent = [one for one in baselines if one.has_loss and paired_runs(group, one)]
     against = f"The baseline is {baseline.method}" + (", the best that sent nothing." if len(silent) > 1 else ".")
     if finding.is_ruined:
         return f"{opening(group)} raised the average loss more than {RUINOUS_RATIO}-fold, {losses}. {against}"
@@ -212,14 +219,15 @@ def warnings(study: Study) -> list[str]:
 def _held_out_warnings(study: Study) -> Iterator[str]:
     scored = [(group, run) for group in study.groups for run in group.runs if run.summary["test"]]
     if 0 < len(scored) < len(study.runs):
-        yield f"Only {len(scored):,} of {counted(len(study.runs), 'run')} had held-out rows."
+        what = "scores" if study.is_own_loop else "rows"
+        yield f"Only {len(scored):,} of {counted(len(study.runs), 'run')} had held-out {what}."
     if not all(share_their_rows(setting.runs) for setting in study.settings):
         yield "Some runs of one setting were scored on different held-out rows, so those scores cannot be compared."
     if any(group.tuned and not run.config.data.test for group, run in scored):
         yield (
             "The validation rows come from the data that tuning used, so their scores may flatter; data.test would not."
         )
-    without_curve = sum(not run.config.output.test_every for _, run in scored)
+    without_curve = sum(not (run.is_own_loop or run.config.output.test_every) for _, run in scored)
     if without_curve and any(MEASURES[name].is_held_out for name in study.options.measure):
         yield f"There is no held-out curve for {counted(without_curve, 'run')} without output.test_every."
 

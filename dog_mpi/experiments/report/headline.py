@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from dog_mpi.experiments.report import answer
-from dog_mpi.experiments.report.held_out import HeldOutComparison, comparisons, leading_measure, rows_name
+from dog_mpi.experiments.report.held_out import HeldOutComparison, comparisons, leading_measure, on_rows, scored_models
 from dog_mpi.experiments.report.phrases import MOST_SENTENCES, first_sentences, opening, tally
 from dog_mpi.experiments.report.statistics import Estimate, final_estimate, is_ruined, model_bytes
 from dog_mpi.experiments.report.study import Group, Study
@@ -43,9 +43,17 @@ def _of_learning(study: Study) -> Opening:
         headline, sentences = _verdict(study, measure, found), _comparison_sentences(measure, found)
     else:
         headline, sentences = _range(study, measure, scores), _score_sentences(measure, scores)
-    whose = "the worst node's final model" if name.startswith("worst") else "the nodes' own final models, on average"
-    online = f"These held-out scores are those of {whose}. What follows is about the loss while learning."
-    return Opening(headline, [*sentences, online, answer.headline(study), *answer.sentences(study)])
+    whose = f"These held-out scores are those of {_whose(measure, scored_models(study))}."
+    online = [f"{whose} What follows is about the loss while learning.", answer.headline(study)]
+    return Opening(headline, [*sentences, *(online if study.has_loss else [whose]), *answer.sentences(study)])
+
+
+def _whose(measure: Measure, models: str) -> str:
+    if measure.is_of_mean_model:
+        return f"the mean of the nodes' {models}, which no node has"
+    if measure.is_of_worst_node:
+        return f"the worst node's {models.removesuffix('s')}"
+    return f"the nodes' own {models}, on average"
 
 
 def _text(measure: Measure, value: Estimate | float) -> str:
@@ -65,7 +73,7 @@ def _verdict(study: Study, measure: Measure, found: list[HeldOutComparison]) -> 
         ]
 
     verdicts = list(map(verdict, found))
-    start = f"By {measure.title} on {rows_name(run for one in found for run in one.group.runs)}, {subject}"
+    start = f"By {measure.title}{on_rows(run for one in found for run in one.group.runs)}, {subject}"
     unsure = sum(not one.gain.margin for one in found)
     doubt = f" The seeds give no interval{f' for {unsure} of them' * (unsure < len(found))}." * bool(unsure)
     if len(found) == 1:
@@ -97,11 +105,11 @@ def _comparison_sentence(measure: Measure, one: HeldOutComparison) -> str:
 
 def _range(study: Study, measure: Measure, scores: dict[Group, Estimate]) -> str:
     """For runs that cannot be compared with a baseline."""
-    rows, ranked = rows_name(study.runs), sorted(scores, key=lambda group: scores[group].mean)
+    rows, ranked = on_rows(study.runs), sorted(scores, key=lambda group: scores[group].mean)
     if len(ranked) == 1:
-        return f"{_had(measure, ranked[0], scores[ranked[0]])} on {rows}."
+        return f"{_had(measure, ranked[0], scores[ranked[0]])}{rows}."
     low, *_, high = (f"{_text(measure, scores[group])} ({group.title})" for group in ranked)
-    return f"The {measure.title} on {rows} ranged from {low} to {high}."
+    return f"The {measure.title}{rows} ranged from {low} to {high}."
 
 
 def _score_sentences(measure: Measure, scores: dict[Group, Estimate]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import NamedTuple
 
-from dog_mpi.experiments.report.samples import same_held_out_rows
+from dog_mpi.experiments.report.samples import same_held_out_rows, scored_equally_late
 from dog_mpi.experiments.report.statistics import Estimate, estimate, final_values, paired_runs
 from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.results.curves import MEASURES, Measure
@@ -22,8 +22,8 @@ class HeldOutComparison(NamedTuple):
 
 
 def leading_measure(study: Study) -> str | None:
-    """The first held-out measure that the user chose, or else the nodes' mean accuracy or squared error."""
-    names = [name for name in [*study.options.measure, *HELD_OUT] if name in HELD_OUT]
+    """The first held-out measure that the user chose, or else the accuracy, squared error or loss."""
+    names = [name for name in [*study.options.measure, *study.usual_measures] if name in HELD_OUT]
     return next((name for name in names if any(final_values(one, MEASURES[name]) for one in study.groups)), None)
 
 
@@ -41,7 +41,7 @@ def _compared(group: Group, baseline: Group, measure: Measure) -> HeldOutCompari
     pairs = [
         [summary_value(run.summary, measure.in_summary or "") for run in pair]
         for pair in paired_runs(group, baseline)
-        if same_held_out_rows(*pair)
+        if same_held_out_rows(*pair) and scored_equally_late(pair, measure)
     ]
     if not pairs or any(None in pair for pair in pairs):
         return None
@@ -56,7 +56,12 @@ def share_their_rows(runs: Iterable[Result]) -> bool:
     return all(same_held_out_rows(run, scored[0]) for run in scored)
 
 
-def rows_name(runs: Iterable[Result]) -> str:
-    """Such as "the test rows"."""
-    sources = {"test" if run.config.data.test else "validation" for run in runs if run.summary["test"]}
-    return f"the {' and '.join(sorted(sources))} rows"
+def on_rows(runs: Iterable[Result]) -> str:
+    """Such as " on the test rows". Those of a user's own loop are not known."""
+    scored = [run for run in runs if run.summary["test"] and not run.is_own_loop]
+    sources = {"test" if run.config.data.test else "validation" for run in scored}
+    return f" on the {' and '.join(sorted(sources))} rows" * bool(sources)
+
+
+def scored_models(study: Study) -> str:
+    return "last scored models" if study.is_own_loop else "final models"

@@ -5,8 +5,15 @@ from statistics import geometric_mean, mean, median
 from typing import Any
 
 from dog_mpi.experiments.report.answer import findings
-from dog_mpi.experiments.report.held_out import HELD_OUT, leading_measure, rows_name, share_their_rows
-from dog_mpi.experiments.report.samples import met_same_liars, same_samples, sample_keys
+from dog_mpi.experiments.report.held_out import HELD_OUT, leading_measure, on_rows, scored_models, share_their_rows
+from dog_mpi.experiments.report.phrases import if_fair
+from dog_mpi.experiments.report.samples import (
+    counted_equally_many,
+    met_same_liars,
+    same_samples,
+    sample_keys,
+    scored_equally_late,
+)
 from dog_mpi.experiments.report.statistics import (
     Estimate,
     against_best,
@@ -29,8 +36,8 @@ def is_fair_contest(groups: Iterable[Group], measure: Measure) -> bool:
     one_of_seed = {run.config.seed: run for run in runs}
     keys = [sample_keys(run) | {"rounds": None} for run in runs]  # A split's length may depend on the seed.
     is_paired = all(same_samples(run, one_of_seed[run.config.seed]) for run in runs)
-    is_fair = is_paired and all(own == keys[0] for own in keys) and met_same_liars(runs)
-    return is_fair and (not measure.is_held_out or share_their_rows(runs))
+    is_fair = is_paired and all(own == keys[0] for own in keys) and met_same_liars(runs) and counted_equally_many(runs)
+    return is_fair and (not measure.is_held_out or (share_their_rows(runs) and scored_equally_late(runs, measure)))
 
 
 def _best(setting: Setting, measure: Measure) -> list[Group]:
@@ -63,7 +70,10 @@ def held_out_tables(study: Study) -> Iterator[Table]:
     """What each method reached on the held-out rows, and what it sent for that."""
     if leading_measure(study) is None:
         return
-    measures = [MEASURES[name] for name in [name for name in study.options.measure if name in HELD_OUT] or HELD_OUT]
+    chosen, usual = (
+        [name for name in own if name in HELD_OUT] for own in (study.options.measure, study.usual_measures)
+    )
+    measures = [MEASURES[name] for name in chosen or usual]
     rows: list[Row] = [
         {
             **row_names(group),
@@ -74,20 +84,22 @@ def held_out_tables(study: Study) -> Iterator[Table]:
         }
         for group in study.outcomes
     ]
+    others = "the worst node" + " or for the mean of their models" * any(one.is_of_mean_model for one in measures)
     caption = (
-        f"The scores of the nodes' own final models on {rows_name(study.runs)}: the nodes' mean, unless a column is "
-        "for the worst node. They are means over the seeds, with 95% intervals where seeds differ. The best in a "
-        "setting is bold, if its methods saw the same samples."
+        f"The scores of the nodes' own {scored_models(study)}{on_rows(study.runs)}: the nodes' mean, unless a column "
+        f"is for {others}. They are means over the seeds, with 95% intervals where seeds differ. The best in a "
+        f"setting is bold, {if_fair(study)}."
     )
     yield Table("held-out", caption, rows, _best_cells(study, measures), row_keys(study))
 
 
 def results_table(study: Study) -> Table:
-    measures = [one for name, one in MEASURES.items() if one.in_summary or name in study.options.measure]
+    usual = [name for name, one in study.usual_measures.items() if one.in_summary]
+    measures = [one for name, one in MEASURES.items() if name in (*usual, *study.options.measure)]
     rows = [_results_row(study, group, measures) for group in study.outcomes]
     caption = (
-        "Means with 95% intervals. The best in a setting is bold, if its methods saw the same samples. Differences "
-        "are paired on the same samples. Learning seconds are medians."
+        f"Means with 95% intervals. The best in a setting is bold, {if_fair(study)}. Differences are paired "
+        f"{'by seed' if study.is_own_loop else 'on the same samples'}. Learning seconds are medians."
     )
     caption += _comparator_remark(study, measures)
     return Table("results", caption, rows, _best_cells(study, measures), row_keys(study))
@@ -116,6 +128,7 @@ def _results_row(study: Study, group: Group, measures: list[Measure]) -> Row:
         "differences over": next((one.saved.basis for one in (chosen, silent, central) if one), None),
         **{measure.title: final_estimate(group, measure) for measure in others},
         "step": _mean_if_known([one["step_size"] for one in summaries]),
+        "optimizer": summaries[0].get("optimizer"),
         "rho": _mean_if_known([one["rho"] for one in summaries]),
         "model bytes": model_bytes(group),
         "simulated seconds": simulated_seconds(group),
@@ -147,7 +160,7 @@ def measure_tables(study: Study) -> Iterator[Table]:
                 rows[methods.index(group.method)][column] = group.divergence or final_estimate(group, measure)
         caption = (
             f"{measure.title.capitalize()}: means, with 95% intervals where seeds differ. The best in a column is "
-            "bold, if its methods saw the same samples."
+            f"bold, {if_fair(study)}."
         )
         if any(final_estimate(group, measure) for group in study.groups):
             yield Table(name, caption + _comparator_remark(study, [measure]), rows, frozenset(bold))

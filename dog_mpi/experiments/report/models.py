@@ -7,6 +7,11 @@ from dog_mpi.experiments.report.samples import code_of, is_model_key, setting_of
 from dog_mpi.results.reading import Result
 
 
+def model_name(run: Result) -> str:
+    """The module of a user's own loop has no key, and is known by its layout."""
+    return run.summary["model"] if run.is_own_loop else run.config.model.name
+
+
 def model_keys(run: Result) -> dict[str, object]:
     return {name: value for name, value in setting_of(run).items() if is_model_key(name)}
 
@@ -17,8 +22,10 @@ def fixed_content(run: Result) -> object:
     return code_of(run, "model"), start
 
 
-def seeded_content(run: Result) -> dict[str, int]:
+def seeded_content(run: Result) -> dict[str, object]:
     """A checksum of each kind of initial values. Their file holds these, so a large model need not be read."""
+    if run.is_own_loop:
+        return {"frozen": run.summary["data"]["frozen"]}
     if not (path := run.folder / results.INITIAL).exists():
         return {}
     with ZipFile(path) as file:

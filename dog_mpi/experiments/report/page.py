@@ -24,7 +24,7 @@ from dog_mpi.experiments.report.reading import read_studies
 from dog_mpi.experiments.report.statistics import final_values, simulated_seconds
 from dog_mpi.experiments.report.study import Study, short
 from dog_mpi.experiments.report.table import Table
-from dog_mpi.experiments.report.topics import costs, liars, simulated_time, sites, to_target
+from dog_mpi.experiments.report.topics import costs, liars, own_loop, simulated_time, sites, to_target
 from dog_mpi.experiments.report.topics.theorem import theorem_figures, theorem_tables
 from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.results.costs import COSTS, SIZES
@@ -85,15 +85,17 @@ def _check_names(studies: list[Study], options: ReportOptions) -> None:
 
 def _check_recorded(studies: list[Study]) -> None:
     groups = [group for study in studies for group in study.groups]
+    is_own_loop = all(study.is_own_loop for study in studies)
     for name in {name: None for study in studies for name in study.options.measure}:
         if not any(final_values(group, MEASURES[name]) for group in groups):
-            raise InputError(f"no run recorded its {MEASURES[name].title}, which needs {MEASURES[name].needs}")
+            needs = MEASURES[name].needs_in(is_own_loop)
+            raise InputError(f"no run recorded its {MEASURES[name].title}, which needs {needs}")
     if any("simulated-seconds" in study.options.x for study in studies) and not any(map(simulated_seconds, groups)):
         raise InputError(f"no run has a simulated time, {NEEDS_NETWORK}")
     aimed = [(study.target, run) for study in studies for run in study.runs if study.target]
     if aimed and not any(target.is_recorded(run.rounds) for target, run in aimed):
-        target = aimed[0][0]
-        raise InputError(f"the target is {target}, but no run has a curve of that, which needs {target.measure.needs}")
+        target, needs = aimed[0][0], aimed[0][0].measure.needs_in(is_own_loop)
+        raise InputError(f"the target is {target}, but no run has a curve of that, which needs {needs}")
 
 
 def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
@@ -128,8 +130,13 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
         "title": study.title,
         **opening_of(study)._asdict(),
         "target_sentences": to_target.target_sentences(study),
-        "disclosures": [*liars.disclosures(study), *answer.disclosures(study)],
-        "warnings": [*costs.warnings(study), *liars.warnings(study), *answer.warnings(study)],
+        "disclosures": [*own_loop.disclosures(study), *liars.disclosures(study), *answer.disclosures(study)],
+        "warnings": [
+            *costs.warnings(study),
+            *own_loop.warnings(study),
+            *liars.warnings(study),
+            *answer.warnings(study),
+        ],
         "tuning": study.tuning,
         "figures": [_saved(figure, out / "figures", prefix) for figure in figures],
         "one_rank": run.summary["ranks"] == 1,

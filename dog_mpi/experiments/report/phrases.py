@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from dog_mpi.experiments.report.study import Group
+from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.support.units import counted
 
 MOST_SENTENCES = 8  # Of one kind.
@@ -15,6 +15,11 @@ def opening(group: Group) -> str:
 def opening_for_first_seed(group: Group) -> str:
     seed, *others = group.by_seed()
     return opening(group) + (f", seed {seed}" if others else "")
+
+
+def if_fair(study: Study) -> str:
+    """When a table marks the best. What a user's own loop saw is not known."""
+    return "if its methods can be compared" if study.is_own_loop else "if its methods saw the same samples"
 
 
 def joined(parts: list[str]) -> str:

@@ -10,7 +10,7 @@ from dog_mpi.config.keys import KEYS, Trait, value_of
 from dog_mpi.errors import InputError
 from dog_mpi.experiments.network_labels import label_of
 from dog_mpi.experiments.report.held_out import leading_measure
-from dog_mpi.experiments.report.models import fixed_content, model_keys, seeded_content
+from dog_mpi.experiments.report.models import fixed_content, model_keys, model_name, seeded_content
 from dog_mpi.experiments.report.samples import (
     attack_of,
     code_of,
@@ -28,8 +28,8 @@ from dog_mpi.experiments.sweep.index import Index, IndexRow, read_index, sweep_f
 from dog_mpi.experiments.sweep.looks import count_looks
 from dog_mpi.results import read_identity
 from dog_mpi.results.costs import COSTS, SIZES
-from dog_mpi.results.curves import MEASURES, X_AXES
-from dog_mpi.results.reading import Result
+from dog_mpi.results.curves import LEARNING_MEASURES, MEASURES, X_AXES
+from dog_mpi.results.reading import Result, summary_value
 from dog_mpi.results.targets import Target, read_target
 from dog_mpi.support.units import counted
 
@@ -147,8 +147,9 @@ def _tuning_sentences(index: Index) -> list[str]:
 def _studies_of_runs(runs: list[Result], is_timed: bool) -> Iterator[Study]:
     """The order of the runs does not matter."""
     runs = sorted(runs, key=lambda run: (run.summary["algorithm"], run.summary["step_size"] or 0, run.folder.resolve()))
-    by_loss: dict[str, list[Result]] = {}
-    for run, loss in zip(runs, _differences([loss_of(run) for run in runs]), strict=True):
+    of_engine, of_own_loops = ([run for run in runs if run.is_own_loop == is_own] for is_own in (False, True))
+    by_loss: dict[str, list[Result]] = {": your own loop" * bool(of_engine): of_own_loops} if of_own_loops else {}
+    for run, loss in zip(of_engine, _differences([loss_of(run) for run in of_engine]), strict=True):
         by_loss.setdefault(_titled("", loss), []).append(run)
     for ending, own in sorted(by_loss.items()):
         title = own[0].folder.resolve().name if len(own) == 1 else f"{len(own)} runs"
@@ -175,9 +176,18 @@ def _study_of_runs(title: str, runs: list[Result], is_timed: bool) -> Study:
         by_place.setdefault(place, []).append(run)
     for run, setting, method, place in zip(runs, settings, methods, places, strict=True):
         # Equal keys with other results, as after a plugin or a graph's file was edited, are not repeats of one method.
-        is_repeat = all(other is run or math.isclose(other.average_loss, run.average_loss) for other in by_place[place])
+        is_repeat = all(other is run or _same_results(run, other) for other in by_place[place])
         study.group(setting, method if is_repeat else f"{method} ({run.folder})").runs.append(run)
     return study
+
+
+def _same_results(first: Result, second: Result) -> bool:
+    """A user's own loop may record only held-out scores, or nothing."""
+    if not first.is_own_loop:
+        return math.isclose(first.average_loss, second.average_loss)
+    paths = [measure.in_summary or "" for measure in LEARNING_MEASURES.values()]
+    pairs = ([summary_value(run.summary, path) for run in (first, second)] for path in paths)
+    return all(ours is theirs if None in (ours, theirs) else math.isclose(ours, theirs) for ours, theirs in pairs)
 
 
 def _layouts(runs: list[Result]) -> list[dict[str, object]]:
@@ -243,6 +253,8 @@ def _with_lengths_joined(runs: list[Result], settings: list[dict[str, object]]) 
 
 def _extent(run: Result) -> int | None:
     """What such runs have in common. On a file, a run's config holds the rounds that its own split lasts."""
+    if run.is_own_loop:
+        return run.summary["rounds"]
     data = run.config.data
     test = run.summary["test"] if data.validation else None
     held_out = test["rows"] if test else 0  # Each node rounds its share.
@@ -265,7 +277,8 @@ def _method_names(runs: list[Result]) -> list[str]:
 def _method_keys(run: Result) -> Labels:
     options = {"algorithm.options": run.config.algorithm.options, "gossip.options": run.config.gossip.options}
     entries = [f"{key}.{name}" for key, own in options.items() for name in own]
-    return {name: value_of(run.config, name) for name in [*METHOD_KEYS, *entries] if name not in options}
+    keys = {name: value_of(run.config, name) for name in [*METHOD_KEYS, *entries] if name not in options}
+    return keys | {"optimizer": run.summary.get("optimizer")}
 
 
 def _own_keys(run: Result, keys: Labels) -> dict[str, object]:
@@ -298,7 +311,7 @@ def _data_names(runs: list[Result]) -> list[str]:
 def _model_names(runs: list[Result]) -> list[str]:
     """A model whose code, start or frozen values changed between the runs gets a name for each version."""
     keys = list(map(model_keys, runs))
-    names = _with_versions(runs, [run.config.model.name for run in runs], keys, list(map(fixed_content, runs)))
+    names = _with_versions(runs, list(map(model_name, runs)), keys, list(map(fixed_content, runs)))
     seeded = [[name, setting_of(run), run.config.seed] for run, name in zip(runs, names, strict=True)]
     return _with_versions(runs, names, seeded, list(map(seeded_content, runs)))
 

@@ -1,10 +1,13 @@
 """Whether two runs saw the same samples, and scored them by the same loss."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from dog_mpi.config.keys import Trait, significant
 from dog_mpi.config.schema.data import Data
 from dog_mpi.results import read_identity
+from dog_mpi.results.curves import Measure, curve
 from dog_mpi.results.reading import Result
 
 ATTACK_KEYS = ("liars.attack", "liars.scale", "liars.options")
@@ -68,12 +71,36 @@ def is_content_unknown(run: Result) -> bool:
     return run.config.data.source == "python" and not run.config.data.replayable
 
 
+def counted_equally_many(runs: Iterable[Result]) -> bool:
+    """All that a user's own loop shows of its samples is their number, and that only if it records a loss."""
+    return _one_for_each_seed(
+        (run, run.summary["samples"]) for run in runs if run.is_own_loop and run.summary["samples"]
+    )
+
+
+def _one_for_each_seed(values: Iterable[tuple[Result, int]]) -> bool:
+    found = {(run.config.seed, value) for run, value in values}
+    return len(found) == len({seed for seed, _ in found})
+
+
 def same_samples(first: Result, second: Result) -> bool:
     ours, theirs = contents([first, second])
+    if not counted_equally_many([first, second]):
+        return False
     is_same = first.config.seed == second.config.seed and ours == theirs and sample_keys(first) == sample_keys(second)
     if is_same and first.config.shields_samples != second.config.shields_samples:  # One may leave out small sites.
         return np.array_equal(np.isnan(first.nodes["average_loss"]), np.isnan(second.nodes["average_loss"]))
     return is_same
+
+
+def scored_equally_late(runs: Iterable[Result], measure: Measure) -> bool:
+    """Whether the runs of each seed last scored in the same round. The engine always scores its final models."""
+    return _one_for_each_seed(
+        (run, round)
+        for run in runs
+        if run.is_own_loop and measure.is_held_out
+        for round in run.rounds["round"][np.isfinite(curve(run.rounds, measure))][-1:].tolist()
+    )
 
 
 def same_held_out_rows(first: Result, second: Result) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from dog_mpi.arrays import Array
+from dog_mpi.experiments.report.models import model_name
 from dog_mpi.experiments.report.samples import same_samples, samples_may_vary_with_seed
 from dog_mpi.experiments.report.study import Group
 from dog_mpi.results.costs import Quantity
@@ -130,7 +131,7 @@ def simulated_seconds(group: Group) -> Estimate | None:
 
 def paired_runs(first: Group, second: Group) -> list[tuple[Result, Result]]:
     """The runs that saw the same samples."""
-    others = second.by_seed() if first.has_loss and second.has_loss else {}
+    others = second.by_seed()
     pairs = [(run, others[seed]) for seed, run in first.by_seed().items() if seed in others]
     return [pair for pair in pairs if same_samples(*pair)]
 
@@ -156,7 +157,7 @@ def loss_saved(group: Group, reference: Group) -> Estimate | None:
     over stretches of the rounds (batch means), which treats those as independent. The seed also draws a
     model that is not linear, and then the wider of the two intervals holds.
     """
-    if not (pairs := paired_runs(group, reference)):
+    if not (group.has_loss and reference.has_loss and (pairs := paired_runs(group, reference))):
         return None
     over_seeds = estimate(theirs.average_loss - ours.average_loss for ours, theirs in pairs)
     if over_seeds.margin is not None and _samples_vary(pairs):
@@ -176,7 +177,7 @@ def loss_saved(group: Group, reference: Group) -> Estimate | None:
     ends = np.unique(np.searchsorted(samples, samples[-1] * np.arange(1, STRETCHES + 1) / STRETCHES))
     stretches = np.diff(saved[ends], prepend=0) / np.diff(samples[ends], prepend=0)
     over_stretches = estimate(stretches, "stretch of rounds", "stretches of rounds")._replace(mean=over_seeds.mean)
-    is_drawn = any(run.config.model.name != "linear" for run in pairs[0])
+    is_drawn = any(model_name(run) != "linear" for run in pairs[0])
     return over_seeds if is_drawn and (over_seeds.margin or 0) > (over_stretches.margin or 0) else over_stretches
 
 
@@ -187,7 +188,7 @@ def told_rounds(table: dict[str, Array]) -> Array:
 
 def _samples_vary(pairs: list[tuple[Result, Result]]) -> bool:
     data = pairs[0][0].config.data
-    if data.source == "python":  # Only its results show whether a stream uses the seed.
+    if data.source in ("python", "own-loop"):  # Only its results show whether the user's code uses the seed.
         return all(estimate(run.average_loss for run in runs).margin is not None for runs in zip(*pairs, strict=True))
     return samples_may_vary_with_seed(data)
 

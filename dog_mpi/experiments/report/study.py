@@ -12,6 +12,7 @@ from dog_mpi.experiments.report.samples import has_talked
 from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.experiments.short_names import NAMED_KEYS
 from dog_mpi.experiments.sweep.looks import SweepLooks
+from dog_mpi.results.curves import MEASURES, Measure
 from dog_mpi.results.reading import Result
 from dog_mpi.results.targets import Target
 from dog_mpi.support.plugins import IN_MEMORY
@@ -49,7 +50,7 @@ class Group:
 
     @property
     def has_loss(self) -> bool:
-        """A run with differential privacy may keep its losses back."""
+        """A run with differential privacy may keep its losses back, and a user's own loop may record none."""
         return all(run.summary["average_loss"] is not None for run in self.runs)
 
     @property
@@ -119,7 +120,7 @@ class Setting:
 
 @dataclass
 class Study:
-    """All its runs have one loss function."""
+    """All its runs have one loss function, or all come from the user's own loops."""
 
     title: str
     options: ReportOptions = field(default_factory=ReportOptions)
@@ -136,6 +137,19 @@ class Study:
     @property
     def is_over_ranks(self) -> bool:
         return "ranks" in self.settings[0].labels
+
+    @property
+    def is_own_loop(self) -> bool:
+        return self.runs[0].is_own_loop
+
+    @property
+    def has_loss(self) -> bool:
+        return any(group.has_loss for group in self.groups)
+
+    @property
+    def usual_measures(self) -> dict[str, Measure]:
+        """Shown unless the user chose. The engine scores the mean model unasked, and no node has that model."""
+        return {name: one for name, one in MEASURES.items() if self.is_own_loop or not one.is_of_mean_model}
 
     @property
     def settings(self) -> list[Setting]:

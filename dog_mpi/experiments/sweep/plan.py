@@ -279,5 +279,7 @@ def _check_report(options: ReportOptions, plans: list[PointPlan]) -> None:
     if options.target:
         holds_out = any(plan.config.data.test or plan.config.data.validation for plan in plans)
         target = read_target(options.target, options.measure, "test-loss" if holds_out else "loss")
+        if target.measure.is_of_mean_model:
+            raise InputError(f"a target needs a curve, and a sweep has none of the {target.measure.title}")
         if target.measure.is_held_out and not any(plan.config.output.test_every for plan in plans):
             raise InputError("a target on held-out rows needs output.test_every, to see when a run reaches it")

@@ -18,6 +18,7 @@ from dog_mpi.results.targets import Target, read_target
 MAX_RUNS = 1_000_000
 FIRST_TUNING_SEED = 1000
 STEP = "step.size"
+TUNABLE = {name: measure for name, measure in LEARNING_MEASURES.items() if not measure.is_of_mean_model}
 VALIDATION_SHARE = 0.1  # Unless the sweep or its config gives one.
 Seeds = Annotated[int, Meta(ge=1, le=MAX_RUNS)] | Annotated[list[Whole], Meta(min_length=1)]
 Space = dict[str, list[object]]  # Config keys, and the values to try.
@@ -39,7 +40,7 @@ class Tuning(NamedTuple):
     seeds: list[int]
     rounds: int | None
     budget: int | None
-    measure: str  # One of LEARNING_MEASURES.
+    measure: str  # One of TUNABLE.
     validation: float | None
     target: Target | None
     has_default_measure: bool
@@ -79,7 +80,7 @@ def read_tuning(content: Mapping[str, object], reported_seeds: list[int]) -> Tun
         raise InputError("tune.methods must give, for a method's name, the keys to tune for it")
     seeds = seed_list(own.seeds, max(FIRST_TUNING_SEED, max(reported_seeds) + 1))
     by_method = {str(method): _space(lists) for method, lists in methods.items()}
-    measure = chosen("loss" if own.measure is None else own.measure, LEARNING_MEASURES, "tune.measure")
+    measure = chosen("loss" if own.measure is None else own.measure, TUNABLE, "tune.measure")
     if own.validation and not MEASURES[measure].is_held_out:
         raise InputError("tune.validation needs a held-out tune.measure, such as test-accuracy or test-loss")
     try:

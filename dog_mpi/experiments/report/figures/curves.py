@@ -16,7 +16,7 @@ from dog_mpi.experiments.report.figures.style import (
     panels_note,
     set_log_y,
 )
-from dog_mpi.experiments.report.held_out import leading_measure, rows_name
+from dog_mpi.experiments.report.held_out import leading_measure, on_rows
 from dog_mpi.experiments.report.statistics import margins, told_rounds
 from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.results.curves import MEASURES, SIMULATED_SECONDS, X_AXES, Measure, XAxis, curve
@@ -37,7 +37,7 @@ class Band(NamedTuple):
 
 def curve_figures(study: Study) -> Iterator[ReportFigure]:
     options, leading = study.options, leading_measure(study)
-    usual_axes = {} if options.measure else {"loss": list(X_AXES), leading: ["rounds", "bytes", "simulated-seconds"]}
+    usual_axes = {} if options.measure else _usual_axes(study, leading)
     for measure in options.measure or sorted(MEASURES, key=lambda name: name != leading):
         for x in options.x or usual_axes.get(measure, ["rounds"]):
             name = measure if x == "rounds" else f"{measure}-{x}"
@@ -47,6 +47,13 @@ def curve_figures(study: Study) -> Iterator[ReportFigure]:
         usual = min(run.summary["rounds"] for run in study.runs) // WINDOWS_IN_A_RUN
         if window := options.window or (usual and max(usual, _usual_gap(study))):
             yield from _figure(study, "rolling", MEASURES["loss"], X_AXES["rounds"], window)
+
+
+def _usual_axes(study: Study, leading: str | None) -> dict[str | None, list[str]]:
+    """For the measures that are drawn against more than the rounds. What users record themselves, they want to see."""
+    if study.is_own_loop:
+        return {name: list(X_AXES) for name, one in MEASURES.items() if not one.is_of_worst_node}
+    return {"loss": list(X_AXES), leading: ["rounds", "bytes", "simulated-seconds"]}
 
 
 def _usual_gap(study: Study) -> int:
@@ -113,7 +120,7 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
         if target:
             _draw_target(axes, target.value)
     panels.add_legend({method for _, bands in found for method in bands})
-    where = f" on {rows_name(study.runs)}" if measure.is_held_out else ""
+    where = on_rows(study.runs) if measure.is_held_out else ""
     caption = f"{title.capitalize()}{where}, by {along.title}."
     if not all(band.x.any() for band in every_band):
         free = "takes no simulated time" if along == SIMULATED_SECONDS else "sends nothing"

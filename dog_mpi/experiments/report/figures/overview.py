@@ -15,7 +15,13 @@ from dog_mpi.experiments.report.figures.style import (
     set_log_y,
 )
 from dog_mpi.experiments.report.held_out import leading_measure
-from dog_mpi.experiments.report.statistics import Estimate, against_best, against_centralized, final_estimate
+from dog_mpi.experiments.report.statistics import (
+    Estimate,
+    against_best,
+    against_centralized,
+    final_estimate,
+    model_bytes,
+)
 from dog_mpi.experiments.report.study import Group, Study, short
 from dog_mpi.results.curves import MEASURES
 
@@ -30,9 +36,15 @@ def overview_figures(study: Study) -> Iterator[ReportFigure]:
         file = "overview" if name == "loss" else f"overview-{name}"
         final = partial(final_estimate, measure=MEASURES[name])
         yield from overview(study, file, axis, MEASURES[name].title, final, name)
+    if len(study.groups) > 1 and not (study.has_loss or leading_measure(study)):
+        yield from overview(study, "overview-bytes", axis, "bytes sent", _bytes_sent, None)
     saved = "loss saved against the baseline (%)" if study.options.baseline else "loss saved by talking (%)"
     yield from overview(study, "gain", axis, saved, partial(_percent_saved, study))
     yield from overview(study, "behind", axis, "loss above centralized (%)", _percent_behind)
+
+
+def _bytes_sent(group: Group) -> Estimate:
+    return Estimate(model_bytes(group), None)
 
 
 def _percent_saved(study: Study, group: Group) -> Estimate | None:

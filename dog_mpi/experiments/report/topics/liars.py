@@ -12,9 +12,10 @@ from dog_mpi.results.reading import Result
 
 def disclosures(study: Study) -> Iterator[str]:
     if any(has_liars := [bool(run.config.liars.nodes) for run in study.runs]):
+        scores = "losses and other scores" if study.is_own_loop else "losses, regrets and other scores"
         yield (
-            f"{'Some nodes' if all(has_liars) else 'In some runs, nodes'} were simulated liars. All losses, regrets "
-            "and other scores cover only the honest nodes, while bytes and times cover all nodes."
+            f"{'Some nodes' if all(has_liars) else 'In some runs, nodes'} were simulated liars. All {scores} cover "
+            "only the honest nodes, while bytes and times cover all nodes."
         )
     unnamed: dict[str, list[Group]] = {}
     for group in study.groups:

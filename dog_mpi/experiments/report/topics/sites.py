@@ -118,14 +118,21 @@ def _tally(sites: SiteResults) -> str:
 def site_tables(found: list[SiteResults]) -> Iterator[Table]:
     if found:
         where = f" with {found[0].group.setting.name}" if found[0].group.setting.labels else ""
-        when = "after" if found[0].runs[0].config.scoring == "after-update" else "before"
         caption = (
-            f"Each site's results{where}, as means over the seeds, from predictions made {when} learning from each "
-            "sample. A test column is the final model's score on held-out rows. A baseline column is the score of "
-            "always guessing the commonest label or the mean. Where the seeds give no interval, a site has gained if "
-            "its measured loss is lower, however slightly."
+            f"Each site's results{where}, as means over the seeds, {_origin(found[0].runs[0])} Where the seeds give "
+            "no interval, a site has gained if its measured loss is lower, however slightly."
         )
         yield Table("sites", caption, [row for sites in found for row in _rows(sites)], keys=("method", "site"))
+
+
+def _origin(run: Result) -> str:
+    if run.is_own_loop:
+        return "from what its loop recorded. A test column is its last held-out score."
+    return (
+        f"from predictions made {'after' if run.config.scoring == 'after-update' else 'before'} learning from each "
+        "sample. A test column is the final model's score on held-out rows. A baseline column is the score of "
+        "always guessing the commonest label or the mean."
+    )
 
 
 def _rows(sites: SiteResults) -> Iterator[Row]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from dog_mpi.experiments.report.method_tables import is_fair_contest, row_keys, row_names
-from dog_mpi.experiments.report.phrases import joined, opening
+from dog_mpi.experiments.report.phrases import if_fair, joined, opening
 from dog_mpi.experiments.report.statistics import Estimate, estimate, simulated_seconds
 from dog_mpi.experiments.report.study import Group, Setting, Study
 from dog_mpi.experiments.report.table import Row, Table
@@ -103,8 +103,8 @@ def target_tables(study: Study) -> Iterator[Table]:
         ]
     caption = (
         f"What each method needed to reach {target}: means, with 95% intervals where seeds differ. A method has no "
-        "mean unless all its seeds reached the target. The least in a setting is bold, if its methods saw the same "
-        f"samples. {_definition(study, target)}"
+        f"mean unless all its seeds reached the target. The least in a setting is bold, {if_fair(study)}. "
+        f"{_definition(study, target)}"
     )
     yield Table("target", caption, rows, frozenset(bold), row_keys(study))
 
@@ -146,7 +146,8 @@ def _result(one: Outcome, target: Target) -> str:
         spent += [f"{seconds} simulated seconds"] * bool(seconds)
         return f"reached it after {joined(spent)}"
     if not one.is_recorded:
-        return f"has no curve of its {target.measure.title}, which needs {target.measure.needs}"
+        needs = target.measure.needs_in(one.group.runs[0].is_own_loop)
+        return f"has no curve of its {target.measure.title}, which needs {needs}"
     diverged = f" ({counted(len(one.group.diverged_seeds), 'seed')} diverged)" * bool(one.group.diverged_seeds)
     if one.costs:
         return f"reached it in only {len(one.costs)} of {one.seeds} seeds{diverged}, so it has no mean"
