@@ -9,6 +9,10 @@ import numpy as np
 Array = np.ndarray[Any, Any]
 Sparse = Any  # A SciPy CSR array. Workers on dense data never import SciPy.
 Matrix = Any  # Either.
+RowType = np.dtype[Any]  # Of models, and of the rows that channels carry: float64 or float32.
+
+FLOAT64: RowType = np.dtype(np.float64)
+FLOAT32: RowType = np.dtype(np.float32)
 
 ROW_COUNTS = ".row_counts"  # See `ragged`.
 
@@ -31,6 +35,11 @@ class SparseRows(NamedTuple):
             rows[place][self.columns[entries]] = self.values[entries]
         rows[..., -1] += self.intercept
         return rows
+
+
+def widened(values: Array) -> Array:
+    """As float64, which is the array itself unless it has another type."""
+    return np.asarray(values, dtype=float)
 
 
 def first_places(labels: Array, counts: Array) -> Array:

@@ -7,8 +7,8 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 from msgspec.structs import replace
 
-from dog_mpi.arrays import Array, under
-from dog_mpi.comm.codecs import make_codec
+from dog_mpi.arrays import FLOAT64, Array, RowType, under
+from dog_mpi.comm.codecs import is_verbatim, make_codec
 from dog_mpi.comm.exchange import Neighbourhood
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.footprint import Rows, flight_bytes, table_bytes
@@ -40,6 +40,7 @@ RULES = {
     "unsent": PAIRING.format("it mixed without a send"),
     "outside": PAIRING.format("it sent outside share and learn"),
     "partial": "send takes `where` only on a channel from gossip.open(width, partial=True)",
+    "taken": "a step that is already taken cannot be mixed with gossip.steps above 1",
     "late": "channels must be opened in __init__",
     "mean": "only an algorithm with talks_to = 'everyone' or 'both' can take a mean over all nodes",
     "idle mean": "it may take a mean only in __init__, share and learn",
@@ -77,21 +78,23 @@ class Channels:
         transcript: Transcript | None,
         make_rule: Callable[[int], MixingRule],
         lie: Lie | None,
+        row_type: RowType = FLOAT64,
     ) -> None:
         """All ranks make this together. They then `open` the first channel, and `build` the algorithm.
 
         With no `graphs`, nothing travels on a channel. `owner` is the algorithm's class, for messages.
         All that they send and mix is added to the `transcript`. `make_rule` is given a channel's width.
+        Rows are held in the models' `row_type`, and travel in it unless a codec shortens them.
         """
         self._team, self._wiring, self._nodes, self._graphs = team, wiring, nodes, graphs
         self._owner, self.takes_mean, self.transcript = owner, takes_mean, transcript
-        self._make_rule, self._lie = make_rule, lie
+        self._make_rule, self._lie, self.row_type = make_rule, lie, row_type
         self.takes_only_means, self.has_partial_channel = takes_mean and not graphs, False
         self.budget = Budget(team.ranks_on_host)  # For the whole round loop.
         self._rows = [Rows(len(nodes), *links.most_rows) for links in graphs]
         self.faults = Faults(wiring.faults, wiring.seed) if wiring.faults.any else None
         self.opened: list[OpenChannel] = []
-        self._mean = Mean(team, wiring.nodes, len(nodes), transcript) if takes_mean else None
+        self._mean = Mean(team, wiring.nodes, len(nodes), transcript, row_type) if takes_mean else None
         self._wide_means = 0
         self._mean_codec = cache(self._make_mean_codec)
         self._lockstep: Lockstep | None = None
@@ -119,31 +122,42 @@ class Channels:
         if is_partial and self._graphs:
             wiring.check_partial_channel(self._owner)
             self.has_partial_channel = True
-        codec, meter, width = make_codec(keys, int(width), wiring.seed, self._nodes), Meter(clock), int(width)
-        needed = table_bytes(wiring, self._rows, width, codec.row_bytes, is_partial)
+        meter, width, row_type = Meter(clock), int(width), self.row_type
+        codec = make_codec(keys, width, wiring.seed, self._nodes, row_type)
+        needed = table_bytes(wiring, self._rows, width, codec.row_bytes, is_partial, row_type)
         self.budget.add(needed, f"a channel of {width:,} numbers on one rank")
         if number:
             self._budget_flights(width, codec.row_bytes, is_partial)
         routes = Routes()
         if self._graphs and wiring.is_queued(is_partial):
             handling = Handling(keys.delay, self.faults, is_partial, self._make_rule(width), self._lie)
-            routes = QueuedRoutes(self._graphs, width, meter, codec, handling)
+            routes = QueuedRoutes(self._graphs, width, meter, codec, handling, row_type)
             if start is not None:
                 routes.assume_sent(start)
         elif self._graphs:
-            routes = DirectRoutes(self._graphs, width, meter, None if keys.codec == "none" else codec)
+            routes = DirectRoutes(
+                self._graphs, width, meter, None if is_verbatim(keys.codec, row_type) else codec, row_type
+            )
         if self.transcript:
             routes.record_in(self.transcript, number)
         shape = len(self._nodes), width
         refuse = partial(self._refuse_on_channel, shape)
         channel = Channel(
-            routes.in_turn, clock, shape, refuse, every=keys.every, steps=keys.steps, number=number, partial=is_partial
+            routes.in_turn,
+            clock,
+            shape,
+            refuse,
+            every=keys.every,
+            steps=keys.steps,
+            number=number,
+            partial=is_partial,
+            row_type=row_type,
         )
         self.opened.append(OpenChannel(channel, routes, meter, codec.row_bytes, name or f"channel {number}"))
         return channel
 
     def _budget_flights(self, width: int, row_bytes: int, is_partial: bool) -> None:
-        needed = flight_bytes(self._wiring, self._rows, width, row_bytes, is_partial)
+        needed = flight_bytes(self._wiring, self._rows, width, row_bytes, is_partial, self.row_type)
         advice = "lower gossip.delay or gossip.steps, or use more hosts" if self._wiring.gossip.delay else ADVICE
         self.budget.add(needed, "the exchanges in flight on one rank", advice)
 
@@ -200,7 +214,11 @@ class Channels:
 
     def _make_mean_codec(self, width: int, name: CodecName) -> Codec | None:
         keys = replace(self._wiring.gossip, codec=name)
-        return None if name == "none" else make_codec(keys, width, self._wiring.seed, self._nodes)
+        return (
+            None
+            if name == "none" and self.row_type == float
+            else make_codec(keys, width, self._wiring.seed, self._nodes, self.row_type)
+        )
 
     def mean(self, values: Array, codec_name: CodecName | None = None) -> Array:
         if self._mean is None:

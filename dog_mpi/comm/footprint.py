@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from dog_mpi.arrays import FLOAT64, RowType
 from dog_mpi.comm.wiring import Wiring
 from dog_mpi.kernels import KERNELS
 from dog_mpi.kernels.definitions.mixing import LONG_ROW
@@ -18,10 +19,12 @@ class Rows(NamedTuple):
     received: int = 0
 
 
-def table_bytes(wiring: Wiring, graphs: list[Rows], width: int, row_bytes: int, is_partial: bool) -> int:
+def table_bytes(
+    wiring: Wiring, graphs: list[Rows], width: int, row_bytes: int, is_partial: bool, row_type: RowType = FLOAT64
+) -> int:
     """Of the buffers that a channel has from the start."""
-    floats, total = 8 * width, 0
-    decodes_received = not (KERNELS == "compiled" and row_bytes == 4 * width and width >= LONG_ROW)
+    floats, total = row_type.itemsize * width, 0
+    decodes_received = not (KERNELS == "compiled" and row_bytes == 4 * width < floats and width >= LONG_ROW)
     for hosted, sent, received in graphs:
         if wiring.is_queued(is_partial):
             total += (2 * hosted + received + hosted * wiring.has_liars) * floats
@@ -31,7 +34,9 @@ def table_bytes(wiring: Wiring, graphs: list[Rows], width: int, row_bytes: int, 
     return total + (graphs[0].hosted * floats if graphs and wiring.gossip.steps > 1 else 0)
 
 
-def flight_bytes(wiring: Wiring, graphs: list[Rows], width: int, row_bytes: int, is_partial: bool) -> int:
+def flight_bytes(
+    wiring: Wiring, graphs: list[Rows], width: int, row_bytes: int, is_partial: bool, row_type: RowType = FLOAT64
+) -> int:
     """Of the exchanges in flight on a channel that sends once in a round, with their copy for a checkpoint."""
     if not (graphs and wiring.is_queued(is_partial)):
         return 0
@@ -44,5 +49,6 @@ def flight_bytes(wiring: Wiring, graphs: list[Rows], width: int, row_bytes: int,
     if rounds:
         flights = min(flights, keys.steps * math.ceil(rounds / keys.every))
     # Where only some rows take part, all are first decoded into a copy.
-    decoded = (row_bytes != 8 * width) * 8 * width * max(max(rows.hosted, rows.received) for rows in graphs)
+    floats = row_type.itemsize * width
+    decoded = (row_bytes != floats) * floats * max(max(rows.hosted, rows.received) for rows in graphs)
     return flights * each // len(graphs) + in_flight * graphs[0].hosted * row_bytes + decoded

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dog_mpi.arrays import Array
-from dog_mpi.kernels import Clock, FactoredGradient
+from dog_mpi.kernels import Clock
 from dog_mpi.kernels.definitions.channel import Route
+from dog_mpi.kernels.definitions.stepping import Gradient
 
 ExchangeKey = tuple[int, ...]  # Tells an exchange from the others in flight. Its channel's number comes first.
 
@@ -58,6 +59,6 @@ class TranscribedRoute:
         self._transcript.add(Send(self._key, number, self._row_bytes))
         return self._route.send(values, where, number, round, draw)
 
-    def mix(self, out: Array, gradient: Array | FactoredGradient | None, step: float) -> None:
+    def mix(self, out: Array, gradient: Gradient | None, step: float) -> None:
         self._transcript.add(Mix(self._key))
         self._route.mix(out, gradient, step)

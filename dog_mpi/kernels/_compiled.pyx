@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False, auto_pickle=False, binding=False, cdivision=True
-"""The compiled kernels. Each file in compiled/ has its namesake in definitions/, which says what it computes."""
+"""The compiled kernels. What a file in compiled/ computes is said by its namesake in definitions/."""
 
 import numpy as np
 
@@ -52,6 +52,7 @@ cdef inline uint8_t *octets(array, Py_ssize_t size) except NULL:
     return <uint8_t *>address(array, cnp.NPY_UINT8, size)
 
 
+include "compiled/rows.pxi"
 include "compiled/drawing.pxi"
 include "compiled/counting.pxi"
 include "compiled/reading.pxi"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import FLOAT64, Array, RowType
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.errors import ContractError
 from dog_mpi.kernels import Clock, draw_uniform
@@ -52,6 +52,7 @@ class Context(NodeContext):
         start: Array,
         clock: Clock,
         evaluate: Evaluator,
+        row_type: RowType = FLOAT64,
     ) -> None:
         super().__init__(config.nodes, config.seed, clock, Purpose.ALGORITHM, nodes)
         self.rho = rho  # Of one exchange over the graph. None if it is not known.
@@ -60,7 +61,7 @@ class Context(NodeContext):
         self.start.flags.writeable = False
         self.l2 = config.loss.l2
         self.domain = config.domain.name
-        self._evaluate = evaluate
+        self._evaluate, self._row_type = evaluate, row_type
 
     def evaluate(self, points: Array, out: tuple[Array, Array] | None = None) -> tuple[Array, Array]:
         """The round's mean loss, with the penalty, and its gradient, at other points than the played models.
@@ -68,7 +69,7 @@ class Context(NodeContext):
         `points` is (nodes, parameters) or, for several at each node, (nodes, points, parameters). Both results are 0
         at a node without a sample. Only `learn` may ask.
         """
-        points = np.ascontiguousarray(points, dtype=float)
-        losses, gradient = out or (np.empty(points.shape[:-1]), np.empty(points.shape))
+        points = np.ascontiguousarray(points, dtype=self._row_type)
+        losses, gradient = out or (np.empty(points.shape[:-1]), np.empty_like(points))
         self._evaluate(points, losses, gradient)
         return losses, gradient

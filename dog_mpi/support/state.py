@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from dog_mpi.arrays import Array, ragged
+from dog_mpi.arrays import FLOAT64, Array, RowType, ragged
 from dog_mpi.errors import ContractError
 
 NUMBER_KINDS = "biufc"
@@ -18,8 +18,8 @@ class Stateful(Protocol):
 class PerEdge(list[Array]):
     """For each graph, zeros with a row for each edge. In it, node i has the rows from starts[i] to starts[i + 1]."""
 
-    def __init__(self, starts: list[Array], *row_shape: int) -> None:
-        super().__init__(np.zeros((own[-1], *row_shape)) for own in starts)
+    def __init__(self, starts: list[Array], *row_shape: int, dtype: RowType = FLOAT64) -> None:
+        super().__init__(np.zeros((own[-1], *row_shape), dtype) for own in starts)
         self.starts = starts
 
 

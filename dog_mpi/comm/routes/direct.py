@@ -1,5 +1,6 @@
 """The fast route, for exchanges in which every node sends and everything arrives at once."""
 
+from dog_mpi.arrays import RowType
 from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.routes.base import Routes
 from dog_mpi.comm.transcript import TranscribedRoute, Transcript
@@ -11,9 +12,9 @@ from dog_mpi.kernels.definitions.codecs import Codec
 class DirectRoutes(Routes):
     """A compiled mixer for each graph does all the work."""
 
-    def __init__(self, graphs: list[Links], width: int, meter: Meter, codec: Codec | None) -> None:
+    def __init__(self, graphs: list[Links], width: int, meter: Meter, codec: Codec | None, row_type: RowType) -> None:
         super().__init__()
-        self._mixers = [Mixer(links, width, meter, codec) for links in graphs]
+        self._mixers = [Mixer(links, width, meter, codec, row_type) for links in graphs]
         self.in_turn = list(self._mixers)
 
     def connect(self, neighbourhoods: list[Neighbourhood]) -> None:

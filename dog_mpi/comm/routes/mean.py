@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from mpi4py import MPI
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, RowType
 from dog_mpi.comm.exchange import Cargo, waiting_for
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.team import Team, counting_unit, in_pieces
@@ -21,7 +21,8 @@ class Mean:
     MPI cannot add encoded numbers. So with a codec, rank 0 gathers every node's row and sends back their encoded mean.
     """
 
-    def __init__(self, team: Team, nodes: int, hosted: int, transcript: Transcript | None) -> None:
+    def __init__(self, team: Team, nodes: int, hosted: int, transcript: Transcript | None, row_type: RowType) -> None:
+        self._row_type = row_type
         self._team, self._nodes, self._transcript = team, nodes, transcript
         self._comm = team.duplicate("means")  # A rank that takes one too many must not meet the others' reports.
         self._hosted = np.array(team.gather(hosted))
@@ -45,7 +46,7 @@ class Mean:
         self.meter.charge(messages, messages * row_bytes, size * (team.size - 1 if team.is_root else 1))
         if self._transcript:
             self._transcript.add(MeanOverNodes(row_bytes))
-        return self._coded(np.ascontiguousarray(values, dtype=float), codec) if codec else self._exact(values)
+        return self._coded(np.ascontiguousarray(values, dtype=self._row_type), codec) if codec else self._exact(values)
 
     def _exact(self, values: Array) -> Array:
         # For a lone row, einsum takes longer than the all-reduce. Adding 0 copies it as a sum would.
@@ -65,12 +66,12 @@ class Mean:
             inward = Cargo("models", [], self._peers) if is_root else Cargo("models", [(0, own.nbytes)], [])
             self._carry(inward, self._comm.Igatherv, [own, len(own) * per_row, unit], gathered)
             if is_root:
-                codec.decode(every, decoded := np.empty((self._nodes, width)))
-                codec.encode(decoded.mean(axis=0, keepdims=True), own[:1], clock.round, 1)
+                codec.decode(every, decoded := np.empty((self._nodes, width), self._row_type))
+                codec.encode(decoded.mean(axis=0, dtype=float, keepdims=True), own[:1], clock.round, 1)
             to_each = [(rank, codec.row_bytes) for rank in self._peers]
             outward = Cargo("models", to_each, []) if is_root else Cargo("models", [], [0])
             self._carry(outward, self._comm.Ibcast, [own, per_row, unit])
-        codec.decode(own[:1], mean := np.empty((1, width)))
+        codec.decode(own[:1], mean := np.empty((1, width), self._row_type))
         return mean[0]
 
     def _carry(self, cargo: Cargo, call: Callable[..., MPI.Request], *arguments: object) -> None:

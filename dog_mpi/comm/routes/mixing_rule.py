@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import FLOAT64, Array, RowType
 from dog_mpi.config.schema import GossipKeys, PrivacyKeys, Topology
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Clock, add_differences
@@ -23,6 +23,7 @@ class ChannelFacts(NamedTuple):
     start: Array  # The model that all nodes began with, in this run or in the first that it goes on from.
     first_models: Array | None  # The hosted nodes' own, if they come from an earlier run.
     losses_at: Callable[[Array, Array], Array]  # As the scorer's, for the round in play.
+    row_type: RowType = FLOAT64
 
 
 class MixingRule:
@@ -42,7 +43,7 @@ class MixingRule:
         return []
 
     @classmethod
-    def require_memory(cls, budget: Budget, edges: list[int], hosted: int, width: int) -> None:
+    def require_memory(cls, budget: Budget, edges: list[int], hosted: int, row_bytes: int) -> None:
         """Add what it keeps on a rank that has so many edges in each graph."""
 
     def __init__(self, channel: ChannelFacts) -> None:

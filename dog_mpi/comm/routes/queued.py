@@ -15,16 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dog_mpi.arrays import Array, prefixed, under
+from dog_mpi.arrays import Array, RowType, prefixed, under
 from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.routes.base import Routes
 from dog_mpi.comm.routes.mixing_rule import MixingRule
 from dog_mpi.comm.transcript import Mix, Send, Transcript
 from dog_mpi.graphs.links import Links
-from dog_mpi.kernels import FactoredGradient, Meter, Parcel, Transfer, combine, descend
+from dog_mpi.kernels import Meter, Parcel, Transfer, step_from
 from dog_mpi.kernels.definitions.codecs import Codec
 from dog_mpi.kernels.definitions.rules import Heard, edge_owners
+from dog_mpi.kernels.definitions.stepping import Gradient
 from dog_mpi.support.state import DeclaredState
 
 MOST_UNFINISHED = 64  # MPI visits every unfinished exchange at each poll, so thousands of them are slow.
@@ -45,12 +46,12 @@ class Handling(NamedTuple):
 class Side:
     """This rank's side of one graph. The table holds what has arrived, and keeps it for the nodes that do not send."""
 
-    def __init__(self, graph: int, links: Links, width: int, has_lies: bool) -> None:
+    def __init__(self, graph: int, links: Links, width: int, row_type: RowType, has_lies: bool) -> None:
         self.graph, hosted = graph, len(links.starts) - 1  # Its place in the sequence.
-        self.table = np.zeros((hosted + links.most_rows[1], width))
+        self.table = np.zeros((hosted + links.most_rows[1], width), row_type)
         self.own, self.received = self.table[:hosted], self.table[hosted:]
         self.truthful = np.zeros_like(self.own) if has_lies else self.own
-        self.known = np.zeros((hosted, width))  # What each hosted node last sent, though it may still be in flight.
+        self.known = np.zeros((hosted, width), row_type)  # What each hosted node last sent, even if it is in flight.
         self.links = links
         self.is_edge = links.slots != edge_owners(links.starts)  # Not a node's own weight.
         self.readers = np.bincount(links.slots[self.is_edge], minlength=len(self.table))
@@ -86,12 +87,14 @@ class Flight:
 class QueuedRoutes(Routes):
     rule: MixingRule
 
-    def __init__(self, graphs: list[Links], width: int, meter: Meter, codec: Codec, handling: Handling) -> None:
+    def __init__(
+        self, graphs: list[Links], width: int, meter: Meter, codec: Codec, handling: Handling, row_type: RowType
+    ) -> None:
         super().__init__()
         self._handling = self._delay, self._faults, self._is_partial, self.rule, self._lie = handling
         self._rule_state = DeclaredState(self.rule, len(graphs[0].starts) - 1)
         self._fresh_links = graphs[0].of_exchange
-        self._sides = [Side(*graph, width, self._lie is not None) for graph in enumerate(graphs)]
+        self._sides = [Side(*graph, width, row_type, self._lie is not None) for graph in enumerate(graphs)]
         self._meter, self._codec, self._row_bytes = meter, codec, codec.row_bytes
         self._flights: dict[Flight, None] = {}  # A set, in the order of their sends.
         # A round's second send may carry something else than its first, so each meets an earlier one of its own place.
@@ -129,13 +132,8 @@ class QueuedRoutes(Routes):
         self._values, self._round, self._queue = values, round, self._by_use[flight.use]
         return flight.side.known
 
-    def mix(self, out: Array, gradient: Array | FactoredGradient | None, step: float) -> None:
-        # The step is not taken in `out`, which the gradient may still read.
-        stepped = self._values if gradient is None or out is self._values else self._values.copy()
-        if gradient is not None:
-            descend(stepped, gradient, step)
-        if stepped is not out:
-            combine(out, 1, stepped)  # A copy, in a third of NumPy's time for a short row.
+    def mix(self, out: Array, gradient: Gradient | None, step: float) -> None:
+        step_from(out, self._values, gradient, step)
         if self._queue[0].round > self._round - self._delay:
             return
         del self._flights[flight := self._queue.popleft()]

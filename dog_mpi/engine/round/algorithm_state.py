@@ -1,6 +1,6 @@
 """What an algorithm carries over between rounds."""
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import FLOAT64, Array, RowType
 from dog_mpi.errors import ContractError
 from dog_mpi.learning.algorithms import Algorithm
 from dog_mpi.support.state import DeclaredState
@@ -9,13 +9,18 @@ from dog_mpi.support.state import DeclaredState
 class AlgorithmState(DeclaredState):
     """It always covers the models, which must stay the one array that the loop scores."""
 
-    def __init__(self, algorithm: Algorithm, shape: tuple[int, int]) -> None:
+    def __init__(self, algorithm: Algorithm, shape: tuple[int, int], row_type: RowType = FLOAT64) -> None:
         super().__init__(algorithm, shape[0], always=["models"])
         self._shape, models = shape, self.arrays()["models"]
-        if models.shape != shape or models.dtype != float or not models.flags.c_contiguous:
+        if models.shape != shape or models.dtype != row_type or not models.flags.c_contiguous:
             raise ContractError(f"{self._owner}.models must be the array that __init__ was given, of shape {shape}")
 
     def restore(self, saved: dict[str, Array]) -> None:
         if (models := saved["models"]).shape != self._shape:
             raise ContractError(f"the saved models have the shape {models.shape}, not {self._shape}")
-        super().restore(saved | {"models": models.astype(float, copy=False)})
+        present = self.arrays()
+        row_type = present["models"].dtype
+        if models.dtype != row_type:  # They were saved in the other type, and with them the arrays that follow theirs.
+            alike = [name for name, array in present.items() if array.ndim and array.dtype == row_type]
+            saved = saved | {name: saved[name].astype(row_type) for name in alike if saved[name].dtype == models.dtype}
+        super().restore(saved)

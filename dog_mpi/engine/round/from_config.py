@@ -87,7 +87,14 @@ def round_loop_for(
 
     def build() -> None:
         context = Context(
-            config, hosting.nodes, hosting.rho, family.features, family.start(), loop.clock, loop.evaluate
+            config,
+            hosting.nodes,
+            hosting.rho,
+            family.features,
+            family.start(),
+            loop.clock,
+            loop.evaluate,
+            family.row_type,
         )
         loop.build_algorithm(gossip, context, first_models)
         loop.build_scorer(loss, config.loss.l2, config.data.batch, config.seed)
@@ -111,10 +118,28 @@ def _channels(team: Team, config: ResolvedConfig, first_models: Array | None, lo
     lie = loop.liars.as_sent if loop.liars and loop.liars.change_rows else None
 
     def rule(width: int) -> MixingRule:
-        of_loop = loop.clock, loop.channels.budget, loop.family.start(), first_models, loop.losses_at
+        of_loop = (
+            loop.clock,
+            loop.channels.budget,
+            loop.family.start(),
+            first_models,
+            loop.losses_at,
+            loop.family.row_type,
+        )
         return make_rule(ChannelFacts(config.gossip, config.algorithm.name, graphs, width, *of_loop))
 
-    return Channels(team, Wiring.of(config), hosting.nodes, graphs, owner, audience.takes_mean, transcript, rule, lie)
+    return Channels(
+        team,
+        Wiring.of(config),
+        hosting.nodes,
+        graphs,
+        owner,
+        audience.takes_mean,
+        transcript,
+        rule,
+        lie,
+        loop.family.row_type,
+    )
 
 
 def _gossip(config: ResolvedConfig, loop: RoundLoop) -> Gossip:

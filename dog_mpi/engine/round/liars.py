@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dog_mpi.arrays import Array, ragged
+from dog_mpi.arrays import FLOAT32, Array, ragged
 from dog_mpi.config.schema import LiarKeys
 from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.errors import ContractError
@@ -40,7 +40,7 @@ class Liars:
 
     def as_sent(self, rows: Array) -> Array:
         """The hosted nodes' rows, with the liars' replaced. `rows` stays as it is."""
-        sent = np.array(rows, dtype=float)
+        sent = np.array(rows, dtype=FLOAT32 if rows.dtype == FLOAT32 else float)
         for own, attack in self._attacks:
             shape, lie = (true := sent[own]).shape, attack.send(true)
             if np.shape(lie) not in (shape, (1, *shape)):  # Broadcasting would hide it until it gave a wrong number.

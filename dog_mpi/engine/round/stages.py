@@ -173,7 +173,7 @@ class PlayedModels(Stage):
         self._models, self._clock = models, clock
 
     def load(self, samples: Samples | SparseSamples, outcomes: Outcomes) -> None:
-        self.played = np.empty((len(outcomes.losses), *self._models.shape))
+        self.played = np.empty((len(outcomes.losses), *self._models.shape), self._models.dtype)
 
     def around(self, calls: RoundCalls) -> RoundCalls:
         return calls.preceded(self._keep)

@@ -79,7 +79,7 @@ def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> Non
         budget.add(flight_bytes(*channel), "the exchanges in flight on one rank", "lower gossip.delay or gossip.steps")
     degree = expected_degree(config.topology, config.nodes) * len(graphs)
     if degree > 2:  # Some sparse graphs have fewer edges than a ring.
-        rule_class(config.gossip.rule).require_memory(budget, [int(hosted * degree)], hosted, width)
+        rule_class(config.gossip.rule).require_memory(budget, [int(hosted * degree)], hosted, 8 * width)
     what, advice = f"the graph of {config.nodes:,} nodes on rank 0", "use fewer nodes, or a sparser topology"
     Budget().add(WEIGHT_BYTES * config.nodes * (1 + degree), what, advice)
 

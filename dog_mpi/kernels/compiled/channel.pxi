@@ -8,13 +8,14 @@ cdef class Channel:
     cdef Clock clock
     cdef Py_ssize_t nodes
     cdef int64_t every, steps, number, uses
-    cdef bint is_partial
+    cdef bint is_partial, takes_singles
     cdef object refuse, route, unsent, repeated
 
-    def __init__(self, list routes, Clock clock not None, shape, refuse, *, every=1, steps=1, number=0, partial=False):
+    def __init__(self, list routes, Clock clock not None, shape, refuse, *, every=1, steps=1, number=0, partial=False,
+                 row_type=float):
         self.routes, self.clock, (self.nodes, self.width), self.refuse = routes, clock, shape, refuse
         self.every, self.steps, self.number, self.is_partial = every, steps, number, partial
-        self.repeated = np.empty(shape) if steps > 1 else None
+        self.takes_singles = np.dtype(row_type) == np.float32
 
     @property
     def talks(self):
@@ -31,7 +32,8 @@ cdef class Channel:
     cdef inline packed(self, array, str name):
         if not has_shape(array, self.nodes, self.width):
             self.refuse("shape", name, array)
-        return array if is_packed(array, cnp.NPY_FLOAT64) else np.ascontiguousarray(array, dtype=float)
+        cdef int kind = cnp.NPY_FLOAT32 if self.takes_singles and is_single(array) else cnp.NPY_FLOAT64
+        return array if is_packed(array, kind) else np.require(array, cnp.PyArray_DescrFromType(kind), "CAE")
 
     cdef inline bint fits_nodes(self, flags) except -1:
         if cnp.PyArray_Check(flags):
@@ -71,17 +73,19 @@ cdef class Channel:
         if self.sent_in != self.clock.round:
             self.refuse("unmixed")
         result = self.packed(out, "mix")
-        if gradient is not None and type(gradient) is not FactoredGradient:
+        if gradient is taken:
+            if self.steps > 1:
+                self.refuse("taken")
+        elif gradient is not None and type(gradient) is not FactoredGradient:
             gradient = self.packed(gradient, "mix")
         elif gradient is not None and not (<FactoredGradient>gradient).has_shape(self.nodes, self.width):
             self.refuse("shape", "mix", gradient)
         self.is_pending = False
         if self.route is None:
-            # The step is not taken in `out`, which the gradient may still read.
-            result = self.unsent if gradient is None or result is self.unsent else self.unsent.copy()
-            if gradient is not None:
-                descend(result, gradient, step)
+            step_from(result, self.unsent, gradient, step)
         else:
+            if self.steps > 1 and (self.repeated is None or is_single(self.repeated) != is_single(result)):
+                self.repeated = np.empty_like(result)
             for repeat in range(self.steps - 1):
                 self.route.mix(self.repeated, None, 0.0)
                 self.start(self.repeated, None)

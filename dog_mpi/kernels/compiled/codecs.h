@@ -1,6 +1,7 @@
 /* Rows of numbers to bytes and back. */
 #pragma once
 #include "drawing.h"
+#include "rows.h"
 
 INLINE uint16_t to_half(double value) {
     const double size = fabs(value);
@@ -15,19 +16,21 @@ INLINE double from_half(uint64_t half) {
     return from_bits((half & 0x8000) << 48 | (size < 0x400 ? bits_of(to_double(size) * 0x1p-24) : normal));
 }
 
-DISPATCHED void encode_floats(void *out, const double *values, ptrdiff_t count, int bytes) {
-    if (bytes == 8) memcpy(out, values, 8 * count);
-    for (ptrdiff_t j = 0; bytes == 4 && j < count; j++) ((float *)out)[j] = values[j];
-    for (ptrdiff_t j = 0; bytes == 2 && j < count; j++) ((uint16_t *)out)[j] = to_half(values[j]);
+DISPATCHED void copy_numbers(Rows out, Rows values, ptrdiff_t count) {
+    if (out.is_single == values.is_single) memcpy(out.data, values.data, count * (out.is_single ? 4 : 8));
+    else if (out.is_single) store_tile(out, values.data, count);
+    else load_tile(out.data, 1, values, count);
 }
 
-DISPATCHED void decode_floats(double *out, const void *encoded, ptrdiff_t count, int bytes) {
-    if (bytes == 8) memcpy(out, encoded, 8 * count);
-    for (ptrdiff_t j = 0; bytes == 4 && j < count; j++) out[j] = ((const float *)encoded)[j];
-    for (ptrdiff_t j = 0; bytes == 2 && j < count; j++) out[j] = from_half(((const uint16_t *)encoded)[j]);
+DISPATCHED void encode_halves(uint16_t *restrict out, Rows values, ptrdiff_t count) {
+    IN_TYPE_OF(values, for (ptrdiff_t j = 0; j < count; j++) out[j] = to_half(NUMBERS(values)[j]));
 }
 
-/* One pass for what `encode_floats`, `decode_floats` and a subtraction would do. `decoded` may be `values`. */
+DISPATCHED void decode_halves(Rows out, const uint16_t *restrict encoded, ptrdiff_t count) {
+    IN_TYPE_OF(out, for (ptrdiff_t j = 0; j < count; j++) NUMBERS(out)[j] = from_half(encoded[j]));
+}
+
+/* One pass for what encoding as float32, decoding and a subtraction would do. `decoded` may be `values`. */
 DISPATCHED void round_to_singles(float *restrict out, double *decoded, double *restrict rounding, const double *values,
                                  ptrdiff_t count) {
     _Pragma("GCC ivdep") for (ptrdiff_t j = 0; j < count; j++) {
@@ -36,6 +39,8 @@ DISPATCHED void round_to_singles(float *restrict out, double *decoded, double *r
         rounding[j] = value - out[j];
     }
 }
+
+INLINE uint64_t size_bits(Rows x, ptrdiff_t j) { return bits_of(fabs(number(x, j))); }
 
 /* Puts `size` in the place of the smallest of a heap of sizes, which compare as their bits do. */
 INLINE void replace_smallest(uint64_t *heap, ptrdiff_t count, uint64_t size) {
@@ -58,14 +63,14 @@ typedef struct {
 
 /* The size of the `keep`-th largest entry, in time linear in the width. Counting finds its leading digits, until so
  * few of the entries that begin with them are wanted that a short heap can find the rest. */
-static Threshold kept_size(const double *x, ptrdiff_t width, ptrdiff_t keep) {
+static Threshold kept_size(Rows x, ptrdiff_t width, ptrdiff_t keep) {
     uint64_t prefix = 0, heap[LONGEST_HEAP];
     int unknown = 63; /* Bits. */
     while (keep > LONGEST_HEAP && unknown) {
         const int bits = smaller(unknown, DIGIT_BITS);
         ptrdiff_t counts[1 << DIGIT_BITS] = {0}, digit = (1 << bits) - 1;
         for (ptrdiff_t j = 0; j < width; j++) {
-            const uint64_t size = bits_of(fabs(x[j]));
+            const uint64_t size = size_bits(x, j);
             if (size >> unknown == prefix) counts[size >> (unknown - bits) & digit]++;
         }
         while (counts[digit] < keep) keep -= counts[digit--];
@@ -74,7 +79,7 @@ static Threshold kept_size(const double *x, ptrdiff_t width, ptrdiff_t keep) {
     if (!unknown) return (Threshold){prefix, keep};
     for (ptrdiff_t k = 0; k < LONGEST_HEAP; k++) heap[k] = prefix << unknown;
     for (ptrdiff_t j = 0; j < width; j++) {
-        const uint64_t size = bits_of(fabs(x[j]));
+        const uint64_t size = size_bits(x, j);
         if (size >> unknown == prefix && size > heap[0]) replace_smallest(heap, keep, size);
     }
     Threshold least = {heap[0], 0};
@@ -83,14 +88,14 @@ static Threshold kept_size(const double *x, ptrdiff_t width, ptrdiff_t keep) {
 }
 
 /* Positions are written least significant byte first. */
-static void encode_largest(uint8_t *out, const double *x, ptrdiff_t rows, ptrdiff_t width, ptrdiff_t keep,
+static void encode_largest(uint8_t *out, Rows x, ptrdiff_t rows, ptrdiff_t width, ptrdiff_t keep,
                            int position_bytes) {
-    for (ptrdiff_t row = 0; row < rows; row++, x += width) {
+    for (ptrdiff_t row = 0; row < rows; row++, x = from(x, 1, 0)) {
         Threshold least = kept_size(x, width, keep);
         for (ptrdiff_t j = 0; j < width; j++) {
-            const uint64_t size = bits_of(fabs(x[j]));
+            const uint64_t size = size_bits(x, j);
             if (size < least.size || (size == least.size && least.ties-- <= 0)) continue;
-            const float value = x[j];
+            const float value = number(x, j);
             for (int byte = 0; byte < position_bytes; byte++) *out++ = j >> 8 * byte;
             memcpy(out, &value, 4);
             out += 4;
@@ -98,32 +103,32 @@ static void encode_largest(uint8_t *out, const double *x, ptrdiff_t rows, ptrdif
     }
 }
 
-static void decode_largest(double *out, const uint8_t *in, ptrdiff_t rows, ptrdiff_t width, ptrdiff_t keep,
+static void decode_largest(Rows out, const uint8_t *in, ptrdiff_t rows, ptrdiff_t width, ptrdiff_t keep,
                            int position_bytes) {
-    memset(out, 0, rows * width * sizeof *out);
-    for (ptrdiff_t row = 0; row < rows; row++, out += width)
+    IN_TYPE_OF(out, memset(out.data, 0, rows * width * sizeof(real)));
+    for (ptrdiff_t row = 0; row < rows; row++, out = from(out, 1, 0))
         for (ptrdiff_t k = 0; k < keep; k++, in += 4) {
             ptrdiff_t position = 0;
             float value;
             for (int byte = 0; byte < position_bytes; byte++) position |= (ptrdiff_t)*in++ << 8 * byte;
             memcpy(&value, in, 4);
-            if (position < width) out[position] = value;
+            if (position < width) set_number(out, position, value);
         }
 }
 
 /* `noise` holds a uniform number for each value, in rows of `noise_width`, and is overwritten. */
-DISPATCHED void encode_levels(uint8_t *out, const double *x, double *noise, ptrdiff_t rows, ptrdiff_t width,
+DISPATCHED void encode_levels(uint8_t *out, Rows x, double *noise, ptrdiff_t rows, ptrdiff_t width,
                               ptrdiff_t noise_width, int bits) {
     const double top = (1 << bits) - 1;
-    for (ptrdiff_t row = 0; row < rows; row++, x += width, noise += noise_width) {
+    for (ptrdiff_t row = 0; row < rows; row++, x = from(x, 1, 0), noise += noise_width) {
         uint64_t largest = 0;
-        for (ptrdiff_t j = 0; j < width; j++) largest = bits_of(fabs(x[j])) > largest ? bits_of(fabs(x[j])) : largest;
+        for (ptrdiff_t j = 0; j < width; j++) largest = size_bits(x, j) > largest ? size_bits(x, j) : largest;
         const float scale = from_bits(largest);
         const double divisor = scale > 0 ? scale : 1;
         memcpy(out, &scale, 4);
         out += 4;
         for (ptrdiff_t j = 0; j < width; j++) {
-            const double level = (x[j] / divisor + 1) * (top / 2) + noise[j];
+            const double level = (number(x, j) / divisor + 1) * (top / 2) + noise[j];
             noise[j] = level > top ? top : level > 0 ? level : 0;
         }
         uint32_t pending = 0;
@@ -137,16 +142,16 @@ DISPATCHED void encode_levels(uint8_t *out, const double *x, double *noise, ptrd
 }
 
 /* `levels` holds each level's value for a scale of 1. */
-static void decode_levels(double *out, const uint8_t *in, const double *levels, ptrdiff_t rows, ptrdiff_t width,
+static void decode_levels(Rows out, const uint8_t *in, const double *levels, ptrdiff_t rows, ptrdiff_t width,
                           int bits) {
-    for (ptrdiff_t row = 0; row < rows; row++) {
+    for (ptrdiff_t row = 0; row < rows; row++, out = from(out, 1, 0)) {
         float scale;
         uint32_t pending = 0;
         memcpy(&scale, in, 4);
         in += 4;
         for (ptrdiff_t j = 0, filled = 0; j < width; j++, pending >>= bits, filled -= bits) {
             if (filled < bits) pending |= *in++ << filled, filled += 8;
-            *out++ = scale * levels[pending & ((1 << bits) - 1)];
+            set_number(out, j, scale * levels[pending & ((1 << bits) - 1)]);
         }
     }
 }

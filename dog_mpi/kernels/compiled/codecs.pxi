@@ -1,13 +1,14 @@
 from dog_mpi.kernels.threefry import Purpose
 
 cdef extern from "codecs.h" nogil:
-    void encode_floats(void *, const double *, Py_ssize_t, int)
-    void decode_floats(double *, const void *, Py_ssize_t, int)
+    void copy_numbers(Rows, Rows, Py_ssize_t)
+    void encode_halves(void *, Rows, Py_ssize_t)
+    void decode_halves(Rows, const void *, Py_ssize_t)
     void round_to_singles(float *, double *, double *, const double *, Py_ssize_t)
-    void encode_largest(uint8_t *, const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, int)
-    void decode_largest(double *, const uint8_t *, Py_ssize_t, Py_ssize_t, Py_ssize_t, int)
-    void encode_levels(uint8_t *, const double *, double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, int)
-    void decode_levels(double *, const uint8_t *, const double *, Py_ssize_t, Py_ssize_t, int)
+    void encode_largest(uint8_t *, Rows, Py_ssize_t, Py_ssize_t, Py_ssize_t, int)
+    void decode_largest(Rows, const uint8_t *, Py_ssize_t, Py_ssize_t, Py_ssize_t, int)
+    void encode_levels(uint8_t *, Rows, double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, int)
+    void decode_levels(Rows, const uint8_t *, const double *, Py_ssize_t, Py_ssize_t, int)
 
 cdef uint64_t ROUNDING = Purpose.ROUNDING
 
@@ -22,11 +23,19 @@ cdef class Floats:
 
     def encode(self, values, out, round, draw):
         cdef Py_ssize_t count = length(values, 0) * self.width
-        encode_floats(octets(out, count * self.size), floats(values, count), count, self.size)
+        cdef void *numbers = octets(out, count * self.size)
+        if self.size == 2:
+            encode_halves(numbers, packed_rows(values, 1, count), count)
+        else:
+            copy_numbers(Rows(numbers, count, self.size == 4), packed_rows(values, 1, count), count)
 
     def decode(self, encoded, out):
         cdef Py_ssize_t count = length(encoded, 0) * self.width
-        decode_floats(floats(out, count), octets(encoded, count * self.size), count, self.size)
+        cdef void *numbers = octets(encoded, count * self.size)
+        if self.size == 2:
+            decode_halves(packed_rows(out, 1, count), numbers, count)
+        else:
+            copy_numbers(packed_rows(out, 1, count), Rows(numbers, count, self.size == 4), count)
 
 
 cdef class TopK:
@@ -40,12 +49,12 @@ cdef class TopK:
 
     def encode(self, values, out, round, draw):
         cdef Py_ssize_t rows = length(values, 0)
-        encode_largest(octets(out, rows * self.row_bytes), floats(values, rows * self.width), rows, self.width,
+        encode_largest(octets(out, rows * self.row_bytes), packed_rows(values, rows, self.width), rows, self.width,
                        self.keep, self.position_bytes)
 
     def decode(self, encoded, out):
         cdef Py_ssize_t rows = length(encoded, 0)
-        decode_largest(floats(out, rows * self.width), octets(encoded, rows * self.row_bytes), rows, self.width,
+        decode_largest(packed_rows(out, rows, self.width), octets(encoded, rows * self.row_bytes), rows, self.width,
                        self.keep, self.position_bytes)
 
 
@@ -67,10 +76,10 @@ cdef class Quantize:
         cdef Py_ssize_t rows = length(values, 0), padded = self.noise.shape[1]
         require(0 < rows <= self.nodes.shape[0])
         draw_flat(&self.noise[0, 0], &self.nodes[0], rows, padded // 4, round - 1, self.seed, ROUNDING + (draw << 8))
-        encode_levels(octets(out, rows * self.row_bytes), floats(values, rows * self.width), &self.noise[0, 0], rows,
+        encode_levels(octets(out, rows * self.row_bytes), packed_rows(values, rows, self.width), &self.noise[0, 0], rows,
                       self.width, padded, self.bits)
 
     def decode(self, encoded, out):
         cdef Py_ssize_t rows = length(encoded, 0)
-        decode_levels(floats(out, rows * self.width), octets(encoded, rows * self.row_bytes), &self.levels[0], rows,
+        decode_levels(packed_rows(out, rows, self.width), octets(encoded, rows * self.row_bytes), &self.levels[0], rows,
                       self.width, self.bits)

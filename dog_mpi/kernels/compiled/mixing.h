@@ -5,18 +5,28 @@
 #define STRIP 32 /* Columns whose sums stay in registers. */
 
 typedef struct {
-    const double *table, *weights;
+    Rows table;
+    const double *weights;
     const int64_t *starts;
     const int32_t *slots;
     ptrdiff_t nodes, width;
     int prefetch; /* Whether the table outgrows the cache. */
 } Mixing;
 
+#define FOR_EACH_EDGE(m, node, edge) for (int64_t edge = (m).starts[node]; edge < (m).starts[(node) + 1]; edge++)
+
+INLINE Rows heard_row(const Mixing *m, int64_t edge, ptrdiff_t column) { return from(m->table, m->slots[edge], column); }
+
+/* Quicker, where the table is known to be float64. */
+INLINE const double *heard_doubles(const Mixing *m, int64_t edge, ptrdiff_t column) {
+    return (const double *)m->table.data + m->slots[edge] * m->width + column;
+}
+
 #define LOOKAHEAD 48 /* Edges between a prefetch and its use. */
 #define OUTER_CACHE 1 /* Many more loads can be under way to the outer caches than to the first. */
 
 INLINE void prefetch_strip(const Mixing *m, int64_t edge, ptrdiff_t column, const int strip) {
-    const double *row = m->table + m->slots[edge] * m->width + column;
+    const double *row = heard_doubles(m, edge, column);
     UNROLLED for (int line = 0; line < strip; line += 16) __builtin_prefetch(row + line, 0, OUTER_CACHE);
     __builtin_prefetch(row + strip - 1, 0, OUTER_CACHE);
 }
@@ -31,12 +41,12 @@ INLINE void prefetch_strip(const Mixing *m, int64_t edge, ptrdiff_t column, cons
 INLINE void mix_strip(const Mixing *m, ptrdiff_t node, ptrdiff_t column, double *out, Gradient g, double step,
                       const int strip) {
     const int quads = strip / 4, has_duo = strip & 2, has_single = strip & 1;
-    const ptrdiff_t width = m->width, edges = m->starts[m->nodes];
+    const ptrdiff_t edges = m->starts[m->nodes];
     quad fours[STRIP / 4] = {{0}};
     duo two = {0};
     double one = 0;
     for (int64_t edge = m->starts[node], end = m->starts[node + 1]; edge < end; edge++) {
-        const double weight = m->weights[edge], *row = m->table + m->slots[edge] * width + column;
+        const double weight = m->weights[edge], *row = heard_doubles(m, edge, column);
         if (m->prefetch && edge + LOOKAHEAD < edges) prefetch_strip(m, edge + LOOKAHEAD, column, strip);
         UNROLLED for (int q = 0; q < quads; q++) fours[q] += weight * QUAD(row + 4 * q);
         if (has_duo) two += weight * DUO(row + 4 * quads);
@@ -47,7 +57,7 @@ INLINE void mix_strip(const Mixing *m, ptrdiff_t node, ptrdiff_t column, double 
     if (has_single) STEP_AND_STORE(*, one, column + strip - 1);
 }
 
-/* The gradient is an array, or the factors that `scored` holds, or neither. */
+/* For float64 alone, and quick on short rows too. The gradient is an array, or the factors that `scored` holds, or neither. */
 DISPATCHED void mix_rows(const Mixing *shared, double *out, const double *gradient, const Scoring *scored, double step) {
     const Mixing m = *shared; /* Copies, which stores to `out` cannot alias. */
     const Scoring s = scored ? *scored : (Scoring){0};
@@ -61,26 +71,39 @@ DISPATCHED void mix_rows(const Mixing *shared, double *out, const double *gradie
     }
 }
 
-/* As `mix_rows`, but from a table of float32, and with `rounding` added last. */
-DISPATCHED void mix_singles(const Mixing *shared, const float *table, const double *rounding, double *out,
-                            const double *gradient, const Scoring *scored, double step) {
+/* What a mix adds to W q. A term without data is left out. */
+typedef struct {
+    Rows gradient;
+    const Scoring *scored; /* Or else the gradient's factors. */
+    double step;
+    Rows rounding; /* The values minus q. */
+    int is_taken;  /* Whether `out` holds the values and the step already, and so only gains W q - q. */
+} Addends;
+
+INLINE void mix_tile(const Mixing *m, const Addends *a, Gradient g, Rows out, ptrdiff_t node, ptrdiff_t first,
+                     ptrdiff_t count) {
+    double sums[TILE];
+    for (ptrdiff_t j = 0; j < count; j++) sums[j] = 0;
+    FOR_EACH_EDGE(*m, node, edge) add_to_tile(sums, m->weights[edge], heard_row(m, edge, first), count);
+    if (g.model)
+        for (ptrdiff_t j = 0; j < count; j++) sums[j] -= a->step * (g.slope * g.row[first + j] + g.l2 * g.model[first + j]);
+    if (a->gradient.data) add_to_tile(sums, -a->step, from(a->gradient, node, first), count);
+    if (a->rounding.data) add_to_tile(sums, 1, from(a->rounding, node, first), count);
+    if (a->is_taken) {
+        add_to_tile(sums, -1, from(m->table, node, first), count);
+        add_to_tile(sums, 1, from(out, node, first), count);
+    }
+    store_tile(from(out, node, first), sums, count);
+}
+
+/* It gives the bits of `mix_rows`, for rows of any types. */
+DISPATCHED void mix_any_rows(const Mixing *shared, const Addends *addends, Rows out) {
     const Mixing m = *shared;
-    for (ptrdiff_t node = 0; node < m.nodes; node++, out += m.width, rounding += m.width) {
-        const Gradient g = scored ? factors_of(scored, node) : (Gradient){gradient ? gradient + node * m.width : NULL};
-        for (ptrdiff_t first = 0; first < m.width; first += TILE) {
-            const ptrdiff_t count = smaller(TILE, m.width - first);
-            double sums[TILE] = {0};
-            for (int64_t edge = m.starts[node]; edge < m.starts[node + 1]; edge++) {
-                const float *row = table + m.slots[edge] * m.width + first;
-                for (ptrdiff_t j = 0; j < count; j++) sums[j] += m.weights[edge] * row[j];
-            }
-            if (g.model)
-                for (ptrdiff_t j = 0; j < count; j++)
-                    sums[j] -= step * (g.slope * g.row[first + j] + g.l2 * g.model[first + j]);
-            else if (g.row)
-                for (ptrdiff_t j = 0; j < count; j++) sums[j] -= step * g.row[first + j];
-            for (ptrdiff_t j = 0; j < count; j++) out[first + j] = sums[j] + rounding[first + j];
-        }
+    const Addends a = *addends;
+    for (ptrdiff_t node = 0; node < m.nodes; node++) {
+        const Gradient g = a.scored ? factors_of(a.scored, node) : (Gradient){0};
+#define MIX_TILE(first, count) mix_tile(&m, &a, g, out, node, first, count)
+        FOR_EACH_TILE(MIX_TILE, m.width);
     }
 }
 

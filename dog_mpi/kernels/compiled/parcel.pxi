@@ -1,7 +1,7 @@
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 cdef extern from "parcel.h" nogil:
-    void flag_far_rows(uint8_t *, const double *, const double *, double *, Py_ssize_t, Py_ssize_t, double)
+    void flag_far_rows(uint8_t *, Rows, Rows, double *, Py_ssize_t, Py_ssize_t, double)
 
 
 cdef inline uint8_t *flags_of(array, Py_ssize_t size) except NULL:
@@ -27,8 +27,7 @@ cdef tuple flagged_in_each(const uint8_t *flags, Py_ssize_t size, list lengths):
 
 def are_far(values, others, double squared_limit):
     cdef cnp.npy_intp rows = length(values, 0), width = length(values, 1)
-    cdef const double *x = floats(values, rows * width)
-    cdef const double *y = floats(others, rows * width)
+    cdef Rows x = packed_rows(values, rows, width), y = packed_rows(others, rows, width)
     out = cnp.PyArray_EMPTY(1, &rows, cnp.NPY_BOOL, 0)
     cdef double *difference = <double *>PyMem_Malloc(width * sizeof(double))
     if not difference:
@@ -47,12 +46,10 @@ cdef class Parcel:
     cdef uint8_t *is_present
     cdef uint8_t *is_leaving
     cdef Py_ssize_t hosted, received, outgoing, row_bytes
-    cdef bint is_verbatim  # Whether the encoded rows are the rows themselves.
 
     def __init__(self, links, codec):
         self.hosted, (sent, self.received) = len(links.starts) - 1, links.most_rows
         self.codec, self.row_bytes = codec, codec.row_bytes
-        self.is_verbatim = type(codec) is Floats and (<Floats>codec).size == sizeof(double)
         self.encoded, self.outbox, self.inbox = [
             np.zeros((rows, self.row_bytes), dtype=np.uint8) for rows in (self.hosted, sent, self.received)]
         self.present, self.leaving = np.ones(self.hosted + self.received, dtype=bool), np.ones(sent, dtype=bool)
@@ -117,20 +114,21 @@ cdef class Parcel:
         self.unpack(out, self.inbox, self.is_present + self.hosted, self.received, True)
 
     cdef unpack(self, out, encoded, const uint8_t *flags, Py_ssize_t rows, bint is_inbox):
-        cdef Py_ssize_t flagged = count_flags(flags, rows), width = length(out, 1), taken = 0, at
-        cdef double *target = floats(out, rows * width)
-        cdef const double *source
+        cdef Py_ssize_t flagged = count_flags(flags, rows), width = length(out, 1), arrived = 0, at
+        cdef Rows target = packed_rows(out, rows, width)
+        cdef Py_ssize_t size = width * number_bytes(target)
+        cdef const uint8_t *source
         if flagged == 0:
             return
         if flagged == rows:
             self.codec.decode(encoded, out)
             return
-        if self.is_verbatim:
-            source = <double *>octets(encoded, rows * width * sizeof(double))
+        if type(self.codec) is Floats and self.row_bytes == size:  # The encoded rows are the rows themselves.
+            source = octets(encoded, rows * size)
         else:
             self.codec.decode(encoded, decoded := np.empty_like(out))
-            source = floats(decoded, rows * width)
+            source = <uint8_t *>cnp.PyArray_DATA(decoded)
         for at in range(rows):
             if flags[at]:
-                memcpy(target + at * width, source + (taken if is_inbox else at) * width, width * sizeof(double))
-                taken += 1
+                memcpy(<uint8_t *>target.data + at * size, source + (arrived if is_inbox else at) * size, size)
+                arrived += 1

@@ -5,10 +5,6 @@
 #define LARGEST_VALUE 1e150
 #define LANES 12 /* Columns that are trimmed together. */
 
-#define FOR_EACH_EDGE(m, node, edge) for (int64_t edge = (m).starts[node]; edge < (m).starts[(node) + 1]; edge++)
-
-INLINE const double *heard_row(const Mixing *m, int64_t edge) { return m->table + m->slots[edge] * m->width; }
-
 INLINE void add_strip_of_differences(const Mixing *m, const double *own, ptrdiff_t node, ptrdiff_t column, double *out,
                                      double factor, const int strip) {
     const int quads = strip / 4, has_duo = strip & 2, has_single = strip & 1;
@@ -19,7 +15,7 @@ INLINE void add_strip_of_differences(const Mixing *m, const double *own, ptrdiff
     UNROLLED for (int q = 0; q < quads; q++) fours[q] = QUAD(out + 4 * q), own_fours[q] = QUAD(own + 4 * q);
     if (has_duo) two = DUO(out + 4 * quads), own_two = DUO(own + 4 * quads);
     FOR_EACH_EDGE(*m, node, edge) {
-        const double weight = factor * m->weights[edge], *row = heard_row(m, edge) + column;
+        const double weight = factor * m->weights[edge], *row = heard_doubles(m, edge, column);
         /* Also in a small table: the CPU cannot foresee the weights of 0, and so does not load ahead by itself. */
         if (edge + LOOKAHEAD < edges) prefetch_strip(m, edge + LOOKAHEAD, column, strip);
         if (weight == 0) continue;
@@ -30,6 +26,26 @@ INLINE void add_strip_of_differences(const Mixing *m, const double *own, ptrdiff
     UNROLLED for (int q = 0; q < quads; q++) QUAD(out + 4 * q) = fours[q];
     if (has_duo) DUO(out + 4 * quads) = two;
     if (has_single) out[strip - 1] = one;
+}
+
+/* For rows of any types. */
+INLINE void add_tile_of_differences(const Mixing *m, Rows own, ptrdiff_t node, ptrdiff_t first, Rows out, double factor,
+                                    ptrdiff_t count) {
+    double sums[TILE], own_values[TILE];
+    load_tile(sums, 1, from(out, node, first), count);
+    load_tile(own_values, 1, from(own, node, first), count);
+    FOR_EACH_EDGE(*m, node, edge) {
+        const double weight = factor * m->weights[edge];
+        const Rows row = heard_row(m, edge, first);
+        if (weight != 0) IN_TYPE_OF(row, for (ptrdiff_t j = 0; j < count; j++) sums[j] += weight * (NUMBERS(row)[j] - own_values[j]));
+    }
+    store_tile(from(out, node, first), sums, count);
+}
+
+DISPATCHED void add_any_differences(const Mixing *shared, Rows own, Rows out, double factor) {
+    const Mixing m = *shared;
+#define ADD_TILE(first, count) add_tile_of_differences(&m, own, node, first, out, factor, count)
+    for (ptrdiff_t node = 0; node < m.nodes; node++) FOR_EACH_TILE(ADD_TILE, m.width);
 }
 
 DISPATCHED void add_weighted_differences(const Mixing *shared, const double *own, double *out, double factor) {
@@ -53,7 +69,9 @@ typedef double Values[LANES];
 INLINE ptrdiff_t copy_heard(Values *restrict values, const Mixing *m, ptrdiff_t node, ptrdiff_t column, const int columns) {
     ptrdiff_t heard = 0;
     FOR_EACH_EDGE(*m, node, edge) {
-        const double *restrict row = heard_row(m, edge) + column;
+        double widened[LANES];
+        const double *restrict row = m->table.is_single ? widened : heard_doubles(m, edge, column);
+        if (m->table.is_single) load_tile(widened, 1, heard_row(m, edge, column), columns);
         _Pragma("GCC unroll 3") for (int lane = 0; lane < columns; lane++)
             values[heard][lane] = row[lane] < INFINITY ? row[lane] : INFINITY;
         heard += m->weights[edge] != 0;
@@ -75,11 +93,10 @@ INLINE void drop_extreme(Values *values, ptrdiff_t count, const int is_largest) 
 }
 
 /* `scratch` has room for LANES columns of one node's rows. */
-DISPATCHED void add_trimmed(const Mixing *shared, const double *own, double *out, double *scratch, ptrdiff_t dropped,
-                            double factor) {
+DISPATCHED void add_trimmed(const Mixing *shared, Rows own, Rows out, double *scratch, ptrdiff_t dropped, double factor) {
     const Mixing m = *shared;
     Values *values = (Values *)scratch;
-    for (ptrdiff_t node = 0; node < m.nodes; node++, own += m.width, out += m.width)
+    for (ptrdiff_t node = 0; node < m.nodes; node++)
         for (ptrdiff_t column = 0; column < m.width; column += LANES) {
             const int columns = smaller(LANES, m.width - column);
             ptrdiff_t count = 0;
@@ -93,27 +110,36 @@ DISPATCHED void add_trimmed(const Mixing *shared, const double *own, double *out
                     sums[lane] += fabs(values[at][lane]) <= LARGEST_VALUE ? values[at][lane] : 0;
                     counts[lane] += fabs(values[at][lane]) <= LARGEST_VALUE ? 1 : 0;
                 }
-            for (int lane = 0; lane < columns; lane++)
-                out[column + lane] += factor * (sums[lane] - counts[lane] * own[column + lane]) / (1 + counts[lane]);
+            const Rows x = from(own, node, column), result = from(out, node, column);
+            for (int lane = 0; lane < columns; lane++) {
+                const double pull = factor * (sums[lane] - counts[lane] * number(x, lane)) / (1 + counts[lane]);
+                set_number(result, lane, number(result, lane) + pull);
+            }
         }
 }
 
 /* ---- Rules that go by distances ---- */
 
-/* Of row - own + factor * offset, where the offset may be NULL. Infinite for NaN, and beyond LARGEST_VALUE. */
-INLINE double squared_length(const double *row, const double *own, double factor, const double *offset, ptrdiff_t width) {
-    quad squares = {0};
-    ptrdiff_t j = 0;
-    for (; j + 4 <= width; j += 4) {
-        quad difference = QUAD(row + j) - QUAD(own + j);
-        if (offset) difference += factor * QUAD(offset + j);
-        squares += difference * difference;
-    }
-    double square = (squares[0] + squares[2]) + (squares[1] + squares[3]);
-    for (; j < width; j++) {
-        const double difference = offset ? row[j] - own[j] + factor * offset[j] : row[j] - own[j];
-        square += difference * difference;
-    }
+#define FOUR(pointer) ((quad){(pointer)[0], (pointer)[1], (pointer)[2], (pointer)[3]})
+
+/* Of row - own + factor * offset, which have one type. The offset may be NULL. Infinite for NaN, and beyond LARGEST_VALUE. */
+INLINE double squared_length(Rows heard, Rows own_row, double factor, const void *offset_row, ptrdiff_t width) {
+    double square;
+    IN_TYPE_OF(heard, {
+        const real *row = heard.data, *own = own_row.data, *offset = offset_row;
+        quad squares = {0};
+        ptrdiff_t j = 0;
+        for (; j + 4 <= width; j += 4) {
+            quad difference = FOUR(row + j) - FOUR(own + j);
+            if (offset) difference += factor * FOUR(offset + j);
+            squares += difference * difference;
+        }
+        square = (squares[0] + squares[2]) + (squares[1] + squares[3]);
+        for (; j < width; j++) {
+            const double difference = offset ? (double)row[j] - own[j] + factor * offset[j] : (double)row[j] - own[j];
+            square += difference * difference;
+        }
+    });
     return square <= LARGEST_VALUE * LARGEST_VALUE ? square : INFINITY;
 }
 
@@ -121,14 +147,14 @@ INLINE double at_most_one(double numerator, double divisor) { return divisor > n
 
 /* `weights` first holds the squared distances, with -1 where nothing was heard. `largest` has room for the `dropped`
  * largest of a node's, in falling order. No branch depends on a distance, since it could only be guessed. */
-DISPATCHED void drop_rows(const Mixing *shared, const double *own, double *restrict weights, double *restrict largest,
+DISPATCHED void drop_rows(const Mixing *shared, Rows own, double *restrict weights, double *restrict largest,
                           ptrdiff_t dropped) {
     const Mixing m = *shared;
-    for (ptrdiff_t node = 0; node < m.nodes; node++, own += m.width) {
+    for (ptrdiff_t node = 0; node < m.nodes; node++, own = from(own, 1, 0)) {
         const ptrdiff_t count = smaller(dropped, m.starts[node + 1] - m.starts[node]);
         for (ptrdiff_t at = 0; at < count; at++) largest[at] = -1;
         FOR_EACH_EDGE(m, node, edge)
-            weights[edge] = m.weights[edge] == 0 ? -1 : squared_length(heard_row(&m, edge), own, 0, NULL, m.width);
+            weights[edge] = m.weights[edge] == 0 ? -1 : squared_length(heard_row(&m, edge, 0), own, 0, NULL, m.width);
         FOR_EACH_EDGE(m, node, edge) {
             double square = weights[edge];
             for (ptrdiff_t at = 0; at < count; at++) {
@@ -148,38 +174,45 @@ DISPATCHED void drop_rows(const Mixing *shared, const double *own, double *restr
     }
 }
 
-DISPATCHED void make_points(const Mixing *shared, const double *own, double *points, double *distances, double share,
+DISPATCHED void make_points(const Mixing *shared, Rows own, Rows points, double *distances, double share,
                             const double *radii) {
     const Mixing m = *shared;
-    for (ptrdiff_t node = 0; node < m.nodes; node++, own += m.width)
+    for (ptrdiff_t node = 0; node < m.nodes; node++, own = from(own, 1, 0))
         FOR_EACH_EDGE(m, node, edge) {
-            const double *row = heard_row(&m, edge);
+            const Rows row = heard_row(&m, edge, 0);
             distances[edge] = m.weights[edge] == 0 ? INFINITY : sqrt(squared_length(row, own, 0, NULL, m.width));
             const double part = share * at_most_one(radii[node], distances[edge]);
-            double *restrict point = points + edge * m.width;
-            if (distances[edge] < INFINITY)
-                for (ptrdiff_t j = 0; j < m.width; j++) point[j] = own[j] + part * (row[j] - own[j]);
-            else
-                memcpy(point, own, m.width * sizeof(double));
+            IN_TYPE_OF(row, {
+                real *restrict point = NUMBERS(points) + edge * m.width, *x = own.data;
+                if (distances[edge] < INFINITY)
+                    for (ptrdiff_t j = 0; j < m.width; j++) point[j] = x[j] + part * ((double)NUMBERS(row)[j] - x[j]);
+                else
+                    memcpy(point, x, m.width * sizeof(real));
+            });
         }
 }
 
-DISPATCHED void add_limited(const Mixing *shared, const double *own, double *restrict out, double *sums,
-                            const double *limits, double memory, double factor) {
+DISPATCHED void add_limited(const Mixing *shared, Rows own, Rows out, Rows sums, const double *limits, double memory,
+                            double factor) {
     const Mixing m = *shared;
-    for (ptrdiff_t node = 0; node < m.nodes; node++, own += m.width, out += m.width)
+    for (ptrdiff_t node = 0; node < m.nodes; node++, own = from(own, 1, 0), out = from(out, 1, 0))
         FOR_EACH_EDGE(m, node, edge) {
-            const double *row = heard_row(&m, edge), weight = factor * m.weights[edge];
-            double *restrict sum = sums + edge * m.width;
-            if (m.weights[edge] == 0) {
-                for (ptrdiff_t j = 0; j < m.width; j++) sum[j] *= memory;
-                continue;
-            }
-            const double share = at_most_one(limits[edge] * limits[edge], squared_length(row, own, memory, sum, m.width));
-            for (ptrdiff_t j = 0; j < m.width; j++) {
-                const double before = memory * sum[j];
-                sum[j] = share * (before + (row[j] - own[j]));
-                out[j] += weight * (sum[j] - before);
-            }
+            const Rows row = heard_row(&m, edge, 0);
+            const double weight = factor * m.weights[edge];
+            IN_TYPE_OF(row, {
+                real *restrict sum = NUMBERS(sums) + edge * m.width;
+                if (m.weights[edge] == 0) {
+                    for (ptrdiff_t j = 0; j < m.width; j++) sum[j] *= memory;
+                } else {
+                    const double square = squared_length(row, own, memory, sum, m.width);
+                    const double share = at_most_one(limits[edge] * limits[edge], square);
+                    for (ptrdiff_t j = 0; j < m.width; j++) {
+                        const double before = memory * sum[j];
+                        const double after = share * (before + ((double)NUMBERS(row)[j] - NUMBERS(own)[j]));
+                        sum[j] = after;
+                        set_number(out, j, number(out, j) + weight * (after - before));
+                    }
+                }
+            });
         }
 }

@@ -3,22 +3,28 @@ cdef extern from "rules.h" nogil:
         LANES
 
     void add_weighted_differences(const Mixing *, const double *, double *, double)
-    void add_trimmed(const Mixing *, const double *, double *, double *, Py_ssize_t, double)
-    void drop_rows(const Mixing *, const double *, double *, double *, Py_ssize_t)
-    void make_points(const Mixing *, const double *, double *, double *, double, const double *)
-    void add_limited(const Mixing *, const double *, double *, double *, const double *, double, double)
+    void add_any_differences(const Mixing *, Rows, Rows, double)
+    void add_trimmed(const Mixing *, Rows, Rows, double *, Py_ssize_t, double)
+    void drop_rows(const Mixing *, Rows, double *, double *, Py_ssize_t)
+    void make_points(const Mixing *, Rows, Rows, double *, double, const double *)
+    void add_limited(const Mixing *, Rows, Rows, Rows, const double *, double, double)
 
 
 cdef inline Mixing mixing_heard(heard) except *:
     return mixing_of(heard.table, heard.starts, heard.slots, heard.weights)
 
 
-cdef inline double *node_rows(array, const Mixing *m) except NULL:
-    return floats(array, m.nodes * m.width)
+cdef inline Rows node_rows(array, const Mixing *m) except *:
+    return rows_like(m.table, array, m.nodes, m.width)
 
 
-cdef inline double *edge_rows(array, const Mixing *m) except NULL:
-    return floats(array, m.starts[m.nodes] * m.width)
+cdef inline Rows out_rows(array, const Mixing *m) except *:
+    """Unlike the other rows, they need not have the table's type."""
+    return packed_rows(array, m.nodes, m.width)
+
+
+cdef inline Rows edge_rows(array, const Mixing *m) except *:
+    return rows_like(m.table, array, m.starts[m.nodes], m.width)
 
 
 cdef inline double *edge_values(array, const Mixing *m) except NULL:
@@ -34,7 +40,11 @@ cdef Py_ssize_t most_edges(const Mixing *m) noexcept:
 
 def add_differences(out, heard, double factor):
     cdef Mixing m = mixing_heard(heard)
-    add_weighted_differences(&m, node_rows(heard.own, &m), node_rows(out, &m), factor)
+    cdef Rows own = node_rows(heard.own, &m), sums = out_rows(out, &m)
+    if own.is_single or sums.is_single:
+        add_any_differences(&m, own, sums, factor)
+    else:
+        add_weighted_differences(&m, <double *>own.data, <double *>sums.data, factor)
 
 
 def add_trimmed_means(out, heard, Py_ssize_t dropped, double factor):
@@ -42,7 +52,7 @@ def add_trimmed_means(out, heard, Py_ssize_t dropped, double factor):
     cdef Py_ssize_t most = most_edges(&m)
     require(dropped >= 0)
     scratch = np.zeros(most * LANES)
-    add_trimmed(&m, node_rows(heard.own, &m), node_rows(out, &m), floats(scratch, most * LANES), dropped, factor)
+    add_trimmed(&m, node_rows(heard.own, &m), out_rows(out, &m), floats(scratch, most * LANES), dropped, factor)
 
 
 def drop_farthest(weights, heard, Py_ssize_t dropped):
@@ -60,4 +70,4 @@ def move_towards(points, distances, heard, double share, radii):
 
 def add_limited_differences(out, sums, heard, limits, double memory, double factor):
     cdef Mixing m = mixing_heard(heard)
-    add_limited(&m, node_rows(heard.own, &m), node_rows(out, &m), edge_rows(sums, &m), edge_values(limits, &m), memory, factor)
+    add_limited(&m, node_rows(heard.own, &m), out_rows(out, &m), edge_rows(sums, &m), edge_values(limits, &m), memory, factor)

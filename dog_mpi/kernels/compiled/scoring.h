@@ -1,6 +1,6 @@
 /* The built-in losses with their gradients. */
 #pragma once
-#include "loops.h"
+#include "rows.h"
 
 enum { LOGISTIC, SQUARED, SOFTMAX };
 #define MAX_OUTPUTS 1000
@@ -343,12 +343,12 @@ DISPATCHED double sum_losses(const Scoring *s, double factor, double *quality) {
 }
 
 /* Returns the model's squared norm. It goes in stretches, so that the second loop finds the model in the cache. */
-DISPATCHED double penalise(double *restrict gradient, const double *restrict x, ptrdiff_t parameters, double l2) {
+DISPATCHED double penalise(Rows gradient, Rows x, ptrdiff_t parameters, double l2) {
     double square = 0;
     for (ptrdiff_t first = 0; first < parameters; first += 4 * TILE) {
         const ptrdiff_t end = smaller(first + 4 * TILE, parameters);
-        for (ptrdiff_t j = first; j < end; j++) gradient[j] += l2 * x[j];
-        square += dot(x + first, x + first, end - first);
+        IN_TYPE_OF(x, for (ptrdiff_t j = first; j < end; j++) NUMBERS(gradient)[j] += l2 * NUMBERS(x)[j]);
+        square += squared_norm(from(x, 0, first), end - first);
     }
     return square;
 }

@@ -5,21 +5,34 @@
 #define MAX_TERMS 6
 #define SMALLEST_SCALE 1e-6 /* Below it, the stored model's norm would lose too many digits. */
 
-typedef struct {
-    double *data;
-    ptrdiff_t stride; /* From one row to the next, in numbers. */
-} Rows;
+INLINE void combine_tile(Rows out, const double *factors, const Rows *terms, int terms_count, ptrdiff_t row,
+                         ptrdiff_t first, ptrdiff_t count) {
+    double sums[TILE];
+    load_tile(sums, factors[0], from(terms[0], row, first), count);
+    for (int k = 1; k < terms_count; k++) add_to_tile(sums, factors[k], from(terms[k], row, first), count);
+    store_tile(from(out, row, first), sums, count);
+}
+
+DISPATCHED void combine_any_rows(Rows out, const double *factors, const Rows *terms, int count, ptrdiff_t rows,
+                                 ptrdiff_t width) {
+#define COMBINE_TILE(first, columns) combine_tile(out, factors, terms, count, row, first, columns)
+    for (ptrdiff_t row = 0; row < rows; row++) FOR_EACH_TILE(COMBINE_TILE, width);
+}
 
 DISPATCHED void combine_rows(Rows out, const double *factors, const Rows *terms, int count, ptrdiff_t rows,
                              ptrdiff_t width) {
-    int are_packed = out.stride == width;
-    for (int k = 0; k < count; k++) are_packed &= terms[k].stride == width;
+    int are_packed = out.stride == width, has_singles = out.is_single;
+    for (int k = 0; k < count; k++) are_packed &= terms[k].stride == width, has_singles |= terms[k].is_single;
     if (are_packed) width *= rows, rows = 1;
+    if (has_singles) {
+        combine_any_rows(out, factors, terms, count, rows, width);
+        return;
+    }
 #define COMBINE(count) \
     for (ptrdiff_t row = 0; row < rows; row++) { \
         const double *x[count]; \
-        double a[count], *sums = out.data + row * out.stride; \
-        UNROLLED for (int k = 0; k < count; k++) a[k] = factors[k], x[k] = terms[k].data + row * terms[k].stride; \
+        double a[count], *sums = (double *)out.data + row * out.stride; \
+        UNROLLED for (int k = 0; k < count; k++) a[k] = factors[k], x[k] = (double *)terms[k].data + row * terms[k].stride; \
         ELEMENTWISE for (ptrdiff_t j = 0; j < width; j++) { \
             double sum = a[0] * x[0][j]; \
             UNROLLED for (int k = 1; k < count; k++) sum += a[k] * x[k][j]; \
@@ -29,12 +42,20 @@ DISPATCHED void combine_rows(Rows out, const double *factors, const Rows *terms,
     switch (count) { CASE(COMBINE, 1) CASE(COMBINE, 2) CASE(COMBINE, 3) CASE(COMBINE, 4) CASE(COMBINE, 5) CASE(COMBINE, 6) }
 }
 
+DISPATCHED void take_step_back(Rows models, Rows before, ptrdiff_t count) {
+    IN_TYPE_OF(models, for (ptrdiff_t j = 0; j < count; j++) {
+        const real old = NUMBERS(before)[j];
+        NUMBERS(before)[j] = old - NUMBERS(models)[j];
+        NUMBERS(models)[j] = old;
+    });
+}
+
 DISPATCHED void descend_by_factors(const Scoring *shared, Rows values, double step) {
     const Scoring s = *shared;
 #define DESCEND(width) \
     for (ptrdiff_t node = 0; node < s.nodes; node++) { \
         const Gradient g = factors_of(&s, node); \
-        double *x = values.data + node * values.stride; \
+        double *x = (double *)values.data + node * values.stride; \
         if (g.row) ELEMENTWISE for (ptrdiff_t j = 0; j < (width); j++) x[j] -= step * (g.slope * g.row[j] + g.l2 * g.model[j]); \
     }
     UNROLLED_IF_SHORT(DESCEND, s.width)
@@ -67,15 +88,15 @@ static void descend_sparsely(const Scoring *s, double step) {
     }
 }
 
-DISPATCHED void project_rows_on_ball(double *x, ptrdiff_t rows, ptrdiff_t width, double radius) {
-    for (ptrdiff_t row = 0; row < rows; row++, x += width) {
-        const double norm = sqrt(dot(x, x, width));
-        for (ptrdiff_t j = 0; norm > radius && j < width; j++) x[j] *= radius / norm;
+DISPATCHED void project_rows_on_ball(Rows x, ptrdiff_t rows, ptrdiff_t width, double radius) {
+    for (ptrdiff_t row = 0; row < rows; row++, x = from(x, 1, 0)) {
+        const double norm = sqrt(squared_norm(x, width));
+        if (norm > radius) IN_TYPE_OF(x, for (ptrdiff_t j = 0; j < width; j++) NUMBERS(x)[j] *= radius / norm);
     }
 }
 
 /* Michelot's method: raise a threshold until the entries above it exceed it by 1 in all. */
-static void project_rows_on_simplex(double *x, ptrdiff_t rows, ptrdiff_t width) {
+static void project_rows_on_simplex(double *x, ptrdiff_t rows, ptrdiff_t width, double slack) {
     for (ptrdiff_t row = 0; row < rows; row++, x += width) {
         double least = INFINITY, most = -INFINITY, sum = 0, threshold = -1;
         for (ptrdiff_t j = 0; j < width; j++) {
@@ -83,7 +104,7 @@ static void project_rows_on_simplex(double *x, ptrdiff_t rows, ptrdiff_t width) 
             most = x[j] > most ? x[j] : most;
             sum += x[j];
         }
-        if (!(fabs(sum) < INFINITY) || (least >= 0 && fabs(sum - 1) <= 1e-12)) continue;
+        if (!(fabs(sum) < INFINITY) || (least >= 0 && fabs(sum - 1) <= slack)) continue;
         for (ptrdiff_t j = 0; j < width; j++) x[j] -= most; /* So that huge entries cannot swallow the 1. */
         for (ptrdiff_t before = width + 1, above;; before = above) {
             sum = above = 0;
@@ -97,7 +118,7 @@ static void project_rows_on_simplex(double *x, ptrdiff_t rows, ptrdiff_t width) 
 }
 
 DISPATCHED void square_rows(double *out, Rows x, ptrdiff_t rows, ptrdiff_t width) {
-    for (ptrdiff_t row = 0; row < rows; row++, x.data += x.stride) out[row] = dot(x.data, x.data, width);
+    for (ptrdiff_t row = 0; row < rows; row++) out[row] = squared_norm(from(x, row, 0), width);
 }
 
 DISPATCHED void reweight_rows(double *restrict x, const double *restrict losses, ptrdiff_t rows, ptrdiff_t width,

@@ -1,12 +1,11 @@
+from dog_mpi.kernels.definitions.stepping import DOUBLE_SLACK, SINGLE_SLACK, TAKEN, TakenStep
+
 cdef extern from "stepping.h" nogil:
     enum:
         MAX_TERMS
 
-    ctypedef struct Rows:
-        double *data
-        Py_ssize_t stride
-
     void combine_rows(Rows, const double *, const Rows *, int, Py_ssize_t, Py_ssize_t)
+    void take_step_back(Rows, Rows, Py_ssize_t)
     void descend_by_factors(const Scoring *, Rows, double)
     void descend_sparsely(const Scoring *, double)
     void square_rows(double *, Rows, Py_ssize_t, Py_ssize_t)
@@ -15,17 +14,10 @@ cdef extern from "stepping.h" nogil:
     void hedge_rows(double *, double *, const double *, double, const double *, double, Py_ssize_t, Py_ssize_t, double *)
     void average_points(double *, const double *, const double *, Py_ssize_t, Py_ssize_t, Py_ssize_t)
     void reweight_rows(double *, const double *, Py_ssize_t, Py_ssize_t, double)
-    void project_rows_on_ball(double *, Py_ssize_t, Py_ssize_t, double)
-    void project_rows_on_simplex(double *, Py_ssize_t, Py_ssize_t)
+    void project_rows_on_ball(Rows, Py_ssize_t, Py_ssize_t, double)
+    void project_rows_on_simplex(double *, Py_ssize_t, Py_ssize_t, double)
 
-
-cdef inline Rows rows_of(array, Py_ssize_t rows, Py_ssize_t width) except *:
-    """The rows may lie apart, as in a slice of some columns."""
-    require(has_shape(array, rows, width))
-    cdef cnp.ndarray checked = <cnp.ndarray>array
-    if cnp.PyArray_TYPE(checked) != cnp.NPY_FLOAT64 or (width > 1 and cnp.PyArray_STRIDE(checked, 1) != 8):
-        raise ValueError("expected float64 rows whose entries lie side by side")
-    return Rows(<double *>cnp.PyArray_DATA(checked), cnp.PyArray_STRIDE(checked, 0) // 8)
+cdef object taken = TAKEN  # Quicker to reach than a name of the module.
 
 
 def combine(out, *terms):
@@ -49,27 +41,55 @@ cpdef descend(values, gradient, double step):
     cdef Py_ssize_t rows = length(values, 0), width = length(values, 1)
     cdef Rows own = rows_of(values, rows, width)
     cdef const Scoring *s
+    if gradient is taken:
+        return
     if type(gradient) is not FactoredGradient:
         add_multiple(own, own, -step, rows_of(gradient, rows, width), rows, width)
         return
     s = &(<FactoredGradient>gradient).scoring
-    require((<FactoredGradient>gradient).has_shape(rows, width) and s.index < s.rounds)
+    require((<FactoredGradient>gradient).has_shape(rows, width) and s.index < s.rounds and not own.is_single)
     if not s.row_starts:
         descend_by_factors(s, own, step)
-    elif own.data == s.models:
+    elif own.data == <void *>s.models:
         descend_sparsely(s, step)
     else:
         raise ValueError("a factored gradient of sparse rows can only step the models themselves")
 
 
+cpdef step_from(out, values, gradient, double step):
+    cdef Py_ssize_t rows = length(out, 0), width = length(out, 1)
+    cdef Rows target = rows_of(out, rows, width), source = rows_of(values, rows, width)
+    cdef double one = 1
+    if gradient is taken:
+        return
+    if type(gradient) is FactoredGradient:
+        # The step is not taken in `out`, which the gradient may still read.
+        values = values if out is values else values.copy()
+        descend(values, gradient, step)
+        source = rows_of(values, rows, width)
+    elif gradient is not None:
+        add_multiple(target, source, -step, rows_of(gradient, rows, width), rows, width)
+        return
+    if out is not values:
+        combine_rows(target, &one, &source, 1, rows, width)
+
+
+def take_back(models, before):
+    cdef Py_ssize_t rows = length(models, 0), width = length(models, 1)
+    cdef Rows x = packed_rows(models, rows, width)
+    take_step_back(x, rows_like(x, before, rows, width), rows * width)
+
+
 def project_on_ball(values, double radius):
     cdef Py_ssize_t rows = length(values, 0), width = length(values, 1)
-    project_rows_on_ball(floats(values, rows * width), rows, width, radius)
+    project_rows_on_ball(packed_rows(values, rows, width), rows, width, radius)
 
 
 def project_on_simplex(values):
     cdef Py_ssize_t rows = length(values, 0), width = length(values, 1)
-    project_rows_on_simplex(floats(values, rows * width), rows, width)
+    wide = widened(values)
+    project_rows_on_simplex(floats(wide, rows * width), rows, width, DOUBLE_SLACK if wide is values else SINGLE_SLACK)
+    write_back(values, wide)
 
 
 def squared_norms(values):
@@ -83,13 +103,17 @@ def squared_norms(values):
 def reweight(shares, losses, double rate):
     cdef Py_ssize_t rows = length(shares, 0), width = length(shares, 1)
     require(shares is not losses)
-    reweight_rows(floats(shares, rows * width), floats(losses, rows * width), rows, width, rate)
+    wide, losses = widened(shares), widened(losses)
+    reweight_rows(floats(wide, rows * width), floats(losses, rows * width), rows, width, rate)
+    write_back(shares, wide)
 
 
 def adagrad_step(points, gradients, squares, units, scales):
     cdef Py_ssize_t nodes = length(points, 0), copies = length(points, 1), width = length(points, 2)
-    step_adaptively(floats(points, nodes * copies * width), floats(gradients, nodes * copies * width),
+    wide, gradients = widened(points), widened(gradients)
+    step_adaptively(floats(wide, nodes * copies * width), floats(gradients, nodes * copies * width),
                     floats(squares, nodes * copies), floats(units, nodes), floats(scales, copies), nodes, copies, width)
+    write_back(points, wide)
 
 
 def adahedge(weights, gaps, losses, double memory, first, double share):
@@ -102,5 +126,7 @@ def adahedge(weights, gaps, losses, double memory, first, double share):
 
 def weighted_mean(out, weights, points):
     cdef Py_ssize_t nodes = length(points, 0), copies = length(points, 1), width = length(points, 2)
-    average_points(floats(out, nodes * width), floats(weights, nodes * copies), floats(points, nodes * copies * width),
+    wide, points = widened(out), widened(points)
+    average_points(floats(wide, nodes * width), floats(weights, nodes * copies), floats(points, nodes * copies * width),
                    nodes, copies, width)
+    write_back(out, wide)

@@ -1,4 +1,7 @@
-"""What each compiled kernel computes, in NumPy: the tests' oracle, and the fallback without a compiler."""
+"""What each compiled kernel computes, in NumPy: the tests' oracle, and the fallback without a compiler.
+
+Rows are float64 or float32. Either way the arithmetic is in float64, and a result is rounded once, as it is stored.
+"""
 
 from dog_mpi.kernels.definitions.channel import Channel
 from dog_mpi.kernels.definitions.codecs import Floats, Quantize, TopK
@@ -17,6 +20,8 @@ from dog_mpi.kernels.definitions.rules import (
 from dog_mpi.kernels.definitions.scoring import FactoredGradient, Scorer, add_penalty, inner_product, score_losses
 from dog_mpi.kernels.definitions.simulated_time import deliver, time_messages, wait_for_arrivals
 from dog_mpi.kernels.definitions.stepping import (
+    TAKEN,
+    TakenStep,
     adagrad_step,
     adahedge,
     combine,
@@ -25,11 +30,14 @@ from dog_mpi.kernels.definitions.stepping import (
     project_on_simplex,
     reweight,
     squared_norms,
+    step_from,
+    take_back,
     weighted_mean,
 )
 from dog_mpi.kernels.definitions.timing import Clock, Transfer
 
 __all__ = [
+    "TAKEN",
     "Channel",
     "Clock",
     "FactoredGradient",
@@ -39,6 +47,7 @@ __all__ = [
     "Parcel",
     "Quantize",
     "Scorer",
+    "TakenStep",
     "TopK",
     "Transfer",
     "adagrad_step",
@@ -67,6 +76,8 @@ __all__ = [
     "reweight",
     "score_losses",
     "squared_norms",
+    "step_from",
+    "take_back",
     "time_messages",
     "wait_for_arrivals",
     "weighted_mean",

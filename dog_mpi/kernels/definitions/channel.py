@@ -5,8 +5,9 @@ from typing import NoReturn, Protocol
 
 import numpy as np
 
-from dog_mpi.arrays import Array
-from dog_mpi.kernels.definitions.scoring import FactoredGradient, written_out
+from dog_mpi.arrays import FLOAT32, FLOAT64, Array, RowType
+from dog_mpi.kernels.definitions.scoring import written_out
+from dog_mpi.kernels.definitions.stepping import Gradient, TakenStep, step_from
 from dog_mpi.kernels.definitions.timing import Clock
 
 
@@ -16,7 +17,7 @@ class Route(Protocol):
     def send(self, values: Array, where: Array | None, number: int, round: int, draw: int) -> Array:
         """Start the channel's exchange of this `number`. `round` and `draw` key the codec's random rounding."""
 
-    def mix(self, out: Array, gradient: Array | FactoredGradient | None, step: float) -> None: ...
+    def mix(self, out: Array, gradient: Gradient | None, step: float) -> None: ...
 
 
 class Channel:
@@ -24,6 +25,9 @@ class Channel:
 
     The channel talks in every `every`-th round, and then mixes `steps` times over. Successive exchanges take the
     `routes` in turn. In other rounds, and with no route, W is the identity.
+
+    Its routes hold rows of the `row_type`. If that is float32, a float64 array still keeps its own precision, as it
+    does under a codec.
 
     Every send has one mix in the same round. `refuse` is told of a call that breaks this rule, or another.
     """
@@ -39,9 +43,11 @@ class Channel:
         steps: int = 1,
         number: int = 0,
         partial: bool = False,
+        row_type: RowType = FLOAT64,
     ) -> None:
         self._routes, self._clock, self._shape, self._refuse = routes, clock, shape, refuse
         self._every, self._steps, self._number, self._is_partial = every, steps, number, partial
+        self._row_type = row_type
         self.width, self.is_pending, self.exchanges = shape[1], False, 0
         self.round_sum = 0  # Of the rounds of its exchanges. It differs on ranks that exchange in different rounds.
         self.sent_in = 0  # The round of the last send,
@@ -79,20 +85,27 @@ class Channel:
         self.is_pending, self._route = True, None
         return self._start(self._unsent, where) if self.talks else self._unsent
 
-    def mix(self, out: Array, gradient: Array | FactoredGradient | None = None, step: float = 0.0) -> None:
-        """Set `out` to W @ values - step * gradient. It may be the array that was sent."""
+    def mix(self, out: Array, gradient: Gradient | None = None, step: float = 0.0) -> None:
+        """Set `out` to W @ values - step * gradient. It may be the array that was sent.
+
+        If the step is TAKEN, `out` was sent and has been stepped since, so it only gains W q - q, for q as it travelled.
+        """
         if not self.is_pending:
             self._refuse("unsent")
         if self.sent_in != self._clock.round:
             self._refuse("unmixed")
         result = self._packed(out, "mix")
-        gradient = None if gradient is None else self._packed(written_out(gradient), "mix")
+        if isinstance(gradient, TakenStep):
+            if self._steps > 1:
+                self._refuse("taken")
+        elif gradient is not None:
+            gradient = self._packed(written_out(gradient), "mix")
         self.is_pending = False
         if self._route is None:
-            result[:] = self._unsent if gradient is None else self._unsent - step * gradient
+            step_from(result, self._unsent, gradient, step)
         else:
             for _ in range(self._steps - 1):
-                self._route.mix(repeated := np.empty(self._shape), None, 0.0)
+                self._route.mix(repeated := np.empty_like(result), None, 0.0)
                 self._start(repeated, None)
             self._route.mix(result, gradient, step)
         out[:] = result
@@ -100,7 +113,7 @@ class Channel:
     def _packed(self, array: Array, method: str) -> Array:
         if not isinstance(array, np.ndarray) or array.shape != self._shape:
             self._refuse("shape", method, array)
-        return np.ascontiguousarray(array, dtype=float)
+        return np.ascontiguousarray(array, dtype=self._row_type if array.dtype == FLOAT32 else FLOAT64)
 
     def _start(self, values: Array, where: Array | None) -> Array:
         number, draw = self.exchanges, self._number + ((self._uses & 0xFFFF) << 8)

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, widened
 from dog_mpi.kernels.definitions.drawing import draw_uniform
 from dog_mpi.kernels.threefry import Purpose
 
@@ -19,7 +19,7 @@ class Codec(Protocol):
         """
 
     def decode(self, encoded: Array, out: Array) -> None:
-        """Back to float64, for any number of rows."""
+        """Back to float64 or float32, for any number of rows."""
 
 
 class Floats:
@@ -44,7 +44,7 @@ class TopK:
         self.row_bytes = keep * self._entry.itemsize
 
     def encode(self, values: Array, out: Array, round: int, draw: int) -> None:
-        sizes = np.abs(values).view(np.int64)  # Their bits are in the same order, and put NaN above all.
+        sizes = np.abs(widened(values)).view(np.int64)  # Their bits are in the same order, and put NaN above all.
         least = np.partition(sizes, -self._keep, axis=1)[:, -self._keep, None]
         is_larger, is_tied = sizes > least, sizes == least
         is_tied &= is_tied.cumsum(axis=1) <= self._keep - is_larger.sum(axis=1, keepdims=True)

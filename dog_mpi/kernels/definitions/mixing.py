@@ -4,9 +4,10 @@ from typing import Protocol
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import FLOAT64, Array, RowType, widened
 from dog_mpi.kernels.definitions.codecs import Codec
-from dog_mpi.kernels.definitions.scoring import FactoredGradient, written_out
+from dog_mpi.kernels.definitions.scoring import written_out
+from dog_mpi.kernels.definitions.stepping import Gradient, TakenStep
 from dog_mpi.kernels.definitions.timing import Clock, Transfer
 
 LONG_ROW = 256  # From this width on, the compiled Mixer keeps no decoded copy of the float32 rows that it receives.
@@ -55,22 +56,25 @@ class Mixer:
     """The route for exchanges over one graph in which every node sends, and everything arrives at once.
 
     With a codec, and q the decoded values, `mix` gives values + (W - I) q. Rounding then changes neither the nodes'
-    mean nor a node's own precision. The codec applies between nodes on one rank too.
+    mean nor a node's own precision. The codec applies between nodes on one rank too. A table of float32 is such a
+    codec for float64 values.
     """
 
-    def __init__(self, links: MixingRows, width: int, meter: Meter, codec: Codec | None = None) -> None:
+    def __init__(
+        self, links: MixingRows, width: int, meter: Meter, codec: Codec | None = None, row_type: RowType = FLOAT64
+    ) -> None:
         from scipy.sparse import csr_array
 
         self._links, self._meter, self._codec = links, meter, codec
         nodes = len(links.starts) - 1
-        self._table = np.zeros((nodes + sum(links.received_counts), width))
+        self._table = np.zeros((nodes + sum(links.received_counts), width), dtype=row_type)
         self._matrix = csr_array((links.weights, links.slots, links.starts), shape=(nodes, len(self._table)))
         self.own, self._received = self._table[:nodes], self._table[nodes:]
         coded = np.zeros((len(self._table), codec.row_bytes), dtype=np.uint8) if codec else self._table.view(np.uint8)
         self.encoded, self.inbox = coded[:nodes], coded[nodes:]
         # A rank's only row goes to every destination from where it is.
         self.outbox = self.encoded[links.sent] if nodes > 1 else self.encoded
-        self._rounding = np.zeros((nodes, width if codec else 0))
+        self._rounding: Array | None = None
         self._transfer: Transfer | None = None
 
     def connect(self, transfer: Transfer) -> None:
@@ -82,22 +86,26 @@ class Mixer:
         if self._codec:
             self._codec.encode(values, self.encoded, round, draw)
             self._codec.decode(self.encoded, self.own)
-            self._rounding[:] = values - self.own
         else:
             self.own[:] = values
+        is_rounded = self._codec or values.dtype != self.own.dtype
+        self._rounding = (widened(values) - self.own).astype(self.own.dtype, copy=False) if is_rounded else None
         if len(self.own) > 1:
             self.outbox[:] = self.encoded[links.sent]
         if self._transfer:
             self._transfer.start()
         self._meter.charge(links.messages, links.messages * row_bytes, len(links.sent) * row_bytes)
-        return self.own if self._codec else values
+        return self.own if is_rounded else values
 
-    def mix(self, out: Array, gradient: Array | FactoredGradient | None, step: float) -> None:
+    def mix(self, out: Array, gradient: Gradient | None, step: float) -> None:
         if self._transfer:
             self._transfer.wait()
         if self._codec:
             self._codec.decode(self.inbox, self._received)
         mixed = self._matrix @ self._table
-        out[:] = mixed if gradient is None else mixed - step * written_out(gradient)
-        if self._codec:
-            out += self._rounding
+        if isinstance(gradient, TakenStep):
+            out += mixed - self.own
+            return
+        if gradient is not None:
+            mixed -= step * widened(written_out(gradient))
+        out[:] = mixed if self._rounding is None else mixed + self._rounding

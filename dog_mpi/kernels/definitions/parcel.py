@@ -4,14 +4,14 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, widened
 from dog_mpi.kernels.definitions.codecs import Codec
 from dog_mpi.kernels.definitions.mixing import MixingRows
 
 
 def are_far(values: Array, others: Array, squared_limit: float) -> Array:
     """For each row, whether its squared distance from that of `others` is above the limit."""
-    differences = values - others
+    differences = widened(values) - others
     return np.einsum("nj,nj->n", differences, differences) > squared_limit
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, widened
 
 LARGEST_VALUE = 1e150  # The square of a larger one could overflow.
 
@@ -27,7 +27,7 @@ def edge_owners(starts: Array) -> Array:
 def add_differences(out: Array, heard: Heard, factor: float) -> None:
     """out[i] += factor * sum_j W[i,j] (table[j] - own[i])"""
     edges, owners, differences = _differences(heard)
-    np.add.at(out, owners, (factor * heard.weights[edges])[:, None] * differences)
+    _add_at(out, owners, (factor * heard.weights[edges])[:, None] * differences)
 
 
 def add_trimmed_means(out: Array, heard: Heard, dropped: int, factor: float) -> None:
@@ -38,7 +38,7 @@ def add_trimmed_means(out: Array, heard: Heard, dropped: int, factor: float) -> 
     """
     for node, own in enumerate(heard.own):
         edges = slice(*heard.starts[node : node + 2])
-        rows = heard.table[heard.slots[edges][heard.weights[edges] != 0]]
+        rows = widened(heard.table[heard.slots[edges][heard.weights[edges] != 0]])
         middle = np.sort(rows, axis=0)[dropped : max(len(rows) - dropped, 0)]
         is_kept = np.abs(middle) <= LARGEST_VALUE
         out[node] += factor * np.where(is_kept, middle - own, 0).sum(axis=0) / (1 + is_kept.sum(axis=0))
@@ -77,18 +77,23 @@ def add_limited_differences(out: Array, sums: Array, heard: Heard, limits: Array
     The `sums` first shrink by the factor `memory`. One that would become k times too long becomes k times too short.
     """
     edges, owners, differences = _differences(heard)
-    sums *= memory
-    wanted = sums[edges] + differences
+    shrunken = memory * widened(sums)
+    wanted = shrunken[edges] + differences
     allowed = _at_most_one(limits[edges] ** 2, _squares(wanted))[:, None] * wanted
-    np.add.at(out, owners, (factor * heard.weights[edges])[:, None] * (allowed - sums[edges]))
-    sums[edges] = allowed
+    _add_at(out, owners, (factor * heard.weights[edges])[:, None] * (allowed - shrunken[edges]))
+    sums[:], sums[edges] = shrunken, allowed
+
+
+def _add_at(out: Array, owners: Array, terms: Array) -> None:
+    np.add.at(wide := widened(out), owners, terms)
+    out[:] = wide
 
 
 def _differences(heard: Heard) -> tuple[Array, Array, Array]:
     """The edges over which a row arrived, their owners, and each such row minus the owner's own."""
     edges = np.flatnonzero(heard.weights)
     owners = edge_owners(heard.starts)[edges]
-    return edges, owners, heard.table[heard.slots[edges]] - heard.own[owners]
+    return edges, owners, widened(heard.table[heard.slots[edges]]) - heard.own[owners]
 
 
 def _squares(rows: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from dog_mpi.arrays import Array, SparseRows, first_places, joined_ranges, rows_at
+from dog_mpi.arrays import Array, SparseRows, first_places, joined_ranges, rows_at, widened
 
 PADDED_SAMPLES = 8  # Batches up to this size are all padded to one.
 UNDERFLOW_BOUND = 1e-290  # More than a sum of squares can lose by underflow.
@@ -65,6 +65,7 @@ def score_losses(
 
 def add_penalty(gradient: Array, model: Array, l2: float) -> float:
     """Add the penalty's gradient to one model's. Returns the model's squared norm."""
+    model = widened(model)
     gradient += l2 * model
     return float(np.einsum("j,j->", model, model))
 

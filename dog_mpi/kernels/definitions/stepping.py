@@ -2,24 +2,45 @@
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, widened
 from dog_mpi.kernels.definitions.scoring import FactoredGradient, written_out
 
+DOUBLE_SLACK, SINGLE_SLACK = 1e-12, 2.0**-22  # How far rounding may take the sum of a row on the simplex from 1.
 
-def descend(values: Array, gradient: Array | FactoredGradient, step: float) -> None:
+
+class TakenStep:
+    """In the place of a gradient: an optimizer has already taken the step, in the models themselves."""
+
+
+TAKEN = TakenStep()
+Gradient = Array | FactoredGradient | TakenStep
+
+
+def descend(values: Array, gradient: Gradient, step: float) -> None:
     """values -= step * gradient"""
-    values -= step * written_out(gradient)
+    step_from(values, values, gradient, step)
+
+
+def step_from(out: Array, values: Array, gradient: Gradient | None, step: float) -> None:
+    """out = values - step * gradient. If the step is TAKEN, `out` holds that already."""
+    if not isinstance(gradient, TakenStep):
+        out[:] = values if gradient is None else values - step * widened(written_out(gradient))
+
+
+def take_back(models: Array, before: Array) -> None:
+    """Undo an optimizer's step, and leave it in `before` as a gradient: models, before = before, before - models."""
+    models[:], before[:] = before, before - models
 
 
 def combine(out: Array, *terms: float | Array) -> None:
     """`combine(out, a, x, b, y, ...)` sets `out` to a * x + b * y + ..., for up to six terms. `out` may be one."""
-    first, *others = (factor * array for factor, array in zip(terms[::2], terms[1::2], strict=True))
+    first, *others = (factor * np.asarray(rows, float) for factor, rows in zip(terms[::2], terms[1::2], strict=True))
     out[:] = sum(others, first)
 
 
 def project_on_ball(values: Array, radius: float) -> None:
     """Move each row to the nearest point whose norm is at most `radius`."""
-    values *= radius / np.maximum(np.sqrt(np.einsum("nj,nj->n", values, values)), radius)[:, None]
+    values *= radius / np.maximum(np.sqrt(squared_norms(values)), radius)[:, None]
 
 
 def project_on_simplex(values: Array) -> None:
@@ -27,22 +48,23 @@ def project_on_simplex(values: Array) -> None:
 
     A row that is there but for rounding stays as it is, so that its tiniest entries do not become 0.
     """
-    outside = (values.min(axis=1) < 0) | (np.abs(values.sum(axis=1) - 1) > 1e-12)
-    rows = values[outside] - values[outside].max(axis=1, keepdims=True)
+    slack = DOUBLE_SLACK if values.dtype == float else SINGLE_SLACK
+    outside = (values.min(axis=1) < 0) | (np.abs(widened(values).sum(axis=1) - 1) > slack)
+    rows = widened(values[outside]) - values[outside].max(axis=1, keepdims=True)
     thresholds = (np.cumsum(-np.sort(-rows), axis=1) - 1) / np.arange(1, values.shape[1] + 1)
     values[outside] = np.maximum(rows - thresholds.max(axis=1, keepdims=True), 0)
 
 
 def squared_norms(values: Array) -> Array:
-    """One for each row."""
-    return np.einsum("nj,nj->n", values, values)
+    """One for each row, as float64."""
+    return np.einsum("nj,nj->n", wide := widened(values), wide)
 
 
 def reweight(shares: Array, losses: Array, rate: float) -> None:
     """Multiply each row of `shares` by exp(-rate * losses), and rescale it to sum 1. A share below 0 counts as 0."""
-    exponents = np.where(shares > 0, -rate * losses, -np.inf)
-    shares[:] = np.maximum(shares, 0) * np.exp(exponents - exponents.max(axis=1, keepdims=True))
-    shares /= shares.sum(axis=1, keepdims=True)
+    exponents = np.where(shares > 0, -rate * widened(losses), -np.inf)
+    products = np.maximum(shares, 0) * np.exp(exponents - exponents.max(axis=1, keepdims=True))
+    shares[:] = products / products.sum(axis=1, keepdims=True)
 
 
 def adagrad_step(points: Array, gradients: Array, squares: Array, units: Array, scales: Array) -> None:
@@ -50,6 +72,7 @@ def adagrad_step(points: Array, gradients: Array, squares: Array, units: Array, 
 
     units[node] * scales[k] * gradient / sqrt(squares)
     """
+    gradients = widened(gradients)
     squares += np.einsum("nkj,nkj->nk", gradients, gradients)
     with np.errstate(all="ignore"):
         rates = np.where((squares > 0) & (scales > 0), units[:, None] * scales / np.sqrt(squares), 0)

@@ -57,7 +57,7 @@ class AdFtgl(Algorithm):
         self.theta = 1 / (1 + math.sqrt(1 - s * s))
         self.block = block or _theory_block(self.context.node_count, self.context.rho)
         self.rounds, self.first_models = 0, models.copy()
-        self.sums, self.old_sums, self.block_sums, self.mixed = np.zeros((4, *models.shape))
+        self.sums, self.old_sums, self.block_sums, self.mixed = np.zeros((4, *models.shape), models.dtype)
 
     def share(self) -> None:
         if self.rounds >= self.block:

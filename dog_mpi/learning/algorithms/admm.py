@@ -30,7 +30,8 @@ class Admm(Algorithm):
     def __init__(self, models: Array, gossip: Gossip, penalty: Penalty = 1.0) -> None:
         super().__init__(models, gossip)
         self.penalty = penalty
-        self.multipliers, self.residual = np.zeros((2, *models.shape))
+        # The residual is always float64: y would add up the rounding of W x, which is large beside (I - W) x.
+        self.multipliers, self.residual = np.zeros_like(models), np.zeros(models.shape)
 
     def share(self) -> None:
         self.gossip.send(self.models)

@@ -6,12 +6,12 @@ from typing import Annotated, Literal, TypeVar
 from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.config.options import Option
-from dog_mpi.kernels import FactoredGradient
+from dog_mpi.kernels.definitions import stepping
 from dog_mpi.learning.context import Context
 from dog_mpi.learning.soundness import EVERYTHING, Setting
 
 Method = TypeVar("Method", bound=Callable[..., None])
-Gradient = Array | FactoredGradient
+Gradient = stepping.Gradient
 Consensus = Annotated[
     float,
     Option("the share of the way to its neighbours that a node moves", above=0, at_most=1, key="algorithm.consensus"),
@@ -23,6 +23,7 @@ def takes_factored_gradient(learn: Method) -> Method:
 
     It must hand the gradient to one `descend` or `mix` that steps `self.models`, before it changes them otherwise.
     In a round in which `gossip.talks` is false, the algorithm must not use the models for anything else.
+    In a user's own loop, a built-in one may be given TAKEN, and then finds the step already in the models.
     """
     learn.takes_factored_gradient = True  # type: ignore[attr-defined]
     return learn
@@ -31,8 +32,9 @@ def takes_factored_gradient(learn: Method) -> Method:
 class Algorithm:
     """Each round, the loop calls `share`, scores `models` on the round's samples, then calls `learn`.
 
-    Every array has one row for each hosted node. `models` is updated in place, and the loop then projects it on the
-    domain, if there is one. The further parameters of `__init__` are the algorithm's options.
+    Every array has one row for each hosted node. `models` is float64 or float32, as the gradient is. It is updated
+    in place, and the loop then projects it on the domain, if there is one. The further parameters of `__init__` are
+    the algorithm's options.
     """
 
     state: tuple[str, ...] = ("models",)  # The arrays and numbers that carry over between rounds.

@@ -24,7 +24,7 @@ class Choco(Algorithm):
         super().__init__(models, gossip)
         self.consensus = consensus
         # `pull` is (W - I) p, so that no neighbour's copy need be kept.
-        self.public, self.pull, self.change, self.mixed = np.zeros((4, *models.shape))
+        self.public, self.pull, self.change, self.mixed = np.zeros((4, *models.shape), models.dtype)
         self.public += self.context.start
 
     @takes_factored_gradient

@@ -29,7 +29,7 @@ class Event(Algorithm):
         super().__init__(models, gossip)
         self.consensus, self.squared_threshold = consensus, threshold**2
         self.channel = gossip.open(models.shape[1], partial=True, start=self.context.start)
-        self.public, self.mixed = np.zeros((2, *models.shape))
+        self.public, self.mixed = np.zeros((2, *models.shape), models.dtype)
         self.public += self.context.start
 
     @takes_factored_gradient

@@ -24,7 +24,7 @@ class PushSum(Algorithm):
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         super().__init__(models, gossip)
-        self.mass = np.column_stack([models, np.ones(len(models))])  # z and w, which travel together.
+        self.mass = np.column_stack([models, np.ones(len(models), models.dtype)])  # z and w travel together.
         self.sums, self.weights = self.mass[:, :-1], self.mass[:, -1:]
 
     def learn(self, gradient: Array, step: float) -> None:

@@ -24,7 +24,7 @@ class Tracking(Algorithm):
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         super().__init__(models, gossip)
-        self.message = np.zeros((len(models), 2 * models.shape[1]))  # x and y, which travel together.
+        self.message = np.zeros((len(models), 2 * models.shape[1]), models.dtype)  # x and y, which travel together.
         self.sent_models, self.tracker = np.hsplit(self.message, 2)
         self.old_gradient = np.zeros_like(models)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dog_mpi.arrays import Array, Matrix
+from dog_mpi.arrays import FLOAT64, Array, Matrix, RowType
 from dog_mpi.errors import InputError
 from dog_mpi.kernels import Clock, Scorer, draw_uniform
 from dog_mpi.kernels.threefry import Purpose
@@ -46,6 +46,7 @@ class ModelFamily:
 
     parameters: int  # The length of a model.
     layout: str  # In words. Families with the same layout give each place in their vectors the same meaning.
+    row_type: RowType = FLOAT64  # Of the models, their gradients and the rows that travel. It may be float32.
     is_convex = False  # Whether the scores are linear in the parameters, so that a convex loss stays convex.
     takes_sparse_rows = False  # Whether `scores` also takes features that are no array, but can be multiplied by one.
     cheap_batch = 1  # So many samples take about as long as one pass over a model.

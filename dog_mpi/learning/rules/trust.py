@@ -63,28 +63,32 @@ class Trust(MixingRule):
         return None
 
     @classmethod
-    def require_memory(cls, budget: Budget, edges: list[int], hosted: int, width: int) -> None:
+    def require_memory(cls, budget: Budget, edges: list[int], hosted: int, row_bytes: int) -> None:
         rows = sum(edges) + max(edges) + 3 * hosted
         what = f"gossip.rule=trust, which keeps a model for each of {sum(edges):,} edges on one rank,"
-        budget.add(8 * (width + 5) * rows, what, "use a sparser topology, a smaller model or another gossip.rule")
+        budget.add((row_bytes + 40) * rows, what, "use a sparser topology, a smaller model or another gossip.rule")
 
     def __init__(self, channel: ChannelFacts) -> None:
         super().__init__(channel)
         width, parameters, hosted = channel.width, len(channel.start), len(channel.graphs[0].starts) - 1
+        row_type = channel.row_type
         if width != parameters:
             raise InputError(
                 f"gossip.rule=trust judges each row as a model of {parameters:,} parameters, but "
                 f"algorithm.name={channel.algorithm} sends rows of {width:,} numbers"
             )
         edges = [len(links.slots) for links in channel.graphs]
-        self.require_memory(channel.budget, edges, hosted, width)
+        self.require_memory(channel.budget, edges, hosted, width * row_type.itemsize)
         self.edges = [EdgeRecords(links) for links in channel.graphs]
         starts = [links.starts for links in channel.graphs]
-        self.harm, self.squared_harm, self.sums = PerEdge(starts), PerEdge(starts), PerEdge(starts, width)
-        self._trial_points, self._each_node = np.empty((max(edges), width)), np.arange(hosted + 1)
-        self.mixed = (
-            np.tile(channel.start, (hosted, 1)) if channel.first_models is None else channel.first_models.copy()
+        self.harm, self.squared_harm, self.sums = (
+            PerEdge(starts),
+            PerEdge(starts),
+            PerEdge(starts, width, dtype=row_type),
         )
+        self._trial_points, self._each_node = np.empty((max(edges), width), row_type), np.arange(hosted + 1)
+        self.mixed = np.empty((hosted, width), row_type)
+        self.mixed[:] = channel.start if channel.first_models is None else channel.first_models
         # Earlier runs may have left the models apart, and a radius of 0 would keep them so for long.
         self.squared_radii = squared_norms(self.mixed - channel.start)
         self._unlearnt, self._round = self.mixed, 0
@@ -95,7 +99,10 @@ class Trust(MixingRule):
         self.squared_radii = MEMORY**2 * self.squared_radii + RADIUS_FACTOR**2 * squared_norms(out - self.mixed)
         radii = np.sqrt(self.squared_radii)
         if round != self._round:  # An old row is compared with an own row of the same age.
-            self._round, self._unlearnt = round, heard.own.copy() if self.channel.keys.delay else self.mixed
+            self._round, self._unlearnt = (
+                round,
+                heard.own.copy() if self.channel.keys.delay else self.mixed.astype(heard.own.dtype, copy=False),
+            )
         points, distances = self._trial_points[: len(heard.slots)], np.empty(len(heard.slots))
         move_towards(points, distances, heard._replace(own=self._unlearnt), TRIAL_SHARE, radii)
         if round != edges.judged_in:  # With gossip.steps, the same samples must not count again.
@@ -106,7 +113,7 @@ class Trust(MixingRule):
         add_limited_differences(out, self.sums[graph], usable, trust * radii, MEMORY, factor)
         edges.counts[0] += heard.weights != 0
         edges.counts[1] += is_usable & (trust >= 1 / 2) & (distances <= radii)
-        self.mixed = out.copy()
+        self.mixed = out.astype(self.channel.row_type)
 
     def _add_evidence(self, graph: int, points: Array) -> None:
         """Without a row or without a sample there is none, and nothing is forgotten either."""
