@@ -214,11 +214,8 @@ class Channels:
 
     def _make_mean_codec(self, width: int, name: CodecName) -> Codec | None:
         keys = replace(self._wiring.gossip, codec=name)
-        return (
-            None
-            if name == "none" and self.row_type == float
-            else make_codec(keys, width, self._wiring.seed, self._nodes, self.row_type)
-        )
+        is_exact = name == "none" and self.row_type == FLOAT64
+        return None if is_exact else make_codec(keys, width, self._wiring.seed, self._nodes, self.row_type)
 
     def mean(self, values: Array, codec_name: CodecName | None = None) -> Array:
         if self._mean is None:

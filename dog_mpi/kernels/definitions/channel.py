@@ -88,7 +88,7 @@ class Channel:
     def mix(self, out: Array, gradient: Gradient | None = None, step: float = 0.0) -> None:
         """Set `out` to W @ values - step * gradient. It may be the array that was sent.
 
-        If the step is TAKEN, `out` was sent and has been stepped since, so it only gains W q - q, for q as it travelled.
+        If the step is TAKEN, `out` was sent and has been stepped since, so it gains W q - q, for q as it travelled.
         """
         if not self.is_pending:
             self._refuse("unsent")

@@ -21,8 +21,10 @@ class ExactDiffusion(Algorithm):
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         super().__init__(models, gossip)
-        self.stepped = models.copy()
+        # These are always float64. The update keeps the mean of x - s, so an error in that would act in every round.
+        self.stepped = models.astype(float)
         self.corrected, self.mixed = np.zeros((2, *models.shape))
+        self._rounds_models = models.itemsize < self.stepped.itemsize  # Then s is moved by as much as x is.
 
     def learn(self, gradient: Array, step: float) -> None:
         x = self.models
@@ -31,3 +33,5 @@ class ExactDiffusion(Algorithm):
         combine(self.stepped, 1, x, -step, gradient)
         self.gossip.mix(self.mixed)
         combine(x, 0.5, self.corrected, 0.5, self.mixed)
+        if self._rounds_models:
+            combine(self.stepped, 1, x, -0.5, self.corrected, -0.5, self.mixed, 1, self.stepped)
