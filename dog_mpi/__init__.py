@@ -20,6 +20,7 @@ _HOMES = {
     "report": "api.sweeps",
     "SweepResult": "api.sweeps",
     "Learner": "api.learner",
+    "decentralize": "api.own_loop",
     "Algorithm": "learning.algorithms.base",
     "Loss": "learning.losses",
     "Model": "learning.models.own",

@@ -14,6 +14,7 @@ import numpy as np
 
 from dog_mpi.comm import startup
 from dog_mpi.config.keys import SECTIONS
+from dog_mpi.config.load import Settings, settings_of
 from dog_mpi.data.shards.scratch import own_name, remove_abandoned
 from dog_mpi.errors import InputError
 from dog_mpi.support.files import replacing, writing
@@ -35,6 +36,11 @@ CODE_KEYS = (
 def is_code(value: object) -> bool:
     """Whether it is a class, a function or a model, which a config names as it would name one in a file."""
     return callable(value) or is_instance(value, "dog_mpi.learning.models.own", "Model")
+
+
+def settings_with_code(keys: Mapping[str, object]) -> Settings:
+    """For a call on every rank, whose keywords may hold classes and functions, but no other objects."""
+    return settings_of({key: register(value) if is_code(value) else value for key, value in flattened(keys).items()})
 
 
 @contextmanager

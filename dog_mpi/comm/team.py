@@ -35,12 +35,16 @@ PIECES_TAG = 101
 class Team:
     """Has its own copy of a communicator, and counts what goes over it."""
 
-    def __init__(self, comm: Comm, *, shares_machine: bool = False) -> None:
+    def __init__(
+        self, comm: Comm, *, shares_machine: bool = False, on_waiting: Callable[[float], None] | None = None
+    ) -> None:
+        """`on_waiting` is told from time to time for how many seconds this rank has waited."""
         self.rank: int = comm.rank
         self.size: int = comm.size
         self.is_root = self.rank == 0
         self.ledger = Ledger(self.size)
         self.clock = Clock()
+        self.clock.on_waiting = on_waiting
         # For the watchdog: whether this rank is waiting for all others, and how many such waits have ended.
         self.is_waiting, self.operations = False, 0
         self._derived: list[Comm] = []
@@ -215,11 +219,17 @@ class Team:
         self.ledger.count_rooted(8 * row_values * (counts.sum() - counts[1:]), inward=False)
         return whole
 
-    def begin_largest(self, values: Array) -> MPI.Request:
-        """Start replacing `values`, on every rank, by their maxima over the ranks."""
+    def broadcast_into(self, values: Array) -> None:
+        """Replace a contiguous array by rank 0's."""
+        for piece in in_pieces(values):
+            self.finish(self.comm.Ibcast(piece), patiently=False)
+        self.ledger.count_rooted(values.nbytes, inward=False)
+
+    def begin_largest(self, values: Array, comm: Comm | None = None) -> MPI.Request:
+        """Start replacing `values`, on every rank, by their maxima over the ranks. `comm` is a `duplicate`."""
         self.ledger.count_rooted(values.nbytes, inward=True)
         self.ledger.count_rooted(values.nbytes, inward=False)
-        return self.comm.Iallreduce(MPI.IN_PLACE, values, MPI.MAX)
+        return (comm or self.comm).Iallreduce(MPI.IN_PLACE, values, MPI.MAX)
 
     def begin_sum(self, values: Array) -> MPI.Request:
         """Start replacing `values`, on rank 0, by their sums over the ranks. Not masked: for losses and timings."""

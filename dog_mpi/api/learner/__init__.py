@@ -62,7 +62,7 @@ class Learner(RiverModel):
         team, config, self._clock = self._team, arguments.config, self._team.clock
         self._privacy = privacy = None if config.privacy.epsilon is None else LearnerPrivacy(team)
         self._row = row = (privacy.feature_row if privacy else FeatureRow)(arguments.width, arguments.names)
-        hosting = host_by_number(team, config)
+        hosting, _ = host_by_number(team, config)
         plain = team.on_all(lambda: make_loss(config.loss))
         reader = team.on_all(lambda: LabelReader(plain.labels, config.data))
         labels, self._label_kind = reader.labels, plain.labels

@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dog_mpi.api.in_memory import flattened, is_code
+from dog_mpi.api.in_memory import flattened, settings_with_code
+from dog_mpi.api.same_keys import refuse_other_keys
 from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.keys import KEYS, Trait, significant
@@ -14,7 +15,6 @@ from dog_mpi.config.refusals import refuse_conflicts
 from dog_mpi.config.resolve import resolve
 from dog_mpi.data.rows.features import width_and_names
 from dog_mpi.errors import InputError
-from dog_mpi.support.plugins import register
 
 
 class Arguments:
@@ -28,16 +28,7 @@ class Arguments:
         self.shown["features"] = repr(self.names or self.width)
         for name in ("model.name", "model.start"):  # Rank 0's start counts, and the layout says more than a name.
             self.shown.pop(name, None)
-        first = team.broadcast(self.shown)
-        team.on_all(lambda: self._check_against(first, team.rank))
-
-    def _check_against(self, first: dict[str, str], rank: int) -> None:
-        for name in sorted(first.keys() | self.shown.keys()):
-            own, theirs = (shown.get(name, "its default") for shown in (self.shown, first))
-            if own != theirs:
-                raise InputError(
-                    f"every rank's Learner needs the same {name}, but rank 0 has {theirs} and rank {rank} has {own}"
-                )
+        refuse_other_keys(team, self.shown, "Learner")
 
     @property
     def has_classes_as_text(self) -> bool:
@@ -50,7 +41,7 @@ class Arguments:
 
 
 def _configure(keys: dict[str, Any], features: int, ranks: int) -> ResolvedConfig:
-    chosen = settings_of({key: register(value) if is_code(value) else value for key, value in flattened(keys).items()})
+    chosen = settings_with_code(keys)
     for name in chosen:
         if Trait.LEARNER not in KEYS[".".join(name.split(".")[:2])].traits:
             raise InputError(f"a Learner has no use for {name}")

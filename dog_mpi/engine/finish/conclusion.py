@@ -9,7 +9,7 @@ from dog_mpi.comm.sums.masked import Tally
 from dog_mpi.engine.outer_loops.snapshots import loop_state
 from dog_mpi.engine.recorders import root_values
 from dog_mpi.engine.recorders.base import Recorder
-from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.assembly import BaseRun, Run
 from dog_mpi.engine.storage.checkpoints import Checkpoints
 from dog_mpi.engine.storage.teamwork import remove_folder
 from dog_mpi.graphs.layout import Layout
@@ -32,11 +32,11 @@ def conclude(
     for recorder in recorders:
         recorder.flush()
     with team.counting("reports"):
-        node_values, columns = _gathered(run, own_values), _gathered(run, own_columns)
+        node_values, columns = gathered(run, own_values), gathered(run, own_columns)
 
     def find(layout: Layout) -> list[Findings]:
         from dog_mpi.engine.finish.blow_up import refuse_blow_up
-        from dog_mpi.engine.finish.description import description_of
+        from dog_mpi.engine.finish.description import description_of, description_of_data
 
         if links and "work_seconds" in node_values:
             from dog_mpi.engine.finish.links import time_word
@@ -47,7 +47,7 @@ def conclude(
         if finished:
             refuse_blow_up(run, values)
         return [
-            description_of(run, layout, finished, began, checkpoints.notes),
+            description_of(run, layout, finished, began, description_of_data(run, checkpoints.notes)),
             *(recorder.findings(values) for recorder in recorders),
             *more,
             Findings({"communication": {"links": links}, "data": {"fingerprint": fingerprint}}, nodes=columns),
@@ -85,7 +85,7 @@ def _links(run: Run) -> dict[str, Any] | None:
     return measure_links(run.team, run.config, run.hosting.graphs, run.layout, run.loop.channels.opened[0].row_bytes)
 
 
-def _gathered(run: Run, own: Columns) -> Columns:
+def gathered(run: BaseRun, own: Columns) -> Columns:
     """All nodes' values in node order, on rank 0."""
     by_rank = run.team.gather(own)
     if run.layout is None:

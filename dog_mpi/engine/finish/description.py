@@ -11,7 +11,7 @@ from dog_mpi import results
 from dog_mpi.comm.startup import library_name
 from dog_mpi.data.columns.timeline import label_delay
 from dog_mpi.engine.finish.idle_keys import notes_on_idle_keys
-from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.assembly import BaseRun, Run
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.kernels import KERNELS
 from dog_mpi.learning.rules import rule_class
@@ -28,9 +28,9 @@ SPARSE_ADVICE = (
 WIDTH_ADVICE = "the default model.width suits standardised features; with data.standardize=false, set it yourself"
 
 
-def description_of(run: Run, layout: Layout, finished: bool, began: float, resume_notes: list[str]) -> Findings:
+def description_of(run: BaseRun, layout: Layout, finished: bool, began: float, of_data: Findings) -> Findings:
     _, kind, options, _ = chosen = run.loop.chosen
-    liars = run.config.liars
+    liars, family = run.config.liars, run.loop.family
     versions = {"dog_mpi": __version__, "python": platform.python_version(), "numpy": np.__version__}
     facts = {
         "format_version": results.FORMAT_VERSION,
@@ -44,34 +44,43 @@ def description_of(run: Run, layout: Layout, finished: bool, began: float, resum
         "ranks": run.team.size,
         "rounds": run.done,
         "earlier_rounds": run.earlier_rounds,
-        "features": run.dataset.stream.width,
-        "model": run.family.layout,
-        "parameters": run.family.parameters,
-        "step_size": run.steps.size if kind.uses_step else None,
-        "step_is_default": "step.size" in run.config.chosen and not follows_theory(run.config.step),
+        "features": None,
+        "model": family.layout,
+        "parameters": family.parameters,
+        "step_size": None,
+        "step_is_default": False,
         "rho": layout.rho,
         "graph": layout.graph,
         "kernels": KERNELS,
         "test": None,
         "privacy": None,
-        "data": _data_facts(run),
+        "data": None,
         "provenance": {
             "began": time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(began)),
-            "versions": versions | run.family.versions(),
+            "versions": versions | family.versions(),
             "mpi_library": library_name(),
             "machine": platform.machine(),
             "hosts": dict(Counter(run.team.hosts)),
         },
     }
     ids = {"id": np.array(layout.node_names, dtype=object)} if layout.node_names else {}
-    nodes = {"node": np.arange(run.config.nodes), "rank": layout.owners} | ids
-    if sites := run.config.data.sites or run.dataset.groups:
-        nodes["site"] = np.array(sites, dtype=object)
+    nodes = {"node": np.arange(run.config.nodes), "rank": layout.owners} | ids | of_data.nodes
     nodes |= {"liar": np.isin(nodes["node"], liars.nodes).astype(int)} if liars.nodes else {}
-    inherited = [*run.dataset.notes, *layout.notes, *run.family.notes, *run.handover_notes]
     edges = {} if layout.edges is None else {results.EDGES: Table(["sender", "receiver"], layout.edges)}
-    notes = [*run.dataset.site_notes, *inherited, *run.loop.notes, *resume_notes, *_notes(run, layout)]
-    return Findings(facts, nodes=nodes, notes=notes, tables=edges)
+    notes = [*of_data.notes, *layout.notes, *family.notes, *run.loop.notes, *_notes(run, layout)]
+    return Findings(facts | of_data.facts, nodes=nodes, notes=notes, tables=edges)
+
+
+def description_of_data(run: Run, resume_notes: list[str]) -> Findings:
+    facts = {
+        "features": run.dataset.stream.width,
+        "step_size": run.steps.size if run.loop.chosen.kind.uses_step else None,
+        "step_is_default": "step.size" in run.config.chosen and not follows_theory(run.config.step),
+        "data": _data_facts(run),
+    }
+    sites = run.config.data.sites or run.dataset.groups
+    notes = [*run.dataset.site_notes, *run.dataset.notes, *run.handover_notes, *resume_notes, *_notes_on_data(run)]
+    return Findings(facts, nodes={"site": np.array(sites, dtype=object)} if sites else {}, notes=notes)
 
 
 def _data_facts(run: Run) -> dict[str, Any]:
@@ -106,21 +115,27 @@ def _data_facts(run: Run) -> dict[str, Any]:
     return facts
 
 
-def _notes(run: Run, layout: Layout) -> list[str]:
+def _notes(run: BaseRun, layout: Layout) -> list[str]:
     config, parts = run.config, layout.graph["components"]
     has_graph = run.loop.chosen.audience.uses_graph and config.topology.name != "disconnected"
+    notes = {
+        "the NumPy kernels ran, which are slower; install with a C compiler for the compiled ones": KERNELS == "numpy",
+        f"the graph has {parts} separate parts, which never hear from each other": has_graph and parts > 1,
+    }
+    on_rule = rule_class(config.gossip.rule).notes(config.gossip, layout.graph) if has_graph else []
+    return [*notes_on_idle_keys(run), *on_rule, *(note for note, applies in notes.items() if applies)]
+
+
+def _notes_on_data(run: Run) -> list[str]:
+    config, stream, unlabelled = run.config, run.dataset.stream, run.dataset.unlabelled_rows
     departure = departure_from_theory(config.gossip, config.faults, config.liars)
-    stream, unlabelled = run.dataset.stream, run.dataset.unlabelled_rows
     notes = {
         f"step.schedule=theory assumes plain gossip, and does not apply with {departure}": departure
         and follows_theory(config.step),
-        "the NumPy kernels ran, which are slower; install with a C compiler for the compiled ones": KERNELS == "numpy",
-        f"the graph has {parts} separate parts, which never hear from each other": has_graph and parts > 1,
         f"{run.dataset.dropped_rows:,} rows with missing values were dropped": run.dataset.dropped_rows,
         f"{counted(unlabelled, 'row')} had no label, and went unscored and unlearnt": unlabelled,
         "each sample was scored after learning from it, which flatters the loss": config.scoring == "after-update",
         WIDTH_ADVICE: config.model.name == "fourier" and not (config.model.width or config.data.standardize),
         SPARSE_ADVICE: stream.has_sparse_tiles and run.dataset.scaling.centre is not None,
     }
-    on_rule = rule_class(config.gossip.rule).notes(config.gossip, layout.graph) if has_graph else []
-    return [*notes_on_idle_keys(run), *on_rule, *(note for note, applies in notes.items() if applies)]
+    return [note for note, applies in notes.items() if applies]

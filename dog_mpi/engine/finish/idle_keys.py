@@ -4,16 +4,18 @@ A key that one other key switches on says so in the schema, with `OnlyWith`. The
 """
 
 from dog_mpi.config.keys import KEYS, Trait, is_changed
-from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.assembly import BaseRun, Run
 from dog_mpi.support.plugins import is_plugin
 
 RANDOM_GRAPHS = ("random-regular", "watts-strogatz", "erdos-renyi", "random-matching")
 FILE_FORMAT_KEYS = "data.format data.encoding data.delimiter data.decimal data.header data.skip_rows"
 
+Row = tuple[str, object, str]  # Some keys, whether they are idle, and why. A key's first row counts.
 
-def notes_on_idle_keys(run: Run) -> list[str]:
+
+def notes_on_idle_keys(run: BaseRun) -> list[str]:
     causes: dict[str, str] = {}
-    for keys, is_idle, cause in _table(run):
+    for keys, is_idle, cause in _rows_on_talk(run) + (_rows_on_data(run) if isinstance(run, Run) else []):
         if is_idle:
             for name in keys.split():
                 causes.setdefault(name, cause)
@@ -23,15 +25,12 @@ def notes_on_idle_keys(run: Run) -> list[str]:
     return [f"{name} has no effect {causes[name]}" for name in KEYS if name in causes and is_changed(run.config, name)]
 
 
-def _table(run: Run) -> list[tuple[str, object, str]]:
-    """Each row has some keys, whether they are idle, and why. A key's first row counts."""
+def _rows_on_talk(run: BaseRun) -> list[Row]:
     config, (_, kind, _, taken), audience = run.config, run.loop.chosen, run.loop.chosen.audience
-    data, model, gossip, liars = config.data, config.model, config.gossip, config.liars
-    labels, schema = run.dataset.labels, run.dataset.schema
-    loss = f"with loss.name={config.loss.name}"
-    algorithm, source = f"with algorithm.name={config.algorithm.name}", f"with data.source={data.source}"
+    gossip, liars, algorithm = config.gossip, config.liars, f"with algorithm.name={config.algorithm.name}"
+    has_sites = config.data.sites or (isinstance(run, Run) and run.dataset.groups)
     # A graph file may number the sites, or the nodes of the network, even if no model travels on its links.
-    is_numbered_by_graph = config.topology.path and (data.sites or run.dataset.groups or config.network.path)
+    is_numbered_by_graph = config.topology.path and (has_sites or config.network.path)
     return [
         ("algorithm.consensus", "algorithm.consensus" not in taken, algorithm),
         (_method_keys("step"), not kind.uses_step, algorithm),
@@ -39,10 +38,27 @@ def _table(run: Run) -> list[tuple[str, object, str]]:
         (_method_keys("gossip"), audience.is_nobody, algorithm),
         ("gossip.transport gossip.persistent", not audience.uses_graph, algorithm),
         ("gossip.transport gossip.persistent", run.team.size == 1, "on one rank"),
-        ("output.measure_links", not audience.uses_graph, f"{algorithm}, which uses no graph's links"),
-        ("output.measure_links", run.team.size == 1, "on one rank"),
         ("faults.message_loss faults.link_failure", not audience.uses_graph, algorithm),
         ("network.server", not audience.takes_mean, algorithm),
+        ("model.mix_statistics", not len(run.loop.family.statistics), "without running statistics in the model"),
+        ("topology.seed", config.topology.name not in RANDOM_GRAPHS, f"with topology.name={config.topology.name}"),
+        ("topology.weights", not config.topology.path, "without topology.path"),
+        ("gossip.options", not is_plugin(gossip.rule), f"with gossip.rule={gossip.rule}"),
+        ("faults.outage_rounds", not config.faults.any, "without a fault"),
+        ("liars.attack liars.scale liars.options", not liars.nodes, "without liars.nodes"),
+        ("liars.scale", liars.attack == "labels", "with liars.attack=labels"),
+        ("liars.options", not is_plugin(liars.attack), f"with liars.attack={liars.attack}"),
+        ("network.jitter", not config.network.compute, "without network.compute"),
+    ]
+
+
+def _rows_on_data(run: Run) -> list[Row]:
+    config, audience, labels, schema = run.config, run.loop.chosen.audience, run.dataset.labels, run.dataset.schema
+    data, model, loss = config.data, config.model, f"with loss.name={config.loss.name}"
+    algorithm, source = f"with algorithm.name={config.algorithm.name}", f"with data.source={data.source}"
+    return [
+        ("output.measure_links", not audience.uses_graph, f"{algorithm}, which uses no graph's links"),
+        ("output.measure_links", run.team.size == 1, "on one rank"),
         (FILE_FORMAT_KEYS, data.source != "file" and not data.test, source),
         ("data.missing", not schema and data.missing != "zero", source),  # That value also serves `predict`.
         ("data.keep_unlabelled", data.source == "shards", source),
@@ -56,17 +72,8 @@ def _table(run: Run) -> list[tuple[str, object, str]]:
         ("data.time_format", not data.time, "without data.time"),
         ("model.options", not is_plugin(model.name), f"with model.name={model.name}"),
         ("model.start", config.start_from, "with start_from, whose models go on"),
-        ("model.mix_statistics", not len(run.family.statistics), "without running statistics in the model"),
-        ("topology.seed", config.topology.name not in RANDOM_GRAPHS, f"with topology.name={config.topology.name}"),
-        ("topology.weights", not config.topology.path, "without topology.path"),
         ("regret.tolerance regret.max_passes", not config.regret.budgets, "without regret.path_budget"),
         ("regret.allow_disclosure", not (data.is_per_site or data.has_node_test_files), "without per-site data"),
-        ("gossip.options", not is_plugin(gossip.rule), f"with gossip.rule={gossip.rule}"),
-        ("faults.outage_rounds", not config.faults.any, "without a fault"),
-        ("liars.attack liars.scale liars.options", not liars.nodes, "without liars.nodes"),
-        ("liars.scale", liars.attack == "labels", "with liars.attack=labels"),
-        ("liars.options", not is_plugin(liars.attack), f"with liars.attack={liars.attack}"),
-        ("network.jitter", not config.network.compute, "without network.compute"),
         ("privacy.delta privacy.clip privacy.allow_repeats", not run.privacy.mechanism, "without privacy.epsilon"),
         ("output.auc", labels.kind == "numbers" or labels.outputs > 2, "without two classes"),
     ]

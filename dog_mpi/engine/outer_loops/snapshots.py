@@ -1,13 +1,14 @@
 """Between blocks: from the state of a run's parts to a checkpoint, and back."""
 
 from collections.abc import Callable
+from typing import Any
 from zlib import crc32
 
 from dog_mpi import results
 from dog_mpi.arrays import Array
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.recorders.curve import Curve
-from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.assembly import BaseRun, Run
 from dog_mpi.engine.storage.checkpoints import Checkpoints, Snapshot
 from dog_mpi.engine.storage.teamwork import remove_folder, share_out
 from dog_mpi.errors import ContractError, on_every_rank
@@ -20,7 +21,7 @@ class Snapshots:
 
     def __init__(self, run: Run, recorders: list[Recorder]) -> None:
         self._run, self._team, self._recorders = run, run.team, recorders
-        self._parts: list[Recorder | Curve] = [*recorders, *(curve for one in recorders for curve in one.curves)]
+        self._parts = with_curves(recorders)
         self.checkpoints = Checkpoints(run.team, run.folder, run.hosting.nodes)
         self.saved_at = 0  # The round of the newest checkpoint.
         self._opened = Snapshot()  # From `open` to `restore`.
@@ -90,7 +91,12 @@ class Snapshots:
         remove_folder(team, folder / results.MODELS)
 
 
-def loop_state(run: Run) -> dict[str, Array]:
+def with_curves(recorders: list[Recorder[Any]]) -> list[Recorder[Any] | Curve]:
+    """All that saves a part of a snapshot, beside the round loop."""
+    return [*recorders, *(curve for one in recorders for curve in one.curves)]
+
+
+def loop_state(run: BaseRun) -> dict[str, Array]:
     """What the round loop carries over between rounds, unless the ranks disagree on it. All call this together."""
     state, owner = run.team.on_all(run.loop.save), run.loop.chosen.kind.__name__
     numbers = {name: array.item() for name, array in state.items() if not array.ndim}

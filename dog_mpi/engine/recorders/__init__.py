@@ -3,6 +3,8 @@
 `curve` and `mean_model` are no recorders, but helpers that several of them use.
 """
 
+from typing import Any
+
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.recorders.global_loss import GlobalLoss
 from dog_mpi.engine.recorders.held_out.final import HeldOutScores
@@ -19,11 +21,11 @@ from dog_mpi.engine.recorders.timing import Timing
 from dog_mpi.engine.recorders.tracking_error import TrackingError
 from dog_mpi.engine.recorders.traffic import Traffic
 from dog_mpi.engine.recorders.trusted import Trusted
-from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.assembly import BaseRun, Run
 from dog_mpi.results.findings import Columns
 
 # The order decides only that of the results' columns and notes, and which of two refusals is given.
-RECORDERS: list[type[Recorder]] = [
+RECORDERS: list[type[Recorder[Any]]] = [
     Losses,
     Regret,
     HeldOutScores,
@@ -41,6 +43,7 @@ RECORDERS: list[type[Recorder]] = [
     SimulatedTime,
     Timeline,
 ]
+OF_OWN_LOOPS: list[type[Recorder[BaseRun]]] = [Traffic, Timing, SimulatedTime, Timeline]
 
 
 def check_recorders(run: Run) -> None:
@@ -53,5 +56,5 @@ def make_recorders(run: Run) -> list[Recorder]:
     return [recorder for kind in allowed if (recorder := kind.for_run(run))]
 
 
-def root_values(recorders: list[Recorder]) -> Columns:
+def root_values(recorders: list[Recorder[Any]]) -> Columns:
     return {name: values for recorder in recorders for name, values in recorder.root_values().items()}

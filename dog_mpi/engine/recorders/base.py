@@ -1,7 +1,7 @@
 """What every recorder has."""
 
 import math
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -9,10 +9,17 @@ from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.data.samples import Samples, SparseSamples
 from dog_mpi.engine.recorders.curve import Curve
-from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.assembly import BaseRun, Run
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.regret.objective import Supervisor
 from dog_mpi.results.findings import Columns, Findings
+
+if TYPE_CHECKING:  # Python itself knows a default only from 3.13 on.
+    import typing_extensions
+
+    KindOfRun = typing_extensions.TypeVar("KindOfRun", bound=BaseRun, default=Run)
+else:
+    KindOfRun = TypeVar("KindOfRun")
 
 
 def ratio(totals: Array, counts: Array) -> Array:
@@ -36,11 +43,12 @@ class Chunk(NamedTuple):
         return self.done + self.rounds
 
 
-class Recorder:
+class Recorder(Generic[KindOfRun]):
     """One measure, with its own state, its part of a checkpoint and its part of the results.
 
     Every method may be left out. They stand in the order in which they are called, and only those that say so may
     talk to other ranks. No recorder knows another: it reads what others have measured from `values`, by name.
+    A `Recorder[BaseRun]` needs no samples, and can serve a user's own loop. There a block may end early.
     """
 
     needs_reported_losses = True  # Whether it shows rank 0 something that privacy.report_losses=false keeps back.
@@ -49,20 +57,20 @@ class Recorder:
     curves: tuple[Curve, ...] = ()  # From `add_curve`. Checkpoints hold them without `save` and `restore`.
 
     @classmethod
-    def check(cls, run: Run) -> None:
+    def check(cls, run: KindOfRun) -> None:
         """Refuse what could not be measured later. It is early, and the run has no `steps` and no `loop` yet."""
 
     @classmethod
-    def for_run(cls, run: Run) -> Self | None:
+    def for_run(cls, run: KindOfRun) -> Self | None:
         """None if this run does not take the measure."""
         return cls(run)
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: KindOfRun) -> None:
         self.run = run
 
     def add_curve(self, name: str, *columns: str) -> Curve:
         """For `__init__`. All curves of a run keep the same rounds, which are the rows of rounds.csv."""
-        curve = Curve(name, columns, self.run.config.rounds, self.run.config.output.test_every)
+        curve = Curve(name, columns, self.run.config.rounds, self.run.scored_every)
         self.curves += (curve,)
         return curve
 

@@ -10,7 +10,7 @@ from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.comm.transcript import Event, Send, Transcript
 from dog_mpi.engine.recorders.base import Recorder
-from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.assembly import BaseRun
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.kernels.definitions.simulated_time import OF_SLOWEST, Cost
@@ -23,16 +23,16 @@ if TYPE_CHECKING:
 PREFIX = "simulation."
 
 
-class SimulatedTime(Recorder):
+class SimulatedTime(Recorder[BaseRun]):
     """After each block, rank 0 replays its own transcript. It serves for all ranks, which make the same exchanges."""
 
     needs_reported_losses = False
 
     @classmethod
-    def for_run(cls, run: Run) -> Self | None:
+    def for_run(cls, run: BaseRun) -> Self | None:
         return cls(run, transcript) if (transcript := run.loop.channels.transcript) else None
 
-    def __init__(self, run: Run, transcript: Transcript) -> None:
+    def __init__(self, run: BaseRun, transcript: Transcript) -> None:
         super().__init__(run)
         self._transcript, self._curve = transcript, self.add_curve("simulated", "seconds")
         self._replay = None  # Only rank 0 has one.
@@ -57,8 +57,7 @@ class SimulatedTime(Recorder):
                 self._replay.restore(under(PREFIX, snapshot.root))
 
     def begin_block(self, done: int, rounds: int) -> None:
-        first = self.run.earlier_rounds + done + 1
-        self._rounds = range(first, first + rounds)
+        self._first = self.run.earlier_rounds + done + 1
 
     def end_block(self, reducer: Reducer) -> None:
         with self.run.stopwatch.all_ranks_pause():
@@ -66,7 +65,8 @@ class SimulatedTime(Recorder):
             if self.run.loop.channels.has_partial_channel:
                 self._gather_senders(events)
             if self._replay:
-                self._curve.extend(len(self._rounds), seconds=self._replay.play(events, self._rounds))
+                rounds = range(self._first, self.run.loop.clock.round + 1)
+                self._curve.extend(len(rounds), seconds=self._replay.play(events, rounds))
 
     def _gather_senders(self, events: list[Event]) -> None:
         """Which nodes sent on a partial channel is all that rank 0 cannot know. Its events get those of all nodes."""

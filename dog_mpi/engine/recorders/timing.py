@@ -6,19 +6,19 @@ from dog_mpi import results
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.round.stopwatch import LEARNING, LOOP, Part, percentiles
-from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.assembly import BaseRun
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.results.findings import Columns, Findings, Table
 
 TOTALS: dict[str, tuple[Part, ...]] = {"learning": LEARNING, "loop": LOOP, "test": ("test",)}
 
 
-class Timing(Recorder):
+class Timing(Recorder[BaseRun]):
     """The run's totals are rank 0's, over all its jobs. The ranks' parts are of this job alone."""
 
     needs_reported_losses = False
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: BaseRun) -> None:
         super().__init__(run)
         self._from_round = 1
         self._curve = self.add_curve("time", "learning")
@@ -30,13 +30,11 @@ class Timing(Recorder):
     def restore(self, snapshot: Snapshot) -> None:
         self._from_round, self._earlier = snapshot.round + 1, snapshot.root.get("seconds", self._earlier)
 
-    def begin_block(self, done: int, rounds: int) -> None:
-        self._rounds = rounds
-
     def end_block(self, reducer: Reducer) -> None:
         if self.run.team.is_root:  # Within a block, time is spread evenly over the rounds.
-            seconds = np.linspace(self._curve["learning"], self._total("learning"), self._rounds + 1)
-            self._curve.extend(self._rounds, learning=seconds[1:])
+            rounds = self.run.done - int(self._curve["round"])
+            seconds = np.linspace(self._curve["learning"], self._total("learning"), rounds + 1)
+            self._curve.extend(rounds, learning=seconds[1:])
 
     def save(self, snapshot: Snapshot) -> None:
         snapshot.root["seconds"] = {name: self._total(name) for name in TOTALS}

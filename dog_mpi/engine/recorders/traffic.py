@@ -10,7 +10,7 @@ from dog_mpi.comm.ledger import NO_ENTRIES, PURPOSES, keepers, merged, totals
 from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.curve import counts_up_to
-from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.assembly import BaseRun
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.engine.storage.teamwork import write_joined
 from dog_mpi.results.findings import ROWS_AT_ONCE, Columns, Findings, whole_numbers
@@ -19,10 +19,10 @@ COLUMNS = ("model_messages", "model_bytes", "mpi_model_bytes")  # In the order o
 HEADER = b"purpose,sender,receiver,within_host,bytes,messages\n"
 
 
-class Traffic(Recorder):
+class Traffic(Recorder[BaseRun]):
     needs_reported_losses = False
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: BaseRun) -> None:
         super().__init__(run)
         self._team, self._channels = run.team, run.loop.channels
         self._curve = self.add_curve("traffic", *COLUMNS)
@@ -40,7 +40,7 @@ class Traffic(Recorder):
         return False
 
     def end_block(self, reducer: Reducer) -> None:
-        reducer.post_counts(self._log, self._extend)
+        reducer.post_counts(self._log[: self.run.done - self._done], self._extend)
 
     def _extend(self, log: Array) -> None:
         curve, places = self._curve, self._curve.next_places(len(log))

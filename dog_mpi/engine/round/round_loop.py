@@ -1,4 +1,4 @@
-"""The round loop, for runs and for `Learner`: the loop scores, then the algorithm learns."""
+"""The round loop, for runs, `Learner` and a user's own loop: the loop scores, then the algorithm learns."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,6 @@ from dog_mpi.engine.round.stages import LateLabels, Outcomes, RoundCalls, Stage
 from dog_mpi.errors import ContractError
 from dog_mpi.graphs.layout import Hosting
 from dog_mpi.kernels import Clock, FactoredGradient, Scorer
-from dog_mpi.kernels.definitions.timing import Span
 from dog_mpi.learning.algorithms import ChosenAlgorithm
 from dog_mpi.learning.context import Context
 from dog_mpi.learning.domains import Domain
@@ -121,7 +120,7 @@ class RoundLoop:
 
     def _as_played(self, calls: RoundCalls, gradient: Array | FactoredGradient) -> tuple[Any, ...]:
         """A plain tuple, which is quicker to unpack: a Learner does so for each sample."""
-        return *(calls if self.clock.spans is None else self._spanned(self.clock.spans, calls)), gradient
+        return *self._timed(calls), gradient
 
     def _load_into(
         self, scorer: Scorer, samples: Samples | SparseSamples, rounds: int
@@ -140,13 +139,34 @@ class RoundLoop:
             share()
             score(index)
             learn(gradient, step)
+        self._check_rules()
+
+    def begin_round(self, timer: Timer) -> None:
+        """For a user's own loop, which scores by itself between this and `end_round`."""
+        self.scorer.scored_index = -1
+        self._one_round = self.clock.rounds([1.0], timer)
+        next(self._one_round)
+        self._timed(self._calls).share()
+        self._shared_at = self.clock.now()
+
+    def end_round(self, gradient: Any) -> None:
+        """The step is 1."""
+        clock, self.scorer.scored_index = self.clock, 0
+        if clock.spans is not None:
+            clock.spans.append(("score", self._shared_at, clock.now(), clock.round))
+        self._timed(self._calls).learn(gradient, 1.0)
+        next(self._one_round, None)
+        self._check_rules()
+
+    def _check_rules(self) -> None:
         if self.algorithm.models is not self.models.rows:
             self.channels.refuse("it must update self.models in place, as in `self.models[:] = ...`")
         self.channels.check_mixed()
 
-    def _spanned(self, spans: list[Span], calls: RoundCalls) -> RoundCalls:
-        """Each call adds a span to the timeline, whose detail is the round."""
-        clock = self.clock
+    def _timed(self, calls: RoundCalls) -> RoundCalls:
+        """While a timeline is recorded, each call adds a span to it, whose detail is the round."""
+        if (spans := (clock := self.clock).spans) is None:
+            return calls
 
         def spanned(name: str, call: Callable[..., object], *arguments: object) -> None:
             began = clock.now()

@@ -44,6 +44,11 @@ class Stopwatch:
                 clock.spans.append((self._part, self._since, now, None))
         self._part, self._since, self._waited = part, now, clock.waited
 
+    def count_as(self, part: Part) -> None:
+        """The time since the last switch went to this part after all."""
+        present, self._part = self._part, part
+        self.switch(present)
+
     @contextmanager
     def timing(self, part: Part) -> Iterator[None]:
         """It stays stopped if it is."""

@@ -16,6 +16,7 @@ from dog_mpi.config.keys import with_chosen
 from dog_mpi.data.columns.timeline import label_delay
 from dog_mpi.engine.round.footprint import inner_bytes
 from dog_mpi.engine.round.from_config import default_step_for, family_for, round_loop_for, steps_for
+from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.round.stopwatch import Stopwatch
 from dog_mpi.engine.setup.beginning import Beginning
 from dog_mpi.engine.setup.class_weights import class_frequencies, weighted
@@ -30,6 +31,7 @@ from dog_mpi.engine.setup.sources.opening import Opening
 from dog_mpi.engine.setup.sources.site_faults import spreads_faults
 from dog_mpi.engine.setup.step_choice import StepChoice
 from dog_mpi.errors import DivergedError, InputError
+from dog_mpi.graphs.layout import Hosting, Layout
 from dog_mpi.learning.algorithms.ad_ftgl import block_doubt
 from dog_mpi.learning.losses import Loss, make_loss
 from dog_mpi.support.memory import require_memory
@@ -48,8 +50,32 @@ def _earlier_run(team: Team, folder: str) -> "EarlierRun":
     return team.on_all(partial(EarlierRun, folder))
 
 
-class Run:
-    """All ranks make it together. It only holds the parts: the outer loops drive them, and recorders read them."""
+class BaseRun:
+    """The parts that a user's own loop has too. Other code drives them, and recorders read them."""
+
+    team: Team
+    config: ResolvedConfig
+    folder: Path
+    stopwatch: Stopwatch
+    hosting: Hosting
+    layout: Layout | None  # None but on rank 0.
+    honest: Honest
+    loop: RoundLoop
+    earlier_rounds = 0  # Those of the run that it starts from. The clock counts on from them.
+
+    @property
+    def done(self) -> int:
+        """This run's own rounds so far, with the one in play."""
+        return self.loop.clock.round - self.earlier_rounds
+
+    @property
+    def scored_every(self) -> int | None:
+        """The k for which every k-th round may get held-out scores, so that curves must keep it."""
+        return self.config.output.test_every
+
+
+class Run(BaseRun):
+    """A run whose samples the engine scores. All ranks make it together."""
 
     def __init__(
         self, team: Team, config: ResolvedConfig, folder: Path, is_resumed: bool, check: Callable[["Run"], None]
@@ -60,9 +86,9 @@ class Run:
         beginning = team.from_root(lambda: Beginning.of(folder))
         self.privacy = Privacy.of(team, config.privacy, folder)
         self.earlier = earlier = _earlier_run(team, config.start_from) if config.start_from else None
-        self.earlier_rounds = earlier.rounds_so_far if earlier else 0  # The clock counts on from them.
+        self.earlier_rounds = earlier.rounds_so_far if earlier else 0
         self.is_owner_only = config.data.is_per_site or bool(earlier and team.broadcast(earlier.is_owner_only))
-        self.hosting, self.layout = distribute(team, config, beginning)  # The layout is None but on rank 0.
+        self.hosting, self.layout = distribute(team, config, beginning)
         self._open_data(beginning)
         grown = self._make_family()
         team.on_all(partial(check, self))
@@ -152,11 +178,6 @@ class Run:
         if handover:
             handover.hand_over(self.loop)
         self.handover_notes = handover.notes if handover else []
-
-    @property
-    def done(self) -> int:
-        """This run's own rounds so far, with the one in play."""
-        return self.loop.clock.round - self.earlier_rounds
 
     @property
     def hint_at_liars(self) -> str:

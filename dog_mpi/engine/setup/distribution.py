@@ -61,9 +61,12 @@ def distribute(
     return hosting, layout
 
 
-def host_by_number(team: "Team", config: ResolvedConfig) -> Hosting:
-    """For a user's own loop, in which each rank brings the data of the node with its number."""
-    return distribute(team, replace(config, topology=replace(config.topology, placement="blocks")))[0]
+def host_by_number(
+    team: "Team", config: ResolvedConfig, parameters: int | None = None
+) -> tuple[Hosting, Layout | None]:
+    """For a user's own program, in which each rank brings the data of the node with its number."""
+    by_number = replace(config, topology=replace(config.topology, placement="blocks"))
+    return distribute(team, by_number, parameters=parameters)
 
 
 def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> None:

@@ -27,6 +27,8 @@ cdef class Channel:
     def adopt(self, values):
         if self.steps > 1 or self.is_pending or len(self.routes) != 1 or type(self.routes[0]) is not Mixer:
             return values
+        if getattr(values, "base", None) is not None:
+            return values
         return (<Mixer>self.routes[0]).adopt(values)
 
     cdef inline packed(self, array, str name):

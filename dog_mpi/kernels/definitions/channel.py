@@ -62,7 +62,8 @@ class Channel:
     def adopt(self, values: Array) -> Array:
         """An array to use in the place of `values`, which may be one that `send` need not copy.
 
-        The channel may still send other arrays, with the same results.
+        The channel may still send other arrays, with the same results. A view stays, since others may read or write
+        its memory, as an optimizer does.
         """
         return values
 

@@ -7,7 +7,7 @@ from dog_mpi import results
 from dog_mpi.comm.common_clock import Comparison, compare_clocks, on_common_clock
 from dog_mpi.comm.sums.reducer import NEVER, Reducer
 from dog_mpi.engine.recorders.base import Chunk, Recorder
-from dog_mpi.engine.setup.assembly import Run
+from dog_mpi.engine.setup.assembly import BaseRun
 from dog_mpi.errors import InputError
 from dog_mpi.kernels.definitions.timing import Span
 from dog_mpi.results.findings import Columns, Findings
@@ -16,11 +16,11 @@ from dog_mpi.support.files import writing
 MOST_EVENTS = 10_000_000  # They take over a gigabyte, and a browser opens no more.
 
 
-class Timeline(Recorder):
+class Timeline(Recorder[BaseRun]):
     needs_reported_losses = False
 
     @classmethod
-    def check(cls, run: Run) -> None:
+    def check(cls, run: BaseRun) -> None:
         config = run.config
         if not config.output.trace:
             return
@@ -37,10 +37,10 @@ class Timeline(Recorder):
             )
 
     @classmethod
-    def for_run(cls, run: Run) -> Self | None:
+    def for_run(cls, run: BaseRun) -> Self | None:
         return cls(run, *window) if (window := run.config.output.trace) else None
 
-    def __init__(self, run: Run, first: int, last: int) -> None:
+    def __init__(self, run: BaseRun, first: int, last: int) -> None:
         super().__init__(run)
         self._first, self._last = first, last
         self._spans: list[Span] = []
@@ -71,6 +71,8 @@ class Timeline(Recorder):
 
     def end_rounds(self, finished: bool) -> None:
         self.run.loop.clock.spans = None
+        if not any(name == "share" for name, *_ in self._spans):  # The block ended before the first round to record.
+            self._comparisons.clear()
         if len(self._comparisons) == 1:
             self._compare_clocks()
 

@@ -1,0 +1,96 @@
+"""The folder of a user's own loop."""
+
+import os
+import time
+from pathlib import Path
+from typing import Self
+
+from dog_mpi import results
+from dog_mpi.comm.team import Team
+from dog_mpi.config import Config
+from dog_mpi.engine.own_loop.ending import conclude
+from dog_mpi.engine.own_loop.run import OwnRun
+from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.engine.round.stopwatch import PARTS
+from dog_mpi.engine.setup.assembly import BaseRun
+from dog_mpi.engine.storage.run_folder import MARK, RunFolder
+from dog_mpi.errors import InputError, on_every_rank
+from dog_mpi.support.files import write_json, writing
+
+
+class Output:
+    """All ranks make it together. `name` tells this run from others, and a checkpoint carries it on."""
+
+    def __init__(self, team: Team, config: Config, out: Path | None) -> None:
+        self._team, self._began, self._config = team, time.time(), config
+        self._own = _Folder(out) if team.is_root and out else None
+        self.name, self._is_kept = team.broadcast((os.urandom(8).hex(), out is not None))
+        self.folder: Path = team.broadcast(self._own.path if self._own else Path())
+        self._occupant = team.broadcast(team.on_root_with(self._own, lambda folder: folder.take(config)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._own:
+            self._own.abandon()
+            self._own.release()
+
+    def check_shared(self) -> None:
+        if self._is_kept and not (self.folder / MARK).exists():
+            raise InputError(
+                f"rank {self._team.rank} cannot see {self.folder}; `out` must be on storage that all ranks share"
+            )
+
+    def go_on_as(self, name: str, rounds: int) -> None:
+        """The run's results may replace those of its own earlier rounds."""
+        self.name = name
+        if self._occupant and self._occupant["name"] == name and self._occupant["rounds"] <= rounds:
+            self._occupant = None
+        self.check_unused()
+
+    def check_unused(self) -> None:
+        """Only once the script has had its chance to load a checkpoint."""
+        if self._occupant:
+            is_same = self._occupant["name"] == self.name
+            what = f"this run up to the later round {self._occupant['rounds']:,}" if is_same else "another run"
+            raise on_every_rank(InputError(f"{self.folder} holds {what}; choose another `out`"))
+
+    def write(self, run: OwnRun, recorders: list[Recorder[BaseRun]]) -> None:
+        if self._is_kept and run.done:
+            run.stopwatch.startup_seconds = time.time() - self._began - run.stopwatch.seconds(*PARTS)
+            self._team.on_root_with(self._own, lambda folder: folder.begin_results(self._config, self.name, run.done))
+            conclude(run, recorders, self._began)
+
+
+class _Folder(RunFolder):
+    """On rank 0. It stays empty until the results are written, so a script that has failed can be started again."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, resume=False)
+
+    def take(self, config: Config) -> dict[str, str | int] | None:
+        """Returns the name and the rounds of the own loop whose results it holds."""
+        self.claim(config)
+        return self._occupant()
+
+    def _occupant(self) -> dict[str, str | int] | None:
+        return results.read_identity(self.path).get("own_loop") if (self.path / MARK).exists() else None
+
+    def _refuse_if_taken(self) -> None:
+        if not self._occupant():
+            super()._refuse_if_taken()
+
+    def write_config(self, config: Config) -> None:
+        """`begin_results` does."""
+
+    @writing("the run's folder")
+    def begin_results(self, config: Config, name: str, rounds: int) -> None:
+        identity = {"format_version": results.FORMAT_VERSION, "own_loop": {"name": name, "rounds": rounds}}
+        write_json(self.path / results.IDENTITY, identity)
+        (self.path / results.SUMMARY).unlink(missing_ok=True)
+        super().write_config(config)
+
+    def abandon(self) -> None:
+        if not self._occupant():
+            super().abandon()

@@ -1,0 +1,124 @@
+"""The losses and held-out scores that the user's script records. They stay on their rank until the end."""
+
+import math
+from array import array
+from collections import defaultdict
+from itertools import zip_longest
+
+import numpy as np
+
+from dog_mpi.arrays import Array, prefixed, under
+from dog_mpi.comm.sums.reducer import Reducer
+from dog_mpi.engine.recorders.base import Recorder, ratio
+from dog_mpi.engine.setup.assembly import BaseRun
+from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.results.findings import Columns, Findings, whole_numbers
+
+SCORES = ("loss", "accuracy", "mean_squared_error")
+OF_MEAN_MODEL = "mean_model_"
+PREFIX = "records."
+
+
+class Records(Recorder[BaseRun]):
+    """A record is a round, a value times its number of samples, and that number. Its name is that of its column."""
+
+    def __init__(self, run: BaseRun) -> None:
+        super().__init__(run)
+        self._records: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._curve = self.add_curve("ledger", "report_bytes", "evaluation_bytes")
+        self.steps = 0  # The rounds that the script has ended, and not a meeting.
+
+    def add(self, name: str, round: int, value: float, samples: float) -> None:
+        self._records[name].extend((round, value * samples, samples))
+
+    def end_block(self, reducer: Reducer) -> None:
+        run, sent = self.run, self.run.team.ledger.bytes_for
+        if run.team.is_root:
+            rounds = run.done - int(self._curve["round"])
+            self._curve.extend(rounds, report_bytes=sent("reports"), evaluation_bytes=sent("evaluation"))
+
+    def save(self, snapshot: Snapshot) -> None:
+        snapshot.nodes |= prefixed(PREFIX, {name: np.array(own) for name, own in self._records.items()})
+        snapshot.nodes["steps"] = np.array(self.steps)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._records.clear()
+        self._records |= {name: array("d", own.tobytes()) for name, own in under(PREFIX, snapshot.nodes).items()}
+        self.steps = int(snapshot.nodes["steps"])
+
+    def root_values(self) -> Columns:
+        return {name: column.astype(np.int64) for name, column in self._curve.table().items()}
+
+    def node_values(self) -> Columns:
+        """A liar's records do not count."""
+        run, team = self.run, self.run.team
+        own = {name: _by_round(np.reshape(one, (-1, 3))) for name, one in self._records.items() if run.honest.flags[0]}
+        rounds, *sums = own.pop("loss", np.empty((3, 0)))
+        places = np.clip(rounds, 1, run.done).astype(int) - 1
+        self._losses = np.array([np.bincount(places, one, run.done) for one in sums], dtype=float)
+        total, samples = self._losses.sum(axis=1, keepdims=True)
+        with team.counting("reports"):
+            team.sum_on_root(self._losses)
+        with team.counting("evaluation"):
+            self._scores = team.gather(own)
+        return {"steps": np.array([self.steps]), "samples": samples.astype(int), "average_loss": ratio(total, samples)}
+
+    def findings(self, values: Columns) -> Findings:
+        (losses, samples), (so_far, samples_so_far) = self._losses, self._losses.cumsum(axis=1)
+        total, averages = so_far[-1] if samples.any() else math.nan, ratio(so_far, samples_so_far)
+        found = Findings(
+            {"samples": int(samples_so_far[-1]), "total_loss": total, "average_loss": averages[-1], "accuracy": None},
+            {"round": values["round"], "loss": ratio(losses, samples), "average_loss": averages},
+            {name: values[name] for name in ("steps", "samples", "average_loss")},
+        )
+        found.rounds["samples"] = whole_numbers(samples_so_far)
+        if not (is_finite := np.isfinite(losses)).all():
+            found.notes.append(f"a recorded loss was not finite in round {is_finite.argmin() + 1:,}")
+        if any(self._scores):
+            facts = {"source": "recorded", "fingerprint": None, "rows": None}
+            found.facts["test"] = facts | {whose: {} for whose in ("mean_model", "mean_of_nodes", "worst_node")}
+            found.facts["seconds"] = {"test": float(values["test_seconds"][0])}
+            for score in SCORES:
+                self._add_mean_models(found, score)
+                self._add_nodes(found, score)
+        return found
+
+    def _add_mean_models(self, found: Findings, score: str) -> None:
+        """All ranks score one model, perhaps each on a part of the rows."""
+        name = f"{OF_MEAN_MODEL}test_{score}"
+        if parts := [own[name].T for own in self._scores if name in own]:
+            rounds, totals, samples = _by_round(np.vstack(parts))
+            found.rounds[name] = self._column(rounds, totals / samples)
+            found.facts["test"]["mean_model"][score] = totals[-1] / samples[-1]
+
+    def _add_nodes(self, found: Findings, score: str) -> None:
+        """Nodes may score in different rounds, so their k-th scores make one point, at the latest of these."""
+        name, worst = f"test_{score}", np.min if score == "accuracy" else np.max
+        by_node = {node: own[name] for node, own in enumerate(self._scores) if name in own}
+        if not by_node:
+            return
+        series = [list(zip(rounds, totals / samples, strict=True)) for rounds, totals, samples in by_node.values()]
+        points = [np.array([one for one in kth if one]).T for kth in zip_longest(*series)]
+        last, rounds = np.array([own[-1][1] for own in series]), np.array([own.max() for own, _ in points])
+        for column, whose, over_nodes in ((name, "mean_of_nodes", np.mean), (f"{name}_worst", "worst_node", worst)):
+            found.rounds[column] = self._column(rounds, np.array([over_nodes(own) for _, own in points]))
+            found.facts["test"][whose][score] = over_nodes(last)
+        found.nodes[name] = np.full(len(self._scores), math.nan)
+        found.nodes[name][list(by_node)] = last
+        if (fewest := min(own.shape[1] for own in points)) < self.run.honest.count:
+            found.notes.append(
+                f"not all nodes recorded {name} equally often, so some of its values cover only {fewest} of "
+                f"{self.run.honest.count} nodes"
+            )
+
+    def _column(self, rounds: Array, values: Array) -> Array:
+        """Scores from before the first round have no row."""
+        column = np.full(1 + self.run.done, math.nan)
+        column[rounds.astype(int)] = values
+        return column[1:]
+
+
+def _by_round(records: Array) -> Array:
+    """Three rows: the rounds that have records, and the sums of those."""
+    rounds, places = np.unique(records[:, 0], return_inverse=True)
+    return np.array([rounds, *(np.bincount(places, column) for column in records.T[1:])])

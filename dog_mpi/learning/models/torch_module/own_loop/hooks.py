@@ -1,0 +1,80 @@
+"""Tells when a round of the user's loop begins and ends."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+from torch.amp import GradScaler
+from torch.optim import Optimizer
+
+from dog_mpi.errors import InputError
+from dog_mpi.learning.models.torch_module.own_loop.layout import NOT_WITH_DDP
+
+
+class Events(NamedTuple):
+    on_forward: Callable[[], None]  # Before a pass that trains. A round may have several, or none that is seen.
+    before_step: Callable[[], None]
+    after_step: Callable[[], None]
+
+
+@contextmanager
+def hooked(module: nn.Module, optimizers: list[Optimizer], events: Events) -> Iterator[None]:
+    """The last optimizer's step ends a round."""
+    with ExitStack() as hooks:
+        # A script may call a method of its own in place of the module, but that seldom misses the first layer.
+        first = next(one for one in module.modules() if next(one.parameters(recurse=False), None) is not None)
+        for layer in {module, first}:
+            if not isinstance(layer, torch.jit.ScriptModule):  # Those take no hooks.
+                hooks.enter_context(layer.register_forward_pre_hook(_ForwardHook(events.on_forward), prepend=True))
+        for optimizer in optimizers:
+            hooks.enter_context(optimizer.register_step_pre_hook(lambda *_: events.before_step()))
+        hooks.enter_context(optimizers[-1].register_step_post_hook(lambda *_: events.after_step()))
+        hooks.enter_context(_noticing_skips(optimizers[-1], events))
+        yield
+
+
+class _ForwardHook:
+    def __init__(self, notify: Callable[[], None] | None = None) -> None:
+        self._notify = notify
+
+    def __call__(self, layer: nn.Module, inputs: object) -> None:
+        if not torch.compiler.is_compiling() and self._notify and layer.training and torch.is_grad_enabled():
+            if getattr(nn.parallel.DistributedDataParallel, "_active_ddp_module", None) is not None:
+                raise InputError(NOT_WITH_DDP)
+            self._notify()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy of the module, as for a moving average, is no node."""
+        return _ForwardHook, ()
+
+
+@contextmanager
+def _noticing_skips(own: Optimizer, events: Events) -> Iterator[None]:
+    """A step that a gradient scaler skips is a round too, or the neighbours would wait for it. No hook tells of it."""
+    plain, watched, has_stepped = GradScaler.step, [own], False
+
+    def note_step(*_: object) -> None:
+        nonlocal has_stepped
+        has_stepped = True
+
+    @wraps(plain)
+    def step(scaler: GradScaler, optimizer: Optimizer, *arguments: Any, **options: Any) -> Any:
+        nonlocal has_stepped
+        has_stepped = False
+        result = plain(scaler, optimizer, *arguments, **options)
+        if optimizer in watched and not has_stepped:
+            events.before_step()
+            events.after_step()
+        return result
+
+    GradScaler.step = step
+    try:
+        with own.register_step_post_hook(note_step):
+            yield
+    finally:
+        watched.clear()
+        if GradScaler.step is step:  # Otherwise a later node has wrapped it, and is still open.
+            GradScaler.step = plain

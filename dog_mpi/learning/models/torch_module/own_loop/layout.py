@@ -1,0 +1,79 @@
+"""What a user's module consists of, which must be the same on all ranks, and where stored values go back to."""
+
+from zlib import crc32
+
+import torch
+from torch import Tensor, nn
+
+from dog_mpi.arrays import Array
+from dog_mpi.errors import InputError
+from dog_mpi.learning.models.torch_module.copying import copy_of
+from dog_mpi.learning.models.torch_module.tensors import fill, is_dense
+from dog_mpi.support.files import digest
+
+NOT_WITH_DDP = (
+    "the module is wrapped in DistributedDataParallel, whose exchanges nobody would count; decentralize stands in its "
+    "place, so leave it out"
+)
+
+
+def uncompiled(module: nn.Module) -> nn.Module:
+    """`torch.compile` wraps a module in another, whose tensors have other names."""
+    return getattr(module, "_orig_mod", module)
+
+
+def check_module(module: object) -> None:
+    if not isinstance(module, nn.Module):
+        raise InputError(f"decentralize takes a torch.nn.Module first, not a {type(module).__name__}")
+    if any(isinstance(one, nn.parallel.DistributedDataParallel) for one in module.modules()):
+        raise InputError(NOT_WITH_DDP)
+    for path, one in (*module.named_parameters(), *module.named_buffers()):
+        if nn.parameter.is_lazy(one) or one.is_meta:
+            raise InputError(f"the tensor {path!r} has no values yet; initialise it, as by a forward pass, first")
+        if not is_dense(one) or type(one.data) is not Tensor:
+            raise InputError(
+                f"the tensor {path!r} is sparse, quantised or sharded; if it never changes, make it a plain attribute"
+            )
+    if not trainable(module):
+        raise InputError("no parameter of the module requires a gradient, so there is nothing to learn")
+
+
+def trainable(module: nn.Module) -> list[Tensor]:
+    return [one for one in module.parameters() if one.requires_grad]
+
+
+def parts_of(module: nn.Module) -> list[str]:
+    """Each tensor and layer, in words."""
+    module = uncompiled(module)
+    kinds = {id(one): "parameter" if one.requires_grad else "frozen parameter" for one in module.parameters()}
+    tensors = [
+        f"the {kinds.get(id(one), 'buffer')} {path!r} of the shape {tuple(one.shape)} in {one.dtype}"
+        for path, one in (*module.named_parameters(), *module.named_buffers())
+    ]
+    return tensors + [f"a {type(one).__name__} as the layer {path!r}" for path, one in module.named_modules()]
+
+
+def layout_of(module: nn.Module) -> str:
+    return f"{type(uncompiled(module)).__name__} with layers of the checksum {digest(parts_of(module))[:8]}"
+
+
+def bytes_of(tensor: Tensor) -> Array:
+    """In its own memory, if it lies there in order."""
+    return tensor.detach().cpu().resolve_conj().reshape(-1).contiguous().view(torch.uint8).numpy()
+
+
+def checksum_of(tensors: list[Tensor]) -> str:
+    return digest([crc32(bytes_of(one).data) for one in tensors])
+
+
+def restored(module: nn.Module, parameters: Array, buffers: Array, layout: str, frozen: str) -> nn.Module:
+    """A copy in evaluation mode that holds a stored model. `frozen` is the checksum of the values that it lacks."""
+    check_module(module)
+    if (own := layout_of(module)) != layout:
+        raise InputError(f"the run trained a {layout}, not a {own}; build it, and freeze it, as the script did")
+    if checksum_of([one for one in module.parameters() if not one.requires_grad]) != frozen:
+        raise InputError("the module's frozen parameters are not those of the run's rank 0, and a run stores none")
+    module = copy_of(uncompiled(module)).eval()
+    fill(trainable(module), parameters)
+    fill(list(module.buffers()), buffers)
+    return module
