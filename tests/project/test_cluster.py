@@ -113,6 +113,29 @@ def test_four_hosts_that_see_only_their_own_file(run, write, tmp_path):
         )
 
 
+OVERLAPPING = """
+import time, torch, dog_mpi
+from pathlib import Path
+def received():
+    return int(Path("/proc/self/net/dev").read_text().partition("eth0:")[2].split()[0])
+module = torch.nn.Linear(4000, 2000)  # 32 MB, which no socket's buffer holds.
+optimizer = torch.optim.SGD(module.parameters(), 0.1)
+with dog_mpi.decentralize(module, optimizer):
+    before, loss, deadline = received(), module(torch.rand(1, 4000)).sum(), time.monotonic() + 30
+    while received() - before < 31_000_000:
+        assert time.monotonic() < deadline, "the neighbour's model has not come before the step"
+        time.sleep(0.01)
+    loss.backward()
+    optimizer.step()
+"""
+
+
+def test_a_model_crosses_the_link_while_an_own_loop_computes(write, tmp_path):
+    pytest.importorskip("torch")
+    with cluster(2, tmp_path) as hosts:
+        mpirun(2, sys.executable, write("train.py", OVERLAPPING), **hosts.options)
+
+
 def test_the_host_file_script_and_a_folder_that_is_not_shared(write, tmp_path):
     write("hosts", f"# two hosts\r\n{SUBNET}.1:2\r\n{SUBNET}.2 slots=1")
     with cluster(2, tmp_path) as hosts:

@@ -14,13 +14,14 @@ from typing import Any, Self
 from dog_mpi.api.own_loop.keys import STALL_SECONDS, configure
 from dog_mpi.api.same_keys import refuse_other_keys
 from dog_mpi.comm.own_loop.progress import progressing
-from dog_mpi.comm.startup import Comm
+from dog_mpi.comm.startup import Comm, user_chose_threads
 from dog_mpi.comm.team import Team
 from dog_mpi.config.keys import KEYS, Trait, significant
+from dog_mpi.engine.own_loop.checks import check_wait
 from dog_mpi.engine.own_loop.mean_model import holding_mean
 from dog_mpi.engine.own_loop.output import Output
 from dog_mpi.engine.own_loop.records import OF_MEAN_MODEL
-from dog_mpi.engine.own_loop.rounds import Purpose, Rounds, refuse_stall
+from dog_mpi.engine.own_loop.rounds import Purpose, Rounds
 from dog_mpi.engine.own_loop.run import OwnRun
 from dog_mpi.engine.own_loop.state import NodeState
 from dog_mpi.errors import InputError
@@ -37,7 +38,7 @@ class Node:
         self.size: int = comm.size
         self._holds_mean = self._is_closed = False
         with ExitStack() as held:
-            self._team = team = held.enter_context(Team(comm, on_waiting=partial(refuse_stall, STALL_SECONDS)))
+            self._team = team = held.enter_context(Team(comm, on_waiting=partial(check_wait, STALL_SECONDS)))
             self._set_up(held, module, optimizer, out, keys)
             self._held = held.pop_all()
         atexit.register(self._close_at_exit)
@@ -60,7 +61,8 @@ class Node:
         if run.loop.channels.talks_every:  # Moving a parameter may change how its products round.
             family.lend()
             held.callback(family.release)
-        held.enter_context(threads_at_most(max(1, int(1 / team.clock.ranks_per_core))))
+        if not user_chose_threads():
+            held.enter_context(threads_at_most(max(1, int(1 / team.clock.ranks_per_core))))
         held.enter_context(progressing(team, run.loop.channels))
         held.enter_context(hooked(module, optimizers.all, Events(self._on_forward, self._begin, self._end)))
 
@@ -138,7 +140,7 @@ class Node:
                 self._holds_mean = False
 
     def state_dict(self) -> dict[str, Any]:
-        """This node's parameters, its algorithm's state and its counts, for a checkpoint file of this rank's own."""
+        """This node's parameters, buffers, algorithm's state and counts, for a checkpoint file of this rank's own."""
         self._meet("calls state_dict")
         with self._run.stopwatch.timing("checkpoint"):
             return self._state.save(self._output.name)
@@ -169,6 +171,7 @@ class Node:
                 self._held.__exit__(kind, error, trace)
         finally:
             self._is_closed = True
+            del self._run, self._rounds, self._state  # They hold several copies of the model.
 
     def _finish(self) -> None:
         self._meet("leaves the block")

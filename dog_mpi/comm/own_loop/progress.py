@@ -18,7 +18,7 @@ POLL_SECONDS = 1e-3
 
 @contextmanager
 def progressing(team: Team, channels: Channels) -> Iterator[None]:
-    """A thread polls, where MPI allows one."""
+    """A thread polls, where MPI allows one. Within a host it would only take the copying from the same cores."""
     long = [one.channel for one in channels.opened if one.row_bytes >= LONG_MESSAGE_BYTES]
     if team.ranks_on_host == team.size or not long or MPI.Query_thread() < MPI.THREAD_MULTIPLE:
         yield

@@ -1,6 +1,7 @@
 """The results of a user's own loop."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +13,13 @@ from dog_mpi.engine.own_loop.run import OwnRun
 from dog_mpi.engine.recorders import root_values
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.recorders.curve import row_stride
-from dog_mpi.engine.setup.assembly import BaseRun
 from dog_mpi.errors import listing
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.results.findings import Findings
 from dog_mpi.support.files import writing
 
 
-def conclude(run: OwnRun, recorders: list[Recorder[BaseRun]], began: float) -> None:
+def conclude(run: OwnRun, recorders: list[Recorder[Any]], began: float) -> None:
     """All ranks call it together."""
     team, loop, row = run.team, run.loop, run.family.row
     run.family.read(loop.buffers[0])

@@ -3,7 +3,7 @@
 import os
 import time
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from dog_mpi import results
 from dog_mpi.comm.team import Team
@@ -12,7 +12,6 @@ from dog_mpi.engine.own_loop.ending import conclude
 from dog_mpi.engine.own_loop.run import OwnRun
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.round.stopwatch import PARTS
-from dog_mpi.engine.setup.assembly import BaseRun
 from dog_mpi.engine.storage.run_folder import MARK, RunFolder
 from dog_mpi.errors import InputError, on_every_rank
 from dog_mpi.support.files import write_json, writing
@@ -56,7 +55,7 @@ class Output:
             what = f"this run up to the later round {self._occupant['rounds']:,}" if is_same else "another run"
             raise on_every_rank(InputError(f"{self.folder} holds {what}; choose another `out`"))
 
-    def write(self, run: OwnRun, recorders: list[Recorder[BaseRun]]) -> None:
+    def write(self, run: OwnRun, recorders: list[Recorder[Any]]) -> None:
         if self._is_kept and run.done:
             run.stopwatch.startup_seconds = time.time() - self._began - run.stopwatch.seconds(*PARTS)
             self._team.on_root_with(self._own, lambda folder: folder.begin_results(self._config, self.name, run.done))

@@ -8,9 +8,10 @@ from itertools import zip_longest
 import numpy as np
 
 from dog_mpi.arrays import Array, prefixed, under
+from dog_mpi.comm.sums.masked import WIDE
 from dog_mpi.comm.sums.reducer import Reducer
+from dog_mpi.engine.own_loop.run import OwnRun
 from dog_mpi.engine.recorders.base import Recorder, ratio
-from dog_mpi.engine.setup.assembly import BaseRun
 from dog_mpi.engine.storage.checkpoints import Snapshot
 from dog_mpi.results.findings import Columns, Findings, whole_numbers
 
@@ -19,10 +20,10 @@ OF_MEAN_MODEL = "mean_model_"
 PREFIX = "records."
 
 
-class Records(Recorder[BaseRun]):
+class Records(Recorder[OwnRun]):
     """A record is a round, a value times its number of samples, and that number. Its name is that of its column."""
 
-    def __init__(self, run: BaseRun) -> None:
+    def __init__(self, run: OwnRun) -> None:
         super().__init__(run)
         self._records: dict[str, array[float]] = defaultdict(lambda: array("d"))
         self._curve = self.add_curve("ledger", "report_bytes", "evaluation_bytes")
@@ -55,16 +56,20 @@ class Records(Recorder[BaseRun]):
         own = {name: _by_round(np.reshape(one, (-1, 3))) for name, one in self._records.items() if run.honest.flags[0]}
         rounds, *sums = own.pop("loss", np.empty((3, 0)))
         places = np.clip(rounds, 1, run.done).astype(int) - 1
-        self._losses = np.array([np.bincount(places, one, run.done) for one in sums], dtype=float)
-        total, samples = self._losses.sum(axis=1, keepdims=True)
+        losses, counts = (np.bincount(places, one, run.done) for one in sums)
+        is_wild = ~(np.abs(losses) < WIDE.limit / team.size)
+        terms = np.concatenate([np.where(is_wild, 0, losses), counts, is_wild])
         with team.counting("reports"):
-            team.sum_on_root(self._losses)
+            self._totals = run.masked.rows_on_root(terms[None]).reshape(3, -1)
         with team.counting("evaluation"):
             self._scores = team.gather(own)
-        return {"steps": np.array([self.steps]), "samples": samples.astype(int), "average_loss": ratio(total, samples)}
+        samples = np.array([counts.sum()], dtype=int)
+        return {"steps": np.array([self.steps]), "samples": samples, "average_loss": ratio(losses.sum(), samples)}
 
     def findings(self, values: Columns) -> Findings:
-        (losses, samples), (so_far, samples_so_far) = self._losses, self._losses.cumsum(axis=1)
+        losses, samples, wild = self._totals
+        losses = np.where(wild, math.nan, losses)
+        so_far, samples_so_far = losses.cumsum(), samples.cumsum()
         total, averages = so_far[-1] if samples.any() else math.nan, ratio(so_far, samples_so_far)
         found = Findings(
             {"samples": int(samples_so_far[-1]), "total_loss": total, "average_loss": averages[-1], "accuracy": None},
@@ -72,8 +77,8 @@ class Records(Recorder[BaseRun]):
             {name: values[name] for name in ("steps", "samples", "average_loss")},
         )
         found.rounds["samples"] = whole_numbers(samples_so_far)
-        if not (is_finite := np.isfinite(losses)).all():
-            found.notes.append(f"a recorded loss was not finite in round {is_finite.argmin() + 1:,}")
+        if wild.any():
+            found.notes.append(f"the loss has no average, since one was not finite in round {wild.nonzero()[0][0] + 1}")
         if any(self._scores):
             facts = {"source": "recorded", "fingerprint": None, "rows": None}
             found.facts["test"] = facts | {whose: {} for whose in ("mean_model", "mean_of_nodes", "worst_node")}

@@ -2,19 +2,20 @@
 
 import warnings
 from functools import partial
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from dog_mpi.comm.own_loop.meetings import Meetings
 from dog_mpi.comm.sums.reducer import Decision, Reducer
 from dog_mpi.data.samples import Samples
+from dog_mpi.engine.own_loop.checks import SameDataCheck, check_wait
 from dog_mpi.engine.own_loop.handover import KeptStep, UndoneStep
 from dog_mpi.engine.own_loop.records import Records
 from dog_mpi.engine.own_loop.run import OwnRun
 from dog_mpi.engine.recorders import OF_OWN_LOOPS
-from dog_mpi.engine.recorders.base import Chunk
-from dog_mpi.errors import JobError
+from dog_mpi.engine.recorders.base import Chunk, Recorder
+from dog_mpi.errors import InputError, on_every_rank
 
 Purpose = Literal["calls mean_model", "calls state_dict", "calls load_state_dict", "leaves the block"]
 PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
@@ -23,14 +24,6 @@ BLOCK_ROUNDS = 256
 USUAL_IDLE_ROUNDS = 100
 NOTHING = np.empty((1, 0))
 NO_SAMPLES = Samples(NOTHING, NOTHING, np.zeros(1, dtype=np.int64))
-
-
-def refuse_stall(limit: float | None, seconds: float) -> None:
-    if limit and seconds > limit:
-        raise JobError(
-            f"this rank has waited {limit:g} s for the others (checkpoint.stall_seconds). One of them is stuck, or "
-            "waits in a collective call of the script's own, which needs the same number of steps on all ranks"
-        )
 
 
 class Rounds:
@@ -43,17 +36,18 @@ class Rounds:
         for kind in OF_OWN_LOOPS:
             run.team.on_all(partial(kind.check, run))
         self._recorders = [one for kind in OF_OWN_LOOPS if (one := kind.for_run(run))]
-        self.recorders = [self.records, *self._recorders]
+        self.recorders: list[Recorder[Any]] = [self.records, *self._recorders]
         self._reducer, self._meetings, self._lockstep = Reducer(run.team), Meetings(run.team), self._clock.on_waiting
         self._clock.on_waiting = self._on_waiting
         self._length, self._met_at = run.config.output.block_rounds or BLOCK_ROUNDS, 0
+        self._same_data = SameDataCheck(run)
         self.begin_block()
 
     def _on_waiting(self, seconds: float) -> None:
         self._meetings.answer()
         if self._lockstep:
             self._lockstep(seconds)
-        refuse_stall(self._run.config.checkpoint.stall_seconds, seconds)
+        check_wait(self._run.config.checkpoint.stall_seconds, seconds)
 
     def begin(self) -> None:
         self._chunk = Chunk(self._clock.round, 1, NO_SAMPLES, NOTHING, NOTHING, NOTHING, NOTHING)
@@ -64,6 +58,7 @@ class Rounds:
             self.handover.begin()
 
     def end(self) -> None:
+        self._same_data.look()
         with np.errstate(all="ignore"):
             self.handover.end()
         self._stopwatch.switch("data")
@@ -82,6 +77,7 @@ class Rounds:
 
     def _end_block(self) -> None:
         self._collect()
+        self._same_data.compare()
         for recorder in self.recorders:
             recorder.end_block(self._reducer)
         self._reducer.post_wish(Decision(), self._run.loop.channels.signature())
@@ -99,15 +95,15 @@ class Rounds:
         idle = partial(self._play_idle, purpose, self._clock.round)
         with self._stopwatch.timing("waiting"), self._team.counting("reports"):
             purposes = sorted({*self._meetings.hold(PURPOSES.index(purpose), idle)})
-        if len(purposes) > 1:
-            both = " where another ".join(PURPOSES[one] for one in purposes)
-            raise JobError(f"one rank {both}; all ranks must make each of these calls, and in the same order")
         with self._stopwatch.timing("bookkeeping"):
             if self._clock.round > self._first:
                 self._end_block()
                 self.begin_block()
             self._collect()
         self._met_at = self._clock.round
+        if len(purposes) > 1:
+            both = " where another ".join(PURPOSES[one] for one in purposes)
+            raise on_every_rank(InputError(f"one rank {both}; all ranks must do each of these, and in the same order"))
 
     def _play_idle(self, purpose: Purpose, came_at: int) -> None:
         if self._clock.round - came_at == max(came_at - self._met_at, USUAL_IDLE_ROUNDS):

@@ -31,7 +31,7 @@ class NodeState:
             part.save(snapshot)
         header = {"format_version": FORMAT_VERSION, "run": name, "node": self._team.rank, "round": run.done}
         parts = {"own": snapshot.nodes, "root": snapshot.root if self._team.is_root else {}, "ledger": snapshot.ledger}
-        return as_tensors(header | {"settings": self._settings} | parts)
+        return header | {"settings": dict(self._settings), "buffers": run.family.save_buffers()} | as_tensors(parts)
 
     def restore(self, state: Any) -> str:
         """Returns the run's name."""
@@ -39,16 +39,17 @@ class NodeState:
         team.on_all(lambda: self._check(state))
         first = team.broadcast((state["run"], state["round"]))
         team.on_all(lambda: _refuse_other_moment(first, (state["run"], state["round"]), team.rank))
-        saved = as_arrays(state)
-        snapshot = Snapshot(saved["round"], saved["own"], saved["root"], ledger=saved["ledger"])
+        own, root, ledger = (as_arrays(state[part]) for part in ("own", "root", "ledger"))
+        snapshot = Snapshot(state["round"], own, root, ledger=ledger)
         for part in self._parts:
             part.restore(snapshot)
         run.loop.restore(snapshot.nodes)
         run.loop.clock.round = snapshot.round
-        run.family.write(run.loop.buffers[0])
+        run.family.write()
+        run.family.restore_buffers(state["buffers"])
         self._rounds.handover.note_model()
         self._rounds.begin_block()
-        return saved["run"]
+        return state["run"]
 
     def _check(self, state: Any) -> None:
         if self._run.done:

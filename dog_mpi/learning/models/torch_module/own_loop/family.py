@@ -14,7 +14,7 @@ from dog_mpi.kernels import Scorer, definitions
 from dog_mpi.learning.models.base import InitialValues, ModelFamily
 from dog_mpi.learning.models.torch_module.copying import ties
 from dog_mpi.learning.models.torch_module.own_loop import layout
-from dog_mpi.learning.models.torch_module.tensors import as_real, fill, joined, spans
+from dog_mpi.learning.models.torch_module.tensors import as_real, fill, is_dense, joined, spans
 from dog_mpi.learning.models.torch_module.trials import STATISTICS
 
 
@@ -29,7 +29,6 @@ class LiveModule(ModelFamily):
         layout.check_module(module)
         super().__init__(features=0, outputs=0)
         self._module, self._trainable = module, layout.trainable(module)
-        self._frozen = [one for one in module.parameters() if not one.requires_grad]
         self.parts, self.layout = layout.parts_of(module), layout.layout_of(module)
         places, reals = spans(self._trainable), [as_real(one.data) for one in self._trainable]
         self.parameters = places[-1].stop
@@ -66,7 +65,7 @@ class LiveModule(ModelFamily):
         statistics = np.empty(len(self.statistics))
         self.read(statistics)
         self.initial = InitialValues(self.row[0].copy() if keeps_start else self.row[0], statistics)
-        self.frozen_checksum = layout.checksum_of(self._frozen)
+        self.frozen_checksum = layout.frozen_checksum(self._module)
 
     def lend(self) -> None:
         """After `read`. A parameter that shares its memory with another tensor stays, or the tie would be cut."""
@@ -104,6 +103,25 @@ class LiveModule(ModelFamily):
 
     def all_buffers(self) -> Array:
         return joined(list(self._module.buffers())).astype(float)
+
+    def save_buffers(self) -> dict[str, Tensor]:
+        return {
+            path: one.detach().to("cpu", copy=True) for path, one in layout.uncompiled(self._module).named_buffers()
+        }
+
+    def restore_buffers(self, saved: dict[str, Tensor]) -> None:
+        """A layer may have made or resized a buffer since it was built."""
+        for path, value in saved.items():
+            owner, _, name = path.rpartition(".")
+            own = getattr(layer := layout.uncompiled(self._module).get_submodule(owner), name, None)
+            if own is None or (own.shape, own.dtype) != (value.shape, value.dtype):
+                layer.register_buffer(name, value.to(self._trainable[0].device, copy=True))
+            elif not torch.equal(own, value.to(own.device)):
+                own.data.copy_(value)
+
+    def gradient_checksum(self) -> int:
+        """It is 0 without a gradient."""
+        return layout.checksum_of(one.grad for one in self._trainable if one.grad is not None and is_dense(one.grad))
 
     def scorer(self, *_: Any) -> Scorer:
         return _NoScorer()

@@ -1,5 +1,7 @@
 """What a user's module consists of, which must be the same on all ranks, and where stored values go back to."""
 
+from collections.abc import Iterable
+from functools import reduce
 from zlib import crc32
 
 import torch
@@ -8,7 +10,7 @@ from torch import Tensor, nn
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.torch_module.copying import copy_of
-from dog_mpi.learning.models.torch_module.tensors import fill, is_dense
+from dog_mpi.learning.models.torch_module.tensors import as_real, fill, is_dense
 from dog_mpi.support.files import digest
 
 NOT_WITH_DDP = (
@@ -62,8 +64,12 @@ def bytes_of(tensor: Tensor) -> Array:
     return tensor.detach().cpu().resolve_conj().reshape(-1).contiguous().view(torch.uint8).numpy()
 
 
-def checksum_of(tensors: list[Tensor]) -> str:
-    return digest([crc32(bytes_of(one).data) for one in tensors])
+def checksum_of(tensors: Iterable[Tensor]) -> int:
+    return reduce(lambda checksum, tensor: crc32(bytes_of(tensor).data, checksum), tensors, 0)
+
+
+def frozen_checksum(module: nn.Module) -> str:
+    return f"{checksum_of(one for one in module.parameters() if not one.requires_grad):08x}"
 
 
 def restored(module: nn.Module, parameters: Array, buffers: Array, layout: str, frozen: str) -> nn.Module:
@@ -71,8 +77,10 @@ def restored(module: nn.Module, parameters: Array, buffers: Array, layout: str, 
     check_module(module)
     if (own := layout_of(module)) != layout:
         raise InputError(f"the run trained a {layout}, not a {own}; build it, and freeze it, as the script did")
-    if checksum_of([one for one in module.parameters() if not one.requires_grad]) != frozen:
+    if frozen_checksum(module) != frozen:
         raise InputError("the module's frozen parameters are not those of the run's rank 0, and a run stores none")
+    if sum(as_real(one).numel() for one in module.buffers()) != len(buffers):
+        raise InputError("the run's module changed the size of a buffer, so its stored values fit no new one")
     module = copy_of(uncompiled(module)).eval()
     fill(trainable(module), parameters)
     fill(list(module.buffers()), buffers)

@@ -1,0 +1,43 @@
+"""Mistakes of a script that show only while it trains."""
+
+import warnings
+
+from dog_mpi.engine.own_loop.run import OwnRun
+from dog_mpi.errors import JobError
+
+USUAL_WAIT_SECONDS = 60
+CAUSES = (
+    "one may be stuck, or may wait in a collective call of the script's own, before which all ranks must take the "
+    "same number of steps"
+)
+SAME_DATA = (
+    "all nodes had the same first gradient, so they seem to learn from the same samples; "
+    "choose each node's samples by node.rank"
+)
+
+
+def check_wait(limit: float | None, seconds: float) -> None:
+    if limit and seconds > limit:
+        raise JobError(f"this rank has waited {limit:g} s (checkpoint.stall_seconds) for the others; {CAUSES}")
+    if USUAL_WAIT_SECONDS < seconds < USUAL_WAIT_SECONDS + 1:  # Python shows a warning once.
+        warnings.warn(f"this rank has waited a minute for the others; unless they are busy, {CAUSES}", stacklevel=1)
+
+
+class SameDataCheck:
+    """A script that was written for one process gives every rank the same samples, unless it is told otherwise."""
+
+    def __init__(self, run: OwnRun) -> None:
+        self._run, self._is_due = run, run.team.size > 1 and bool(run.loop.channels.talks_every)
+        self._checksum: int | None = None
+
+    def look(self) -> None:
+        """After a step."""
+        if self._is_due and self._checksum is None:
+            self._checksum = self._run.family.gradient_checksum()
+
+    def compare(self) -> None:
+        """All ranks call it together."""
+        team, was_due, self._is_due = self._run.team, self._is_due, False
+        if was_due and not team.differs((self._checksum or team.rank) << 1) and team.is_root:
+            self._run.loop.notes.append(SAME_DATA)
+            warnings.warn(SAME_DATA, stacklevel=1)
