@@ -62,8 +62,6 @@ def read_summary(folder: Path) -> dict[str, Any]:
     found = [folder / name for name in (SUMMARY, STOPPED) if (folder / name).exists()]
     if not found:
         advice = "; `dog-mpi resume` finishes it" if (folder / CONFIG).exists() else ""
-        if was_begun_by_own_loop(folder):
-            advice = "; your own loop writes its results when it leaves the block of decentralize, or calls close"
         raise InputError(f"{folder} holds no finished run{advice}")
     return migration.summary(read_versioned(found[0], FORMAT_VERSION))
 
@@ -71,16 +69,6 @@ def read_summary(folder: Path) -> dict[str, Any]:
 def is_own_loop(summary: dict[str, Any]) -> bool:
     """Whether `decentralize` wrote it, around a training loop of the user's."""
     return summary["data"].get("source") == "own-loop"
-
-
-def was_begun_by_own_loop(folder: Path) -> bool:
-    """Also for a run that has no summary."""
-    from dog_mpi.config.load import stored_config
-
-    try:
-        return stored_config(folder / CONFIG).data.source == "own-loop"
-    except InputError:  # There is no config, or it is another program's.
-        return False
 
 
 def read_identity(folder: Path) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError, listing, suggestion
+from dog_mpi.support.units import counted
 
 
 class Measure(NamedTuple):
@@ -44,7 +45,7 @@ class Measure(NamedTuple):
     def axis_title(self, window: int | None) -> str:
         if window is None:
             return f"{self.title} so far" if self.kind == "average" else self.title
-        return f"{self.title}{' per round' * (self.kind == 'total')}, last {window:,} rounds"
+        return f"{self.title}{' per round' * (self.kind == 'total')}, last {counted(window, 'round')}"
 
 
 class XAxis(NamedTuple):

@@ -26,7 +26,7 @@ from dog_mpi.results import history
 from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, X_AXES, chosen, curve
 from dog_mpi.results.initial_values import read_finished_values, refuse_other_scores
 from dog_mpi.results.preparation import read_preparation
-from dog_mpi.support.plugins import register
+from dog_mpi.support.plugins import is_instance, register
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -174,8 +174,22 @@ class Result:
         return int(node)
 
     def module(self, node: int | None = None) -> Any:
-        """A new `torch.nn.Module` in evaluation mode, with one node's model or the mean one. It takes `scaled` rows."""
-        return self.family.module(*self._model_of(node))
+        """A new `torch.nn.Module` in evaluation mode, with one node's model or the mean one.
+
+        That of the engine takes `scaled` rows. That of your own loop is a copy of the `model` given to `load`.
+        """
+        return self._own_module(node) if self.is_own_loop else self.family.module(*self._model_of(node))
+
+    def _own_module(self, node: int | None) -> Any:
+        given: Any = self._model
+        if not is_instance(given, "torch.nn", "Module"):
+            raise InputError(
+                f"{self.folder} is a run of your own loop, and holds no code; build the torch.nn.Module as your "
+                "script did, and call dog_mpi.load(folder, model=that_module).module()"
+            )
+        from dog_mpi.learning.models.torch_module.own_loop.layout import restored
+
+        return restored(given, *self._model_of(node), self.summary["model"], self.summary["data"]["frozen"])
 
     @cached_property
     def history(self) -> dict[int, Array]:

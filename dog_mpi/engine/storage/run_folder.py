@@ -41,7 +41,7 @@ def check_resumable(folder: Path) -> None:
 
 
 def saved_config(folder: Path, overrides: Settings) -> Config:
-    if results.was_begun_by_own_loop(folder):
+    if "own_loop" in results.read_identity(folder):
         raise InputError(
             f"{folder} is a run of your own loop, which only your script can go on with: save node.state_dict() in "
             "its checkpoints, and hand that to node.load_state_dict"

@@ -22,9 +22,10 @@ class HeldOutComparison(NamedTuple):
 
 
 def leading_measure(study: Study) -> str | None:
-    """The first held-out measure that the user chose, or else the accuracy, squared error or loss."""
-    names = [name for name in [*study.options.measure, *study.usual_measures] if name in HELD_OUT]
-    return next((name for name in names if any(final_values(one, MEASURES[name]) for one in study.groups)), None)
+    """The first held-out measure that the user chose, or else the first of those that the most methods have."""
+    counts = {name: sum(bool(final_values(one, MEASURES[name])) for one in study.groups) for name in HELD_OUT}
+    usual = sorted((name for name in study.usual_measures if name in counts), key=lambda name: -counts[name])
+    return next((name for name in [*study.options.measure, *usual] if counts.get(name)), None)
 
 
 def comparisons(study: Study, measure: Measure) -> list[HeldOutComparison]:

@@ -148,7 +148,7 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
         "site_sentences": [*sites.site_sentences(by_site), *liars.distrust_sentences(study)],
         "site_tables": written(*sites.site_tables(by_site)),
         "provenance": written(method_tables.provenance_table(study))[0],
-        "config": (run.folder / results.CONFIG).read_text(encoding="utf-8"),
+        "config": own_loop.keys_given(run) if run.is_own_loop else (run.folder / results.CONFIG).read_text("utf-8"),
     }
 
 

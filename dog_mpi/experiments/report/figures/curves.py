@@ -20,6 +20,7 @@ from dog_mpi.experiments.report.held_out import leading_measure, on_rows
 from dog_mpi.experiments.report.statistics import margins, told_rounds
 from dog_mpi.experiments.report.study import Group, Study
 from dog_mpi.results.curves import MEASURES, SIMULATED_SECONDS, X_AXES, Measure, XAxis, curve
+from dog_mpi.support.units import in_bytes
 
 MOST_POINTS = 400
 WINDOWS_IN_A_RUN = 20  # Unless the user chose the rolling window.
@@ -115,8 +116,7 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
         near, is_cut = [band for method, band in bands.items() if method not in far], is_cut or bool(far)
         _draw(panels, axes, {method: _capped(band, near) if method in far else band for method, band in bands.items()})
         _set_scales(panels, axes, near, measure, is_spread, window)
-        if along == SIMULATED_SECONDS:
-            _label_short_log_axis(axes)
+        _label_short_log_axis(axes, along)
         if target:
             _draw_target(axes, target.value)
     panels.add_legend({method for _, bands in found for method in bands})
@@ -175,12 +175,12 @@ def _draw(panels: Panels, axes: Axes, bands: dict[str, Band]) -> None:
                 axes.axhspan(y[-1] - margin[-1], y[-1] + margin[-1], color=style["color"], alpha=0.15, lw=0)
 
 
-def _label_short_log_axis(axes: Axes) -> None:
-    """With only the powers of ten, it could have a single label."""
-    low, high = axes.get_xlim()
-    if axes.get_xscale() == "log" and high < 1000 * low:
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.xaxis.set_major_formatter("{x:g}")
+def _label_short_log_axis(axes: Axes, along: XAxis) -> None:
+    """With only the powers of ten, it could have a single label, or none."""
+    (low, high), is_bytes = axes.get_xlim(), along == X_AXES["bytes"]
+    if axes.get_xscale() == "log" and high < (1000 if along == SIMULATED_SECONDS else 100) * low:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if is_bytes and high > 20 * low else (1, 2, 5)))
+        axes.xaxis.set_major_formatter(lambda x, _: in_bytes(x) if is_bytes else f"{x:g}")
 
 
 def _draw_target(axes: Axes, value: float) -> None:

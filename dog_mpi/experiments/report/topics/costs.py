@@ -63,7 +63,8 @@ def warnings(study: Study) -> list[str]:
     if len(shown_costs(study)) < len(study.costs):
         found.append("Every run was on one host, so no bytes went between hosts.")
     if any(len(group.runs) == 1 for group in study.groups):
-        found.append("A time from a single run has no interval; `repeats` in a sweep gives one.")
+        remedy = "runs with several seeds give" if study.is_own_loop else "`repeats` in a sweep gives"
+        found.append(f"A time from a single run has no interval; {remedy} one.")
     if resumed := sum(summary["timing"]["from_round"] > 1 for summary in summaries):
         found.append(f"For {counted(resumed, 'resumed run')}, the times cover only the rounds of the last job.")
     builds = {

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator
 
+from dog_mpi.config.keys import KEYS, is_changed
 from dog_mpi.experiments.report.answer import method_names
 from dog_mpi.experiments.report.samples import counted_equally_many, scored_equally_late
 from dog_mpi.experiments.report.study import Study
 from dog_mpi.results.curves import LEARNING_MEASURES
 from dog_mpi.results.reading import Result
+
+ALWAYS_SHOWN = ("seed", "topology.name", "algorithm.name")
+SET_BY_DECENTRALIZE = ("data.", "loss.")
 
 
 def disclosures(study: Study) -> Iterator[str]:
@@ -31,6 +35,17 @@ def warnings(study: Study) -> Iterator[str]:
         yield "Some runs of one setting and seed recorded different numbers of samples, so they are not compared."
     if not all(scored_equally_late(runs, measure) for runs in settings for measure in LEARNING_MEASURES.values()):
         yield "Some runs of one setting took their last held-out scores in different rounds, so those are not compared."
+
+
+def keys_given(run: Result) -> str:
+    """In place of its config.yaml, whose keys for the data, the model and the loss mean nothing."""
+    keys = {
+        name: key.value_in(run.config)
+        for name, key in KEYS.items()
+        if name in ALWAYS_SHOWN or (is_changed(run.config, name) and not name.startswith(SET_BY_DECENTRALIZE))
+    }
+    facts = {name: run.summary[name] for name in ("model", "parameters", "optimizer")}
+    return "".join(f"{name}: {value}\n" for name, value in (facts | keys).items())
 
 
 def _is_finite(run: Result) -> bool:
