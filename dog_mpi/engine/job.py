@@ -179,7 +179,8 @@ class Job:
         def identify() -> dict[str, Any] | None:
             if not (self._folder and run.layout):
                 return None
-            return self._folder.identity(run.config, run.steps, run.dataset, earlier, run.layout, files_changed)
+            parts = run.config, run.steps, run.dataset, earlier, run.layout, run.family.row_type
+            return self._folder.identity(*parts, files_changed)
 
         identity = self.team.on_root(identify)
         if self.resume:  # Before `record`, so that a refused run still resumes in the release that began it.

@@ -90,7 +90,7 @@ class Run(BaseRun):
         self.is_owner_only = config.data.is_per_site or bool(earlier and team.broadcast(earlier.is_owner_only))
         self.hosting, self.layout = distribute(team, config, beginning)
         self._open_data(beginning)
-        grown = self._make_family()
+        grown = self._make_family(beginning)
         team.on_all(partial(check, self))
         if needs_model_size(config):
             self.hosting, self.layout = distribute(team, self.config, beginning, self.family.parameters)
@@ -138,7 +138,7 @@ class Run(BaseRun):
         team.on_all(self._settle_rounds)
         self.loss = self._with_class_weights(loss)
 
-    def _make_family(self) -> "GrownModels | None":
+    def _make_family(self, beginning: Beginning) -> "GrownModels | None":
         """If the data has classes or categories that the earlier run lacked, it returns that run's models, grown."""
         team, dataset, earlier, grown = self.team, self.dataset, self.earlier, None
         shape = dataset.stream.width, dataset.labels.outputs, dataset.scaling.intercept
@@ -150,6 +150,8 @@ class Run(BaseRun):
             if dataset.growth.changes_models:
                 grown = team.on_all(partial(GrownModels, self.config, earlier, dataset.growth, *shape))
         self.family = team.on_all(lambda: family_for(self.config, *shape))
+        if beginning.row_type is not None:
+            self.family.row_type = beginning.row_type
         return grown
 
     def _make_steps(self, beginning: Beginning) -> None:

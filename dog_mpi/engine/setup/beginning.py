@@ -4,9 +4,11 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from dog_mpi import results
+from dog_mpi.arrays import RowType
 from dog_mpi.config.schema import ModelKeys
 from dog_mpi.results.migration import data_as_read
 
@@ -19,11 +21,14 @@ class Beginning(NamedTuple):
     is_now: bool = True
     rho: float | None = None  # Its last bit depends on the CPU, and the theory's step depends on it.
     is_guarded: bool = True  # Whether 0.7.0 or a later release began the run. The methods say what else differs.
+    row_type: RowType | None = None  # Of its models. Every module's were once float64.
 
     @classmethod
     def of(cls, folder: Path) -> "Beginning":
         identity = results.read_identity(folder)
-        return cls(False, identity["rho"], identity["is_guarded"]) if identity else cls()
+        return (
+            cls(False, identity["rho"], identity["is_guarded"], np.dtype(identity["row_type"])) if identity else cls()
+        )
 
     def opening(self, now: "Opening") -> "Opening":
         """Short sites counted in the scaling like any other, and a column split ignored the graph's names."""

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from dog_mpi import results
+from dog_mpi.arrays import RowType
 from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.load import Settings, stored_config, to_yaml
@@ -121,7 +122,14 @@ class RunFolder:
             file.write(to_yaml(config))
 
     def identity(
-        self, config: Config, steps: Steps, data: Dataset, earlier: str | None, layout: Layout, files_changed: bool
+        self,
+        config: Config,
+        steps: Steps,
+        data: Dataset,
+        earlier: str | None,
+        layout: Layout,
+        row_type: RowType,
+        files_changed: bool,
     ) -> dict[str, Any] | None:
         """What the run consists of, to `record`. When resuming, it refuses if any of that has changed.
 
@@ -138,6 +146,7 @@ class RunFolder:
             "data": digest(data.fingerprint),
             "treatment of the sites": digest(data.mended) if data.mended else None,
             "is_guarded": before["is_guarded"] if before else True,
+            "row_type": row_type.name,
             "graph": digest(layout.fingerprint),
             "network": layout.overlay and layout.overlay.network.fingerprint,
             "run to start from": earlier,
