@@ -94,7 +94,7 @@ class Channels:
         self._rows = [Rows(len(nodes), *links.most_rows) for links in graphs]
         self.faults = Faults(wiring.faults, wiring.seed) if wiring.faults.any else None
         self.opened: list[OpenChannel] = []
-        self._mean = Mean(team, wiring.nodes, len(nodes), transcript, row_type) if takes_mean else None
+        self._mean = Mean(team, wiring.nodes, nodes, transcript, row_type) if takes_mean else None
         self._wide_means = 0
         self._mean_codec = cache(self._make_mean_codec)
         self._lockstep: Lockstep | None = None
@@ -214,19 +214,25 @@ class Channels:
 
     def _make_mean_codec(self, width: int, name: CodecName) -> Codec | None:
         keys = replace(self._wiring.gossip, codec=name)
-        is_exact = name == "none" and self.row_type == FLOAT64
+        is_exact = is_verbatim(name, self.row_type)
         return None if is_exact else make_codec(keys, width, self._wiring.seed, self._nodes, self.row_type)
 
-    def mean(self, values: Array, codec_name: CodecName | None = None) -> Array:
+    def mean(self, values: Array, codec_name: CodecName | None = None, out: Array | None = None) -> Array:
         if self._mean is None:
             self.refuse("mean")
         if self._is_built and not self._team.clock.is_in_round:
             self.refuse("idle mean")
         if np.ndim(values) != 2 or len(values) != len(self._nodes):
             self.refuse(f"mean takes one row for each of the {len(self._nodes)} hosted nodes, not {np.shape(values)}")
+        if out is not None and (out.shape, out.dtype, out.flags.c_contiguous) != (
+            values.shape[1:],
+            self.row_type,
+            True,
+        ):
+            self.refuse(f"the `out` of a mean must be one packed row of {values.shape[1]} {self.row_type} numbers")
         self._wide_means += values.shape[1] >= self.opened[0].channel.width
         codec = self._mean_codec(values.shape[1], codec_name or self._wiring.gossip.codec)
-        return self._mean(self._lie(values) if self._lie else values, codec)
+        return self._mean(self._lie(values) if self._lie else values, codec, out)
 
     # The rules
 

@@ -109,7 +109,7 @@ class Exchange:
         self._settled = 0  # The starts that have been counted.
         counts = neighbourhood.links.sent_counts, neighbourhood.links.received_counts
         begin, cargo = self._plan(*counts)
-        test, block = partial(MPI.Request.Testall, self._requests), _waiting_for_all(self._requests)
+        test, block = partial(MPI.Request.Testall, self._requests), waiting_for_all(self._requests)
         self.transfer = Transfer(neighbourhood.clock, begin, test, block, cargo)
         self.start, self.wait = self.transfer.start, self.transfer.wait
         self.is_persistent = False
@@ -220,7 +220,7 @@ def waiting_for(request: MPI.Request) -> Callable[[], object]:
     return partial(MPI.Request.Waitany, [request]) if WAIT_YIELDS else request.Wait
 
 
-def _waiting_for_all(requests: list[MPI.Request]) -> Callable[[], object]:
+def waiting_for_all(requests: list[MPI.Request]) -> Callable[[], object]:
     def wait_for_some_in_turn() -> None:
         while MPI.Request.Waitsome(requests) is not None:
             pass

@@ -23,15 +23,18 @@ def table_bytes(
     wiring: Wiring, graphs: list[Rows], width: int, row_bytes: int, is_partial: bool, row_type: RowType = FLOAT64
 ) -> int:
     """Of the buffers that a channel has from the start."""
-    floats, total = row_type.itemsize * width, 0
+    if not graphs:
+        return 0
+    floats, hosted = row_type.itemsize * width, graphs[0].hosted
+    repeated = hosted * floats * (wiring.gossip.steps > 1)
+    if wiring.is_queued(is_partial):
+        return repeated + sum((2 + wiring.has_liars) * hosted + rows.received for rows in graphs) * floats
+    received = max(rows.received for rows in graphs)  # The graphs share one table.
     decodes_received = not (KERNELS == "compiled" and row_bytes == 4 * width < floats and width >= LONG_ROW)
-    for hosted, sent, received in graphs:
-        if wiring.is_queued(is_partial):
-            total += (2 * hosted + received + hosted * wiring.has_liars) * floats
-        else:
-            total += (hosted + received * decodes_received) * floats + sent * row_bytes
-            total += (row_bytes != floats) * (hosted * floats + (hosted + received) * row_bytes)
-    return total + (graphs[0].hosted * floats if graphs and wiring.gossip.steps > 1 else 0)
+    table = (hosted + received * decodes_received) * floats
+    coded = (row_bytes != floats) * (hosted * floats + (hosted + received) * row_bytes)
+    outboxes = (hosted > 1) * sum(rows.sent for rows in graphs) * row_bytes
+    return repeated + table + coded + outboxes
 
 
 def flight_bytes(

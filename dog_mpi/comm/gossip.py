@@ -33,6 +33,6 @@ class Gossip:
         """
         return self._channels.open(width, partial, codec, start)
 
-    def mean(self, values: Array) -> Array:
-        """The mean of all nodes' rows, for algorithms that talk to everyone, or to both."""
-        return self._channels.mean(values)
+    def mean(self, values: Array, out: Array | None = None) -> Array:
+        """The mean of all nodes' rows, for algorithms that talk to everyone, or to both. `out` may take it."""
+        return self._channels.mean(values, None, out)

@@ -7,6 +7,7 @@ from dog_mpi.comm.transcript import TranscribedRoute, Transcript
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Meter, Mixer
 from dog_mpi.kernels.definitions.codecs import Codec
+from dog_mpi.kernels.definitions.mixing import Buffers
 
 
 class DirectRoutes(Routes):
@@ -14,7 +15,10 @@ class DirectRoutes(Routes):
 
     def __init__(self, graphs: list[Links], width: int, meter: Meter, codec: Codec | None, row_type: RowType) -> None:
         super().__init__()
-        self._mixers = [Mixer(links, width, meter, codec, row_type) for links in graphs]
+        buffers = Buffers()
+        largest_first = sorted(enumerate(graphs), key=lambda graph: -graph[1].most_rows[1])  # Its table serves all.
+        mixers = {place: Mixer(links, width, meter, codec, row_type, buffers) for place, links in largest_first}
+        self._mixers = [mixers[place] for place in range(len(graphs))]
         self.in_turn = list(self._mixers)
 
     def connect(self, neighbourhoods: list[Neighbourhood]) -> None:

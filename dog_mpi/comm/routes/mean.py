@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from mpi4py import MPI
 
-from dog_mpi.arrays import Array, RowType
+from dog_mpi.arrays import FLOAT32, Array, RowType
 from dog_mpi.comm.exchange import Cargo, waiting_for
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.team import Team, counting_unit, in_pieces
@@ -21,11 +21,15 @@ class Mean:
     MPI cannot add encoded numbers. So with a codec, rank 0 gathers every node's row and sends back their encoded mean.
     """
 
-    def __init__(self, team: Team, nodes: int, hosted: int, transcript: Transcript | None, row_type: RowType) -> None:
-        self._row_type = row_type
-        self._team, self._nodes, self._transcript = team, nodes, transcript
+    def __init__(self, team: Team, nodes: int, hosted: Array, transcript: Transcript | None, row_type: RowType) -> None:
+        self._team, self._nodes, self._transcript, self._row_type = team, nodes, transcript, row_type
         self._comm = team.duplicate("means")  # A rank that takes one too many must not meet the others' reports.
-        self._hosted = np.array(team.gather(hosted))
+        self._hosted = np.array(team.gather(len(hosted)))
+        self._split = None
+        if row_type == FLOAT32:
+            from dog_mpi.comm.routes.split_mean import SplitMean  # Few runs need it.
+
+            self._split = SplitMean(team, self._comm, hosted)
         self._peers = list(range(1, team.size)) if team.is_root else [0]  # As the ledger counts a collective.
         self._both_ways = cache(lambda size: Cargo("models", [(rank, size) for rank in self._peers], self._peers))
         idle = MPI.REQUEST_NULL
@@ -35,27 +39,38 @@ class Mean:
         self.meter = Meter(team.clock)
         self.exchanges = self.round_sum = 0
 
-    def __call__(self, values: Array, codec: Codec | None) -> Array:
-        team = self._team
-        self._calls, self.exchanges = self._calls + 1, self.exchanges + 1
-        self.round_sum += team.clock.round
-        row_bytes = codec.row_bytes if codec else 8 * values.shape[1]
-        size = row_bytes * (len(values) if codec and not team.is_root else 1)
-        messages = 2 * (self._nodes - 1) * team.is_root
-        self._bytes_to_each += size
-        self.meter.charge(messages, messages * row_bytes, size * (team.size - 1 if team.is_root else 1))
+    def __call__(self, values: Array, codec: Codec | None, out: Array | None) -> Array:
+        team, row_type, width = self._team, self._row_type, values.shape[1]
+        out = np.empty(width, row_type) if out is None else out
+        self.exchanges, self.round_sum = self.exchanges + 1, self.round_sum + team.clock.round
+        row_bytes = codec.row_bytes if codec else row_type.itemsize * width
         if self._transcript:
             self._transcript.add(MeanOverNodes(row_bytes))
-        return self._coded(np.ascontiguousarray(values, dtype=self._row_type), codec) if codec else self._exact(values)
+        if codec:
+            self._coded(np.ascontiguousarray(values, dtype=row_type), codec, out)
+            sent = self._count(row_bytes * (1 if team.is_root else len(values)))
+        elif self._split:
+            sent = self._split(np.ascontiguousarray(values, dtype=row_type), out)
+        else:
+            self._exact(values, out)
+            sent = self._count(row_bytes)
+        messages = 2 * (self._nodes - 1) * team.is_root
+        self.meter.charge(messages, messages * row_bytes, sent)
+        return out
 
-    def _exact(self, values: Array) -> Array:
+    def _count(self, size: int) -> int:
+        """A collective's bytes to each peer. Returns those to all."""
+        self._bytes_to_each, self._calls = self._bytes_to_each + size, self._calls + 1
+        return size * len(self._peers)
+
+    def _exact(self, values: Array, out: Array) -> None:
         # For a lone row, einsum takes longer than the all-reduce. Adding 0 copies it as a sum would.
         total = (values[0] + 0 if len(values) == 1 else np.einsum("nj->j", values)).astype(float, copy=False)
         for piece in in_pieces(total) if self._team.size > 1 else ():
             self._carry(self._both_ways(piece.nbytes), self._comm.Iallreduce, MPI.IN_PLACE, piece, MPI.SUM)
-        return total / self._nodes
+        np.divide(total, self._nodes, out)
 
-    def _coded(self, values: Array, codec: Codec) -> Array:
+    def _coded(self, values: Array, codec: Codec, out: Array) -> None:
         clock, is_root, width = self._team.clock, self._team.is_root, values.shape[1]
         own, every = (
             np.empty((rows, codec.row_bytes), dtype=np.uint8) for rows in (len(values), self._nodes * is_root)
@@ -71,8 +86,7 @@ class Mean:
             to_each = [(rank, codec.row_bytes) for rank in self._peers]
             outward = Cargo("models", to_each, []) if is_root else Cargo("models", [], [0])
             self._carry(outward, self._comm.Ibcast, [own, per_row, unit])
-        codec.decode(own[:1], mean := np.empty((1, width), self._row_type))
-        return mean[0]
+        codec.decode(own[:1], out[None])
 
     def _carry(self, cargo: Cargo, call: Callable[..., MPI.Request], *arguments: object) -> None:
         transfer = self._transfer
@@ -89,8 +103,11 @@ class Mean:
         """The means that were taken so far count as set-up."""
         self._setup, self._bytes_to_each, self._calls = (self._bytes_to_each, self._calls), 0, 0
         self.meter.messages = self.meter.bytes = 0
+        if self._split:
+            self._split.purpose = "models"
 
     def sent(self) -> Iterator[Sent]:
+        yield from self._split.sent() if self._split else ()
         for rank in self._peers:
             yield Sent("models", rank, self._bytes_to_each, self._calls)
             yield Sent("setup", rank, *self._setup)

@@ -66,8 +66,8 @@ class Rehearsal:
         self.channels.append(LoneChannel(int(width), row_bytes, partial))
         return self.channels[-1]
 
-    def mean(self, values: Array) -> Array:
-        return values[0].copy()
+    def mean(self, values: Array, out: Array | None = None) -> Array:
+        return np.positive(values[0], out)
 
     def sends_per_round(self) -> list[float]:
         """On each channel, in some rounds on made-up gradients."""

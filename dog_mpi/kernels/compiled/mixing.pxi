@@ -1,4 +1,4 @@
-from dog_mpi.kernels.definitions.mixing import LONG_ROW
+from dog_mpi.kernels.definitions.mixing import LONG_ROW, Buffers
 
 cdef extern from "mixing.h" nogil:
     ctypedef struct Mixing:
@@ -65,18 +65,19 @@ cdef class Mixer:
     cdef Meter meter
     cdef Transfer transfer
     cdef bint has_adopted, mixes_encoded, is_rounded
-    cdef object links, table, coded_table, spare_table, received, rounding, codec
+    cdef object links, buffers, table, coded_table, spare_table, received, rounding, codec
     cdef Rows own_rows, rounding_rows
     cdef void *outbox_rows
     cdef const int32_t *sent
     cdef Py_ssize_t gathered, row_bytes, messages, mpi_rows
 
-    def __init__(self, links, Py_ssize_t width, Meter meter not None, codec=None, row_type=float):
+    def __init__(self, links, Py_ssize_t width, Meter meter not None, codec=None, row_type=float, buffers=None):
         cdef Py_ssize_t nodes = len(links.starts) - 1
         cdef Py_ssize_t rows = nodes + sum(links.received_counts)
         self.mixes_encoded = (type(codec) is Floats and codec.row_bytes == 4 * width and width >= LONG_ROW
                               and np.dtype(row_type) == float)
-        table = np.zeros((nodes if self.mixes_encoded else rows, width), dtype=row_type)
+        self.buffers = buffers or Buffers()
+        table = self.buffers.take("table", nodes if self.mixes_encoded else rows, width, row_type)
         self.links, self.meter, self.codec = links, meter, codec
         self.mixing = mixing_of(table, links.starts, links.slots, links.weights)
         self.table, self.own, self.received = table, table[:nodes], table[nodes:]
@@ -87,7 +88,7 @@ cdef class Mixer:
         if codec is None:
             self.encoded, self.inbox = self.own.view(np.uint8), self.received.view(np.uint8)
         else:
-            self.coded_table = np.zeros((rows, self.row_bytes), dtype=np.uint8)
+            self.coded_table = self.buffers.take("coded", rows, self.row_bytes, np.uint8)
             self.encoded, self.inbox = self.coded_table[:nodes], self.coded_table[nodes:]
         if self.mixes_encoded:
             self.mixing.table = Rows(cnp.PyArray_DATA(self.coded_table), width, True)
@@ -129,7 +130,7 @@ cdef class Mixer:
         require(own.is_single or not rows.is_single)
         self.is_rounded = self.codec is not None or rows.is_single != own.is_single
         if self.is_rounded and self.rounding is None:
-            self.rounding = np.empty_like(self.own)
+            self.rounding = self.buffers.take("rounding", nodes, width, self.own.dtype)
             self.rounding_rows = packed_rows(self.rounding, nodes, width)
         if self.has_adopted and rows.data != own.data:
             self.send_beside_adopted(values)

@@ -37,7 +37,9 @@ INLINE void add_tile_of_differences(const Mixing *m, Rows own, ptrdiff_t node, p
     FOR_EACH_EDGE(*m, node, edge) {
         const double weight = factor * m->weights[edge];
         const Rows row = heard_row(m, edge, first);
-        if (weight != 0) IN_TYPE_OF(row, for (ptrdiff_t j = 0; j < count; j++) sums[j] += weight * (NUMBERS(row)[j] - own_values[j]));
+        if (weight == 0) continue;
+        if (count == TILE) prefetch_tile(row);
+        IN_TYPE_OF(row, for (ptrdiff_t j = 0; j < count; j++) sums[j] += weight * (NUMBERS(row)[j] - own_values[j]));
     }
     store_tile(from(out, node, first), sums, count);
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include "scoring.h"
 
-#define MAX_TERMS 6
+#define FEW_TERMS 6
 #define SMALLEST_SCALE 1e-6 /* Below it, the stored model's norm would lose too many digits. */
 
 INLINE void combine_tile(Rows out, const double *factors, const Rows *terms, int terms_count, ptrdiff_t row,
@@ -24,7 +24,7 @@ DISPATCHED void combine_rows(Rows out, const double *factors, const Rows *terms,
     int are_packed = out.stride == width, has_singles = out.is_single;
     for (int k = 0; k < count; k++) are_packed &= terms[k].stride == width, has_singles |= terms[k].is_single;
     if (are_packed) width *= rows, rows = 1;
-    if (has_singles) {
+    if (has_singles || count > FEW_TERMS) {
         combine_any_rows(out, factors, terms, count, rows, width);
         return;
     }

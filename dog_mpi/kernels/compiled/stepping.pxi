@@ -2,7 +2,7 @@ from dog_mpi.kernels.definitions.stepping import DOUBLE_SLACK, SINGLE_SLACK, TAK
 
 cdef extern from "stepping.h" nogil:
     enum:
-        MAX_TERMS
+        FEW_TERMS
 
     void combine_rows(Rows, const double *, const Rows *, int, Py_ssize_t, Py_ssize_t)
     void take_step_back(Rows, Rows, Py_ssize_t)
@@ -22,10 +22,16 @@ cdef object taken = TAKEN  # Quicker to reach than a name of the module.
 
 def combine(out, *terms):
     cdef Py_ssize_t rows = length(out, 0), width = length(out, 1), count = len(terms) // 2, k
-    cdef double factors[MAX_TERMS]
-    cdef Rows arrays[MAX_TERMS]
-    if len(terms) % 2 or not 0 < count <= MAX_TERMS:
-        raise ValueError(f"expected from 1 to {MAX_TERMS} pairs of a number and an array")
+    cdef double few_factors[FEW_TERMS]
+    cdef Rows few_arrays[FEW_TERMS]
+    cdef double *factors = few_factors
+    cdef Rows *arrays = few_arrays
+    if len(terms) % 2 or not count:
+        raise ValueError("expected pairs of a number and an array")
+    if count > FEW_TERMS:
+        room = np.empty(count * (sizeof(double) + sizeof(Rows)), dtype=np.uint8)
+        factors = <double *>cnp.PyArray_DATA(room)
+        arrays = <Rows *>(factors + count)
     for k in range(count):
         factors[k], arrays[k] = terms[2 * k], rows_of(terms[2 * k + 1], rows, width)
     combine_rows(rows_of(out, rows, width), factors, arrays, count, rows, width)

@@ -34,6 +34,18 @@ class MixingRows(Protocol):
     def most_rows(self) -> tuple[int, int]: ...
 
 
+class Buffers:
+    """The arrays of a channel's mixers, which take turns and so can share them."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, Array] = {}
+
+    def take(self, name: str, rows: int, width: int, dtype: RowType | type) -> Array:
+        if len(self._by_name.get(name, ())) < rows:
+            self._by_name[name] = np.zeros((rows, width), dtype)
+        return self._by_name[name][:rows]
+
+
 class Meter:
     """Counts one channel's traffic where it is sent. Over the ranks, every message is charged once."""
 
@@ -61,16 +73,22 @@ class Mixer:
     """
 
     def __init__(
-        self, links: MixingRows, width: int, meter: Meter, codec: Codec | None = None, row_type: RowType = FLOAT64
+        self,
+        links: MixingRows,
+        width: int,
+        meter: Meter,
+        codec: Codec | None = None,
+        row_type: RowType = FLOAT64,
+        buffers: Buffers | None = None,
     ) -> None:
         from scipy.sparse import csr_array
 
         self._links, self._meter, self._codec = links, meter, codec
-        nodes = len(links.starts) - 1
-        self._table = np.zeros((nodes + sum(links.received_counts), width), dtype=row_type)
-        self._matrix = csr_array((links.weights, links.slots, links.starts), shape=(nodes, len(self._table)))
+        nodes, self._buffers = len(links.starts) - 1, buffers or Buffers()
+        self._table = self._buffers.take("table", rows := nodes + sum(links.received_counts), width, row_type)
+        self._matrix = csr_array((links.weights, links.slots, links.starts), shape=(nodes, rows))
         self.own, self._received = self._table[:nodes], self._table[nodes:]
-        coded = np.zeros((len(self._table), codec.row_bytes), dtype=np.uint8) if codec else self._table.view(np.uint8)
+        coded = self._buffers.take("coded", rows, codec.row_bytes, np.uint8) if codec else self._table.view(np.uint8)
         self.encoded, self.inbox = coded[:nodes], coded[nodes:]
         # A rank's only row goes to every destination from where it is.
         self.outbox = self.encoded[links.sent] if nodes > 1 else self.encoded
@@ -88,8 +106,10 @@ class Mixer:
             self._codec.decode(self.encoded, self.own)
         else:
             self.own[:] = values
-        is_rounded = self._codec or values.dtype != self.own.dtype
-        self._rounding = (widened(values) - self.own).astype(self.own.dtype, copy=False) if is_rounded else None
+        self._rounding = None
+        if is_rounded := self._codec or values.dtype != self.own.dtype:
+            self._rounding = self._buffers.take("rounding", len(values), values.shape[1], self.own.dtype)
+            np.subtract(values, self.own, self._rounding)
         if len(self.own) > 1:
             self.outbox[:] = self.encoded[links.sent]
         if self._transfer:

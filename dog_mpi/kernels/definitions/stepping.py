@@ -33,9 +33,10 @@ def take_back(models: Array, before: Array) -> None:
 
 
 def combine(out: Array, *terms: float | Array) -> None:
-    """`combine(out, a, x, b, y, ...)` sets `out` to a * x + b * y + ..., for up to six terms. `out` may be one."""
-    first, *others = (factor * np.asarray(rows, float) for factor, rows in zip(terms[::2], terms[1::2], strict=True))
-    out[:] = sum(others, first)
+    """`combine(out, a, x, b, y, ...)` sets `out` to a * x + b * y + .... `out` may be one of the arrays."""
+    products = (factor * np.asarray(rows, float) for factor, rows in zip(terms[::2], terms[1::2], strict=True))
+    first = next(products)
+    out[:] = sum(products, first)
 
 
 def project_on_ball(values: Array, radius: float) -> None:

@@ -1,0 +1,89 @@
+"""The mean of float32 rows. An all-reduce would round each partial sum, so its result would depend on the ranks."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from mpi4py import MPI
+
+from dog_mpi.arrays import FLOAT32, Array
+from dog_mpi.comm.exchange import Cargo, waiting_for_all
+from dog_mpi.comm.ledger import Purpose, Sent
+from dog_mpi.comm.team import Team, in_pieces
+from dog_mpi.kernels import Transfer, combine
+
+FEWEST_COLUMNS = 4096  # Of one rank's share. Shorter messages cost their latency, and save little.
+
+
+class Plan(NamedTuple):
+    """For rows of one width."""
+
+    shares: dict[int, slice]  # The columns of each rank that has some.
+    inbox: dict[int, Array]  # Each other rank's rows in this rank's columns, if it has any.
+
+
+class SplitMean:
+    """Each rank gets a share of the columns of all nodes, adds them in node order, and sends their mean to all.
+
+    With one node on each rank, that moves as few bytes as any all-reduce.
+    """
+
+    def __init__(self, team: Team, comm: MPI.Comm, nodes: Array) -> None:
+        """All ranks make it together, each with its hosted nodes."""
+        self._team, self._comm = team, comm
+        by_rank = team.broadcast(team.gather(nodes.tolist()))
+        self._hosted = [len(own) for own in by_rank]
+        self._order = sorted((node, rank, row) for rank, own in enumerate(by_rank) for row, node in enumerate(own))
+        self._plan = cache(self._make_plan)
+        self._requests: list[MPI.Request] = []
+        test = partial(MPI.Request.Testall, self._requests)
+        self._transfer = Transfer(team.clock, test, test, waiting_for_all(self._requests))  # Each use sets `begin`.
+        self.purpose: Purpose = "setup"
+        self._bytes: Counter[tuple[Purpose, int]] = Counter()
+        self._messages: Counter[tuple[Purpose, int]] = Counter()
+
+    def _make_plan(self, width: int) -> Plan:
+        rank, count = self._team.rank, min(self._team.size, max(width // FEWEST_COLUMNS, 1))
+        edges = [width * place // count for place in range(count + 1)]
+        shares = {owner: slice(*ends) for owner, ends in enumerate(pairwise(edges))}
+        others = [(other, rows) for other, rows in enumerate(self._hosted) if other != rank and rank in shares]
+        return Plan(shares, {other: np.empty((rows, edges[rank + 1] - edges[rank]), FLOAT32) for other, rows in others})
+
+    def __call__(self, values: Array, out: Array) -> int:
+        """Both arrays are packed float32. Returns the bytes that this rank has sent."""
+        rank, (shares, inbox) = self._team.rank, self._plan(len(out))
+        theirs = {owner: columns for owner, columns in shares.items() if owner != rank}
+        sent = self._swap({owner: np.ascontiguousarray(values[:, columns]) for owner, columns in theirs.items()}, inbox)
+        own = shares.get(rank, slice(0))
+        if rank in shares:
+            rows, weight = inbox | {rank: values[:, own]}, 1 / len(self._order)
+            combine(out[None, own], *(part for _, host, row in self._order for part in (weight, rows[host][row, None])))
+        return sent + self._swap(dict.fromkeys(inbox, out[own]), {owner: out[part] for owner, part in theirs.items()})
+
+    def _swap(self, outbox: dict[int, Array], inbox: dict[int, Array]) -> int:
+        if self._team.size == 1:
+            return 0
+        comm, transfer, sent = self._comm, self._transfer, [(rank, rows.nbytes) for rank, rows in outbox.items()]
+
+        def begin() -> None:
+            self._requests[:] = [
+                call(piece, rank)
+                for call, box in ((comm.Irecv, inbox), (comm.Isend, outbox))
+                for rank, rows in box.items()
+                for piece in in_pieces(rows)
+            ]
+
+        transfer.begin, transfer.cargo = begin, Cargo("models", sent, [*inbox])
+        transfer.start()
+        transfer.wait()
+        transfer.begin = transfer.test  # Which lets go of the arrays.
+        for rank, size in sent:
+            self._bytes[self.purpose, rank] += size
+            self._messages[self.purpose, rank] += 1
+        return sum(size for _, size in sent)
+
+    def sent(self) -> Iterator[Sent]:
+        return (Sent(*key, size, self._messages[key]) for key, size in self._bytes.items())
