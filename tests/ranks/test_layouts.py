@@ -12,6 +12,7 @@ import dog_mpi
 import oracle
 from dog_mpi.comm.sums.reducer import Decision, Reducer
 from dog_mpi.comm.team import Team
+from dog_mpi.learning.models.mlp import Mlp
 from helpers.cases import GRAPHS, named
 
 pytestmark = pytest.mark.mpi(min_size=6)
@@ -40,6 +41,18 @@ def test_a_channel_that_has_adopted_an_array_may_send_others(run_on, words):
         run_on(ranks, *words, "rounds=30", "algorithm=plugins_for_tests:AdoptsAndSendsOthers") for ranks in (1, 2)
     ]
     assert_same([run_on(1, *words, "rounds=30"), *results])
+
+
+@pytest.mark.parametrize("words", [["topology=one-peer-exponential"], ["gossip.delay=1"], ["algorithm=cog"]], ids=str)
+def test_float32_rows(run_on, monkeypatch, words):
+    """A mean of 13,201 columns is split between three ranks, so of six some have no share."""
+    monkeypatch.setattr(Mlp, "row_type", np.dtype(np.float32))
+    words = "nodes=7", "rounds=6", "step.size=0.01", "model={name: mlp, hidden: [1100]}", *words
+    first, *others = (run_on(ranks, *words) for ranks in (1, 2, N))
+    assert all(np.array_equal(other.models, first.models) for other in others)
+    if "algorithm=cog" in words:  # Of 7 rows, one rank sends 4 halves and the other 3, and each sends one back.
+        sent = others[0].summary["communication"]
+        assert sent["mpi_model_bytes"] == sent["mpi"]["models"]["bytes"] == 6 * 4 * (4 * 6601 + 3 * 6600 + 13201)
 
 
 def test_wide_models_are_summed_in_few_rounds_in_pieces_and_through_a_resume(run_on):

@@ -250,8 +250,15 @@ class QueuedRoutes(Routes):
                 exchange.close()
         for at, place in enumerate(json.loads(str(saved.get("flights", "[]")))):
             flight = self._new_flight(*place)
-            flight.parcel.encoded[:] = saved["encoded"][:, at]
-            flight.truthful[:] = saved.get("truthful", saved["encoded"])[:, at]
+            flight.parcel.encoded[:] = self._in_row_type(saved["encoded"][:, at])
+            flight.truthful[:] = self._in_row_type(saved.get("truthful", saved["encoded"])[:, at])
             if self._is_partial:
                 self._announce(flight, saved["senders"][:, at])
             self._launch(flight)
+
+    def _in_row_type(self, encoded: Array) -> Array:
+        """Without a codec, the earlier run of `start_from` may have sent its rows in the other type."""
+        if encoded.shape[1] == self._row_bytes:
+            return encoded
+        table = self._sides[0].table
+        return encoded.copy().view(f"f{encoded.shape[1] // table.shape[1]}").astype(table.dtype).view(np.uint8)

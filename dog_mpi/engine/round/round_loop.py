@@ -59,16 +59,12 @@ class RoundLoop:
         family, domain = self.family, self.domain
         hosted, parameters = len(self.hosting.nodes), family.parameters
         kind = self.chosen.kind
-        models = (
-            np.zeros((hosted, parameters), family.row_type)
-            if first_models is None
-            else first_models.astype(family.row_type, copy=False)
-        )
+        models = np.zeros((hosted, parameters), family.row_type) if first_models is None else first_models
         if first_models is None and (start := family.start()).any():  # Zeros that are never written take no memory.
             models[:] = start
         if domain:
             domain.project(models)
-        self.algorithm = algorithm = self.chosen.build(models, gossip, context)
+        self.algorithm = algorithm = self.chosen.build(models.astype(family.row_type, copy=False), gossip, context)
         self.state = AlgorithmState(algorithm, (hosted, parameters), family.row_type)
         self.models = HostedModels(algorithm.models, 0 if family.inputs == family.features else family.inputs)
         self.buffers = np.tile(family.initial.buffers, (hosted, 1))

@@ -132,7 +132,7 @@ def adahedge(weights, gaps, losses, double memory, first, double share):
 
 def weighted_mean(out, weights, points):
     cdef Py_ssize_t nodes = length(points, 0), copies = length(points, 1), width = length(points, 2)
-    wide, points = widened(out), widened(points)
+    wide, points = np.empty(out.shape) if is_single(out) else out, widened(points)
     average_points(floats(wide, nodes * width), floats(weights, nodes * copies), floats(points, nodes * copies * width),
                    nodes, copies, width)
     write_back(out, wide)

@@ -128,7 +128,7 @@ class NodeByNodeScorer(definitions.Scorer):
             self._losses[index, node], self._qualities[index, node] = found
 
     def evaluate(self, index: int, points: Array, losses: Array, gradient: Array) -> None:
-        found = np.empty(points.shape[-1])
+        found = np.empty(points.shape[-1], points.dtype)
         for batch in self._node_batches(index, np.empty_like(self._scores)):
             for point in np.ndindex(points.shape[1:-1]):
                 at, buffers = (batch.node, *point), self._hosted.buffers[batch.node].copy()
