@@ -14,7 +14,7 @@ from dog_mpi.config.load import config_of, load_config, read_overrides, read_set
 from dog_mpi.config.resolve import resolve
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.errors import InputError, listing
-from dog_mpi.experiments.projection import AssumedLinks, forecast, projected_seconds
+from dog_mpi.experiments.projection import AssumedLinks, ModelSize, forecast, model_of, projected_seconds
 from dog_mpi.experiments.projection.plan import Forecast
 from dog_mpi.graphs.from_files import count_nodes
 from dog_mpi.graphs.network.file import read_network_file
@@ -35,8 +35,7 @@ def graph(arguments: Namespace) -> None:
     if ranks is None:
         ranks = 1 if ranks_per_host is None else config.nodes
     features = config.data.generated_features
-    parameters = make_family(config.model, config.seed, features, 1).parameters
-    plan = forecast(config, ranks, ranks if ranks_per_host is None else ranks_per_host, parameters, features)
+    plan = forecast(config, ranks, ranks if ranks_per_host is None else ranks_per_host, _model_for(config, features))
     layout, (messages, size, between_ranks, between_hosts) = plan.layout, plan.each_round()
     lines = [
         ("graph", describe_graph(layout.graph, layout.rho)),
@@ -49,6 +48,11 @@ def graph(arguments: Namespace) -> None:
         lines.append(("between hosts", f"{between_hosts:,.10g} bytes each round, on {_hosts(plan)}"))
     lines += [("assumes", plan.assumption), *(("note", note) for note in layout.notes)]
     print(tabulate(counted(len(layout.owners), "node"), lines))
+
+
+def _model_for(config: Config, features: int, outputs: int = 1, has_intercept: bool = False) -> ModelSize:
+    family = make_family(config.model, config.seed, features, outputs, has_intercept)
+    return ModelSize(features, family.parameters, family.row_type)
 
 
 def _config_on(config: Config, ranks: int | None) -> Config:
@@ -75,20 +79,22 @@ def project(arguments: Namespace) -> None:
     ran = read_settings(result.config) | {"nodes": None if overrides.get("nodes_per_rank") else result.config.nodes}
     given, notes = _without_network(_config_on(config_of(ran | overrides), arguments.ranks))
     config, links = resolve(given, ranks=arguments.ranks), _assumed_links(arguments, result.summary, notes)
-    features, parameters = result.summary["features"], result.summary["parameters"]
-    if any(name == "data.features" or name.startswith("model.") for name in overrides):
-        features = overrides.get("data.features", features)
+    model = model_of(result)
+    if resized := [name for name in overrides if name == "data.features" or name.startswith("model.")]:
+        if result.is_own_loop:
+            raise InputError(f"{resized[0]} cannot change the module of your own loop; make a short run of the new one")
+        features = overrides.get("data.features", model.features)
         has_intercept = result.summary["data"].get("intercept", False)
-        parameters = make_family(config.model, config.seed, features, result.family.outputs, has_intercept).parameters
+        model = _model_for(config, features, result.family.outputs, has_intercept)
     ranks, rounds = arguments.ranks or config.nodes, config.rounds or result.summary["rounds"]
     ranks_per_host = links.usual_ranks_per_host if arguments.ranks_per_host is None else arguments.ranks_per_host
-    plan = forecast(config, ranks, ranks_per_host, parameters, features, result)
+    plan = forecast(config, ranks, ranks_per_host, model, result)
     seconds = projected_seconds(plan, config.gossip, rounds, links)
     headers = f", and {in_bytes(size)} of headers" if (size := plan.header_bytes(rounds)) else ""
     overlap = "only delayed exchanges overlap, with each other" if config.gossip.delay else "nothing overlaps"
     lines = [
         ("graph", describe_graph(plan.layout.graph, plan.layout.rho)),
-        ("model", f"{counted(parameters, 'parameter')}, sent with gossip.codec={config.gossip.codec}"),
+        ("model", f"{counted(model.parameters, 'parameter')}, sent with gossip.codec={config.gossip.codec}"),
         *_link_lines(links, plan, result.summary["timing"]["oversubscribed"]),
         ("between ranks", in_bytes(plan.mpi_bytes(rounds)) + headers),
         ("between hosts", in_bytes(plan.mpi_bytes(rounds, across_hosts=True))),

@@ -39,7 +39,13 @@ def conclude(run: OwnRun, recorders: list[Recorder[Any]], began: float) -> None:
 
         values = node_values | root_values(recorders)
         facts = {
-            "data": {"source": run.config.data.source, "frozen": run.family.frozen_checksum},
+            "data": {
+                "source": run.config.data.source,
+                "start": run.start_checksum,
+                "frozen": run.family.frozen_checksum,
+            },
+            # An algorithm gets the optimizer's update in place of a gradient.
+            "sends": loop.chosen.audience.receives(loop.chosen.kind.sends).replace("gradient", "update"),
             "optimizer": run.optimizers.description,
             "communication": {"links": None},
         }

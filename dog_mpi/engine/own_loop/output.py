@@ -12,7 +12,7 @@ from dog_mpi.engine.own_loop.ending import conclude
 from dog_mpi.engine.own_loop.run import OwnRun
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.round.stopwatch import PARTS
-from dog_mpi.engine.storage.run_folder import MARK, RunFolder
+from dog_mpi.engine.storage.run_folder import MARK, RunFolder, code_checksums, wiring_of
 from dog_mpi.errors import InputError, on_every_rank
 from dog_mpi.support.files import write_json, writing
 
@@ -21,7 +21,7 @@ class Output:
     """All ranks make it together. `name` tells this run from others, and a checkpoint carries it on."""
 
     def __init__(self, team: Team, config: Config, out: Path | None) -> None:
-        self._team, self._began, self._config = team, time.time(), config
+        self._team, self._began = team, time.time()
         self._own = _Folder(out) if team.is_root and out else None
         self.name, self._is_kept = team.broadcast((os.urandom(8).hex(), out is not None))
         self.folder: Path = team.broadcast(self._own.path if self._own else Path())
@@ -58,7 +58,7 @@ class Output:
     def write(self, run: OwnRun, recorders: list[Recorder[Any]]) -> None:
         if self._is_kept and run.done:
             run.stopwatch.startup_seconds = time.time() - self._began - run.stopwatch.seconds(*PARTS)
-            self._team.on_root_with(self._own, lambda folder: folder.begin_results(self._config, self.name, run.done))
+            self._team.on_root_with(self._own, lambda folder: folder.begin_results(run, self.name))
             conclude(run, recorders, self._began)
 
 
@@ -70,6 +70,7 @@ class _Folder(RunFolder):
 
     def take(self, config: Config) -> dict[str, str | int] | None:
         """Returns the name and the rounds of the own loop whose results it holds."""
+        self._code = code_checksums(config)  # The files may be edited while the script runs.
         self.claim(config)
         return self._occupant()
 
@@ -84,11 +85,12 @@ class _Folder(RunFolder):
         """`begin_results` does."""
 
     @writing("the run's folder")
-    def begin_results(self, config: Config, name: str, rounds: int) -> None:
-        identity = {"format_version": results.FORMAT_VERSION, "own_loop": {"name": name, "rounds": rounds}}
-        write_json(self.path / results.IDENTITY, identity)
+    def begin_results(self, run: OwnRun, name: str) -> None:
+        identity = {"format_version": results.FORMAT_VERSION, "own_loop": {"name": name, "rounds": run.done}}
+        wiring = wiring_of(run.layout, run.family.row_type) if run.layout else {}
+        write_json(self.path / results.IDENTITY, identity | wiring | {"code": self._code})
         (self.path / results.SUMMARY).unlink(missing_ok=True)
-        super().write_config(config)
+        super().write_config(run.config)
 
     def abandon(self) -> None:
         if not self._occupant():

@@ -3,6 +3,7 @@
 from itertools import zip_longest
 from pathlib import Path
 from typing import Self
+from zlib import crc32
 
 from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
@@ -42,6 +43,7 @@ class OwnRun(BaseRun):
             and (config.gossip.steps == 1 or chosen.audience.is_nobody)
         )
         family.begin_alike(team.broadcast_into, keeps_start=not self.keeps_step)
+        self.start_checksum = f"{crc32(family.row.data):08x}"  # A checkpoint carries it on.
         self.loop = round_loop_for(team, config, self.hosting, family, make_loss(config.loss), family.row)
         family.write()  # A domain has projected the row.
 

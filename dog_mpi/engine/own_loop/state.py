@@ -30,6 +30,7 @@ class NodeState:
         for part in self._parts:
             part.save(snapshot)
         header = {"format_version": FORMAT_VERSION, "run": name, "node": self._team.rank, "round": run.done}
+        header["start"] = run.start_checksum
         parts = {"own": snapshot.nodes, "root": snapshot.root if self._team.is_root else {}, "ledger": snapshot.ledger}
         return header | {"settings": dict(self._settings), "buffers": run.family.save_buffers()} | as_tensors(parts)
 
@@ -44,7 +45,7 @@ class NodeState:
         for part in self._parts:
             part.restore(snapshot)
         run.loop.restore(snapshot.nodes)
-        run.loop.clock.round = snapshot.round
+        run.loop.clock.round, run.start_checksum = snapshot.round, state["start"]
         run.family.write()
         run.family.restore_buffers(state["buffers"])
         self._rounds.handover.note_model()

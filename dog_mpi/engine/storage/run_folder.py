@@ -41,6 +41,16 @@ def check_resumable(folder: Path) -> None:
         raise InputError(f"the run in {folder} is finished")
 
 
+def wiring_of(layout: Layout, row_type: RowType) -> dict[str, str | None]:
+    """The part of a run's identity that says what travels, and where."""
+    network = layout.overlay.network.fingerprint if layout.overlay else None
+    return {"row_type": row_type.name, "graph": digest(layout.fingerprint), "network": network}
+
+
+def code_checksums(config: Config) -> dict[str, str]:
+    return {part: code_checksum(name) for part, name in config.code_names.items() if is_plugin(name)}
+
+
 def saved_config(folder: Path, overrides: Settings) -> Config:
     if "own_loop" in results.read_identity(folder):
         raise InputError(
@@ -146,13 +156,11 @@ class RunFolder:
             "data": digest(data.fingerprint),
             "treatment of the sites": digest(data.mended) if data.mended else None,
             "is_guarded": before["is_guarded"] if before else True,
-            "row_type": row_type.name,
-            "graph": digest(layout.fingerprint),
-            "network": layout.overlay and layout.overlay.network.fingerprint,
+            **wiring_of(layout, row_type),
             "run to start from": earlier,
             "rho": layout.rho if before.get("rho") is None else before["rho"],
             "settings": {name: repr(value) for name, value in fixed.items()},
-            "code": {part: code_checksum(name) for part, name in config.code_names.items() if is_plugin(name)},
+            "code": code_checksums(config),
             "notes": [],
         }
         if before:

@@ -9,7 +9,7 @@ from dog_mpi.comm.wiring import Wiring
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.engine.setup.distribution import plan_layout
 from dog_mpi.errors import InputError
-from dog_mpi.experiments.projection.rehearsal import Rehearsal
+from dog_mpi.experiments.projection.rehearsal import ModelSize, Rehearsal
 from dog_mpi.experiments.projection.usage import Usage, assumed_usage, counted_usage, share_of_links_up
 from dog_mpi.graphs.layout import Layout, times_used
 from dog_mpi.learning.algorithms import find_algorithm
@@ -62,7 +62,7 @@ class Forecast(NamedTuple):
 
 
 def forecast(
-    config: ResolvedConfig, ranks: int, ranks_per_host: int, parameters: int, features: int, run: Result | None = None
+    config: ResolvedConfig, ranks: int, ranks_per_host: int, model: ModelSize, run: Result | None = None
 ) -> Forecast:
     """The ranks fill one host after another. `run` shows how often the algorithm sends."""
     if ranks_per_host < 1:
@@ -72,8 +72,8 @@ def forecast(
     if (audience := find_algorithm(config).audience).takes_mean and audience.uses_graph:
         raise InputError(f"there is no forecast for {config.algorithm.name}, which both gossips and takes means")
     hosts = np.arange(ranks) // min(ranks_per_host, ranks)
-    layout, gossip = plan_layout(config, hosts, parameters=parameters)[0], config.gossip
-    rehearsal = Rehearsal(config, features, parameters, layout.rho)
+    layout, gossip = plan_layout(config, hosts, parameters=model.parameters)[0], config.gossip
+    rehearsal = Rehearsal(config, model, layout.rho)
     takes_mean = audience.takes_mean
     counted = counted_usage(run, config.algorithm, rehearsal) if run else None
     channels = counted or assumed_usage(rehearsal, takes_mean)

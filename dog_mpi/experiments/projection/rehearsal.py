@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 from msgspec.structs import replace
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, RowType
 from dog_mpi.comm.codecs import make_codec
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import CodecName
@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from dog_mpi.kernels import Clock
 
 ROUNDS = 60  # A multiple of the usual short periods.
+
+
+class ModelSize(NamedTuple):
+    features: int
+    parameters: int
+    row_type: RowType
 
 
 @dataclass
@@ -48,21 +54,21 @@ class Rehearsal:
 
     talks = True
 
-    def __init__(self, config: ResolvedConfig, features: int, parameters: int, rho: float | None) -> None:
+    def __init__(self, config: ResolvedConfig, model: ModelSize, rho: float | None) -> None:
+        features, parameters, self._row_type = model
         self._config, self._clock, chosen = config, SimpleNamespace(round=0), find_algorithm(config)
         self.channels: list[LoneChannel] = []
         first = self.open(chosen.row_width(parameters))
         self.send, self.mix, self.adopt = first.send, first.mix, first.adopt
-        context = Context(
-            config, np.arange(1), rho, features, np.zeros(parameters), cast("Clock", self._clock), _evaluate
-        )
-        self._algorithm = chosen.build(np.zeros((1, parameters)), cast("Gossip", self), context)
+        start, clock = np.zeros(parameters, self._row_type), cast("Clock", self._clock)
+        context = Context(config, np.arange(1), rho, features, start, clock, _evaluate, self._row_type)
+        self._algorithm = chosen.build(start[None].copy(), cast("Gossip", self), context)
 
     def open(
         self, width: int, *, partial: bool = False, codec: CodecName | None = None, start: Array | None = None
     ) -> LoneChannel:
         keys = replace(self._config.gossip, codec=codec or self._config.gossip.codec)
-        row_bytes = make_codec(keys, int(width), self._config.seed, np.arange(0)).row_bytes
+        row_bytes = make_codec(keys, int(width), self._config.seed, np.arange(0), self._row_type).row_bytes
         self.channels.append(LoneChannel(int(width), row_bytes, partial))
         return self.channels[-1]
 
@@ -75,7 +81,7 @@ class Rehearsal:
         with np.errstate(all="ignore"):
             for self._clock.round in range(1, ROUNDS + 1):
                 algorithm.share()
-                algorithm.learn(np.asarray(random.normal(size=algorithm.models.shape)), 0.01)
+                algorithm.learn(np.asarray(random.normal(size=algorithm.models.shape), self._row_type), 0.01)
         return [channel.sends / ROUNDS for channel in self.channels]
 
 

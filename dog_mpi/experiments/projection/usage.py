@@ -10,9 +10,10 @@ from dog_mpi.config.resolve import resolve
 from dog_mpi.config.schema import AlgorithmKeys, FaultKeys
 from dog_mpi.engine.round.statistics import CHANNEL as STATISTICS
 from dog_mpi.errors import InputError
-from dog_mpi.experiments.projection.rehearsal import LoneChannel, Rehearsal
+from dog_mpi.experiments.projection.rehearsal import LoneChannel, ModelSize, Rehearsal
 from dog_mpi.graphs.layout import times_used
 from dog_mpi.graphs.topologies import build_mixing_graph
+from dog_mpi.results import read_identity
 from dog_mpi.results.reading import Result
 
 
@@ -23,6 +24,12 @@ class Usage(NamedTuple):
     sends: float = 1  # In a round in which it may talk.
     share: float = 1  # Of the nodes, that take part in a send.
     is_partial: bool = False
+
+
+def model_of(run: Result) -> ModelSize:
+    """A user's own loop has no features."""
+    row_type = np.dtype(read_identity(run.folder)["row_type"])
+    return ModelSize(run.summary["features"] or 0, run.summary["parameters"], row_type)
 
 
 def share_of_links_up(faults: FaultKeys) -> float:
@@ -45,7 +52,7 @@ def counted_usage(run: Result, algorithm: AlgorithmKeys, rehearsal: Rehearsal) -
     if not (is_same and traffic["channels"] and traffic["model_messages"]):
         return None
     if summary["graph"]["name"] == "all-reduce":
-        usual = Rehearsal(ran, summary["features"], summary["parameters"], summary["rho"]).channels[0].row_bytes
+        usual = Rehearsal(ran, model_of(run), summary["rho"]).channels[0].row_bytes
         row_bytes = traffic["model_bytes"] / traffic["model_messages"] * channels[0].row_bytes / usual
         return [Usage(row_bytes, traffic["model_messages"] / (2 * (ran.nodes - 1) * summary["rounds"]))]
     counts = [channel["messages"] for channel in traffic["channels"]]

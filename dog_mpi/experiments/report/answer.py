@@ -57,7 +57,7 @@ def headline(study: Study) -> str:
 
 def _obstacle(study: Study) -> str:
     """Why no method could be compared with learning alone."""
-    if study.is_own_loop and not study.has_loss:
+    if study.is_own_loop:
         return "no run recorded a finite loss or held-out score"
     talking = [group for group in study.groups if group.role != "silent"]
     if not talking:

@@ -13,6 +13,10 @@ from dog_mpi.support.units import in_bytes
 
 MOST_NAMED = 3
 WITHOUT_INTERVAL = {1: "came out ahead", -1: "came out behind", 0: "came out level"}
+TRAINING_LOSS = MEASURES["loss"]._replace(title="mean training loss")
+TRAINING_LOSS_FLATTERS = (
+    "That mean is over all rounds. A node can lower it by fitting its own data, so held-out scores say more."
+)
 
 
 class Opening(NamedTuple):
@@ -35,17 +39,30 @@ def opening_of(study: Study) -> Opening:
 
 
 def _of_learning(study: Study) -> Opening:
+    while_learning = _of_training(study) if study.is_own_loop and study.has_loss else _of_online_loss(study)
     if (name := leading_measure(study)) is None:
-        return Opening(answer.headline(study), answer.sentences(study))
-    measure = MEASURES[name]
-    scores = {group: value for group in study.groups if (value := final_estimate(group, measure))}
+        return while_learning
+    headline, sentences = _by_final_values(study, MEASURES[name])
+    whose = f"These held-out scores are those of {_whose(MEASURES[name], scored_models(study))}."
+    online = [f"{whose} What follows is about the loss while learning.", while_learning.headline]
+    return Opening(headline, [*sentences, *(online if study.has_loss else [whose]), *while_learning.sentences])
+
+
+def _of_online_loss(study: Study) -> Opening:
+    return Opening(answer.headline(study), answer.sentences(study))
+
+
+def _of_training(study: Study) -> Opening:
+    """A user's own loop may meet a sample many times, so its loss does not say whether talking helped."""
+    headline, sentences = _by_final_values(study, TRAINING_LOSS)
+    return Opening(headline, sentences + [TRAINING_LOSS_FLATTERS] * (len(study.groups) > 1))
+
+
+def _by_final_values(study: Study, measure: Measure) -> Opening:
     if found := comparisons(study, measure):
-        headline, sentences = _verdict(study, measure, found), _comparison_sentences(measure, found)
-    else:
-        headline, sentences = _range(study, measure, scores), _score_sentences(measure, scores)
-    whose = f"These held-out scores are those of {_whose(measure, scored_models(study))}."
-    online = [f"{whose} What follows is about the loss while learning.", answer.headline(study)]
-    return Opening(headline, [*sentences, *(online if study.has_loss else [whose]), *answer.sentences(study)])
+        return Opening(_verdict(study, measure, found), _comparison_sentences(measure, found))
+    scores = {group: value for group in study.groups if (value := final_estimate(group, measure))}
+    return Opening(_range(study, measure, scores), _score_sentences(measure, scores))
 
 
 def _whose(measure: Measure, models: str) -> str:
@@ -115,7 +132,7 @@ def _range(study: Study, measure: Measure, scores: dict[Group, Estimate]) -> str
 def _score_sentences(measure: Measure, scores: dict[Group, Estimate]) -> list[str]:
     """A single score is in the headline."""
     sentences = [f"{_had(measure, group, score)}." for group, score in scores.items()]
-    return first_sentences(sentences, "held-out") if len(scores) > 1 else []
+    return first_sentences(sentences, "held-out" if measure.is_held_out else "results") if len(scores) > 1 else []
 
 
 def _had(measure: Measure, group: Group, value: Estimate | float) -> str:

@@ -29,7 +29,7 @@ def leading_measure(study: Study) -> str | None:
 
 
 def comparisons(study: Study, measure: Measure) -> list[HeldOutComparison]:
-    """Each method against the baseline that does best by this measure."""
+    """Each method against the baseline that does best by this measure, which may also be the average loss."""
     found = []
     for group in study.contenders():
         if group not in (baselines := study.baselines(group)):
@@ -42,7 +42,7 @@ def _compared(group: Group, baseline: Group, measure: Measure) -> HeldOutCompari
     pairs = [
         [summary_value(run.summary, measure.in_summary or "") for run in pair]
         for pair in paired_runs(group, baseline)
-        if same_held_out_rows(*pair) and scored_equally_late(pair, measure)
+        if not measure.is_held_out or (same_held_out_rows(*pair) and scored_equally_late(pair, measure))
     ]
     if not pairs or any(None in pair for pair in pairs):
         return None

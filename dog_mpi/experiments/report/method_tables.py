@@ -97,9 +97,10 @@ def results_table(study: Study) -> Table:
     usual = [name for name, one in study.usual_measures.items() if one.in_summary]
     measures = [one for name, one in MEASURES.items() if name in (*usual, *study.options.measure)]
     rows = [_results_row(study, group, measures) for group in study.outcomes]
+    pairing = "between runs of one seed" if study.is_own_loop else "paired on the same samples"
     caption = (
-        f"Means with 95% intervals. The best in a setting is bold, {if_fair(study)}. Differences are "
-        f"{'between runs of one seed' if study.is_own_loop else 'paired on the same samples'}. Learning seconds are medians."
+        f"Means with 95% intervals. The best in a setting is bold, {if_fair(study)}. Differences are {pairing}. "
+        "Learning seconds are medians."
     )
     caption += _comparator_remark(study, measures)
     return Table("results", caption, rows, _best_cells(study, measures), row_keys(study))

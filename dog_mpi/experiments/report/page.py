@@ -146,6 +146,7 @@ def _section(study: Study, out: Path, prefix: str) -> dict[str, object]:
         "bottlenecks": simulated_time.bottleneck_sentences(study),
         "time_tables": written(*simulated_time.time_tables(study)),
         "site_sentences": [*sites.site_sentences(by_site), *liars.distrust_sentences(study)],
+        "sites_heading": "Nodes" if study.is_own_loop else "Sites",
         "site_tables": written(*sites.site_tables(by_site)),
         "provenance": written(method_tables.provenance_table(study))[0],
         "config": own_loop.keys_given(run) if run.is_own_loop else (run.folder / results.CONFIG).read_text("utf-8"),

@@ -1,6 +1,6 @@
 """Whether two runs saw the same samples, and scored them by the same loss."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
@@ -78,7 +78,12 @@ def counted_equally_many(runs: Iterable[Result]) -> bool:
     )
 
 
-def _one_for_each_seed(values: Iterable[tuple[Result, int]]) -> bool:
+def began_alike(runs: Iterable[Result]) -> bool:
+    """For runs of the user's own loops: whether those of each seed had the same initial parameters."""
+    return _one_for_each_seed((run, run.summary["data"]["start"]) for run in runs)
+
+
+def _one_for_each_seed(values: Iterable[tuple[Result, Hashable]]) -> bool:
     found = {(run.config.seed, value) for run, value in values}
     return len(found) == len({seed for seed, _ in found})
 
@@ -95,12 +100,19 @@ def same_samples(first: Result, second: Result) -> bool:
 
 def scored_equally_late(runs: Iterable[Result], measure: Measure) -> bool:
     """Whether the runs of each seed last scored in the same round. The engine always scores its final models."""
-    return _one_for_each_seed(
-        (run, round)
-        for run in runs
-        if run.is_own_loop and measure.is_held_out
-        for round in run.rounds["round"][np.isfinite(curve(run.rounds, measure))][-1:].tolist()
-    )
+    return _one_for_each_seed((run, own[-1]) for run, own in _scoring_rounds(runs, measure))
+
+
+def scored_in_same_rounds(runs: Iterable[Result], measure: Measure) -> bool:
+    """A loop that scores more often sees sooner that it has reached a target."""
+    return _one_for_each_seed(_scoring_rounds(runs, measure))
+
+
+def _scoring_rounds(runs: Iterable[Result], measure: Measure) -> Iterator[tuple[Result, tuple[int, ...]]]:
+    """Of the user's own loops that recorded this held-out score."""
+    for run in runs:
+        if run.is_own_loop and measure.is_held_out and (known := np.isfinite(curve(run.rounds, measure))).any():
+            yield run, tuple(run.rounds["round"][known].tolist())
 
 
 def same_held_out_rows(first: Result, second: Result) -> bool:

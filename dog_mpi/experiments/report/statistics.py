@@ -160,7 +160,8 @@ def loss_saved(group: Group, reference: Group) -> Estimate | None:
     if not (group.has_loss and reference.has_loss and (pairs := paired_runs(group, reference))):
         return None
     over_seeds = estimate(theirs.average_loss - ours.average_loss for ours, theirs in pairs)
-    if over_seeds.margin is not None and _samples_vary(pairs):
+    # The stretches of an own loop's training curve are far from independent.
+    if pairs[0][0].is_own_loop or (over_seeds.margin is not None and _samples_vary(pairs)):
         return over_seeds
     rounds = [(ours.rounds, theirs.rounds) for ours, theirs in pairs]
     if len({run.summary["rounds"] for pair in pairs for run in pair}) > 1 or len(rounds[0][0]["round"]) < STRETCHES:
@@ -188,7 +189,7 @@ def told_rounds(table: dict[str, Array]) -> Array:
 
 def _samples_vary(pairs: list[tuple[Result, Result]]) -> bool:
     data = pairs[0][0].config.data
-    if data.source in ("python", "own-loop"):  # Only its results show whether the user's code uses the seed.
+    if data.source == "python":  # Only its results show whether the user's code uses the seed.
         return all(estimate(run.average_loss for run in runs).margin is not None for runs in zip(*pairs, strict=True))
     return samples_may_vary_with_seed(data)
 

@@ -117,6 +117,8 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
         _draw(panels, axes, {method: _capped(band, near) if method in far else band for method, band in bands.items()})
         _set_scales(panels, axes, near, measure, is_spread, window)
         _label_short_log_axis(axes, along)
+        if along == X_AXES["rounds"] and axes.get_xscale() == "linear":
+            axes.locator_params(axis="x", integer=True)
         if target:
             _draw_target(axes, target.value)
     panels.add_legend({method for _, bands in found for method in bands})

@@ -4,13 +4,18 @@ from collections.abc import Iterator
 
 from dog_mpi.config.keys import KEYS, is_changed
 from dog_mpi.experiments.report.answer import method_names
-from dog_mpi.experiments.report.samples import counted_equally_many, scored_equally_late
+from dog_mpi.experiments.report.samples import (
+    began_alike,
+    counted_equally_many,
+    scored_equally_late,
+    scored_in_same_rounds,
+)
 from dog_mpi.experiments.report.study import Study
 from dog_mpi.results.curves import LEARNING_MEASURES
 from dog_mpi.results.reading import Result
 
 ALWAYS_SHOWN = ("seed", "topology.name", "algorithm.name")
-SET_BY_DECENTRALIZE = ("data.", "loss.")
+NEVER_SHOWN = ("data.", "loss.", "checkpoint.")
 
 
 def disclosures(study: Study) -> Iterator[str]:
@@ -19,8 +24,8 @@ def disclosures(study: Study) -> Iterator[str]:
     yield "Your own loop chose the data, and recorded any losses and scores."
     if len(study.runs) > 1:
         yield (
-            "The report assumes that the runs of one setting and seed had the same data and initial parameters, and "
-            "were scored in the same way. It cannot check that."
+            "The report assumes that the runs of one setting and seed had the same data, batches and schedule of the "
+            "learning rate, and were scored in the same way. It cannot check that."
         )
 
 
@@ -30,11 +35,25 @@ def warnings(study: Study) -> Iterator[str]:
     if broken := [group for group in study.groups if not all(map(_is_finite, group.runs))]:
         names = "; ".join(method_names(study, broken))
         yield f"These methods recorded a loss or score that is not finite, which the comparisons leave out: {names}."
+    if len(study.settings) > 1 and len(study.groups) > 1:
+        yield "Runs are compared only within a setting: with the same module, nodes, rounds, liars and network."
     settings = [setting.runs for setting in study.settings]
     if not all(map(counted_equally_many, settings)):
-        yield "Some runs of one setting and seed recorded different numbers of samples, so they are not compared."
+        yield (
+            "Some runs of one setting and seed recorded different numbers of samples, as another batch size gives, so "
+            "they are not compared."
+        )
     if not all(scored_equally_late(runs, measure) for runs in settings for measure in LEARNING_MEASURES.values()):
         yield "Some runs of one setting took their last held-out scores in different rounds, so those are not compared."
+    if study.target and not all(scored_in_same_rounds(runs, study.target.measure) for runs in settings):
+        yield "Some runs of one setting scored in different rounds, so none of those is named the first at the target."
+    if any(len({run.summary["optimizer"] for run in runs}) > 1 for runs in settings):
+        yield "The methods' optimizers differ, so a difference between two methods may come from that."
+    if not all(map(began_alike, settings)):
+        yield (
+            "Some runs of one setting and seed began with different parameters, so a difference may come from that. "
+            "Call torch.manual_seed before you build the module, and give decentralize the same `seed`."
+        )
 
 
 def keys_given(run: Result) -> str:
@@ -42,7 +61,7 @@ def keys_given(run: Result) -> str:
     keys = {
         name: key.value_in(run.config)
         for name, key in KEYS.items()
-        if name in ALWAYS_SHOWN or (is_changed(run.config, name) and not name.startswith(SET_BY_DECENTRALIZE))
+        if name in ALWAYS_SHOWN or (is_changed(run.config, name) and not name.startswith(NEVER_SHOWN))
     }
     facts = {name: run.summary[name] for name in ("model", "parameters", "optimizer")}
     return "".join(f"{name}: {value}\n" for name, value in (facts | keys).items())

@@ -83,7 +83,8 @@ def site_results(featured: Group) -> list[SiteResults]:
 
 
 def site_sentences(found: list[SiteResults]) -> list[str]:
-    compared = [sites for sites in found if sites.runs_alone]
+    """The training loss of a user's own loop does not say who gained."""
+    compared = [sites for sites in found if sites.runs_alone and not sites.runs[0].is_own_loop]
     return [f"{opening(sites.group)}: {_tally(sites)}" for sites in compared[:MOST_SENTENCES]]
 
 
@@ -118,11 +119,13 @@ def _tally(sites: SiteResults) -> str:
 def site_tables(found: list[SiteResults]) -> Iterator[Table]:
     if found:
         where = f" with {found[0].group.setting.name}" if found[0].group.setting.labels else ""
-        caption = (
-            f"Each site's results{where}, as means over the seeds, {_origin(found[0].runs[0])} Where the seeds give "
-            "no interval, a site has gained if its measured loss is lower, however slightly."
-        )
-        yield Table("sites", caption, [row for sites in found for row in _rows(sites)], keys=("method", "site"))
+        unit = _unit(run := found[0].runs[0])
+        caption = f"Each {unit}'s results{where}, as means over the seeds, {_origin(run)}"
+        yield Table("sites", caption, [row for sites in found for row in _rows(sites)], keys=("method", unit))
+
+
+def _unit(run: Result) -> str:
+    return "node" if run.is_own_loop else "site"
 
 
 def _origin(run: Result) -> str:
@@ -131,14 +134,15 @@ def _origin(run: Result) -> str:
     return (
         f"from predictions made {'after' if run.config.scoring == 'after-update' else 'before'} learning from each "
         "sample. A test column is the final model's score on held-out rows. A baseline column is the score of "
-        "always guessing the commonest label or the mean."
+        "always guessing the commonest label or the mean. Where the seeds give no interval, a site has gained if its "
+        "measured loss is lower, however slightly."
     )
 
 
 def _rows(sites: SiteResults) -> Iterator[Row]:
     nodes, saved = sites.runs[0].nodes, sites.saved()
     samples = [int(mean) if mean.is_integer() else mean for mean in _means(_stacked(sites.runs, "samples")).tolist()]
-    columns: dict[str, list[object]] = {"site": sites.names, "samples": samples}
+    columns: dict[str, list[object]] = {_unit(sites.runs[0]): sites.names, "samples": samples}
     for name in ["average_loss", *(name for name in nodes if name not in NOT_METRICS)]:
         title = name.replace("_", " ")
         if all(name in run.nodes for run in sites.runs):
@@ -149,7 +153,7 @@ def _rows(sites: SiteResults) -> Iterator[Row]:
             and not name.startswith(("baseline", "zero_model", "talking"))
         ):
             columns[f"{title} alone"] = _means(_stacked(sites.runs_alone, name)).tolist()
-        if saved and name == "average_loss":
+        if saved and name == "average_loss" and not sites.runs[0].is_own_loop:
             columns["loss saved"] = [None if np.isnan(one.mean) else one for one in saved]
             columns["gained"] = list(map(_verdict, saved))
     for place in range(len(sites.names)):

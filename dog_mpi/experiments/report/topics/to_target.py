@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dog_mpi.experiments.report.method_tables import is_fair_contest, row_keys, row_names
 from dog_mpi.experiments.report.phrases import if_fair, joined, opening
+from dog_mpi.experiments.report.samples import scored_in_same_rounds
 from dog_mpi.experiments.report.statistics import Estimate, estimate, simulated_seconds
 from dog_mpi.experiments.report.study import Group, Setting, Study
 from dog_mpi.experiments.report.table import Row, Table
@@ -76,6 +77,7 @@ def _ranked(outcomes: list[Outcome], name: str, target: Target) -> list[Outcome]
     """Those that reached the target, cheapest first. There is no ranking unless all can be compared."""
     reached = [one for one in outcomes if one.verdict == ALL]
     is_fair = all(one.cost(name) for one in reached) and is_fair_contest((one.group for one in reached), target.measure)
+    is_fair = is_fair and scored_in_same_rounds((run for one in reached for run in one.group.runs), target.measure)
     return sorted(reached, key=lambda one: one.mean(name)) if is_fair and len(outcomes) > 1 else []
 
 
