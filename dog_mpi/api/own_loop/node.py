@@ -51,6 +51,7 @@ class Node:
         shown = {name: repr(value) for name, value in significant(config, Trait.RESULT).items()}
         refuse_other_keys(team, shown, "decentralize")
         family = team.on_all(lambda: LiveModule(module))
+        team.on_all(lambda: held.enter_context(family.claimed()))
         optimizers = team.on_all(lambda: Optimizers(module, optimizer))
         self._output = held.enter_context(Output(team, config, out))
         team.on_all(self._output.check_shared)

@@ -14,7 +14,7 @@ def holding_mean(run: OwnRun) -> Iterator[None]:
     """Of the honest nodes' parameters and running statistics, by masked sums. All ranks enter it together."""
     family, statistics = run.family, run.loop.buffers
     family.read(statistics[0])
-    own = family.row.copy(), statistics.copy()
+    own, buffers = family.row.copy(), family.save_buffers()
     try:
         with run.team.counting("evaluation"):
             for row in (family.row, statistics):
@@ -24,8 +24,10 @@ def holding_mean(run: OwnRun) -> Iterator[None]:
         family.write(statistics[0])
         yield
     finally:
-        family.row[:], statistics[:] = own
-        family.write(statistics[0])
+        family.row[:] = own
+        family.write()
+        family.restore_buffers(buffers)
+        family.read(statistics[0])
 
 
 def _total(run: OwnRun, piece: Array) -> Array:

@@ -42,7 +42,7 @@ class OwnRun(BaseRun):
             and not is_plugin(chosen.name)
             and (config.gossip.steps == 1 or chosen.audience.is_nobody)
         )
-        family.begin_alike(team.broadcast_into, keeps_start=not self.keeps_step)
+        family.begin_alike(team.broadcast_into, keeps_start=not self.keeps_step or config.domain.name != "none")
         self.start_checksum = f"{crc32(family.row.data):08x}"  # A checkpoint carries it on.
         self.loop = round_loop_for(team, config, self.hosting, family, make_loss(config.loss), family.row)
         family.write()  # A domain has projected the row.

@@ -17,6 +17,8 @@ from dog_mpi.learning.models.torch_module.own_loop import layout
 from dog_mpi.learning.models.torch_module.tensors import as_real, fill, is_dense, joined, spans
 from dog_mpi.learning.models.torch_module.trials import STATISTICS
 
+_CLAIMED: set[int] = set()  # The ids of the parameters that open nodes train.
+
 
 class LiveModule(ModelFamily):
     """`row` holds the trainable parameters, in the order of `module.parameters()`.
@@ -54,6 +56,17 @@ class LiveModule(ModelFamily):
     def _running(self) -> list[Tensor]:
         """A layer may have replaced its buffers."""
         return [getattr(layer, name) for layer, name in self._statistics]
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Two nodes would both gossip at each step, as when a notebook's cell is run again."""
+        if (own := set(map(id, self._trainable))) & _CLAIMED:
+            raise InputError("the module already belongs to a node; close that one first")
+        _CLAIMED.update(own)
+        try:
+            yield
+        finally:
+            _CLAIMED.difference_update(own)
 
     def begin_alike(self, broadcast: Callable[[Array], None], keeps_start: bool) -> None:
         """`broadcast` overwrites an array with rank 0's. Unless it `keeps_start`, `start` is the row itself."""
