@@ -6,6 +6,8 @@ import pytest
 from helpers.launch import TESTS, mpirun
 
 pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
+OWN_LOOP = "module_own_loop module_own_loop_meetings module_own_loop_folder"
+NEEDS_TORCH = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
 
 
 @pytest.mark.parametrize(
@@ -22,6 +24,7 @@ pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
         pytest.param("hosts resumes", 6, marks=pytest.mark.slow),
         pytest.param("row_orders", 3, marks=pytest.mark.slow),
         pytest.param("any_model", 4, marks=pytest.mark.slow),
+        pytest.param(OWN_LOOP, 4, marks=[pytest.mark.slow, NEEDS_TORCH], id="own_loop"),
     ],
 )
 def test_on_ranks(names, ranks, request, tmp_path):

@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 
 import dog_mpi
-from helpers.launch import TESTS, is_open_mpi, launcher_version, mpirun
+from helpers.launch import MONITORED, TESTS, has_monitor, mpirun
 
-HAS_MONITOR = is_open_mpi() and ") 4." not in launcher_version()
 REASON = "needs the monitor of Open MPI 5"
-pytestmark = [pytest.mark.launcher, pytest.mark.skipif(not HAS_MONITOR, reason=REASON)]
+pytestmark = [pytest.mark.launcher, pytest.mark.skipif(not has_monitor(), reason=REASON)]
 RANKS = 6
 EVENT = ["nodes=14", "algorithm=event", "data.features=1000", "step.size=0.003", "algorithm.options.threshold=0.02"]
 # Each case's keys, and the number of pairs of ranks that talk.
@@ -43,8 +42,7 @@ def runs(tmp_path_factory):
     for case, (words, _) in CASES.items():
         plan[f"{folder}/{case}-talks"] = *short, "gossip.every=1", *words
         plan[f"{folder}/{case}-quiet"] = *short, *words, "gossip.every=101"
-    flags = "--mca", "pml_monitoring_enable", 1, "--mca", "coll", "^monitoring"
-    mpirun(RANKS, sys.executable, TESTS / "helpers/monitored.py", json.dumps(plan), flags=flags, timeout=220)
+    mpirun(RANKS, sys.executable, TESTS / "helpers/monitored.py", json.dumps(plan), flags=MONITORED, timeout=220)
     return folder
 
 

@@ -24,6 +24,7 @@ ENVIRONMENT = os.environ | {
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
 DOG_MPI = (sys.executable, "-m", "dog_mpi")
+MONITORED = "--mca", "pml_monitoring_enable", 1, "--mca", "coll", "^monitoring"
 STRUCK = (sys.executable, TESTS / "helpers/struck.py")
 
 
@@ -34,6 +35,10 @@ def launcher_version():
 
 def is_open_mpi():
     return "HYDRA" not in launcher_version()
+
+
+def has_monitor():
+    return is_open_mpi() and ") 4." not in launcher_version()
 
 
 def has(program):

@@ -62,15 +62,10 @@ def learn(
         options.get("wire") or Wire(matrices, **options),
         getattr(methods, algorithm.replace("-", "_")),
     )
-    zeros, wire.domain = np.zeros((nodes, outputs * width if start is None else len(start))), domain
-    start = zeros if start is None else zeros + start
-    state = dict.fromkeys(["y", "z", "old"], zeros) | {"x": project(domain, start), "p": start, "w": np.ones(nodes)}
-    wire.first, wire.start = state["x"], start
-    state |= {"push-sum": {"z": start}, "exact-diffusion": {"old": start}}.get(algorithm, {})
-    state |= methods.auto_start(*zeros.shape)
+    state = first_state(algorithm, wire, np.zeros(outputs * width) if start is None else start, domain)
     losses, played = np.zeros((max(map(len, by_round)), nodes)), [state["x"]]
     for wire.round in range(len(losses)):
-        t, before = wire.round, dict(state)
+        t = wire.round
 
         def evaluate(points, owners=range(nodes), t=t - label_delay):
             """Each node's summed loss, mean gradient and number of samples."""
@@ -87,14 +82,33 @@ def learn(
         losses[t], gradient, _ = evaluate(state["x"])
         if label_delay:
             losses[t] = evaluate(state["x"], t=t)[0]
-        update(state, gradient, step(t + 1) if callable(step) else step, wire)
-        state["x"] = project(domain, state["x"])
-        for node in np.flatnonzero(wire.down) if wire.faults else ():
-            for name in state:
-                state[name] = state[name].copy()
-                state[name][node] = before[name][node]
+        advance(state, update, gradient, step(t + 1) if callable(step) else step, wire)
         played.append(state["x"])
     return losses, np.array(played)
+
+
+def first_state(algorithm, wire, start, domain):
+    zeros, wire.domain = np.zeros((len(wire.nodes), len(start))), domain
+    start = zeros + start
+    state = dict.fromkeys(["y", "z", "old"], zeros) | {
+        "x": project(domain, start),
+        "p": start,
+        "w": np.ones(len(zeros)),
+    }
+    wire.first, wire.start = state["x"], start
+    state |= {"push-sum": {"z": start}, "exact-diffusion": {"old": start}}.get(algorithm, {})
+    return state | methods.auto_start(*zeros.shape)
+
+
+def advance(state, update, gradient, step, wire):
+    """A method's update, then the domain. A node that is down keeps all its state."""
+    before = dict(state)
+    update(state, gradient, step, wire)
+    state["x"] = project(wire.domain, state["x"])
+    for node in np.flatnonzero(wire.down) if wire.faults else ():
+        for name in state:
+            state[name] = state[name].copy()
+            state[name][node] = before[name][node]
 
 
 def in_batches(stream, batch):

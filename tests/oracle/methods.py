@@ -39,9 +39,9 @@ def project(domain, x):
 class Wire:
     """Mixing, with its schedule, codec, delay and faults, and the count of its messages. Rounds count from 0."""
 
-    def __init__(self, matrices, every=1, steps=1, codec="none", delay=0, faults=None):
+    def __init__(self, matrices, every=1, steps=1, codec="none", delay=0, faults=None, keep=1):
         self.matrices, self.every, self.steps, self.codec, self.delay = matrices, every, steps, codec, delay
-        self.faults, self.nodes = faults or {}, np.arange(len(matrices[0]))
+        self.faults, self.nodes, self.keep = faults or {}, np.arange(len(matrices[0])), keep
         self.round = self.exchanges = self.messages = self.lost = 0
         self.queue = deque()
 
@@ -112,7 +112,7 @@ def push_sum(s, g, eta, W):
 def choco(s, g, eta, W):
     s["x"] = s["x"] - eta * g
     if W.talks:
-        s["p"] = s["p"] + compress(W.codec, s["x"] - s["p"], W.round)
+        s["p"] = s["p"] + compress(W.codec, s["x"] - s["p"], W.round, keep=W.keep)
         s["x"] = s["x"] + CONSENSUS * W.spread(s["p"])
 
 

@@ -1,0 +1,174 @@
+"""`decentralize` on one rank: what it refuses, and what it leaves of a module. tests/ranks/ has its arithmetic."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import dog_mpi
+import oracle
+from dog_mpi import InputError
+
+torch = pytest.importorskip("torch")
+from torch import nn  # noqa: E402
+
+from helpers.own_loop import ChannelsLast, Momentum, Normalised, Script, Tied  # noqa: E402
+from oracle.own_loop import Recomputation, flat  # noqa: E402
+
+
+def joined(script, **keys):
+    return dog_mpi.decentralize(script.module, script.optimizer, **keys)
+
+
+def hooks(script):
+    owners = [*script.module.modules(), *script.module.parameters(), script.optimizer, nn.modules.module]
+    return [
+        (name, len(held))
+        for owner in owners
+        for name, held in vars(owner).items()
+        if "hooks" in name and isinstance(held, dict)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"algorithm": "auto"}, "auto"),
+        ({"gossip": {"rule": "trust"}}, "trust"),
+        ({"privacy": {"epsilon": 1}}, "privacy"),
+        ({"regret": {"path_budget": 1}}, "regret"),
+        ({"liars": {"nodes": [0], "attack": "labels"}}, "labels|honest"),
+        ({"step": {"size": 0.1}}, "step"),
+        ({"loss": "squared"}, "loss"),
+        ({"data": {"batch": 2}}, "data"),
+        ({"model": "mlp"}, "model"),
+        ({"nodes": 2}, "nodes"),
+        ({"rounds": 5}, "rounds"),
+        ({"output": {"test_every": 2}}, "output.test_every"),
+        ({"checkpoint": {"every_seconds": 1}}, "checkpoint.every_seconds"),
+        ({"topolgy": "ring"}, "topology"),
+        ({"gossip": {"codec": "top-k"}}, "choco"),
+        ({"algorithm": "cog", "gossip": {"every": 2}}, "every round"),
+    ],
+    ids=str,
+)
+def test_a_refusal_names_its_cause_and_leaves_the_script_as_it_was(keys, cause, tmp_path):
+    script = Script(0)
+    before = hooks(script)
+    with pytest.raises(InputError, match=cause):
+        joined(script, **keys, out="run")
+    assert hooks(script) == before and not (tmp_path / "run").exists()
+
+
+def test_an_algorithm_that_evaluates_the_loss_is_refused():
+    script = Script(0)
+    with pytest.raises(InputError, match="evaluate"), joined(script, algorithm="plugins_for_tests:TwoChannels"):
+        script.train(1)
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [lambda module: module[0].parameters(), lambda module: [*module.parameters(), nn.Parameter(torch.ones(1))]],
+    ids=["fewer", "more"],
+)
+def test_the_optimizer_must_have_just_the_modules_parameters(parameters):
+    module = Script(0).module
+    with pytest.raises(InputError, match="optimizer"):
+        dog_mpi.decentralize(module, torch.optim.SGD(parameters(module)))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda script: script.module.frozen.requires_grad_(True),
+        lambda script: script.optimizer.add_param_group({"params": [nn.Parameter(torch.ones(1))]}),
+    ],
+    ids=["thawed", "added"],
+)
+def test_a_parameter_that_begins_to_learn_later_is_refused(change):
+    script = Tied(0)
+    with pytest.raises(InputError, match="parameter"), joined(script):
+        change(script.train(2))
+        script.train(1)
+
+
+def test_a_state_is_loaded_only_before_the_first_step():
+    script = Script(0)
+    with pytest.raises(InputError, match="before"), joined(script) as node:
+        state = node.state_dict()
+        script.train(1)
+        node.load_state_dict(state)
+
+
+def test_a_step_on_the_mean_model_is_refused():
+    script = Script(0)
+    with pytest.raises(InputError, match="mean_model"), joined(script) as node, node.mean_model():
+        script.train(1)
+
+
+def test_a_module_is_decentralized_only_once_at_a_time():
+    script = Script(0)
+    with joined(script), pytest.raises(InputError, match="already"):
+        joined(script)
+
+
+def test_a_state_is_a_copy():
+    script = Script(0)
+    with joined(script, algorithm="tracking") as node:
+        script.train(2)
+        state = node.state_dict()
+        kept = copy.deepcopy(state)
+        script.train(2)
+    results = []
+    for one in state, kept:
+        with joined(script := Script(0), algorithm="tracking") as node:
+            node.load_state_dict(one)
+            results.append(flat(script.train(2).module.parameters()))
+    assert np.array_equal(*results)
+
+
+@pytest.mark.parametrize("kind", [Tied, Normalised, ChannelsLast])
+@pytest.mark.parametrize("ending", ["block", "close", "exception"])
+def test_afterwards_the_module_is_ordinary(kind, ending):
+    script, plain = kind(0, torch.float32), kind(0, torch.float32)
+    before, parameters, node = hooks(script), list(script.module.parameters()), joined(script, algorithm="local")
+    script.train(3)
+    if ending == "exception":
+        with pytest.raises(KeyError), node:
+            raise KeyError
+    elif ending == "block":
+        with node:
+            pass
+    else:
+        node.close()
+    assert hooks(script) == before and list(map(id, script.module.parameters())) == list(map(id, parameters))
+    for one in [*script.module.parameters(), *script.module.buffers()]:
+        assert one.untyped_storage().nbytes() == one.nbytes
+    expected = flat(plain.train(3).module.parameters())
+    for twin in copy.deepcopy(script.module), pickle.loads(pickle.dumps(script.module)):
+        assert np.array_equal(flat(twin.parameters()), expected)
+    assert np.array_equal(flat(script.train(2).module.parameters()), flat(plain.train(2).module.parameters()))
+    assert node.rounds == 3
+
+
+def test_a_copy_that_is_made_in_the_block_is_no_node():
+    """As for a moving average of the weights, or the best model so far."""
+    script, other = Script(0), Script(1)
+    with joined(script) as node:
+        other.module = copy.deepcopy(script.train(1).module)
+        other.optimizer, before = other.optimize(), flat(script.module.parameters())
+        other.step()
+        assert np.array_equal(flat(script.module.parameters()), before)
+    assert node.rounds == 1 and not np.array_equal(flat(other.module.parameters()), before)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_module_on_a_gpu():
+    """A ball that binds makes every round's result travel back to the device."""
+    script = Momentum(0, torch.float32, "cuda")
+    with joined(script, algorithm="tracking", domain={"name": "ball", "radius": 0.5}) as node:
+        script.train(6, node)
+    expected = Recomputation([Momentum(0)], oracle.Wire([np.eye(1)]), "tracking", domain=0.5).play(6).models[0]
+    np.testing.assert_allclose(flat(script.module.parameters()), expected, rtol=0, atol=1e-5)
+    assert all(one.is_cuda for one in script.module.parameters())
