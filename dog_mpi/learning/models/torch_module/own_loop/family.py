@@ -14,7 +14,8 @@ from dog_mpi.kernels import Scorer, definitions
 from dog_mpi.learning.models.base import InitialValues, ModelFamily
 from dog_mpi.learning.models.torch_module.copying import ties
 from dog_mpi.learning.models.torch_module.own_loop import layout
-from dog_mpi.learning.models.torch_module.tensors import as_real, fill, is_dense, joined, spans
+from dog_mpi.learning.models.torch_module.own_loop.flat import FlatTensors
+from dog_mpi.learning.models.torch_module.tensors import is_dense, joined
 from dog_mpi.learning.models.torch_module.trials import STATISTICS
 
 _CLAIMED: set[int] = set()  # The ids of the parameters that open nodes train.
@@ -23,7 +24,6 @@ _CLAIMED: set[int] = set()  # The ids of the parameters that open nodes train.
 class LiveModule(ModelFamily):
     """`row` holds the trainable parameters, in the order of `module.parameters()`.
 
-    `lend` makes them views of it. Those that are not, such as a GPU's, are copied by `read` and `write`.
     A node's buffers are the module's running statistics alone.
     """
 
@@ -32,30 +32,21 @@ class LiveModule(ModelFamily):
         super().__init__(features=0, outputs=0)
         self._module, self._trainable = module, layout.trainable(module)
         self.parts, self.layout = layout.parts_of(module), layout.layout_of(module)
-        places, reals = spans(self._trainable), [as_real(one.data) for one in self._trainable]
-        self.parameters = places[-1].stop
-        self.row_type = np.dtype(np.float64 if any(one.dtype == torch.float64 for one in reals) else np.float32)
-        flat = np.empty(self.parameters, self.row_type)
-        self.row = (torch.from_numpy(flat).pin_memory().numpy() if any(one.is_cuda for one in reals) else flat)[None]
-        # Each has a storage of its own, since some formats refuse tensors that share one.
-        self._views = [torch.from_numpy(self.row[0, at]).view(one.shape) for at, one in zip(places, reals, strict=True)]
-        self._addresses = [view.data_ptr() for view in self._views]
+        self._learnt = FlatTensors(lambda: self._trainable)
+        self.row = self._learnt.values[None]
+        self.parameters, self.row_type = self.row.size, self.row.dtype
         self._find_statistics()
 
     def _find_statistics(self) -> None:
-        self._statistics = [
-            (layer, name)
+        found = [
+            (layer._buffers, name, one.numel())  # A tenth of the time of `getattr`.
             for layer in self._module.modules()
-            for name, _ in layer.named_buffers(recurse=False)
+            for name, one in layer.named_buffers(recurse=False)
             if name in STATISTICS
         ]
-        sizes = [one.numel() for one in self._running()]
-        self.statistics = np.arange(sum(sizes))
-        self.variances = np.flatnonzero(np.repeat([name == "running_var" for _, name in self._statistics], sizes))
-
-    def _running(self) -> list[Tensor]:
-        """A layer may have replaced its buffers."""
-        return [getattr(layer, name) for layer, name in self._statistics]
+        self._running = FlatTensors(lambda: [buffers[name] for buffers, name, _ in found])
+        is_variance = np.repeat([name == "running_var" for _, name, _ in found], [size for *_, size in found])
+        self.statistics, self.variances = np.arange(len(is_variance)), np.flatnonzero(is_variance)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -81,38 +72,28 @@ class LiveModule(ModelFamily):
         self.frozen_checksum = layout.frozen_checksum(self._module)
 
     def lend(self) -> None:
-        """After `read`. A parameter that shares its memory with another tensor stays, or the tie would be cut."""
-        named, found = dict(self._module.named_parameters()), ties(self._module)
+        """After `read`. A tensor that shares its memory with another stays, or the tie would be cut."""
+        named, found = dict([*self._module.named_parameters(), *self._module.named_buffers()]), ties(self._module)
         tied = {id(named.get(path)) for path in (*found, *found.values())}
-        for one, view in zip(self._trainable, self._views, strict=True):
-            if one.is_cpu and one.dtype == view.dtype and one.stride() == view.stride() and id(one) not in tied:
-                one.data = view
+        self._learnt.lend(tied)
+        self._running.lend(tied)
 
     def release(self) -> None:
-        """Give every parameter its own memory again."""
-        for one, address in zip(self._trainable, self._addresses, strict=True):
-            if one.data_ptr() == address:
-                one.data = one.data.clone()
-
-    def _apart(self) -> list[tuple[Tensor, Tensor]]:
-        """The parameters that are no views, with their places in the row. A script may move one at any time."""
-        if (addresses := list(map(Tensor.data_ptr, self._trainable))) == self._addresses:
-            return []
-        pairs = zip(self._trainable, self._views, addresses, self._addresses, strict=True)
-        return [(as_real(one.data), view) for one, view, address, place in pairs if address != place]
+        self._learnt.release()
+        self._running.release()
 
     def read(self, statistics: Array) -> None:
         """From the module into `row` and `statistics`."""
-        for own, view in self._apart():
-            view.copy_(own)
-        if self._statistics:
-            statistics[:] = joined(self._running())
+        self._learnt.read()
+        if len(statistics):
+            self._running.read()
+            statistics[:] = self._running.values
 
     def write(self, statistics: Array | None = None) -> None:
-        for own, view in self._apart():
-            own.copy_(view)
-        if self._statistics and statistics is not None:
-            fill(self._running(), statistics)
+        self._learnt.write()
+        if statistics is not None and len(statistics):
+            self._running.values[:] = statistics
+            self._running.write()
 
     def all_buffers(self) -> Array:
         return joined(list(self._module.buffers())).astype(float)

@@ -1,0 +1,52 @@
+"""Keeps a flat array alike with some tensors of a module that the user's code is training."""
+
+from collections.abc import Callable, Container
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dog_mpi.learning.models.torch_module.tensors import as_real, spans
+
+
+class FlatTensors:
+    """`lend` makes the tensors views of `values`. Those that are not, such as a GPU's, are copied by `read` and `write`."""
+
+    def __init__(self, find: Callable[[], list[Tensor]]) -> None:
+        """`find` gives the tensors as they are now, since a layer may replace one."""
+        self._find, reals = find, [as_real(one.data) for one in find()]
+        is_double = any(one.dtype == torch.float64 for one in reals)
+        values = np.empty(sum(one.numel() for one in reals), np.float64 if is_double else np.float32)
+        self.values = torch.from_numpy(values).pin_memory().numpy() if any(one.is_cuda for one in reals) else values
+        # Each has a storage of its own, since some formats refuse tensors that share one.
+        self._views = [
+            torch.from_numpy(self.values[place]).view(one.shape) for place, one in zip(spans(reals), reals, strict=True)
+        ]
+        self._addresses = [view.data_ptr() for view in self._views]
+
+    def lend(self, kept: Container[int]) -> None:
+        """After `read`. Tensors whose `id` is in `kept` stay where they are."""
+        for one, view in zip(self._find(), self._views, strict=True):
+            if one.is_cpu and one.dtype == view.dtype and one.stride() == view.stride() and id(one) not in kept:
+                one.data = view
+
+    def release(self) -> None:
+        """Give every tensor its own memory again."""
+        for one, address in zip(self._find(), self._addresses, strict=True):
+            if one.data_ptr() == address:
+                one.data = one.data.clone()
+
+    def _apart(self) -> list[tuple[Tensor, Tensor]]:
+        """The tensors that are no views, with their places in `values`. A script may move one at any time."""
+        if (addresses := list(map(Tensor.data_ptr, tensors := self._find()))) == self._addresses:
+            return []
+        pairs = zip(tensors, self._views, addresses, self._addresses, strict=True)
+        return [(as_real(one.data), view) for one, view, address, place in pairs if address != place]
+
+    def read(self) -> None:
+        for own, view in self._apart():
+            view.copy_(own)
+
+    def write(self) -> None:
+        for own, view in self._apart():
+            own.copy_(view)
