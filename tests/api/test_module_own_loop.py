@@ -93,6 +93,37 @@ def test_a_parameter_that_begins_to_learn_later_is_refused(change):
         script.train(1)
 
 
+@pytest.mark.parametrize("algorithm", ["dog", "local"])
+def test_a_module_that_outgrows_its_row_is_refused(algorithm):
+    script = Script(0, torch.float32)
+    with pytest.raises(InputError, match="wider type"), joined(script, algorithm=algorithm):
+        script.module.double()
+        script.optimizer.step()
+
+
+class Wrapping(torch.optim.Optimizer):
+    """As a sharpness-aware optimizer is written."""
+
+    def __init__(self, inner):
+        super().__init__(inner.param_groups, {})
+        self.base_optimizer = inner
+
+    def step(self):
+        self.base_optimizer.step()
+
+
+@pytest.mark.parametrize("given", ["inner", "outer"])
+def test_an_optimizer_may_wrap_another_but_a_stranger_is_refused(given):
+    script = Script(0)
+    inner, script.optimizer = script.optimizer, Wrapping(script.optimizer)
+    with dog_mpi.decentralize(script.module, inner if given == "inner" else script.optimizer) as node:
+        script.train(3)
+        assert node.rounds == 3
+        script.optimizer = script.optimize()
+        with pytest.raises(InputError, match="another optimizer"):
+            script.train(1)
+
+
 def test_a_state_is_loaded_only_before_the_first_step():
     script = Script(0)
     with pytest.raises(InputError, match="before"), joined(script) as node:

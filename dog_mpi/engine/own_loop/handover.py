@@ -20,7 +20,8 @@ class KeptStep:
         self._is_always_needed = run.loop.domain or run.config.faults.node_downtime
 
     def _needs_row(self, round: int) -> bool:
-        return bool(self._is_always_needed or (self._every and round % self._every == 0))
+        """The first round reads it anyway, so that a module that no longer fits it is refused early."""
+        return bool(self._is_always_needed or round == 1 or (self._every and round % self._every == 0))
 
     def begin(self) -> None:
         if self._needs_row(self._loop.clock.round + 1):

@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dog_mpi.errors import InputError
 from dog_mpi.learning.models.torch_module.tensors import as_real, spans
 
 
 class FlatTensors:
-    """`lend` makes the tensors views of `values`. Those that are not, such as a GPU's, are copied by `read` and `write`."""
+    """`lend` makes the tensors views of `values`. `read` and `write` copy those that are not, such as a GPU's."""
 
     def __init__(self, find: Callable[[], list[Tensor]]) -> None:
         """`find` gives the tensors as they are now, since a layer may replace one."""
@@ -41,7 +42,12 @@ class FlatTensors:
         if (addresses := list(map(Tensor.data_ptr, tensors := self._find()))) == self._addresses:
             return []
         pairs = zip(tensors, self._views, addresses, self._addresses, strict=True)
-        return [(as_real(one.data), view) for one, view, address, place in pairs if address != place]
+        apart = [(as_real(one.data), view) for one, view, address, place in pairs if address != place]
+        if any(own.shape != view.shape or own.itemsize > view.itemsize for own, view in apart):
+            raise InputError(
+                "a tensor of the module has got another shape or a wider type; do that before decentralize"
+            )
+        return apart
 
     def read(self) -> None:
         for own, view in self._apart():

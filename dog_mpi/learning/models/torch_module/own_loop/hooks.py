@@ -9,9 +9,16 @@ import torch
 from torch import nn
 from torch.amp import GradScaler
 from torch.optim import Optimizer
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.torch_module.own_loop.layout import NOT_WITH_DDP
+from dog_mpi.learning.models.torch_module.own_loop.optimizers import parameter_ids
+
+OTHER_OPTIMIZER = (
+    "another optimizer than the one given to decentralize trains the module, so its steps make no rounds; give it the "
+    "very object that steps, or a list of all"
+)
 
 
 class Events(NamedTuple):
@@ -33,6 +40,7 @@ def hooked(module: nn.Module, optimizers: list[Optimizer], events: Events) -> It
             hooks.enter_context(optimizer.register_step_pre_hook(lambda *_: events.before_step()))
         hooks.enter_context(optimizers[-1].register_step_post_hook(lambda *_: events.after_step()))
         hooks.enter_context(_noticing_skips(optimizers[-1], events))
+        hooks.enter_context(_refusing_others(optimizers))
         yield
 
 
@@ -78,3 +86,23 @@ def _noticing_skips(own: Optimizer, events: Events) -> Iterator[None]:
         watched.clear()
         if GradScaler.step is step:  # Otherwise a later node has wrapped it, and is still open.
             GradScaler.step = plain
+
+
+@contextmanager
+def _refusing_others(own: list[Optimizer]) -> Iterator[None]:
+    """A framework may build its own optimizer. One that wraps an `own` one, or that one of these wraps, is fine."""
+    trained, is_stepping, is_excused = parameter_ids(*own), False, False
+
+    def before(optimizer: Optimizer, *_: object) -> None:
+        nonlocal is_stepping, is_excused
+        is_stepping = is_excused = is_stepping or optimizer in own
+
+    def after(optimizer: Optimizer, *_: object) -> None:
+        nonlocal is_stepping
+        if optimizer in own:
+            is_stepping = False
+        elif not is_excused and not trained.isdisjoint(parameter_ids(optimizer)):
+            raise InputError(OTHER_OPTIMIZER)
+
+    with register_optimizer_step_pre_hook(before), register_optimizer_step_post_hook(after):
+        yield

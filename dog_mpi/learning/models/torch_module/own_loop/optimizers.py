@@ -15,7 +15,7 @@ SPEED_OPTIONS = ("foreach", "fused", "capturable")
 class Optimizers:
     def __init__(self, module: nn.Module, given: object) -> None:
         self.all = [_unwrapped(one) for one in (given if isinstance(given, Sequence) and given else [given])]
-        held = {id(one) for optimizer in self.all for group in optimizer.param_groups for one in group["params"]}
+        held = parameter_ids(*self.all)
         named = dict(module.named_parameters())
         if not held <= set(map(id, named.values())):
             raise InputError(
@@ -41,6 +41,10 @@ class Optimizers:
                 raise InputError(f"the parameter {path!r} was frozen at first, so no node sends it; {THAWING}")
         if self._count_parameters() > self._count:
             raise InputError(f"a parameter was added to the optimizer, and no node sends it; {THAWING}")
+
+
+def parameter_ids(*optimizers: Optimizer) -> set[int]:
+    return {id(one) for optimizer in optimizers for group in optimizer.param_groups for one in group["params"]}
 
 
 def _unwrapped(optimizer: object) -> Optimizer:
