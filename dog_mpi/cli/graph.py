@@ -13,12 +13,12 @@ from dog_mpi.config import Config
 from dog_mpi.config.load import config_of, load_config, read_overrides, read_settings
 from dog_mpi.config.resolve import resolve
 from dog_mpi.config.schema.network import NetworkKeys
+from dog_mpi.engine.round.from_config import family_for
 from dog_mpi.errors import InputError, listing
 from dog_mpi.experiments.projection import AssumedLinks, ModelSize, forecast, model_of, projected_seconds
 from dog_mpi.experiments.projection.plan import Forecast
 from dog_mpi.graphs.from_files import count_nodes
 from dog_mpi.graphs.network.file import read_network_file
-from dog_mpi.learning.models import make_family
 from dog_mpi.results.reading import load
 from dog_mpi.simulated_time.fit import BETWEEN, WITHIN
 from dog_mpi.support.units import BYTES_PER_SECOND, SECONDS, counted, in_bytes, in_seconds, read_quantity
@@ -51,7 +51,7 @@ def graph(arguments: Namespace) -> None:
 
 
 def _model_for(config: Config, features: int, outputs: int = 1, has_intercept: bool = False) -> ModelSize:
-    family = make_family(config.model, config.seed, features, outputs, has_intercept)
+    family = family_for(config, features, outputs, has_intercept)
     return ModelSize(features, family.parameters, family.row_type)
 
 

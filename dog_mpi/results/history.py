@@ -26,14 +26,14 @@ def table_of(run: Path, rank: int) -> Path:
 
 def append(table: Path, nodes: Array, kept: dict[int, Array], owner_only: bool) -> None:
     """`kept` has these nodes' models after each of some rounds."""
-    parameters = next(iter(kept.values())).shape[1]
-    kind = np.dtype([("round", "<i8"), ("node", "<i8"), ("model", "<f8", (parameters,))])
+    some = next(iter(kept.values()))
+    kind = np.dtype([("round", "<i8"), ("node", "<i8"), ("model", some.dtype.newbyteorder("<"), some.shape[1:])])
     if not table.exists():
         table.parent.mkdir(0o700 if owner_only else 0o777, exist_ok=True)
         with replacing(table, "wb", durable=True, owner_only=owner_only) as file:
             _write_header(file, 0, kind)
     with table.open("r+b") as file:
-        count, _ = _read_header(file)
+        count, kind = _read_header(file)
         file.seek(count * kind.itemsize, os.SEEK_CUR)
         rows = np.empty(len(nodes), kind)
         for round, models in kept.items():

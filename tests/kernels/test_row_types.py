@@ -85,12 +85,11 @@ def test_the_other_kernels_give_their_float64_results_rounded(module, seed, node
         module.project_on_ball(ball := x.copy(), 0.7)
         module.project_on_simplex(simplex := x.copy())
         module.reweight(shares := abs(x), y, 0.5)
-        square = module.add_penalty(penalised := y[0].copy(), x[0], 0.1)
         points, gradients = np.stack([x, y], axis=1), np.stack([y, z], axis=1)
         module.weighted_mean(mean := np.empty_like(x), np.full((nodes, 2), 0.5), points)
         module.adagrad_step(points, gradients, np.zeros((nodes, 2)), np.ones(nodes), np.ones(2))
-        totals = square, *module.squared_norms(x), *module.are_far(x, first[1], 2 * width)
-        return ball, simplex, shares, penalised, mean, points, totals
+        totals = *module.squared_norms(x), *module.are_far(x, first[1], 2 * width)
+        return ball, simplex, shares, mean, points, totals
 
     (*singles, totals), (*doubles, exact_totals) = results(SINGLE), results(DOUBLE)
     np.testing.assert_allclose(totals, exact_totals, rtol=1e-13)

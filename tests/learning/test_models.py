@@ -406,7 +406,7 @@ def fails(features, outputs):
         (["model.start=no.npy"], "mlp", "model.start: cannot read .*no.npy"),
         (["model.start=broken.py"], "mlp", "broken.py is not a plain array"),
         (["model.start=pickled.npy"], "linear", "pickled.npy is not a plain array"),
-        (["model.start=nan.npy"], "linear", "nan.npy has a value that is not finite, at place 1"),
+        (["model.start=nan.npy"], "linear", "nan.npy has a value that is not finite in float64, at place 1"),
     ],
     ids=lambda value: "".join(value) if isinstance(value, list) else getattr(value, "__name__", "-"),
 )

@@ -23,7 +23,7 @@ torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 from torch.nn.utils import parameters_to_vector  # noqa: E402
 
-from modules_for_tests import Masked, layers, regularised, regularised_in_float64  # noqa: E402
+from modules_for_tests import Masked, layers, regularised, regularised_in_float64, smooth  # noqa: E402
 
 SMALL = "nodes=4", "rounds=9", "data.features=3", "data.batch=4", "step.size=0.1"
 STOP_SOON = "checkpoint.wall_seconds=1e-9", "output.block_rounds=2"
@@ -97,6 +97,41 @@ def test_a_float64_module_gives_what_mlp_gives(run, words):
     )
     np.testing.assert_allclose(theirs.models, ours.models, atol=1e-6 if "privacy" in str(words) else 1e-12)
     assert theirs.average_loss == pytest.approx(ours.average_loss, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "words", "row_type"),
+    [
+        (torch.float32, [], np.float32),
+        (torch.bfloat16, [], np.float32),
+        (torch.float64, [], np.float64),
+        (torch.float32, ["privacy={epsilon: 1e12, clip: 0.05}"], np.float64),
+    ],
+    ids=str,
+)
+def test_the_rows_are_kept_and_sent_in_the_modules_type(run, dtype, words, row_type):
+    result = run(*SMALL, "gossip.codec=none", "output.models_every=3", *words, model=smooth(3, 1).to(dtype))
+    with np.load(result.folder / "models/rank-0.npz") as stored:
+        assert stored["models"].dtype == row_type
+    (channel,) = result.summary["communication"]["channels"]
+    assert channel["bytes"] == channel["messages"] * 31 * np.dtype(row_type).itemsize
+    assert np.load(result.folder / "history/rank-0.npy")["model"].dtype == row_type
+    assert result.models.dtype == np.float64 and np.array_equal(result.history[9], result.models)
+
+
+def test_a_float32_module_learns_as_in_plain_pytorch_in_float64(run, table):
+    (path, features, labels), given = table, regularised(3, 1, dropout=0.0)
+    result = run("nodes=4", "data.batch=4", "step.size=0.1", "algorithm=dog-atc", f"data.path={path}", model=given)
+    modules, total = dog_atc_in_plain_pytorch(given.double(), oracle.dealt(features, labels, 4, intercept=False))
+    assert result.summary["total_loss"] == pytest.approx(total, rel=1e-6)
+    expected = [parameters_to_vector(trainable(own)).detach().numpy() for own in modules]
+    np.testing.assert_allclose(result.models, expected, atol=2e-6)
+
+
+def test_a_start_that_float32_cannot_hold_is_refused(run):
+    np.save("start.npy", np.where(np.arange(31) == 7, 1e39, 0))
+    with pytest.raises(InputError, match="not finite in float32, at place 7"):
+        run(*SMALL, "model.start=start.npy", model=smooth)
 
 
 class KeepsMasks(dog_mpi.Algorithm):

@@ -12,6 +12,11 @@ def layers(features, outputs, hidden=(8,)):
     return nn.Sequential(*parts[:-1]).double()
 
 
+def smooth(features, outputs):
+    """No kink in it makes much of a rounding error."""
+    return nn.Sequential(nn.Linear(features, 6), nn.Tanh(), nn.Linear(6, outputs))
+
+
 def regularised(features, outputs, dropout=0.3):
     """With a frozen first layer, batch normalisation and dropout."""
     frozen = nn.Linear(features, 7).requires_grad_(False)

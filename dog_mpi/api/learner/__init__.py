@@ -109,7 +109,7 @@ class Learner(RiverModel):
     @property
     def model(self) -> Array:
         """A copy of the parameters. A linear model's weights for each score are in the order of the features."""
-        return self._loop.models.rows[0].copy()
+        return self._loop.models.rows[0].astype(float)
 
     def module(self) -> Any:
         """A new `torch.nn.Module` in evaluation mode that holds this node's model, if that was built as one."""

@@ -33,7 +33,7 @@ class OwnRun(BaseRun):
         self.stopwatch, self.masked = Stopwatch(team), MaskedSum(team)
         first = team.broadcast(family.parts)
         team.on_all(lambda: _refuse_difference(first, family.parts, team.rank))
-        self.hosting, self.layout = host_by_number(team, config, family.parameters)
+        self.hosting, self.layout = host_by_number(team, config, family.parameters, family.row_type)
         self.honest = Honest(config.nodes, config.liars.nodes, self.hosting.nodes)
         chosen = team.on_all(lambda: find_algorithm(config))
         # These algorithms do nothing with a gradient but subtract it from the models, as the optimizer has done.

@@ -14,7 +14,7 @@ def mean_model(run: Run, on_all_ranks: bool) -> tuple[Array, Array]:
         mean = run.masked.rows_on_root(run.covered.zeroed(rows)) / max(run.covered.count, 1)
         return run.team.broadcast(mean) if on_all_ranks else mean
 
-    parameters = np.empty(run.family.parameters if on_all_ranks or run.team.is_root else 0)
+    parameters = np.empty(run.family.parameters if on_all_ranks or run.team.is_root else 0, run.family.row_type)
     for first in range(0, run.family.parameters, PIECE_VALUES):  # In pieces, since a sum or a broadcast makes copies.
         piece = slice(first, first + PIECE_VALUES)
         parameters[piece] = mean_of(run.loop.models.current(parameters=piece))

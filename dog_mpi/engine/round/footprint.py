@@ -4,7 +4,8 @@ import gc
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, RowType
+from dog_mpi.comm.codecs import is_verbatim
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.keys import CONVEX_MODELS
 from dog_mpi.config.schema import Data, ModelKeys, Topology
@@ -24,17 +25,24 @@ WEIGHT_BYTES = 45  # An entry of a mixing matrix, in all its forms.
 
 
 def loop_bytes(
-    config: ResolvedConfig, kind: type[Algorithm], hosted: int, parameters: int, mechanism: GaussianMechanism | None
+    config: ResolvedConfig,
+    kind: type[Algorithm],
+    hosted: int,
+    parameters: int,
+    row_type: RowType,
+    mechanism: GaussianMechanism | None,
 ) -> float:
     """It takes the whole config, as the table of stages does, since a key of any section may add a copy."""
     copies = LOOP_COPIES + config.output.probes
     if config.model.name not in CONVEX_MODELS:
         copies = NEURAL_COPIES + NEURAL_ROWS / hosted
     copies += kind.model_copies + (config.scoring == "after-update") + bool(config.data.label_delay)
-    copies += CODED_MEAN_COPIES * (kind.talks_to in ("everyone", "both") and config.gossip.codec != "none")
+    copies += CODED_MEAN_COPIES * (
+        kind.talks_to in ("everyone", "both") and not is_verbatim(config.gossip.codec, row_type)
+    )
     copies += NOISE_COPIES * (mechanism is not None)
     copies += config.faults.node_downtime * (1 + kind.model_copies)
-    return hosted * (8 * parameters * copies + NODE_BYTES)
+    return hosted * (row_type.itemsize * parameters * copies + NODE_BYTES)
 
 
 def family_bytes(family: ModelFamily, hosted: int) -> float:

@@ -150,7 +150,7 @@ def _gossip(config: ResolvedConfig, loop: RoundLoop) -> Gossip:
             f"algorithm.name={config.algorithm.name} needs a convex model, such as linear or fourier: {reason}"
         )
     check_kernels()
-    needed = loop_bytes(config, kind, hosted, family.parameters, loop.mechanism) + family_bytes(family, hosted)
-    needed += WEIGHT_BYTES * sum(len(links.weights) for links in loop.hosting.graphs)
+    needed = loop_bytes(config, kind, hosted, family.parameters, family.row_type, loop.mechanism)
+    needed += family_bytes(family, hosted) + WEIGHT_BYTES * sum(len(links.weights) for links in loop.hosting.graphs)
     loop.channels.budget.add(needed, f"{counted(hosted, 'node')} of {family.parameters:,} parameters on one rank")
     return Gossip(loop.channels, loop.chosen.row_width(family.parameters))

@@ -93,7 +93,8 @@ class Run(BaseRun):
         grown = self._make_family(beginning)
         team.on_all(partial(check, self))
         if needs_model_size(config):
-            self.hosting, self.layout = distribute(team, self.config, beginning, self.family.parameters)
+            size = self.family.parameters, self.family.row_type
+            self.hosting, self.layout = distribute(team, self.config, beginning, *size)
         if beginning.is_now:
             team.on_all(self._refuse_doubts)
         if beginning.is_now and earlier:

@@ -21,14 +21,13 @@ class Beginning(NamedTuple):
     is_now: bool = True
     rho: float | None = None  # Its last bit depends on the CPU, and the theory's step depends on it.
     is_guarded: bool = True  # Whether 0.7.0 or a later release began the run. The methods say what else differs.
-    row_type: RowType | None = None  # Of its models. Every module's were once float64.
+    row_type: RowType | None = None  # Of its models. Before 0.7.0, every module's were float64.
 
     @classmethod
     def of(cls, folder: Path) -> "Beginning":
-        identity = results.read_identity(folder)
-        return (
-            cls(False, identity["rho"], identity["is_guarded"], np.dtype(identity["row_type"])) if identity else cls()
-        )
+        if not (identity := results.read_identity(folder)):
+            return cls()
+        return cls(False, identity["rho"], identity["is_guarded"], np.dtype(identity["row_type"]))
 
     def opening(self, now: "Opening") -> "Opening":
         """Short sites counted in the scaling like any other, and a column split ignored the graph's names."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec.structs import replace
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import FLOAT64, Array, RowType
 from dog_mpi.comm.codecs import make_codec
 from dog_mpi.comm.footprint import Rows, flight_bytes, table_bytes
 from dog_mpi.comm.wiring import Wiring
@@ -40,7 +40,11 @@ def needs_model_size(config: ResolvedConfig) -> bool:
 
 
 def distribute(
-    team: "Team", config: ResolvedConfig, beginning: Beginning = NEW_RUN, parameters: int | None = None
+    team: "Team",
+    config: ResolvedConfig,
+    beginning: Beginning = NEW_RUN,
+    parameters: int | None = None,
+    row_type: RowType = FLOAT64,
 ) -> tuple[Hosting, Layout | None]:
     """This rank's part and, on rank 0, the whole. A resumed run keeps its rho, unless that was wrong.
 
@@ -50,7 +54,7 @@ def distribute(
     def plan() -> tuple[Layout, list[Hosting]]:
         MODEL.check_name(config.model.name)
         _check_memory(config, team.size, team.ranks_on_host)
-        return plan_layout(config, team.hosts, beginning, parameters)
+        return plan_layout(config, team.hosts, beginning, parameters, row_type)
 
     layout, parts = team.on_root(plan) or (None, None)
     hosting = team.scatter(parts)
@@ -62,11 +66,11 @@ def distribute(
 
 
 def host_by_number(
-    team: "Team", config: ResolvedConfig, parameters: int | None = None
+    team: "Team", config: ResolvedConfig, parameters: int | None = None, row_type: RowType = FLOAT64
 ) -> tuple[Hosting, Layout | None]:
     """For a user's own program, in which each rank brings the data of the node with its number."""
     by_number = replace(config, topology=replace(config.topology, placement="blocks"))
-    return distribute(team, by_number, parameters=parameters)
+    return distribute(team, by_number, parameters=parameters, row_type=row_type)
 
 
 def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> None:
@@ -77,7 +81,7 @@ def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> Non
     channel = Wiring.of(config), graphs, width, 8 * width * (config.gossip.codec == "none"), False
     what = f"on one rank, {hosted:,} nodes" + f" of at least {parameters:,} parameters" * (parameters > 1)
     budget = Budget(ranks_on_host)
-    budget.add(loop_bytes(config, algorithm.kind, hosted, parameters, mechanism) + table_bytes(*channel), what)
+    budget.add(loop_bytes(config, algorithm.kind, hosted, parameters, FLOAT64, mechanism) + table_bytes(*channel), what)
     if config.gossip.delay:
         budget.add(flight_bytes(*channel), "the exchanges in flight on one rank", "lower gossip.delay or gossip.steps")
     degree = expected_degree(config.topology, config.nodes) * len(graphs)
@@ -88,7 +92,11 @@ def _check_memory(config: ResolvedConfig, ranks: int, ranks_on_host: int) -> Non
 
 
 def plan_layout(
-    config: ResolvedConfig, hosts: Sequence[str] | Array, beginning: Beginning = NEW_RUN, parameters: int | None = None
+    config: ResolvedConfig,
+    hosts: Sequence[str] | Array,
+    beginning: Beginning = NEW_RUN,
+    parameters: int | None = None,
+    row_type: RowType = FLOAT64,
 ) -> tuple[Layout, list[Hosting]]:
     """The whole, and each rank's part. `hosts` has the name or the number of each rank's host."""
     from dog_mpi.graphs import placement  # Workers are spared SciPy.
@@ -102,9 +110,9 @@ def plan_layout(
     needs_size = needs_model_size(config)
     can_build = audience.uses_graph and (parameters or not needs_size)
     topology = config.topology if can_build else Topology(name="disconnected")
-    size = (
-        make_codec(config.gossip, parameters, config.seed, np.arange(0)).row_bytes if needs_size and parameters else 0
-    )
+    size = 0
+    if needs_size and parameters:
+        size = make_codec(config.gossip, parameters, config.seed, np.arange(0), row_type).row_bytes
     network = build_network(config.network, config.topology, config.nodes, network_reader(beginning.is_guarded))
     mixing, _ = overlay = build_overlay(network, topology, config.nodes, config.seed, size)
     is_symmetric = not config.faults.any or not any((matrix != matrix.T).nnz for matrix in mixing.matrices)

@@ -44,11 +44,16 @@ def agree_on_initial_values(
 
     def chosen() -> InitialValues | None:
         what = f"a model of {family.parameters:,} parameters"
-        require_memory(8 * SENDING_COPIES * family.parameters, what, "make the model smaller")
-        return _inherited(earlier, family, allows_changed_code) if earlier else _fresh(keys.start, family)
+        require_memory(family.row_type.itemsize * SENDING_COPIES * family.parameters, what, "make the model smaller")
+        values = _inherited(earlier, family, allows_changed_code) if earlier else _fresh(keys.start, family)
+        return values and _in_row_type(values, family)
 
     if values := team.from_root(lambda: _kept(folder, family, chosen) if folder else chosen()):
-        family.begin_with(values)
+        family.begin_with(_in_row_type(values, family))
+
+
+def _in_row_type(values: InitialValues, family: ModelFamily) -> InitialValues:
+    return values._replace(parameters=values.parameters.astype(family.row_type, copy=False))
 
 
 def _kept(folder: Path, family: ModelFamily, chosen: Callable[[], InitialValues | None]) -> InitialValues | None:
@@ -89,6 +94,10 @@ def _read_start(path: str, family: ModelFamily) -> Array:
             f"model.start must hold a flat vector of {family.parameters:,} numbers for this model ({family.layout}), "
             f"but {path} holds {start.dtype} of the shape {start.shape}"
         )
-    if not np.isfinite(start).all():
-        raise InputError(f"model.start: {path} has a value that is not finite, at place {np.isfinite(start).argmin()}")
-    return start.astype(float).ravel()
+    with np.errstate(over="ignore"):
+        start = start.astype(family.row_type, copy=False).ravel()
+    if not (is_finite := np.isfinite(start)).all():
+        raise InputError(
+            f"model.start: {path} has a value that is not finite in {start.dtype}, at place {is_finite.argmin()}"
+        )
+    return start

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dog_mpi.arrays import FLOAT64
 from dog_mpi.comm.bench.timing import Series
 from dog_mpi.comm.bench.traffic import MOST_TURNS, Gossiping, Reducing
 from dog_mpi.comm.codecs import make_codec
@@ -56,23 +57,24 @@ def run_bench(
 
 def _exchange_of(given: Config, ranks: int, notes: list[str]) -> tuple[ResolvedConfig, int]:
     """The config with only the keys that decide who talks to whom and how, and the bytes of its model as a message."""
+    from dog_mpi.engine.round.from_config import family_for
     from dog_mpi.engine.setup.job_config import resolve_for_job
-    from dog_mpi.learning.models import make_family
 
     if ranks == 1:
         raise InputError(
             "bench times messages between ranks, so it needs two or more: mpirun -n 2 python -m dog_mpi bench"
         )
     config = resolve_for_job(given, ranks)
-    parameters = features = config.data.generated_features
+    parameters, row_type = config.data.generated_features, FLOAT64
     if config.data.is_generated:
-        parameters = make_family(config.model, config.seed, features, 1).parameters
+        family = family_for(config, parameters, 1)
+        parameters, row_type = family.parameters, family.row_type
     else:
-        notes.append(f"bench reads no data, so it takes the model to have {features} parameters")
+        notes.append(f"bench reads no data, so it takes the model to have {parameters} parameters")
     kept = {name: getattr(config, name) for name in ("nodes", "seed", "topology", "network", "output", "checkpoint")}
     gossip = GossipKeys(transport=config.gossip.transport, persistent=config.gossip.persistent)
     any_graph = AlgorithmKeys(name="push-sum")  # No kind of graph is refused for it.
-    row_bytes = make_codec(config.gossip, parameters, config.seed, np.arange(0)).row_bytes
+    row_bytes = make_codec(config.gossip, parameters, config.seed, np.arange(0), row_type).row_bytes
     return ResolvedConfig(**kept, gossip=gossip, algorithm=any_graph), row_bytes
 
 

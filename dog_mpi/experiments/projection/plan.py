@@ -72,7 +72,7 @@ def forecast(
     if (audience := find_algorithm(config).audience).takes_mean and audience.uses_graph:
         raise InputError(f"there is no forecast for {config.algorithm.name}, which both gossips and takes means")
     hosts = np.arange(ranks) // min(ranks_per_host, ranks)
-    layout, gossip = plan_layout(config, hosts, parameters=model.parameters)[0], config.gossip
+    layout, gossip = plan_layout(config, hosts, parameters=model.parameters, row_type=model.row_type)[0], config.gossip
     rehearsal = Rehearsal(config, model, layout.rho)
     takes_mean = audience.takes_mean
     counted = counted_usage(run, config.algorithm, rehearsal) if run else None

@@ -341,14 +341,3 @@ DISPATCHED double sum_losses(const Scoring *s, double factor, double *quality) {
     for (ptrdiff_t j = 0; j < s->samples * s->outputs; j++) s->slopes[j] *= factor;
     return loss;
 }
-
-/* Returns the model's squared norm. It goes in stretches, so that the second loop finds the model in the cache. */
-DISPATCHED double penalise(Rows gradient, Rows x, ptrdiff_t parameters, double l2) {
-    double square = 0;
-    for (ptrdiff_t first = 0; first < parameters; first += 4 * TILE) {
-        const ptrdiff_t end = smaller(first + 4 * TILE, parameters);
-        IN_TYPE_OF(x, for (ptrdiff_t j = first; j < end; j++) NUMBERS(gradient)[j] += l2 * NUMBERS(x)[j]);
-        square += squared_norm(from(x, 0, first), end - first);
-    }
-    return square;
-}

@@ -30,7 +30,6 @@ cdef extern from "scoring.h" nogil:
     void score_points(const Scoring *, const double *, Py_ssize_t, double *, double *)
     void score_own_points(const Scoring *, const double *, const int64_t *, double *)
     double sum_losses(const Scoring *, double, double *)
-    double penalise(Rows, Rows, Py_ssize_t, double)
 
 cdef extern from "stepping.h" nogil:
     void apply_scale(const Scoring *, Py_ssize_t)
@@ -55,13 +54,6 @@ def score_losses(slopes, double factor, scores, labels, loss, kernel, weights):
     s.labels = floats(labels, s.samples)
     cdef double total = sum_losses(&s, factor, &quality)
     return total, quality
-
-
-def add_penalty(gradient, model, double l2):
-    cdef Py_ssize_t parameters = length(model, 0)
-    cdef Rows x = packed_rows(model, 1, parameters)
-    require(gradient is not model)
-    return penalise(rows_like(x, gradient, 1, parameters), x, parameters, l2)
 
 
 def inner_product(first, second):

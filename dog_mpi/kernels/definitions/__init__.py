@@ -9,6 +9,7 @@ from dog_mpi.kernels.definitions.counting import add_digits, count_classes, coun
 from dog_mpi.kernels.definitions.drawing import draw_pairs, draw_synthetic, draw_uniform
 from dog_mpi.kernels.definitions.mixing import Meter, Mixer
 from dog_mpi.kernels.definitions.parcel import Parcel, are_far
+from dog_mpi.kernels.definitions.passes import add_penalty, aligned_copy, are_same
 from dog_mpi.kernels.definitions.reading import copy_if_finite, read_rows
 from dog_mpi.kernels.definitions.rules import (
     add_differences,
@@ -17,7 +18,7 @@ from dog_mpi.kernels.definitions.rules import (
     drop_farthest,
     move_towards,
 )
-from dog_mpi.kernels.definitions.scoring import FactoredGradient, Scorer, add_penalty, inner_product, score_losses
+from dog_mpi.kernels.definitions.scoring import FactoredGradient, Scorer, inner_product, score_losses
 from dog_mpi.kernels.definitions.simulated_time import deliver, time_messages, wait_for_arrivals
 from dog_mpi.kernels.definitions.stepping import (
     TAKEN,
@@ -57,7 +58,9 @@ __all__ = [
     "add_limited_differences",
     "add_penalty",
     "add_trimmed_means",
+    "aligned_copy",
     "are_far",
+    "are_same",
     "combine",
     "copy_if_finite",
     "count_classes",

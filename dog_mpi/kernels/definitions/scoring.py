@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from dog_mpi.arrays import Array, SparseRows, first_places, joined_ranges, rows_at, widened
+from dog_mpi.arrays import Array, SparseRows, first_places, joined_ranges, rows_at
 
 PADDED_SAMPLES = 8  # Batches up to this size are all padded to one.
 UNDERFLOW_BOUND = 1e-290  # More than a sum of squares can lose by underflow.
@@ -61,13 +61,6 @@ def score_losses(
     scores, labels = scores[None], labels[None]  # A loss is always shown an axis of nodes.
     slopes[:] = factor * loss.slope(scores, labels)[0]
     return float(loss.value(scores, labels).sum()), float(loss.quality(scores, labels).sum())
-
-
-def add_penalty(gradient: Array, model: Array, l2: float) -> float:
-    """Add the penalty's gradient to one model's. Returns the model's squared norm."""
-    model = widened(model)
-    gradient += l2 * model
-    return float(np.einsum("j,j->", model, model))
 
 
 def inner_product(first: Array, second: Array) -> float:

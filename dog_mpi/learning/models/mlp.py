@@ -49,11 +49,12 @@ class Mlp(NeuralFamily):
         for weights, biases in layers[:-1]:
             inputs.append(np.maximum(inputs[-1] @ weights.T + biases, 0))
 
-        def pullback(slopes: Array, gradient: Array) -> None:
+        def pullback(slopes: Array, gradient: Array) -> tuple[Array]:
             for depth, (on_weights, on_biases) in reversed(list(enumerate(self._layers(gradient)))):
                 np.matmul(slopes.T, inputs[depth], on_weights)
                 np.add.reduce(slopes, 0, out=on_biases)
                 if depth:
                     slopes = slopes @ layers[depth][0] * (inputs[depth] > 0)
+            return (gradient,)
 
         return inputs[-1] @ layers[-1][0].T + layers[-1][1], pullback

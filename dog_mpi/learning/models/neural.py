@@ -1,6 +1,6 @@
 """What all neural models share: they are scored one node at a time, by a forward and a backward pass."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
@@ -17,8 +17,9 @@ from dog_mpi.support.memory import keep_freed_memory
 TRIAL_ROWS = 3  # On which a user's model is tried before the first round.
 WIDE_ROWS, WIDE_LIMIT = 16, 8  # Further rows for the reference scores, and the size of their values.
 
-# Given slopes on the scores, it writes the gradient on the parameters, summed over the samples, into its second array.
-Pullback = Callable[[Array, Array], None]
+# From slopes on the scores to the gradient on the parameters, summed over the samples, in consecutive parts.
+# Its second array is as long as a model. It may write the gradient there, and give that array as the only part.
+Pullback = Callable[[Array, Array], Sequence[Array]]
 
 
 class NeuralFamily(ModelFamily):
@@ -65,7 +66,7 @@ class NeuralFamily(ModelFamily):
         model -= 0.5
         model *= 0.1
         model += self.start()
-        return model
+        return model.astype(self.row_type, copy=False)
 
     def reference_scores(self) -> Array:
         """The first rows lie between 0 and 1. The others show an edit such as a clamp, or one for negative values."""
@@ -162,17 +163,18 @@ class NodeByNodeScorer(definitions.Scorer):
             gradient[:] = 0
             return 0.0, 0.0
         key = self._key(batch)
+        parts: Sequence[Array] = (gradient,)
         if self._clip:
             loss, quality = self._clipped(model, batch, buffers, key, gradient, self._clip)
         else:
             batch.scores[:], pullback = self._family.forward(model, batch.rows, buffers, key)
             loss, quality, slopes = self._losses_of(batch.scores, batch.labels, 1 / count)
             if self._hosted.learns:
-                pullback(slopes, gradient)
+                parts = pullback(slopes, gradient)
             given, model = model, self._family.as_left(model)
-            if keeps_changes:
+            if keeps_changes and model is not given:
                 given[:] = model
-        return loss + count * (self._l2 / 2 * add_penalty(gradient, model, self._l2)), quality
+        return loss + count * (self._l2 / 2 * add_penalty(gradient, parts, model, self._l2)), quality
 
     def _clipped(
         self, model: Array, batch: _Batch, buffers: Array, key: tuple[int, ...], gradient: Array, clip: float
@@ -187,7 +189,7 @@ class NodeByNodeScorer(definitions.Scorer):
             totals += loss, quality
             if not self._hosted.learns:
                 continue
-            pullback(slopes, own)
+            np.concatenate(pullback(slopes, own), axis=None, out=own)
             if (norm := float(np.linalg.norm(own))) < np.inf:
                 own *= clip / max(norm, clip) / len(batch.rows)
                 gradient += own

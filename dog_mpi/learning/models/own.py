@@ -52,8 +52,9 @@ class OwnModel(NeuralFamily):
     def forward(self, model: Array, rows: Array, buffers: Array, key: tuple[int, ...]) -> tuple[Array, Pullback]:
         model, rows = _read_only(model), _read_only(rows)
 
-        def pullback(slopes: Array, gradient: Array) -> None:
+        def pullback(slopes: Array, gradient: Array) -> tuple[Array]:
             gradient[:] = self._checked("pullback", self._model.pullback(model, rows, slopes), model.shape)
+            return (gradient,)
 
         return self._checked("scores", self._model.scores(model, rows), (len(rows), self.outputs)), pullback
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import FLOAT64, Array
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues, Training
 from dog_mpi.learning.models.neural import NeuralFamily, Pullback
@@ -30,6 +30,7 @@ class TorchModule(NeuralFamily):
         self._runner = runner = Runner(module, name, features, outputs, seed)
         self._tensors, self.initial = runner.tensors, runner.tensors.values()
         self.parameters, self.layout = len(self.initial.parameters), _layout(module, features)
+        self.row_type = runner.tensors.row_type
         trials = Trials(runner, features, self.initial, self.trial_model())
         self.habits, self._check = trials.habits(), trials.check
         self._plain_row = trials.plain_rows[:1]
@@ -44,8 +45,7 @@ class TorchModule(NeuralFamily):
         if runner.ids:
             self.id_features = runner.ids.features
         if not (trials.rewritten or self.changed_parameter or _has_users_code(module)):
-            self._check.is_on = False
-            runner.tensors.stop_watching()
+            self._check.is_on = runner.tensors.is_watched = False
         self.working_bytes = runner.tensors.working_bytes
         if self.habits.is_random_in_evaluation:
             self.notes = (
@@ -65,6 +65,8 @@ class TorchModule(NeuralFamily):
                 f"{name} cannot learn from one sample at a time, as with batch normalisation; "
                 f"{advice} or, in a run, raise data.batch"
             )
+        if training.mechanism:  # In float32, rounding could let a sample move the gradient by more than its clip.
+            self.row_type = FLOAT64
         self.doubt = self.doubt or _doubt_about_habits(habits, name, self.outputs, training)
         self.notes += (self.doubt,) * bool(self.doubt)
 
@@ -84,10 +86,10 @@ class TorchModule(NeuralFamily):
         scores = self._scores(Pass(model, rows, buffers, is_training, key, needs_gradient=True))
         if buffers.size:
             self._tensors.read_buffers(buffers)
-        return as_array(scores), lambda slopes, out: self._tensors.pull_back(scores, self._runner.tensor(slopes), out)
+        return as_array(scores), lambda slopes, _: self._tensors.pull_back(scores, self._runner.tensor(slopes))
 
     def as_left(self, model: Array) -> Array:
-        if not (changes := self._tensors.changes()):
+        if not (changes := self._tensors.changes(model)):
             return model
         if not self.changed_parameter:
             raise InputError(

@@ -11,11 +11,12 @@ from torch import Tensor, nn
 
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
+from dog_mpi.kernels import aligned_copy
 from dog_mpi.learning.models.neural import TRIAL_ROWS
 from dog_mpi.learning.models.torch_module.attributes import held_by
 from dog_mpi.learning.models.torch_module.ids import Ids
 from dog_mpi.learning.models.torch_module.randomness import GLOBAL_SOURCES, Key, Keyed, source_of, torch_sources
-from dog_mpi.learning.models.torch_module.tensors import ModuleTensors
+from dog_mpi.learning.models.torch_module.tensors import ModuleTensors, plain_type
 from dog_mpi.support.plugins import explaining
 
 
@@ -41,6 +42,7 @@ class Runner:
             raise InputError(f"{name} needs trainable parameters of one real type on one device, but has {found}")
         ((self.dtype, self._device),) = kinds
         self.ids: Ids | None = None
+        self._plain_type = plain_type(self.dtype, self._device)
         own = {id(one): source for _, one in held_by(module) if (source := source_of(one))}
         self.sources = [*torch_sources([self._device]), *own.values()]
         self._frozen_layers = list(filter(_is_frozen_for_evaluation, module.modules()))
@@ -67,12 +69,16 @@ class Runner:
         self.tensors.load(one.model, one.buffers)
         if rows is None:
             rows = self.tensor(one.rows, self.ids.dtype_for(one.rows) if self.ids else None)
-        mode = nullcontext() if one.is_training else self.evaluating()
-        with Keyed(self.sources, one.key), torch.set_grad_enabled(one.needs_gradient), mode:
-            return self._shaped(self.module(rows), one.rows)
+        with Keyed(self.sources, one.key):
+            if one.is_training and one.needs_gradient == torch.is_grad_enabled():  # As in a round.
+                return self._shaped(self.module(rows), one.rows)
+            with torch.set_grad_enabled(one.needs_gradient), nullcontext() if one.is_training else self.evaluating():
+                return self._shaped(self.module(rows), one.rows)
 
     def tensor(self, values: Array, dtype: torch.dtype | None = None) -> Tensor:
         """Always a copy: a module may write into its input, and PyTorch's sums depend on where a tensor begins."""
+        if self._plain_type is not None and dtype in (None, self.dtype):
+            return torch.from_numpy(aligned_copy(values, self._plain_type))
         return torch.tensor(values, dtype=dtype or self.dtype, device=self._device)
 
     @contextmanager

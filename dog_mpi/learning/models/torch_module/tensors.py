@@ -7,13 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import FLOAT32, FLOAT64, Array, RowType
 from dog_mpi.errors import InputError
+from dog_mpi.kernels import are_same
 from dog_mpi.learning.models.base import InitialValues
 
 
 class ModuleTensors:
-    """The trainable parameters become views of one flat tensor, in the order of `module.parameters()`."""
+    """The trainable parameters become views of one flat tensor, in the order of `module.parameters()`.
+
+    They are no views of a node's row, since PyTorch's sums depend on where a tensor begins, and since a module may
+    write to them while the row is in flight.
+    """
+
+    is_watched = True  # Otherwise `changes` finds none.
 
     def __init__(self, module: nn.Module, name: str) -> None:
         _check_tensors(module, name)
@@ -30,32 +37,32 @@ class ModuleTensors:
         ]
         for parameter, view in zip(self._parameters, self._views, strict=True):
             parameter.data, parameter.grad = view, None
-        self._flat_bytes = self._flat.view(torch.uint8)
-        # What was loaded last. PyTorch counts no write through `.data`, so only a comparison finds one.
-        self._loaded_bytes = bytearray(self._flat.nbytes)
-        self._loaded: Tensor | None = torch.frombuffer(self._loaded_bytes, dtype=self._flat.dtype)
-
-    @property
-    def working_bytes(self) -> int:
-        return 2 * self._flat.nbytes + len(self._loaded_bytes)  # With the gradient.
-
-    def stop_watching(self) -> None:
-        """From now on, `changes` finds none."""
-        self._loaded, self._loaded_bytes = None, bytearray()
+        self.row_type = FLOAT64 if self._flat.dtype == torch.float64 else FLOAT32
+        self.working_bytes = 2 * self._flat.nbytes  # With the gradient.
+        self._is_plain = plain_type(self._flat.dtype, self._flat.device) is not None
+        self._flat_array = self._flat.numpy() if self._is_plain else np.empty(0, bool)
+        buffers = [as_real(one) for one in self.buffers.values()]
+        self._buffer_row = np.empty(sum(map(Tensor.numel, buffers)))
+        self._buffer_views = _views(self._buffer_row, buffers)
 
     def values(self) -> InitialValues:
-        parameters, buffers = (joined(own).astype(float) for own in ([self._flat], list(self.buffers.values())))
-        return InitialValues(parameters, buffers, joined(self.frozen))
+        buffers = joined(list(self.buffers.values())).astype(float)
+        return InitialValues(joined([self._flat]), buffers, joined(self.frozen))
 
     def fill_frozen(self, values: Array) -> None:
         fill(self.frozen, values)
 
     def load(self, model: Array, buffers: Array) -> None:
         """Once `reclaim` has followed the last pass."""
-        values = torch.from_numpy(model)
-        self._flat.copy_(values if self._loaded is None else self._loaded.copy_(values))
+        if model.dtype == self._flat_array.dtype:
+            self._flat_array[:] = model
+        else:
+            self._flat.copy_(torch.from_numpy(model))
         if self.buffers:
-            fill(list(self.buffers.values()), buffers)
+            self._buffer_row[:] = buffers
+            with torch.no_grad():
+                for own, view in zip(self.buffers.values(), self._buffer_views, strict=True):
+                    as_real(own).copy_(view)
 
     def reclaim(self) -> None:
         """A pass may give a parameter other memory, by `.data =` or `flatten_parameters`, and may replace a buffer."""
@@ -74,34 +81,49 @@ class ModuleTensors:
         return all(map(Tensor.is_set_to, self._parameters, self._views))
 
     def read_buffers(self, out: Array) -> None:
-        left = [getattr(layer, name) for layer, name in self._owners]
-        for buffer, (path, own) in zip(left, self.buffers.items(), strict=True):
-            if buffer is None or buffer.shape != own.shape:
-                raise InputError(f"{self._name} changed the shape of its buffer {path!r}, which a node cannot keep")
-        if left:
-            out[:] = joined(left)
+        with torch.no_grad():
+            for (layer, name), path, view in zip(self._owners, self.buffers, self._buffer_views, strict=True):
+                if (left := getattr(layer, name)) is None or (left := as_real(left)).shape != view.shape:
+                    raise InputError(f"{self._name} changed the shape of its buffer {path!r}, which a node cannot keep")
+                view.copy_(left)
+        out[:] = self._buffer_row
 
-    def changes(self) -> dict[str, tuple[Array, Array]]:
-        """For each parameter that the last pass changed: the places in the model, and their new values."""
-        if self._loaded is None:
+    def changes(self, model: Array) -> dict[str, tuple[Array, Array]]:
+        """For each parameter that the last pass changed in this model: the places, and their new values.
+
+        PyTorch counts no write through `.data`, so only a comparison finds one.
+        """
+        if not self.is_watched or (self._are_in_place() and self._holds(model)):
             return {}
-        if self._are_in_place() and self._loaded_bytes == self._flat_bytes.numpy(force=True).data:
-            return {}
-        changes = {}
+        changes, whole = {}, torch.from_numpy(model).to(self._flat.dtype)
         for (path, parameter), span in zip(self.trainable.items(), self._spans, strict=True):
-            left, loaded = as_array(parameter).ravel(), as_array(self._loaded[span])
+            left, loaded = as_array(parameter).ravel(), as_array(whole[span])
             if left.shape != loaded.shape:
                 raise InputError(f"{self._name} changed the shape of its parameter {path!r}, which a node cannot keep")
             if len(places := np.flatnonzero((left != loaded) & np.isfinite(loaded))):
                 changes[path] = span.start + places, left[places]
         return changes
 
+    def _holds(self, model: Array) -> bool:
+        if model.dtype == self._flat_array.dtype:
+            return are_same(self._flat_array, model)
+        return torch.equal(self._flat, torch.from_numpy(model).to(self._flat))
+
     def gradients(self, scores: Tensor, slopes: Tensor) -> Sequence[Tensor | None]:
         return torch.autograd.grad(scores, self._parameters, slopes, allow_unused=True)
 
-    def pull_back(self, scores: Tensor, slopes: Tensor, gradient: Array) -> None:
-        for part, span in zip(self.gradients(scores, slopes), self._spans, strict=True):
-            gradient[span] = 0 if part is None else as_array(part).ravel()
+    def pull_back(self, scores: Tensor, slopes: Tensor) -> list[Array]:
+        """The gradient of each parameter."""
+        parts = self.gradients(scores, slopes)
+        if self._is_plain:
+            try:
+                return list(map(Tensor.numpy, parts))
+            except (TypeError, RuntimeError):  # One is absent or sparse, or a hook has made it.
+                pass
+        return [
+            np.zeros(view.shape, self.row_type) if part is None else as_array(part)
+            for part, view in zip(parts, self._views, strict=True)
+        ]
 
 
 def _check_tensors(module: nn.Module, name: str) -> None:
@@ -110,6 +132,11 @@ def _check_tensors(module: nn.Module, name: str) -> None:
         if not is_dense(one) or (one.dtype == torch.int64 and not torch.equal(one.double().long(), one)):
             kind = "has whole numbers beyond 2^53" if is_dense(one) else "is sparse or quantised"
             raise InputError(f"the tensor {path!r} of {name} {kind}; if it never changes, make it a plain attribute")
+
+
+def plain_type(dtype: torch.dtype, device: torch.device) -> RowType | None:
+    """The type of rows that can share their memory with such tensors. Arrays are handled far sooner than tensors."""
+    return {torch.float32: FLOAT32, torch.float64: FLOAT64}.get(dtype) if device.type == "cpu" else None
 
 
 def is_dense(tensor: Tensor) -> bool:
@@ -143,5 +170,10 @@ def as_real(tensor: Tensor) -> Tensor:
 
 def fill(tensors: list[Tensor], values: Array) -> None:
     tensors = [as_real(one.detach()) for one in tensors]
-    for tensor, span in zip(tensors, spans(tensors), strict=True):
-        tensor.copy_(torch.from_numpy(values[span]).view(tensor.shape))
+    for tensor, view in zip(tensors, _views(values, tensors), strict=True):
+        tensor.copy_(view)
+
+
+def _views(values: Array, tensors: list[Tensor]) -> list[Tensor]:
+    """Of a flat array, in the shapes of these real tensors."""
+    return [torch.from_numpy(values[span]).view(one.shape) for one, span in zip(tensors, spans(tensors), strict=True)]

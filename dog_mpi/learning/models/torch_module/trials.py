@@ -90,8 +90,8 @@ class Trials:
         """Finds rows that the module takes, and whether it draws the random numbers of Python or NumPy."""
         with Keyed(GLOBAL_SOURCES, ()):
             before = list(map(position, GLOBAL_SOURCES))
-            scores = self._scores(zeros := self._rows.plain(TRIAL_ROWS, True))
-            self._tensors.pull_back(scores, torch.zeros_like(scores), np.empty(len(zeros.model)))
+            scores = self._scores(self._rows.plain(TRIAL_ROWS, True))
+            self._tensors.pull_back(scores, torch.zeros_like(scores))
             self.rewritten = self.check.clear()
             for self._rows.scale in ROW_SCALES:
                 passes = self._trial(True), self._rows.probe(TRIAL_ROWS, True)
@@ -142,8 +142,8 @@ class Trials:
 
     def _changed_parameter(self) -> str | None:
         for scale in MODEL_SCALES:
-            self._works(self._trial(True)._replace(model=scale * self._model))
-            if changes := self._tensors.changes():
+            self._works(one := self._trial(True)._replace(model=scale * self._model))
+            if changes := self._tensors.changes(one.model):
                 return next(iter(changes))
         return None
 
