@@ -17,6 +17,7 @@ from dog_mpi.learning.noise import GaussianMechanism
 LOOP_COPIES = 4.5  # The models, their gradient and a sample. Probes keep one more gradient.
 NEURAL_COPIES = 2.4  # A neural model's samples are small beside it.
 NEURAL_ROWS = 1.7  # Its start and the mean model, once on each rank.
+OWN_LOOP_COPIES = 2  # The model, and what it was before the step. The rest is the script's.
 CODED_MEAN_COPIES = 1.7
 NOISE_COPIES = 4
 WRITING_BYTES = 1 << 24  # NumPy writes an array through a copy of at most this size.
@@ -34,7 +35,9 @@ def loop_bytes(
 ) -> float:
     """It takes the whole config, as the table of stages does, since a key of any section may add a copy."""
     copies = LOOP_COPIES + config.output.probes
-    if config.model.name not in CONVEX_MODELS:
+    if config.data.source == "own-loop":
+        copies = OWN_LOOP_COPIES
+    elif config.model.name not in CONVEX_MODELS:
         copies = NEURAL_COPIES + NEURAL_ROWS / hosted
     copies += kind.model_copies + (config.scoring == "after-update") + bool(config.data.label_delay)
     copies += CODED_MEAN_COPIES * (

@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dog_mpi.arrays import FLOAT32, FLOAT64
 from dog_mpi.errors import InputError
+from dog_mpi.kernels import aligned_copy
 from dog_mpi.learning.models.torch_module.tensors import as_real, spans
 
 
@@ -16,8 +18,9 @@ class FlatTensors:
     def __init__(self, find: Callable[[], list[Tensor]]) -> None:
         """`find` gives the tensors as they are now, since a layer may replace one."""
         self._find, reals = find, [as_real(one.data) for one in find()]
-        is_double = any(one.dtype == torch.float64 for one in reals)
-        values = np.empty(sum(one.numel() for one in reals), np.float64 if is_double else np.float32)
+        kind = FLOAT64 if any(one.dtype == torch.float64 for one in reals) else FLOAT32
+        # PyTorch's rounding may depend on where a tensor begins, so that must be the same after a resume.
+        values = aligned_copy(np.zeros(sum(one.numel() for one in reals)), kind)
         self.values = torch.from_numpy(values).pin_memory().numpy() if any(one.is_cuda for one in reals) else values
         # Each has a storage of its own, since some formats refuse tensors that share one.
         self._views = [
