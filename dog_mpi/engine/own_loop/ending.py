@@ -42,7 +42,7 @@ def conclude(run: OwnRun, recorders: list[Recorder[Any]], began: float) -> None:
             "data": {
                 "source": run.config.data.source,
                 "start": run.start_checksum,
-                "frozen": run.family.frozen_checksum,
+                "frozen": run.family.frozen_checksum(),
             },
             # An algorithm gets the optimizer's update in place of a gradient.
             "sends": loop.chosen.audience.receives(loop.chosen.kind.sends).replace("gradient", "update"),

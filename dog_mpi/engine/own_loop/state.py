@@ -30,7 +30,7 @@ class NodeState:
         for part in self._parts:
             part.save(snapshot)
         header = {"format_version": FORMAT_VERSION, "run": name, "node": self._team.rank, "round": run.done}
-        header["start"] = run.start_checksum
+        header |= {"start": run.start_checksum, "frozen": run.family.frozen_checksum()}
         parts = {"own": snapshot.nodes, "root": snapshot.root if self._team.is_root else {}, "ledger": snapshot.ledger}
         return header | {"settings": dict(self._settings), "buffers": run.family.save_buffers()} | as_tensors(parts)
 
@@ -67,6 +67,11 @@ class NodeState:
             raise InputError(
                 f"rank {self._team.rank} was given the state of node {state['node']}; each rank has its own model, "
                 "so each must save and load its own file"
+            )
+        if state["frozen"] != self._run.family.frozen_checksum():
+            raise InputError(
+                "the module's frozen parameters have other values than when the state was saved, and a state holds "
+                "none; load them first, as by module.load_state_dict"
             )
 
 

@@ -31,6 +31,7 @@ class LiveModule(ModelFamily):
         layout.check_module(module)
         super().__init__(features=0, outputs=0)
         self._module, self._trainable = module, layout.trainable(module)
+        self._frozen = layout.frozen(module)
         self.parts, self.layout = layout.parts_of(module), layout.layout_of(module)
         self._learnt = FlatTensors(lambda: self._trainable)
         self.row = self._learnt.values[None]
@@ -69,7 +70,10 @@ class LiveModule(ModelFamily):
         statistics = np.empty(len(self.statistics))
         self.read(statistics)
         self.initial = InitialValues(self.row[0].copy() if keeps_start else self.row[0], statistics)
-        self.frozen_checksum = layout.frozen_checksum(self._module)
+
+    def frozen_checksum(self) -> str:
+        """Of the present values of the parameters that were frozen at the call. Nothing stores those."""
+        return layout.frozen_checksum(self._frozen)
 
     def lend(self) -> None:
         """After `read`. A tensor that shares its memory with another stays, or the tie would be cut."""

@@ -44,6 +44,10 @@ def trainable(module: nn.Module) -> list[Tensor]:
     return [one for one in module.parameters() if one.requires_grad]
 
 
+def frozen(module: nn.Module) -> list[Tensor]:
+    return [one for one in module.parameters() if not one.requires_grad]
+
+
 def parts_of(module: nn.Module) -> list[str]:
     """Each tensor and layer, in words."""
     module = uncompiled(module)
@@ -68,16 +72,16 @@ def checksum_of(tensors: Iterable[Tensor]) -> int:
     return reduce(lambda checksum, tensor: crc32(bytes_of(tensor).data, checksum), tensors, 0)
 
 
-def frozen_checksum(module: nn.Module) -> str:
-    return f"{checksum_of(one for one in module.parameters() if not one.requires_grad):08x}"
+def frozen_checksum(parameters: list[Tensor]) -> str:
+    return f"{checksum_of(parameters):08x}"
 
 
-def restored(module: nn.Module, parameters: Array, buffers: Array, layout: str, frozen: str) -> nn.Module:
-    """A copy in evaluation mode that holds a stored model. `frozen` is the checksum of the values that it lacks."""
+def restored(module: nn.Module, parameters: Array, buffers: Array, layout: str, checksum: str) -> nn.Module:
+    """A copy in evaluation mode that holds a stored model. `checksum` is that of the frozen values that it lacks."""
     check_module(module)
     if (own := layout_of(module)) != layout:
         raise InputError(f"the run trained a {layout}, not a {own}; build it, and freeze it, as the script did")
-    if frozen_checksum(module) != frozen:
+    if frozen_checksum(frozen(module)) != checksum:
         raise InputError("the module's frozen parameters are not those of the run's rank 0, and a run stores none")
     if sum(as_real(one).numel() for one in module.buffers()) != len(buffers):
         raise InputError("the run's module changed the size of a buffer, so its stored values fit no new one")
