@@ -6,7 +6,7 @@ import pytest
 from helpers.launch import TESTS, mpirun
 
 pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
-OWN_LOOP = "module_own_loop module_own_loop_meetings module_own_loop_folder"
+OWN_LOOP = "module_own_loop module_own_loop_scripts module_own_loop_meetings module_own_loop_folder"
 NEEDS_TORCH = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
 
 

@@ -22,8 +22,9 @@ def joined(script, **keys):
 
 
 def hooks(script):
+    """And the method that is wrapped in place of a hook."""
     owners = [*script.module.modules(), *script.module.parameters(), script.optimizer, nn.modules.module]
-    return [
+    return torch.amp.GradScaler.step, [
         (name, len(held))
         for owner in owners
         for name, held in vars(owner).items()
@@ -47,6 +48,7 @@ def hooks(script):
         ({"rounds": 5}, "rounds"),
         ({"output": {"test_every": 2}}, "output.test_every"),
         ({"checkpoint": {"every_seconds": 1}}, "checkpoint.every_seconds"),
+        ({"start_from": "earlier"}, "load_state_dict"),
         ({"topolgy": "ring"}, "topology"),
         ({"gossip": {"codec": "top-k"}}, "choco"),
         ({"algorithm": "cog", "gossip": {"every": 2}}, "every round"),
@@ -59,6 +61,97 @@ def test_a_refusal_names_its_cause_and_leaves_the_script_as_it_was(keys, cause, 
     with pytest.raises(InputError, match=cause):
         joined(script, **keys, out="run")
     assert hooks(script) == before and not (tmp_path / "run").exists()
+
+
+def with_buffer(buffer):
+    module = nn.Linear(2, 2)
+    module.register_buffer("table", buffer)
+    return module
+
+
+@pytest.mark.parametrize(
+    ("build", "cause"),
+    [
+        (lambda: nn.LazyLinear(2), "no values yet"),
+        (lambda: nn.Linear(2, 2, device="meta"), "no values yet"),
+        (lambda: with_buffer(torch.eye(2).to_sparse()), "sparse"),
+        (lambda: nn.Linear(2, 2).requires_grad_(False), "nothing to learn"),
+    ],
+)
+def test_a_module_that_cannot_travel_is_refused(build, cause):
+    module = build()
+    with pytest.raises(InputError, match=cause):
+        dog_mpi.decentralize(module, torch.optim.SGD(module.parameters()))
+
+
+def test_wrong_arguments_are_refused(monkeypatch):
+    script = Script(0)
+    with pytest.raises(InputError, match=r"torch\.nn\.Module first"):
+        dog_mpi.decentralize(script.optimizer, script.module)
+    with pytest.raises(InputError, match="Optimizer second"):
+        dog_mpi.decentralize(script.module, script.schedules[0].state_dict())
+    with pytest.raises(InputError, match="`out`"):
+        joined(script, output={"trace": [1, 2]})
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "run")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(InputError, match="use mpirun"):
+        joined(script)
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"loss": torch.ones(2)}, "one number"),
+        ({"test_loss": "low"}, "one number"),
+        ({"test_accuracy": 97}, "from 0 to 1"),
+        *(({"loss": 1, "samples": samples}, "whole number") for samples in (0, 1.5, np.inf, "2")),
+    ],
+    ids=str,
+)
+def test_a_wrong_record_is_refused(values, cause):
+    with joined(Script(0)) as node, pytest.raises(InputError, match=cause):
+        node.record(**values)
+
+
+def test_a_closed_node_takes_nothing_more():
+    node = joined(Script(0))
+    node.close()
+    node.close()
+    for call in node.state_dict, lambda: node.record(loss=1), lambda: node.mean_model().__enter__():
+        with pytest.raises(InputError, match="closed"):
+            call()
+
+
+def test_only_a_nodes_state_of_a_known_format_is_loaded():
+    script = Script(0)
+    with joined(script) as node:
+        state = node.state_dict()
+        for wrong, cause in (
+            (script.module.state_dict(), "a node's state_dict"),
+            (state | {"format_version": 99}, "upgrade"),
+        ):
+            with pytest.raises(InputError, match=cause):
+                node.load_state_dict(wrong)
+
+
+def test_a_state_is_refused_unless_the_frozen_parameters_are_as_they_were():
+    with joined(first := Tied(0)) as node:
+        state = node.state_dict()
+    with joined(second := Tied(0, seed=1)) as node:
+        with pytest.raises(InputError, match="frozen"):
+            node.load_state_dict(state)
+        second.module.frozen.load_state_dict(first.module.frozen.state_dict())
+        node.load_state_dict(state)
+    assert np.array_equal(flat(second.module.parameters()), flat(first.module.parameters()))
+
+
+def test_a_script_that_has_failed_can_use_its_folder_again():
+    with pytest.raises(KeyError), joined(script := Script(0), out="run"):
+        script.train(2)
+        raise KeyError
+    with joined(script, out="run"):
+        script.train(3)
+    assert dog_mpi.load("run").summary["rounds"] == 3
 
 
 def test_an_algorithm_that_evaluates_the_loss_is_refused():
@@ -163,7 +256,7 @@ def test_a_state_is_a_copy():
 @pytest.mark.parametrize("ending", ["block", "close", "exception"])
 def test_afterwards_the_module_is_ordinary(kind, ending):
     script, plain = kind(0, torch.float32), kind(0, torch.float32)
-    before, parameters, node = hooks(script), list(script.module.parameters()), joined(script, algorithm="local")
+    before, parameters, node = hooks(script), list(script.module.parameters()), joined(script)
     script.train(3)
     if ending == "exception":
         with pytest.raises(KeyError), node:

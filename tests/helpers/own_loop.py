@@ -5,6 +5,7 @@ import math
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
+from torch.utils.checkpoint import checkpoint
 
 
 class Script:
@@ -104,6 +105,17 @@ class Normalised(Momentum):
     def backward(self):
         super().backward()
         self.module[-1].seen += self.node
+
+
+class GrowsItsBuffer(Momentum):
+    def build(self):
+        module = super().build()
+        module.register_buffer("losses", torch.zeros(0))
+        return module
+
+    def after_step(self):
+        super().after_step()
+        self.module.losses = torch.cat([self.module.losses, self.loss.detach()[None]])
 
 
 class Groups(Script):
@@ -232,6 +244,31 @@ class Rebinds(Script):
     def after_step(self):
         super().after_step()
         self.module[0].weight.data = self.module[0].weight.data.clamp(-0.2, 0.2)
+
+
+class Reloads(Script):
+    """Between two steps it loads a state_dict, and sends the module through another type and back."""
+
+    def after_step(self):
+        super().after_step()
+        self.module.load_state_dict({name: 0.9 * one for name, one in self.module.state_dict().items()})
+        if self.batches == 3:
+            self.module.half().to(self.dtype)
+
+
+class ThawsLater(Script):
+    """Its first layer learns only from the third batch."""
+
+    def backward(self):
+        self.module[0].requires_grad_(self.batches >= 2)
+        super().backward()
+
+
+class Recomputes(Script):
+    """Its backward pass calls the module again."""
+
+    def batch_loss(self):
+        return (checkpoint(self.module, self.draw(5), use_reentrant=False) - 1).square().mean()
 
 
 class RebindsInItsStep(Script):

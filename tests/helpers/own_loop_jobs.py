@@ -2,18 +2,16 @@
 
 import json
 import sys
-import time
 
 import numpy as np
 import torch
+from mpi4py import MPI
 
 import dog_mpi
 from helpers.own_loop import Normalised, Script, Wide
 
 
 def joined(**keys):
-    from mpi4py import MPI
-
     script = Script(MPI.COMM_WORLD.rank)
     return script, dog_mpi.decentralize(script.module, script.optimizer, **keys)
 
@@ -37,22 +35,20 @@ def raises_without_a_block():
     node.close()
 
 
-def scores_the_mean_alone():
-    script, node = joined(out="run")
-    with node:
-        script.train(3)
-        if node.rank == 0:
-            with node.mean_model():
-                pass
-        script.train(3)
-
-
-def stalls():
+def waits_in_its_own_barrier():
     script, node = joined(out="run", checkpoint={"stall_seconds": 1})
     with node:
-        script.train(3)
-        time.sleep(600 * node.rank)
-        script.train(3)
+        script.train(3 + 2 * node.rank)
+        MPI.COMM_WORLD.Barrier()
+
+
+def ends_without_closing():
+    """Rank 1 leaves early."""
+    script, node = joined(out="run")
+    script.train(3)
+    if node.rank == 1:
+        sys.exit()
+    script.train(3)
 
 
 def monitored(plan):

@@ -38,20 +38,21 @@ class Recomputation:
         self.update = algorithm if callable(algorithm) else getattr(methods, algorithm.replace("-", "_"))
         for script in scripts[1:]:
             script.module.load_state_dict(scripts[0].module.state_dict())
+        self.trained = [trainable(script.module) for script in scripts]  # A script may freeze some later.
         self.state = oracle.first_state(algorithm, wire, flat(trainable(scripts[0].module)), domain)
         self.hand_out()
 
     @property
     def models(self):
-        return np.array([flat(trainable(script.module)) for script in self.scripts])
+        return np.array(list(map(flat, self.trained)))
 
     @property
     def buffers(self):
         return np.array([flat(script.module.buffers()) for script in self.scripts])
 
     def hand_out(self):
-        for script, row in zip(self.scripts, self.state["x"], strict=True):
-            fill(trainable(script.module), row)
+        for own, row in zip(self.trained, self.state["x"], strict=True):
+            fill(own, row)
 
     def play(self, lengths):
         """A round for each batch. A node whose batches are used up, or whose step is skipped, has a move of 0."""

@@ -9,12 +9,15 @@ from mpi4py import MPI
 import dog_mpi
 import oracle
 from conftest import meet
-from helpers.own_loop import Script
+from dog_mpi.learning.algorithms import ALGORITHMS
+from helpers.own_loop import Script, Tied
 from oracle.own_loop import Recomputation, flat, trainable
 
 WORLD = MPI.COMM_WORLD
 RANK, N, ROUNDS = WORLD.rank, 4, 12
+ALLOWED = [name for name in ALGORITHMS if name != "auto"]
 RING = [oracle.metropolis(nx.cycle_graph(N))]
+ONE_PEER = [(np.eye(N) + np.roll(np.eye(N), shift, axis=0)) / 2 for shift in (1, 2)]
 
 
 def keys_of(*words):
@@ -38,6 +41,28 @@ def joined(script, **keys):
 
 def trained(script, batches=ROUNDS, **keys):
     with joined(script, **keys) as node:
+        script.train(batches, node)
+    return script
+
+
+def from_rank_0(kind, dtype):
+    script = kind(RANK, dtype)
+    script.module.load_state_dict(kind(0, dtype).module.state_dict())
+    return script
+
+
+def save(script, node, name="saved"):
+    torch.save({"node": node.state_dict(), "script": script.state_dict()}, f"{name}-{RANK}.pt")
+
+
+def resumed(kind, batches, dtype=torch.float32, **keys):
+    """In a script that has other initial values."""
+    script, saved = kind(RANK, dtype, seed=1), torch.load(f"saved-{RANK}.pt", weights_only=True)
+    with joined(script, **keys) as node:
+        if kind is Tied:
+            script.module.frozen.load_state_dict(Tied(0, dtype).module.frozen.state_dict())
+        script.load_state_dict(saved["script"])
+        node.load_state_dict(saved["node"])
         script.train(batches, node)
     return script
 

@@ -1,19 +1,26 @@
 """`decentralize` against plain PyTorch, and against each method's equations."""
 
+import socket
+import threading
+import time
+
 import networkx as nx
 import numpy as np
 import pytest
 import torch
 from own_loops import (
+    ALLOWED,
+    ONE_PEER,
     RANK,
     RING,
     ROUNDS,
     WORLD,
     N,
     assert_recomputed,
-    everything_of,
+    from_rank_0,
     joined,
     keys_of,
+    loaded,
     model_of,
     of_all,
     trained,
@@ -22,8 +29,6 @@ from torch import distributed
 
 import dog_mpi
 import oracle
-from dog_mpi.learning.algorithms import ALGORITHMS
-from helpers import own_loop
 from helpers.cases import codecs, named, variants
 from helpers.launch import ROOT
 from helpers.own_loop import Momentum, Normalised, Script, Wide
@@ -32,14 +37,6 @@ from oracle.rules import RobustWire
 from oracle.seconds import matchings
 
 pytestmark = pytest.mark.mpi(min_size=N)
-ALLOWED = [name for name in ALGORITHMS if name != "auto"]
-ONE_PEER = [(np.eye(N) + np.roll(np.eye(N), shift, axis=0)) / 2 for shift in (1, 2)]
-
-
-def from_rank_0(kind, dtype):
-    script = kind(RANK, dtype)
-    script.module.load_state_dict(kind(0, dtype).module.state_dict())
-    return script
 
 
 def test_cog_is_distributed_data_parallel(own_folder, monkeypatch):
@@ -52,6 +49,8 @@ def test_cog_is_distributed_data_parallel(own_folder, monkeypatch):
         found = of_all(model_of(trained(kind(RANK, dtype), 20, algorithm="cog")))
         assert abs(found - expected).max() < within and abs(expected - first).max() > 0.01
         assert (found == found[0]).all()
+    with pytest.raises(dog_mpi.InputError, match="rank 0" if RANK else "DistributedDataParallel"):
+        joined(theirs)
     distributed.destroy_process_group()
 
 
@@ -69,44 +68,19 @@ def test_local_is_the_plain_script_bit_for_bit(name, options, dtype):
     assert np.array_equal(model_of(trained(Plain(RANK, dtype), 6, algorithm="local")), expected)
 
 
-IDIOMS = {
-    own_loop.Groups: 1e-9,
-    own_loop.TwoOptimizers: 1e-9,
-    own_loop.Accumulates: 1e-9,
-    own_loop.Closure: 1e-9,
-    own_loop.Tied: 1e-9,
-    own_loop.ChannelsLast: 1e-9,
-    own_loop.MixedTypes: 1e-6,
-    own_loop.Clamps: 1e-9,
-    own_loop.Rebinds: 1e-9,
-    own_loop.RebindsInItsStep: 1e-9,
-    own_loop.DecaysByHand: 1e-9,
-    own_loop.CallsLayers: 1e-9,
-    own_loop.StaysInEvalMode: 1e-9,
-}
+class WideAdamW(Script):
+    widths, batch_rows = Wide.widths, Wide.batch_rows
 
-
-@pytest.mark.parametrize("kind", [*IDIOMS, Normalised, own_loop.Scaled])
-def test_local_leaves_every_idiom_as_it_is(kind):
-    expected = everything_of(from_rank_0(kind, torch.float32).train(5))
-    assert np.array_equal(everything_of(trained(kind(RANK, torch.float32), 5, algorithm="local")), expected)
-
-
-@pytest.mark.parametrize("algorithm", ["dog", "choco"])
-@pytest.mark.parametrize("kind", IDIOMS)
-def test_every_idiom(kind, algorithm):
-    script = trained(kind(RANK), 5, algorithm=algorithm)
-    assert_recomputed(script, algorithm, batches=5, within=IDIOMS[kind])
+    def optimize(self):
+        return torch.optim.AdamW(self.module.parameters(), lr=0.003, weight_decay=0.1)
 
 
 @pytest.mark.parametrize(
-    ("kind", "dtype", "within"), [(own_loop.Scaled, "float32", 1e-3), (Momentum, "bfloat16", 0.02)]
+    ("algorithm", "codec"), [("dog", "none"), ("dog-atc", "none"), ("choco", "quantize"), ("tracking", "none")]
 )
-def test_low_precision(kind, dtype, within):
-    dtype = getattr(torch, dtype)
-    script = trained(kind(RANK, dtype))
-    assert_recomputed(script, dtype=dtype, within=within)
-    assert {one.dtype for one in script.module.parameters()} == {dtype}
+def test_long_rows_with_adamw_and_a_schedule(algorithm, codec):
+    script = trained(WideAdamW(RANK), 30, algorithm=algorithm, gossip={"codec": codec})
+    assert_recomputed(script, algorithm, oracle.Wire(RING, codec=codec), batches=30)
 
 
 @pytest.mark.parametrize("algorithm", ALLOWED)
@@ -248,15 +222,14 @@ def test_running_statistics_are_mixed_and_other_buffers_stay(algorithm, options,
     assert_recomputed(script, algorithm, oracle.Wire(RING, **options), mix_statistics=lambda rows: matrix @ rows)
 
 
-@pytest.mark.parametrize("kind", [Normalised, own_loop.Tied, own_loop.ChannelsLast])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-def test_all_start_from_the_values_of_rank_0(kind, dtype):
-    script = kind(RANK, dtype)
-    strides = [one.stride() for one in script.module.parameters()]
-    with joined(script) as node:
-        assert (node.rank, node.size, node.rounds) == (RANK, N, 0)
-        assert np.array_equal(everything_of(script), everything_of(kind(0, dtype)))
-    assert [one.stride() for one in script.module.parameters()] == strides
+@pytest.mark.parametrize("algorithm", ["dog", "cog"])
+def test_between_hosts_where_a_thread_moves_the_exchange(algorithm, monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "abab"[RANK])
+    script, threads = Wide(RANK, torch.float32), threading.active_count()
+    script.module[2].register_forward_hook(lambda *_: time.sleep(0.003))
+    assert_recomputed(trained(script, algorithm=algorithm, out="run"), algorithm, within=1e-6)
+    assert loaded("run").summary["communication"]["mpi"]["models"]["bytes_between_hosts"] > 0
+    assert threading.active_count() == threads
 
 
 def test_two_groups_of_ranks_train_apart():
@@ -269,39 +242,3 @@ def test_two_groups_of_ranks_train_apart():
     expected = Recomputation(scripts, oracle.Wire([np.full((2, 2), 0.5)])).play(3 + RANK // 2).models[pair.rank]
     np.testing.assert_allclose(model_of(script), expected, rtol=0, atol=1e-9)
     pair.Free()
-
-
-def wider(script):
-    script.module[2].bias.data = torch.zeros(3, dtype=script.dtype)
-
-
-def transposed(script):
-    script.module[2].weight.data = script.module[2].weight.data.T.contiguous()
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        wider,
-        transposed,
-        lambda script: script.module.float(),
-        lambda script: script.module[0].bias.requires_grad_(False),
-        lambda script: script.module.register_buffer("more", torch.zeros(2)),
-    ],
-)
-def test_a_module_that_differs_on_one_rank_is_refused_on_all(change):
-    script = Script(RANK)
-    if RANK == 2:
-        change(script)
-    with pytest.raises(dog_mpi.InputError, match=r"rank 2|module"):
-        joined(script)
-
-
-@pytest.mark.parametrize(
-    "keys",
-    [{"topology": "star"}, {"gossip": {"every": 2}}, {"seed": 1}, {"algorithm": "dgo"}],
-    ids=str,
-)
-def test_a_key_that_differs_on_one_rank_is_refused_on_all(keys):
-    with pytest.raises(dog_mpi.InputError, match=f"rank 2|{next(iter(keys))}"):
-        joined(Script(RANK), **keys if RANK == 2 else {})

@@ -8,7 +8,7 @@ import pytest
 import torch
 from own_loops import RANK, ROUNDS, N, joined, keys_of, loaded, model_of, of_all, trained
 
-from helpers.own_loop import Momentum, Normalised, Script
+from helpers.own_loop import Momentum, Normalised, Script, Tied
 from helpers.traces import Trace
 from oracle.own_loop import flat
 
@@ -28,6 +28,7 @@ RING_PAIRS = [(node, (node + side) % N) for node in range(N) for side in (1, -1)
         (Script, "float32", ["algorithm=choco", "gossip={codec: top-k, keep: 3}"], [3 * 5], 1),
         (Script, "float32", ["algorithm=choco", "gossip={codec: quantize, bits: 4}"], [4 + PARAMETERS // 2], 1),
         (Normalised, "float32", [], [4 * 47, 4 * 10], 1),
+        (Tied, "float32", [], [4 * (21 + 6 + 7 + 12 + 1)], 1),  # The tied weights once, and no frozen ones.
     ],
     ids=str,
 )
@@ -166,6 +167,18 @@ def test_held_out_scores_make_points_at_the_latest_nodes_round():
     assert test["mean_of_nodes"] == pytest.approx({"loss": 8 / 3, "accuracy": 0.5})
     assert (test["worst_node"], test["mean_model"]) == ({"loss": 5, "accuracy": 0.25}, {"loss": 0.5})
     assert (result.summary["samples"], result.summary["average_loss"]) == (0, None)
+
+
+def test_the_mean_models_bytes_count_as_evaluation():
+    script = Script(RANK)
+    with joined(script, algorithm="local", out="run") as node:
+        script.train(2)
+        with node.mean_model():
+            pass
+    trained(Script(RANK), 2, algorithm="local", out="without")
+    ours, without = (loaded(name).summary["communication"] for name in ("run", "without"))
+    assert ours["model_bytes"] == ours["mpi_model_bytes"] == 0
+    assert ours["mpi"]["evaluation"]["bytes"] - without["mpi"]["evaluation"]["bytes"] >= 2 * (N - 1) * 8 * PARAMETERS
 
 
 def test_the_folder_holds_the_final_models_and_says_what_was_run():

@@ -1,11 +1,15 @@
 """Where the ranks of `decentralize` meet: with uneven loaders, for the mean model, and for a checkpoint."""
 
+import random
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pytest
 import torch
 from own_loops import (
+    ALLOWED,
+    ONE_PEER,
     RANK,
     RING,
     ROUNDS,
@@ -18,20 +22,20 @@ from own_loops import (
     model_of,
     of_all,
     recomputation,
+    resumed,
+    save,
     trained,
 )
 
 import dog_mpi
 import oracle
 from conftest import meet
-from dog_mpi.learning.algorithms import ALGORITHMS
-from helpers.cases import named
-from helpers.own_loop import ChannelsLast, Normalised, Scaled, Script, Tied, Wide
+from helpers.cases import codecs, named, variants
+from helpers.own_loop import Accumulates, ChannelsLast, Groups, GrowsItsBuffer, Normalised, Scaled, Script, Tied, Wide
 from oracle.own_loop import flat, statistics
 from oracle.seconds import matchings
 
 pytestmark = pytest.mark.mpi(min_size=N)
-ONE_PEER = [(np.eye(N) + np.roll(np.eye(N), shift, axis=0)) / 2 for shift in (1, 2)]
 UNEVEN = [
     ("dog", RING, {}, []),
     ("dog-atc", RING, {}, []),
@@ -84,15 +88,60 @@ def test_uneven_loaders_with_long_rows_and_running_statistics():
     assert_recomputed(script, batches=lengths, mix_statistics=lambda rows: RING[0] @ rows)
 
 
+def test_a_rank_that_only_gossips_for_long_warns_of_it(recwarn):
+    lengths = [103, 2, 2, 2]
+    assert_recomputed(trained(Script(RANK), lengths[RANK], output={"block_rounds": 7}), batches=lengths)
+    assert [f"rank {RANK} leaves the block after round 2" in str(one.message) for one in recwarn] == [True] * (RANK > 0)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_settings_with_uneven_loaders_and_a_resume(seed):
+    pick = random.Random(seed)
+    kind, algorithm = pick.choice([Script, Groups, Tied, Accumulates, ChannelsLast]), pick.choice(ALLOWED)
+    cases = [({"codec": codec, "keep": 5}, f"gossip={{codec: {codec}, keep: 5}}") for codec in codecs(algorithm)]
+    options, word = pick.choice([*cases, *variants(algorithm)])
+    name, graph = pick.choice([("ring", nx.cycle_graph(N)), ("star", nx.star_graph(N - 1))])
+    keys = keys_of(*named(algorithm), word, f"topology={name}", f"output.block_rounds={pick.randint(1, 5)}")
+    first, second = ([pick.randint(0, 7) for _ in range(N)] for _ in range(2))
+    saved_on_the_way(kind, first[RANK], 0, torch.float64, **keys)
+    models = of_all(model_of(resumed(kind, second[RANK], torch.float64, **keys)))
+    if RANK == 0:
+        options = dict(options)
+        domain, wire = options.pop("domain", None), oracle.Wire([oracle.metropolis(graph)], **options)
+        expected = recomputation(kind, algorithm, wire, domain=domain).play(first).play(second)
+        np.testing.assert_allclose(models, expected.models, rtol=0, atol=1e-9, err_msg=f"{kind.__name__} with {keys}")
+
+
+@pytest.mark.parametrize("call", ["state_dict", "mean_model"])
+def test_a_meeting_that_only_one_rank_calls_is_refused_on_all(call):
+    script = Script(RANK)
+    with pytest.raises(dog_mpi.InputError, match=f"{call} where another leaves"), joined(script, out="run") as node:
+        script.train(3)
+        if RANK == 2:
+            node.state_dict() if call == "state_dict" else node.mean_model().__enter__()
+        script.train(3)
+    meet()
+    assert not Path("run/summary.json").exists()
+
+
 class Overflows(Scaled):
     """In a node's first batch, twice in a row, and in a node's last batch."""
 
     overflows, autocast = [(0, 1), (1, 3), (1, 4), (2, ROUNDS)], False
 
 
-@pytest.mark.parametrize("algorithm", ["dog", "dog-atc", "cog"])
-def test_steps_that_a_scaler_skips_on_some_ranks(algorithm):
-    assert_recomputed(trained(Overflows(RANK), algorithm=algorithm, out="run"), algorithm)
+class FusedOverflows(Overflows):
+    """The scaler calls a fused optimizer's step, which then changes nothing."""
+
+    def optimize(self):
+        return torch.optim.AdamW(self.module.parameters(), lr=0.05, fused=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "algorithm"), [(Overflows, "dog"), (Overflows, "dog-atc"), (Overflows, "cog"), (FusedOverflows, "dog")]
+)
+def test_steps_that_a_scaler_skips_on_some_ranks(kind, algorithm):
+    assert_recomputed(trained(kind(RANK), algorithm=algorithm, out="run"), algorithm)
     assert loaded("run").summary["rounds"] == ROUNDS and loaded("run").nodes["samples"].tolist() == [44, 40, 44, 48]
 
 
@@ -143,18 +192,17 @@ def test_the_mean_model_is_the_honest_nodes_mean_and_changes_nothing(kind, dtype
     assert np.array_equal(everything_of(script), everything_of(trained(kind(RANK, dtype), 8, **keys)))
 
 
-def save(script, node, name="saved"):
-    torch.save({"node": node.state_dict(), "script": script.state_dict()}, f"{name}-{RANK}.pt")
-
-
-def resumed(kind, batches, dtype=torch.float32, **keys):
-    """In a script that has other initial values."""
-    script, saved = kind(RANK, dtype, seed=1), torch.load(f"saved-{RANK}.pt", weights_only=True)
-    with joined(script, **keys) as node:
-        script.load_state_dict(saved["script"])
-        node.load_state_dict(saved["node"])
-        script.train(batches, node)
-    return script
+def test_a_diverged_node_leaves_no_mean_model_and_a_note():
+    script = Script(RANK)
+    with joined(script, algorithm="local", out="run") as node:
+        if RANK == 1:
+            script.module[0].bias.data[0] = np.nan
+        own = model_of(script.train(2, node))
+        with pytest.raises(dog_mpi.DivergedError), node.mean_model():
+            pass
+        assert np.array_equal(model_of(script), own, equal_nan=True)
+    summary = loaded("run").summary
+    assert summary["average_loss"] is None and any("node 1 is not finite" in note for note in summary["notes"])
 
 
 def saved_on_the_way(kind, before, after, dtype=torch.float32, **keys):
@@ -167,7 +215,7 @@ def saved_on_the_way(kind, before, after, dtype=torch.float32, **keys):
 @pytest.mark.parametrize(
     "words",
     [
-        *(named(name) for name in ALGORITHMS if name != "auto"),
+        *map(named, ALLOWED),
         ["gossip={delay: 3, steps: 2, codec: float16}"],
         ["gossip={delay: 8, every: 2}", "topology=one-peer-exponential"],
         ["algorithm=choco", "gossip={codec: quantize, delay: 2}"],
@@ -191,8 +239,13 @@ def test_a_saved_state_goes_on_bit_for_bit(words):
 
 @pytest.mark.parametrize(
     ("kind", "dtype", "before"),
-    [(Script, torch.float64, 0), (Script, torch.bfloat16, 5), (ChannelsLast, torch.float32, 5)],
-    ids=["before any step", "bfloat16", "channels last"],
+    [
+        (Script, torch.float64, 0),
+        (Script, torch.bfloat16, 5),
+        (ChannelsLast, torch.float32, 5),
+        (GrowsItsBuffer, torch.float32, 5),
+    ],
+    ids=["before any step", "bfloat16", "channels last", "growing buffer"],
 )
 def test_other_modules_go_on_bit_for_bit(kind, dtype, before):
     unbroken = saved_on_the_way(kind, before, 4, dtype, algorithm="tracking")
