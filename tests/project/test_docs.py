@@ -1,5 +1,6 @@
 """The manual is true of the code."""
 
+import difflib
 import re
 import shlex
 import sys
@@ -37,6 +38,16 @@ def test_the_page_on_robustness_shows_the_examples():
     shown = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/robustness.md").read_text())
     for code, name in zip(shown, ("rule", "attack"), strict=True):
         assert (ROOT / f"examples/{name}.py").read_text().endswith(code) and code.count("\n") < 25
+
+
+def test_the_tutorials_script_gains_five_lines_and_loses_none():
+    alone, together = ((ROOT / f"examples/train_{form}.py").read_text() for form in ("alone", "together"))
+    diff = [line[0] + line[2:] for line in difflib.ndiff(alone.splitlines(), together.splitlines()) if line[2:]]
+    changes = [line for line in diff if line[0] != " "]
+    assert [line[0] for line in changes] == ["+"] * 5 and ";" not in together
+    (shown,) = re.findall(r"(?s)```diff\n(.*?)```", (ROOT / "docs/tutorial-module.md").read_text())
+    assert [line for line in shown.splitlines() if line.startswith("+")] == changes
+    assert all(part.replace("\n\n", "\n") in "\n".join([*diff, ""]) for part in shown.split(" ...\n"))
 
 
 @pytest.mark.slow

@@ -1,6 +1,8 @@
 """The tutorials' commands as they stand in the pages, the notebook, and the shipped sweeps' quick forms."""
 
 import re
+import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -16,19 +18,26 @@ pytestmark = pytest.mark.slow
 needs_fashion_mnist = pytest.mark.skipif(
     not Path("/usr/share/datasets/fashion-mnist").is_dir(), reason="install Debian's dataset-fashion-mnist"
 )
+OWN_LOOP, ENGINE = (ROOT / "docs/tutorial-module.md").read_text().split("## When the engine's own loop serves better")
 
 
 def follow(page, timeout=120):
-    """Runs the page's commands, and returns its text. The files that it shows must be those in examples/."""
     Path("examples").symlink_to(ROOT / "examples")
     text = (ROOT / "docs" / page).read_text()
+    run_blocks(text, timeout)
+    return text
+
+
+def run_blocks(text, timeout):
+    """Runs the text's commands, and returns what each block printed. The files that it shows must be in examples/."""
     examples = [path.read_text() for path in Path("examples").iterdir() if path.is_file()]
+    printed = []
     for language, block in re.findall(r"```(\w*)\n(.*?)```", text, re.DOTALL):
         if language == "sh":
-            mpirun(None, "bash", "-euc", block, timeout=timeout)
+            printed.append(mpirun(None, "bash", "-euc", block, timeout=timeout).stdout)
         elif language in ("python", "yaml"):
             assert any(block in example for example in examples), block
-    return text
+    return printed
 
 
 def cells_of_tables(text):
@@ -77,13 +86,53 @@ def test_from_a_new_algorithm_to_a_figure_and_a_table():
     assert set(pd.read_csv("runs/mine/by-bytes/figures/bytes.csv").method) == {"mine", "DOG", "tracking", "local"}
 
 
+def test_from_a_script_to_held_out_loss_against_bytes_and_seconds():
+    pytest.importorskip("torch")
+    shutil.copytree(ROOT / "examples", "examples")
+    for script in Path("examples").glob("train_*.py"):  # An eighth of the steps.
+        script.write_text(script.read_text().replace("STEPS, BATCH = 400,", "STEPS, BATCH = 50,"))
+    printed = run_blocks(OWN_LOOP.replace("mpirun -n 4", "mpirun -n 2"), timeout=200)  # Each rank loads PyTorch.
+    alone, together = (re.findall(r"step 50: held-out loss (\d\.\d{3})", block) for block in printed)
+    assert len(alone) == 1 and float(alone[0]) < 3.1  # The bytes' frequencies alone give 3.3.
+    losses = np.array(together, dtype=float).reshape(4, 2).mean(1)
+
+    def by_method(path):
+        table = pd.read_csv(f"runs/text-report/{path}.csv")
+        return table.set_index(table.method.str.partition(",")[0])
+
+    table, figures = by_method("tables/held-out"), ("test-loss-bytes", "test-loss-simulated-seconds")
+    shown = [row for row in cells_of_tables(OWN_LOOP) if row[0] in table.index]
+    for (method, _, sent, seconds), loss in zip(shown, losses, strict=True):
+        assert table["held-out loss"][method] == pytest.approx(loss, abs=6e-4) and loss < 3.1
+        messages = 6 if method == "cog" else 8  # In a round of four nodes, where two nodes send 2.
+        assert 8 * table["model bytes"][method] * messages / 2 == int(sent.replace(",", ""))
+        assert 8 * table["simulated seconds"][method] == pytest.approx(float(seconds), abs=0.01)
+    assert all(set(by_method(f"figures/{name}").index) == set(table.index) for name in figures)
+
+
+def test_the_transformer_ties_its_weights_and_sees_neither_ahead_nor_the_held_out_text():
+    torch = pytest.importorskip("torch")
+    example = runpy.run_path(str(ROOT / "examples/transformer.py"))
+    model, scores = example["Transformer"](), []
+    assert model.head.weight is model.embedding.weight
+    assert f"{sum(one.numel() for one in model.parameters()):,} parameters" in OWN_LOOP
+    model.head.register_forward_hook(lambda layer, inputs, output: scores.append(output))
+    windows = torch.arange(33).repeat(2, 1)
+    windows[1, 20] = 99
+    model(windows)
+    assert ((scores[0][0] - scores[0][1]).abs().amax(1) > 1e-5).tolist() == [False] * 20 + [True] * 12
+    Path("text").write_bytes(b"a" * 900 + b"b" * 100)
+    assert [part.unique().tolist() for part in example["read_windows"]("text")] == [[ord("a")], [ord("b")]]
+
+
 @needs_fashion_mnist
 @pytest.mark.timeout(1260)  # Two minutes alone, but nine on a slow machine while another test shares its two cores.
 def test_from_a_module_to_accuracy_against_bytes():
     pytest.importorskip("torch")
-    text = follow("tutorial-module.md", timeout=1200)
+    Path("examples").symlink_to(ROOT / "examples")
+    run_blocks(ENGINE, timeout=1200)
     table = pd.read_csv("runs/module/report/tables/held-out.csv", index_col="method")
-    shown = [row for row in cells_of_tables(text) if row[0] in table.index]
+    shown = [row for row in cells_of_tables(ENGINE) if row[0] in table.index]
     assert len(shown) == 4
     for method, mean, worst, sent in shown:  # Another CPU rounds float32 differently, and may tune `event` otherwise.
         assert table["held-out accuracy"][method] == pytest.approx(float(mean.split()[0]), abs=0.02)
