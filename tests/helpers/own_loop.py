@@ -229,6 +229,29 @@ class MixedTypes(Momentum):
         return module
 
 
+class Recurrent(Script):
+    """An LSTM keeps a list of its weights, and a parametrisation computes the weight that its layer uses."""
+
+    def build(self):
+        last = nn.utils.parametrizations.weight_norm(nn.Linear(3, 2))
+        return nn.ModuleList([nn.LSTM(2, 3, batch_first=True), last]).to(self.device, self.dtype)
+
+    def batch_loss(self):
+        return (self.module[1](self.module[0](self.draw(3, 2))[0]) - 1).square().mean()
+
+
+class SparseGradients(Script):
+    def build(self):
+        return nn.Embedding(7, 7, sparse=True).to(self.device, self.dtype)
+
+    def optimize(self):
+        return torch.optim.SparseAdam(list(self.module.parameters()), lr=0.05)
+
+    def batch_loss(self):
+        tokens = (3 * self.draw(2)).long() % 7
+        return cross_entropy(self.module(tokens[:, 0]), tokens[:, 1])
+
+
 class Clamps(Script):
     """Between a step and the next forward pass."""
 

@@ -73,10 +73,14 @@ def test_the_simulated_time_is_the_engines_for_messages_of_that_size(run_on, wor
     assert ours.summary["seconds"]["simulated"] == pytest.approx(engine.summary["seconds"]["simulated"], rel=1e-12)
 
 
-@pytest.mark.parametrize(("algorithm", "overlaps"), [("dog", True), ("dog-atc", False)])
-def test_dog_sends_before_the_forward_pass_and_waits_after_the_step(algorithm, overlaps):
+@pytest.mark.parametrize(
+    ("algorithm", "overlaps", "is_compiled"), [("dog", True, False), ("dog", True, True), ("dog-atc", False, False)]
+)
+def test_dog_sends_before_the_forward_pass_and_waits_after_the_step(algorithm, overlaps, is_compiled):
     script, pause = Script(RANK, torch.float32), 0.01
-    script.module[0].register_forward_hook(lambda *_: time.sleep(pause))
+    if is_compiled:
+        script.module = torch.compile(script.module, backend="eager")
+    script.module.register_forward_hook(lambda *_: time.sleep(pause))
     trained(script, 3, algorithm=algorithm, output={"trace": [1, 3]}, out="run")
     trace = Trace(loaded("run").folder / "trace.json")
     rounds, sends, waits = (trace.spans(f"rank {RANK}", name) for name in ("round", "send", "wait"))
@@ -95,6 +99,18 @@ def test_the_time_of_the_users_loader_is_data_and_that_of_its_passes_is_computin
             time.sleep(pause * (RANK == 2))
     ranks = loaded("run").ranks
     assert ranks["computing_seconds"][1] >= 3 * pause and ranks["data_seconds"][2] >= 2 * pause
+
+
+def test_the_time_before_a_held_out_score_is_testing_and_a_score_before_any_round_is_not_drawn():
+    script, pause = Script(RANK), 0.05
+    with joined(script, algorithm="local", out="run") as node:
+        node.record(test_loss=9)
+        for _ in range(2):
+            script.train(1)
+            time.sleep(pause)
+            node.record(test_loss=1)
+    result = loaded("run")
+    assert result.summary["seconds"]["test"] >= 2 * pause and result.rounds["test_loss"].tolist() == [1, 1]
 
 
 @pytest.mark.parametrize("liars", [[], [3]], ids=str)

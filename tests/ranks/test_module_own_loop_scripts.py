@@ -39,6 +39,8 @@ IDIOMS = {
     own_loop.Tied: 1e-9,
     own_loop.ChannelsLast: 1e-9,
     own_loop.MixedTypes: 1e-6,
+    own_loop.Recurrent: 1e-9,
+    own_loop.SparseGradients: 1e-9,
     own_loop.Clamps: 1e-9,
     own_loop.Rebinds: 1e-9,
     own_loop.Reloads: 1e-9,
@@ -73,6 +75,21 @@ def test_low_precision(kind, dtype, within):
     script = trained(kind(RANK, dtype))
     assert_recomputed(script, dtype=dtype, within=within)
     assert {one.dtype for one in script.module.parameters()} == {dtype}
+
+
+@pytest.mark.parametrize(
+    "name", ["ASGD", "Adadelta", "Adafactor", "Adagrad", "Adamax", "Muon", "NAdam", "RAdam", "RMSprop", "Rprop"]
+)
+def test_the_other_optimizers_of_pytorch(name):
+    class Other(Script):
+        def layers(self):
+            """Muon takes only matrices."""
+            return torch.nn.Linear(5, 5, bias=False), torch.nn.Tanh(), torch.nn.Linear(5, 2, bias=False)
+
+        def optimize(self):
+            return getattr(torch.optim, name)(self.module.parameters(), lr=0.02)
+
+    assert_recomputed(trained(Other(RANK), 4), batches=4)
 
 
 @pytest.mark.parametrize("algorithm", ALLOWED)
@@ -157,6 +174,17 @@ def test_neither_a_round_nor_a_record_waits_for_all_ranks(keys, rounds):
             script.train(1, node)
             node.record(test_loss=1)
         Path("ahead").touch()
+
+
+def test_pytorchs_random_numbers_remain_the_scripts():
+    script = Script(RANK)
+    before = torch.get_rng_state()
+    with joined(script, algorithm="choco", gossip={"codec": "quantize"}, seed=3, out="run") as node:
+        script.train(2)
+        with node.mean_model():
+            pass
+        node.state_dict()
+    assert torch.equal(torch.get_rng_state(), before)
 
 
 @pytest.mark.parametrize("has_same_data", [True, False])
