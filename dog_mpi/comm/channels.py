@@ -135,9 +135,8 @@ class Channels:
             if start is not None:
                 routes.assume_sent(start)
         elif self._graphs:
-            routes = DirectRoutes(
-                self._graphs, width, meter, None if is_verbatim(keys.codec, row_type) else codec, row_type
-            )
+            shortening = None if is_verbatim(keys.codec, row_type) else codec
+            routes = DirectRoutes(self._graphs, width, meter, shortening, row_type)
         if self.transcript:
             routes.record_in(self.transcript, number)
         shape = len(self._nodes), width
@@ -224,11 +223,7 @@ class Channels:
             self.refuse("idle mean")
         if np.ndim(values) != 2 or len(values) != len(self._nodes):
             self.refuse(f"mean takes one row for each of the {len(self._nodes)} hosted nodes, not {np.shape(values)}")
-        if out is not None and (out.shape, out.dtype, out.flags.c_contiguous) != (
-            values.shape[1:],
-            self.row_type,
-            True,
-        ):
+        if out is not None and not (out.shape == values.shape[1:] and out.dtype == self.row_type and out.flags.carray):
             self.refuse(f"the `out` of a mean must be one packed row of {values.shape[1]} {self.row_type} numbers")
         self._wide_means += values.shape[1] >= self.opened[0].channel.width
         codec = self._mean_codec(values.shape[1], codec_name or self._wiring.gossip.codec)

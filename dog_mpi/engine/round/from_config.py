@@ -86,16 +86,8 @@ def round_loop_for(
     gossip = team.on_all(lambda: _gossip(config, loop))
 
     def build() -> None:
-        context = Context(
-            config,
-            hosting.nodes,
-            hosting.rho,
-            family.features,
-            family.start(),
-            loop.clock,
-            loop.evaluate,
-            family.row_type,
-        )
+        of_loop = loop.clock, loop.evaluate, family.row_type
+        context = Context(config, hosting.nodes, hosting.rho, family.features, family.start(), *of_loop)
         loop.build_algorithm(gossip, context, first_models)
         loop.build_scorer(loss, config.loss.l2, config.data.batch, config.seed)
         for name, row in STAGES.items():
@@ -116,30 +108,14 @@ def _channels(team: Team, config: ResolvedConfig, first_models: Array | None, lo
     graphs = hosting.graphs if audience.uses_graph else []
     transcript = Transcript(loop.clock, loop.has_scored) if config.network.is_simulated else None
     lie = loop.liars.as_sent if loop.liars and loop.liars.change_rows else None
+    row_type = loop.family.row_type
 
     def rule(width: int) -> MixingRule:
-        of_loop = (
-            loop.clock,
-            loop.channels.budget,
-            loop.family.start(),
-            first_models,
-            loop.losses_at,
-            loop.family.row_type,
-        )
+        of_loop = loop.clock, loop.channels.budget, loop.family.start(), first_models, loop.losses_at, row_type
         return make_rule(ChannelFacts(config.gossip, config.algorithm.name, graphs, width, *of_loop))
 
-    return Channels(
-        team,
-        Wiring.of(config),
-        hosting.nodes,
-        graphs,
-        owner,
-        audience.takes_mean,
-        transcript,
-        rule,
-        lie,
-        loop.family.row_type,
-    )
+    wiring = Wiring.of(config)
+    return Channels(team, wiring, hosting.nodes, graphs, owner, audience.takes_mean, transcript, rule, lie, row_type)
 
 
 def _gossip(config: ResolvedConfig, loop: RoundLoop) -> Gossip:

@@ -81,11 +81,8 @@ class Trust(MixingRule):
         self.require_memory(channel.budget, edges, hosted, width * row_type.itemsize)
         self.edges = [EdgeRecords(links) for links in channel.graphs]
         starts = [links.starts for links in channel.graphs]
-        self.harm, self.squared_harm, self.sums = (
-            PerEdge(starts),
-            PerEdge(starts),
-            PerEdge(starts, width, dtype=row_type),
-        )
+        self.harm, self.squared_harm = PerEdge(starts), PerEdge(starts)
+        self.sums = PerEdge(starts, width, dtype=row_type)
         self._trial_points, self._each_node = np.empty((max(edges), width), row_type), np.arange(hosted + 1)
         self.mixed = np.empty((hosted, width), row_type)
         self.mixed[:] = channel.start if channel.first_models is None else channel.first_models
@@ -99,10 +96,8 @@ class Trust(MixingRule):
         self.squared_radii = MEMORY**2 * self.squared_radii + RADIUS_FACTOR**2 * squared_norms(out - self.mixed)
         radii = np.sqrt(self.squared_radii)
         if round != self._round:  # An old row is compared with an own row of the same age.
-            self._round, self._unlearnt = (
-                round,
-                heard.own.copy() if self.channel.keys.delay else self.mixed.astype(heard.own.dtype, copy=False),
-            )
+            self._round, own = round, heard.own
+            self._unlearnt = own.copy() if self.channel.keys.delay else self.mixed.astype(own.dtype, copy=False)
         points, distances = self._trial_points[: len(heard.slots)], np.empty(len(heard.slots))
         move_towards(points, distances, heard._replace(own=self._unlearnt), TRIAL_SHARE, radii)
         if round != edges.judged_in:  # With gossip.steps, the same samples must not count again.
