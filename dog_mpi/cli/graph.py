@@ -10,15 +10,17 @@ from msgspec.structs import asdict, replace
 from dog_mpi.cli.arguments import one_path, required_path
 from dog_mpi.cli.printout import Line, describe_graph, link_line, tabulate
 from dog_mpi.config import Config
-from dog_mpi.config.load import config_of, load_config, read_overrides, read_settings
+from dog_mpi.config.load import Settings, config_of, load_config, read_overrides, read_settings
 from dog_mpi.config.resolve import resolve
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.engine.round.from_config import family_for
 from dog_mpi.errors import InputError, listing
 from dog_mpi.experiments.projection import AssumedLinks, ModelSize, forecast, model_of, projected_seconds
 from dog_mpi.experiments.projection.plan import Forecast
+from dog_mpi.experiments.projection.usage import Usage
 from dog_mpi.graphs.from_files import count_nodes
 from dog_mpi.graphs.network.file import read_network_file
+from dog_mpi.results import is_own_loop
 from dog_mpi.results.reading import load
 from dog_mpi.simulated_time.fit import BETWEEN, WITHIN
 from dog_mpi.support.units import BYTES_PER_SECOND, SECONDS, counted, in_bytes, in_seconds, read_quantity
@@ -52,7 +54,7 @@ def graph(arguments: Namespace) -> None:
 
 def _model_for(config: Config, features: int, outputs: int = 1, has_intercept: bool = False) -> ModelSize:
     family = family_for(config, features, outputs, has_intercept)
-    return ModelSize(features, family.parameters, family.row_type)
+    return ModelSize(features, family.parameters, family.row_type, len(family.statistics))
 
 
 def _config_on(config: Config, ranks: int | None) -> Config:
@@ -77,12 +79,12 @@ def project(arguments: Namespace) -> None:
     result = load(required_path(arguments, "a run's folder"))
     overrides = read_overrides(arguments.overrides)
     ran = read_settings(result.config) | {"nodes": None if overrides.get("nodes_per_rank") else result.config.nodes}
+    if result.is_own_loop:
+        overrides = _for_own_loop(overrides, arguments.ranks)
     given, notes = _without_network(_config_on(config_of(ran | overrides), arguments.ranks))
     config, links = resolve(given, ranks=arguments.ranks), _assumed_links(arguments, result.summary, notes)
     model = model_of(result)
-    if resized := [name for name in overrides if name == "data.features" or name.startswith("model.")]:
-        if result.is_own_loop:
-            raise InputError(f"{resized[0]} cannot change the module of your own loop; make a short run of the new one")
+    if any(map(_resizes_model, overrides)):
         features = overrides.get("data.features", model.features)
         has_intercept = result.summary["data"].get("intercept", False)
         model = _model_for(config, features, result.family.outputs, has_intercept)
@@ -107,15 +109,27 @@ def project(arguments: Namespace) -> None:
     print(tabulate(f"A projection, not a measurement: {sizes}", lines))
 
 
+def _resizes_model(key: str) -> bool:
+    return key == "data.features" or (key.startswith("model.") and key != "model.mix_statistics")
+
+
+def _for_own_loop(overrides: Settings, ranks: int | None) -> Settings:
+    """Each of its ranks is one node."""
+    if fixed := [key for key in overrides if _resizes_model(key) or key.startswith("data.")]:
+        raise InputError(f"{fixed[0]} cannot change your own loop; make a short run of the changed script")
+    if "nodes_per_rank" in overrides or (ranks and overrides.get("nodes", ranks) != ranks):
+        raise InputError("in your own loop each rank is one node, so give only --ranks")
+    return overrides | {"nodes": ranks} if ranks and ranks > 0 else overrides
+
+
 def _assumed_links(arguments: Namespace, summary: dict[str, Any], notes: list[str]) -> AssumedLinks:
     measured = summary["communication"]["links"] or {}
     latency = _quantity("--latency", arguments.latency, SECONDS, "20ms")
     bandwidth = _quantity("--bandwidth", arguments.bandwidth, BYTES_PER_SECOND, "5MB/s")
     if not measured and None in (latency, bandwidth):
-        advice = (
-            "this run did not measure its links: give --latency and --bandwidth, or use output.measure_links=true "
-            "in a run that gossips between ranks, and let it finish"
-        )
+        advice = "this run did not measure its links: give --latency and --bandwidth"
+        if not is_own_loop(summary):
+            advice += ", or use output.measure_links=true in a run that gossips between ranks, and let it finish"
         raise InputError("; ".join([advice, *notes]))
     if not (0 <= (latency or 0) <= LONGEST_LATENCY and (bandwidth is None or bandwidth >= LEAST_BANDWIDTH)):
         raise InputError("--latency must be at least 0 and finite, and --bandwidth above 0")
@@ -124,10 +138,11 @@ def _assumed_links(arguments: Namespace, summary: dict[str, Any], notes: list[st
 
 def _link_lines(links: AssumedLinks, plan: Forecast, shared_cores: bool) -> Iterator[Line]:
     """For each kind of link that the projection uses: its values, and where they come from."""
-    cluster = links.cluster(plan, max((one.row_bytes for one in plan.channels), default=0))
+    widest = max(plan.channels, key=lambda one: one.row_bytes, default=Usage(0))
+    cluster = links.cluster(plan, widest)
     kinds = {WITHIN: cluster.within, BETWEEN: cluster.between}
-    for (kind, link), rows in zip(kinds.items(), plan.rows_of_messages(), strict=True):
-        if len(rows):
+    for (kind, link), messages in zip(kinds.items(), plan.between_ranks(widest)[0], strict=True):
+        if messages:
             source = links.source(kind)
             remarks = [f"measured only {source.replace('_', ' ')}"] if source and source != kind else []
             remarks += ["measured on shared cores"] * bool(source and shared_cores)

@@ -10,6 +10,8 @@ from dog_mpi.kernels.definitions.mixing import LONG_ROW
 
 FLIGHT_BYTES = 4000  # The objects around a flight's buffers. A header, or links of its own, take as much again.
 
+FEWEST_COLUMNS = 4096  # Of one rank's share of a split mean. Shorter messages cost their latency, and save little.
+
 
 class Rows(NamedTuple):
     """A rank's rows in one graph."""
@@ -17,6 +19,12 @@ class Rows(NamedTuple):
     hosted: int
     sent: int = 0
     received: int = 0
+
+
+def edges_of_shares(width: int, ranks: int) -> list[int]:
+    """Between the columns that the first ranks get of a split mean."""
+    count = min(ranks, max(width // FEWEST_COLUMNS, 1))
+    return [width * place // count for place in range(count + 1)]
 
 
 def table_bytes(

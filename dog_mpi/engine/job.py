@@ -179,7 +179,7 @@ class Job:
         def identify() -> dict[str, Any] | None:
             if not (self._folder and run.layout):
                 return None
-            parts = run.config, run.steps, run.dataset, earlier, run.layout, run.family.row_type
+            parts = run.config, run.steps, run.dataset, earlier, run.layout, run.family
             return self._folder.identity(*parts, files_changed)
 
         identity = self.team.on_root(identify)

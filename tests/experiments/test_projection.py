@@ -3,12 +3,14 @@
 import json
 import re
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import dog_mpi
 from dog_mpi.cli import main
+from dog_mpi.experiments.projection.split_mean import SplitMean
 from dog_mpi.simulated_time.fit import Link, described_link, fit_link
 from dog_mpi.simulated_time.ranks import Cluster, seconds_of_exchanges
 from dog_mpi.support.units import in_bytes
@@ -124,6 +126,21 @@ def test_the_mean_with_and_without_a_codec(run, project):
     assert project(folder, "nodes=8", "gossip.codec=float32")[0] == about(
         60 * (LATENCY + 7 * 40 / BANDWIDTH + 3 * message)
     )
+
+
+@pytest.mark.parametrize("width", [100, 3 * 4096 + 5, 50_000])
+def test_a_split_mean_against_its_listed_messages(width):
+    hosted, hosts, links = [2, 1, 3, 1, 1], np.array([0, 0, 0, 1, 1]), (Link(1e-5, 1e8), Link(1e-3, 1e6))
+    count = max(1, min(5, width // 4096))
+    shares = [4 * (width * (rank + 1) // count - width * rank // count) for rank in range(count)]
+    up = [(a, b, hosted[a] * share) for a in range(5) for b, share in enumerate(shares) if a != b]
+    down = [(b, a, shares[b]) for a, b, _ in up]
+    mean = SplitMean(SimpleNamespace(hosts=hosts, owners=np.repeat(range(5), hosted)), 4 * width)
+    kinds = [[size for a, b, size in up + down if hosts[a] ^ hosts[b] == crosses] for crosses in (0, 1)]
+    assert mean.between_ranks().tolist() == [list(map(len, kinds)), list(map(sum, kinds))]
+    for cluster in (Cluster(hosts, *links), Cluster(hosts, *links[::-1])):
+        each_step = (seconds_of_exchanges(cluster, [np.array(step)], 1, 1) for step in (up, down))
+        assert mean.seconds(cluster) == about(sum(each_step))
 
 
 def on_line(graph, rank, hosts, within, between):

@@ -11,11 +11,10 @@ from mpi4py import MPI
 
 from dog_mpi.arrays import FLOAT32, Array
 from dog_mpi.comm.exchange import Cargo, waiting_for_all
+from dog_mpi.comm.footprint import edges_of_shares
 from dog_mpi.comm.ledger import Purpose, Sent
 from dog_mpi.comm.team import Team, in_pieces
 from dog_mpi.kernels import Transfer, combine
-
-FEWEST_COLUMNS = 4096  # Of one rank's share. Shorter messages cost their latency, and save little.
 
 
 class Plan(NamedTuple):
@@ -46,8 +45,7 @@ class SplitMean:
         self._messages: Counter[tuple[Purpose, int]] = Counter()
 
     def _make_plan(self, width: int) -> Plan:
-        rank, count = self._team.rank, min(self._team.size, max(width // FEWEST_COLUMNS, 1))
-        edges = [width * place // count for place in range(count + 1)]
+        rank, edges = self._team.rank, edges_of_shares(width, self._team.size)
         shares = {owner: slice(*ends) for owner, ends in enumerate(pairwise(edges))}
         others = [(other, rows) for other, rows in enumerate(self._hosted) if other != rank and rank in shares]
         return Plan(shares, {other: np.empty((rows, edges[rank + 1] - edges[rank]), FLOAT32) for other, rows in others})

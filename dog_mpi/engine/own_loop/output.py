@@ -87,7 +87,7 @@ class _Folder(RunFolder):
     @writing("the run's folder")
     def begin_results(self, run: OwnRun, name: str) -> None:
         identity = {"format_version": results.FORMAT_VERSION, "own_loop": {"name": name, "rounds": run.done}}
-        wiring = wiring_of(run.layout, run.family.row_type) if run.layout else {}
+        wiring = wiring_of(run.layout, run.family) if run.layout else {}
         write_json(self.path / results.IDENTITY, identity | wiring | {"code": self._code})
         (self.path / results.SUMMARY).unlink(missing_ok=True)
         super().write_config(run.config)

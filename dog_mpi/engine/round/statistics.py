@@ -15,6 +15,10 @@ if TYPE_CHECKING:  # Forecasts load no MPI.
 CHANNEL = "statistics"
 
 
+def codec_of_statistics(of_models: CodecName) -> CodecName:
+    return "none" if of_models == "none" else "float32"  # Others could ruin a variance.
+
+
 def mixed_statistics(keys: GossipKeys, loop: "RoundLoop") -> Stage | None:
     if not (len(loop.family.statistics) and loop.channels.talks_every):
         return None
@@ -31,7 +35,7 @@ class MixedStatistics(Stage):
         family, channels = loop.family, loop.channels
         self._buffers, self._places, self._channels = loop.buffers, family.statistics, channels
         self._is_variance = np.isin(family.statistics, family.variances)
-        self._codec: CodecName = "none" if codec == "none" else "float32"  # Others could ruin a variance.
+        self._codec = codec_of_statistics(codec)
         # Weights on a directed graph do not add up to 1 at the receiver, so a last column finds their sum.
         self._rows = np.ones((len(loop.buffers), len(self._places) + loop.hosting.is_directed))
         if not channels.takes_only_means:

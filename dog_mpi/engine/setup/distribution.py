@@ -151,6 +151,7 @@ def _may_move_nodes(config: ResolvedConfig) -> bool:
     """Whether nodes may go to other ranks than their numbers say. Per-site data has set `topology.placement`."""
     return config.topology.placement == "graph" and not (
         needs_model_size(config)  # The ranks open their data before there is a graph.
+        or config.data.source == "own-loop"  # Each rank brings the data of the node with its number.
         or config.output.predictions  # Users must know which host writes which node's file.
         or find_algorithm(config).audience.takes_mean  # A mean adds, and draws for its codec, in the ranks' order.
     )

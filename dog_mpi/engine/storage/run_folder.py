@@ -11,7 +11,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from dog_mpi import results
-from dog_mpi.arrays import RowType
 from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.load import Settings, stored_config, to_yaml
@@ -23,6 +22,7 @@ from dog_mpi.engine.supervision.stopping import STOP_FILE
 from dog_mpi.engine.supervision.watchdog import forget_inquiries
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Layout
+from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.learning.steps import Steps
 from dog_mpi.support.files import digest, replacing, write_json, writing
@@ -41,10 +41,11 @@ def check_resumable(folder: Path) -> None:
         raise InputError(f"the run in {folder} is finished")
 
 
-def wiring_of(layout: Layout, row_type: RowType) -> dict[str, str | None]:
+def wiring_of(layout: Layout, family: ModelFamily) -> dict[str, object]:
     """The part of a run's identity that says what travels, and where."""
     network = layout.overlay.network.fingerprint if layout.overlay else None
-    return {"row_type": row_type.name, "graph": digest(layout.fingerprint), "network": network}
+    rows = {"row_type": family.row_type.name, "statistics": len(family.statistics)}
+    return {**rows, "graph": digest(layout.fingerprint), "network": network}
 
 
 def code_checksums(config: Config) -> dict[str, str]:
@@ -138,7 +139,7 @@ class RunFolder:
         data: Dataset,
         earlier: str | None,
         layout: Layout,
-        row_type: RowType,
+        family: ModelFamily,
         files_changed: bool,
     ) -> dict[str, Any] | None:
         """What the run consists of, to `record`. When resuming, it refuses if any of that has changed.
@@ -156,7 +157,7 @@ class RunFolder:
             "data": digest(data.fingerprint),
             "treatment of the sites": digest(data.mended) if data.mended else None,
             "is_guarded": before["is_guarded"] if before else True,
-            **wiring_of(layout, row_type),
+            **wiring_of(layout, family),
             "run to start from": earlier,
             "rho": layout.rho if before.get("rho") is None else before["rho"],
             "settings": {name: repr(value) for name, value in fixed.items()},

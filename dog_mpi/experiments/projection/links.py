@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from dog_mpi.experiments.projection.plan import Forecast
+from dog_mpi.experiments.projection.usage import Usage
 from dog_mpi.simulated_time.fit import BETWEEN, WITHIN, Link, fit_link
 from dog_mpi.simulated_time.ranks import Cluster
 
@@ -32,9 +33,9 @@ class AssumedLinks(NamedTuple):
         latency = fitted.latency_seconds if self.latency is None else self.latency
         return Link(latency, self.bandwidth or fitted.bytes_per_second)
 
-    def cluster(self, plan: Forecast, row_bytes: float) -> Cluster:
+    def cluster(self, plan: Forecast, channel: Usage) -> Cluster:
         """Each kind is fitted at the mean size of the messages that go over it."""
-        sizes = (row_bytes * rows.sum() / max(len(rows), 1) for rows in plan.rows_of_messages())
+        sizes = (size / max(messages, 1) for messages, size in plan.between_ranks(channel).T.tolist())
         return Cluster(plan.layout.hosts, *map(self.link, (WITHIN, BETWEEN), sizes))
 
     @property

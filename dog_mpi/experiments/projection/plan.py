@@ -4,16 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import FLOAT32, Array
+from dog_mpi.comm.codecs import is_verbatim
 from dog_mpi.comm.wiring import Wiring
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.engine.setup.distribution import plan_layout
 from dog_mpi.errors import InputError
 from dog_mpi.experiments.projection.rehearsal import ModelSize, Rehearsal
-from dog_mpi.experiments.projection.usage import Usage, assumed_usage, counted_usage, share_of_links_up
+from dog_mpi.experiments.projection.split_mean import SplitMean
+from dog_mpi.experiments.projection.usage import (
+    Usage,
+    assumed_usage,
+    counted_usage,
+    share_of_links_up,
+    statistics_bytes,
+)
 from dog_mpi.graphs.layout import Layout, times_used
 from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.results.reading import Result
+from dog_mpi.simulated_time.replay import HEADER_BYTES
 
 ASSUMED = "every node sends one message to each neighbour in each exchange"
 COUNTED = "each channel is used as often, and by as large a share of the nodes, as in the run"
@@ -32,33 +41,37 @@ class Forecast(NamedTuple):
 
     def each_round(self) -> tuple[float, float, float, float]:
         """The messages, their bytes, and the bytes between ranks and between hosts, in the long run."""
-        rate, graphs = self.steps / self.every, len(self.layout.messages)
-        sends = rate * sum(one.sends * one.share for one in self.channels)
-        size = rate * sum(one.sends * one.share * one.row_bytes for one in self.channels)
-        messages = float(np.mean(self.layout.messages))
-        within, between = (int(rows.sum()) / graphs for rows in self.rows_of_messages())
-        return messages * sends, messages * size, (within + between) * size, between * size
+        rates = [self.steps / self.every * one.sends * one.share for one in self.channels]
+        size = float(np.dot(rates, [one.row_bytes for one in self.channels]))
+        messages, graphs = float(np.mean(self.layout.messages)), len(self.layout.messages)
+        sent = [rate / graphs * self.between_ranks(one)[1] for rate, one in zip(rates, self.channels, strict=True)]
+        within, between = sum(sent, np.zeros(2)).tolist()
+        return messages * sum(rates), messages * size, within + between, between
 
     def mpi_bytes(self, rounds: int, *, across_hosts: bool = False) -> int:
-        return round(sum(self._rows(one, rounds, across_hosts) * one.share * one.row_bytes for one in self.channels))
+        within, between = sum((one.share * self._bytes(one, rounds) for one in self.channels), np.zeros(2)).tolist()
+        return round(between if across_hosts else within + between)
 
     def header_bytes(self, rounds: int) -> int:
         """A partial channel first tells other ranks, in a byte for each row, whether the row follows."""
-        return sum(self._rows(one, rounds, across_hosts=False) for one in self.channels if one.is_partial)
+        headers = [one._replace(row_bytes=HEADER_BYTES) for one in self.channels if one.is_partial]
+        return round(sum(self._bytes(one, rounds).sum() for one in headers))
 
-    def rows_of_messages(self) -> tuple[Array, Array]:
-        """The rows in each of the ranks' messages within hosts, and between hosts, over all graphs of the sequence."""
-        pairs = np.vstack(self.layout.rank_traffic)
-        crosses = self._crosses_hosts(pairs)
-        return pairs[~crosses, 2], pairs[crosses, 2]
+    def between_ranks(self, channel: Usage) -> Array:
+        """The messages and, in a second row, the bytes of one exchange over each graph: within hosts, and between."""
+        return np.sum(self._by_graph(channel), axis=0)
 
-    def _crosses_hosts(self, pairs: Array) -> Array:
-        return self.layout.hosts[pairs[:, 0]] != self.layout.hosts[pairs[:, 1]]
+    def _by_graph(self, channel: Usage) -> list[Array]:
+        if channel.is_split:
+            return [SplitMean(self.layout, channel.row_bytes).between_ranks()]
+        found, hosts = [], self.layout.hosts
+        for senders, receivers, rows in (pairs.T for pairs in self.layout.rank_traffic):
+            crosses = hosts[senders] != hosts[receivers]
+            found.append(np.array([np.bincount(crosses, own, 2) for own in (None, rows * channel.row_bytes)]))
+        return found
 
-    def _rows(self, channel: Usage, rounds: int, across_hosts: bool) -> int:
-        traffic = (pairs[self._crosses_hosts(pairs)] if across_hosts else pairs for pairs in self.layout.rank_traffic)
-        used = zip(self.exchanges(channel, rounds), traffic, strict=True)
-        return sum(count * int(pairs[:, 2].sum()) for count, pairs in used)
+    def _bytes(self, channel: Usage, rounds: int) -> Array:
+        return np.dot(self.exchanges(channel, rounds), [sizes for _, sizes in self._by_graph(channel)])
 
 
 def forecast(
@@ -75,10 +88,18 @@ def forecast(
     layout, gossip = plan_layout(config, hosts, parameters=model.parameters, row_type=model.row_type)[0], config.gossip
     rehearsal = Rehearsal(config, model, layout.rho)
     takes_mean = audience.takes_mean
-    counted = counted_usage(run, config.algorithm, rehearsal) if run else None
-    channels = counted or assumed_usage(rehearsal, takes_mean)
+    statistics = statistics_bytes(config, model, layout.graph)
+    counted = counted_usage(run, config.algorithm, rehearsal, statistics) if run else None
+    channels = counted or assumed_usage(rehearsal, takes_mean, statistics)
+    if takes_mean and model.row_type == FLOAT32:  # Its statistics, which come second, are never encoded.
+        is_split = is_verbatim(gossip.codec, FLOAT32), True
+        channels = [one._replace(is_split=split) for one, split in zip(channels, is_split, strict=False)]
     if any(one.is_partial for one in channels):
         Wiring.of(config).check_partial_channel(config.algorithm.name)
-    used = [one._replace(share=one.share * share_of_links_up(config.faults)) for one in channels if one.sends]
+    used = [
+        one._replace(share=one.share * share_of_links_up(config.faults))
+        for one in channels
+        if one.sends and one.row_bytes
+    ]
     every = 1 if takes_mean else gossip.every  # A mean is taken whenever the algorithm asks for one.
     return Forecast(layout, used, every, gossip.steps, COUNTED if counted else ASSUMED)

@@ -25,6 +25,7 @@ class ModelSize(NamedTuple):
     features: int
     parameters: int
     row_type: RowType
+    statistics: int  # The running means and variances of a module.
 
 
 @dataclass
@@ -55,7 +56,7 @@ class Rehearsal:
     talks = True
 
     def __init__(self, config: ResolvedConfig, model: ModelSize, rho: float | None) -> None:
-        features, parameters, self._row_type = model
+        features, parameters, self._row_type, _ = model
         self._config, self._clock, chosen = config, SimpleNamespace(round=0), find_algorithm(config)
         self.channels: list[LoneChannel] = []
         first = self.open(chosen.row_width(parameters))

@@ -8,6 +8,8 @@ from dog_mpi.arrays import Array
 from dog_mpi.config.schema import GossipKeys
 from dog_mpi.experiments.projection.links import AssumedLinks
 from dog_mpi.experiments.projection.plan import Forecast
+from dog_mpi.experiments.projection.split_mean import SplitMean
+from dog_mpi.experiments.projection.usage import Usage
 from dog_mpi.simulated_time.ranks import seconds_of_exchanges
 from dog_mpi.simulated_time.replay import HEADER_BYTES
 
@@ -15,13 +17,13 @@ from dog_mpi.simulated_time.replay import HEADER_BYTES
 def projected_seconds(plan: Forecast, gossip: GossipKeys, rounds: int, links: AssumedLinks) -> float:
     """The channels take turns, so their times add up."""
     if plan.layout.graph["name"] == "all-reduce":
-        return _seconds_of_means(plan, gossip.codec != "none", rounds, links)
+        return sum(_seconds_of_means(plan, one, gossip.codec != "none", rounds, links) for one in plan.channels)
     traffic, in_flight, total = plan.layout.rank_traffic, _exchanges_in_flight(plan, gossip.delay), 0.0
     for channel in plan.channels:
-        exchanges, cluster = sum(plan.exchanges(channel, rounds)), links.cluster(plan, channel.row_bytes)
+        exchanges, cluster = sum(plan.exchanges(channel, rounds)), links.cluster(plan, channel)
         total += seconds_of_exchanges(cluster, traffic, channel.share * channel.row_bytes, exchanges, in_flight)
         if channel.is_partial:  # A header is never delayed.
-            total += seconds_of_exchanges(links.cluster(plan, HEADER_BYTES), traffic, HEADER_BYTES, exchanges)
+            total += seconds_of_exchanges(links.cluster(plan, Usage(HEADER_BYTES)), traffic, HEADER_BYTES, exchanges)
     return total
 
 
@@ -31,19 +33,21 @@ def _exchanges_in_flight(plan: Forecast, delay: int) -> int:
     return 1 + math.ceil(round(math.ceil(delay / plan.every) * in_a_talking_round, 9))
 
 
-def _seconds_of_means(plan: Forecast, is_coded: bool, rounds: int, links: AssumedLinks) -> float:
+def _seconds_of_means(plan: Forecast, mean: Usage, is_coded: bool, rounds: int, links: AssumedLinks) -> float:
     """By the quicker of the two ways between which MPI libraries choose. A mean's steps are graphs that take turns."""
-    (mean,), (pairs,), ranks = plan.channels, plan.layout.rank_traffic, np.arange(len(plan.layout.hosts))
+    (pairs,), ranks = plan.layout.rank_traffic, np.arange(len(plan.layout.hosts))
     if len(ranks) == 1:
         return 0.0
     means = sum(plan.exchanges(mean, rounds))
+    if mean.is_split:
+        return means * SplitMean(plan.layout, mean.row_bytes).seconds(links.cluster(plan, mean))
     distances = [1 << bit for bit in range(int(ranks[-1]).bit_length())]
 
     def step(senders: Array, receivers: Array, rows: int = 1) -> Array:
         return np.column_stack([senders, receivers, np.full(len(senders), rows)])[receivers < len(ranks)]
 
     def seconds(steps: list[Array], row_bytes: float) -> float:
-        cluster = links.cluster(plan, row_bytes * np.vstack(steps)[:, 2].mean())
+        cluster = links.cluster(plan, Usage(row_bytes * np.vstack(steps)[:, 2].mean()))
         return seconds_of_exchanges(cluster, steps, row_bytes, means * len(steps))
 
     if is_coded:  # Rank 0 gathers all rows, and their mean goes down a tree.

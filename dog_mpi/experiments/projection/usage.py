@@ -1,18 +1,22 @@
 """How much an algorithm uses each of its channels: as a run counted it, or else as it may be assumed."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
+from dog_mpi.comm.codecs import make_codec
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.resolve import resolve
 from dog_mpi.config.schema import AlgorithmKeys, FaultKeys
 from dog_mpi.engine.round.statistics import CHANNEL as STATISTICS
+from dog_mpi.engine.round.statistics import codec_of_statistics
 from dog_mpi.errors import InputError
 from dog_mpi.experiments.projection.rehearsal import LoneChannel, ModelSize, Rehearsal
 from dog_mpi.graphs.layout import times_used
 from dog_mpi.graphs.topologies import build_mixing_graph
+from dog_mpi.learning.rules import rule_class
 from dog_mpi.results import read_identity
 from dog_mpi.results.reading import Result
 
@@ -24,27 +28,39 @@ class Usage(NamedTuple):
     sends: float = 1  # In a round in which it may talk.
     share: float = 1  # Of the nodes, that take part in a send.
     is_partial: bool = False
+    is_split: bool = False  # A mean, of whose columns each rank adds up a share.
 
 
 def model_of(run: Result) -> ModelSize:
     """A user's own loop has no features."""
-    row_type = np.dtype(read_identity(run.folder)["row_type"])
-    return ModelSize(run.summary["features"] or 0, run.summary["parameters"], row_type)
+    identity, features = read_identity(run.folder), run.summary["features"] or 0
+    return ModelSize(features, run.summary["parameters"], np.dtype(identity["row_type"]), identity["statistics"])
+
+
+def statistics_bytes(config: ResolvedConfig, model: ModelSize, graph: dict[str, Any]) -> int:
+    """Of the row in which a module's running statistics travel, after the algorithm's own. It is 0 if none do."""
+    is_judged = rule_class(config.gossip.rule).keeps_records and graph["name"] != "all-reduce"
+    if is_judged or not (model.statistics and config.model.mix_statistics):
+        return 0
+    keys = replace(config.gossip, codec=codec_of_statistics(config.gossip.codec))
+    width = model.statistics + (graph["kind"] == "directed")
+    return make_codec(keys, width, config.seed, np.arange(0), model.row_type).row_bytes
 
 
 def share_of_links_up(faults: FaultKeys) -> float:
     return (1 - faults.link_failure) * (1 - faults.node_downtime) ** 2
 
 
-def assumed_usage(rehearsal: Rehearsal, takes_mean: bool) -> list[Usage]:
+def assumed_usage(rehearsal: Rehearsal, takes_mean: bool, statistics: int) -> list[Usage]:
     """Only an algorithm with further channels is played, since it may leave the first one idle."""
     if takes_mean or len(rehearsal.channels) == 1:
-        return [Usage(rehearsal.channels[0].row_bytes)]
+        return [Usage(rehearsal.channels[0].row_bytes), Usage(statistics)]
     pairs = zip(rehearsal.channels, rehearsal.sends_per_round(), strict=True)
-    return [Usage(channel.row_bytes, sends, is_partial=channel.is_partial) for channel, sends in pairs]
+    usages = [Usage(channel.row_bytes, sends, is_partial=channel.is_partial) for channel, sends in pairs]
+    return [*usages, Usage(statistics, min(1, max(one.sends for one in usages)))]
 
 
-def counted_usage(run: Result, algorithm: AlgorithmKeys, rehearsal: Rehearsal) -> list[Usage] | None:
+def counted_usage(run: Result, algorithm: AlgorithmKeys, rehearsal: Rehearsal, statistics: int) -> list[Usage] | None:
     """With the rehearsal's sizes of rows. None if the run shows nothing of what the algorithm sends."""
     summary, ran = run.summary, resolve(run.config)
     traffic, channels = summary["communication"], rehearsal.channels
@@ -52,17 +68,16 @@ def counted_usage(run: Result, algorithm: AlgorithmKeys, rehearsal: Rehearsal) -
     if not (is_same and traffic["channels"] and traffic["model_messages"]):
         return None
     if summary["graph"]["name"] == "all-reduce":
-        usual = Rehearsal(ran, model_of(run), summary["rho"]).channels[0].row_bytes
-        row_bytes = traffic["model_bytes"] / traffic["model_messages"] * channels[0].row_bytes / usual
-        return [Usage(row_bytes, traffic["model_messages"] / (2 * (ran.nodes - 1) * summary["rounds"]))]
+        return _counted_means(run, ran, channels[0].row_bytes, statistics)
     counts = [channel["messages"] for channel in traffic["channels"]]
-    if (last := traffic["channels"][-1])["name"] == STATISTICS:  # The round loop opens it, and not the algorithm.
-        channels = [*channels, LoneChannel(0, last["bytes"] // max(last["messages"], 1), is_partial=False)]
-    if len(counts) != len(channels):
+    if traffic["channels"][-1]["name"] != STATISTICS:  # The round loop opens it, and not the algorithm.
+        counts.append(max(counts))
+    if len(counts) != len(channels) + 1:
         raise InputError(
-            f"the run used {len(counts)} channels, but {ran.algorithm.name} opens {len(channels)} here; "
+            f"the run used {len(counts) - 1} channels, but {ran.algorithm.name} opens {len(channels)} here; "
             "make a short run with this code and setting, and project from that"
         )
+    channels = [*channels, LoneChannel(0, statistics, is_partial=False)]
     earlier, every, links = summary["earlier_rounds"], ran.gossip.every, _messages_in_each_turn(run, ran)
     talking_rounds = max(1, (earlier + summary["rounds"]) // every - earlier // every)
     usages = []
@@ -76,6 +91,18 @@ def counted_usage(run: Result, algorithm: AlgorithmKeys, rehearsal: Rehearsal) -
         else:
             usages.append(Usage(channel.row_bytes, exchanges / (talking_rounds * ran.gossip.steps)))
     return usages
+
+
+def _counted_means(run: Result, ran: ResolvedConfig, row_bytes: int, statistics: int) -> list[Usage]:
+    """The run's count also holds a mean of any statistics for each round in which the algorithm took one."""
+    summary, model = run.summary, model_of(run)
+    in_a_mean = 2 * (ran.nodes - 1) * summary["rounds"]
+    means, size = (summary["communication"][name] / in_a_mean for name in ("model_messages", "model_bytes"))
+    had = statistics_bytes(ran, model, summary["graph"])
+    busy_rounds = min(1, means / 2 if had else means)
+    means, size = means - busy_rounds * bool(had), size - busy_rounds * had
+    usual = Rehearsal(ran, model, summary["rho"]).channels[0].row_bytes
+    return [Usage(size / means * row_bytes / usual, means), Usage(statistics, busy_rounds)]
 
 
 def _messages_in_each_turn(run: Result, ran: ResolvedConfig) -> list[int]:
