@@ -5,11 +5,14 @@ from zipfile import ZipFile
 from dog_mpi import results
 from dog_mpi.experiments.report.samples import code_of, is_model_key, setting_of
 from dog_mpi.results.reading import Result
+from dog_mpi.support.units import counted
 
 
 def model_name(run: Result) -> str:
-    """The module of a user's own loop has no key, and is known by its layout."""
-    return run.summary["model"] if run.is_own_loop else run.config.model.name
+    """The module of a user's own loop has no key, and is known by its class and size."""
+    if run.is_own_loop:
+        return f"{run.summary['model'].split()[0]} of {counted(run.summary['parameters'], 'parameter')}"
+    return run.config.model.name
 
 
 def model_keys(run: Result) -> dict[str, object]:
@@ -18,6 +21,8 @@ def model_keys(run: Result) -> dict[str, object]:
 
 def fixed_content(run: Result) -> object:
     """What its keys do not show of a model, and no seed changes: the user's code, and a start from a file."""
+    if run.is_own_loop:
+        return run.summary["model"]  # It has a checksum of the layers.
     start = seeded_content(run).get("parameters.npy") if run.config.model.start else None
     return code_of(run, "model"), start
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dog_mpi.config.keys import KEYS, Trait, value_of
+from dog_mpi.config.keys import KEYS, Trait, is_changed, value_of
 from dog_mpi.errors import InputError
 from dog_mpi.experiments.network_labels import label_of
 from dog_mpi.experiments.report.held_out import leading_measure
@@ -269,6 +269,9 @@ def _method_names(runs: list[Result]) -> list[str]:
     if all("step.size" in run.config.chosen for run in runs):  # The default is one method, whatever it comes to.
         keys = [{**own, "step.size": None} for own in keys]
     for run, rule, own in zip(runs, rules, _differences(keys), strict=True):
+        if run.is_own_loop:  # A default says nothing, unless another run of this algorithm departs from it.
+            kin = [other.config for other in runs if other.config.algorithm.name == run.config.algorithm.name]
+            own = {key: own[key] for key in own if key not in KEYS or any(is_changed(one, key) for one in kin)}
         named = {"gossip.rule": rule} if set(rules) != {"mean"} else {}
         names.append(name_of(_own_keys(run, {"algorithm.name": run.config.algorithm.name, **own, **named})))
     return names
@@ -310,7 +313,7 @@ def _data_names(runs: list[Result]) -> list[str]:
 
 def _model_names(runs: list[Result]) -> list[str]:
     """A model whose code, start or frozen values changed between the runs gets a name for each version."""
-    keys = list(map(model_keys, runs))
+    keys = [[model_name(run), model_keys(run)] for run in runs]
     names = _with_versions(runs, list(map(model_name, runs)), keys, list(map(fixed_content, runs)))
     seeded = [[name, setting_of(run), run.config.seed] for run, name in zip(runs, names, strict=True)]
     return _with_versions(runs, names, seeded, list(map(seeded_content, runs)))

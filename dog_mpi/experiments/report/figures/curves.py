@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from dog_mpi.arrays import Array
 from dog_mpi.experiments.report.figures.style import (
@@ -119,6 +119,8 @@ def _figure(study: Study, name: str, measure: Measure, along: XAxis, window: int
         _label_short_log_axis(axes, along)
         if along == X_AXES["rounds"] and axes.get_xscale() == "linear":
             axes.locator_params(axis="x", integer=True)
+        if not any(band.x.any() for band in bands.values()):
+            axes.set_xticks([0])
         if target:
             _draw_target(axes, target.value)
     panels.add_legend({method for _, bands in found for method in bands})
@@ -181,7 +183,8 @@ def _label_short_log_axis(axes: Axes, along: XAxis) -> None:
     """With only the powers of ten, it could have a single label, or none."""
     (low, high), is_bytes = axes.get_xlim(), along == X_AXES["bytes"]
     if axes.get_xscale() == "log" and high < (1000 if along == SIMULATED_SECONDS else 100) * low:
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if is_bytes and high > 20 * low else (1, 2, 5)))
+        by_decades = LogLocator(subs=(1, 3) if is_bytes and high > 20 * low else (1, 2, 5))
+        axes.xaxis.set_major_locator(MaxNLocator(3) if is_bytes and high < 5 * low else by_decades)
         axes.xaxis.set_major_formatter(lambda x, _: in_bytes(x) if is_bytes else f"{x:g}")
 
 

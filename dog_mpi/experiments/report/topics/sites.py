@@ -121,7 +121,7 @@ def site_tables(found: list[SiteResults]) -> Iterator[Table]:
         where = f" with {found[0].group.setting.name}" if found[0].group.setting.labels else ""
         unit = _unit(run := found[0].runs[0])
         caption = f"Each {unit}'s results{where}, as means over the seeds, {_origin(run)}"
-        yield Table("sites", caption, [row for sites in found for row in _rows(sites)], keys=("method", unit))
+        yield Table(f"{unit}s", caption, [row for sites in found for row in _rows(sites)], keys=("method", unit))
 
 
 def _unit(run: Result) -> str:
