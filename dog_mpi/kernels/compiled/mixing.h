@@ -96,11 +96,40 @@ INLINE void mix_tile(const Mixing *m, const Addends *a, Gradient g, Rows out, pt
     store_tile(from(out, node, first), sums, count);
 }
 
+#define FEW_TERMS 6
+
+INLINE void sum_singles(float *out, const float *const *rows, const double *factors, const int terms, ptrdiff_t width) {
+    ELEMENTWISE for (ptrdiff_t j = 0; j < width; j++) {
+        double sum = 0;
+        UNROLLED for (int term = 0; term < terms; term++) sum += factors[term] * rows[term][j];
+        out[j] = sum;
+    }
+}
+
+/* The bits of `mix_tile` in half its time, since the sums stay in registers. It serves only few rows, all of float32. */
+INLINE int mix_few_singles(const Mixing *m, const Addends *a, Rows out, ptrdiff_t node) {
+    const int64_t wanted = m->starts[node + 1] - m->starts[node] + !!a->gradient.data + 2 * a->is_taken;
+    if (!m->table.is_single || !out.is_single || (a->gradient.data && !a->gradient.is_single) || a->scored ||
+        a->rounding.data || wanted < 2 || wanted > FEW_TERMS)
+        return 0;
+    const float *rows[FEW_TERMS];
+    double factors[FEW_TERMS];
+    int terms = 0;
+#define TERM(factor, row) factors[terms] = factor, rows[terms++] = (row).data
+    FOR_EACH_EDGE(*m, node, edge) TERM(m->weights[edge], heard_row(m, edge, 0));
+    if (a->gradient.data) TERM(-a->step, from(a->gradient, node, 0));
+    if (a->is_taken) TERM(-1, from(m->table, node, 0)), TERM(1, from(out, node, 0));
+#define SUM(terms) sum_singles(from(out, node, 0).data, rows, factors, terms, m->width)
+    switch (terms) { CASE(SUM, 2) CASE(SUM, 3) CASE(SUM, 4) CASE(SUM, 5) CASE(SUM, 6) }
+    return 1;
+}
+
 /* It gives the bits of `mix_rows`, for rows of any types. */
 DISPATCHED void mix_any_rows(const Mixing *shared, const Addends *addends, Rows out) {
     const Mixing m = *shared;
     const Addends a = *addends;
     for (ptrdiff_t node = 0; node < m.nodes; node++) {
+        if (mix_few_singles(&m, &a, out, node)) continue;
         const Gradient g = a.scored ? factors_of(a.scored, node) : (Gradient){0};
 #define MIX_TILE(first, count) mix_tile(&m, &a, g, out, node, first, count)
         FOR_EACH_TILE(MIX_TILE, m.width);
