@@ -53,6 +53,10 @@ OTHER_RUNS = {
         "step.size=0.3",
         "regret={path_budget: 1, global_loss: true}",
     ],
+    "fourier": [*SHORT, "model={name: fourier, features: 20}"],
+    "mlp": [*SHORT, "model=mlp", "data.batch=3", "output.models_every=10"],
+    "mlp-wide": [*SHORT, "model={name: mlp, hidden: [150, 120]}", "algorithm=tracking", "gossip.codec=none"],
+    "mlp-trust": [*SHORT, "model=mlp", "gossip.rule=trust", "scoring=after-update"],
     "sketched": ["nodes=3", "rounds=20", "data.features=30", "regret.path_budget=1"],
     "unreported": [*SHORT, "privacy.report_losses=false"],
 }

@@ -48,12 +48,12 @@ class MixedStatistics(Stage):
         self._before = self._channels.uses()
 
     def _mix(self) -> None:
-        exchanges, means = np.subtract(self._channels.uses(), self._before)
-        own = self._buffers[:, self._places]
-        if means or exchanges:
-            mixed = self._channels.mean(own, self._codec) if means else self._gossiped(own)
-            is_spoilt = self._is_variance & ~(mixed > 0)  # As by an old row under gossip.delay, or by a lie.
-            self._buffers[:, self._places] = np.where(is_spoilt, own, mixed)
+        if (uses := self._channels.uses()) == self._before:
+            return
+        own = self._buffers.take(self._places, 1)
+        mixed = self._channels.mean(own, self._codec) if uses[1] > self._before[1] else self._gossiped(own)
+        is_spoilt = self._is_variance & ~(mixed > 0)  # As by an old row under gossip.delay, or by a lie.
+        self._buffers[:, self._places] = np.where(is_spoilt, own, mixed)
 
     def _gossiped(self, own: Array) -> Array:
         rows, width = self._rows, own.shape[1]

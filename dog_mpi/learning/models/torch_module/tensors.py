@@ -1,7 +1,8 @@
 """Moves a node's flat vectors into a module's tensors, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise, starmap
+from operator import is_
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ class ModuleTensors:
     """
 
     is_watched = True  # Otherwise `changes` finds none.
+    _were_in_place = False  # Whether the parameters have been found in place since the last pass.
 
     def __init__(self, module: nn.Module, name: str) -> None:
         _check_tensors(module, name)
@@ -41,9 +43,10 @@ class ModuleTensors:
         self.working_bytes = 2 * self._flat.nbytes  # With the gradient.
         self._is_plain = plain_type(self._flat.dtype, self._flat.device) is not None
         self._flat_array = self._flat.numpy() if self._is_plain else np.empty(0, bool)
-        buffers = [as_real(one) for one in self.buffers.values()]
-        self._buffer_row = np.empty(sum(map(Tensor.numel, buffers)))
-        self._buffer_views = _views(self._buffer_row, buffers)
+        self._first_buffers = first = [one.detach() for one in self.buffers.values()]
+        self._buffer_arrays = [
+            (one.numpy().reshape(-1), span) for one, span in zip(first, spans(first), strict=True) if _is_flat(one)
+        ]
 
     def values(self) -> InitialValues:
         buffers = joined(list(self.buffers.values())).astype(float)
@@ -54,19 +57,20 @@ class ModuleTensors:
 
     def load(self, model: Array, buffers: Array) -> None:
         """Once `reclaim` has followed the last pass."""
+        self._were_in_place = False
         if model.dtype == self._flat_array.dtype:
             self._flat_array[:] = model
         else:
             self._flat.copy_(torch.from_numpy(model))
-        if self.buffers:
-            self._buffer_row[:] = buffers
-            with torch.no_grad():
-                for own, view in zip(self.buffers.values(), self._buffer_views, strict=True):
-                    as_real(own).copy_(view)
+        if self._arrays_hold(self.buffers.values()):
+            for array, span in self._buffer_arrays:
+                array[:] = buffers[span]
+        else:
+            fill(list(self.buffers.values()), buffers)
 
     def reclaim(self) -> None:
         """A pass may give a parameter other memory, by `.data =` or `flatten_parameters`, and may replace a buffer."""
-        if not self._are_in_place():
+        if not (self._were_in_place or self._are_in_place()):
             for parameter, view in zip(self._parameters, self._views, strict=True):
                 parameter.data = view
         for (layer, name), own in zip(self._owners, self.buffers.values(), strict=True):
@@ -78,15 +82,24 @@ class ModuleTensors:
                 own.detach_()
 
     def _are_in_place(self) -> bool:
-        return all(map(Tensor.is_set_to, self._parameters, self._views))
+        self._were_in_place = all(map(Tensor.is_set_to, self._parameters, self._views))
+        return self._were_in_place
+
+    def _arrays_hold(self, buffers: Iterable[Tensor]) -> bool:
+        """Whether all are still in the memory that they began in, and that the arrays share."""
+        first = self._first_buffers
+        return len(self._buffer_arrays) == len(first) and all(map(Tensor.is_set_to, first, buffers))
 
     def read_buffers(self, out: Array) -> None:
-        with torch.no_grad():
-            for (layer, name), path, view in zip(self._owners, self.buffers, self._buffer_views, strict=True):
-                if (left := getattr(layer, name)) is None or (left := as_real(left)).shape != view.shape:
-                    raise InputError(f"{self._name} changed the shape of its buffer {path!r}, which a node cannot keep")
-                view.copy_(left)
-        out[:] = self._buffer_row
+        left = [getattr(layer, name) for layer, name in self._owners]
+        if all(map(is_, left, self.buffers.values())) and self._arrays_hold(left):
+            for array, span in self._buffer_arrays:
+                out[span] = array
+            return
+        for buffer, (path, own) in zip(left, self.buffers.items(), strict=True):
+            if buffer is None or buffer.shape != own.shape:
+                raise InputError(f"{self._name} changed the shape of its buffer {path!r}, which a node cannot keep")
+        out[:] = joined(left)
 
     def changes(self, model: Array) -> dict[str, tuple[Array, Array]]:
         """For each parameter that the last pass changed in this model: the places, and their new values.
@@ -139,6 +152,11 @@ def plain_type(dtype: torch.dtype, device: torch.device) -> RowType | None:
     return {torch.float32: FLOAT32, torch.float64: FLOAT64}.get(dtype) if device.type == "cpu" else None
 
 
+def _is_flat(tensor: Tensor) -> bool:
+    """Whether a flat array can share its memory."""
+    return tensor.is_cpu and tensor.is_contiguous() and tensor.dtype in (torch.float32, torch.float64, torch.int64)
+
+
 def is_dense(tensor: Tensor) -> bool:
     return tensor.layout == torch.strided and not tensor.is_quantized
 
@@ -170,10 +188,5 @@ def as_real(tensor: Tensor) -> Tensor:
 
 def fill(tensors: list[Tensor], values: Array) -> None:
     tensors = [as_real(one.detach()) for one in tensors]
-    for tensor, view in zip(tensors, _views(values, tensors), strict=True):
-        tensor.copy_(view)
-
-
-def _views(values: Array, tensors: list[Tensor]) -> list[Tensor]:
-    """Of a flat array, in the shapes of these real tensors."""
-    return [torch.from_numpy(values[span]).view(one.shape) for one, span in zip(tensors, spans(tensors), strict=True)]
+    for tensor, span in zip(tensors, spans(tensors), strict=True):
+        tensor.copy_(torch.from_numpy(values[span]).view(tensor.shape))
