@@ -145,6 +145,19 @@ def test_a_state_is_refused_unless_the_frozen_parameters_are_as_they_were():
     assert np.array_equal(flat(second.module.parameters()), flat(first.module.parameters()))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_module_gets_its_buffers_back():
+    script = Normalised(0)
+    script.module = torch.jit.script(script.module)
+    with joined(script) as node:
+        script.batch_loss().backward()
+        script.optimizer.step()
+        before = flat(script.module.buffers())
+        with node.mean_model():
+            script.batch_loss()
+        assert np.array_equal(flat(script.module.buffers()), before) and node.rounds == 1
+
+
 def test_a_script_that_has_failed_can_use_its_folder_again():
     with pytest.raises(KeyError), joined(script := Script(0), out="run"):
         script.train(2)

@@ -109,9 +109,10 @@ class LiveModule(ModelFamily):
 
     def restore_buffers(self, saved: dict[str, Tensor]) -> None:
         """A layer may have made or resized a buffer since it was built."""
+        layers = dict(layout.uncompiled(self._module).named_modules())
         for path, value in saved.items():
             owner, _, name = path.rpartition(".")
-            own = getattr(layer := layout.uncompiled(self._module).get_submodule(owner), name, None)
+            own = getattr(layer := layers[owner], name, None)
             if own is None or (own.shape, own.dtype) != (value.shape, value.dtype):
                 layer.register_buffer(name, value.to(self._trainable[0].device, copy=True))
             elif not torch.equal(own, value.to(own.device)):
