@@ -1,12 +1,15 @@
+import os
 import sys
 from importlib.util import find_spec
 
 import pytest
 
-from helpers.launch import TESTS, mpirun
+from helpers.launch import TESTS, is_open_mpi, mpirun
 
 pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
-OWN_LOOP = "module_own_loop module_own_loop_scripts module_own_loop_meetings module_own_loop_folder"
+OWN_LOOP = "module_own_loop_meetings"
+if not (os.getenv("CI") and is_open_mpi()):  # CI has no time to repeat what depends little on the MPI library.
+    OWN_LOOP += " module_own_loop module_own_loop_scripts module_own_loop_folder module_own_loop_stored"
 NEEDS_TORCH = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
 
 

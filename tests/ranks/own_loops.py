@@ -80,6 +80,10 @@ def everything_of(script):
     return flat([*script.module.parameters(), *script.module.buffers()])
 
 
+def times_warned(recwarn, text):
+    return sum(text in str(one.message) for one in recwarn)
+
+
 def loaded(folder):
     meet()
     return dog_mpi.load(folder)

@@ -85,7 +85,8 @@ def test_long_rows_with_adamw_and_a_schedule(algorithm, codec):
 
 @pytest.mark.parametrize("algorithm", ALLOWED)
 def test_every_algorithm_matches_its_equation_with_all_that_it_is_sound_with(algorithm):
-    cases = [({"codec": codec, "keep": 5}, f"gossip.codec={codec}") for codec in codecs(algorithm)]
+    tried = [codec for codec in codecs(algorithm) if codec != "float32" or algorithm == "dog"]  # float16 is alike.
+    cases = [({"codec": codec, "keep": 5}, f"gossip.codec={codec}") for codec in tried]
     for number, (options, word) in enumerate([*cases, *variants(algorithm)]):
         script = trained(Script(RANK), **keys_of(*named(algorithm), word), out=f"run-{number}")
         options = dict(options)

@@ -19,6 +19,7 @@ from own_loops import (
     joined,
     keys_of,
     loaded,
+    times_warned,
     trained,
 )
 
@@ -190,7 +191,7 @@ def test_pytorchs_random_numbers_remain_the_scripts():
 @pytest.mark.parametrize("has_same_data", [True, False])
 def test_a_warning_says_that_all_nodes_have_the_same_samples(has_same_data, recwarn):
     trained(Script(0 if has_same_data or RANK < 3 else 1), 3, out="run")
-    assert ["same samples" in str(one.message) for one in recwarn] == [True] * (has_same_data and RANK == 0)
+    assert times_warned(recwarn, "same samples") == (has_same_data and RANK == 0)
     assert any("same samples" in note for note in loaded("run").summary["notes"]) == has_same_data
 
 
