@@ -280,6 +280,15 @@ class Team:
     def barrier(self) -> None:
         self.finish(self.comm.Ibarrier(), patiently=False)
 
+    @contextmanager
+    def leaving_together(self) -> Iterator[None]:
+        """A rank that raises an error does not wait, and holds nobody up."""
+        try:
+            yield
+        finally:
+            arrival = self.comm.Ibarrier()
+        self.finish(arrival)
+
     def _meet(self) -> None:
         """Sleep until all ranks are here, so that what follows may poll eagerly."""
         self.finish(self.comm.Ibarrier())

@@ -157,10 +157,13 @@ class Result:
 
     def _model_of(self, node: int | None) -> tuple[Array, Array]:
         """The parameters and buffers of one node, or their means over the honest nodes."""
+        chosen = self._nodes_in(node)
+        return self.models[chosen].mean(axis=0), self.buffers[chosen].mean(axis=0)
+
+    def _nodes_in(self, node: int | None) -> Array | slice:
         if node is None:
-            honest = self.nodes["liar"] == 0 if self.summary["liars"] else slice(None)
-            return self.models[honest].mean(axis=0), self.buffers[honest].mean(axis=0)
-        return self.models[self._known(node)], self.buffers[self._known(node)]
+            return self.nodes["liar"] == 0 if self.summary["liars"] else slice(None)
+        return slice(known := self._known(node), known + 1)
 
     def _known(self, node: int) -> int:
         """With data.sites, a node is asked for by its site, just as {node} stands for that."""
@@ -189,7 +192,8 @@ class Result:
             )
         from dog_mpi.learning.models.torch_module.own_loop.layout import restored
 
-        return restored(given, *self._model_of(node), self.summary["model"], self.summary["data"]["frozen"])
+        parameters, buffers = self._model_of(node)[0], self.buffers[self._nodes_in(node)]
+        return restored(given, parameters, buffers, self.summary["model"], self.summary["data"]["frozen"])
 
     @cached_property
     def history(self) -> dict[int, Array]:

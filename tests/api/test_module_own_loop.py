@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import time
 
 import numpy as np
 import pytest
@@ -104,7 +105,7 @@ def test_wrong_arguments_are_refused(monkeypatch):
         ({"loss": torch.ones(2)}, "one number"),
         ({"test_loss": "low"}, "one number"),
         ({"test_accuracy": 97}, "from 0 to 1"),
-        *(({"loss": 1, "samples": samples}, "whole number") for samples in (0, 1.5, np.inf, "2")),
+        *(({"loss": 1, "samples": samples}, "whole number") for samples in (0, 1.5, np.inf, np.nan)),
     ],
     ids=str,
 )
@@ -309,3 +310,117 @@ def test_a_module_on_a_gpu():
     expected = Recomputation([Momentum(0)], oracle.Wire([np.eye(1)]), "tracking", domain=0.5).play(6).models[0]
     np.testing.assert_allclose(flat(script.module.parameters()), expected, rtol=0, atol=1e-5)
     assert all(one.is_cuda for one in script.module.parameters())
+
+
+@pytest.mark.parametrize("algorithm", ["dog", "cog"])
+def test_a_tensor_that_shares_a_parameters_memory_follows_it(algorithm):
+    """Moving averages keep such tensors."""
+    script = Normalised(0)
+    earlier = script.module[0].weight.data, script.module[1].running_mean.detach()
+    with joined(script, algorithm=algorithm):
+        later = script.train(2).module[3].weight.data
+    script.train(1)
+    own = script.module[0].weight, script.module[1].running_mean, script.module[3].weight
+    assert all(map(torch.equal, (*earlier, later), own))
+
+
+def test_memory_that_the_script_has_swapped_out_is_not_overwritten():
+    script = Script(0)
+    with pytest.raises(InputError, match="clone"), joined(script) as node:
+        weight = script.train(2).module[0].weight
+        expected, kept, weight.data = weight.detach().clone(), weight.data, torch.zeros_like(weight)
+        node.state_dict()
+    assert torch.equal(kept, expected)
+
+
+def test_optimizers_that_take_turns_make_a_round_of_each_step():
+    script = Script(0)
+    first, second = script.optimizer, script.optimize()
+    with dog_mpi.decentralize(script.module, [first, second]) as node:
+        script.train(4)
+        script.optimizer = second
+        script.train(3)
+    assert node.rounds == 6  # The second one's first step ends the round of the first one's last.
+
+
+def test_a_new_layer_with_its_own_optimizer_is_refused():
+    script = Script(0)
+    with pytest.raises(InputError, match="another optimizer"), joined(script):
+        script.train(1).module[2] = nn.Linear(5, 2, dtype=script.dtype)
+        script.optimizer = torch.optim.SGD(script.module[2].parameters())
+        script.train(1)
+
+
+def test_a_cache_that_grows_while_the_mean_model_is_scored_stays_a_cache():
+    script = Script(0)
+    script.module.register_buffer("cache", torch.zeros(2), persistent=False)
+    with joined(script, out="run") as node:
+        script.train(1)
+        with node.mean_model():
+            script.module.cache = torch.zeros(5)
+        state = node.state_dict()
+    assert len(script.module.cache) == 5 and not dog_mpi.load("run").buffers.size
+    script.module.cache = torch.zeros(2)
+    with joined(script) as node:
+        node.load_state_dict(state)
+    assert len(script.module.cache) == 5 and "cache" not in script.module.state_dict()
+
+
+def test_the_scripts_own_files_in_its_folder_are_never_lost(tmp_path):
+    files = {tmp_path / "run" / name: name for name in ("config.yaml", "checkpoints/0.pt", "models/best.pt")}
+    with pytest.raises(KeyError), joined(Script(0), out="run"):
+        for path, text in files.items():
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text)
+        raise KeyError
+    assert {path: path.read_text() for path in files} == files
+    with pytest.warns(UserWarning, match="your-summary|your-config"), joined(script := Script(0), out="run"):
+        script.train(2)
+        (tmp_path / "run/summary.json").write_text("mine")
+    files |= {tmp_path / "run/your-summary.json": "mine", tmp_path / "run/your-config.yaml": "config.yaml"}
+    del files[tmp_path / "run/config.yaml"]
+    assert {path: path.read_text() for path in files} == files and dog_mpi.load("run").summary["rounds"] == 2
+
+
+def test_a_run_replaces_only_the_results_that_it_goes_on_from():
+    def job(state, batches, out):
+        with joined(script := Script(0), out=out) as node:
+            if state:
+                node.load_state_dict(state)
+            script.train(batches)
+            return node.state_dict()
+
+    trunk = job(None, 2, "run")
+    job(trunk, 0, "run")
+    branch, other_branch = job(trunk, 2, "run"), job(trunk, 3, None)
+    with pytest.raises(InputError, match="another run"):
+        job(other_branch, 1, "run")
+    job(branch, 1, "run")
+    assert dog_mpi.load("run").summary["rounds"] == 5
+
+
+def test_scoring_saving_and_plotting_are_no_time_of_learning():
+    script, pause = Script(0).train(1), 0.25
+    with joined(script, out="run") as node:
+        script.train(2).backward()  # The epoch ends between two steps.
+        with torch.no_grad():
+            script.batch_loss()
+        time.sleep(pause)
+        node.record(test_loss=1, samples=torch.tensor(3))
+        node.state_dict()
+        time.sleep(pause)
+        script.train(1)
+        time.sleep(pause)
+    summary = dog_mpi.load("run").summary
+    parts = summary["timing"]["mean_seconds"]
+    assert min(summary["seconds"]["test"], parts["checkpoint"], parts["bookkeeping"]) >= pause
+
+
+def test_a_rounds_seconds_do_not_cover_later_rounds():
+    script, pause = Script(0), 0.2
+    with joined(script, out="run"):
+        script.train(3)
+        time.sleep(pause)
+        script.train(2)
+    seconds = dog_mpi.load("run").rounds["seconds"]
+    assert seconds[3] - seconds[2] >= pause

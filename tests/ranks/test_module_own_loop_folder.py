@@ -8,6 +8,7 @@ import pytest
 import torch
 from own_loops import RANK, ROUNDS, N, joined, keys_of, loaded, model_of, of_all, trained
 
+import dog_mpi
 from helpers.own_loop import Momentum, Normalised, Script, Tied
 from helpers.traces import Trace
 from oracle.own_loop import flat
@@ -183,6 +184,42 @@ def test_held_out_scores_make_points_at_the_latest_nodes_round():
     assert test["mean_of_nodes"] == pytest.approx({"loss": 8 / 3, "accuracy": 0.5})
     assert (test["worst_node"], test["mean_model"]) == ({"loss": 5, "accuracy": 0.25}, {"loss": 0.5})
     assert (result.summary["samples"], result.summary["average_loss"]) == (0, None)
+
+
+def test_a_point_has_each_nodes_latest_score():
+    """Node 0 also scores before it trains, node 1 in every round, and node 2 stops early. A score is its round."""
+    script = Script(RANK)
+    with joined(script, out="run") as node:
+        for round in range(7):
+            if round in [(0, 3, 6), range(1, 7), (2,), (3, 6)][RANK]:
+                node.record(test_loss=round)
+            script.train(RANK != 2 or round < 2)
+    result, blank = loaded("run"), np.nan
+    np.testing.assert_array_equal(result.rounds["test_loss"], [blank, blank, 11 / 4, blank, blank, 5, blank])
+    notes = " ".join(result.summary["notes"])
+    assert (
+        result.summary["test"]["mean_of_nodes"] == {"loss": 5} and "node 2 stopped" in notes and "only 2 steps" in notes
+    )
+
+
+def test_waiting_for_a_rank_that_scores_the_mean_model_is_testing():
+    script, pause = Script(RANK), 0.2
+    with joined(script, out="run") as node:
+        script.train(1)
+        with node.mean_model():
+            time.sleep(2 * pause * (RANK == 1))
+            node.record(test_loss=1)
+        script.train(1)
+    assert loaded("run").summary["seconds"]["test"] >= pause
+
+
+def test_the_mean_module_has_mean_statistics_and_one_nodes_other_buffers():
+    script = trained(Normalised(RANK), algorithm="local", liars={"nodes": [0]}, out="run")
+    means, seen = of_all(script.module[1].running_mean.numpy()), of_all(script.module[-1].seen.numpy())
+    loaded("run")
+    mean = dog_mpi.load("run", model=Normalised(0).module).module()
+    np.testing.assert_allclose(mean[1].running_mean, means[1:].mean(axis=0))
+    np.testing.assert_array_equal(mean[-1].seen, seen[1])
 
 
 def test_the_mean_models_bytes_count_as_evaluation():

@@ -1,6 +1,7 @@
 """Where the ranks of `decentralize` meet: with uneven loaders, for the mean model, and for a checkpoint."""
 
 import random
+import time
 from pathlib import Path
 
 import networkx as nx
@@ -123,6 +124,24 @@ def test_a_meeting_that_only_one_rank_calls_is_refused_on_all(call):
         script.train(3)
     meet()
     assert not Path("run/summary.json").exists()
+
+
+def test_a_rank_that_waits_with_other_weights_warns(recwarn):
+    script = Script(RANK)
+    with joined(script):
+        script.train(2 + RANK)
+        if RANK in (1, 3):
+            script.module.load_state_dict(Script(RANK).module.state_dict())
+    assert any("swap in" in str(one.message) for one in recwarn) == (RANK == 1)
+
+
+def test_a_silent_rank_that_still_trains_is_no_stall():
+    script = Script(RANK)
+    with joined(script, algorithm="local", checkpoint={"stall_seconds": 2.5}) as node:
+        for _ in range(1 + 29 * (RANK == 3)):
+            script.train(1)
+            time.sleep(0.1)
+    assert node.rounds == 30
 
 
 class Overflows(Scaled):

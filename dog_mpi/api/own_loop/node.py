@@ -1,12 +1,10 @@
 """What `decentralize` returns."""
 
 import atexit
-import math
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from numbers import Real
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -36,7 +34,8 @@ class Node:
     def __init__(self, comm: Comm, module: Any, optimizer: Any, out: Path | None, keys: dict[str, Any]) -> None:
         self.rank: int = comm.rank
         self.size: int = comm.size
-        self._holds_mean = self._is_closed = False
+        self._holds_mean = self._is_scoring = self._is_closed = False
+        self._stepped_in: dict[object, int] = {}  # The round of each optimizer's last step.
         with ExitStack() as held:
             self._team = team = held.enter_context(Team(comm, on_waiting=partial(check_wait, STALL_SECONDS)))
             self._set_up(held, module, optimizer, out, keys)
@@ -65,7 +64,9 @@ class Node:
         if not user_chose_threads():
             held.enter_context(threads_at_most(max(1, int(1 / team.clock.ranks_per_core))))
         held.enter_context(progressing(team, run.loop.channels))
-        held.enter_context(hooked(module, optimizers.all, Events(self._on_forward, self._begin, self._end)))
+        held.enter_context(
+            hooked(module, optimizers.all, Events(self._on_forward, self._before_step, self._after_step))
+        )
 
     @property
     def rounds(self) -> int:
@@ -74,9 +75,23 @@ class Node:
 
     # What the hooks call
 
-    def _on_forward(self) -> None:
-        if not self._holds_mean:
+    def _on_forward(self, trains: bool) -> None:
+        if trains and not self._holds_mean:
+            self._is_scoring = False
             self._begin()
+        elif not self._is_scoring and self._team.clock.is_in_round:  # An epoch may end while gradients add up.
+            self._is_scoring = True
+            self._run.stopwatch.switch("computing")
+
+    def _before_step(self, optimizer: object) -> None:
+        if self._stepped_in.get(optimizer) == self._team.clock.round:  # The last optimizer may never step.
+            self._end()
+        self._begin()
+
+    def _after_step(self, optimizer: object) -> None:
+        self._stepped_in[optimizer] = self._team.clock.round
+        if optimizer is self._run.optimizers.all[-1]:
+            self._end()
 
     def _begin(self) -> None:
         if not self._team.clock.is_in_round:
@@ -101,7 +116,7 @@ class Node:
         test_loss: Any = None,
         test_accuracy: Any = None,
         test_mean_squared_error: Any = None,
-        samples: float = 1,
+        samples: Any = 1,
     ) -> None:
         """Keep measures of the present round for the results. Each is a number or a tensor: a mean over `samples`.
 
@@ -109,8 +124,8 @@ class Node:
         """
         if self._is_closed:
             raise InputError("nothing can be recorded once the node is closed")
-        if not (isinstance(samples, Real) and 0 < samples < math.inf and samples == int(samples)):
-            raise InputError(f"samples must be a whole number above 0, not {samples!r}")
+        if not ((samples := _number("samples", samples)) > 0 and samples.is_integer()):
+            raise InputError(f"samples must be a whole number above 0, not {samples:g}")
         records, round = self._rounds.records, self._team.clock.round
         if loss is not None:
             records.add("loss", round, _number("loss", loss), samples)
@@ -119,7 +134,7 @@ class Node:
             if value is not None:
                 name = f"test_{score}"
                 records.add(OF_MEAN_MODEL * self._holds_mean + name, round, _number(name, value), samples)
-                if not self._team.clock.is_in_round:
+                if self._is_scoring or not self._team.clock.is_in_round:
                     self._run.stopwatch.count_as("test")
 
     # What all ranks call together
@@ -143,15 +158,15 @@ class Node:
     def state_dict(self) -> dict[str, Any]:
         """This node's parameters, buffers, algorithm's state and counts, for a checkpoint file of this rank's own."""
         self._meet("calls state_dict")
-        with self._run.stopwatch.timing("checkpoint"):
-            return self._state.save(self._output.name)
+        self._run.stopwatch.switch("checkpoint")  # Until the next round, since the script has yet to write it.
+        return self._state.save(self._output.name_in(self.rounds))
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Before the first round: go on from what this rank's `state_dict` gave, with the same keys."""
         self._check_usable("no rank calls load_state_dict")
         self._rounds.meet("calls load_state_dict")
-        with self._run.stopwatch.timing("checkpoint"):
-            self._output.go_on_as(self._state.restore(state), self.rounds)
+        self._run.stopwatch.switch("checkpoint")
+        self._output.go_on_as(self._state.restore(state), self.rounds)
 
     def close(self) -> None:
         """Waits for the other ranks, and writes the results. A second call does nothing."""
@@ -175,6 +190,8 @@ class Node:
             del self._run, self._rounds, self._state  # They hold several copies of the model.
 
     def _finish(self) -> None:
+        if self._run.stopwatch.part == "data":  # No round needs what the script has done since the last one.
+            self._run.stopwatch.count_as("bookkeeping")
         self._meet("leaves the block")
         self._run.stopwatch.switch(None)
         self._output.write(self._run, self._rounds.recorders)

@@ -46,7 +46,7 @@ class Meetings:
         return -minus_least, largest
 
     def answer(self) -> None:
-        """For whenever this rank waits."""
+        """For whenever this rank waits, and now and then while it does not."""
         self._listen()
         for peer in [peer for peer, known in self._known_to.items() if known < self._clock.round]:
             self._known_to[peer] = self._clock.round

@@ -14,6 +14,10 @@ SAME_DATA = (
     "all nodes had the same first gradient, so they seem to learn from the same samples; "
     "choose each node's samples by node.rank"
 )
+SWAPPED = (
+    "the script has changed the parameters since its last step, and this rank gossips them while others still train; "
+    "swap in other weights only within mean_model, or after the block"
+)
 
 
 def check_wait(limit: float | None, seconds: float) -> None:
@@ -41,3 +45,21 @@ class SameDataCheck:
         if was_due and not team.differs((self._checksum or team.rank) << 1) and team.is_root:
             self._run.loop.notes.append(SAME_DATA)
             warnings.warn(SAME_DATA, stacklevel=1)
+
+
+class SwapCheck:
+    """It only warns, since the change may be part of the training, as a clamp is."""
+
+    def __init__(self, run: OwnRun) -> None:
+        self._family, self._talks = run.family, run.team.size > 1 and bool(run.loop.channels.talks_every)
+        self._glimpse = b""
+
+    def look(self) -> None:
+        """After a round."""
+        if self._talks:
+            self._glimpse = self._family.glimpse()
+
+    def compare(self) -> None:
+        """Before a round in which the rank only gossips."""
+        if self._glimpse and self._glimpse != self._family.glimpse():
+            warnings.warn(SWAPPED, stacklevel=1)

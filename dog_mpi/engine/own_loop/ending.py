@@ -24,7 +24,7 @@ def conclude(run: OwnRun, recorders: list[Recorder[Any]], began: float) -> None:
     team, loop, row = run.team, run.loop, run.family.row
     run.family.read(loop.buffers[0])
     state = {name: array for name, array in loop_state(run).items() if name not in loop.models.save()}
-    state["buffers"] = run.family.all_buffers()[None]
+    state["buffers"] = run.family.stored_buffers()[None]
     for recorder in recorders:
         recorder.end_rounds(True)
     own_values = {name: column for recorder in recorders for name, column in recorder.node_values().items()}

@@ -14,7 +14,7 @@ def holding_mean(run: OwnRun) -> Iterator[None]:
     """Of the honest nodes' parameters and running statistics, by masked sums. All ranks enter it together."""
     family, statistics = run.family, run.loop.buffers
     family.read(statistics[0])
-    own, buffers = family.row.copy(), family.save_buffers()
+    own, buffers = family.row.copy(), family.save_buffers(only_running=True)
     try:
         with run.team.counting("evaluation"):
             for row in (family.row, statistics):
@@ -22,7 +22,8 @@ def holding_mean(run: OwnRun) -> Iterator[None]:
                     piece = row[:, first : first + PIECE_VALUES]
                     piece[:] = _total(run, piece) / run.honest.count
         family.write(statistics[0])
-        yield
+        with run.team.leaving_together():  # Or a rank that scores for longer would seem to hold up the learning.
+            yield
     finally:
         family.row[:] = own
         family.write()

@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,12 +19,13 @@ from dog_mpi.support.files import write_json, writing
 
 
 class Output:
-    """All ranks make it together. `name` tells this run from others, and a checkpoint carries it on."""
+    """All ranks make it together."""
 
     def __init__(self, team: Team, config: Config, out: Path | None) -> None:
         self._team, self._began = team, time.time()
         self._own = _Folder(out) if team.is_root and out else None
-        self.name, self._is_kept = team.broadcast((os.urandom(8).hex(), out is not None))
+        self._inherited, self._first_round = "", 0
+        self._job, self._is_kept = team.broadcast((os.urandom(8).hex(), out is not None))
         self.folder: Path = team.broadcast(self._own.path if self._own else Path())
         self._occupant = team.broadcast(team.on_root_with(self._own, lambda folder: folder.take(config)))
 
@@ -41,29 +43,33 @@ class Output:
                 f"rank {self._team.rank} cannot see {self.folder}; `out` must be on storage that all ranks share"
             )
 
+    def name_in(self, round: int) -> str:
+        """It tells this run from others, and begins with the names of the jobs that have led up to it."""
+        return self._inherited + self._job * (round > self._first_round or not self._inherited)
+
     def go_on_as(self, name: str, rounds: int) -> None:
         """The run's results may replace those of its own earlier rounds."""
-        self.name = name
-        if self._occupant and self._occupant["name"] == name and self._occupant["rounds"] <= rounds:
+        self._inherited, self._first_round = name, rounds
+        if self._occupant and name.startswith(self._occupant["name"]) and self._occupant["rounds"] <= rounds:
             self._occupant = None
         self.check_unused()
 
     def check_unused(self) -> None:
         """Only once the script has had its chance to load a checkpoint."""
         if self._occupant:
-            is_same = self._occupant["name"] == self.name
+            is_same = self._inherited and self._occupant["name"].startswith(self._inherited)
             what = f"this run up to the later round {self._occupant['rounds']:,}" if is_same else "another run"
             raise on_every_rank(InputError(f"{self.folder} holds {what}; choose another `out`"))
 
     def write(self, run: OwnRun, recorders: list[Recorder[Any]]) -> None:
         if self._is_kept and run.done:
             run.stopwatch.startup_seconds = time.time() - self._began - run.stopwatch.seconds(*PARTS)
-            self._team.on_root_with(self._own, lambda folder: folder.begin_results(run, self.name))
+            self._team.on_root_with(self._own, lambda folder: folder.begin_results(run, self.name_in(run.done)))
             conclude(run, recorders, self._began)
 
 
 class _Folder(RunFolder):
-    """On rank 0. It stays empty until the results are written, so a script that has failed can be started again."""
+    """On rank 0. The script may keep files there. Ours come at the end, so a script that failed can run again."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, resume=False)
@@ -72,20 +78,32 @@ class _Folder(RunFolder):
         """Returns the name and the rounds of the own loop whose results it holds."""
         self._code = code_checksums(config)  # The files may be edited while the script runs.
         self.claim(config)
+        self._earlier = self._files() if self._occupant() else {}
         return self._occupant()
+
+    def _files(self) -> dict[Path, int]:
+        """Those with the names of results, and when each was written."""
+        return {path: path.stat().st_mtime_ns for name in results.FILES if (path := self.path / name).is_file()}
 
     def _occupant(self) -> dict[str, str | int] | None:
         return results.read_identity(self.path).get("own_loop") if (self.path / MARK).exists() else None
 
     def _refuse_if_taken(self) -> None:
-        if not self._occupant():
-            super()._refuse_if_taken()
+        taken = [path.name for path in self._files() if path.name != results.CONFIG]
+        if taken and not self._occupant():
+            what = "another run" if (self.path / MARK).exists() else f"{taken[0]}, which the results would replace"
+            raise InputError(f"{self.path} holds {what}; choose another `out`")
 
     def write_config(self, config: Config) -> None:
         """`begin_results` does."""
 
     @writing("the run's folder")
     def begin_results(self, run: OwnRun, name: str) -> None:
+        for path, written in self._files().items():
+            is_ours = self._earlier.get(path) == written
+            if not is_ours or (path.name == results.CONFIG and b"own-loop" not in path.read_bytes()):
+                aside = path.replace(path.with_name(f"your-{path.name}"))
+                warnings.warn(f"the results need the name {path}, so your file is now {aside.name}", stacklevel=1)
         identity = {"format_version": results.FORMAT_VERSION, "own_loop": {"name": name, "rounds": run.done}}
         wiring = wiring_of(run.layout, run.family) if run.layout else {}
         write_json(self.path / results.IDENTITY, identity | wiring | {"code": self._code})
@@ -94,4 +112,4 @@ class _Folder(RunFolder):
 
     def abandon(self) -> None:
         if not self._occupant():
-            super().abandon()
+            self._give_up()

@@ -3,7 +3,6 @@
 import math
 from array import array
 from collections import defaultdict
-from itertools import zip_longest
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from dog_mpi.comm.sums.reducer import Reducer
 from dog_mpi.engine.own_loop.run import OwnRun
 from dog_mpi.engine.recorders.base import Recorder, ratio
 from dog_mpi.engine.storage.checkpoints import Snapshot
+from dog_mpi.errors import listing
 from dog_mpi.results.findings import Columns, Findings, whole_numbers
 
 SCORES = ("loss", "accuracy", "mean_squared_error")
@@ -79,7 +79,11 @@ class Records(Recorder[OwnRun]):
         found.rounds["samples"] = whole_numbers(samples_so_far)
         if wild.any():
             found.notes.append(f"the loss has no average, since one was not finite in round {wild.nonzero()[0][0] + 1}")
-        if any(self._scores):
+        if (fewest := values["steps"].min()) < values["steps"].max():
+            found.notes.append(
+                f"a node took only {fewest:,} steps in {len(losses):,} rounds, and only gossiped in the rest"
+            )
+        if any(own[0, -1] for scores in self._scores for own in scores.values()):
             facts = {"source": "recorded", "fingerprint": None, "rows": None}
             found.facts["test"] = facts | {whose: {} for whose in ("mean_model", "mean_of_nodes", "worst_node")}
             found.facts["seconds"] = {"test": float(values["test_seconds"][0])}
@@ -97,23 +101,25 @@ class Records(Recorder[OwnRun]):
             found.facts["test"]["mean_model"][score] = totals[-1] / samples[-1]
 
     def _add_nodes(self, found: Findings, score: str) -> None:
-        """Nodes may score in different rounds, so their k-th scores make one point, at the latest of these."""
+        """Nodes may score in different rounds, so a point has each one's latest score."""
         name, worst = f"test_{score}", np.min if score == "accuracy" else np.max
-        by_node = {node: own[name] for node, own in enumerate(self._scores) if name in own}
+        by_node = {node: own[name] for node, own in enumerate(self._scores) if name in own and own[name][0, -1]}
         if not by_node:
             return
-        series = [list(zip(rounds, totals / samples, strict=True)) for rounds, totals, samples in by_node.values()]
-        points = [np.array([one for one in kth if one]).T for kth in zip_longest(*series)]
-        last, rounds = np.array([own[-1][1] for own in series]), np.array([own.max() for own, _ in points])
+        rounds = _rounds_of_points([own[0] for own in by_node.values()])
+        scores = np.array(
+            [(totals / samples)[own.searchsorted(rounds, "right") - 1] for own, totals, samples in by_node.values()]
+        )
         for column, whose, over_nodes in ((name, "mean_of_nodes", np.mean), (f"{name}_worst", "worst_node", worst)):
-            found.rounds[column] = self._column(rounds, np.array([over_nodes(own) for _, own in points]))
-            found.facts["test"][whose][score] = over_nodes(last)
+            found.rounds[column] = self._column(rounds, points := over_nodes(scores, axis=0))
+            found.facts["test"][whose][score] = points[-1]
         found.nodes[name] = np.full(len(self._scores), math.nan)
-        found.nodes[name][list(by_node)] = last
-        if (fewest := min(own.shape[1] for own in points)) < self.run.honest.count:
+        found.nodes[name][list(by_node)] = scores[:, -1]
+        if len(by_node) < self.run.honest.count:
+            found.notes.append(f"only {len(by_node)} of {self.run.honest.count} nodes recorded {name}")
+        if early := [node for node, own in by_node.items() if len(rounds) > 1 and own[0, -1] <= rounds[-2]]:
             found.notes.append(
-                f"not all nodes recorded {name} equally often, so some of its values cover only {fewest} of "
-                f"{self.run.honest.count} nodes"
+                f"node {listing(early)} stopped recording {name} early, so later points have its last one"
             )
 
     def _column(self, rounds: Array, values: Array) -> Array:
@@ -121,6 +127,14 @@ class Records(Recorder[OwnRun]):
         column = np.full(1 + self.run.done, math.nan)
         column[rounds.astype(int)] = values
         return column[1:]
+
+
+def _rounds_of_points(scored_in: list[Array]) -> Array:
+    """A point is due once every node that will score again has done so."""
+    rounds = [0.0]
+    while later := [own[own.searchsorted(rounds[-1], "right")] for own in scored_in if own[-1] > rounds[-1]]:
+        rounds.append(max(later))
+    return np.array(rounds[1:])
 
 
 def _by_round(records: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from dog_mpi.comm.own_loop.meetings import Meetings
 from dog_mpi.comm.sums.reducer import Decision, Reducer
 from dog_mpi.data.samples import Samples
-from dog_mpi.engine.own_loop.checks import SameDataCheck, check_wait
+from dog_mpi.engine.own_loop.checks import SameDataCheck, SwapCheck, check_wait
 from dog_mpi.engine.own_loop.handover import KeptStep, UndoneStep
 from dog_mpi.engine.own_loop.records import Records
 from dog_mpi.engine.own_loop.run import OwnRun
@@ -22,6 +22,7 @@ PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
 
 BLOCK_ROUNDS = 256
 USUAL_IDLE_ROUNDS = 100
+ANSWER_NANOSECONDS = 10**9
 NOTHING = np.empty((1, 0))
 NO_SAMPLES = Samples(NOTHING, NOTHING, np.zeros(1, dtype=np.int64))
 
@@ -40,7 +41,7 @@ class Rounds:
         self._reducer, self._meetings, self._lockstep = Reducer(run.team), Meetings(run.team), self._clock.on_waiting
         self._clock.on_waiting = self._on_waiting
         self._length, self._met_at = run.config.output.block_rounds or BLOCK_ROUNDS, 0
-        self._same_data = SameDataCheck(run)
+        self._same_data, self._swaps, self._answered_at = SameDataCheck(run), SwapCheck(run), 0
         self.begin_block()
 
     def _on_waiting(self, seconds: float) -> None:
@@ -61,6 +62,10 @@ class Rounds:
         self._same_data.look()
         with np.errstate(all="ignore"):
             self.handover.end()
+        self._swaps.look()
+        if (now := self._clock.now()) > self._answered_at + ANSWER_NANOSECONDS:  # A silent rank may never wait.
+            self._answered_at = now
+            self._meetings.answer()
         self._stopwatch.switch("data")
         for recorder in self._recorders:
             recorder.after(self._chunk)
@@ -106,6 +111,7 @@ class Rounds:
             raise on_every_rank(InputError(f"one rank {both}; all ranks must do each of these, and in the same order"))
 
     def _play_idle(self, purpose: Purpose, came_at: int) -> None:
+        self._swaps.compare()
         if self._clock.round - came_at == max(came_at - self._met_at, USUAL_IDLE_ROUNDS):
             warnings.warn(
                 f"rank {self._team.rank} {purpose} after round {came_at:,}, but others go on training, so it only "

@@ -4,7 +4,7 @@ import numpy as np
 
 from dog_mpi import results
 from dog_mpi.comm.sums.reducer import Reducer
-from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.round.stopwatch import LEARNING, LOOP, Part, percentiles
 from dog_mpi.engine.setup.assembly import BaseRun
 from dog_mpi.engine.storage.checkpoints import Snapshot
@@ -23,6 +23,7 @@ class Timing(Recorder[BaseRun]):
         self._from_round = 1
         self._curve = self.add_curve("time", "learning")
         self._earlier = dict.fromkeys(TOTALS, 0.0)  # The seconds of earlier jobs.
+        self._readings: dict[int, float] = {}  # The seconds of learning after some of the block's rounds.
 
     def _total(self, name: str) -> float:
         return self._earlier[name] + self.run.stopwatch.seconds(*TOTALS[name])
@@ -30,11 +31,17 @@ class Timing(Recorder[BaseRun]):
     def restore(self, snapshot: Snapshot) -> None:
         self._from_round, self._earlier = snapshot.round + 1, snapshot.root.get("seconds", self._earlier)
 
+    def after(self, chunk: Chunk) -> None:
+        if self.run.team.is_root:
+            self._readings[self.run.done] = self._total("learning")
+
     def end_block(self, reducer: Reducer) -> None:
-        if self.run.team.is_root:  # Within a block, time is spread evenly over the rounds.
-            rounds = self.run.done - int(self._curve["round"])
-            seconds = np.linspace(self._curve["learning"], self._total("learning"), rounds + 1)
-            self._curve.extend(rounds, learning=seconds[1:])
+        if self.run.team.is_root:  # Within a chunk, time is spread evenly over the rounds.
+            first, last = int(self._curve["round"]), self.run.done
+            known = {first: self._curve["learning"], **self._readings, last: self._total("learning")}
+            seconds = np.interp(np.arange(first + 1, last + 1), [*known], [*known.values()])
+            self._curve.extend(last - first, learning=seconds)
+            self._readings.clear()
 
     def save(self, snapshot: Snapshot) -> None:
         snapshot.root["seconds"] = {name: self._total(name) for name in TOTALS}

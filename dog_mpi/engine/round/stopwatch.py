@@ -29,30 +29,30 @@ class Stopwatch:
         self._team, self._clock = team, team.clock
         self.startup_seconds = self.evaluation_seconds = 0.0
         self._nanoseconds = dict.fromkeys(PARTS, 0)
-        self._part: Part | None = None
+        self.part: Part | None = None
         self._since = self._waited = 0
         self.rounds = RoundTimes()
 
     def switch(self, part: Part | None) -> None:
         """From now on, time goes to this part. None stops the watch."""
         now, clock = self._clock.now(), self._clock
-        if self._part:
-            in_mpi = clock.waited - self._waited if self._part == "computing" else 0
-            self._nanoseconds[self._part] += now - self._since - in_mpi
+        if self.part:
+            in_mpi = clock.waited - self._waited if self.part == "computing" else 0
+            self._nanoseconds[self.part] += now - self._since - in_mpi
             self._nanoseconds["waiting"] += in_mpi
-            if clock.spans is not None and self._part != "computing":  # The round's own spans tell more of that.
-                clock.spans.append((self._part, self._since, now, None))
-        self._part, self._since, self._waited = part, now, clock.waited
+            if clock.spans is not None and self.part != "computing":  # The round's own spans tell more of that.
+                clock.spans.append((self.part, self._since, now, None))
+        self.part, self._since, self._waited = part, now, clock.waited
 
     def count_as(self, part: Part) -> None:
         """The time since the last switch went to this part after all."""
-        present, self._part = self._part, part
+        present, self.part = self.part, part
         self.switch(present)
 
     @contextmanager
     def timing(self, part: Part) -> Iterator[None]:
         """It stays stopped if it is."""
-        before = self._part
+        before = self.part
         self.switch(before and part)
         yield
         self.switch(before)

@@ -212,11 +212,14 @@ class RunFolder:
         if not (self._resume or has_files or AccountFile.read(self.path).looks):
             for name in (results.PREDICTED, results.USED_FILES):
                 shutil.rmtree(self.path / name, ignore_errors=True)
-            for name in (results.CONFIG, results.IDENTITY, results.INITIAL, results.STRETCHES, MARK, LOCK):
-                (self.path / name).unlink(missing_ok=True)
-            with suppress(OSError):
-                for folder in self._made:
-                    folder.rmdir()
+            self._give_up(results.CONFIG, results.IDENTITY, results.INITIAL, results.STRETCHES)
+
+    def _give_up(self, *files: str) -> None:
+        for name in (*files, MARK, LOCK):
+            (self.path / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            for folder in self._made:
+                folder.rmdir()
 
     def release(self) -> None:
         self._lock.close()

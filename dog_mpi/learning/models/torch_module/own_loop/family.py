@@ -12,10 +12,9 @@ from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
 from dog_mpi.kernels import Scorer, definitions
 from dog_mpi.learning.models.base import InitialValues, ModelFamily
-from dog_mpi.learning.models.torch_module.copying import ties
 from dog_mpi.learning.models.torch_module.own_loop import layout
 from dog_mpi.learning.models.torch_module.own_loop.flat import FlatTensors
-from dog_mpi.learning.models.torch_module.tensors import is_dense, joined
+from dog_mpi.learning.models.torch_module.tensors import as_array, is_dense, joined
 from dog_mpi.learning.models.torch_module.trials import STATISTICS
 
 _CLAIMED: set[int] = set()  # The ids of the parameters that open nodes train.
@@ -76,11 +75,8 @@ class LiveModule(ModelFamily):
         return layout.frozen_checksum(self._frozen)
 
     def lend(self) -> None:
-        """After `read`. A tensor that shares its memory with another stays, or the tie would be cut."""
-        named, found = dict([*self._module.named_parameters(), *self._module.named_buffers()]), ties(self._module)
-        tied = {id(named.get(path)) for path in (*found, *found.values())}
-        self._learnt.lend(tied)
-        self._running.lend(tied)
+        self._learnt.lend()
+        self._running.lend()
 
     def release(self) -> None:
         self._learnt.release()
@@ -99,12 +95,14 @@ class LiveModule(ModelFamily):
             self._running.values[:] = statistics
             self._running.write()
 
-    def all_buffers(self) -> Array:
-        return joined(list(self._module.buffers())).astype(float)
+    def stored_buffers(self) -> Array:
+        return joined([*layout.stored_buffers(self._module).values()]).astype(float)
 
-    def save_buffers(self) -> dict[str, Tensor]:
+    def save_buffers(self, *, only_running: bool = False) -> dict[str, Tensor]:
         return {
-            path: one.detach().to("cpu", copy=True) for path, one in layout.uncompiled(self._module).named_buffers()
+            path: one.detach().to("cpu", copy=True)
+            for path, one in layout.uncompiled(self._module).named_buffers()
+            if not only_running or path.rpartition(".")[2] in (*STATISTICS, "num_batches_tracked")
         }
 
     def restore_buffers(self, saved: dict[str, Tensor]) -> None:
@@ -114,9 +112,14 @@ class LiveModule(ModelFamily):
             owner, _, name = path.rpartition(".")
             own = getattr(layer := layers[owner], name, None)
             if own is None or (own.shape, own.dtype) != (value.shape, value.dtype):
-                layer.register_buffer(name, value.to(self._trainable[0].device, copy=True))
+                is_persistent = name not in layer._non_persistent_buffers_set
+                layer.register_buffer(name, value.to(self._trainable[0].device, copy=True), is_persistent)
             elif not torch.equal(own, value.to(own.device)):
                 own.data.copy_(value)
+
+    def glimpse(self) -> bytes:
+        """A few of the present values, from the last parameter."""
+        return as_array(self._trainable[-1].data.reshape(-1)[:16]).tobytes()
 
     def gradient_checksum(self) -> int:
         """It is 0 without a gradient."""

@@ -1,6 +1,6 @@
 """Keeps a flat array alike with some tensors of a module that the user's code is training."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -24,20 +24,21 @@ class FlatTensors:
         self.values = torch.from_numpy(values).pin_memory().numpy() if any(one.is_cuda for one in reals) else values
         # Each has a storage of its own, since some formats refuse tensors that share one.
         self._views = [
-            torch.from_numpy(self.values[place]).view(one.shape) for place, one in zip(spans(reals), reals, strict=True)
+            torch.from_numpy(self.values[place].reshape(one.shape))
+            for place, one in zip(spans(reals), reals, strict=True)
         ]
         self._addresses = [view.data_ptr() for view in self._views]
 
-    def lend(self, kept: Container[int]) -> None:
-        """After `read`. Tensors whose `id` is in `kept` stay where they are."""
+    def lend(self) -> None:
+        """After `read`. A tensor that shares its memory stays, or the other one would no longer follow it."""
         for one, view in zip(self._find(), self._views, strict=True):
-            if one.is_cpu and one.dtype == view.dtype and one.stride() == view.stride() and id(one) not in kept:
+            if one.is_cpu and one.dtype == view.dtype and one.stride() == view.stride() and not _sharers(one):
                 one.data = view
 
     def release(self) -> None:
-        """Give every tensor its own memory again."""
+        """Give a tensor its own memory again, unless it now shares it with more than its view."""
         for one, address in zip(self._find(), self._addresses, strict=True):
-            if one.data_ptr() == address:
+            if one.data_ptr() == address and _sharers(one) == 1:
                 one.data = one.data.clone()
 
     def _apart(self) -> list[tuple[Tensor, Tensor]]:
@@ -46,10 +47,16 @@ class FlatTensors:
             return []
         pairs = zip(tensors, self._views, addresses, self._addresses, strict=True)
         apart = [(as_real(one.data), view) for one, view, address, place in pairs if address != place]
-        if any(own.shape != view.shape or own.itemsize > view.itemsize for own, view in apart):
-            raise InputError(
-                "a tensor of the module has got another shape or a wider type; do that before decentralize"
-            )
+        for own, view in apart:
+            if own.shape != view.shape or own.itemsize > view.itemsize:
+                raise InputError(
+                    "a tensor of the module has got another shape or a wider type; do that before decentralize"
+                )
+            if _sharers(view):
+                raise InputError(
+                    "a tensor of the module has got other memory, but the script still holds the old one, which the "
+                    "node would overwrite; keep a clone() of it instead"
+                )
         return apart
 
     def read(self) -> None:
@@ -59,3 +66,8 @@ class FlatTensors:
     def write(self) -> None:
         for own, view in self._apart():
             own.copy_(view)
+
+
+def _sharers(tensor: Tensor) -> int:
+    """How many other tensors lie in its storage. PyTorch also counts the tensor itself, and the storage's object."""
+    return torch._C._storage_Use_Count(tensor.untyped_storage()._cdata) - 2

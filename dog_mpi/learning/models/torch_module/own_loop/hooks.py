@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import torch
 from torch import nn
@@ -22,14 +23,13 @@ OTHER_OPTIMIZER = (
 
 
 class Events(NamedTuple):
-    on_forward: Callable[[], None]  # Before a pass that trains. A round may have several, or none that is seen.
-    before_step: Callable[[], None]
-    after_step: Callable[[], None]
+    on_forward: Callable[[bool], None]  # Before a pass, with whether it trains. Some passes are not seen.
+    before_step: Callable[[Optimizer], None]
+    after_step: Callable[[Optimizer], None]
 
 
 @contextmanager
 def hooked(module: nn.Module, optimizers: list[Optimizer], events: Events) -> Iterator[None]:
-    """The last optimizer's step ends a round."""
     with ExitStack() as hooks:
         # A script may call a method of its own in place of the module, but that seldom misses the first layer.
         first = next(one for one in module.modules() if next(one.parameters(recurse=False), None) is not None)
@@ -37,22 +37,22 @@ def hooked(module: nn.Module, optimizers: list[Optimizer], events: Events) -> It
             if not isinstance(layer, torch.jit.ScriptModule):  # Those take no hooks.
                 hooks.enter_context(layer.register_forward_pre_hook(_ForwardHook(events.on_forward), prepend=True))
         for optimizer in optimizers:
-            hooks.enter_context(optimizer.register_step_pre_hook(lambda *_: events.before_step()))
-        hooks.enter_context(optimizers[-1].register_step_post_hook(lambda *_: events.after_step()))
+            hooks.enter_context(optimizer.register_step_pre_hook(lambda one, *_: events.before_step(one)))
+            hooks.enter_context(optimizer.register_step_post_hook(lambda one, *_: events.after_step(one)))
         hooks.enter_context(_noticing_skips(optimizers[-1], events))
-        hooks.enter_context(_refusing_others(optimizers))
+        hooks.enter_context(_refusing_others(module, optimizers))
         yield
 
 
 class _ForwardHook:
-    def __init__(self, notify: Callable[[], None] | None = None) -> None:
+    def __init__(self, notify: Callable[[bool], None] | None = None) -> None:
         self._notify = notify
 
     def __call__(self, layer: nn.Module, inputs: object) -> None:
-        if not torch.compiler.is_compiling() and self._notify and layer.training and torch.is_grad_enabled():
+        if not torch.compiler.is_compiling() and self._notify:
             if getattr(nn.parallel.DistributedDataParallel, "_active_ddp_module", None) is not None:
                 raise InputError(NOT_WITH_DDP)
-            self._notify()
+            self._notify(layer.training and torch.is_grad_enabled())
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """A copy of the module, as for a moving average, is no node."""
@@ -74,8 +74,8 @@ def _noticing_skips(own: Optimizer, events: Events) -> Iterator[None]:
         has_stepped = False
         result = plain(scaler, optimizer, *arguments, **options)
         if optimizer in watched and not has_stepped:
-            events.before_step()
-            events.after_step()
+            events.before_step(optimizer)
+            events.after_step(optimizer)
         return result
 
     GradScaler.step = step
@@ -89,9 +89,9 @@ def _noticing_skips(own: Optimizer, events: Events) -> Iterator[None]:
 
 
 @contextmanager
-def _refusing_others(own: list[Optimizer]) -> Iterator[None]:
+def _refusing_others(module: nn.Module, own: list[Optimizer]) -> Iterator[None]:
     """A framework may build its own optimizer. One that wraps an `own` one, or that one of these wraps, is fine."""
-    trained, is_stepping, is_excused = parameter_ids(*own), False, False
+    unrelated, is_stepping, is_excused = WeakSet[Optimizer](), False, False
 
     def before(optimizer: Optimizer, *_: object) -> None:
         nonlocal is_stepping, is_excused
@@ -101,8 +101,10 @@ def _refusing_others(own: list[Optimizer]) -> Iterator[None]:
         nonlocal is_stepping
         if optimizer in own:
             is_stepping = False
-        elif not is_excused and not trained.isdisjoint(parameter_ids(optimizer)):
-            raise InputError(OTHER_OPTIMIZER)
+        elif not is_excused and optimizer not in unrelated:
+            if not parameter_ids(optimizer).isdisjoint(map(id, module.parameters())):
+                raise InputError(OTHER_OPTIMIZER)
+            unrelated.add(optimizer)
 
     with register_optimizer_step_pre_hook(before), register_optimizer_step_post_hook(after):
         yield

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import reduce
 from zlib import crc32
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +12,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.torch_module.copying import copy_of
 from dog_mpi.learning.models.torch_module.tensors import as_real, fill, is_dense
+from dog_mpi.learning.models.torch_module.trials import STATISTICS
 from dog_mpi.support.files import digest
 
 NOT_WITH_DDP = (
@@ -48,6 +50,12 @@ def frozen(module: nn.Module) -> list[Tensor]:
     return [one for one in module.parameters() if not one.requires_grad]
 
 
+def stored_buffers(module: nn.Module) -> dict[str, Tensor]:
+    """Those that PyTorch would save. The others are caches."""
+    saved = set(map(id, module.state_dict(keep_vars=True).values()))
+    return {path: one for path, one in module.named_buffers() if id(one) in saved}
+
+
 def parts_of(module: nn.Module) -> list[str]:
     """Each tensor and layer, in words."""
     module = uncompiled(module)
@@ -77,15 +85,21 @@ def frozen_checksum(parameters: list[Tensor]) -> str:
 
 
 def restored(module: nn.Module, parameters: Array, buffers: Array, layout: str, checksum: str) -> nn.Module:
-    """A copy in evaluation mode that holds a stored model. `checksum` is that of the frozen values that it lacks."""
+    """A copy in evaluation mode that holds a stored model. `checksum` is that of the frozen values that it lacks.
+
+    `buffers` has a row for each node in that model. Running statistics get their mean, and the others the first.
+    """
     check_module(module)
     if (own := layout_of(module)) != layout:
         raise InputError(f"the run trained a {layout}, not a {own}; build it, and freeze it, as the script did")
     if frozen_checksum(frozen(module)) != checksum:
         raise InputError("the module's frozen parameters are not those of the run's rank 0, and a run stores none")
-    if sum(as_real(one).numel() for one in module.buffers()) != len(buffers):
-        raise InputError("the run's module changed the size of a buffer, so its stored values fit no new one")
     module = copy_of(uncompiled(module)).eval()
+    stored = stored_buffers(module)
+    sizes = [as_real(one).numel() for one in stored.values()]
+    if sum(sizes) != buffers.shape[1]:
+        raise InputError("the run's module changed the size of a buffer, so its stored values fit no new one")
+    is_running = np.repeat([path.rpartition(".")[2] in STATISTICS for path in stored], sizes)
     fill(trainable(module), parameters)
-    fill(list(module.buffers()), buffers)
+    fill([*stored.values()], np.where(is_running, buffers.mean(axis=0), buffers[0]))
     return module
