@@ -157,7 +157,7 @@ def test_a_loss_that_is_recorded_before_the_step_belongs_to_that_round():
 
 
 def test_held_out_scores_make_points_at_the_latest_nodes_round():
-    """Node 3 lies, so its scores do not count."""
+    """Node 2 has both its scores by round 4. Node 3 lies, so its scores do not count."""
     script = Script(RANK)
     with joined(script, liars={"nodes": [3]}, out="run") as node:
         for epoch, lengths in enumerate([[2, 4, 3, 1], [3, 1, 1, 2]]):
@@ -168,9 +168,9 @@ def test_held_out_scores_make_points_at_the_latest_nodes_round():
         script.train(2)
     result, blank = loaded("run"), np.nan
     expected = {
-        "test_loss": {4: 5 / 3, 5: 8 / 3},
-        "test_loss_worst": {4: 4, 5: 5},
-        "test_accuracy": {4: 0.25, 5: 0.5},
+        "test_loss": {4: 2, 5: 8 / 3},
+        "test_loss_worst": {4: 5, 5: 5},
+        "test_accuracy": {4: 1 / 3, 5: 0.5},
         "test_accuracy_worst": {4: 0, 5: 0.25},
         "mean_model_test_loss": {5: 0.5},
     }

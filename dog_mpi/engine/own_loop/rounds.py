@@ -22,7 +22,7 @@ PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
 
 BLOCK_ROUNDS = 256
 USUAL_IDLE_ROUNDS = 100
-ANSWER_NANOSECONDS = 10**9
+ANSWER_NANOSECONDS = 10**8
 NOTHING = np.empty((1, 0))
 NO_SAMPLES = Samples(NOTHING, NOTHING, np.zeros(1, dtype=np.int64))
 
