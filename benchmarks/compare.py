@@ -25,7 +25,7 @@ from harness import (
     require_same_loss,
     show,
 )
-from models import large_models, neural_models
+from models import large_models
 from paths import delay, learner, many_paths, paths, regret, released, sparse_rows
 from rules import rules
 from scipy import sparse
@@ -178,7 +178,7 @@ def longer(scratch: Path, repeats: int) -> None:
 
 CASES = {case.__name__: case for case in (narrow, measuring, wide, many, default, million, longer)}
 CASES |= {case.__name__: case for case in (paths, many_paths, regret, sparse_rows, learner, delay, released)}
-CASES |= {case.__name__: case for case in (neural_models, large_models, simulated_time, rules, exchanges)}
+CASES |= {case.__name__: case for case in (large_models, simulated_time, rules, exchanges)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
