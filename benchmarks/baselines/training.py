@@ -5,6 +5,7 @@ python training.py time|memory FOLDER MODEL STEPS REPEATS WAY ...
 
 import json
 import os
+import random
 import resource
 import sys
 import time
@@ -87,6 +88,8 @@ class Training:
                 self.optimizer.zero_grad(set_to_none=self.wrapped is self.module)  # A bucket's views are best kept.
             if self.records:
                 self.node.record(loss=loss)
+        for exchange in filter(None, getattr(self.wrapped, "_comm_ops", [])):
+            exchange.wait()  # decent-dp's last exchange would otherwise run in the next way's time.
         self.last_loss = loss.item()
         return comm.allreduce(time.perf_counter() - began, MPI.MAX) / steps
 
@@ -94,7 +97,11 @@ class Training:
 def main(measure, folder, model, steps, repeats, *ways):
     with ExitStack() as stack:
         trainings = {way: Training(model, way, Path(folder), stack) for way in ways}
-        turns = [[one.seconds_for_a_step(int(steps)) for one in trainings.values()] for _ in range(1 + int(repeats))]
+        seconds, order = {way: [] for way in ways}, random.Random(0)
+        for _ in range(int(repeats)):
+            for way in order.sample(ways, len(ways)):
+                trainings[way].seconds_for_a_step(2)  # The caches and the heap are as another way has left them.
+                seconds[way].append(trainings[way].seconds_for_a_step(int(steps)))
         for one in trainings.values():
             if measure == "memory" and one.records:
                 with one.node.mean_model(), torch.no_grad():
@@ -102,7 +109,6 @@ def main(measure, folder, model, steps, repeats, *ways):
     peak = comm.allreduce(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, MPI.MAX)
     if comm.rank == 0:
         sizes = [parameter.numel() for parameter in one.module.parameters()]
-        seconds = dict(zip(ways, zip(*turns[1:], strict=True), strict=True))  # The first turn warms up.
         losses = {way: one.last_loss for way, one in trainings.items()}
         Path(folder, "measured.json").write_text(
             json.dumps({"sizes": sizes, "seconds": seconds, "losses": losses, "peak": peak})

@@ -118,6 +118,14 @@ def test_codecs_give_the_same_bytes_for_both_types(module, name, seed, nodes, wi
     assert found[0] == found[1]
 
 
+@pytest.mark.parametrize("offset", [0, 4])
+def test_a_row_too_long_for_the_cache_is_copied_whole(offset):
+    values = np.arange((1 << 22) + 3, dtype=SINGLE)[None]
+    room = np.zeros(values.nbytes + 32, dtype=np.uint8)
+    kernels.Floats(values.size, 4).encode(values, room[None, offset : offset + values.nbytes], 0, 0)
+    assert room.tobytes() == bytes(offset) + values.tobytes() + bytes(32 - offset)
+
+
 @both_forms
 @settings(max_examples=200)
 @given(SEEDS, NODES, WIDTHS, st.sampled_from(list(CODECS)), st.lists(TYPES, min_size=4, max_size=4), st.booleans())

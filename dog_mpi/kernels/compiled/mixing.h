@@ -96,7 +96,7 @@ INLINE void mix_tile(const Mixing *m, const Addends *a, Gradient g, Rows out, pt
     store_tile(from(out, node, first), sums, count);
 }
 
-#define FEW_TERMS 6
+#define FEW_SINGLES 6
 
 INLINE void sum_singles(float *out, const float *const *rows, const double *factors, const int terms, ptrdiff_t width) {
     ELEMENTWISE for (ptrdiff_t j = 0; j < width; j++) {
@@ -110,10 +110,10 @@ INLINE void sum_singles(float *out, const float *const *rows, const double *fact
 INLINE int mix_few_singles(const Mixing *m, const Addends *a, Rows out, ptrdiff_t node) {
     const int64_t wanted = m->starts[node + 1] - m->starts[node] + !!a->gradient.data + 2 * a->is_taken;
     if (!m->table.is_single || !out.is_single || (a->gradient.data && !a->gradient.is_single) || a->scored ||
-        a->rounding.data || wanted < 2 || wanted > FEW_TERMS)
+        a->rounding.data || wanted < 2 || wanted > FEW_SINGLES)
         return 0;
-    const float *rows[FEW_TERMS];
-    double factors[FEW_TERMS];
+    const float *rows[FEW_SINGLES];
+    double factors[FEW_SINGLES];
     int terms = 0;
 #define TERM(factor, row) factors[terms] = factor, rows[terms++] = (row).data
     FOR_EACH_EDGE(*m, node, edge) TERM(m->weights[edge], heard_row(m, edge, 0));
