@@ -19,12 +19,14 @@ SCRIPT = Path(__file__).parent / "baselines" / "training.py"
 STEPS = {"small": 200, "medium": 80, "large": 6, "layer-norms": 15, "batch-norms": 15}  # In one turn.
 PEERS = ["DistributedDataParallel", *(["decent-dp"] if find_spec("decent_dp") else [])]
 OURS = ["dog", "dog, recorded", "cog"]  # "Recorded" has `out`, and calls `record` in every step.
+# Otherwise glibc keeps some freed tensors, and the peak varies by a whole model from run to run.
+LIVE_MEMORY = ["env", "MALLOC_MMAP_THRESHOLD_=131072"]
 SAME_METHODS = [("cog", "DistributedDataParallel"), ("dog", "decent-dp"), ("dog", "dog, recorded")]
 
 
 def train(ranks: int, measure: str, *arguments: object) -> dict:
     with tempfile.TemporaryDirectory() as folder:
-        execute(ranks, sys.executable, SCRIPT, measure, folder, *arguments)
+        execute(ranks, *LIVE_MEMORY * (measure == "memory"), sys.executable, SCRIPT, measure, folder, *arguments)
         return json.loads(Path(folder, "measured.json").read_text())
 
 
