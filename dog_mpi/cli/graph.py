@@ -13,13 +13,13 @@ from dog_mpi.config import Config
 from dog_mpi.config.load import Settings, config_of, load_config, read_overrides, read_settings
 from dog_mpi.config.resolve import resolve
 from dog_mpi.config.schema.network import NetworkKeys
-from dog_mpi.engine.round.from_config import family_for
 from dog_mpi.errors import InputError, listing
 from dog_mpi.experiments.projection import AssumedLinks, ModelSize, forecast, model_of, projected_seconds
 from dog_mpi.experiments.projection.plan import Forecast
 from dog_mpi.experiments.projection.usage import Usage
 from dog_mpi.graphs.from_files import count_nodes
 from dog_mpi.graphs.network.file import read_network_file
+from dog_mpi.learning.models import family_for
 from dog_mpi.results import is_own_loop
 from dog_mpi.results.reading import load
 from dog_mpi.simulated_time.fit import BETWEEN, WITHIN

@@ -230,7 +230,7 @@ def test_under_privacy_a_site_that_moves_is_not_taken_to_have_new_rows(run):
         assert later.summary["privacy"]["epsilon"] == pytest.approx(1.465, abs=0.05)
 
 
-def test_buffers_stay_with_their_sites(run):
+def test_module_buffers_stay_with_their_sites(run):
     pytest.importorskip("torch")
     write_sites(range(3))
     words = FILES, "model=modules_for_tests:regularised", "data.batch=8", "algorithm=local"

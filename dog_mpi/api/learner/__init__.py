@@ -23,7 +23,7 @@ from dog_mpi.data.columns.labels import LabelReader, plain_number
 from dog_mpi.data.rows.features import FeatureRow
 from dog_mpi.data.rows.labels import LabelSpelling, Probabilities
 from dog_mpi.data.samples import Samples
-from dog_mpi.engine.round.from_config import default_step_for, family_for, round_loop_for, steps_for
+from dog_mpi.engine.round.from_config import default_step_for, round_loop_for, steps_for
 from dog_mpi.engine.setup.class_weights import weighted
 from dog_mpi.engine.setup.distribution import host_by_number
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
@@ -31,6 +31,7 @@ from dog_mpi.engine.setup.model_doubt import model_doubt
 from dog_mpi.errors import InputError
 from dog_mpi.learning.default_step import DefaultStep
 from dog_mpi.learning.losses import kernel_name, make_loss
+from dog_mpi.learning.models import family_for
 
 # An argument that was not given. River's names for them are not keyword-only, since that slows every call.
 ABSENT: Any = object()

@@ -26,8 +26,7 @@ from dog_mpi.learning.context import Context, NodeContext
 from dog_mpi.learning.default_step import DefaultStep
 from dog_mpi.learning.domains import make_domain
 from dog_mpi.learning.losses import Loss
-from dog_mpi.learning.models import make_family
-from dog_mpi.learning.models.base import ModelFamily, Training
+from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.learning.rules import make_rule
 from dog_mpi.learning.steps import Steps, follows_theory, rho_of_a_round, steps_of_size, theory_steps
@@ -50,13 +49,6 @@ STAGES: dict[str, Callable[[ResolvedConfig, RoundLoop], Stage | None]] = {
         Rescoring(loop.observer(clip=None), loop.clock) if config.scoring == "after-update" else None
     ),
 }
-
-
-def family_for(config: Config, features: int, outputs: int, intercept: bool = False) -> ModelFamily:
-    """A family that is going to be trained, and not only to predict."""
-    family, data = make_family(config.model, config.seed, features, outputs, intercept), config.data
-    family.check_training(Training(config.loss.name, data.batch, bool(data.tick), make_mechanism(config.privacy)))
-    return family
 
 
 def steps_for(config: Config, rho: float | None) -> Steps:

@@ -15,7 +15,7 @@ from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.keys import with_chosen
 from dog_mpi.data.columns.timeline import label_delay
 from dog_mpi.engine.round.footprint import inner_bytes
-from dog_mpi.engine.round.from_config import default_step_for, family_for, round_loop_for, steps_for
+from dog_mpi.engine.round.from_config import default_step_for, round_loop_for, steps_for
 from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.round.stopwatch import Stopwatch
 from dog_mpi.engine.setup.beginning import Beginning
@@ -34,6 +34,7 @@ from dog_mpi.errors import DivergedError, InputError
 from dog_mpi.graphs.layout import Hosting, Layout
 from dog_mpi.learning.algorithms.ad_ftgl import block_doubt
 from dog_mpi.learning.losses import Loss, make_loss
+from dog_mpi.learning.models import family_for
 from dog_mpi.support.memory import require_memory
 
 if TYPE_CHECKING:

@@ -57,8 +57,8 @@ def run_bench(
 
 def _exchange_of(given: Config, ranks: int, notes: list[str]) -> tuple[ResolvedConfig, int]:
     """The config with only the keys that decide who talks to whom and how, and the bytes of its model as a message."""
-    from dog_mpi.engine.round.from_config import family_for
     from dog_mpi.engine.setup.job_config import resolve_for_job
+    from dog_mpi.learning.models import family_for
 
     if ranks == 1:
         raise InputError(
