@@ -1,4 +1,4 @@
-"""A small transformer that predicts a text's next byte. train_alone.py and train_together.py train it."""
+"""A small transformer that predicts a text's next byte. docs/tutorial-module.md trains it."""
 
 from pathlib import Path
 

@@ -7,9 +7,11 @@ import pytest
 from helpers.launch import TESTS, is_open_mpi, mpirun
 
 pytestmark = [pytest.mark.launcher, pytest.mark.timeout(500)]
-OWN_LOOP = "module_own_loop_meetings"
-if not (os.getenv("CI") and is_open_mpi()):  # CI has no time to repeat what depends little on the MPI library.
-    OWN_LOOP += " module_own_loop module_own_loop_scripts module_own_loop_folder module_own_loop_stored"
+OWN_LOOP = (
+    "module_own_loop module_own_loop_meetings module_own_loop_scripts module_own_loop_folder module_own_loop_stored"
+)
+# All that CI repeats of those on a second MPI library. The others make no further kind of MPI call.
+MEETINGS = "uneven_loaders or only_one_rank or honest_nodes_mean or totals_of_an_unbroken_run"
 NEEDS_TORCH = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
 
 
@@ -37,6 +39,7 @@ def test_on_ranks(names, ranks, request, tmp_path):
     words = sys.executable, "-m", "pytest", "--with-mpi", "-q", "-s"
     words += "-p", "no:cacheprovider", "-p", "no:xdist", "-p", "no:hypothesispytest"
     words += () if find_spec("torch") else ("-k", "not module")
+    words += ("-k", MEETINGS) if names == OWN_LOOP and os.getenv("CI") and is_open_mpi() else ()
     files = (TESTS / f"ranks/test_{name}.py" for name in names.split())
     job = mpirun(ranks, *words, *files, env=environment, timeout=480)
     assert job.stdout.count(" passed") == ranks and "skipped" not in job.stdout

@@ -82,6 +82,8 @@ def resumed(*words, **keys):
 def own_modules(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    for name in [name for name in sys.modules if name.startswith("test_") and name != __name__]:
+        monkeypatch.delitem(sys.modules, name)  # A computed import may reach any of them, so all would be read.
     yield
     for name in [name for name in sys.modules if name.partition(".")[0] in ("constants", "helpers", "drifting")]:
         del sys.modules[name]
