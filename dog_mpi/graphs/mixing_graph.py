@@ -24,6 +24,7 @@ class MixingGraph:
     node_names: list[str] | None = None  # The file's id of each node, unless those are the node numbers.
     notes: list[str] = field(default_factory=list)  # What the user should know of how the files were read.
     matching: RandomMatching | None = None  # With it, `matrices` are only the first of an endless sequence.
+    is_exact: bool = False  # Whether the matrices' product is known to be the mean.
 
     @property
     def kind(self) -> str:
@@ -41,6 +42,8 @@ class MixingGraph:
 
     @cached_property
     def rho(self) -> float | None:
+        if self.is_exact:
+            return 0.0
         return self.matching.rho if self.matching else find_rho(self.matrices, self.kind == "static", self.lattice)
 
     def facts(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from dog_mpi.arrays import Sparse
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError
+from dog_mpi.graphs.base_graph import base_matrices
 from dog_mpi.graphs.from_files import from_files
 from dog_mpi.graphs.matching import RandomMatching
 from dog_mpi.graphs.mixing_graph import MixingGraph
@@ -62,6 +63,14 @@ def one_peer_exponential(keys: Topology, nodes: int, seed: int) -> MixingGraph:
     return MixingGraph(keys.name, turns, lattice=(nodes,))
 
 
+def base(keys: Topology, nodes: int, seed: int) -> MixingGraph:
+    if keys.degree == 0:
+        raise InputError("a base graph needs a topology.degree of at least 1")
+    degree = min(keys.degree or 1, max(nodes - 1, 1))
+    _check_size(nodes, degree)
+    return MixingGraph(keys.name, base_matrices(nodes, degree), is_exact=True)
+
+
 def random_matching(keys: Topology, nodes: int, seed: int) -> MixingGraph:
     matching, sampled = RandomMatching(nodes, seed), min(SAMPLED_MATCHINGS, math.ceil(SAMPLED_NODES / nodes))
     turns = [with_partners(matching.partners(exchange)) for exchange in range(sampled)]
@@ -111,6 +120,7 @@ TOPOLOGIES: dict[str, Callable[[Topology, int, int], MixingGraph]] = {
     "torus": torus,
     "exponential": exponential,
     "one-peer-exponential": one_peer_exponential,
+    "base": base,
     "random-matching": random_matching,
     "random-regular": random_regular,
     "watts-strogatz": watts_strogatz,

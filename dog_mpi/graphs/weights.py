@@ -1,6 +1,6 @@
 """Mixing matrices: W[i, j] is the weight that node i gives to what node j sends."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -35,6 +35,15 @@ def with_partners(partners: Array) -> Sparse:
     nodes = len(partners)
     edges = sparse.csr_array((np.full(nodes, 0.5), (np.arange(nodes), partners)), shape=(nodes, nodes))
     return _with_diagonal(edges, np.full(nodes, 0.5))
+
+
+def with_edge_weights(nodes: int, edges: Iterable[tuple[Array, Array, float]]) -> Sparse:
+    """From groups of undirected edges: their two ends, and their weight. Each node keeps the remainder."""
+    groups = [(first.ravel(), second.ravel(), np.full(first.size, weight)) for first, second, weight in edges]
+    first, second, values = map(np.concatenate, zip(*groups, strict=True)) if groups else ([], [], [])
+    one_way = sparse.csr_array((values, (first, second)), shape=(nodes, nodes))
+    both_ways = one_way + one_way.T
+    return _with_diagonal(both_ways, 1 - both_ways.sum(axis=1))
 
 
 def strong_components(matrices: list[Sparse]) -> Array:

@@ -15,6 +15,7 @@ GraphName = Literal[
     "torus",
     "exponential",
     "one-peer-exponential",
+    "base",
     "random-matching",
     "spanning-tree",
     "file",
@@ -32,8 +33,8 @@ class Topology(Section):
     name: Annotated[GraphName, "the graph"] = "ring"
     degree: Annotated[
         Whole | None,
-        "random-regular (default 3), watts-strogatz (4), erdos-renyi (mean)",
-        OnlyWith("topology.name", "random-regular", "watts-strogatz", "erdos-renyi"),
+        "random-regular (default 3), watts-strogatz (4), erdos-renyi (mean), base (at most; 1)",
+        OnlyWith("topology.name", "random-regular", "watts-strogatz", "erdos-renyi", "base"),
     ] = None
     rewire: Annotated[
         Share, "watts-strogatz: probability of rewiring an edge", OnlyWith("topology.name", "watts-strogatz")
