@@ -22,6 +22,8 @@ _HOMES = {
     "Learner": "api.learner",
     "decentralize": "api.own_loop",
     "Algorithm": "learning.algorithms.base",
+    "Gossip": "comm.gossip",
+    "Gradient": "learning.algorithms.base",
     "Loss": "learning.losses",
     "Model": "learning.models.own",
     "Rule": "learning.rules.own",

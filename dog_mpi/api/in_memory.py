@@ -29,7 +29,7 @@ TableWriter = Callable[[Any, Any, IO[bytes]], None]  # Given features and labels
 SHARDS = ".dog_mpi-shards"
 CODE_KEYS = (
     *("algorithm", "algorithm.name", "loss", "loss.name", "model", "model.name", "data", "data.stream"),
-    *("gossip.rule", "liars.attack"),
+    *("step.schedule", "gossip.rule", "liars.attack"),
 )
 
 

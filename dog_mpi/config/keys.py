@@ -162,13 +162,15 @@ def describe(kind: inspect.Type) -> str:
             return " or ".join(describe(one) for one in kind.types if not isinstance(one, inspect.NoneType))
         case inspect.LiteralType():
             return "one of " * (len(kind.values) > 1) + ", ".join(map(str, kind.values))
+        case inspect.IntType(lt=int(limit)):
+            return describe(replace(kind, le=limit - 1, lt=None))
         case inspect.IntType():
             if kind.ge is None:
                 return "a whole number" + ("" if kind.le is None else f" of at most {kind.le:,}")
             upper = f" to {kind.le:,}" if kind.le and kind.le < 10**15 else " up"
             return f"a whole number from {kind.ge}{upper}"
         case inspect.FloatType():
-            limits = {"above": kind.gt, "of at least": kind.ge, "at most": kind.le}
+            limits = {"above": kind.gt, "of at least": kind.ge, "at most": kind.le, "below": kind.lt}
             words = " and ".join(f"{word} {limit:g}" for word, limit in limits.items() if limit is not None)
             return f"a number {words}".rstrip()
         case inspect.BoolType():
@@ -222,7 +224,8 @@ def _number(word: str, kind: inspect.IntType | inspect.FloatType) -> float:
             raise ValueError
         number = int(word) if word.isdigit() else int(number)
     too_small = number <= kind.gt if kind.gt is not None else kind.ge is not None and number < kind.ge
-    if not math.isfinite(number) or too_small or (kind.le is not None and number > kind.le):
+    too_large = number >= kind.lt if kind.lt is not None else kind.le is not None and number > kind.le
+    if not math.isfinite(number) or too_small or too_large:
         raise ValueError
     return number
 

@@ -20,6 +20,7 @@ class Option(NamedTuple):
     above: float | None = None
     at_most: float | None = None
     key: str | None = None  # A config key that gives the value where the options do not.
+    below: float | None = None
 
 
 def declared_options(code: Callable[..., Any], section: str) -> dict[str, tuple[Key, Option]]:
@@ -41,7 +42,7 @@ def _within(kind: msgspec.inspect.Type, option: Option) -> msgspec.inspect.Type:
     if isinstance(kind, msgspec.inspect.UnionType):
         return replace(kind, types=tuple(_within(one, option) for one in kind.types))
     if isinstance(kind, msgspec.inspect.IntType | msgspec.inspect.FloatType):
-        return replace(kind, ge=option.at_least, gt=option.above, le=option.at_most)
+        return replace(kind, ge=option.at_least, gt=option.above, le=option.at_most, lt=option.below)
     return kind
 
 

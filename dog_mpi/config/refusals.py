@@ -180,6 +180,12 @@ def _table(config: Config) -> list[Refusal]:
         ),
         # The step.
         Refusal(
+            step.schedule == "theory" and step.optimizer != "sgd",
+            f"step.schedule=theory finds the best step for plain gradients, which does not suit "
+            f"step.optimizer={step.optimizer}; use another schedule",
+            scope="runs",
+        ),
+        Refusal(
             step.schedule == "theory"
             and (None in (step.G, step.sigma) or (step.R is None and config.domain.name == "none")),
             "step.schedule=theory needs step.G, step.sigma and step.R; a run's summary estimates them",

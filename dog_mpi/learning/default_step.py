@@ -47,7 +47,12 @@ class DefaultStep:
         l2: float,
         batch: int,
         mechanism: GaussianMechanism | None,
+        share: float = 1.0,
     ) -> None:
+        """`share` is that of the usual step which suits the algorithm."""
+        self._is_adam, self._parameters = keys.optimizer == "adam", family.parameters
+        self._share = share * (1 - keys.momentum if keys.optimizer in ("momentum", "nesterov") else 1)
+        self.reach = math.inf if self._is_adam else LIMIT_OF_STRETCHES * self._share  # Of a step times a curvature.
         self.takes_numbers, self.sharpness = loss.labels == "numbers", family.sharpness
         self.shares, self._decays = SHARES[family.step_kind, self.takes_numbers], decays(keys)
         self.curvature = loss.max_curvature or 1.0
@@ -66,11 +71,16 @@ class DefaultStep:
         size = share / (self.curvature * sharpness if self.takes_numbers else math.sqrt(self._weight * sharpness))
         if self._noise:
             size = min(size, NOISE_IN_SCORES / (self._noise * math.sqrt(rounds * sharpness)))
-        return min(size, self._longest)
+        size = min(size, self._longest) * self._share
+        if self._is_adam:  # It divides each entry of the gradient by its usual size.
+            slope = 0.5 * (label if self.takes_numbers else 1)
+            size *= math.sqrt(slope**2 * sharpness / self._parameters / self._batch + self._noise**2)
+        return size
 
     def limit(self, peak: float, stretch: float) -> float:
         """For numbers as labels, given the sharpness of a node's sharpest samples, and of its sharpest stretch."""
-        return min(LIMIT_OF_PEAKS * self._batch / peak, LIMIT_OF_STRETCHES / stretch) / self.curvature
+        usual = min(LIMIT_OF_PEAKS * self._batch / peak, LIMIT_OF_STRETCHES / stretch) / self.curvature
+        return math.inf if self._is_adam else usual * self._share
 
 
 def rounded(size: float) -> float:

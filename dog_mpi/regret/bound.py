@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from dog_mpi.config import Config
-from dog_mpi.learning.steps import decays, departure_from_theory
+from dog_mpi.learning.steps import departure_from_theory, variation
 
 ASSUMPTIONS = (
     "plain DOG with a constant step on a fixed, doubly stochastic W with rho < 1; convex, L-smooth losses; gradients "
@@ -25,7 +25,9 @@ def uncovered_setting(config: Config, has_proof: bool, is_static: bool, rho: flo
     departure = departure_from_theory(config.gossip, config.faults, config.liars)
     settings = {
         "another algorithm than dog": not has_proof,
-        "a decaying step": decays(config.step),
+        str(variation(config.step)): variation(config.step),
+        f"step.optimizer={config.step.optimizer}": config.step.optimizer != "sgd",
+        "clipped gradients": config.step.clip,
         str(departure): departure,
         "a changing graph or a codec": not is_static or config.gossip.codec != "none",
         "mini-batches or after-update scoring": batch > 1 or config.scoring != "before-update",

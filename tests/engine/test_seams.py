@@ -9,17 +9,14 @@ import pytest
 import dog_mpi
 import oracle
 from dog_mpi import InputError
-from dog_mpi.comm.startup import world
 from dog_mpi.engine import recorders
 from dog_mpi.engine.recorders.base import Recorder
-from dog_mpi.engine.round.from_config import STAGES
-from dog_mpi.engine.round.stages import Stage
 from dog_mpi.learning import soundness
 from dog_mpi.learning.algorithms import ALGORITHMS
 from dog_mpi.learning.attacks import ATTACKS, Attack
 from dog_mpi.results.findings import Findings
 from helpers.launch import ROOT
-from oracle import methods, rules
+from oracle import rules
 
 STOP_SOON = "checkpoint.wall_seconds=1e-9", "output.block_rounds=7"
 RING = [oracle.metropolis(nx.cycle_graph(4))]
@@ -65,71 +62,10 @@ def test_the_order_of_the_recorders_changes_no_number(run, monkeypatch):
     np.testing.assert_equal(turned.rounds | {"seconds": 0}, usual.rounds | {"seconds": 0})
 
 
-class Momentum(Stage):
-    state = ("velocity",)
-
-    def __init__(self, models):
-        self.velocity = np.zeros_like(models)
-
-    def around(self, calls):
-        def learn(gradient, step):
-            self.velocity = 0.8 * self.velocity + gradient
-            calls.learn(self.velocity, step)
-
-        return calls._replace(learn=learn)
-
-
-@pytest.fixture
-def momentum(monkeypatch):
-    monkeypatch.setitem(STAGES, "optimizer", lambda config, loop: Momentum(loop.models.rows))
-
-
-def with_momentum(update, plain_rounds=0):
-    def updated(s, g, eta, W):
-        s["z"] = g + (0.8 * s["z"] if W.round > plain_rounds else 0)
-        update(s, s["z"], eta, W)
-
-    return updated
-
-
 def resumed(run, *words):
     stopped = run(*words, *STOP_SOON)
     assert stopped.summary["status"] == "stopped" and stopped.summary["rounds"] > 0
     return dog_mpi.resume(stopped.folder, "checkpoint.wall_seconds=null", progress=False)
-
-
-@pytest.mark.parametrize(("algorithm", "down"), [("dog", 0), ("dog", 0.2), ("tracking", 0)])
-def test_an_optimizer_is_a_class_and_a_row(run, monkeypatch, momentum, algorithm, down):
-    monkeypatch.setattr(methods, algorithm, with_momentum(getattr(methods, algorithm)))
-    _, played = oracle.learn(oracle.synthetic(4, 30), RING, algorithm, step=0.02, faults=down and {"down": down})
-    words = "nodes=4", "rounds=30", "step.size=0.02", f"algorithm={algorithm}", f"faults.node_downtime={down}"
-    np.testing.assert_allclose(resumed(run, *words).models, played[-1], rtol=1e-9)
-
-
-def test_an_optimizer_goes_on_from_an_earlier_run_that_had_it(run, write, monkeypatch, request):
-    rows = oracle.table(80)
-    days = [write(f"{at}.csv", oracle.csv_text(*(one[at : at + 40] for one in rows))) for at in (0, 40)]
-    words = "nodes=4", "step.size=1e-4", "data={standardize: false, intercept: false}"
-    plain = run(*words, f"data.path={days[0]}")
-    request.getfixturevalue("momentum")
-    streams, dog = oracle.dealt(*rows, 4, standardize=False, intercept=False), methods.dog
-    for earlier, plain_rounds in (run(*words, f"data.path={days[0]}"), 0), (plain, 10):
-        monkeypatch.setattr(methods, "dog", with_momentum(dog, plain_rounds))
-        later = run(*words, f"data.path={days[1]}", start_from=earlier.folder)
-        np.testing.assert_allclose(later.models, oracle.learn(streams, RING, step=1e-4)[1][-1], rtol=1e-9)
-
-
-def test_a_saved_learner_holds_its_optimizer(monkeypatch, momentum):
-    monkeypatch.setattr(methods, "local", with_momentum(methods.local))
-    [(features, labels)] = streams = oracle.synthetic(1, 12)
-    for part in slice(6), slice(6, None):
-        with dog_mpi.Learner(world(), 10, step={"size": 0.02}) as learner:
-            if part.start:
-                learner.load("saved.npz")
-            for row, label in zip(features[part], labels[part], strict=True):
-                learner.learn_one(row, label)
-            learner.save("saved.npz")
-    np.testing.assert_allclose(learner.model, oracle.learn(streams, [np.eye(1)], "local", 0.02)[1][-1, 0], rtol=1e-9)
 
 
 class Sums(Attack):

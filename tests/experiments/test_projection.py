@@ -72,6 +72,7 @@ def test_further_channels_have_their_own_width_codec_and_schedule(run, write, pr
     "words",
     [
         ["algorithm=released_plugins:Twice", "gossip.every=7", "gossip.steps=3"],
+        ["algorithm=noloco", "algorithm.options.period=7", "gossip.steps=2"],
         ["algorithm=released_plugins:EveryTenth", "topology=one-peer-exponential"],
         ["algorithm=ad-ftgl", "algorithm.options.block=20"],
         ["algorithm=plugins_for_tests:TwoChannels"],
@@ -115,6 +116,16 @@ def test_delay_hides_latency_but_not_bandwidth(run, project, every, steps, delay
     keys = f"gossip.every={every}", f"gossip.steps={steps}", f"gossip.delay={delay}"
     seconds, _ = project(run("nodes=2", "rounds=2", "regret.static=false").folder, "rounds=8000", *keys, latency=0.02)
     assert seconds == pytest.approx(simulated(8000, every, steps, delay, 0.02, 80 / BANDWIDTH), rel=0.005)
+
+
+@pytest.mark.parametrize("algorithm", ["diloco", "noloco"])
+def test_an_algorithms_own_period(run, project, algorithm):
+    words = f"algorithm={algorithm}", "algorithm.options.period=16"
+    ran, longer = run(*RING, *words), ("rounds=1000", "nodes=4")
+    as_many_exchanges = project(
+        run(*RING, "algorithm=" + ("cog" if algorithm == "diloco" else "dog")).folder, "rounds=62"
+    )
+    assert project(ran.folder, *longer) == project(run(*RING).folder, *words, *longer) == as_many_exchanges
 
 
 def test_the_mean_with_and_without_a_codec(run, project):

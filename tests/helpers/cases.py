@@ -19,6 +19,7 @@ VARIANTS = {
     "domain": [({"domain": 0.4}, "domain={name: ball, radius: 0.4}"), ({"domain": "simplex"}, "domain=simplex")],
 }
 OPTIONS = {"ad-ftgl": ["algorithm.options.block=4"], "event": ["algorithm.options.threshold=0.2"]}
+OPTIONS |= {name: ["algorithm.options.period=4"] for name in ("diloco", "noloco")}
 
 
 def codecs(algorithm):

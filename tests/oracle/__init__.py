@@ -53,10 +53,10 @@ def learn(
     """Each round's and node's summed loss, and the models that were played, the final ones last.
 
     A node's stream is (features, labels), or a list with such a pair for each round. `wire=` takes a Wire whose counts
-    can then be read; any other options make one. `label_delay=` is as the key.
+    can then be read; any other options make one. `label_delay=` is as the key, and `optimizer=` has keys of `step`.
     """
     by_round = [own if isinstance(own, list) else in_batches(own, batch) for own in streams]
-    label_delay = options.pop("label_delay", 0)
+    label_delay, optimizer = options.pop("label_delay", 0), options.pop("optimizer", {})
     nodes, width = len(streams), next(len(a[0]) for own in by_round for a, _ in own if len(a))
     wire, update = (
         options.get("wire") or Wire(matrices, **options),
@@ -79,10 +79,14 @@ def learn(
             return sums, gradient / np.maximum(counts, 1)[:, None], counts
 
         wire.evaluate, wire.features = evaluate, width
-        losses[t], gradient, _ = evaluate(state["x"])
+        losses[t], gradient, counts = evaluate(state["x"])
         if label_delay:
             losses[t] = evaluate(state["x"], t=t)[0]
-        advance(state, update, gradient, step(t + 1) if callable(step) else step, wire)
+
+        def optimized(s, g, eta, W, counts=counts):
+            update(s, methods.optimized(s, g, counts > 0, **optimizer), eta, W)
+
+        advance(state, optimized, gradient, step(t + 1) if callable(step) else step, wire)
         played.append(state["x"])
     return losses, np.array(played)
 
@@ -90,12 +94,12 @@ def learn(
 def first_state(algorithm, wire, start, domain):
     zeros, wire.domain = np.zeros((len(wire.nodes), len(start))), domain
     start = zeros + start
-    state = dict.fromkeys(["y", "z", "old"], zeros) | {
+    state = dict.fromkeys(["y", "z", "old", "m", "v", "t"], zeros) | {
         "x": project(domain, start),
         "p": start,
         "w": np.ones(len(zeros)),
     }
-    wire.first, wire.start = state["x"], start
+    wire.first, wire.start, state["anchor"] = state["x"], start, state["x"]
     state |= {"push-sum": {"z": start}, "exact-diffusion": {"old": start}}.get(algorithm, {})
     return state | methods.auto_start(*zeros.shape)
 

@@ -166,6 +166,43 @@ def ad_ftgl(s, g, eta, W, length=4):
         s["x"] = (W.first / eta - s["z"]) / (block * length * L2 + 1 / eta)
 
 
+def quasi_global(s, g, eta, W):
+    moved = W(s["x"] - eta * (g + 0.9 * s["y"]))
+    s.update(y=0.9 * s["y"] + 0.1 * (s["x"] - moved) / eta if eta else s["y"], x=moved)
+
+
+def diloco(s, g, eta, W, period=4):
+    s["x"] = s["x"] - eta * g
+    if (W.round + 1) % period == 0:
+        d = compress(W.codec, compress(W.codec, s["x"], 0).mean(axis=0, keepdims=True), 0) - s["anchor"]
+        s["y"] = 0.9 * s["y"] + d
+        s["x"] = s["anchor"] = s["anchor"] + 0.7 * (d + 0.9 * s["y"])
+        W.messages += 2 * (len(g) - 1)
+
+
+def noloco(s, g, eta, W, period=4):
+    s["x"] = s["x"] - eta * g
+    if (W.round + 1) % period == 0:
+        s["y"] = 0.5 * s["y"] + W(s["x"]) - s["anchor"]
+        s["x"] = s["anchor"] = s["anchor"] + 0.7 * s["y"]
+
+
+def optimized(s, g, has_sample, optimizer="sgd", momentum=0.9, clip=None):
+    """The direction that takes the gradient's place. A node without a sample is left out."""
+    g, on = project(clip, g), has_sample[:, None]
+    if optimizer == "sgd":
+        return g
+    m, v, t = s["m"], s["v"], s["t"] + 1
+    if optimizer == "adam":
+        m, v = momentum * m + (1 - momentum) * g, 0.999 * v + 0.001 * g**2
+        direction = m / (1 - momentum**t) / (np.sqrt(v / (1 - 0.999**t)) + 1e-8)
+    else:
+        m = momentum * m + g
+        direction = g + momentum * m if optimizer == "nesterov" else m
+    s.update(m=np.where(on, m, s["m"]), v=np.where(on, v, s["v"]), t=np.where(on, t, s["t"]))
+    return on * direction
+
+
 def auto(s, g, eta, W):
     scales, first = [2, 0, 0, 1 / 16, 1 / 4, 1, 4], np.array([0.4, 0.4, 0.04, 0.04, 0.04, 0.04, 0.04])
     found = [W.evaluate(s["learners"][:, k]) for k in range(7)]

@@ -260,3 +260,7 @@ class Scripted(Algorithm):
     def learn(self, gradient, step):
         self.call(self.in_learn)
         self.models -= step * gradient
+
+
+def linear_decay(round, rounds, floor=0.0):
+    return max(1 - round / rounds, floor)

@@ -24,6 +24,17 @@ def test_every_graph(run_on, graph):
     assert_same([run_on(ranks, *SHORT, f"topology={graph}", *sparse) for ranks in (1, 2, 3, N)])
 
 
+@pytest.mark.parametrize("optimizer", ["momentum", "adam"])
+def test_optimizers(run_on, optimizer):
+    words = *SHORT, f"step={{optimizer: {optimizer}, clip: 1, schedule: cosine, warmup: 5}}", "regret.static=false"
+    assert_same([run_on(ranks, *words) for ranks in (1, 3, N)])
+
+
+def test_a_schedule_that_differs_between_ranks_is_refused():
+    with pytest.raises(dog_mpi.InputError, match="must give the same on every rank"):
+        dog_mpi.Learner(MPI.COMM_WORLD, 3, step={"schedule": lambda t: 1 / (t + MPI.COMM_WORLD.rank)})
+
+
 @pytest.mark.parametrize("nodes", [2, 3, 131])
 def test_rings_of_few_and_uneven_nodes(run_on, nodes):
     results = [run_on(ranks, f"nodes={nodes}", "rounds=30", "data.features=19") for ranks in (1, min(nodes, 4))]

@@ -12,6 +12,7 @@ from helpers.cases import codecs, named
 from helpers.launch import ROOT
 
 pytestmark = pytest.mark.mpi(min_size=6)
+MEANS = "cog", "diloco"  # MPI adds a mean's float64 rows in an order of its own.
 DISCLOSE = "regret.allow_disclosure=true"
 COLLECTIVES, MESSAGES = "gossip.transport=neighbourhood", "gossip.transport=point-to-point"
 
@@ -24,12 +25,12 @@ COLLECTIVES, MESSAGES = "gossip.transport=neighbourhood", "gossip.transport=poin
 def test_every_algorithm_and_codec_also_when_resumed(run_on, algorithm, codec):
     words = *SHORT, "topology=random-regular", *named(algorithm), f"gossip.codec={codec}"
     whole = [run_on(ranks, *words) for ranks in (1, 3, N)]
-    assert_same(whole, exact=algorithm != "cog")
+    assert_same(whole, exact=algorithm not in MEANS)
     for ranks in (3, 4):
         stopped = run_on(3, *words, "checkpoint.wall_seconds=1e-9")
         assert stopped.summary["status"] == "stopped" and 0 < stopped.summary["rounds"] < 45
         resumed = run_on(ranks, "checkpoint.wall_seconds=null", MESSAGES, resume=stopped.folder)
-        assert_same([whole[1], resumed], exact=algorithm != "cog" or ranks == 3)
+        assert_same([whole[1], resumed], exact=algorithm not in MEANS or ranks == 3)
         if ranks == 3:
             assert np.array_equal(resumed.rounds["average_loss"], whole[1].rounds["average_loss"])
             assert (
@@ -81,6 +82,12 @@ def test_every_rule_and_attack_also_when_resumed(run_on, rule):
             "regret.global_loss=true",
         ],
         ["algorithm=choco", "gossip={codec: quantize, every: 2}"],
+        [
+            "step={optimizer: adam, schedule: cosine, warmup: 9, clip: 1}",
+            "faults.node_downtime=0.2",
+            "data.label_delay=3",
+        ],
+        ["step={optimizer: nesterov, schedule: 'plugins_for_tests:linear_decay'}", "algorithm=quasi-global"],
         ["algorithm=push-sum", f"topology={{name: file, directed: true, path: {ROOT}/configs/directed.edges}}"],
         [f"algorithm={ROOT}/examples/algorithm.py:Momentum", "output.models_every=4"],
         ["loss=squared", "data.batch=3", "step={schedule: inverse-sqrt, size: 0.05}", "scoring=after-update"],

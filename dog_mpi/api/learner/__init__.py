@@ -24,6 +24,7 @@ from dog_mpi.data.rows.features import FeatureRow
 from dog_mpi.data.rows.labels import LabelSpelling, Probabilities
 from dog_mpi.data.samples import Samples
 from dog_mpi.engine.round.from_config import default_step_for, round_loop_for, steps_for
+from dog_mpi.engine.round.optimizers import Optimizer
 from dog_mpi.engine.setup.class_weights import weighted
 from dog_mpi.engine.setup.distribution import host_by_number
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
@@ -68,7 +69,7 @@ class Learner(RiverModel):
         reader = team.on_all(lambda: LabelReader(plain.labels, config.data))
         labels, self._label_kind = reader.labels, plain.labels
         self._loss = team.on_all(lambda: weighted(plain, config.loss, labels))
-        self._steps = LearnerSteps(team.on_all(lambda: steps_for(config, hosting.rho)))
+        self._steps = LearnerSteps(steps_for(team, config, hosting.rho))
         self._family = family = team.on_all(lambda: family_for(config, row.width, labels.outputs))
         team.on_all(lambda: _refuse_if(doubt := model_doubt(config, family), doubt))
         if family.layout != "linear":
@@ -99,8 +100,8 @@ class Learner(RiverModel):
         steps.choose(rule, rounds, uses_step := loop.chosen.kind.uses_step)
         if uses_step and not self._privacy:
             lag = Lag(self._loss, self._family.outputs, rule.shares.target)
-            steps.own = OwnStep(rule, lag, steps.size, self._row.values, loop.scorer.gradient)
-            loop.add_stage(steps.own)
+            steps.own = OwnStep(rule, lag, steps.size, self._row.values)
+            loop.add_stage(steps.own, inside=Optimizer)
 
     @property
     def rounds(self) -> int:
@@ -215,7 +216,7 @@ class Learner(RiverModel):
         _refuse_if(self._is_closed, "this Learner is closed")
         if self._clock.round >= self._name_check.due:
             self._name_check.compare()
-        if self._steps.decays:
+        if self._steps.vary:
             self._steps.move_to(self._clock.round)
         else:
             self._next_chores = self._name_check.due

@@ -9,7 +9,7 @@ from dog_mpi.arrays import Array
 from dog_mpi.config.keys import PAPER_STEP
 from dog_mpi.engine.round.stages import RoundCalls, Stage
 from dog_mpi.kernels import combine, inner_product
-from dog_mpi.learning.default_step import LIMIT_OF_STRETCHES, USUAL_ROUNDS, DefaultStep, rounded
+from dog_mpi.learning.default_step import USUAL_ROUNDS, DefaultStep, rounded
 from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.steps import Steps
 
@@ -19,7 +19,6 @@ EARLIEST_SAMPLES, EARLY_SAMPLES = 32, 1 << 14
 EARLY_GAP, LATE_GAP = 16, 128
 PACE = 4  # It takes the step of a run that is so many times shorter than it has played.
 HALVING_LAG, LONGEST_LAG = 3, 60
-STEPS_AT_ONCE = 256
 
 
 class Lag:
@@ -47,23 +46,24 @@ class Lag:
 class OwnStep(Stage):
     """Makes a node's step suit the samples that it has seen.
 
-    All ranks keep one `size`, as `cog` and the methods that sum gradients need. This stage scales the gradient instead.
+    All ranks keep one `size`, as `cog` and the methods that sum gradients need. This stage scales the gradient instead,
+    or the direction that an optimizer has made of it.
     """
 
-    def __init__(self, rule: DefaultStep, lag: Lag, size: float, features: Array, gradient: Array) -> None:
-        self._rule, self._lag, self._features, self._gradient = rule, lag, features, gradient
+    def __init__(self, rule: DefaultStep, lag: Lag, size: float, features: Array) -> None:
+        self._rule, self._lag, self._features = rule, lag, features
         self._size = self._usual = size
         self._looks, self._squares, self._label_squares = 0.0, 0.0, 0.0
         self._label = self._factor = 1.0
 
     def around(self, calls: RoundCalls) -> RoundCalls:
-        plain, gradient = calls.score, self._gradient
+        plain = calls.learn
 
-        def score(index: int) -> None:
-            plain(index)
+        def learn(gradient: Array, step: float) -> None:
             combine(gradient, self._factor, gradient)
+            plain(gradient, step)
 
-        return calls._replace(score=score)
+        return calls._replace(learn=learn)
 
     def meet(self, samples: int, total_loss: float, label: float, weight: float) -> None:
         """The sample that is about to be played, after so many others."""
@@ -77,7 +77,7 @@ class OwnStep(Stage):
         if rule.takes_numbers:
             squares, own = inner_product(self._features, self._features), abs(label)
             curvature = weight * rule.curvature * rule.sharpness(squares, own if own > self._label else self._label)
-            size = LIMIT_OF_STRETCHES / curvature if size * curvature > LIMIT_OF_STRETCHES else size
+            size = rule.reach / curvature if size * curvature > rule.reach else size
         self._factor = size / self._size
 
     def _look(self, samples: int, total_loss: float) -> None:
@@ -106,7 +106,7 @@ class LearnerSteps:
     """The steps that all ranks share. Without step.size, `own` may suit them to this node's samples."""
 
     def __init__(self, steps: Steps) -> None:
-        self._steps, self.decays, self.is_default = steps, steps.decays, math.isnan(steps.size)
+        self._steps, self.vary, self.is_default = steps, steps.vary, math.isnan(steps.size)
         self.own: OwnStep | None = None
         self._ready: dict[int, float] = {}  # The steps of the next rounds, by the rounds before them.
         self.move_to(0)
@@ -114,7 +114,7 @@ class LearnerSteps:
     def move_to(self, done: int) -> None:
         """Makes `present` a list of one step: that of the round after so many."""
         if done not in self._ready:
-            self._ready = dict(enumerate(self._steps.between(done, done + STEPS_AT_ONCE), done))
+            self._ready = dict(enumerate(self._steps.ahead(done), done))
         self.present = [self._ready[done]]
 
     @property

@@ -75,19 +75,31 @@ class DomainKeys(Section):
 
 
 class StepKeys(Section):
-    """The step size, and how it changes over the rounds."""
+    """The step size, how it changes over the rounds, and the optimizer."""
 
     traits = LEARNING
 
     size: Annotated[
         Positive | None,
         "eta, the factor on the gradient in an update; by default, one that suits the loss, the model and the data",
-        OnlyWith("step.schedule", "constant", "inverse-sqrt"),
+        OnlyWith("step.schedule", but="theory"),
     ] = None
     schedule: Annotated[
-        Literal["constant", "inverse-sqrt", "theory"],
-        "the step in round t: step.size, step.size / sqrt(t), or the paper's best one",
+        str,
+        "constant, inverse-sqrt, cosine, theory (the paper's best step), or file.py:function, which is given the "
+        "round and returns a factor on step.size",
     ] = "constant"
+    options: Annotated[dict[str, Any], "arguments of your own schedule"] = {}
+    warmup: Annotated[Whole, "the rounds over which the step rises from 0 to the schedule's"] = 0
+    optimizer: Annotated[
+        Literal["sgd", "momentum", "nesterov", "adam"], "what turns a node's gradient into the direction of its step"
+    ] = "sgd"
+    momentum: Annotated[
+        Annotated[float, Meta(ge=0, lt=1)],
+        "the share of its mean of gradients that the optimizer keeps in a round",
+        OnlyWith("step.optimizer", but="sgd"),
+    ] = 0.9
+    clip: Annotated[Positive | None, "cut a node's gradient to this norm, before the optimizer"] = None
     G: Annotated[Positive | None, "theory: bound on the gradients' norm", ONLY_THEORY] = None
     sigma: Annotated[NonNegative | None, "theory: bound on the gradients' noise", ONLY_THEORY] = None
     R: Annotated[
@@ -300,6 +312,7 @@ class Config(Section):
             "loss": self.loss.name,
             "algorithm": self.algorithm.name,
             "model": self.model.name,
+            "schedule": self.step.schedule,
             "rule": self.gossip.rule,
             "attack": self.liars.attack if self.liars.nodes else "",
         }

@@ -26,10 +26,13 @@ class Trait(Flag):
 
 
 class OnlyWith:
-    """Marks a key that has an effect only while the key `switch` has one of the `values`."""
+    """Marks a key that has an effect only while the key `switch` has one of the `values`, or any `but` one."""
 
-    def __init__(self, switch: str, *values: str) -> None:
-        self.switch, self.values = switch, values
+    def __init__(self, switch: str, *values: str, but: str | None = None) -> None:
+        self.switch, self._values, self._but = switch, values, but
+
+    def allows(self, value: object) -> bool:
+        return value in self._values if self._values else value != self._but
 
 
 class Section(Struct, kw_only=True, forbid_unknown_fields=True):

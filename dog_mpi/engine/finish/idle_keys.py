@@ -20,7 +20,7 @@ def notes_on_idle_keys(run: BaseRun) -> list[str]:
             for name in keys.split():
                 causes.setdefault(name, cause)
     for name, key in KEYS.items():
-        if key.only_with and (switch := KEYS[key.only_with.switch].value_in(run.config)) not in key.only_with.values:
+        if key.only_with and not key.only_with.allows(switch := KEYS[key.only_with.switch].value_in(run.config)):
             causes.setdefault(name, f"with {key.only_with.switch}={switch}")
     return [f"{name} has no effect {causes[name]}" for name in KEYS if name in causes and is_changed(run.config, name)]
 
@@ -71,6 +71,8 @@ def _rows_on_data(run: Run) -> list[Row]:
         ("data.check_sites", not run.privacy.allows_site_check, "under these privacy keys, which allow no check"),
         ("data.time_format", not data.time, "without data.time"),
         ("model.options", not is_plugin(model.name), f"with model.name={model.name}"),
+        ("step.options", not is_plugin(config.step.schedule), f"with step.schedule={config.step.schedule}"),
+        ("step.warmup", run.steps.has_warmed_up(run.earlier_rounds), "with start_from, whose rounds count towards it"),
         ("model.start", config.start_from, "with start_from, whose models go on"),
         ("regret.tolerance regret.max_passes", not config.regret.budgets, "without regret.path_budget"),
         ("regret.allow_disclosure", not (data.is_per_site or data.has_node_test_files), "without per-site data"),

@@ -9,6 +9,7 @@ from dog_mpi.comm.codecs import is_verbatim
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.keys import CONVEX_MODELS
 from dog_mpi.config.schema import Data, ModelKeys, Topology
+from dog_mpi.engine.round.optimizers import OPTIMIZERS, changes_gradient
 from dog_mpi.learning.algorithms import Algorithm
 from dog_mpi.learning.models import FAMILIES, make_family
 from dog_mpi.learning.models.base import ModelFamily
@@ -44,6 +45,8 @@ def loop_bytes(
         kind.talks_to in ("everyone", "both") and not is_verbatim(config.gossip.codec, row_type)
     )
     copies += NOISE_COPIES * (mechanism is not None)
+    if kind.uses_step and changes_gradient(config.step):  # The loop counts its state, as that of any stage.
+        copies += 1 + config.faults.node_downtime * OPTIMIZERS[config.step.optimizer][1]
     copies += config.faults.node_downtime * (1 + kind.model_copies)
     return hosted * (row_type.itemsize * parameters * copies + NODE_BYTES)
 

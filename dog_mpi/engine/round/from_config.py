@@ -13,15 +13,16 @@ from dog_mpi.comm.wiring import Wiring
 from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.engine.round.footprint import WEIGHT_BYTES, family_bytes, loop_bytes
 from dog_mpi.engine.round.liars import Liars
+from dog_mpi.engine.round.optimizers import optimizer_for
 from dog_mpi.engine.round.own_changes import own_changes
 from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.round.stages import Downtime, LateLabels, Noise, Projection, Rescoring, Stage
 from dog_mpi.engine.round.statistics import mixed_statistics
-from dog_mpi.errors import InputError
+from dog_mpi.errors import InputError, on_every_rank
 from dog_mpi.graphs.layout import Hosting
 from dog_mpi.kernels.check import check_kernels
 from dog_mpi.kernels.threefry import Purpose
-from dog_mpi.learning.algorithms import find_algorithm
+from dog_mpi.learning.algorithms import algorithm_class, find_algorithm
 from dog_mpi.learning.context import Context, NodeContext
 from dog_mpi.learning.default_step import DefaultStep
 from dog_mpi.learning.domains import make_domain
@@ -29,7 +30,8 @@ from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.learning.rules import make_rule
-from dog_mpi.learning.steps import Steps, follows_theory, rho_of_a_round, steps_of_size, theory_steps
+from dog_mpi.learning.steps import Steps, follows_theory, rho_of_a_round, steps_of_size, theory_size, vanishes
+from dog_mpi.support.plugins import is_plugin
 from dog_mpi.support.units import counted
 
 # Each row gives its stage, or None if the run has no use for it. A stage wraps those above it, and checkpoints hold its
@@ -38,6 +40,11 @@ STAGES: dict[str, Callable[[ResolvedConfig, RoundLoop], Stage | None]] = {
     "own_changes": lambda config, loop: own_changes(loop),
     "noise": lambda config, loop: loop.mechanism and Noise(loop.scorer.gradient, loop.mechanism, config.data.batch),
     "late_labels": lambda config, loop: LateLabels(loop.observer(loop.clip)) if config.data.label_delay else None,
+    "optimizer": lambda config, loop: (
+        optimizer_for(config.step, loop.models.rows, config.data.batch, loop.clock)
+        if loop.chosen.kind.uses_step
+        else None
+    ),
     "statistics": lambda config, loop: mixed_statistics(config.gossip, loop) if config.model.mix_statistics else None,
     "projection": lambda config, loop: loop.domain and Projection(loop.models.rows, loop.domain),
     "downtime": lambda config, loop: (
@@ -51,15 +58,35 @@ STAGES: dict[str, Callable[[ResolvedConfig, RoundLoop], Stage | None]] = {
 }
 
 
-def steps_for(config: Config, rho: float | None) -> Steps:
+def step_size_for(config: Config, rho: float | None) -> float | None:
+    """None if the default is yet to be chosen."""
     if not follows_theory(config.step):
-        return steps_of_size(config.step, config.step.size)
+        return config.step.size
     rho, domain = rho_of_a_round(config.gossip, rho), make_domain(config.domain)
-    return theory_steps(config.step, config.nodes or 1, config.rounds, rho, domain, config.regret.budgets)
+    return theory_size(config.step, config.nodes or 1, config.rounds, rho, domain, config.regret.budgets)
+
+
+def steps_for(team: Team, config: Config, rho: float | None, earlier_rounds: int = 0) -> Steps:
+    """All ranks call it together."""
+
+    def make() -> Steps:
+        kind = algorithm_class(name := config.algorithm.name)
+        if kind.step_scales_sum and vanishes(config.step):
+            raise InputError(
+                f"algorithm.name={name} cannot go with step.schedule={config.step.schedule}: its step multiplies the "
+                "sum of all gradients so far, so a step that falls to 0 would lead it back to its first model"
+            )
+        return steps_of_size(config.step, step_size_for(config, rho), earlier_rounds, config.rounds)
+
+    steps = team.on_all(make)
+    if is_plugin(config.step.schedule) and team.differs(hash(team.on_all(steps.tried))):
+        raise on_every_rank(InputError(f"step.schedule: {config.step.schedule} must give the same on every rank"))
+    return steps
 
 
 def default_step_for(config: Config, family: ModelFamily, loss: Loss) -> DefaultStep:
-    return DefaultStep(config.step, family, loss, config.loss.l2, config.data.batch, make_mechanism(config.privacy))
+    share, mechanism = find_algorithm(config).step_share, make_mechanism(config.privacy)
+    return DefaultStep(config.step, family, loss, config.loss.l2, config.data.batch, mechanism, share)
 
 
 def round_loop_for(

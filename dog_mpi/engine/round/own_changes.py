@@ -62,6 +62,8 @@ class OwnChanges(Stage):
         """The nodes keep one model, so their changes go into the mean of their gradients."""
 
         def learn(gradient: Array, step: float) -> None:
+            if not step:
+                gradient, step = 0 * gradient, 1.0
             whole = gradient + (self._before - self._models) / step
             self._models[:] = self._before
             calls.learn(whole, step)

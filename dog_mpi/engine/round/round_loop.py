@@ -1,7 +1,7 @@
 """The round loop, for runs, `Learner` and a user's own loop: the loop scores, then the algorithm learns."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -76,16 +76,17 @@ class RoundLoop:
         self._make_scorer = partial(self.family.scorer, self.models.rows, loss, l2, batch)
         self._nodes = HostedNodes(self.hosting.nodes, self.buffers, seed, self.clock)
         self.scorer = self._make_scorer(self.clip, self._nodes)
-        self._calls = RoundCalls(self.algorithm.share, self.scorer.score, self.algorithm.learn)
+        self._calls = self._bare_calls = RoundCalls(self.algorithm.share, self.scorer.score, self.algorithm.learn)
 
     def observer(self, clip: float | None) -> Scorer:
         """A further scorer of the models, from which nothing is learnt."""
         return self._make_scorer(clip, self._nodes._replace(learns=False))
 
-    def add_stage(self, stage: Stage, name: str = "") -> None:
-        """Checkpoints hold its state, if it has any, under that name."""
-        self.stages.append(stage)
-        self._calls = stage.around(self._calls)
+    def add_stage(self, stage: Stage, name: str = "", inside: type[Stage] | tuple[()] = ()) -> None:
+        """It wraps the others, up to any of the class `inside`. Checkpoints hold its state under that name."""
+        place = next((at for at, other in enumerate(self.stages) if isinstance(other, inside)), len(self.stages))
+        self.stages.insert(place, stage)
+        self._calls = reduce(lambda calls, outer: outer.around(calls), self.stages, self._bare_calls)
         if isinstance(stage, LateLabels):
             self._late_labels = stage
         if stage.state:
@@ -229,5 +230,6 @@ class RoundLoop:
     def restore_stages(self, saved: dict[str, Array]) -> None:
         """One that an earlier run did not have, or had with another state, begins anew."""
         for prefix, state in self._stage_states.items():
-            if (own := under(prefix, saved)).keys() == state.arrays().keys():
-                state.restore(own)
+            if (own := under(prefix, saved)).keys() == (present := state.arrays()).keys():
+                rows = {name: own[name].astype(one.dtype, copy=False) for name, one in present.items() if one.ndim}
+                state.restore(own | rows)  # An earlier run's models may have had another type.

@@ -158,15 +158,14 @@ class Run(BaseRun):
 
     def _make_steps(self, beginning: Beginning) -> None:
         config = self.config
-        choice = StepChoice(
-            self.opening, self.dataset, default_step_for(config, self.family, self.loss), config.output.block_rounds
-        )
+        rule = self.team.on_all(lambda: default_step_for(config, self.family, self.loss))
+        choice = StepChoice(self.opening, self.dataset, rule, config.output.block_rounds)
         if beginning.is_now and config.model.name == "fourier" and not (config.model.width or self.earlier):
             choice.check_default_width()
         if config.step.size is None:
             self.config = config = with_chosen(config, "step.size", choice.size())
         rho = self.hosting.rho if beginning.rho is None else beginning.rho
-        self.steps = self.team.on_all(lambda: steps_for(config, rho))
+        self.steps = steps_for(self.team, config, rho, self.earlier_rounds)
 
     def _make_loop(self, beginning: Beginning, grown: "GrownModels | None") -> None:
         team, config, handover = self.team, self.config, None

@@ -10,7 +10,7 @@ from dog_mpi.config.paths import node_path, nodes_with_files
 from dog_mpi.config.resolve import resolve
 from dog_mpi.data.shards.format import read_manifest
 from dog_mpi.errors import InputError
-from dog_mpi.learning.algorithms import algorithm_class
+from dog_mpi.learning.algorithms import Algorithm, algorithm_class
 from dog_mpi.learning.steps import follows_theory
 from dog_mpi.results.earlier_run import EarlierRun
 
@@ -50,4 +50,6 @@ def _sites(pattern: str, least: int) -> int:
 
 def _takes_paper_step(config: Config) -> bool:
     is_papers = config.data.is_generated and config.model.name == "linear" and config.loss.name != "squared"
-    return is_papers or follows_theory(config.step) or not algorithm_class(config.algorithm.name).uses_step
+    if follows_theory(config.step) or not (kind := algorithm_class(config.algorithm.name)).uses_step:
+        return True
+    return is_papers and config.step.optimizer == "sgd" and kind.step_share is Algorithm.step_share

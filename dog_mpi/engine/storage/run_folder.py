@@ -15,7 +15,7 @@ from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, Trait, significant
 from dog_mpi.config.load import Settings, stored_config, to_yaml
 from dog_mpi.data.dataset import Dataset
-from dog_mpi.engine.round.from_config import steps_for
+from dog_mpi.engine.round.from_config import step_size_for
 from dog_mpi.engine.storage.checkpoints import FOLDER as CHECKPOINTS
 from dog_mpi.engine.storage.privacy_account import AccountFile, PrivacyAccount
 from dog_mpi.engine.supervision.stopping import STOP_FILE
@@ -189,7 +189,7 @@ class RunFolder:
             changed.append("scaling, which data.check_sites and regret.allow_disclosure shape,")
         if not changed:  # The theory's step also depends on regret.path_budget, which is otherwise free.
             first = stored_config(self.path / results.CONFIG)
-            changed = ["step size"] * (steps_for(first, now["rho"]) != steps)
+            changed = ["step size"] * (step_size_for(first, now["rho"]) != steps.size)
         if changed:
             raise InputError(f"cannot resume {self.path}: the {changed[0]} has changed since the run began")
 

@@ -78,7 +78,7 @@ def recording(team: Team, config: Config, run: Path) -> Iterator["UsedFiles | No
     if not (names := list(filter(is_plugin, config.code_names.values()))):
         yield None
         return
-    sections = config.data, config.model, config.loss, config.algorithm, config.gossip, config.liars
+    sections = config.data, config.model, config.loss, config.algorithm, config.step, config.gossip, config.liars
     with watching_plugins(names, _texts([section.options for section in sections])) as watch:
         yield UsedFiles(team, config, run, watch)
 

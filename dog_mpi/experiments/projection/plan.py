@@ -1,5 +1,6 @@
 """The exchanges, messages and bytes of a config."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -102,4 +103,4 @@ def forecast(
         if one.sends and one.row_bytes
     ]
     every = 1 if takes_mean else gossip.every  # A mean is taken whenever the algorithm asks for one.
-    return Forecast(layout, used, every, gossip.steps, COUNTED if counted else ASSUMED)
+    return Forecast(layout, used, math.lcm(every, rehearsal.sends_every), gossip.steps, COUNTED if counted else ASSUMED)

@@ -64,6 +64,7 @@ class Rehearsal:
         start, clock = np.zeros(parameters, self._row_type), cast("Clock", self._clock)
         context = Context(config, np.arange(1), rho, features, start, clock, _evaluate, self._row_type)
         self._algorithm = chosen.build(start[None].copy(), cast("Gossip", self), context)
+        self.sends_every = self._algorithm.sends_every
 
     def open(
         self, width: int, *, partial: bool = False, codec: CodecName | None = None, start: Array | None = None
@@ -77,10 +78,10 @@ class Rehearsal:
         return np.positive(values[0], out)
 
     def sends_per_round(self) -> list[float]:
-        """On each channel, in some rounds on made-up gradients."""
-        random, algorithm = np.random.default_rng(0), self._algorithm
+        """On each channel, in some of the rounds in which the algorithm may send, on made-up gradients."""
+        random, algorithm, every = np.random.default_rng(0), self._algorithm, self.sends_every
         with np.errstate(all="ignore"):
-            for self._clock.round in range(1, ROUNDS + 1):
+            for self._clock.round in range(every, every * ROUNDS + 1, every):
                 algorithm.share()
                 algorithm.learn(np.asarray(random.normal(size=algorithm.models.shape), self._row_type), 0.01)
         return [channel.sends / ROUNDS for channel in self.channels]

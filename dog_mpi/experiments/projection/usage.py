@@ -68,7 +68,7 @@ def counted_usage(run: Result, algorithm: AlgorithmKeys, rehearsal: Rehearsal, s
     if not (is_same and traffic["channels"] and traffic["model_messages"]):
         return None
     if summary["graph"]["name"] == "all-reduce":
-        return _counted_means(run, ran, channels[0].row_bytes, statistics)
+        return _counted_means(run, ran, channels[0].row_bytes, statistics, _talking_rounds(run, rehearsal.sends_every))
     counts = [channel["messages"] for channel in traffic["channels"]]
     if traffic["channels"][-1]["name"] != STATISTICS:  # The round loop opens it, and not the algorithm.
         counts.append(max(counts))
@@ -78,8 +78,8 @@ def counted_usage(run: Result, algorithm: AlgorithmKeys, rehearsal: Rehearsal, s
             "make a short run with this code and setting, and project from that"
         )
     channels = [*channels, LoneChannel(0, statistics, is_partial=False)]
-    earlier, every, links = summary["earlier_rounds"], ran.gossip.every, _messages_in_each_turn(run, ran)
-    talking_rounds = max(1, (earlier + summary["rounds"]) // every - earlier // every)
+    links = _messages_in_each_turn(run, ran)
+    talking_rounds = _talking_rounds(run, math.lcm(ran.gossip.every, rehearsal.sends_every))
     usages = []
     for channel, messages in zip(channels, counts, strict=True):
         exchanges = _exchanges_for(messages / share_of_links_up(ran.faults), links)
@@ -93,10 +93,17 @@ def counted_usage(run: Result, algorithm: AlgorithmKeys, rehearsal: Rehearsal, s
     return usages
 
 
-def _counted_means(run: Result, ran: ResolvedConfig, row_bytes: int, statistics: int) -> list[Usage]:
+def _talking_rounds(run: Result, every: int) -> int:
+    earlier = run.summary["earlier_rounds"]
+    return max(1, (earlier + run.summary["rounds"]) // every - earlier // every)
+
+
+def _counted_means(
+    run: Result, ran: ResolvedConfig, row_bytes: int, statistics: int, talking_rounds: int
+) -> list[Usage]:
     """The run's count also holds a mean of any statistics for each round in which the algorithm took one."""
     summary, model = run.summary, model_of(run)
-    in_a_mean = 2 * (ran.nodes - 1) * summary["rounds"]
+    in_a_mean = 2 * (ran.nodes - 1) * talking_rounds
     means, size = (summary["communication"][name] / in_a_mean for name in ("model_messages", "model_bytes"))
     had = statistics_bytes(ran, model, summary["graph"])
     busy_rounds = min(1, means / 2 if had else means)

@@ -278,7 +278,7 @@ def _method_names(runs: list[Result]) -> list[str]:
 
 
 def _method_keys(run: Result) -> Labels:
-    options = {"algorithm.options": run.config.algorithm.options, "gossip.options": run.config.gossip.options}
+    options = {key: value_of(run.config, key) for key in METHOD_KEYS if key.endswith(".options")}
     entries = [f"{key}.{name}" for key, own in options.items() for name in own]
     keys = {name: value_of(run.config, name) for name in [*METHOD_KEYS, *entries] if name not in options}
     return keys | {"optimizer": run.summary.get("optimizer")}
@@ -288,7 +288,7 @@ def _own_keys(run: Result, keys: Labels) -> dict[str, object]:
     """Those that are set, and that its algorithm and its rule use. A path is cut to its last part."""
     rule, tolerant = run.summary["rule"], KEYS["gossip.tolerate"].only_with
     unused = ["step.size"] * (run.summary["step_size"] is None) + ["gossip.rule"] * (rule is None)
-    unused += ["gossip.tolerate"] if tolerant and rule not in tolerant.values else []
+    unused += ["gossip.tolerate"] if tolerant and not tolerant.allows(rule) else []
     used = {name: value for name, value in keys.items() if value is not None and name not in unused}
     return {
         name: Path(value).name if isinstance(value, str) and value.startswith("/") else value

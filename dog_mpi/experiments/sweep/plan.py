@@ -72,18 +72,20 @@ class PointPlan:
         """A key that cannot change this point's result is not tuned for it."""
         if name.startswith("algorithm.options."):
             return any(_algorithm_accepts(self._config_with({name: value})) for value in values)
-        if name in (STEP, "algorithm.consensus") or name.startswith(RULE_KEYS):
+        if name.startswith(("step.", "algorithm.consensus", *RULE_KEYS)):
             first_values = {key: own[0] for key, own in self.point.space.items() if self._is_option(key, own)}
             chosen = find_algorithm(self._config_with(first_values))
-            uses = {STEP: chosen.kind.uses_step, "algorithm.consensus": name in chosen.keys}
-            if not uses.get(name, chosen.audience.uses_graph):
+            uses = {"step": chosen.kind.uses_step, "algorithm": name in chosen.keys}
+            if not uses.get(name.partition(".")[0], chosen.audience.uses_graph):
                 return False
+        if name.startswith("step.options."):
+            return is_plugin(self.config.step.schedule) or "step.schedule" in self.point.space
         if name.startswith("gossip.options."):
             return is_plugin(self.config.gossip.rule) or "gossip.rule" in self.point.space
         condition = KEYS[name].only_with if name in KEYS else None
         if condition is None or condition.switch in self.point.space:
             return True
-        return KEYS[condition.switch].value_in(self.config) in condition.values
+        return condition.allows(KEYS[condition.switch].value_in(self.config))
 
     def _is_option(self, name: str, values: list[object]) -> bool:
         return name.startswith("algorithm.options.") and self._has_effect(name, values)

@@ -8,6 +8,7 @@ from dog_mpi.kernels.definitions.codecs import Floats, Quantize, TopK
 from dog_mpi.kernels.definitions.counting import add_digits, count_classes, count_scores
 from dog_mpi.kernels.definitions.drawing import draw_pairs, draw_synthetic, draw_uniform
 from dog_mpi.kernels.definitions.mixing import Meter, Mixer
+from dog_mpi.kernels.definitions.optimizers import adam_direction, momentum_direction
 from dog_mpi.kernels.definitions.parcel import Parcel, are_far
 from dog_mpi.kernels.definitions.passes import add_penalty, aligned_copy, are_same
 from dog_mpi.kernels.definitions.reading import copy_if_finite, read_rows
@@ -53,6 +54,7 @@ __all__ = [
     "Transfer",
     "adagrad_step",
     "adahedge",
+    "adam_direction",
     "add_differences",
     "add_digits",
     "add_limited_differences",
@@ -72,6 +74,7 @@ __all__ = [
     "draw_uniform",
     "drop_farthest",
     "inner_product",
+    "momentum_direction",
     "move_towards",
     "project_on_ball",
     "project_on_simplex",

@@ -1,6 +1,8 @@
 """One algorithm to a file."""
 
 import inspect
+import math
+from numbers import Real
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 from dog_mpi.arrays import Array
@@ -14,6 +16,7 @@ from dog_mpi.learning.algorithms.base import Algorithm
 from dog_mpi.learning.audiences import AUDIENCES, Audience
 from dog_mpi.learning.context import Context
 from dog_mpi.learning.soundness import EVERYTHING
+from dog_mpi.support.plugins import explaining
 
 # Each name, with the module in this folder and the class.
 ALGORITHMS = {
@@ -31,6 +34,9 @@ ALGORITHMS = {
     "dual-averaging": "dual_averaging:DualAveraging",
     "mirror-descent": "mirror_descent:MirrorDescent",
     "ad-ftgl": "ad_ftgl:AdFtgl",
+    "quasi-global": "quasi_global:QuasiGlobal",
+    "diloco": "diloco:Diloco",
+    "noloco": "noloco:Noloco",
 }
 ALGORITHM = PluginKind(
     "algorithm.name", subclass(Algorithm, "learn"), {name: f"{__name__}.{place}" for name, place in ALGORITHMS.items()}
@@ -53,6 +59,14 @@ class ChosenAlgorithm(NamedTuple):
     def has_regret_bound(self) -> bool:
         """A subclass does not inherit the proof."""
         return bool(vars(self.kind).get("has_regret_bound"))
+
+    @property
+    def step_share(self) -> float:
+        with explaining(where := f"{self.kind.__name__}.step_share"):
+            share = self.kind.step_share(self.options)
+        if not (isinstance(share, Real) and 0 < float(share) < math.inf):
+            raise InputError(f"{where} must return a positive number, not {share!r}")
+        return float(share)
 
     def row_width(self, parameters: int) -> int:
         """Of the first channel."""

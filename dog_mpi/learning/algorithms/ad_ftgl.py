@@ -1,4 +1,5 @@
 import math
+import sys
 from typing import Annotated
 
 import numpy as np
@@ -45,6 +46,7 @@ class AdFtgl(Algorithm):
 
     state = ("models", "first_models", "sums", "old_sums", "block_sums", "rounds")
     state_assumes = ("step", "domain.name", "domain.radius", "loss.l2", "algorithm.options")
+    step_scales_sum = True
     model_copies = 5
     sends = "gradient sums"
     sound_with = frozenset({"domain", "privacy"})
@@ -72,6 +74,7 @@ class AdFtgl(Algorithm):
         combine(self.block_sums, 1, self.block_sums, 1, gradient, -gamma, self.models)
         self.rounds += 1
         if self.rounds % self.block == 0:
+            step = step or sys.float_info.min  # A user's schedule may give 0.
             divisor = (self.rounds - self.block) * gamma + 1 / step
             combine(self.models, 1 / (step * divisor), self.first_models, -1 / divisor, self.sums)
             self.sums += self.block_sums

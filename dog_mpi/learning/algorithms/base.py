@@ -1,7 +1,7 @@
 """The interface that every algorithm has. docs/algorithms.md explains it."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from dog_mpi.arrays import Array
 from dog_mpi.comm.gossip import Gossip
@@ -46,17 +46,24 @@ class Algorithm:
     sends: Literal["models", "gradient sums", "gradients"] = "models"
     sound_with: frozenset[Setting] = EVERYTHING
     uses_step = True
+    step_scales_sum = False  # Whether the step multiplies the sum of all gradients so far, and so must not vanish.
     needs_convex_model: str | None = None  # Why it cannot train a neural model, if it cannot.
     has_regret_bound = False  # Whether the paper's theorem is about its update. Subclasses do not inherit it.
     # A row of `gossip.send` holds this many vectors as long as a model, and then this many more numbers.
     vectors_sent = 1
     extra_columns = 0
+    sends_every = 1  # It sends only in every k-th round. For forecasts; `__init__` may set it.
     model_copies = 0  # How many further arrays as large as the models it keeps, for the check of a run's memory.
 
     context: Context  # It is there before `__init__` runs.
 
     def __init__(self, models: Array, gossip: Gossip) -> None:
         self.models, self.gossip = models, gossip
+
+    @staticmethod
+    def step_share(options: dict[str, Any]) -> float:
+        """The factor on the default step, for an update that moves further or less far than a plain one."""
+        return 1.0
 
     def share(self) -> None:
         """Start sending whatever does not depend on this round's samples, so that it travels while they are scored."""

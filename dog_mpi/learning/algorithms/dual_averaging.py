@@ -18,6 +18,7 @@ class DualAveraging(Algorithm):
 
     state = ("models", "sums", "first_models")
     state_assumes = ("step", "domain.name", "domain.radius")
+    step_scales_sum = True
     model_copies = 2
     sends = "gradient sums"
     sound_with = IRREGULAR_GOSSIP | {"domain", "privacy", "mixing rule"}

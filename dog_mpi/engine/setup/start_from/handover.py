@@ -26,7 +26,7 @@ from dog_mpi.graphs.links import Links
 from dog_mpi.learning.algorithms import algorithm_class, audience_of
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.rules import rule_class
-from dog_mpi.learning.steps import Steps, steps_of_size
+from dog_mpi.learning.steps import Steps
 from dog_mpi.results.earlier_run import EarlierRun
 from dog_mpi.support.files import digest
 from dog_mpi.support.plugins import is_plugin
@@ -125,8 +125,9 @@ class Handover:
         elif not keeps_channels and "changing graph" not in algorithm_class(config.algorithm.name).sound_with:
             self.notes.append(f"{self._folder} had another graph or other gossip keys, so only its models were taken")
             keeps_state = False
-        earlier_steps = steps_of_size(before.step, earlier.step_size)
-        keeps_state = keeps_state and self._suits_state(config, before, earlier_steps == steps)
+        keeps_state = keeps_state and self._suits_state(
+            config, before, steps.go_on_from(before.step, earlier.step_size)
+        )
         has_records = before.gossip.rule == config.gossip.rule and rule_class(config.gossip.rule).keeps_records
         if has_records and keeps_state and not keeps_channels:
             self.notes.append(
