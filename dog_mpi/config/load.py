@@ -26,7 +26,6 @@ _HINTS = {
     "batch_size": "; did you mean 'data.batch'?",
     "weight_decay": "; did you mean 'loss.l2'?",
     **dict.fromkeys(("lr", "learning_rate"), "; did you mean 'step.size'?"),
-    **dict.fromkeys(("momentum", "optimizer"), "; the algorithm takes the steps, and docs/algorithms.md adds momentum"),
 }
 
 

@@ -51,7 +51,7 @@ def test_overrides_win_and_are_typed(write):
     [
         ("step.sise=1", "did you mean 'step.size'"),
         ("data.epochs=2", "did you mean 'data.passes'"),
-        ("step.momentum=0.9", "the algorithm takes the steps"),
+        ("momentum=0.9", "did you mean 'step.momentum'"),
         ("beta=0.3", "did you mean 'data.beta'"),
         ("nodes=2.5", "nodes must be a whole number"),
         ("nodes=true", "nodes must be a whole number"),
