@@ -10,6 +10,7 @@ Array = np.ndarray[Any, Any]
 Sparse = Any  # A SciPy CSR array. Workers on dense data never import SciPy.
 Matrix = Any  # Either.
 RowType = np.dtype[Any]  # Of models, and of the rows that channels carry: float64 or float32.
+Shape = tuple[int, ...]
 
 FLOAT64: RowType = np.dtype(np.float64)
 FLOAT32: RowType = np.dtype(np.float32)

@@ -54,7 +54,7 @@ def graph(arguments: Namespace) -> None:
 
 def _model_for(config: Config, features: int, outputs: int = 1, has_intercept: bool = False) -> ModelSize:
     family = family_for(config, features, outputs, has_intercept)
-    return ModelSize(features, family.parameters, family.row_type, len(family.statistics))
+    return ModelSize(features, family.parameters, family.row_type, len(family.statistics), family.layer_shapes)
 
 
 def _config_on(config: Config, ranks: int | None) -> Config:

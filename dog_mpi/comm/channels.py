@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from dog_mpi.arrays import FLOAT64, Array, RowType, under
 from dog_mpi.comm.codecs import is_verbatim, make_codec
 from dog_mpi.comm.exchange import Neighbourhood
 from dog_mpi.comm.faults import Faults
-from dog_mpi.comm.footprint import Rows, flight_bytes, table_bytes
+from dog_mpi.comm.footprint import Rows, edge_bytes, flight_bytes, table_bytes
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.lockstep import Lockstep
 from dog_mpi.comm.routes.base import Routes
@@ -22,12 +22,17 @@ from dog_mpi.comm.routes.queued import Handling, Lie, QueuedRoutes
 from dog_mpi.comm.team import Team
 from dog_mpi.comm.transcript import Transcript
 from dog_mpi.comm.wiring import Wiring
+from dog_mpi.config.schema import GossipKeys
 from dog_mpi.config.schema.codecs import CODECS, CodecName
-from dog_mpi.errors import ContractError, JobError, on_every_rank
+from dog_mpi.errors import ContractError, InputError, JobError, on_every_rank
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Channel, Meter
 from dog_mpi.kernels.definitions.codecs import Codec
 from dog_mpi.support.memory import ADVICE, Budget
+
+if TYPE_CHECKING:
+    from dog_mpi.comm.routes.edges import EdgeRoutes
+    from dog_mpi.graphs.edges import HostedEdges
 
 MAX_CHANNELS = 255  # A channel's number keys its random rounding, in 8 bits.
 PAIRING = (
@@ -44,6 +49,7 @@ RULES = {
     "late": "channels must be opened in __init__",
     "mean": "only an algorithm with talks_to = 'everyone' or 'both' can take a mean over all nodes",
     "idle mean": "it may take a mean only in __init__, share and learn",
+    "edges": "to open a channel for edges, it must declare uses_edges = True",
     "graph": "to send on a channel as well as take means, it must declare talks_to = 'both'",
     "lockstep": "all ranks must use each channel in the same rounds, and equally often; "
     "to let only some nodes send, use a partial channel",
@@ -79,13 +85,16 @@ class Channels:
         make_rule: Callable[[int], MixingRule],
         lie: Lie | None,
         row_type: RowType = FLOAT64,
+        edges: "HostedEdges | None" = None,
     ) -> None:
         """All ranks make this together. They then `open` the first channel, and `build` the algorithm.
 
         With no `graphs`, nothing travels on a channel. `owner` is the algorithm's class, for messages.
         All that they send and mix is added to the `transcript`. `make_rule` is given a channel's width.
         Rows are held in the models' `row_type`, and travel in it unless a codec shortens them.
+        Only an algorithm that uses its `edges` has any.
         """
+        self.edges = edges
         self._team, self._wiring, self._nodes, self._graphs = team, wiring, nodes, graphs
         self._owner, self.takes_mean, self.transcript = owner, takes_mean, transcript
         self._make_rule, self._lie, self.row_type = make_rule, lie, row_type
@@ -109,24 +118,17 @@ class Channels:
         start: Array | None = None,
         name: str | None = None,
     ) -> Channel:
-        wiring, clock, number = self._wiring, self._team.clock, len(self.opened)
-        keys = replace(wiring.gossip, codec=codec_name or wiring.gossip.codec)
-        if self._is_built:
-            self.refuse("late")
-        if not (isinstance(width, int | np.integer) and width > 0 and number < MAX_CHANNELS):
-            self.refuse(f"it may open up to {MAX_CHANNELS} channels, each with a whole, positive width, not {width!r}")
-        if keys.codec not in CODECS:
-            self.refuse(f"a channel's codec must be one of {', '.join(CODECS)}, not {keys.codec!r}")
+        wiring, keys = self._wiring, self._keys_of_next(width, codec_name)
         if start is not None and not (is_partial and np.shape(start) == (width,)):
             self.refuse(f"`start` is for a partial channel, and is one row of {width} numbers that all nodes share")
         if is_partial and self._graphs:
             wiring.check_partial_channel(self._owner)
             self.has_partial_channel = True
-        meter, width, row_type = Meter(clock), int(width), self.row_type
+        meter, width, row_type = Meter(self._team.clock), int(width), self.row_type
         codec = make_codec(keys, width, wiring.seed, self._nodes, row_type)
         needed = table_bytes(wiring, self._rows, width, codec.row_bytes, is_partial, row_type)
         self.budget.add(needed, f"a channel of {width:,} numbers on one rank")
-        if number:
+        if self.opened:
             self._budget_flights(width, codec.row_bytes, is_partial)
         routes = Routes()
         if self._graphs and wiring.is_queued(is_partial):
@@ -137,22 +139,65 @@ class Channels:
         elif self._graphs:
             shortening = None if is_verbatim(keys.codec, row_type) else codec
             routes = DirectRoutes(self._graphs, width, meter, shortening, row_type)
+        return self._add(routes, (len(self._nodes), width), meter, codec.row_bytes, name, is_partial=is_partial)
+
+    def open_edges(self, width: int, codec_name: CodecName | None = None) -> tuple[Channel, "EdgeRoutes", int]:
+        """A channel whose arrays have a row for each edge, with its routes and the bytes of a row."""
+        from dog_mpi.comm.routes.edges import EdgeRoutes
+
+        keys, width = self._keys_of_next(width, codec_name), int(width)
+        if (edges := self.edges) is None:
+            self.refuse("edges")
+        if self._lie:
+            raise InputError(
+                f"{self._owner} sends each neighbour a row of its own, and an attack replaces a node's one row; "
+                "only liars.attack=labels can be simulated with it"
+            )
+        meter, row_type = Meter(self._team.clock), self.row_type
+        codec = make_codec(keys, width, self._wiring.seed, edges.nodes, row_type)
+        needed = edge_bytes(Rows(len(edges.nodes), *edges.most_rows), width, codec.row_bytes, row_type)
+        self.budget.add(needed, f"{len(edges.nodes):,} edges with rows of {width:,} numbers on one rank")
+        routes = EdgeRoutes(edges, width, meter, codec, is_verbatim(keys.codec, row_type), self.faults, row_type)
+        channel = self._add(routes, (len(edges.nodes), width), meter, codec.row_bytes, row_name="edge")
+        return channel, routes, codec.row_bytes
+
+    def _keys_of_next(self, width: int, codec_name: CodecName | None) -> GossipKeys:
+        """Unless such a channel cannot be opened."""
+        keys = replace(self._wiring.gossip, codec=codec_name or self._wiring.gossip.codec)
+        if self._is_built:
+            self.refuse("late")
+        if not (isinstance(width, int | np.integer) and width > 0 and len(self.opened) < MAX_CHANNELS):
+            self.refuse(f"it may open up to {MAX_CHANNELS} channels, each with a whole, positive width, not {width!r}")
+        if keys.codec not in CODECS:
+            self.refuse(f"a channel's codec must be one of {', '.join(CODECS)}, not {keys.codec!r}")
+        return keys
+
+    def _add(
+        self,
+        routes: Routes,
+        shape: tuple[int, int],
+        meter: Meter,
+        row_bytes: int,
+        name: str | None = None,
+        *,
+        is_partial: bool = False,
+        row_name: str = "hosted node",
+    ) -> Channel:
+        keys, number = self._wiring.gossip, len(self.opened)
         if self.transcript:
             routes.record_in(self.transcript, number)
-        shape = len(self._nodes), width
-        refuse = partial(self._refuse_on_channel, shape)
         channel = Channel(
-            routes.in_turn,
-            clock,
+            routes.in_turn if self._graphs else [],
+            self._team.clock,
             shape,
-            refuse,
+            partial(self._refuse_on_channel, shape, row_name),
             every=keys.every,
             steps=keys.steps,
             number=number,
             partial=is_partial,
-            row_type=row_type,
+            row_type=self.row_type,
         )
-        self.opened.append(OpenChannel(channel, routes, meter, codec.row_bytes, name or f"channel {number}"))
+        self.opened.append(OpenChannel(channel, routes, meter, row_bytes, name or f"channel {number}"))
         return channel
 
     def _budget_flights(self, width: int, row_bytes: int, is_partial: bool) -> None:
@@ -187,7 +232,7 @@ class Channels:
     def _connect(self, channels: list[OpenChannel]) -> None:
         team = self._team
         if team.differs(
-            hash(tuple((one.channel.width, one.row_bytes, type(one.routes) is DirectRoutes) for one in self.opened))
+            hash(tuple((one.channel.width, one.row_bytes, *type(one.routes).__name__.encode()) for one in self.opened))
         ):
             raise on_every_rank(self._error("all ranks must open the same channels"))
         if team.size == 1:
@@ -238,11 +283,14 @@ class Channels:
     def refuse(self, rule: str, why: str = "") -> NoReturn:
         raise self._error(rule, why)
 
-    def _refuse_on_channel(self, shape: tuple[int, int], rule: str, method: str = "", array: object = None) -> NoReturn:
+    def _refuse_on_channel(
+        self, shape: tuple[int, int], row_name: str, rule: str, method: str = "", array: object = None
+    ) -> NoReturn:
         if rule == "shape":
             given = array.shape if isinstance(array, np.ndarray) else type(array).__name__
+            method = "receive" if (method, row_name) == ("mix", "edge") else method
             wanted = shape[:1] if method == "where" else shape
-            rule = f"{method} takes arrays of the shape {wanted} here, with one row for each hosted node, not {given}"
+            rule = f"{method} takes arrays of the shape {wanted} here, with one row for each {row_name}, not {given}"
         self.refuse(rule)
 
     def check_mixed(self) -> None:

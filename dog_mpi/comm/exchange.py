@@ -93,8 +93,12 @@ class Exchange:
         *,
         whole: bool = True,
         purpose: Purpose = "models",
+        counts: tuple[list[int], list[int]] | None = None,
     ) -> None:
-        """An exchange that is not `whole` is begun by `start_some` alone."""
+        """An exchange that is not `whole` is begun by `start_some` alone.
+
+        `counts` are the rows for each destination and from each source, if they are not those of the links.
+        """
         self._neighbourhood, self._comm, self._is_whole = neighbourhood, neighbourhood.comm, whole
         self._outbox, self._inbox, self._row_bytes = outbox, inbox, outbox.shape[1] * outbox.itemsize
         self._purpose: Purpose = purpose
@@ -107,7 +111,7 @@ class Exchange:
         self._recent_plans = lru_cache(RECENT_COUNTS)(self._plan)
         self._requests: list[MPI.Request] = []  # The persistent ones, or the messages of the latest start.
         self._settled = 0  # The starts that have been counted.
-        counts = neighbourhood.links.sent_counts, neighbourhood.links.received_counts
+        counts = counts or (neighbourhood.links.sent_counts, neighbourhood.links.received_counts)
         begin, cargo = self._plan(*counts)
         test, block = partial(MPI.Request.Testall, self._requests), waiting_for_all(self._requests)
         self.transfer = Transfer(neighbourhood.clock, begin, test, block, cargo)

@@ -45,6 +45,12 @@ def table_bytes(
     return repeated + table + coded + outboxes
 
 
+def edge_bytes(edges: Rows, width: int, row_bytes: int, row_type: RowType) -> int:
+    """Of the buffers of a channel with a row for each edge."""
+    floats = row_type.itemsize * width
+    return (edges.hosted + edges.received) * (floats + (row_bytes != floats) * row_bytes) + edges.sent * row_bytes
+
+
 def flight_bytes(
     wiring: Wiring, graphs: list[Rows], width: int, row_bytes: int, is_partial: bool, row_type: RowType = FLOAT64
 ) -> int:

@@ -26,6 +26,7 @@ class Layout(NamedTuple):
     node_names: list[str] | None
     notes: list[str]
     overlay: "Overlay | None" = None  # Only where the run's time is simulated.
+    edge_traffic: list[Array] | None = None  # Like `rank_traffic`, where each edge may carry a row of its own.
 
     def gathered_places(self) -> Array:
         """Where each node stands once the ranks' rows have been gathered, rank after rank."""

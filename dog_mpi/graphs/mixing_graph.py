@@ -36,6 +36,17 @@ class MixingGraph:
         return [int(matrix.nnz - np.count_nonzero(matrix.diagonal())) for matrix in self.matrices]
 
     @cached_property
+    def is_symmetric(self) -> bool:
+        return not any((matrix != matrix.T).nnz for matrix in self.matrices)
+
+    @property
+    def is_tree(self) -> bool:
+        if self.kind != "static" or self.links != [2 * (self.union.shape[0] - 1)]:
+            return False
+        is_two_way = not ((self.union != 0) != (self.union.T != 0)).nnz
+        return is_two_way and connected_components(self.union, return_labels=False) == 1
+
+    @cached_property
     def union(self) -> Sparse:
         """Nonzero wherever any turn is."""
         return sum(self.matrices[1:], self.matrices[0])

@@ -114,5 +114,15 @@ def _counted(ranks: Array) -> tuple[list[int], list[int]]:
 def rank_traffic(weights: Sparse, owners: Array) -> Array:
     """Rows of (sender, receiver, models) for one exchange."""
     receivers, needed = np.divmod(_needs(weights, owners, np.arange(len(owners))), len(owners))
-    pairs, models = np.unique(owners[needed].astype(np.int64) * len(owners) + receivers, return_counts=True)
-    return np.column_stack([*np.divmod(pairs, len(owners)), models])
+    return _counted_pairs(owners[needed], receivers, len(owners))
+
+
+def edge_traffic(weights: Sparse, owners: Array) -> Array:
+    """Like `rank_traffic`, for an exchange in which each edge carries a row of its own."""
+    senders, receivers = owners[weights.indices], np.repeat(owners, np.diff(weights.indptr))
+    return _counted_pairs(senders[senders != receivers], receivers[senders != receivers], len(owners))
+
+
+def _counted_pairs(senders: Array, receivers: Array, limit: int) -> Array:
+    pairs, counts = np.unique(senders.astype(np.int64) * limit + receivers, return_counts=True)
+    return np.column_stack([*np.divmod(pairs, limit), counts])

@@ -46,6 +46,12 @@ def star(keys: Topology, nodes: int, seed: int) -> MixingGraph:
     return MixingGraph(keys.name, [metropolis(undirected(nodes, hub, np.arange(1, nodes)))])
 
 
+def binary_tree(keys: Topology, nodes: int, seed: int) -> MixingGraph:
+    """Node i's children are 2 i + 1 and 2 i + 2."""
+    children = np.arange(1, nodes)
+    return MixingGraph(keys.name, [metropolis(undirected(nodes, (children - 1) // 2, children))])
+
+
 def torus(keys: Topology, nodes: int, seed: int) -> MixingGraph:
     rows = keys.rows or max(divisor for divisor in range(1, math.isqrt(nodes) + 1) if nodes % divisor == 0)
     if nodes % rows:
@@ -117,6 +123,7 @@ TOPOLOGIES: dict[str, Callable[[Topology, int, int], MixingGraph]] = {
     "complete": complete,
     "disconnected": disconnected,
     "star": star,
+    "binary-tree": binary_tree,
     "torus": torus,
     "exponential": exponential,
     "one-peer-exponential": one_peer_exponential,

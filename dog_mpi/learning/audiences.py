@@ -6,6 +6,7 @@ from typing import NamedTuple
 class Audience(NamedTuple):
     uses_graph: bool  # Whether its channels go over the graph that `topology` names.
     takes_mean: bool  # Whether it may call `gossip.mean`.
+    uses_edges: bool = False  # Whether it may send each neighbour a row of its own.
 
     @property
     def shares_one_model(self) -> bool:

@@ -1,14 +1,20 @@
 """What an algorithm may know and ask, beside its models and their gradient."""
 
 from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dog_mpi.arrays import FLOAT64, Array, RowType
+from dog_mpi.arrays import FLOAT64, Array, RowType, Shape
 from dog_mpi.config import ResolvedConfig
-from dog_mpi.errors import ContractError
+from dog_mpi.errors import ContractError, InputError
 from dog_mpi.kernels import Clock, draw_uniform
 from dog_mpi.kernels.threefry import Purpose, standard_normal
+
+if TYPE_CHECKING:
+    from dog_mpi.graphs.edges import HostedEdges
+    from dog_mpi.learning.edges import Edges
 
 Evaluator = Callable[[Array, Array, Array], None]  # Given points, it fills in the losses and the gradient.
 
@@ -53,6 +59,8 @@ class Context(NodeContext):
         clock: Clock,
         evaluate: Evaluator,
         row_type: RowType = FLOAT64,
+        shapes: list[Shape] | None = None,
+        edges: "HostedEdges | None" = None,
     ) -> None:
         super().__init__(config.nodes, config.seed, clock, Purpose.ALGORITHM, nodes)
         self.rho = rho  # Of one exchange over the graph. None if it is not known.
@@ -61,7 +69,22 @@ class Context(NodeContext):
         self.start.flags.writeable = False
         self.l2 = config.loss.l2
         self.domain = config.domain.name
-        self._evaluate, self._row_type = evaluate, row_type
+        self._evaluate, self._row_type, self._shapes, self._edges = evaluate, row_type, shapes, edges
+
+    @property
+    def layer_shapes(self) -> list[Shape]:
+        """Those of a model's layers, whose numbers stand in its row one after another."""
+        if self._shapes is None:
+            raise InputError("this run did not record the shapes of its model's layers; make a short run anew")
+        return list(self._shapes)
+
+    @cached_property
+    def edges(self) -> "Edges":
+        from dog_mpi.learning.edges import Edges
+
+        if self._edges is None:
+            raise ContractError("an algorithm that asks for context.edges must declare uses_edges = True")
+        return Edges(self._edges, self._seed, self._clock)
 
     def evaluate(self, points: Array, out: tuple[Array, Array] | None = None) -> tuple[Array, Array]:
         """The round's mean loss, with the penalty, and its gradient, at other points than the played models.

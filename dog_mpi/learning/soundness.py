@@ -84,6 +84,8 @@ def _objection(setting: Setting, graph: GraphKind, audience: Audience, sound_wit
         return "it takes a mean over all nodes, and has no links"
     if audience.takes_mean and setting == "link failure":
         return "it takes a mean over all nodes, which no fault reaches"
+    if audience.uses_edges and setting in ("repeated gossip", "delay", "mixing rule"):
+        return "it reads each neighbour's row apart, and that setting changes only how a channel mixes them"
     if setting not in sound_with:
         return "it sends nothing" if audience.is_nobody else REASONS[setting]
     if audience.shares_one_model and setting == "mixing rule":

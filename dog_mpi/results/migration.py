@@ -44,7 +44,8 @@ def identity(stored: dict[str, Any], stopped_summary: Callable[[], dict[str, Any
     """The code is None where no checksum of it was kept."""
     rho = (stored if "rho" in stored else stopped_summary()).get("rho")
     absent = dict.fromkeys(["code", "network", "run to start from", "treatment of the sites"])
-    return absent | {"rho": rho, "notes": [], "is_guarded": False, "row_type": "float64", "statistics": 0} | stored
+    model = {"row_type": "float64", "statistics": 0, "layer_shapes": None}
+    return absent | {"rho": rho, "notes": [], "is_guarded": False} | model | stored
 
 
 def history_by_blocks(folder: Path) -> Iterator[tuple[int, Array, Array]]:

@@ -26,11 +26,20 @@ class PerEdge(list[Array]):
 class DeclaredState:
     """Turns the state of a part that serves so many nodes into a checkpoint's arrays, and back."""
 
-    def __init__(self, part: Stateful, nodes: int, always: Iterable[str] = ()) -> None:
-        self._part, self._nodes, self._owner = part, nodes, type(part).__name__
-        if isinstance(part.state, str) or not all(isinstance(name, str) for name in part.state):
-            raise ContractError(f"{self._owner}.state must be a tuple of names, such as ('models', 'velocity')")
-        self.names = list(dict.fromkeys([*always, *part.state]))
+    def __init__(
+        self,
+        part: Stateful,
+        nodes: int,
+        always: Iterable[str] = (),
+        declaration: str = "state",
+        rows: str = "hosted nodes",
+    ) -> None:
+        """`declaration` is the attribute that lists the names, and `rows` says what their rows stand for."""
+        self._part, self._nodes, self._owner, self._rows = part, nodes, type(part).__name__, rows
+        self._declaration, names = f"{self._owner}.{declaration}", getattr(part, declaration)
+        if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+            raise ContractError(f"{self._declaration} must be a tuple of names, such as ('models', 'velocity')")
+        self.names = list(dict.fromkeys([*always, *names]))
         self.arrays()  # So that a wrong declaration is refused before round 1.
 
     def arrays(self) -> dict[str, Array]:
@@ -38,7 +47,7 @@ class DeclaredState:
         arrays: dict[str, Array] = {}
         for name in self.names:
             if not hasattr(self._part, name):
-                raise ContractError(f"{self._owner}.state names {name!r}, which __init__ does not set")
+                raise ContractError(f"{self._declaration} names {name!r}, which __init__ does not set")
             if isinstance(value := getattr(self._part, name), PerEdge):
                 for graph, rows in enumerate(value):
                     arrays |= ragged(f"{graph}.{name}", rows, value.starts[graph])
@@ -51,8 +60,8 @@ class DeclaredState:
         if array.dtype.kind not in NUMBER_KINDS or array.shape[:1] not in ((), (self._nodes,)):
             found = f"{value.dtype} of shape {value.shape}" if isinstance(value, np.ndarray) else type(value).__name__
             raise ContractError(
-                f"{self._owner}.state names {name!r}, which must be a number, or an array of numbers with one row for "
-                f"each of the {self._nodes} hosted nodes, not {found}"
+                f"{self._declaration} names {name!r}, which must be a number, or an array of numbers with one row for "
+                f"each of the {self._nodes} {self._rows}, not {found}"
             )
         return array
 

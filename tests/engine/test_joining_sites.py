@@ -16,6 +16,7 @@ import oracle
 from dog_mpi import InputError
 from dog_mpi.cli import main
 from dog_mpi.learning.algorithms import ALGORITHMS
+from helpers import cases
 from helpers.launch import mpirun
 
 FILES, RAW, STILL = "data.path={node}.csv", "data.standardize=false", "step.size=1e-300"
@@ -195,7 +196,7 @@ def test_each_site_keeps_its_own_scaling_and_a_new_one_fits_its_own(run):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_no_algorithm_carries_its_state_to_other_nodes(run, algorithm):
     """The run is as one that another algorithm has handed the same models."""
-    words = FILES, "step.size=0.05", f"algorithm={algorithm}", *["algorithm.options.block=3"] * (algorithm == "ad-ftgl")
+    words = FILES, "step.size=0.05", *cases.named(algorithm)
     write_sites(range(4))
     first = run(*words)
     copy = run(

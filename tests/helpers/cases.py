@@ -20,6 +20,7 @@ VARIANTS = {
 }
 OPTIONS = {"ad-ftgl": ["algorithm.options.block=4"], "event": ["algorithm.options.threshold=0.2"]}
 OPTIONS |= {name: ["algorithm.options.period=4"] for name in ("diloco", "noloco")}
+OPTIONS["relay-sum"] = ["topology.name=binary-tree"]
 
 
 def codecs(algorithm):

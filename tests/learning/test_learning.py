@@ -37,9 +37,9 @@ def test_every_algorithm_matches_its_equation_with_all_that_it_is_sound_with(run
         assert_matches(result, *oracle.learn(oracle.synthetic(5, 40), RING, algorithm, 0.1, domain=domain, wire=wire))
         traffic = result.summary["communication"]
         assert (traffic["model_messages"], traffic["lost_messages"]) == (wire.messages, wire.lost), word
-        assert (
-            result.rounds["model_bytes"][-1] == traffic["model_bytes"] == wire.messages * traffic["bytes_per_message"]
-        )
+        assert result.rounds["model_bytes"][-1] == traffic["model_bytes"]
+        if algorithm != "power-gossip":  # Its messages have two sizes.
+            assert traffic["model_bytes"] == wire.messages * traffic["bytes_per_message"]
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

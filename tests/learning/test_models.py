@@ -48,7 +48,7 @@ def table(write):
 
 @pytest.mark.parametrize("algorithm", sorted(ALGORITHMS.keys() - {"auto"}))
 def test_every_algorithm_matches_its_equation_on_a_neural_model(run, start, algorithm):
-    loss = loss_through(mlp_scores(3, 3, 1))
+    loss, shapes = loss_through(mlp_scores(3, 3, 1)), [(3, 3), (3,), (1, 3), (1,)]
     for options, word in [
         *(({"codec": codec}, f"gossip.codec={codec}") for codec in codecs(algorithm)),
         *variants(algorithm),
@@ -58,7 +58,8 @@ def test_every_algorithm_matches_its_equation_on_a_neural_model(run, start, algo
         domain, wire = options.pop("domain", None), oracle.Wire(RING, **options)
         streams = oracle.synthetic(4, 9, features=3)
         assert_matches(
-            result, *oracle.learn(streams, RING, algorithm, 0.1, loss, domain=domain, start=start, wire=wire)
+            result,
+            *oracle.learn(streams, RING, algorithm, 0.1, loss, domain=domain, start=start, wire=wire, shapes=shapes),
         )
         assert result.summary["communication"]["model_messages"] == wire.messages, word
 

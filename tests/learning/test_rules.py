@@ -133,7 +133,7 @@ def test_with_half_of_the_nodes_lying_trust_is_no_worse_than_learning_alone(run,
 
 @pytest.mark.parametrize("algorithm", sorted(ALGORITHMS.keys() - {*SOUND, "local"}))
 def test_an_algorithm_that_needs_the_mean_refuses_a_rule(run, algorithm):
-    with pytest.raises(InputError, match=r"not sound with gossip\.rule=nearest: .* sum of the nodes' rows"):
+    with pytest.raises(InputError, match=r"not sound with gossip\.rule=nearest: .* (sum of the nodes' rows|row apart)"):
         run("nodes=4", f"algorithm={algorithm}", "gossip.rule=nearest")
 
 

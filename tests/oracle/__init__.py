@@ -1,5 +1,6 @@
 """The methods recomputed densely, straight from their equations, with none of the package's learning code."""
 
+import networkx as nx
 import numpy as np
 from scipy.special import expit, softmax
 
@@ -33,6 +34,14 @@ def metropolis(graph):
     return weights + np.diag(1 - weights.sum(axis=1))
 
 
+def graph_for(algorithm, matrices):
+    """The binary tree takes the place of a graph that the algorithm would refuse."""
+    nodes = len(matrices[0])
+    if algorithm != "relay-sum" or np.count_nonzero(np.triu(matrices[0], 1)) < nodes:
+        return matrices
+    return [metropolis(nx.Graph([(0, 0), *((child, (child - 1) // 2) for child in range(1, nodes))]))]
+
+
 def logistic(x, a, y):
     return np.logaddexp(0, -y * (a @ x)), -y * expit(-y * (a @ x)) * a
 
@@ -57,11 +66,13 @@ def learn(
     """
     by_round = [own if isinstance(own, list) else in_batches(own, batch) for own in streams]
     label_delay, optimizer = options.pop("label_delay", 0), options.pop("optimizer", {})
+    shapes = options.pop("shapes", None)
     nodes, width = len(streams), next(len(a[0]) for own in by_round for a, _ in own if len(a))
     wire, update = (
         options.get("wire") or Wire(matrices, **options),
         getattr(methods, algorithm.replace("-", "_")),
     )
+    wire.shapes = shapes or [(outputs, width)]
     state = first_state(algorithm, wire, np.zeros(outputs * width) if start is None else start, domain)
     losses, played = np.zeros((max(map(len, by_round)), nodes)), [state["x"]]
     for wire.round in range(len(losses)):
@@ -92,6 +103,7 @@ def learn(
 
 
 def first_state(algorithm, wire, start, domain):
+    wire.matrices = graph_for(algorithm, wire.matrices)
     zeros, wire.domain = np.zeros((len(wire.nodes), len(start))), domain
     start = zeros + start
     state = dict.fromkeys(["y", "z", "old", "m", "v", "t"], zeros) | {

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from dog_mpi.kernels.threefry import Purpose, uniforms
+from oracle.edges import power_gossip, relay_sum  # noqa: F401
 
 L2 = 0.001
 CONSENSUS = 0.3
@@ -48,6 +49,9 @@ class Wire:
     @property
     def talks(self):
         return (self.round + 1) % self.every == 0
+
+    def decoded(self, row):
+        return compress(self.codec, row[None], self.round)[0]
 
     def strikes(self, kind, purpose, first, second):
         period = self.round // self.faults.get("outage", 1)

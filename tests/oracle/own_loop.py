@@ -39,6 +39,7 @@ class Recomputation:
         for script in scripts[1:]:
             script.module.load_state_dict(scripts[0].module.state_dict())
         self.trained = [trainable(script.module) for script in scripts]  # A script may freeze some later.
+        wire.shapes = [one.shape for one in self.trained[0]]
         self.state = oracle.first_state(algorithm, wire, flat(trainable(scripts[0].module)), domain)
         self.hand_out()
 

@@ -200,8 +200,16 @@ def test_learners_whose_rows_spell_or_order_the_features_differently_are_refused
         learner.learn_one(sample, 1)
 
 
-def test_a_learner_is_saved_and_loaded_with_what_is_in_flight_and_whom_it_trusts(run_on):
-    comm, keys = MPI.COMM_WORLD, {"algorithm": "auto", "gossip": {"delay": 2, "rule": "trust"}}
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"algorithm": "auto", "gossip": {"delay": 2, "rule": "trust"}},
+        {"algorithm": "relay-sum", "topology": "binary-tree", "step": {"size": 0.1}},
+        {"algorithm": "power-gossip", "topology": "base", "step": {"size": 0.1}},
+    ],
+)
+def test_a_learner_is_saved_and_loaded_with_what_is_in_flight_whom_it_trusts_and_its_edges(run_on, keys):
+    comm = MPI.COMM_WORLD
     samples = list(zip(*oracle.synthetic(comm.size, 20)[comm.rank], strict=True))
     with dog_mpi.Learner(comm, 10, **keys) as first:
         for number, sample in enumerate(samples):

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.mpi(min_size=6)
 MEANS = "cog", "diloco"  # MPI adds a mean's float64 rows in an order of its own.
 DISCLOSE = "regret.allow_disclosure=true"
 COLLECTIVES, MESSAGES = "gossip.transport=neighbourhood", "gossip.transport=point-to-point"
+SPARSE = "topology.name=erdos-renyi", "topology.probability=0.15"  # It leaves nodes isolated.
 
 
 @pytest.mark.parametrize(
@@ -82,6 +83,13 @@ def test_every_rule_and_attack_also_when_resumed(run_on, rule):
             "regret.global_loss=true",
         ],
         ["algorithm=choco", "gossip={codec: quantize, every: 2}"],
+        [
+            f"algorithm={ROOT}/examples/edges.py:EdgeAdmm",
+            "nodes=11",
+            *SPARSE,
+            "faults={message_loss: 0.2, node_downtime: 0.2}",
+        ],
+        ["algorithm=power-gossip", "nodes=11", "topology=base", "gossip.codec=float16", "faults.link_failure=0.3"],
         [
             "step={optimizer: adam, schedule: cosine, warmup: 9, clip: 1}",
             "faults.node_downtime=0.2",

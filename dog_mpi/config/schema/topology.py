@@ -12,6 +12,7 @@ GraphName = Literal[
     "watts-strogatz",
     "erdos-renyi",
     "star",
+    "binary-tree",
     "torus",
     "exponential",
     "one-peer-exponential",

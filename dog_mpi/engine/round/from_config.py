@@ -105,7 +105,7 @@ def round_loop_for(
     gossip = team.on_all(lambda: _gossip(config, loop))
 
     def build() -> None:
-        of_loop = loop.clock, loop.evaluate, family.row_type
+        of_loop = loop.clock, loop.evaluate, family.row_type, family.layer_shapes, loop.channels.edges
         context = Context(config, hosting.nodes, hosting.rho, family.features, family.start(), *of_loop)
         loop.build_algorithm(gossip, context, first_models)
         loop.build_scorer(loss, config.loss.l2, config.data.batch, config.seed)
@@ -133,8 +133,15 @@ def _channels(team: Team, config: ResolvedConfig, first_models: Array | None, lo
         of_loop = loop.clock, loop.channels.budget, loop.family.start(), first_models, loop.losses_at, row_type
         return make_rule(ChannelFacts(config.gossip, config.algorithm.name, graphs, width, *of_loop))
 
+    edges = None
+    if audience.uses_edges:
+        from dog_mpi.graphs.edges import HostedEdges
+
+        edges = HostedEdges(hosting.nodes, config.nodes, graphs)
     wiring = Wiring.of(config)
-    return Channels(team, wiring, hosting.nodes, graphs, owner, audience.takes_mean, transcript, rule, lie, row_type)
+    return Channels(
+        team, wiring, hosting.nodes, graphs, owner, audience.takes_mean, transcript, rule, lie, row_type, edges
+    )
 
 
 def _gossip(config: ResolvedConfig, loop: RoundLoop) -> Gossip:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import ROW_COUNTS, Array
 from dog_mpi.comm.faults import Faults
 from dog_mpi.data.samples import Samples, SparseSamples, Unlabelled, round_bounds
 from dog_mpi.kernels import Clock, Scorer
@@ -100,19 +100,23 @@ class Downtime(Stage):
 
     def __init__(self, state: Callable[[], dict[str, Array]], faults: Faults, nodes: Array, clock: Clock) -> None:
         self._state, self._faults, self._nodes, self._clock = state, faults, nodes, clock
+        self._before: dict[str, tuple[Array, Array]] = {}  # Of each array, the places and the rows of those nodes.
 
     def around(self, calls: RoundCalls) -> RoundCalls:
         return calls.preceded(self._remember).followed(self._undo)
 
     def _remember(self) -> None:
-        self._down = np.flatnonzero(self._faults.is_down(self._nodes, self._clock.round))
-        arrays = self._state() if len(self._down) else {}
-        self._before = {name: array[self._down] for name, array in arrays.items() if array.ndim}
+        is_down = self._faults.is_down(self._nodes, self._clock.round)
+        arrays, self._before = self._state() if is_down.any() else {}, {}
+        for name, array in arrays.items():
+            if array.ndim:
+                places = np.flatnonzero(is_down.repeat(arrays.get(name + ROW_COUNTS, 1)))
+                self._before[name] = places, array[places]
 
     def _undo(self) -> None:
         arrays = self._state() if self._before else {}
-        for name, rows in self._before.items():
-            arrays[name][self._down] = rows
+        for name, (places, rows) in self._before.items():
+            arrays[name][places] = rows
 
 
 class Rescoring(Stage):

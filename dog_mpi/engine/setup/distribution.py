@@ -18,7 +18,7 @@ from dog_mpi.engine.setup.beginning import Beginning
 from dog_mpi.errors import InputError
 from dog_mpi.graphs.layout import Hosting, Layout
 from dog_mpi.graphs.matching import HostedMatching
-from dog_mpi.learning.algorithms import find_algorithm
+from dog_mpi.learning.algorithms import ChosenAlgorithm, find_algorithm
 from dog_mpi.learning.attacks import ATTACK
 from dog_mpi.learning.models import MODEL
 from dog_mpi.learning.noise import make_mechanism
@@ -115,15 +115,17 @@ def plan_layout(
         size = make_codec(config.gossip, parameters, config.seed, np.arange(0), row_type).row_bytes
     network = build_network(config.network, config.topology, config.nodes, network_reader(beginning.is_guarded))
     mixing, _ = overlay = build_overlay(network, topology, config.nodes, config.seed, size)
-    is_symmetric = not config.faults.any or not any((matrix != matrix.T).nnz for matrix in mixing.matrices)
+    is_symmetric = not config.faults.any or mixing.is_symmetric
     check_soundness(config, GraphKind(mixing.kind, is_symmetric), audience, sound_with)
+    if can_build:
+        _check_graph(algorithm, mixing)
     objection = rule.objection(algorithm.name, algorithm.kind.sends, config.topology, config.privacy)
     if objection and audience.uses_graph:
         raise InputError(f"gossip.rule={config.gossip.rule} is not sound with {objection}")
     owners = placement.place(mixing, host_numbers, follow_graph=_may_move_nodes(config) and not mixing.matching)
     matrices = [] if mixing.matching else mixing.matrices
     graphs = [placement.split_links(matrix, owners) for matrix in matrices]
-    if config.faults.any or rule.keeps_records:
+    if config.faults.any or rule.keeps_records or audience.uses_edges:
         graphs = [placement.with_edge_ends(*pair, owners) for pair in zip(graphs, matrices, strict=True)]
     rho = beginning.rho_of(mixing)
     traffic = [placement.rank_traffic(matrix, owners) for matrix in mixing.matrices]
@@ -139,12 +141,31 @@ def plan_layout(
         mixing.node_names or network.names,
         mixing.notes + network.notes,
         overlay if config.network.is_simulated else None,
+        [placement.edge_traffic(matrix, owners) for matrix in matrices] if audience.uses_edges else None,
     )
     if audience.shares_one_model:
         layout = layout.as_all_reduce(is_coded=config.gossip.codec != "none")
     hosted = placement.hosted_nodes(owners)
     facts = layout.rho, mixing.kind == "static", mixing.kind == "directed", mixing.matching
     return layout, [Hosting(nodes, list(own), *facts) for nodes, *own in zip(hosted, *graphs, strict=True)]
+
+
+def _check_graph(algorithm: ChosenAlgorithm, mixing: "MixingGraph") -> None:
+    if algorithm.audience.uses_edges and mixing.matching:
+        raise InputError(
+            f"algorithm.name={algorithm.name} sends a row over each of a node's edges, and topology.name={mixing.name} "
+            "has new edges in each exchange; use one graph, or several that take turns"
+        )
+    if algorithm.kind.needs_graph == "symmetric" and not mixing.is_symmetric:
+        raise InputError(
+            f"algorithm.name={algorithm.name} needs a graph in which both ends of an edge give each other the same "
+            f"weight, and topology.name={mixing.name} is none"
+        )
+    if algorithm.kind.needs_graph == "tree" and not mixing.is_tree:
+        raise InputError(
+            f"algorithm.name={algorithm.name} needs a tree, which joins all nodes by two-way edges and has no cycle; "
+            "use topology.name=binary-tree, star or spanning-tree, or a file with a tree"
+        )
 
 
 def _may_move_nodes(config: ResolvedConfig) -> bool:

@@ -44,7 +44,7 @@ def check_resumable(folder: Path) -> None:
 def wiring_of(layout: Layout, family: ModelFamily) -> dict[str, object]:
     """The part of a run's identity that says what travels, and where."""
     network = layout.overlay.network.fingerprint if layout.overlay else None
-    rows = {"row_type": family.row_type.name, "statistics": len(family.statistics)}
+    rows = {"row_type": family.row_type.name, "statistics": len(family.statistics), "layer_shapes": family.layer_shapes}
     return {**rows, "graph": digest(layout.fingerprint), "network": network}
 
 

@@ -62,11 +62,15 @@ class Forecast(NamedTuple):
         """The messages and, in a second row, the bytes of one exchange over each graph: within hosts, and between."""
         return np.sum(self._by_graph(channel), axis=0)
 
+    def traffic(self, channel: Usage) -> list[Array]:
+        """The (sender, receiver, rows) between ranks, for each graph."""
+        return (channel.is_by_edge and self.layout.edge_traffic) or self.layout.rank_traffic
+
     def _by_graph(self, channel: Usage) -> list[Array]:
         if channel.is_split:
             return [SplitMean(self.layout, channel.row_bytes).between_ranks()]
         found, hosts = [], self.layout.hosts
-        for senders, receivers, rows in (pairs.T for pairs in self.layout.rank_traffic):
+        for senders, receivers, rows in (pairs.T for pairs in self.traffic(channel)):
             crosses = hosts[senders] != hosts[receivers]
             found.append(np.array([np.bincount(crosses, own, 2) for own in (None, rows * channel.row_bytes)]))
         return found

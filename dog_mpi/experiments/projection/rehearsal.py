@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import numpy as np
 from msgspec.structs import replace
 
-from dog_mpi.arrays import Array, RowType
+from dog_mpi.arrays import Array, RowType, Shape
 from dog_mpi.comm.codecs import make_codec
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.schema import CodecName
+from dog_mpi.graphs.edges import HostedEdges
 from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.context import Context
 
@@ -26,6 +27,7 @@ class ModelSize(NamedTuple):
     parameters: int
     row_type: RowType
     statistics: int  # The running means and variances of a module.
+    layer_shapes: list[Shape] | None = None  # Runs before 0.7.0 did not record them.
 
 
 @dataclass
@@ -35,6 +37,7 @@ class LoneChannel:
     width: int
     row_bytes: int
     is_partial: bool
+    is_by_edge: bool = False
     sends: int = 0
     _sent: Array | float = 0.0
     talks = True
@@ -49,6 +52,9 @@ class LoneChannel:
     def mix(self, out: Array, gradient: Array | None = None, step: float = 0.0) -> None:
         out[:] = self._sent if gradient is None else self._sent - step * gradient
 
+    def receive(self, out: Array) -> Array:
+        return np.zeros(len(out))
+
 
 class Rehearsal:
     """It is the algorithm's gossip handle. Channels are opened in `__init__`, so `channels` has them all at once."""
@@ -56,13 +62,14 @@ class Rehearsal:
     talks = True
 
     def __init__(self, config: ResolvedConfig, model: ModelSize, rho: float | None) -> None:
-        features, parameters, self._row_type, _ = model
+        features, parameters, self._row_type, _, shapes = model
         self._config, self._clock, chosen = config, SimpleNamespace(round=0), find_algorithm(config)
         self.channels: list[LoneChannel] = []
         first = self.open(chosen.row_width(parameters))
         self.send, self.mix, self.adopt = first.send, first.mix, first.adopt
         start, clock = np.zeros(parameters, self._row_type), cast("Clock", self._clock)
-        context = Context(config, np.arange(1), rho, features, start, clock, _evaluate, self._row_type)
+        edges = HostedEdges(np.arange(1), config.nodes, []) if chosen.audience.uses_edges else None
+        context = Context(config, np.arange(1), rho, features, start, clock, _evaluate, self._row_type, shapes, edges)
         self._algorithm = chosen.build(start[None].copy(), cast("Gossip", self), context)
         self.sends_every = self._algorithm.sends_every
 
@@ -74,16 +81,23 @@ class Rehearsal:
         self.channels.append(LoneChannel(int(width), row_bytes, partial))
         return self.channels[-1]
 
+    def open_edges(self, width: int, *, codec: CodecName | None = None) -> LoneChannel:
+        (channel := self.open(width, codec=codec)).is_by_edge = True
+        return channel
+
     def mean(self, values: Array, out: Array | None = None) -> Array:
         return np.positive(values[0], out)
 
     def sends_per_round(self) -> list[float]:
         """On each channel, in some of the rounds in which the algorithm may send, on made-up gradients."""
         random, algorithm, every = np.random.default_rng(0), self._algorithm, self.sends_every
+        totals = [0]
         with np.errstate(all="ignore"):
             for self._clock.round in range(every, every * ROUNDS + 1, every):
                 algorithm.share()
                 algorithm.learn(np.asarray(random.normal(size=algorithm.models.shape), self._row_type), 0.01)
+                totals.append(sum(channel.sends for channel in self.channels))
+        self.busy_share = np.count_nonzero(np.diff(totals)) / ROUNDS  # Of those rounds, the share with any send.
         return [channel.sends / ROUNDS for channel in self.channels]
 
 

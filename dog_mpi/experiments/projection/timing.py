@@ -18,9 +18,10 @@ def projected_seconds(plan: Forecast, gossip: GossipKeys, rounds: int, links: As
     """The channels take turns, so their times add up."""
     if plan.layout.graph["name"] == "all-reduce":
         return sum(_seconds_of_means(plan, one, gossip.codec != "none", rounds, links) for one in plan.channels)
-    traffic, in_flight, total = plan.layout.rank_traffic, _exchanges_in_flight(plan, gossip.delay), 0.0
+    in_flight, total = _exchanges_in_flight(plan, gossip.delay), 0.0
     for channel in plan.channels:
         exchanges, cluster = sum(plan.exchanges(channel, rounds)), links.cluster(plan, channel)
+        traffic = plan.traffic(channel)
         total += seconds_of_exchanges(cluster, traffic, channel.share * channel.row_bytes, exchanges, in_flight)
         if channel.is_partial:  # A header is never delayed.
             total += seconds_of_exchanges(links.cluster(plan, Usage(HEADER_BYTES)), traffic, HEADER_BYTES, exchanges)

@@ -29,12 +29,15 @@ class Usage(NamedTuple):
     share: float = 1  # Of the nodes, that take part in a send.
     is_partial: bool = False
     is_split: bool = False  # A mean, of whose columns each rank adds up a share.
+    is_by_edge: bool = False  # Whether each edge carries a row of its own.
 
 
 def model_of(run: Result) -> ModelSize:
     """A user's own loop has no features."""
     identity, features = read_identity(run.folder), run.summary["features"] or 0
-    return ModelSize(features, run.summary["parameters"], np.dtype(identity["row_type"]), identity["statistics"])
+    shapes = identity["layer_shapes"] and list(map(tuple, identity["layer_shapes"]))
+    row_type = np.dtype(identity["row_type"])
+    return ModelSize(features, run.summary["parameters"], row_type, identity["statistics"], shapes)
 
 
 def statistics_bytes(config: ResolvedConfig, model: ModelSize, graph: dict[str, Any]) -> int:
@@ -56,8 +59,8 @@ def assumed_usage(rehearsal: Rehearsal, takes_mean: bool, statistics: int) -> li
     if takes_mean or len(rehearsal.channels) == 1:
         return [Usage(rehearsal.channels[0].row_bytes), Usage(statistics)]
     pairs = zip(rehearsal.channels, rehearsal.sends_per_round(), strict=True)
-    usages = [Usage(channel.row_bytes, sends, is_partial=channel.is_partial) for channel, sends in pairs]
-    return [*usages, Usage(statistics, min(1, max(one.sends for one in usages)))]
+    usages = [Usage(one.row_bytes, sends, is_partial=one.is_partial, is_by_edge=one.is_by_edge) for one, sends in pairs]
+    return [*usages, Usage(statistics, rehearsal.busy_share)]
 
 
 def counted_usage(run: Result, algorithm: AlgorithmKeys, rehearsal: Rehearsal, statistics: int) -> list[Usage] | None:
@@ -89,7 +92,8 @@ def counted_usage(run: Result, algorithm: AlgorithmKeys, rehearsal: Rehearsal, s
             share = messages / max(1, int(np.dot(times_used(exchanges, len(links)), links)))
             usages.append(Usage(channel.row_bytes, exchanges / talking_rounds, share, is_partial=True))
         else:
-            usages.append(Usage(channel.row_bytes, exchanges / (talking_rounds * ran.gossip.steps)))
+            sends = exchanges / (talking_rounds * ran.gossip.steps)
+            usages.append(Usage(channel.row_bytes, sends, is_by_edge=channel.is_by_edge))
     return usages
 
 

@@ -18,7 +18,8 @@ cdef inline Rows rows_of(array, Py_ssize_t rows, Py_ssize_t width) except *:
     require(has_shape(array, rows, width))
     cdef cnp.ndarray checked = <cnp.ndarray>array
     cdef int kind = cnp.PyArray_TYPE(checked), shift = 2 if kind == cnp.NPY_FLOAT32 else 3
-    if kind not in (cnp.NPY_FLOAT64, cnp.NPY_FLOAT32) or (width > 1 and cnp.PyArray_STRIDE(checked, 1) != 1 << shift):
+    cdef bint has_gaps = cnp.PyArray_STRIDE(checked, 1) != 1 << shift and width > 1 and rows > 0
+    if kind not in (cnp.NPY_FLOAT64, cnp.NPY_FLOAT32) or has_gaps:
         raise ValueError("expected float64 or float32 rows whose entries lie side by side")
     return Rows(cnp.PyArray_DATA(checked), cnp.PyArray_STRIDE(checked, 0) >> shift, kind == cnp.NPY_FLOAT32)
 

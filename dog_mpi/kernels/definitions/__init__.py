@@ -7,6 +7,7 @@ from dog_mpi.kernels.definitions.channel import Channel
 from dog_mpi.kernels.definitions.codecs import Floats, Quantize, TopK
 from dog_mpi.kernels.definitions.counting import add_digits, count_classes, count_scores
 from dog_mpi.kernels.definitions.drawing import draw_pairs, draw_synthetic, draw_uniform
+from dog_mpi.kernels.definitions.edges import add_outer_products, multiply_by_edges, sum_over_edges
 from dog_mpi.kernels.definitions.mixing import Meter, Mixer
 from dog_mpi.kernels.definitions.optimizers import adam_direction, momentum_direction
 from dog_mpi.kernels.definitions.parcel import Parcel, are_far
@@ -58,6 +59,7 @@ __all__ = [
     "add_differences",
     "add_digits",
     "add_limited_differences",
+    "add_outer_products",
     "add_penalty",
     "add_trimmed_means",
     "aligned_copy",
@@ -76,6 +78,7 @@ __all__ = [
     "inner_product",
     "momentum_direction",
     "move_towards",
+    "multiply_by_edges",
     "project_on_ball",
     "project_on_simplex",
     "read_rows",
@@ -83,6 +86,7 @@ __all__ = [
     "score_losses",
     "squared_norms",
     "step_from",
+    "sum_over_edges",
     "take_back",
     "time_messages",
     "wait_for_arrivals",

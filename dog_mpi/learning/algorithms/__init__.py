@@ -37,6 +37,8 @@ ALGORITHMS = {
     "quasi-global": "quasi_global:QuasiGlobal",
     "diloco": "diloco:Diloco",
     "noloco": "noloco:Noloco",
+    "relay-sum": "relay_sum:RelaySum",
+    "power-gossip": "power_gossip:PowerGossip",
 }
 ALGORITHM = PluginKind(
     "algorithm.name", subclass(Algorithm, "learn"), {name: f"{__name__}.{place}" for name, place in ALGORITHMS.items()}
@@ -79,7 +81,7 @@ class ChosenAlgorithm(NamedTuple):
 def algorithm_class(name: str) -> type[Algorithm]:
     kind: type[Algorithm] = ALGORITHM.find(name)
     allowed = get_type_hints(Algorithm)
-    for declaration in ("talks_to", "sends"):
+    for declaration in ("talks_to", "sends", "needs_graph"):
         if getattr(kind, declaration) not in (choices := get_args(allowed[declaration])):
             raise InputError(f"{kind.__name__}.{declaration} must be one of {', '.join(choices)}")
     if strange := set(kind.state_assumes) - {"step", *KEYS}:
@@ -99,7 +101,7 @@ def audience_of(kind: type[Algorithm]) -> Audience:
         inspect.unwrap(method) for base in kind.__mro__ for _, method in inspect.getmembers(base, inspect.isfunction)
     )
     also_sends = kind.talks_to == "everyone" and any("send" in method.__code__.co_names for method in methods)
-    return AUDIENCES["both" if also_sends else kind.talks_to]
+    return AUDIENCES["both" if also_sends else kind.talks_to]._replace(uses_edges=bool(kind.uses_edges))
 
 
 def find_algorithm(config: Config) -> ChosenAlgorithm:

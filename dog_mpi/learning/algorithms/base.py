@@ -43,6 +43,9 @@ class Algorithm:
     state_assumes: tuple[str, ...] = ()
     # It talks to neighbours through channels, and to everyone through `gossip.mean`.
     talks_to: Literal["neighbours", "everyone", "both", "nobody"] = "neighbours"
+    uses_edges = False  # Whether it may ask for `context.edges` and `gossip.open_edges`.
+    edge_state: tuple[str, ...] = ()  # Like `state`, for arrays with a row for each edge.
+    needs_graph: Literal["any", "symmetric", "tree"] = "any"  # Symmetric: each W equals its transpose.
     sends: Literal["models", "gradient sums", "gradients"] = "models"
     sound_with: frozenset[Setting] = EVERYTHING
     uses_step = True

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dog_mpi.arrays import FLOAT64, Array, Matrix, RowType
+from dog_mpi.arrays import FLOAT64, Array, Matrix, RowType, Shape
 from dog_mpi.errors import InputError
 from dog_mpi.kernels import Clock, Scorer, draw_uniform
 from dog_mpi.kernels.threefry import Purpose
@@ -62,6 +62,11 @@ class ModelFamily:
     def __init__(self, features: int, outputs: int) -> None:
         self.features, self.outputs = features, outputs
         self.inputs = features  # The length of a row from `inputs_of`.
+
+    @property
+    def layer_shapes(self) -> list[Shape]:
+        """Those of a model's layers, whose numbers stand in it one after another."""
+        return [(self.parameters,)]
 
     @cached_property
     def initial(self) -> InitialValues:

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, Shape
 from dog_mpi.config.schema import ModelKeys
 from dog_mpi.data.samples import Samples
 from dog_mpi.errors import InputError
@@ -38,6 +38,10 @@ class Fourier(ModelFamily):
         self.inputs, self.linear = count + intercept, Linear(count + intercept, outputs)
         self.parameters, self.working_bytes = self.linear.parameters, 8 * (self._columns + 1) * count
         self.layout = f"fourier {self._columns}-{count}-{outputs} of width {self._width!r}"
+
+    @property
+    def layer_shapes(self) -> list[Shape]:
+        return self.linear.layer_shapes
 
     @cached_property
     def initial(self) -> InitialValues:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dog_mpi.arrays import Array, Matrix
+from dog_mpi.arrays import Array, Matrix, Shape
 from dog_mpi.data.columns.labels import MAX_CLASSES
 from dog_mpi.errors import InputError
 from dog_mpi.kernels import Scorer, definitions, inner_product
@@ -22,6 +22,10 @@ class Linear(ModelFamily):
     def __init__(self, features: int, outputs: int) -> None:
         super().__init__(features, outputs)
         self.parameters = outputs * features
+
+    @property
+    def layer_shapes(self) -> list[Shape]:
+        return [(self.outputs, self.features)]
 
     def sharpness(self, squares: Any, label: Any) -> Any:
         return squares

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, Shape
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues, keyed_uniform
 from dog_mpi.learning.models.neural import NeuralFamily, Pullback
@@ -25,6 +25,10 @@ class Mlp(NeuralFamily):
             (first, end - after, end) for (first, end), after in zip(pairwise(ends), widths[1:], strict=True)
         ]
         self.parameters, self.layout = ends[-1], f"mlp {'-'.join(map(str, widths))}"
+
+    @property
+    def layer_shapes(self) -> list[Shape]:
+        return [one.shape for layer in self._layers(np.broadcast_to(0.0, self.parameters)) for one in layer]
 
     def _layers(self, model: Array) -> list[tuple[Array, Array]]:
         """Views of each layer's weights and biases."""

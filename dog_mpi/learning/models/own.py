@@ -1,8 +1,11 @@
 """A model of the user's own, in any framework."""
 
+import math
+import operator
+
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, Shape
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues
 from dog_mpi.learning.models.neural import TRIAL_ROWS, NeuralFamily, Pullback
@@ -14,6 +17,8 @@ class Model:
 
     One object serves all the nodes of a rank, so it must keep nothing from one call to the next.
     """
+
+    layer_shapes: list[Shape] | None = None  # For algorithms that treat the layers apart. By default there is one.
 
     def __init__(self, features: int, outputs: int) -> None:
         self.features, self.outputs = features, outputs
@@ -44,10 +49,22 @@ class OwnModel(NeuralFamily):
         if start.ndim != 1 or not start.size:
             raise InputError(f"{self._name}.start must give a flat vector, not the shape {start.shape}")
         self.initial, self.parameters = InitialValues(start), start.size
+        with explaining(f"model.name: {self._name}.layer_shapes"):
+            self._layer_shapes = [tuple(map(operator.index, shape)) for shape in model.layer_shapes or [start.shape]]
+        if sum(map(math.prod, self._layer_shapes)) != start.size or any(
+            min(one, default=1) < 1 for one in self._layer_shapes
+        ):
+            raise InputError(
+                f"{self._name}.layer_shapes must be shapes that together hold its {start.size:,} parameters"
+            )
         self.layout = f"{self._name} {features}-{outputs} of size {self.parameters}"
         with explaining(f"model.name: {self._name}, on {TRIAL_ROWS} rows of zeros,"), np.errstate(all="ignore"):
             scores, pullback = self.forward(start, np.zeros((TRIAL_ROWS, features)), np.empty(0), ())
             pullback(np.zeros_like(scores), np.empty(self.parameters))
+
+    @property
+    def layer_shapes(self) -> list[Shape]:
+        return self._layer_shapes
 
     def forward(self, model: Array, rows: Array, buffers: Array, key: tuple[int, ...]) -> tuple[Array, Pullback]:
         model, rows = _read_only(model), _read_only(rows)

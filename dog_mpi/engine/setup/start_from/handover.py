@@ -113,7 +113,7 @@ class Handover:
         origins, changes = find_succession(earlier, config.data, config.topology, config.nodes, groups)
         self.notes += changes
         before, graph = earlier.result.config, earlier.identity["graph"]
-        keeps_state = before.algorithm.name == config.algorithm.name
+        keeps_state, kind = before.algorithm.name == config.algorithm.name, algorithm_class(config.algorithm.name)
         wires = [significant(keys.gossip, Trait.METHOD) | STATELESS_KEYS for keys in (before, config)]
         keeps_channels = keeps_state and graph == digest(layout.fingerprint) and wires[0] == wires[1]
         if not keeps_state:
@@ -122,7 +122,7 @@ class Handover:
             others = "other nodes" if changes else "fewer classes or categories"
             self.notes.append(f"{self._folder} had {others}, so only its models were taken")
             keeps_state = keeps_channels = False
-        elif not keeps_channels and "changing graph" not in algorithm_class(config.algorithm.name).sound_with:
+        elif not keeps_channels and (kind.edge_state or "changing graph" not in kind.sound_with):
             self.notes.append(f"{self._folder} had another graph or other gossip keys, so only its models were taken")
             keeps_state = False
         keeps_state = keeps_state and self._suits_state(
@@ -186,7 +186,7 @@ class Handover:
             return
         saved = upgraded_models(saved, Checkpoints(self._team, self._folder, self._nodes), rounds, plan.every)
         state = under("algorithm.", saved) | {"models": self.models}
-        missing = [name for name in loop.state.names if name not in state]
+        missing = [name for name in loop.state.arrays() if name not in state]
         if missing:
             self.notes.append(f"{self._folder} did not store {', '.join(missing)}, so only its models were taken")
         else:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from dog_mpi.arrays import FLOAT64, Array
+from dog_mpi.arrays import FLOAT64, Array, Shape
 from dog_mpi.errors import InputError
 from dog_mpi.learning.models.base import InitialValues, Training
 from dog_mpi.learning.models.neural import NeuralFamily, Pullback
@@ -52,6 +52,10 @@ class TorchModule(NeuralFamily):
                 f"{name} draws random numbers in evaluation mode, so its held-out scores and predictions are "
                 "noisy; if it calls functional.dropout, pass training=self.training",
             )
+
+    @property
+    def layer_shapes(self) -> list[Shape]:
+        return [tuple(one.shape) for one in self._tensors.trainable.values()]
 
     def check_training(self, training: Training) -> None:
         habits, name, advice = self.habits, self._runner.name, "use nn.LayerNorm or nn.GroupNorm"

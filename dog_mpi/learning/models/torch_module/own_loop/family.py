@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, Shape
 from dog_mpi.errors import InputError
 from dog_mpi.kernels import Scorer, definitions
 from dog_mpi.learning.models.base import InitialValues, ModelFamily
 from dog_mpi.learning.models.torch_module.own_loop import layout
 from dog_mpi.learning.models.torch_module.own_loop.flat import FlatTensors
-from dog_mpi.learning.models.torch_module.tensors import as_array, is_dense, joined
+from dog_mpi.learning.models.torch_module.tensors import as_array, as_real, is_dense, joined
 from dog_mpi.learning.models.torch_module.trials import STATISTICS
 
 _CLAIMED: set[int] = set()  # The ids of the parameters that open nodes train.
@@ -36,6 +36,10 @@ class LiveModule(ModelFamily):
         self.row = self._learnt.values[None]
         self.parameters, self.row_type = self.row.size, self.row.dtype
         self._find_statistics()
+
+    @property
+    def layer_shapes(self) -> list[Shape]:
+        return [tuple(as_real(one).shape) for one in self._trainable]
 
     def _find_statistics(self) -> None:
         found = [
