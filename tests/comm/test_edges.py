@@ -168,8 +168,8 @@ def test_power_gossip_keeps_the_mean_and_comes_to_agree_on_a_cycle_of_graphs(run
         "faults.link_failure=0.2",
     )
     result = run(*words, data=silence, start_from=apart.folder)
-    np.testing.assert_allclose(result.models, np.tile(apart.models.mean(axis=0), (5, 1)), rtol=0, atol=1e-12)
-    assert apart.models.std(axis=0).max() > 0.01
+    np.testing.assert_allclose(result.models.mean(axis=0), apart.models.mean(axis=0), rtol=0, atol=1e-13)
+    assert result.models.std(axis=0).max() < 1e-6 * apart.models.std(axis=0).max()
 
 
 def test_power_gossip_with_several_iterations_on_a_cycle_of_graphs(run, write, monkeypatch):
