@@ -42,10 +42,15 @@ PATHS = {
     "mirror-descent": ["algorithm=mirror-descent", "domain=simplex"],
     "ad-ftgl": ["algorithm=ad-ftgl", "algorithm.options.block=10"],
     "auto": ["algorithm=auto"],
+    **{name: [f"algorithm={name}"] for name in ("quasi-global", "diloco", "noloco")},
+    **{name: [f"step.optimizer={name}"] for name in ("momentum", "adam")},
+    "step.clip=1": ["step.clip=1"],
 }
 # These are only set beside NumPy. A name is that of a method, and then perhaps of some other samples.
 MORE_PATHS = {
     "cog": ["algorithm=cog"],
+    "nesterov": ["step.optimizer=nesterov"],
+    "cosine": ["step.schedule=cosine", "step.warmup=10"],
     "gossip.every=4": ["gossip.every=4"],
     "gossip.delay=2": ["gossip.delay=2"],
     "message loss": ["faults.message_loss=0.1"],

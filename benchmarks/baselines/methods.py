@@ -68,7 +68,29 @@ total, began = 0.0, time.perf_counter()
 for t in range(rounds):
     loss, g = scored(x, features[t], labels[t])
     total += loss
-    if method == "local":
+    if method in ("momentum", "nesterov"):
+        y *= 0.9
+        y += g
+        g = y if method == "momentum" else g + 0.9 * y
+    elif method == "adam":
+        y += 0.1 * (g - y)
+        z += 0.001 * (g * g - z)
+        g = y / (1 - 0.9 ** (t + 1)) / (np.sqrt(z / (1 - 0.999 ** (t + 1))) + 1e-8)
+    elif method == "step.clip=1":
+        g /= np.maximum(np.sqrt(np.einsum("nj,nj->n", g, g)), 1)[:, None]
+    if method == "cosine":
+        x = W @ x - STEP * (1 + np.cos(np.pi * t / rounds)) / 2 * min(1, (t + 1) / 10) * g
+    elif method == "quasi-global":
+        moved = W @ (x - STEP * (g + 0.9 * y))
+        y, x = 0.9 * y + 0.1 / STEP * (x - moved), moved
+    elif method in ("diloco", "noloco"):
+        x -= STEP * g
+        if t % 10 == 9:
+            d = (x.mean(axis=0) if method == "diloco" else W @ x) - z
+            y = (0.9 if method == "diloco" else 0.5) * y + d
+            z += 0.7 * (d + 0.9 * y if method == "diloco" else y)
+            x = z.copy()
+    elif method == "local":
         x -= STEP * g
     elif method == "cog":
         x -= STEP * g.mean(axis=0)

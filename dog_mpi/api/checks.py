@@ -49,7 +49,9 @@ def check_algorithm(
         raise InputError("runs with privacy.epsilon are never the same twice, so they cannot be checked")
     nodes = chosen.nodes
     # An all-reduce adds in an order that depends on the ranks.
-    tolerance = 1e-9 if audience_of(algorithm_class(chosen.algorithm.name)).takes_mean else 0.0
+    tolerance = (
+        1e-9 if audience_of(kind := algorithm_class(chosen.algorithm.name)).takes_mean and not kind.exact_mean else 0.0
+    )
     with TemporaryDirectory(prefix="dog_mpi-check-", dir=Path.cwd()) as scratch:
         folder = Path(scratch)
         (folder / "config.yaml").write_text(to_yaml(chosen), encoding="utf-8")

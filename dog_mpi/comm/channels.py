@@ -103,7 +103,7 @@ class Channels:
         self._rows = [Rows(len(nodes), *links.most_rows) for links in graphs]
         self.faults = Faults(wiring.faults, wiring.seed) if wiring.faults.any else None
         self.opened: list[OpenChannel] = []
-        self._mean = Mean(team, wiring.nodes, nodes, transcript, row_type) if takes_mean else None
+        self._mean = Mean(team, wiring, nodes, transcript, row_type) if takes_mean else None
         self._wide_means = 0
         self._mean_codec = cache(self._make_mean_codec)
         self._lockstep: Lockstep | None = None

@@ -15,6 +15,7 @@ class Wiring(NamedTuple):
     rounds: int | None
     is_matched: bool  # Whether the partners are drawn anew for each exchange.
     has_liars: bool
+    splits_means: bool = False
 
     @classmethod
     def of(cls, config: ResolvedConfig) -> Self:

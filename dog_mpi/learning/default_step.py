@@ -16,6 +16,7 @@ USUAL_ROUNDS = 1000  # For a run whose length is not known.
 LIMIT_OF_PEAKS, LIMIT_OF_STRETCHES = 2.2, 0.6
 PENALTY_SHARE = 0.1  # The most by which the penalty may shrink a model in one round.
 NOISE_IN_SCORES = 1.0  # The deviation that a whole run's privacy noise may add to a score.
+USUAL_SLOPE = 0.5  # Of the loss, against a score; for numbers, in units of the labels.
 
 
 class Shares(NamedTuple):
@@ -38,6 +39,11 @@ SHARES = {
 }
 
 
+def optimizers_share(keys: StepKeys) -> float:
+    """With momentum, a gradient moves the model 1 / (1 - momentum) times as far in the end."""
+    return 1 - keys.momentum if keys.optimizer in ("momentum", "nesterov") else 1.0
+
+
 class DefaultStep:
     def __init__(
         self,
@@ -51,7 +57,7 @@ class DefaultStep:
     ) -> None:
         """`share` is that of the usual step which suits the algorithm."""
         self._is_adam, self._parameters = keys.optimizer == "adam", family.parameters
-        self._share = share * (1 - keys.momentum if keys.optimizer in ("momentum", "nesterov") else 1)
+        self._share = share * optimizers_share(keys)
         self.reach = math.inf if self._is_adam else LIMIT_OF_STRETCHES * self._share  # Of a step times a curvature.
         self.takes_numbers, self.sharpness = loss.labels == "numbers", family.sharpness
         self.shares, self._decays = SHARES[family.step_kind, self.takes_numbers], decays(keys)
@@ -73,8 +79,8 @@ class DefaultStep:
             size = min(size, NOISE_IN_SCORES / (self._noise * math.sqrt(rounds * sharpness)))
         size = min(size, self._longest) * self._share
         if self._is_adam:  # It divides each entry of the gradient by its usual size.
-            slope = 0.5 * (label if self.takes_numbers else 1)
-            size *= math.sqrt(slope**2 * sharpness / self._parameters / self._batch + self._noise**2)
+            slope = USUAL_SLOPE * (label if self.takes_numbers and label else 1)
+            size *= math.sqrt(slope**2 * sharpness / self._parameters + self._noise**2)
         return size
 
     def limit(self, peak: float, stretch: float) -> float:

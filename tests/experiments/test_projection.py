@@ -121,11 +121,10 @@ def test_delay_hides_latency_but_not_bandwidth(run, project, every, steps, delay
 @pytest.mark.parametrize("algorithm", ["diloco", "noloco"])
 def test_an_algorithms_own_period(run, project, algorithm):
     words = f"algorithm={algorithm}", "algorithm.options.period=16"
-    ran, longer = run(*RING, *words), ("rounds=1000", "nodes=4")
-    as_many_exchanges = project(
-        run(*RING, "algorithm=" + ("cog" if algorithm == "diloco" else "dog")).folder, "rounds=62"
-    )
-    assert project(ran.folder, *longer) == project(run(*RING).folder, *words, *longer) == as_many_exchanges
+    seconds = about(62 * (2 * LATENCY + 6 * 80 / BANDWIDTH if algorithm == "diloco" else on_a_ring(80)))
+    expected = seconds, in_bytes(62 * 80 * (6 if algorithm == "diloco" else 8))
+    assert project(run(*RING, *words).folder, "rounds=1000") == expected
+    assert project(run(*RING).folder, *words, "rounds=1000") == expected
 
 
 def test_the_mean_with_and_without_a_codec(run, project):
@@ -146,7 +145,7 @@ def test_a_split_mean_against_its_listed_messages(width):
     shares = [4 * (width * (rank + 1) // count - width * rank // count) for rank in range(count)]
     up = [(a, b, hosted[a] * share) for a in range(5) for b, share in enumerate(shares) if a != b]
     down = [(b, a, shares[b]) for a, b, _ in up]
-    mean = SplitMean(SimpleNamespace(hosts=hosts, owners=np.repeat(range(5), hosted)), 4 * width)
+    mean = SplitMean(SimpleNamespace(hosts=hosts, owners=np.repeat(range(5), hosted)), 4 * width, 4)
     kinds = [[size for a, b, size in up + down if hosts[a] ^ hosts[b] == crosses] for crosses in (0, 1)]
     assert mean.between_ranks().tolist() == [list(map(len, kinds)), list(map(sum, kinds))]
     for cluster in (Cluster(hosts, *links), Cluster(hosts, *links[::-1])):

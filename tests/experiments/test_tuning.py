@@ -1,4 +1,5 @@
 import itertools
+from pathlib import Path
 
 import pytest
 
@@ -76,3 +77,13 @@ def test_a_method_can_be_exempt_from_an_axis(write):
     path = write("sweep.yaml", "grid: {gossip.every: [2, 3], algorithm: [dog, local]}\nexempt: {local: gossip.every}")
     points = read_sweep(path, {}, quick=False).points
     assert [point.settings.get("gossip.every") for point in points] == [2, None, 3, None]
+
+
+def test_keys_of_the_step_and_options_are_tuned_only_where_they_act():
+    methods = {"auto": {"algorithm": "auto"}, "diloco": {"algorithm": "diloco"}, "nag": {"step.optimizer": "nesterov"}}
+    tune = {"step.momentum": [0.5, 0.8], "algorithm.options.threshold": [1], "seeds": 1}
+    base = {"nodes": 3, "rounds": 12, "regret.static": False}
+    methods |= {"event": {"algorithm": "event"}}
+    sweep = dog_mpi.sweep({"config": base, "grid": {"method": methods}, "tune": tune, "seeds": 1}, out="sweep")
+    configs = [dog_mpi.load(folder).config for folder in Path("sweep/runs").iterdir()]
+    assert sweep and {one.step.optimizer for one in configs if one.step.momentum != 0.9} == {"nesterov"}

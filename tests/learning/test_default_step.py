@@ -39,6 +39,27 @@ def test_it_beats_the_zero_model_and_comes_near_the_best_step(run, name, model, 
     assert default.average_loss == losses[1] < zero_model and default.average_loss < factor * min(losses)
 
 
+OTHER_STEPS = "step.optimizer=nesterov", "step.optimizer=adam", "algorithm=quasi-global", "algorithm=diloco"
+
+
+@pytest.mark.parametrize("word", OTHER_STEPS)
+@pytest.mark.parametrize("name", ["diabetes", "breast_cancer"])
+def test_it_suits_the_optimizer_and_the_algorithm(run, name, word):
+    words = stored(name)[0]
+    assert run(*words, word).average_loss < 1.5 * run(*words).average_loss
+
+
+@pytest.mark.parametrize(("optimizer", "outlier"), [("momentum", 30), ("adam", 1)])
+def test_a_learner_with_an_optimizer_finds_the_size_of_the_labels(optimizer, outlier):
+    """Momentum must not carry a sharp sample's gradient into the longer steps of the next ones."""
+    step = {"optimizer": optimizer}
+    features = np.random.default_rng(0).normal(size=(400, 3)) * np.where(np.arange(400) == 300, outlier, 1)[:, None]
+    for unit in (1e-3, 1e3):
+        with dog_mpi.Learner(MPI.COMM_SELF, 3, loss={"name": "squared", "l2": 0}, step=step) as learner:
+            losses = [learner.learn_one(row, unit * (row[0] + 0.1 * (-1) ** t)) for t, row in enumerate(features)]
+        assert np.mean(losses[301:]) < 0.1 * unit**2
+
+
 def test_it_is_shown_and_stored_and_the_same_on_any_ranks(run):
     words = [*stored("diabetes")[0], "model=mlp"]
     alone, printout = run(*words), cli(3, *words, "--out", "ranks").stdout
@@ -70,6 +91,7 @@ def test_under_privacy_no_row_has_a_say(run):
 
 def test_the_generated_stream_keeps_the_papers_step(run):
     assert run("nodes=4", "rounds=10").summary["step_size"] == 0.3
+    assert run("nodes=4", "rounds=10", "step.optimizer=momentum").summary["step_size"] == 0.03
 
 
 def test_a_finite_loss_that_has_blown_up_is_divergence(run):

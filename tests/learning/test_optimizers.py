@@ -110,6 +110,23 @@ def test_start_from_keeps_the_optimizer_and_the_count_but_begins_a_cosine_anew(r
     assert fresh.summary["notes"] == ["step.warmup has no effect with start_from, whose rounds count towards it"]
 
 
+@pytest.mark.parametrize("algorithm", ["diloco", "noloco"])
+def test_an_anchor_begins_at_the_models_that_a_run_starts_from(run, write, algorithm):
+    """Those of `diloco` must all be one."""
+    rows = oracle.table(96)
+    days = [f"data.path={write(f'{at}.csv', oracle.csv_text(*(one[at : at + 48] for one in rows)))}" for at in (0, 48)]
+    words = "nodes=4", "data={standardize: false, intercept: false}", "step.size=1e-4"
+    first = run(*words, days[0], "algorithm=local")
+    later = run(*words, days[1], *named(algorithm), start_from=first.folder)
+    start = first.models.mean(axis=0) if algorithm == "diloco" else first.models
+    streams = oracle.dealt(*(one[48:] for one in rows), 4, False, False)
+    wire, state = oracle.Wire(RING), {"x": start + 0 * first.models, "anchor": start, "y": 0}
+    for wire.round in range(12):
+        slopes = [oracle.logistic(x, a[wire.round], y[wire.round])[1] for x, (a, y) in zip(state["x"], streams, strict=True)]
+        getattr(oracle.methods, algorithm)(state, slopes + oracle.L2 * state["x"], 1e-4, wire)
+    assert_close(later.models, [state["x"]])
+
+
 def test_a_learner_skips_and_is_saved_with_its_optimizer():
     [(features, labels)] = oracle.synthetic(1, 12)
     rounds = [
@@ -190,6 +207,16 @@ def test_keys_without_effect_change_nothing_and_get_a_note(run):
         result = run(*SMALL, *words, idle)
         assert np.array_equal(result.models, run(*SMALL, *words).models)
         assert result.summary["notes"][0].startswith(f"{idle.partition('=')[0]} has no effect")
+
+
+def test_an_algorithm_that_evaluates_gets_plain_gradients_there(run):
+    class Evaluates(dog_mpi.Algorithm):
+        def learn(self, gradient, step):
+            self.models -= step * self.context.evaluate(self.models)[1]
+
+    result = run(*SMALL, algorithm=Evaluates, step={"size": 0.1, "optimizer": "adam"})
+    assert_close(result.models, oracle.learn(oracle.synthetic(4, 30), RING, "local", 0.1)[1])
+    assert "not on those of context.evaluate" in result.summary["notes"][0]
 
 
 @given(st.integers(1, 150), st.sampled_from(["f4", "f8"]), st.sampled_from([0.5, math.inf]), st.booleans())

@@ -12,6 +12,9 @@ import dog_mpi
 import oracle
 from dog_mpi.comm.sums.reducer import Decision, Reducer
 from dog_mpi.comm.team import Team
+from dog_mpi.config.resolve import resolve
+from dog_mpi.experiments.projection.plan import forecast
+from dog_mpi.experiments.projection.usage import model_of
 from dog_mpi.learning.models.mlp import Mlp
 from helpers.cases import GRAPHS, named
 
@@ -28,6 +31,15 @@ def test_every_graph(run_on, graph):
 def test_optimizers(run_on, optimizer):
     words = *SHORT, f"step={{optimizer: {optimizer}, clip: 1, schedule: cosine, warmup: 5}}", "regret.static=false"
     assert_same([run_on(ranks, *words) for ranks in (1, 3, N)])
+
+
+@pytest.mark.parametrize("features", [10, 9000])
+def test_an_exact_mean_and_its_forecast(run_on, features):
+    words = "nodes=7", "rounds=8", f"data.features={features}", "regret.static=false", *named("diloco")
+    first, *others = results = [run_on(ranks, *words) for ranks in (1, 3, N)]
+    assert all(np.array_equal(other.models, first.models) for other in others)
+    plan = forecast(resolve(results[1].config), 3, 3, model_of(results[1]))
+    assert plan.mpi_bytes(8) == results[1].summary["communication"]["mpi_model_bytes"]
 
 
 def test_a_schedule_that_differs_between_ranks_is_refused():

@@ -12,7 +12,6 @@ from helpers.cases import codecs, named
 from helpers.launch import ROOT
 
 pytestmark = pytest.mark.mpi(min_size=6)
-MEANS = "cog", "diloco"  # MPI adds a mean's float64 rows in an order of its own.
 DISCLOSE = "regret.allow_disclosure=true"
 COLLECTIVES, MESSAGES = "gossip.transport=neighbourhood", "gossip.transport=point-to-point"
 SPARSE = "topology.name=erdos-renyi", "topology.probability=0.15"  # It leaves nodes isolated.
@@ -26,12 +25,12 @@ SPARSE = "topology.name=erdos-renyi", "topology.probability=0.15"  # It leaves n
 def test_every_algorithm_and_codec_also_when_resumed(run_on, algorithm, codec):
     words = *SHORT, "topology=random-regular", *named(algorithm), f"gossip.codec={codec}"
     whole = [run_on(ranks, *words) for ranks in (1, 3, N)]
-    assert_same(whole, exact=algorithm not in MEANS)
+    assert_same(whole, exact=algorithm != "cog")
     for ranks in (3, 4):
         stopped = run_on(3, *words, "checkpoint.wall_seconds=1e-9")
         assert stopped.summary["status"] == "stopped" and 0 < stopped.summary["rounds"] < 45
         resumed = run_on(ranks, "checkpoint.wall_seconds=null", MESSAGES, resume=stopped.folder)
-        assert_same([whole[1], resumed], exact=algorithm not in MEANS or ranks == 3)
+        assert_same([whole[1], resumed], exact=algorithm != "cog" or ranks == 3)
         if ranks == 3:
             assert np.array_equal(resumed.rounds["average_loss"], whole[1].rounds["average_loss"])
             assert (

@@ -24,7 +24,7 @@ from dog_mpi.data.rows.features import FeatureRow
 from dog_mpi.data.rows.labels import LabelSpelling, Probabilities
 from dog_mpi.data.samples import Samples
 from dog_mpi.engine.round.from_config import default_step_for, round_loop_for, steps_for
-from dog_mpi.engine.round.optimizers import Optimizer
+from dog_mpi.engine.round.optimizers import Optimizer, keeps_scale
 from dog_mpi.engine.setup.class_weights import weighted
 from dog_mpi.engine.setup.distribution import host_by_number
 from dog_mpi.engine.setup.initial_values import agree_on_initial_values
@@ -101,7 +101,8 @@ class Learner(RiverModel):
         if uses_step and not self._privacy:
             lag = Lag(self._loss, self._family.outputs, rule.shares.target)
             steps.own = OwnStep(rule, lag, steps.size, self._row.values)
-            loop.add_stage(steps.own, inside=Optimizer)
+            # Momentum spreads a sample's step over later rounds, so it gets the gradient already scaled.
+            loop.add_stage(steps.own, inside=() if keeps_scale(self._arguments.config.step) else Optimizer)
 
     @property
     def rounds(self) -> int:

@@ -47,7 +47,7 @@ class OwnStep(Stage):
     """Makes a node's step suit the samples that it has seen.
 
     All ranks keep one `size`, as `cog` and the methods that sum gradients need. This stage scales the gradient instead,
-    or the direction that an optimizer has made of it.
+    or the direction that Adam or clipping has made of it.
     """
 
     def __init__(self, rule: DefaultStep, lag: Lag, size: float, features: Array) -> None:

@@ -6,11 +6,12 @@ from functools import cache
 import numpy as np
 from mpi4py import MPI
 
-from dog_mpi.arrays import FLOAT32, Array, RowType
+from dog_mpi.arrays import Array, RowType
 from dog_mpi.comm.exchange import Cargo, waiting_for
 from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.team import Team, counting_unit, in_pieces
 from dog_mpi.comm.transcript import MeanOverNodes, Transcript
+from dog_mpi.comm.wiring import Wiring
 from dog_mpi.kernels import Meter, Transfer
 from dog_mpi.kernels.definitions.codecs import Codec
 
@@ -21,15 +22,17 @@ class Mean:
     MPI cannot add encoded numbers. So with a codec, rank 0 gathers every node's row and sends back their encoded mean.
     """
 
-    def __init__(self, team: Team, nodes: int, hosted: Array, transcript: Transcript | None, row_type: RowType) -> None:
-        self._team, self._nodes, self._transcript, self._row_type = team, nodes, transcript, row_type
+    def __init__(
+        self, team: Team, wiring: Wiring, hosted: Array, transcript: Transcript | None, row_type: RowType
+    ) -> None:
+        self._team, self._nodes, self._transcript, self._row_type = team, wiring.nodes, transcript, row_type
         self._comm = team.duplicate("means")  # A rank that takes one too many must not meet the others' reports.
         self._hosted = np.array(team.gather(len(hosted)))
         self._split = None
-        if row_type == FLOAT32:
+        if wiring.splits_means:
             from dog_mpi.comm.routes.split_mean import SplitMean  # Few runs need it.
 
-            self._split = SplitMean(team, self._comm, hosted)
+            self._split = SplitMean(team, self._comm, hosted, row_type)
         self._peers = list(range(1, team.size)) if team.is_root else [0]  # As the ledger counts a collective.
         self._both_ways = cache(lambda size: Cargo("models", [(rank, size) for rank in self._peers], self._peers))
         idle = MPI.REQUEST_NULL

@@ -1,4 +1,4 @@
-"""The mean of float32 rows. An all-reduce would round each partial sum, so its result would depend on the ranks."""
+"""A mean with the same bits on any ranks. An all-reduce rounds each partial sum, which float32 rows would show."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from mpi4py import MPI
 
-from dog_mpi.arrays import FLOAT32, Array
+from dog_mpi.arrays import Array, RowType
 from dog_mpi.comm.exchange import Cargo, waiting_for_all
 from dog_mpi.comm.footprint import edges_of_shares
 from dog_mpi.comm.ledger import Purpose, Sent
 from dog_mpi.comm.team import Team, in_pieces
-from dog_mpi.kernels import Transfer, combine
+from dog_mpi.kernels import Transfer, combine, weighted_mean
+
+SHORT_ROW = 512
 
 
 class Plan(NamedTuple):
@@ -30,12 +32,13 @@ class SplitMean:
     With one node on each rank, that moves as few bytes as any all-reduce.
     """
 
-    def __init__(self, team: Team, comm: MPI.Comm, nodes: Array) -> None:
+    def __init__(self, team: Team, comm: MPI.Comm, nodes: Array, row_type: RowType) -> None:
         """All ranks make it together, each with its hosted nodes."""
-        self._team, self._comm = team, comm
+        self._team, self._comm, self._row_type = team, comm, row_type
         by_rank = team.broadcast(team.gather(nodes.tolist()))
         self._hosted = [len(own) for own in by_rank]
-        self._order = sorted((node, rank, row) for rank, own in enumerate(by_rank) for row, node in enumerate(own))
+        self._order = np.argsort(np.concatenate(by_rank))  # Each node's place among all ranks' rows.
+        self._weights = np.full((1, len(self._order)), 1 / len(self._order))
         self._plan = cache(self._make_plan)
         self._requests: list[MPI.Request] = []
         test = partial(MPI.Request.Testall, self._requests)
@@ -48,18 +51,27 @@ class SplitMean:
         rank, edges = self._team.rank, edges_of_shares(width, self._team.size)
         shares = {owner: slice(*ends) for owner, ends in enumerate(pairwise(edges))}
         others = [(other, rows) for other, rows in enumerate(self._hosted) if other != rank and rank in shares]
-        return Plan(shares, {other: np.empty((rows, edges[rank + 1] - edges[rank]), FLOAT32) for other, rows in others})
+        inbox = {other: np.empty((rows, edges[rank + 1] - edges[rank]), self._row_type) for other, rows in others}
+        return Plan(shares, inbox)
 
     def __call__(self, values: Array, out: Array) -> int:
-        """Both arrays are packed float32. Returns the bytes that this rank has sent."""
+        """Both arrays are packed, and of the rows' type. Returns the bytes that this rank has sent."""
         rank, (shares, inbox) = self._team.rank, self._plan(len(out))
         theirs = {owner: columns for owner, columns in shares.items() if owner != rank}
         sent = self._swap({owner: np.ascontiguousarray(values[:, columns]) for owner, columns in theirs.items()}, inbox)
         own = shares.get(rank, slice(0))
         if rank in shares:
-            rows, weight = inbox | {rank: values[:, own]}, 1 / len(self._order)
-            combine(out[None, own], *(part for _, host, row in self._order for part in (weight, rows[host][row, None])))
+            self._average(inbox | {rank: values[:, own]}, out[None, own])
         return sent + self._swap(dict.fromkeys(inbox, out[own]), {owner: out[part] for owner, part in theirs.items()})
+
+    def _average(self, by_rank: dict[int, Array], out: Array) -> None:
+        """Both ways give the same bits. Short rows are quicker to copy than to list."""
+        blocks = [by_rank[rank] for rank in range(len(by_rank))]
+        if out.size > SHORT_ROW:
+            rows = [row[None] for block in blocks for row in block]
+            combine(out, *(part for place in self._order for part in (self._weights[0, 0], rows[place])))
+        else:
+            weighted_mean(out, self._weights, np.concatenate(blocks).take(self._order, axis=0)[None])
 
     def _swap(self, outbox: dict[int, Array], inbox: dict[int, Array]) -> int:
         if self._team.size == 1:

@@ -11,6 +11,7 @@ from dog_mpi import results
 from dog_mpi.comm.startup import library_name
 from dog_mpi.data.columns.timeline import label_delay
 from dog_mpi.engine.finish.idle_keys import notes_on_idle_keys
+from dog_mpi.engine.round.optimizers import Optimizer
 from dog_mpi.engine.setup.assembly import BaseRun, Run
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.kernels import KERNELS
@@ -132,6 +133,8 @@ def _notes_on_data(run: Run) -> list[str]:
     notes = {
         f"step.schedule=theory assumes plain gossip, and does not apply with {departure}": departure
         and follows_theory(config.step),
+        "step.optimizer and step.clip acted on the gradient that learn was given, and not on those of "
+        "context.evaluate": run.loop.has_evaluated and any(isinstance(one, Optimizer) for one in run.loop.stages),
         f"{run.dataset.dropped_rows:,} rows with missing values were dropped": run.dataset.dropped_rows,
         f"{counted(unlabelled, 'row')} had no label, and went unscored and unlearnt": unlabelled,
         "each sample was scored after learning from it, which flatters the loss": config.scoring == "after-update",

@@ -22,7 +22,7 @@ from dog_mpi.errors import InputError, on_every_rank
 from dog_mpi.graphs.layout import Hosting
 from dog_mpi.kernels.check import check_kernels
 from dog_mpi.kernels.threefry import Purpose
-from dog_mpi.learning.algorithms import algorithm_class, find_algorithm
+from dog_mpi.learning.algorithms import algorithm_class, find_algorithm, step_share
 from dog_mpi.learning.context import Context, NodeContext
 from dog_mpi.learning.default_step import DefaultStep
 from dog_mpi.learning.domains import make_domain
@@ -85,7 +85,7 @@ def steps_for(team: Team, config: Config, rho: float | None, earlier_rounds: int
 
 
 def default_step_for(config: Config, family: ModelFamily, loss: Loss) -> DefaultStep:
-    share, mechanism = find_algorithm(config).step_share, make_mechanism(config.privacy)
+    share, mechanism = step_share(config), make_mechanism(config.privacy)
     return DefaultStep(config.step, family, loss, config.loss.l2, config.data.batch, mechanism, share)
 
 
@@ -138,7 +138,7 @@ def _channels(team: Team, config: ResolvedConfig, first_models: Array | None, lo
         from dog_mpi.graphs.edges import HostedEdges
 
         edges = HostedEdges(hosting.nodes, config.nodes, graphs)
-    wiring = Wiring.of(config)
+    wiring = Wiring.of(config)._replace(splits_means=loop.chosen.splits_means(row_type))
     return Channels(
         team, wiring, hosting.nodes, graphs, owner, audience.takes_mean, transcript, rule, lie, row_type, edges
     )

@@ -73,5 +73,10 @@ def changes_gradient(keys: StepKeys) -> bool:
     return bool(keys.clip or keys.optimizer != "sgd")
 
 
+def keeps_scale(keys: StepKeys) -> bool:
+    """Whether gradients that are twice as long give directions that are twice as long."""
+    return not keys.clip and keys.optimizer != "adam"
+
+
 def optimizer_for(keys: StepKeys, models: Array, batch: int, clock: Clock) -> Optimizer | None:
     return OPTIMIZERS[keys.optimizer][0](keys, models, batch, clock) if changes_gradient(keys) else None

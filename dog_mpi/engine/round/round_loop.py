@@ -50,6 +50,7 @@ class RoundLoop:
         self.domain, self.mechanism, self.liars = domain, mechanism, liars
         self.clip = mechanism.clip if mechanism else None
         self.notes: list[str] = []  # For the summary.
+        self.has_evaluated = False
         self.stages: list[Stage] = []
         self._stage_states: dict[str, DeclaredState] = {}  # By their prefixes in a checkpoint.
         self._late_labels: LateLabels | None = None
@@ -186,6 +187,7 @@ class RoundLoop:
             self.channels.refuse(
                 f"evaluate takes the shape ({nodes}, {parameters}) or ({nodes}, k, {parameters}), not {points.shape}"
             )
+        self.has_evaluated = True
         self.scorer.evaluate(self.clock.index, points, losses, gradient)
 
     def losses_at(self, points: Array, starts: Array) -> Array:

@@ -10,7 +10,8 @@ from dog_mpi.config.paths import node_path, nodes_with_files
 from dog_mpi.config.resolve import resolve
 from dog_mpi.data.shards.format import read_manifest
 from dog_mpi.errors import InputError
-from dog_mpi.learning.algorithms import Algorithm, algorithm_class
+from dog_mpi.learning.algorithms import algorithm_class, step_share
+from dog_mpi.learning.default_step import optimizers_share, rounded
 from dog_mpi.learning.steps import follows_theory
 from dog_mpi.results.earlier_run import EarlierRun
 
@@ -32,8 +33,8 @@ def resolve_for_job(config: Config, ranks: int) -> ResolvedConfig:
     if not (config.nodes or config.nodes_per_rank) and resolved.data.has_node_files:
         chosen["nodes"] = resolved.nodes
     resolved = replace(resolved, chosen=resolved.chosen | chosen)
-    takes_paper_step = resolved.step.size is None and _takes_paper_step(resolved)
-    return with_chosen(resolved, "step.size", PAPER_STEP) if takes_paper_step else resolved
+    step = resolved.step.size is None and _paper_step(resolved)
+    return with_chosen(resolved, "step.size", step) if step else resolved
 
 
 def _sites(pattern: str, least: int) -> int:
@@ -48,8 +49,14 @@ def _sites(pattern: str, least: int) -> int:
     return least + len(further)
 
 
-def _takes_paper_step(config: Config) -> bool:
+def _paper_step(config: Config) -> float | None:
+    """The default of a run whose step has no effect, or that learns the paper's stream by steps of the usual kind."""
+    if follows_theory(config.step) or not algorithm_class(config.algorithm.name).uses_step:
+        return PAPER_STEP
     is_papers = config.data.is_generated and config.model.name == "linear" and config.loss.name != "squared"
-    if follows_theory(config.step) or not (kind := algorithm_class(config.algorithm.name)).uses_step:
-        return True
-    return is_papers and config.step.optimizer == "sgd" and kind.step_share is Algorithm.step_share
+    if not is_papers or config.step.optimizer == "adam":
+        return None
+    try:
+        return rounded(PAPER_STEP * optimizers_share(config.step) * step_share(config))
+    except InputError:  # The run will refuse its options. A sweep tries some on algorithms that lack them.
+        return None

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dog_mpi.arrays import FLOAT32, Array
+from dog_mpi.arrays import Array
 from dog_mpi.comm.codecs import is_verbatim
 from dog_mpi.comm.wiring import Wiring
 from dog_mpi.config import ResolvedConfig
+from dog_mpi.engine.round.statistics import codec_of_statistics
 from dog_mpi.engine.setup.distribution import plan_layout
 from dog_mpi.errors import InputError
 from dog_mpi.experiments.projection.rehearsal import ModelSize, Rehearsal
@@ -67,8 +68,8 @@ class Forecast(NamedTuple):
         return (channel.is_by_edge and self.layout.edge_traffic) or self.layout.rank_traffic
 
     def _by_graph(self, channel: Usage) -> list[Array]:
-        if channel.is_split:
-            return [SplitMean(self.layout, channel.row_bytes).between_ranks()]
+        if channel.split_bytes:
+            return [SplitMean(self.layout, channel.row_bytes, channel.split_bytes).between_ranks()]
         found, hosts = [], self.layout.hosts
         for senders, receivers, rows in (pairs.T for pairs in self.traffic(channel)):
             crosses = hosts[senders] != hosts[receivers]
@@ -96,9 +97,11 @@ def forecast(
     statistics = statistics_bytes(config, model, layout.graph)
     counted = counted_usage(run, config.algorithm, rehearsal, statistics) if run else None
     channels = counted or assumed_usage(rehearsal, takes_mean, statistics)
-    if takes_mean and model.row_type == FLOAT32:  # Its statistics, which come second, are never encoded.
-        is_split = is_verbatim(gossip.codec, FLOAT32), True
-        channels = [one._replace(is_split=split) for one, split in zip(channels, is_split, strict=False)]
+    if takes_mean and find_algorithm(config).splits_means(row_type := model.row_type):
+        channels = [
+            one._replace(split_bytes=row_type.itemsize * is_verbatim(codec, row_type))
+            for one, codec in zip(channels, (gossip.codec, codec_of_statistics(gossip.codec)), strict=False)
+        ]
     if any(one.is_partial for one in channels):
         Wiring.of(config).check_partial_channel(config.algorithm.name)
     used = [

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dog_mpi.arrays import FLOAT32, Array
+from dog_mpi.arrays import Array
 from dog_mpi.comm.footprint import edges_of_shares
 from dog_mpi.graphs.layout import Layout
 from dog_mpi.simulated_time.ranks import Cluster
@@ -11,10 +11,10 @@ from dog_mpi.simulated_time.ranks import Cluster
 class SplitMean:
     """In each of its two steps, rank a sends `given[a] * taken[b]` bytes to every other rank b."""
 
-    def __init__(self, layout: Layout, row_bytes: float) -> None:
+    def __init__(self, layout: Layout, row_bytes: float, number_bytes: int) -> None:
         self._hosts, ranks = layout.hosts, len(layout.hosts)
-        columns = np.diff(edges_of_shares(round(row_bytes / FLOAT32.itemsize), ranks))
-        shares = np.pad(FLOAT32.itemsize * columns, (0, ranks - len(columns)))
+        columns = np.diff(edges_of_shares(round(row_bytes / number_bytes), ranks))
+        shares = np.pad(number_bytes * columns, (0, ranks - len(columns)))
         self._steps = (np.bincount(layout.owners), shares), (shares, np.ones(ranks))
 
     def _sent(self, given: Array, taken: Array) -> tuple[Array, Array]:

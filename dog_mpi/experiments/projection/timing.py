@@ -40,8 +40,8 @@ def _seconds_of_means(plan: Forecast, mean: Usage, is_coded: bool, rounds: int, 
     if len(ranks) == 1:
         return 0.0
     means = sum(plan.exchanges(mean, rounds))
-    if mean.is_split:
-        return means * SplitMean(plan.layout, mean.row_bytes).seconds(links.cluster(plan, mean))
+    if mean.split_bytes:
+        return means * SplitMean(plan.layout, mean.row_bytes, mean.split_bytes).seconds(links.cluster(plan, mean))
     distances = [1 << bit for bit in range(int(ranks[-1]).bit_length())]
 
     def step(senders: Array, receivers: Array, rows: int = 1) -> Array:

@@ -28,7 +28,7 @@ class Usage(NamedTuple):
     sends: float = 1  # In a round in which it may talk.
     share: float = 1  # Of the nodes, that take part in a send.
     is_partial: bool = False
-    is_split: bool = False  # A mean, of whose columns each rank adds up a share.
+    split_bytes: int = 0  # Those of one number, if it is a mean of whose columns each rank adds up a share.
     is_by_edge: bool = False  # Whether each edge carries a row of its own.
 
 

@@ -5,7 +5,7 @@ import math
 from numbers import Real
 from typing import Any, NamedTuple, get_args, get_type_hints
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import FLOAT32, Array, RowType
 from dog_mpi.comm.gossip import Gossip
 from dog_mpi.config import Config
 from dog_mpi.config.keys import KEYS, value_of
@@ -62,13 +62,9 @@ class ChosenAlgorithm(NamedTuple):
         """A subclass does not inherit the proof."""
         return bool(vars(self.kind).get("has_regret_bound"))
 
-    @property
-    def step_share(self) -> float:
-        with explaining(where := f"{self.kind.__name__}.step_share"):
-            share = self.kind.step_share(self.options)
-        if not (isinstance(share, Real) and 0 < float(share) < math.inf):
-            raise InputError(f"{where} must return a positive number, not {share!r}")
-        return float(share)
+    def splits_means(self, row_type: RowType) -> bool:
+        """Whether each rank adds up some columns of all nodes' rows, in the place of an all-reduce."""
+        return self.kind.exact_mean or row_type == FLOAT32
 
     def row_width(self, parameters: int) -> int:
         """Of the first channel."""
@@ -115,3 +111,13 @@ def find_algorithm(config: Config) -> ChosenAlgorithm:
     }
     given = {parameter: value_of(config, key) for parameter, key in keys.items()} | config.algorithm.options
     return ChosenAlgorithm(name, kind, ALGORITHM.options(kind, name, given, 2), list(keys.values()))
+
+
+def step_share(config: Config) -> float:
+    """That of the default step which suits the algorithm."""
+    _, kind, options, _ = find_algorithm(config)
+    with explaining(where := f"{kind.__name__}.step_share"):
+        share = kind.step_share(options)
+    if not (isinstance(share, Real) and 0 < float(share) < math.inf):
+        raise InputError(f"{where} must return a positive number, not {share!r}")
+    return float(share)

@@ -47,6 +47,8 @@ class Algorithm:
     edge_state: tuple[str, ...] = ()  # Like `state`, for arrays with a row for each edge.
     needs_graph: Literal["any", "symmetric", "tree"] = "any"  # Symmetric: each W equals its transpose.
     sends: Literal["models", "gradient sums", "gradients"] = "models"
+    # Whether `gossip.mean` must give the same bits on any ranks. Then every node's row travels, and no rank's sum.
+    exact_mean = False
     sound_with: frozenset[Setting] = EVERYTHING
     uses_step = True
     step_scales_sum = False  # Whether the step multiplies the sum of all gradients so far, and so must not vanish.

@@ -23,6 +23,7 @@ class Diloco(Algorithm):
 
     state = ("models", "anchor", "velocity")
     talks_to = "everyone"
+    exact_mean = True
     sound_with = frozenset({"domain", "privacy"})
     model_copies = 2
 
@@ -40,7 +41,8 @@ class Diloco(Algorithm):
 
     @staticmethod
     def step_share(options: dict[str, Any]) -> float:
-        return min(1, (1 - options.get("momentum", 0.9)) / options.get("outer_step", 0.7))
+        """In the end a gradient goes outer_step / (1 - momentum) times as far, but slowly, so the root suits."""
+        return min(1, (1 - options.get("momentum", 0.9)) / options.get("outer_step", 0.7)) ** 0.5
 
     @takes_factored_gradient
     def learn(self, gradient: Gradient, step: float) -> None:

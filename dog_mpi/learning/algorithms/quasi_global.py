@@ -35,7 +35,8 @@ class QuasiGlobal(Algorithm):
 
     @staticmethod
     def step_share(options: dict[str, Any]) -> float:
-        return 1 - options.get("momentum", 0.9)
+        """In the end a gradient goes 1 / (1 - momentum) times as far, but slowly, so the root of that suits."""
+        return (1 - options.get("momentum", 0.9)) ** 0.5
 
     def learn(self, gradient: np.ndarray, step: float) -> None:
         x, m, moved = self.models, self.buffer, self.moved
