@@ -126,7 +126,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         if arguments.optimizers:
-            compare_optimizers(list(arguments.tables))
+            compare_optimizers([name for name in arguments.tables if name != "grants_other"])  # It is too slow.
         else:
             print(f"The default's loss over the zero model's, and over the best. Runs of {MODELS}, Learners of those,")
             print("and a linear Learner whose rows have a 1 for an intercept.")

@@ -1,5 +1,6 @@
 """What CONTRIBUTING.md promises of the seams: a new measure, stage, attack or setting touches nothing else."""
 
+import re
 import tracemalloc
 
 import networkx as nx
@@ -148,3 +149,14 @@ def test_no_folder_is_a_heap():
     sizes = {path.parent: len(list(path.parent.glob("*.py"))) for path in ROOT.glob("dog_mpi/**/__init__.py")}
     assert sizes.pop(ROOT / "dog_mpi") <= 5
     assert {folder.name for folder, modules in sizes.items() if modules > 16} <= {"algorithms"}
+
+
+@pytest.mark.parametrize("name", ["quasi_global", "diloco", "noloco", "relay_sum", "power_gossip"])
+def test_a_later_method_is_a_short_file_that_a_user_could_have_written(name):
+    text, manual = (
+        (ROOT / path).read_text() for path in (f"dog_mpi/learning/algorithms/{name}.py", "docs/algorithms.md")
+    )
+    assert text.count("\n") < 70 and not re.search(r"\._[a-z]", text)
+    for module, names in re.findall(r"from (dog_mpi\S*) import (.*)", text):
+        assert module in ("dog_mpi", "dog_mpi.kernels")
+        assert all(one in dog_mpi.__all__ if module == "dog_mpi" else f"`{one}(" in manual for one in names.split(", "))

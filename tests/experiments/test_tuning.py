@@ -84,6 +84,6 @@ def test_keys_of_the_step_and_options_are_tuned_only_where_they_act():
     tune = {"step.momentum": [0.5, 0.8], "algorithm.options.threshold": [1], "seeds": 1}
     base = {"nodes": 3, "rounds": 12, "regret.static": False}
     methods |= {"event": {"algorithm": "event"}}
-    sweep = dog_mpi.sweep({"config": base, "grid": {"method": methods}, "tune": tune, "seeds": 1}, out="sweep")
+    sweep = dog_mpi.sweep({"base": base, "grid": {"method": methods}, "tune": tune, "seeds": 1}, out="sweep")
     configs = [dog_mpi.load(folder).config for folder in Path("sweep/runs").iterdir()]
     assert sweep and {one.step.optimizer for one in configs if one.step.momentum != 0.9} == {"nesterov"}

@@ -19,7 +19,7 @@ from helpers.cases import named
 RING, ALONE = [oracle.metropolis(nx.cycle_graph(4))], [np.eye(1)]
 SMALL = "nodes=4", "rounds=30", "regret.static=false"
 LINEAR = "plugins_for_tests:linear_decay"
-STEPPING = [name for name in ALGORITHMS if algorithm_class(name).uses_step and name != "relay-sum"]
+STEPPING = [name for name in ALGORITHMS if algorithm_class(name).uses_step]
 OPTIMIZERS = [
     {"optimizer": "momentum"},
     {"optimizer": "adam", "clip": 1.5},
@@ -120,9 +120,11 @@ def test_an_anchor_begins_at_the_models_that_a_run_starts_from(run, write, algor
     later = run(*words, days[1], *named(algorithm), start_from=first.folder)
     start = first.models.mean(axis=0) if algorithm == "diloco" else first.models
     streams = oracle.dealt(*(one[48:] for one in rows), 4, False, False)
-    wire, state = oracle.Wire(RING), {"x": start + 0 * first.models, "anchor": start, "y": 0}
+    wire, state = oracle.Wire(RING), {"x": start + 0 * first.models, "anchor": start + 0 * first.models, "y": 0}
     for wire.round in range(12):
-        slopes = [oracle.logistic(x, a[wire.round], y[wire.round])[1] for x, (a, y) in zip(state["x"], streams, strict=True)]
+        slopes = [
+            oracle.logistic(x, a[wire.round], y[wire.round])[1] for x, (a, y) in zip(state["x"], streams, strict=True)
+        ]
         getattr(oracle.methods, algorithm)(state, slopes + oracle.L2 * state["x"], 1e-4, wire)
     assert_close(later.models, [state["x"]])
 

@@ -68,8 +68,6 @@ def test_optimizers_and_later_methods(run_on, shared, write):
     words = f"data.path={shared}/data/usenet/usenet2.arff", "nodes=10", "data.intercept=false", "step.size=0.05"
     tree = write("tree.edges", reference["tree"].replace(" ", "\n").replace("-", " "))
     for case in reference["methods"]["cases"]:
-        if "relay-sum" in case["keys"]:
-            continue
         keys = case["keys"].replace("tree.edges", str(tree)).split()
         summary = run_on(3, *words, "regret.static=false", *keys).summary
         assert summary["average_loss"] == pytest.approx(case["average_loss"], rel=1e-9), case["keys"]
