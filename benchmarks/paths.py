@@ -26,6 +26,7 @@ from dog_mpi.data.streams.synthetic import SyntheticStream
 from dog_mpi.graphs.topologies import build_mixing_graph
 
 BASELINES = Path(__file__).parent / "baselines"
+BUDGET = Path(__file__).parents[1] / "examples/budget.py"
 PATHS = {
     "dog": [],
     "local": ["algorithm=local"],
@@ -57,6 +58,8 @@ MORE_PATHS = {
     "link failure": ["faults.link_failure=0.1"],
     "random-matching": ["topology={name: random-matching, degree: null}"],
     "ball": ["domain={name: ball, radius: 0.5}"],
+    "own domain": [f"domain={BUDGET}:box"],
+    "primal-dual": [f"domain={BUDGET}:box", f"algorithm={BUDGET}:PrimalDual"],
     "fourier": ["model={name: fourier, features: 50}"],
     "local; standardised": ["algorithm=local", "data.standardize=true"],
     "local; 3 features": ["algorithm=local"],

@@ -25,6 +25,7 @@ if method == "fourier":
     phases = random.uniform(0, 2 * np.pi, FOURIER)
 outputs = 3 if method == "softmax" else 1
 x, y, z, old = np.zeros((4, nodes, outputs * width))
+price, violation = np.zeros((2, nodes))
 weight, earlier = np.ones((nodes, 1)), []
 SCALES, FIRST = np.array([2, 0, 0, 1 / 16, 1 / 4, 1, 4]), np.array([0.4, 0.4] + [0.04] * 5)
 learners, shares, squares = np.zeros((nodes, 7, width)), np.tile(FIRST, (nodes, 1)), np.zeros((nodes, 7))
@@ -113,6 +114,14 @@ for t in range(rounds):
     elif method == "ball":
         x = W @ x - STEP * g
         x *= (0.5 / np.maximum(np.sqrt(np.einsum("nj,nj->n", x, x)), 0.5))[:, None]
+    elif method == "own domain":
+        x = np.clip(W @ x - STEP * g, -1, 1)
+    elif method == "primal-dual":
+        excess = x.sum(axis=1) - 3
+        violation += excess
+        price = np.maximum(price + STEP * excess / 100, 0)
+        x = np.clip(W @ x - STEP * (g + price[:, None]), -1, 1)
+        earlier.append(violation.mean())
     elif method == "dog-atc":
         x = W @ (x - STEP * g)
     elif method == "float16":

@@ -16,6 +16,7 @@ from dog_mpi.config.load import config_of, read_overrides, read_settings, to_yam
 from dog_mpi.config.resolve import resolve
 from dog_mpi.errors import EXIT_STOPPED, InputError
 from dog_mpi.learning.algorithms import Algorithm, algorithm_class, audience_of
+from dog_mpi.results.curves import ALGORITHM_COLUMN
 from dog_mpi.results.reading import Result
 
 SETTINGS = {"nodes": 6, "rounds": 45, "step.size": 0.1, "topology.name": "random-regular", "regret.static": False}
@@ -108,6 +109,9 @@ def _compare(first: Result, other: Result, tolerance: float, where: str) -> None
     )
     for column in ("model_bytes", "model_messages"):
         _require(np.array_equal(other.rounds[column], first.rounds[column]), f"{column} is different {where}")
+    for name in first.summary.get("curves", ()):
+        ours, theirs = (run.rounds[ALGORITHM_COLUMN + name] for run in (first, other))
+        _require(np.allclose(theirs, ours, tolerance, tolerance, True), f"the curve {name} is different {where}")
     traffic = other.summary["communication"]
     counted = sum(channel["bytes"] for channel in traffic["channels"]), other.rounds["mpi_model_bytes"][-1]
     _require(counted == (traffic["model_bytes"], traffic["mpi_model_bytes"]), "the channels' counts do not add up")

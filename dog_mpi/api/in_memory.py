@@ -30,6 +30,7 @@ SHARDS = ".dog_mpi-shards"
 CODE_KEYS = (
     *("algorithm", "algorithm.name", "loss", "loss.name", "model", "model.name", "data", "data.stream"),
     *("step.schedule", "gossip.rule", "liars.attack"),
+    *("domain", "domain.name"),
 )
 
 

@@ -34,6 +34,7 @@ def describe_run(summary: dict[str, Any], folder: Path) -> str:
         *_held_out_lines(summary["test"]),
         *((name, value + " while learning" * bool(summary["test"])) for name, value in _online_lines(summary)),
         *_regret_lines(summary["regret"]),
+        *_curve_lines(summary.get("curves", {})),
         (
             "models sent" if summary["sends"] in ("models", "nothing") else "sent",
             f"{in_bytes(traffic['model_bytes'])}{contents} in {counted(traffic['model_messages'], 'message')}; "
@@ -187,6 +188,11 @@ def _held_out_lines(test: dict[str, Any] | None) -> Iterator[Line]:
             yield "", f"{title}: " + ", ".join([*map(" ".join, _quality(test[key])), f"loss {test[key]['loss']:.6g}"])
 
 
+def _curve_lines(last_values: dict[str, float | None]) -> Iterator[Line]:
+    for name, value in last_values.items():
+        yield "own curve", f"{name} ends at {'no finite value' if value is None else f'{value:,.6g}'} (the nodes' mean)"
+
+
 def _regret_lines(regret: dict[str, Any]) -> Iterator[Line]:
     titles = {"true_path": "against the true path", "given": "against the given comparator"}
     titles["against_final_mean"] = "against the nodes' mean final model"
@@ -198,7 +204,7 @@ def _regret_lines(regret: dict[str, Any]) -> Iterator[Line]:
         if reason := regret.get("why_none"):
             yield ("static regret", f"none: {reason}") if known else ("no regret", reason)
         return
-    yield "static regret", f"{regret['static']:,.6g}"
+    yield "static regret", f"{'' if regret.get('static_converged', True) else 'at least '}{regret['static']:,.6g}"
     for one in regret["budgets"]:
         yield "dynamic regret", f"{one['dynamic']:,.6g} at M = {one['path_budget']:g} (gap {one['dynamic_gap']:.1e})"
     if (worst := regret.get("global_worst")) is not None:

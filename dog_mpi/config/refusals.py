@@ -10,9 +10,9 @@ from dog_mpi.config.keys import CONVEX_MODELS
 from dog_mpi.config.schema import Config
 from dog_mpi.config.schema.data import SPLITS_BY_CONTENT
 from dog_mpi.errors import InputError
+from dog_mpi.support.plugins import is_plugin
 from dog_mpi.support.units import counted
 
-NOT_CONVEX = "the model is not convex, so no comparator can be proved to be the best"
 NOT_REPLAYABLE = "a comparator needs a second look at the samples, and data.replayable is false"
 NO_STORED_ROWS = "needs data from files; generated data and Python streams have no stored rows to"
 DISCLOSURE = "from which a site's samples can be recovered; read docs/privacy.md, then set regret.allow_disclosure=true"
@@ -45,7 +45,8 @@ def _table(config: Config) -> list[Refusal]:
     nodes, liars, sites, step = config.nodes or 0, config.liars.nodes, config.data.sites or [], config.step
     has_files, is_private = data.source in ("file", "shards"), config.privacy.epsilon is not None
     fits_privately = is_private and has_files and config.start_from is None
-    trace = config.output.trace
+    trace, domain = config.output.trace, config.domain
+    has_diameter = domain.diameter if is_plugin(domain.name) else domain.name != "none"
     return [
         # The source.
         Refusal(
@@ -186,8 +187,7 @@ def _table(config: Config) -> list[Refusal]:
             scope="runs",
         ),
         Refusal(
-            step.schedule == "theory"
-            and (None in (step.G, step.sigma) or (step.R is None and config.domain.name == "none")),
+            step.schedule == "theory" and (None in (step.G, step.sigma) or (step.R is None and not has_diameter)),
             "step.schedule=theory needs step.G, step.sigma and step.R; a run's summary estimates them",
             scope="runs",
         ),
@@ -222,13 +222,11 @@ def _table(config: Config) -> list[Refusal]:
             regret.independent_draws and data.source != "synthetic",
             "regret.independent_draws needs synthetic data, which can be drawn afresh",
         ),
-        *(
-            Refusal(
-                getattr(regret, key) and config.model.name not in CONVEX_MODELS,
-                f"regret.{key} needs model.name=linear or fourier: {NOT_CONVEX}",
-                scope="runs",
-            )
-            for key in ("path_budget", "global_loss", "comparator", "independent_draws")
+        Refusal(
+            regret.path_budget and config.model.name not in CONVEX_MODELS,
+            "regret.path_budget needs model.name=linear or fourier, whose Hessians its solver knows. Give a path of "
+            "your own in regret.comparator",
+            scope="runs",
         ),
         *(
             Refusal(

@@ -39,6 +39,7 @@ def resolve(
         topology=topology,
         algorithm=replace(config.algorithm, name=code_name(config.algorithm.name)),
         step=replace(config.step, schedule=code_name(config.step.schedule)),
+        domain=replace(config.domain, name=code_name(config.domain.name)),
         regret=replace(config.regret, comparator=absolute(config.regret.comparator)),
         gossip=replace(config.gossip, rule=code_name(config.gossip.rule)),
         liars=replace(config.liars, nodes=sorted(set(config.liars.nodes)), attack=code_name(config.liars.attack)),

@@ -1,7 +1,8 @@
 """What the user may choose about a report: under `report` in a sweep's file, by flags, or from Python."""
 
+from collections import ChainMap
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -53,9 +54,10 @@ def read_report_options(given: Mapping[str, object]) -> ReportOptions:
         options = msgspec.convert(content, ReportOptions)
     except msgspec.ValidationError as error:
         raise InputError(f"the report's options: {error}") from None
-    options.measure = list(dict.fromkeys(chosen(word, MEASURES | COSTS, "the measure") for word in options.measure))
+    measures = ChainMap[str, Any](COSTS, MEASURES)
+    options.measure = list(dict.fromkeys(chosen(word, measures, "the measure") for word in options.measure))
     options.x = list(dict.fromkeys(chosen(word, X_AXES | SIZES, "the x axis") for word in options.x))
-    if options.measure and not MEASURES.keys() & options.measure and X_AXES.keys() & options.x:
+    if options.measure and COSTS.keys() >= set(options.measure) and X_AXES.keys() & options.x:
         raise InputError(f"{options.measure[0]} has one value for a whole run, so x must be one of {listing(SIZES)}")
     for text in options.labels.values():
         _check_mathematics(text)

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
 from itertools import takewhile
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from dog_mpi.data.streams.base import BURST_FACTOR, Stream
 from dog_mpi.errors import InputError, JobError, StoppedError, on_every_rank
 from dog_mpi.learning.domains import Domain
 from dog_mpi.learning.losses import Loss
+from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.models.linear import Linear
 from dog_mpi.regret.subsample import PaddedSamples, subsample
 from dog_mpi.support.memory import keep_freed_memory
@@ -34,7 +35,7 @@ class Problem(NamedTuple):
     stream: Stream
     loss: Loss
     l2: float
-    family: Linear
+    family: ModelFamily  # If it is `Linear`, the solvers may use Hessians.
     nodes: int
     rounds: int
     domain: Domain | None
@@ -175,11 +176,12 @@ class Objective:
     ) -> tuple[Array, Array]:
         """Each sample's loss, and a row of sums for each node. Along a path, both also have an axis of rounds."""
         loss, family, (features, labels, real) = self.problem.loss, self.problem.family, samples
-        scores = family.scores(models, features)
+        scores = family.scores_of_nodes(models, features, counts := real.sum(axis=-1))
         values = np.where(real, loss.value(scores, labels), 0)
         slopes = np.where(real[..., None], loss.slope(scores, labels), 0)
-        parts = [values.sum(axis=-1), real.sum(axis=-1), family.pullback(features, slopes)]
+        parts = [values.sum(axis=-1), counts, family.gradients_of_nodes(models, features, counts, slopes)]
         if curvature == "hessian":
+            family = cast(Linear, family)
             curvatures = np.where(real[..., None, None], loss.curvature(scores, labels), 0)
             if sketch is None:
                 parts.append(family.hessian(features, curvatures))
@@ -198,11 +200,13 @@ class Objective:
 
     @_on_all_ranks
     def path_losses(self, path: Array | None) -> Array:
-        """Each round's loss for its own model. With no path, those of the source's true one."""
+        """Each round's loss for its own model, which any buffers follow. With no path, for the source's true one."""
+        p = self.problem
 
-        def losses(samples: PaddedSamples, models: Array) -> Array:
-            values = self.problem.loss.value(self.problem.family.scores(models, samples.features), samples.labels)
-            penalties = self.problem.l2 / 2 * (models * models).sum(axis=1)[:, None]
+        def losses(samples: PaddedSamples, rows: Array) -> Array:
+            models, buffers = np.hsplit(rows, [p.parameters])
+            scores = p.family.scores_of_nodes(models, samples.features, samples.real.sum(axis=2), buffers)
+            values, penalties = p.loss.value(scores, samples.labels), p.l2 / 2 * (models * models).sum(axis=1)[:, None]
             return np.where(samples.real, values + penalties, 0).sum(axis=2)
 
         return self._by_round(path, 1, losses)[:, 0]
@@ -210,7 +214,7 @@ class Objective:
     def _by_round(self, path: Array | None, size: int, terms: Callable[[PaddedSamples, Array], Array]) -> Array:
         """On rank 0: (rounds, size), the sums over all nodes of their terms in each round."""
         p, stream = self.problem, self.problem.stream
-        values = max(size, stream.batch * p.parameters)
+        values = max(size, stream.batch * max(p.parameters, stream.width))
         span, totals = max(1, MESSAGE_VALUES // values), np.empty((p.rounds if self._team.is_root else 0, size))
         for first in range(0, p.rounds, span):
             count = min(span, p.rounds - first)

@@ -1,7 +1,8 @@
-"""The best fixed model in hindsight: by Newton's method on narrow data, by gradient methods on wide data."""
+"""The best fixed model in hindsight: by Newton's method for a narrow linear one, and otherwise by gradient methods."""
 
 import math
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,10 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.comm.sums.masked import WIDE, in_range
 from dog_mpi.data.streams.base import NARROW
-from dog_mpi.regret.objective import Objective, Problem, Sums
+from dog_mpi.learning.domains import OwnDomain
+from dog_mpi.learning.models.linear import Linear
+from dog_mpi.regret.convexity import Tangent, check_tangents
+from dog_mpi.regret.objective import Curvature, Objective, Problem, Sums
 
 TOLERANCE = 1e-9  # Relative, on the comparator's loss.
 NEWTON_TOLERANCE = 1e-12
@@ -21,6 +25,8 @@ WARM_START_TOLERANCE = 1e-2  # The step that follows squares it, and no subsampl
 LEAST_THINNING = 8
 LAST_THINNING = 12
 REMEMBERED_LOSSES = 10  # A projected gradient step must improve on the worst of so many.
+
+Pass = Callable[[Array, Curvature], Sums]
 
 
 class Comparator(NamedTuple):
@@ -42,17 +48,33 @@ class Solution(NamedTuple):
 def fit_static(objective: Objective, rounds: Array | None = None) -> Comparator:
     """If it costs no further pass, the comparator comes with its cumulative loss at the `rounds`."""
     problem = objective.problem
-    model = _projected(problem, np.zeros(problem.parameters))
-    use_newton = problem.parameters <= NARROW and problem.loss.has_curvature
+    is_linear = isinstance(problem.family, Linear)
+    model = _projected(problem, np.zeros(problem.parameters) if is_linear else problem.family.start())
+    has_hessians = is_linear and problem.loss.has_curvature
+    use_newton = has_hessians and problem.parameters <= NARROW and not isinstance(problem.domain, OwnDomain)
     for thinning in _thinnings(problem) if use_newton else []:
         model = _warm_start(objective, model, thinning)
     before = objective.passes
     if use_newton:
         model, sums, converged = _newton(objective, model, rounds)
     else:
-        model, sums, converged = (_projected_gradient if problem.domain else _lbfgs)(objective, model)
+        at_model = objective.at_model if is_linear else _watching_convexity(objective)
+        model, sums, converged = (_projected_gradient if problem.domain else _lbfgs)(problem, at_model, model)
     gap, passes = _gap(problem, model, sums), objective.passes - before
     return Comparator(model, float(sums.loss), gap, converged, passes, loss_so_far=sums.loss_so_far)
+
+
+def _watching_convexity(objective: Objective) -> Pass:
+    """The gap rests on the user's word, so each pass is held against the ones before it."""
+    recent = deque[Tangent](maxlen=3)
+
+    def at_model(model: Array, curvature: Curvature) -> Sums:
+        sums = objective.at_model(model, curvature)
+        recent.append(Tangent(model, float(sums.loss), sums.gradient))
+        check_tangents(list(recent))
+        return sums
+
+    return at_model
 
 
 def _thinnings(problem: Problem) -> list[int]:
@@ -65,10 +87,7 @@ def _thinnings(problem: Problem) -> list[int]:
 
 
 def _projected(problem: Problem, model: Array) -> Array:
-    rows = np.array([model])
-    if problem.domain:
-        problem.domain.project(rows)
-    return rows[0]
+    return problem.domain.nearest(model) if problem.domain else model
 
 
 def _gap(problem: Problem, model: Array, sums: Sums) -> float | None:
@@ -77,7 +96,7 @@ def _gap(problem: Problem, model: Array, sums: Sums) -> float | None:
     if convexity:
         move = _projected(problem, model - gradient / convexity) - model if problem.domain else -gradient / convexity
         return max(float(-gradient @ move - convexity / 2 * (move @ move)), 0.0)
-    return max(float(gradient @ model) - problem.domain.lowest(gradient), 0.0) if problem.domain else None
+    return max(problem.domain.deepest_fall(model, gradient), 0.0) if problem.domain else None
 
 
 def _is_certain(problem: Problem, model: Array, sums: Sums, slack: float = 1) -> bool:
@@ -143,17 +162,17 @@ def _newton_direction(problem: Problem, model: Array, sums: Sums) -> Array:
     return -scales * np.linalg.lstsq(hessian * np.outer(scales, scales), scales * sums.gradient)[0]
 
 
-def _lbfgs(objective: Objective, model: Array) -> Solution:
+def _lbfgs(problem: Problem, at_model: Pass, model: Array) -> Solution:
     from scipy.optimize import minimize
 
-    problem, sums = objective.problem, _in_range(objective.at_model(model, "squares"))
+    sums = _in_range(at_model(model, "squares"))
     # In these units the loss has about the same curvature along every feature.
     curvatures = problem.family.for_each_parameter(sums.curvature) / 4 + problem.l2 * sums.samples
     scales = 1 / np.sqrt(np.where(curvatures > 0, curvatures, 1))
 
     def evaluate(point: Array) -> tuple[float, Array]:
         nonlocal model, sums
-        trial = objective.at_model(scales * point, None)
+        trial = at_model(scales * point, None)
         if trial.loss <= sums.loss:
             model, sums = scales * point, trial
         return (
@@ -170,16 +189,16 @@ def _lbfgs(objective: Objective, model: Array) -> Solution:
     return Solution(model, sums, _is_certain(problem, model, sums, slack=100) if problem.l2 else bool(result.success))
 
 
-def _projected_gradient(objective: Objective, model: Array) -> Solution:
+def _projected_gradient(problem: Problem, at_model: Pass, model: Array) -> Solution:
     """The spectral projected gradient method of Birgin, Martinez and Raydan."""
-    problem, sums = objective.problem, _in_range(objective.at_model(model, "squares"))
+    sums = _in_range(at_model(model, "squares"))
     step, length = 1 / max(float(sums.curvature.sum() + problem.l2 * sums.samples), 1e-300), 1.0
     recent = deque([float(sums.loss)], REMEMBERED_LOSSES)
     for _ in range(GRADIENT_PASSES):
         move = length * (_projected(problem, model - step * sums.gradient) - model)
         if _is_certain(problem, model, sums) or not move.any():
             break
-        trial = objective.at_model(model + move, None)
+        trial = at_model(model + move, None)
         if trial.loss <= max(recent) + 1e-4 * (sums.gradient @ move):
             curvature = float(move @ (trial.gradient - sums.gradient))
             step = float(move @ move) / curvature if curvature > 0 else 10 * step

@@ -1,13 +1,20 @@
 """The measures that can be drawn over the course of a run, and what they can be drawn against."""
 
+import re
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.errors import InputError, listing, suggestion
 from dog_mpi.support.units import counted
+
+ALGORITHM_COLUMN = "algorithm_"  # What the column of a curve that an algorithm declares begins with.
+
+
+def is_held_out(column: str) -> bool:
+    return column.startswith(("test_", "mean_model_test_"))
 
 
 class Measure(NamedTuple):
@@ -21,11 +28,16 @@ class Measure(NamedTuple):
 
     @property
     def is_held_out(self) -> bool:
-        return "test_" in self.column
+        return is_held_out(self.column)
+
+    @property
+    def is_of_algorithm(self) -> bool:
+        """Nobody knows whether more of such a measure is better."""
+        return self.column.startswith(ALGORITHM_COLUMN)
 
     @property
     def is_of_worst_node(self) -> bool:
-        return self.column.endswith("_worst")
+        return self.column.endswith("_worst") and not self.is_of_algorithm
 
     @property
     def is_of_mean_model(self) -> bool:
@@ -33,7 +45,7 @@ class Measure(NamedTuple):
 
     @property
     def is_accuracy(self) -> bool:
-        return "accuracy" in self.column
+        return self.is_held_out and "accuracy" in self.column
 
     def needs_in(self, is_own_loop: bool) -> str:
         return (self.call or "a run of the engine, and not your own loop") if is_own_loop else self.needs
@@ -70,11 +82,32 @@ def _held_out(score: str, word: str, labels: str = "") -> dict[str, Measure]:
     return {f"test-{word}": mean, f"worst-test-{word}": worst, f"mean-model-test-{word}": of_mean_model}
 
 
+class _Measures(dict[str, Measure]):
+    """Beside those that it lists, it has algorithm-NAME for any curve that an algorithm may declare."""
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or bool(re.fullmatch(r"algorithm-[a-z][a-z0-9-]*", str(name)))
+
+    def __missing__(self, name: str) -> Measure:
+        if name not in self:
+            raise KeyError(name)
+        own = name.replace("-", "_").removeprefix(ALGORITHM_COLUMN)
+        declared = f"an algorithm with {own!r} in its `curves`"
+        needs = f"{declared}, privacy.report_losses=true and, on per-site data, regret.allow_disclosure=true"
+        title = f"algorithm's {own.replace('_', ' ')}"
+        return Measure(ALGORITHM_COLUMN + own, f"curves.{own}", title, "current", needs, call=declared)
+
+
+def algorithm_measures(summary: Mapping[str, Any]) -> list[str]:
+    """The names of those that a run has recorded."""
+    return [(ALGORITHM_COLUMN + own).replace("_", "-") for own in summary.get("curves", ())]
+
+
 GLOBAL, DRIFT = "regret.global_loss=true", "data.source=drift"
 STATIC = "regret.static=true and, on per-site data, regret.allow_disclosure=true"
 TOLD = "privacy.report_losses=true and, on per-site data, enough samples at a site"
 DISCLOSED = "output.probes=true, more than one node and, on per-site data, regret.allow_disclosure=true"
-MEASURES = {
+_BUILT_IN = {
     "loss": Measure("average_loss", "average_loss", "average loss", "average", TOLD, call="node.record(loss=...)"),
     "static-regret": Measure("static_regret", "regret.static", "static regret", "total", STATIC),
     "dynamic-regret": Measure("dynamic_regret", "regret.dynamic", "dynamic regret", "total", "regret.path_budget"),
@@ -95,6 +128,7 @@ MEASURES = {
     **_held_out("mean_squared_error", "squared-error", "numbers as labels, "),
     **_held_out("loss", "loss"),
 }
+MEASURES = _Measures(_BUILT_IN)
 # Those that say how well the nodes learn. They can have a target.
 LEARNING_MEASURES = {name: measure for name, measure in MEASURES.items() if name == "loss" or measure.is_held_out}
 SIMULATED_SECONDS = XAxis("simulated_seconds", "simulated time (s)")
@@ -114,7 +148,9 @@ def chosen(word: str, choices: Mapping[str, object], what: str) -> str:
     """The name of a measure or an x axis, in its own spelling."""
     name = str(word).strip().lower().replace("_", "-")
     if (name := SYNONYMS.get(name, name)) not in choices:
-        raise InputError(f"{what} must be one of {listing(choices, 30)}, not {word!r}{suggestion(name, choices)}")
+        own = f"algorithm-{name}" in choices and f"; for an algorithm's own curve, write algorithm-{name}"
+        hint = suggestion(name, choices) or own or ""
+        raise InputError(f"{what} must be one of {listing(choices, 30)}, not {word!r}{hint}")
     return name
 
 

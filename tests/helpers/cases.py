@@ -16,7 +16,11 @@ VARIANTS = {
         ({"faults": {"down": 0.2}}, "faults.node_downtime=0.2"),
     ],
     "one-way loss": [({"faults": {"loss": 0.3}}, "faults.message_loss=0.3")],
-    "domain": [({"domain": 0.4}, "domain={name: ball, radius: 0.4}"), ({"domain": "simplex"}, "domain=simplex")],
+    "domain": [
+        ({"domain": 0.4}, "domain={name: ball, radius: 0.4}"),
+        ({"domain": "simplex"}, "domain=simplex"),
+        ({"domain": "box"}, "domain={name: 'convex_problems:box', options: {limit: 0.05}}"),
+    ],
 }
 OPTIONS = {"ad-ftgl": ["algorithm.options.block=4"], "event": ["algorithm.options.threshold=0.2"]}
 OPTIONS |= {name: ["algorithm.options.period=4"] for name in ("diloco", "noloco")}

@@ -384,7 +384,7 @@ def fails(features, outputs):
     ("words", "model", "message"),
     [
         (["algorithm=auto"], "mlp", "auto needs a convex model, such as linear or fourier: it plays the mean"),
-        (["regret.global_loss=true"], "mlp", "global_loss needs model.name=linear or fourier"),
+        (["regret.global_loss=true"], "mlp", "global_loss needs the best fixed model, but the model is not convex"),
         (["regret.path_budget=1"], Tanh, "path_budget needs model.name=linear or fourier"),
         ([], "mpl", "must be linear, fourier, mlp or file.py:build, not 'mpl'; did you mean 'mlp'"),
         (["model.hidden=[4,0]"], "mlp", "model.hidden must be a .list., with each entry a whole number from 1"),

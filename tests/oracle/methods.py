@@ -28,7 +28,9 @@ def compress(codec, values, round, seed=0, keep=1, bits=4):
 
 
 def project(domain, x):
-    """`domain` is None, "simplex" or a ball's radius."""
+    """`domain` is None, "simplex", "box" or a ball's radius."""
+    if domain == "box":
+        return x.clip(-0.05, 0.05)
     if domain == "simplex":
         from scipy.optimize import brentq
 

@@ -20,7 +20,8 @@ def assert_same_on_any_ranks(run_on, *words, **config):
     assert stopped.summary["status"] == "stopped"
     for other in (*others, run_on(2, "checkpoint.wall_seconds=null", resume=stopped.folder)):
         assert np.array_equal(other.models, first.models) and np.array_equal(other.buffers, first.buffers)
-        assert np.array_equal(other.rounds["model_bytes"], first.rounds["model_bytes"])
+        for column in ("model_bytes", *(f"algorithm_{name}" for name in first.summary.get("curves", ()))):
+            assert np.array_equal(other.rounds[column], first.rounds[column])
         assert other.summary["regret"]["static_comparator_loss"] == first.summary["regret"]["static_comparator_loss"]
     return first
 
@@ -49,6 +50,13 @@ def assert_meets_the_reference(run_on, shared, keys_of):
 )
 def test_built_in_models(run_on, words):
     assert_same_on_any_ranks(run_on, *words)
+
+
+@pytest.mark.parametrize("domain", ["box", "half_space"])
+def test_an_own_convex_problem_with_curves(run_on, domain):
+    words = "model=convex_problems:Squares", "algorithm=convex_problems:Watched", f"domain=convex_problems:{domain}"
+    first = assert_same_on_any_ranks(run_on, *words, "nodes=7", "loss.l2=1", "liars.nodes=[0,1,2]")
+    assert first.summary["regret"]["static_converged"] and len(first.summary["curves"]) == 2
 
 
 def test_mlp_meets_the_reference(run_on, shared):

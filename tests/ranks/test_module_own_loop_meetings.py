@@ -83,6 +83,18 @@ def test_uneven_loaders_over_epochs_with_a_rank_that_never_steps(algorithm, matr
         assert result.summary["communication"]["model_messages"] == wire.messages
 
 
+def test_uneven_loaders_and_a_resume_with_an_algorithms_curves():
+    lengths, keys = [2, 5, 9, 3], keys_of("algorithm=convex_problems:Watched", "output.block_rounds=4")
+    saved_on_the_way(Script, lengths[RANK], 0, torch.float64, **keys)
+    resumed(Script, 2, torch.float64, **keys, out="run")
+    result = loaded("run")
+    if RANK == 0:
+        expected = recomputation()
+        means = [expected.play([int(t < own) for own in lengths]).models[:, 0].mean() for t in range(9)]
+        means += [expected.play(1).models[:, 0].mean() for _ in range(2)]
+        np.testing.assert_allclose(result.rounds["algorithm_latest_test_accuracy_worst"], means, rtol=0, atol=1e-9)
+
+
 def test_uneven_loaders_with_long_rows_and_running_statistics():
     lengths = [2, 5, 9, 3]
     assert_recomputed(trained(Wide(RANK), lengths[RANK]), batches=lengths)

@@ -23,6 +23,7 @@ from dog_mpi.data.columns.labels import LabelReader, plain_number
 from dog_mpi.data.rows.features import FeatureRow
 from dog_mpi.data.rows.labels import LabelSpelling, Probabilities
 from dog_mpi.data.samples import Samples
+from dog_mpi.engine.round.algorithm_state import curve_values
 from dog_mpi.engine.round.from_config import default_step_for, round_loop_for, steps_for
 from dog_mpi.engine.round.optimizers import Optimizer, keeps_scale
 from dog_mpi.engine.setup.class_weights import weighted
@@ -122,6 +123,12 @@ class Learner(RiverModel):
     def average_loss(self) -> float:
         """Over this node's own samples."""
         return self.total_loss / self.samples if self.samples else math.nan
+
+    @property
+    def curves(self) -> dict[str, float]:
+        """This node's present value of each curve that the algorithm declares."""
+        algorithm = self._loop.algorithm
+        return dict(zip(type(algorithm).curves, curve_values(algorithm)[:, 0].tolist(), strict=True))
 
     def predict_one(self, features: Any = ABSENT, x: Any = ABSENT) -> Any:
         """This node's prediction; nothing is sent. `x` is River's name for `features`."""

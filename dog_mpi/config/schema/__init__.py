@@ -70,8 +70,10 @@ class DomainKeys(Section):
 
     traits = Trait.SETTING | Trait.LEARNER
 
-    name: Annotated[Literal["none", "ball", "simplex"], "the set that the models are projected on"] = "none"
+    name: Annotated[str, "none, ball, simplex, or file.py:function for a projection of your own"] = "none"
     radius: Annotated[Positive, "ball: its radius", OnlyWith("domain.name", "ball")] = 1.0
+    diameter: Annotated[Positive | None, "your own: no two of its points lie further apart than this"] = None
+    options: Annotated[dict[str, Any], "arguments of your own function"] = {}
 
 
 class StepKeys(Section):
@@ -313,6 +315,7 @@ class Config(Section):
             "algorithm": self.algorithm.name,
             "model": self.model.name,
             "schedule": self.step.schedule,
+            "domain": self.domain.name,
             "rule": self.gossip.rule,
             "attack": self.liars.attack if self.liars.nodes else "",
         }

@@ -44,6 +44,7 @@ def _rows_on_talk(run: BaseRun) -> list[Row]:
         ("topology.seed", config.topology.name not in RANDOM_GRAPHS, f"with topology.name={config.topology.name}"),
         ("topology.weights", not config.topology.path, "without topology.path"),
         ("gossip.options", not is_plugin(gossip.rule), f"with gossip.rule={gossip.rule}"),
+        ("domain.diameter domain.options", not is_plugin(config.domain.name), f"with domain.name={config.domain.name}"),
         ("faults.outage_rounds", not config.faults.any, "without a fault"),
         ("liars.attack liars.scale liars.options", not liars.nodes, "without liars.nodes"),
         ("liars.scale", liars.attack == "labels", "with liars.attack=labels"),

@@ -15,6 +15,7 @@ from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.recorders.curve import row_stride
 from dog_mpi.errors import listing
 from dog_mpi.graphs.layout import Layout
+from dog_mpi.results.curves import is_held_out
 from dog_mpi.results.findings import Findings
 from dog_mpi.support.files import writing
 
@@ -78,5 +79,5 @@ def _thinned(findings: list[Findings]) -> list[Findings]:
     rounds = columns["round"]
     is_kept = (rounds % row_stride(len(rounds)) == 0) | (rounds == len(rounds))
     for name in columns:
-        is_kept |= "test_" in name and ~np.isnan(columns[name])
+        is_kept |= is_held_out(name) and ~np.isnan(columns[name])
     return [replace(one, rounds={name: own[is_kept] for name, own in one.rounds.items()}) for one in findings]

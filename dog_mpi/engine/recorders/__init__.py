@@ -5,6 +5,7 @@
 
 from typing import Any
 
+from dog_mpi.engine.recorders.algorithm_curves import AlgorithmCurves
 from dog_mpi.engine.recorders.base import Recorder
 from dog_mpi.engine.recorders.global_loss import GlobalLoss
 from dog_mpi.engine.recorders.held_out.final import HeldOutScores
@@ -34,6 +35,7 @@ RECORDERS: list[type[Recorder[Any]]] = [
     NumberMetrics,
     Probes,
     TrackingError,
+    AlgorithmCurves,
     Traffic,
     Trusted,
     GlobalLoss,
@@ -43,7 +45,7 @@ RECORDERS: list[type[Recorder[Any]]] = [
     SimulatedTime,
     Timeline,
 ]
-OF_OWN_LOOPS: list[type[Recorder[BaseRun]]] = [Traffic, Timing, SimulatedTime, Timeline]
+OF_OWN_LOOPS: list[type[Recorder[BaseRun]]] = [AlgorithmCurves, Traffic, Timing, SimulatedTime, Timeline]
 
 
 def check_recorders(run: Run) -> None:

@@ -6,25 +6,29 @@ import numpy as np
 from msgspec.structs import replace
 
 from dog_mpi.comm.sums.masked import WIDE
-from dog_mpi.config.refusals import NOT_CONVEX, NOT_REPLAYABLE
+from dog_mpi.config.refusals import NOT_REPLAYABLE
+from dog_mpi.data.samples import Samples, round_bounds
 from dog_mpi.data.streams.base import Stream
 from dog_mpi.data.streams.derived import MappedStream, SomeNodesStream
 from dog_mpi.data.streams.synthetic import SyntheticStream
-from dog_mpi.engine.recorders.base import Recorder
+from dog_mpi.engine.recorders.base import Chunk, Recorder
 from dog_mpi.engine.recorders.mean_model import mean_model
 from dog_mpi.engine.setup.assembly import Run
 from dog_mpi.errors import InputError, StoppedError
 from dog_mpi.kernels.threefry import Purpose
-from dog_mpi.learning.domains import make_domain
+from dog_mpi.learning.domains import OwnDomain, make_domain
 from dog_mpi.learning.models import linear_form
-from dog_mpi.learning.models.linear import Linear
+from dog_mpi.learning.models.neural import NeuralFamily
 from dog_mpi.learning.steps import rho_of_a_round
 from dog_mpi.regret import comparators
+from dog_mpi.regret.convexity import try_on_samples
 from dog_mpi.regret.objective import Objective, Problem, Supervisor
 from dog_mpi.results.findings import Columns, Findings
 
 NO_REGRET = dict.fromkeys(["static", "static_comparator_loss", "dynamic", "dynamic_comparator_loss", "dynamic_gap"])
 DISCLOSES = "fitting a comparator would disclose a site's samples; see regret.allow_disclosure"
+NO_PROOF = "so no comparator can be proved to be the best"
+TRIED_NODES = 4  # On whose first samples a model that declares itself convex is tried.
 
 
 class Regret(Recorder):
@@ -36,7 +40,10 @@ class Regret(Recorder):
         if keys.comparator and run.team.is_root:
             from dog_mpi.regret.given import read_comparator
 
-            read_comparator(keys.comparator, rounds, run.family.parameters)
+            read_comparator(keys.comparator, rounds, run.family, make_domain(run.config.domain))
+        asked = [key for key in ("global_loss", "independent_draws") if getattr(keys, key)]
+        if asked and (reason := _why_no_fit(run)):
+            raise InputError(f"regret.{asked[0]} needs the best fixed model, but {reason}")
         if any(keys.budgets) and run.dataset.stream.replayable:
             comparators.check_dynamic(_problem_on(run, run.dataset.stream, rounds or 1))
             if keys.independent_draws:
@@ -50,6 +57,17 @@ class Regret(Recorder):
     def _give_none(self, reason: str | None) -> None:
         self._found, self._comparator_norm = Findings({"regret": NO_REGRET | {"why_none": reason}}), 0.0
 
+    @property
+    def _must_fit(self) -> bool:
+        return bool(self._keys.static or self._keys.budgets or self._keys.global_loss)
+
+    def before(self, chunk: Chunk) -> bool:
+        run = self.run
+        is_declared = run.family.is_convex and isinstance(run.family, NeuralFamily)
+        if not chunk.done and is_declared and self._must_fit and run.privacy.rows_have_a_say:
+            run.team.on_all(lambda: _try_convexity(run, chunk))
+        return False
+
     def evaluate(self, values: Columns, supervisor: Supervisor) -> None:
         try:
             self._evaluate(values, supervisor)
@@ -62,17 +80,23 @@ class Regret(Recorder):
 
     def _evaluate(self, values: Columns, supervisor: Supervisor) -> None:
         run, keys = self.run, self._keys
-        must_fit, obstacle = bool(keys.static or keys.budgets or keys.global_loss), self._obstacle()
+        obstacle, why_no_fit = (
+            self._obstacle(),
+            run.team.from_root(lambda: _why_no_fit(run)) if self._must_fit else None,
+        )
         has_final_mean = keys.static and run.config.data.is_per_site and run.covered.count and not obstacle
-        if not (must_fit or keys.comparator or run.dataset.stream.has_true_path):
+        has_known_path = keys.comparator or _problem_on(run, run.dataset.stream, run.done).stream.has_true_path
+        if not (self._must_fit or has_known_path):
             self._give_none(None)
-        elif not run.family.is_convex:
-            self._give_none(NOT_CONVEX)
-            self._found.notes += [] if has_final_mean else [f"there is no regret: {NOT_CONVEX}"]
+        elif why_no_fit and not has_known_path:
+            self._give_none(why_no_fit)
+            self._found.notes += [] if has_final_mean else [f"there is no regret: {why_no_fit}"]
         elif obstacle or run.config.shields_samples:
             self._give_none(obstacle or DISCLOSES)
         else:
-            self._solve(must_fit, values, supervisor)
+            self._solve(self._must_fit and not why_no_fit, values, supervisor)
+            if why_no_fit:
+                self._found.facts["regret"]["why_none"] = why_no_fit
         if has_final_mean:
             self._add_final_mean(values, supervisor)
 
@@ -141,7 +165,8 @@ class Regret(Recorder):
             for name in ("worst", "mean"):
                 found.rounds[f"global_regret_{name}"] = values[f"{name}_global_loss_so_far"] - theirs["static_regret"]
         if not facts["static_converged"]:
-            found.notes.append("the static comparator did not reach its tolerance")
+            more = "" if facts["static_gap"] is None else f"up to {facts['static_gap']:.3g} "
+            found.notes.append(f"the static comparator did not reach its tolerance: the regret may be {more}larger")
         found.notes += [
             f"the comparator for M = {one['path_budget']:g} did not reach its tolerance: "
             f"the regret may be up to {one['dynamic_gap']:.3g} larger"
@@ -160,11 +185,12 @@ class Regret(Recorder):
         if self._keys.comparator:
             from dog_mpi.regret.given import read_comparator
 
-            path = read_comparator(self._keys.comparator, problem.rounds, problem.parameters)
+            rows = read_comparator(self._keys.comparator, problem.rounds, self.run.family, problem.domain)
+            path, buffers = np.hsplit(rows, [problem.parameters])
             if len(path) == 1:
-                losses["given"] = objective.losses_up_to(path[0], rounds)
+                losses["given"] = objective.losses_up_to(path[0], rounds, buffers[0])
             else:
-                losses["given"] = objective.path_losses(path).cumsum()[rounds - 1]
+                losses["given"] = objective.path_losses(rows).cumsum()[rounds - 1]
             facts["given_path_length"] = float(np.linalg.norm(np.diff(path, axis=0), axis=1).sum())
         for name, theirs in losses.items():
             self._found.rounds[f"{name}_regret"] = ours - theirs
@@ -182,6 +208,10 @@ class Regret(Recorder):
         run, config = self.run, self.run.config
         if not run.family.is_convex:
             return {"value": None, "why_none": "the theorem does not cover a model that is not convex"}
+        if isinstance(run.family, NeuralFamily):
+            return {"value": None, "why_none": "the smoothness of a model of your own is not known"}
+        if (domain := run.loop.domain) and not domain.is_convex(run.family.parameters):
+            return {"value": None, "why_none": "the theorem needs the nearest point of a convex domain"}
         if config.shields_samples:
             return {"value": None, "why_none": "its constants would disclose samples; see regret.allow_disclosure"}
         if not config.output.probes:
@@ -191,8 +221,7 @@ class Regret(Recorder):
         model, gradient, noise, sample = (
             float(values[f"probed_{name}"].max()) for name in ("model", "gradient", "noise", "sample")
         )
-        domain = make_domain(config.domain)
-        R = domain.squared_diameter if domain else 4 * max(model, self._comparator_norm) ** 2
+        R = (domain and domain.squared_diameter) or 4 * max(model, self._comparator_norm) ** 2
         constants = Constants(G=gradient, sigma=noise, R=R, L=run.loss.max_curvature * sample**2 + config.loss.l2)
         rho, budget = rho_of_a_round(config.gossip, run.hosting.rho), next(iter(self._keys.budgets), 0.0)
         facts = constants._asdict() | {"path_budget": budget, "assumptions": ASSUMPTIONS}
@@ -202,11 +231,33 @@ class Regret(Recorder):
         return facts | {"value": regret_bound(constants, config.nodes, run.done, run.steps.size, rho or 0.0, budget)}
 
 
+def _why_no_fit(run: Run) -> str | None:
+    family, domain = run.family, make_domain(run.config.domain)
+    if not family.is_convex:
+        return f"the model is not convex, {NO_PROOF}"
+    if domain and not domain.is_convex(family.parameters):
+        return f"the function of domain.name does not give the nearest point of a convex set, {NO_PROOF}"
+    is_users = isinstance(family, NeuralFamily) or isinstance(domain, OwnDomain)
+    if is_users and not (run.config.loss.l2 or (domain and domain.squared_diameter)):
+        return f"loss.l2 is 0 and there is no {'domain.diameter' if domain else 'domain'}, {NO_PROOF}"
+    return None
+
+
+def _try_convexity(run: Run, chunk: Chunk) -> None:
+    """On the first round alone, since ranks may cut their chunks in different places."""
+    samples, width = cast(Samples, chunk.samples), run.family.features
+    counts = round_bounds(samples, chunk.rounds, run.config.data.batch)[:, 1]
+    for row in np.flatnonzero((run.hosting.nodes < TRIED_NODES) & (counts > 0)):
+        own = slice(samples.firsts[row], samples.firsts[row] + counts[row])
+        features, labels = samples.features.reshape(-1, width)[own], samples.labels.ravel()[own]
+        try_on_samples(run.family, run.loss, run.loop.domain, features, labels)
+
+
 def _problem_on(run: Run, stream: Stream, rounds: int) -> Problem:
     """On the covered nodes' samples. With a family that is not convex, it serves only to sum losses."""
     config, flags = run.config, run.covered.flags
     dense = MappedStream(stream, lambda features: features, stream.width)
-    family, stream = linear_form(run.family, stream) or (cast(Linear, run.family), dense)
+    family, stream = linear_form(run.family, stream) or (run.family, dense)
     stream = stream if flags.all() else SomeNodesStream(stream, flags)
     return Problem(stream, run.loss, config.loss.l2, family, config.nodes, rounds, make_domain(config.domain))
 

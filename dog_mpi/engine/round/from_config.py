@@ -46,7 +46,7 @@ STAGES: dict[str, Callable[[ResolvedConfig, RoundLoop], Stage | None]] = {
         else None
     ),
     "statistics": lambda config, loop: mixed_statistics(config.gossip, loop) if config.model.mix_statistics else None,
-    "projection": lambda config, loop: loop.domain and Projection(loop.models.rows, loop.domain),
+    "projection": lambda config, loop: Projection(loop.models.rows, loop.domain) if loop.domain else None,
     "downtime": lambda config, loop: (
         Downtime(loop.node_state, loop.channels.faults, loop.hosting.nodes, loop.clock)
         if loop.channels.faults and config.faults.node_downtime
@@ -101,7 +101,8 @@ def round_loop_for(
     mechanism, chosen = make_mechanism(config.privacy), team.on_all(lambda: find_algorithm(config))
     liars = team.on_all(lambda: _liars(team, config, hosting, family, loss)) if config.liars.nodes else None
     channels = partial(_channels, team, config, first_models)
-    loop = RoundLoop(team.clock, hosting, chosen, family, make_domain(config.domain), mechanism, liars, channels)
+    domain = team.on_all(lambda: make_domain(config.domain))
+    loop = RoundLoop(team.clock, hosting, chosen, family, domain, mechanism, liars, channels)
     gossip = team.on_all(lambda: _gossip(config, loop))
 
     def build() -> None:

@@ -58,6 +58,7 @@ class BaseRun:
     config: ResolvedConfig
     folder: Path
     stopwatch: Stopwatch
+    masked: MaskedSum
     hosting: Hosting
     layout: Layout | None  # None but on rank 0.
     honest: Honest

@@ -43,7 +43,7 @@ def is_fair_contest(groups: Iterable[Group], measure: Measure) -> bool:
 def _best(setting: Setting, measure: Measure) -> list[Group]:
     """The methods with the best mean, of those that never diverged."""
     values = {group: value.mean for group in setting.groups if (value := final_estimate(group, measure))}
-    if len(values) < 2 or measure == OWN_COMPARATOR or not is_fair_contest(values, measure):
+    if len(values) < 2 or measure == OWN_COMPARATOR or measure.is_of_algorithm or not is_fair_contest(values, measure):
         return []
     values = {group: own for group, own in values.items() if not group.diverged_seeds}
     best = (max if measure.higher_is_better else min)(values.values(), default=None)
@@ -95,7 +95,7 @@ def held_out_tables(study: Study) -> Iterator[Table]:
 
 def results_table(study: Study) -> Table:
     usual = [name for name, one in study.usual_measures.items() if one.in_summary]
-    measures = [one for name, one in MEASURES.items() if name in (*usual, *study.options.measure)]
+    measures = [one for name, one in study.measures.items() if name in (*usual, *study.options.measure)]
     rows = [_results_row(study, group, measures) for group in study.outcomes]
     pairing = "between runs of one seed" if study.is_own_loop else "paired on the same samples"
     caption = (

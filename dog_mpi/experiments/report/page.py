@@ -75,7 +75,8 @@ def _check_names(studies: list[Study], options: ReportOptions) -> None:
             raise InputError(
                 f"the baseline {word!r} is none of the methods that finished: {listing(map(repr, methods))}"
             )
-    names = [*methods, *(setting.name for setting in settings), *MEASURES, *X_AXES, *COSTS, *SIZES]
+    names = [*methods, *(setting.name for setting in settings), *X_AXES, *COSTS, *SIZES]
+    names += [name for study in studies for name in study.measures]
     names += [str(word) for setting in settings for pair in setting.labels.items() for word in pair]
     known = {*names, *(part for name in names for part in SEPARATORS.split(name))}
     for name in options.labels:

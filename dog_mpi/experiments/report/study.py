@@ -12,7 +12,7 @@ from dog_mpi.experiments.report.samples import has_talked
 from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.experiments.short_names import NAMED_KEYS
 from dog_mpi.experiments.sweep.looks import SweepLooks
-from dog_mpi.results.curves import MEASURES, Measure
+from dog_mpi.results.curves import MEASURES, Measure, algorithm_measures
 from dog_mpi.results.reading import Result
 from dog_mpi.results.targets import Target
 from dog_mpi.support.plugins import IN_MEMORY
@@ -147,9 +147,14 @@ class Study:
         return any(group.has_loss for group in self.groups)
 
     @property
+    def measures(self) -> dict[str, Measure]:
+        """The built-in ones, and the curves that its algorithms declare."""
+        return MEASURES | {name: MEASURES[name] for run in self.runs for name in algorithm_measures(run.summary)}
+
+    @property
     def usual_measures(self) -> dict[str, Measure]:
         """Shown unless the user chose. The engine scores the mean model unasked, and no node has that model."""
-        return {name: one for name, one in MEASURES.items() if self.is_own_loop or not one.is_of_mean_model}
+        return {name: one for name, one in self.measures.items() if self.is_own_loop or not one.is_of_mean_model}
 
     @property
     def settings(self) -> list[Setting]:

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from numbers import Real
 from typing import Any, NamedTuple, get_args, get_type_hints
 
@@ -40,6 +41,7 @@ ALGORITHMS = {
     "relay-sum": "relay_sum:RelaySum",
     "power-gossip": "power_gossip:PowerGossip",
 }
+CURVE_NAME = "[a-z][a-z0-9_]{0,39}"
 ALGORITHM = PluginKind(
     "algorithm.name", subclass(Algorithm, "learn"), {name: f"{__name__}.{place}" for name, place in ALGORITHMS.items()}
 )
@@ -85,6 +87,12 @@ def algorithm_class(name: str) -> type[Algorithm]:
     if unknown := set(kind.sound_with) - EVERYTHING:
         known = ", ".join(sorted(EVERYTHING))
         raise InputError(f"{kind.__name__}.sound_with has {min(unknown)!r}; it may have {known}")
+    # They end up in the names of files, in LaTeX and in spreadsheets.
+    if not (isinstance(kind.curves, tuple | list) and all(re.fullmatch(CURVE_NAME, str(one)) for one in kind.curves)):
+        raise InputError(
+            f"{kind.__name__}.curves must be a tuple of names such as ('violation',), each of at most 40 small "
+            "letters, digits and underscores, with a letter first"
+        )
     return kind
 
 

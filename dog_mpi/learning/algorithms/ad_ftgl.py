@@ -45,8 +45,8 @@ class AdFtgl(Algorithm):
     """
 
     state = ("models", "first_models", "sums", "old_sums", "block_sums", "rounds")
-    state_assumes = ("step", "domain.name", "domain.radius", "loss.l2", "algorithm.options")
     step_scales_sum = True
+    state_assumes = ("step", "domain.name", "domain.radius", "domain.options", "loss.l2", "algorithm.options")
     model_copies = 5
     sends = "gradient sums"
     sound_with = frozenset({"domain", "privacy"})

@@ -41,6 +41,8 @@ class Algorithm:
     # Keys that must stay the same for the state to keep its meaning; "step" is the step's size and schedule.
     # If one changes, `start_from` takes only the models.
     state_assumes: tuple[str, ...] = ()
+    # Attributes with one number for each node. After each round, the nodes' mean of each goes to rounds.csv.
+    curves: tuple[str, ...] = ()
     # It talks to neighbours through channels, and to everyone through `gossip.mean`.
     talks_to: Literal["neighbours", "everyone", "both", "nobody"] = "neighbours"
     uses_edges = False  # Whether it may ask for `context.edges` and `gossip.open_edges`.

@@ -17,8 +17,8 @@ class DualAveraging(Algorithm):
     """
 
     state = ("models", "sums", "first_models")
-    state_assumes = ("step", "domain.name", "domain.radius")
     step_scales_sum = True
+    state_assumes = ("step", "domain.name", "domain.radius", "domain.options")
     model_copies = 2
     sends = "gradient sums"
     sound_with = IRREGULAR_GOSSIP | {"domain", "privacy", "mixing rule"}

@@ -47,7 +47,7 @@ class ModelFamily:
     parameters: int  # The length of a model.
     layout: str  # In words. Families with the same layout give each place in their vectors the same meaning.
     row_type: RowType = FLOAT64  # Of the models, their gradients and the rows that travel. It may be float32.
-    is_convex = False  # Whether the scores are linear in the parameters, so that a convex loss stays convex.
+    is_convex = False  # Whether a sample's loss is convex in the parameters, as a convex loss of linear scores is.
     takes_sparse_rows = False  # Whether `scores` also takes features that are no array, but can be multiplied by one.
     cheap_batch = 1  # So many samples take about as long as one pass over a model.
     working_bytes = 0  # What it keeps for itself, however many nodes a rank hosts.
@@ -112,8 +112,19 @@ class ModelFamily:
         raise NotImplementedError
 
     def scores_of_nodes(self, model: Array, features: Matrix, counts: Array, buffers: Array | None = None) -> Array:
-        """Like `scores`, for (nodes, samples, features), of which only each node's first so many are real."""
+        """Like `scores`, for (nodes, samples, features), of which only each node's first so many are real.
+
+        With a model for each round, the features and counts have an axis of rounds after that of the nodes.
+        """
         return self.scores(model, features, buffers)
+
+    def gradients_of_nodes(self, model: Array, features: Matrix, counts: Array, slopes: Array) -> Array:
+        """For the static comparator's solver: from slopes on `scores_of_nodes` to each node's summed gradient."""
+        raise NotImplementedError
+
+    def for_each_parameter(self, values: Array) -> Array:
+        """Given a value for each feature: that of the feature which each parameter weighs, or else their mean."""
+        return np.full(self.parameters, values.mean())
 
     def scores_of_each(self, models: Array, features: Matrix) -> Array:
         """Of several models on the same samples: (..., samples, models, outputs)."""

@@ -34,8 +34,7 @@ class Linear(ModelFamily):
         """`model` may also be several, one for each place along the axis before that of the samples."""
         return features @ self._weights(model).mT
 
-    def pullback(self, features: Matrix, slopes: Array) -> Array:
-        """From slopes on the scores to the gradient on the parameters, summed over the samples: (..., parameters)."""
+    def gradients_of_nodes(self, model: Array, features: Matrix, counts: Array, slopes: Array) -> Array:
         return (slopes.mT @ features).reshape(*slopes.shape[:-2], self.parameters)
 
     def scorer(
@@ -68,7 +67,7 @@ class Linear(ModelFamily):
     # For the comparators' solvers. The scores are linear in the parameters, so none of these depends on the model.
 
     def hessian(self, features: Array, curvatures: Array) -> Array:
-        """Like `pullback`, for curvatures (..., samples, outputs, outputs). The last two axes hold it, row by row."""
+        """Summed over curvatures (..., samples, outputs, outputs). The last two axes hold it, row by row."""
         weighted = curvatures[..., None, :] * features[..., None, :, None]
         return weighted.reshape(*curvatures.shape[:-2], self.outputs * self.parameters).mT @ features
 
@@ -78,5 +77,4 @@ class Linear(ModelFamily):
         return features.mT[..., None, :, :] @ (curvatures @ sketched).swapaxes(-3, -2)
 
     def for_each_parameter(self, values: Array) -> Array:
-        """Given a value for each feature: that of the feature which each parameter weighs."""
         return np.tile(values, self.outputs)

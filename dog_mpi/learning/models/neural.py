@@ -55,10 +55,20 @@ class NeuralFamily(ModelFamily):
 
     def scores_of_nodes(self, model: Array, features: Array, counts: Array, buffers: Array | None = None) -> Array:
         """A row's score is rounded by the size of its batch, so no batch holds padding or several nodes' rows."""
-        scores = np.zeros((*features.shape[:-1], self.outputs))
-        for own, rows, count in zip(scores, features, counts, strict=True):
-            own[:count] = self.scores(model, rows[:count], buffers)
+        scores, model = np.zeros((*features.shape[:-1], self.outputs)), model.astype(self.row_type, copy=False)
+        for place, count in np.ndenumerate(counts):
+            own_buffers = None if buffers is None else buffers[place[1:]]
+            scores[place][:count] = self.scores(model[place[1:]], features[place][:count], own_buffers)
         return scores
+
+    def gradients_of_nodes(self, model: Array, features: Array, counts: Array, slopes: Array) -> Array:
+        gradients, part = np.zeros((len(counts), self.parameters)), np.empty(self.parameters)
+        for node, count in enumerate(counts.tolist()):
+            for first in range(0, count, self.rows_at_once):
+                rows = slice(first, min(first + self.rows_at_once, count))
+                _, pullback = self.forward(model, features[node, rows], self.initial.buffers.copy(), ())
+                gradients[node] += np.concatenate(pullback(slopes[node, rows], part), axis=None)
+        return gradients
 
     def trial_model(self) -> Array:
         """Near the start, which itself would not do for a trial, since its last layer may be 0."""

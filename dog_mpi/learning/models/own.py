@@ -19,6 +19,8 @@ class Model:
     """
 
     layer_shapes: list[Shape] | None = None  # For algorithms that treat the layers apart. By default there is one.
+    # Whether each sample's loss is convex in the parameters. That allows static and global regret, and `auto`.
+    is_convex = False
 
     def __init__(self, features: int, outputs: int) -> None:
         self.features, self.outputs = features, outputs
@@ -44,6 +46,9 @@ class OwnModel(NeuralFamily):
         self._model, self._name = model, type(model).__name__
         if any(getattr(type(model), name) is getattr(Model, name) for name in ("start", "scores", "pullback")):
             raise InputError(f"model.name: {self._name} must define start, scores and pullback")
+        if not isinstance(model.is_convex, bool | np.bool_):  # A method of that name would count as true.
+            raise InputError(f"model.name: {self._name}.is_convex must be True or False")
+        self.is_convex = bool(model.is_convex)
         with explaining(f"model.name: {self._name}.start"):
             start = np.array(model.start(np.random.default_rng(seed)), dtype=float)
         if start.ndim != 1 or not start.size:

@@ -13,6 +13,7 @@ from dog_mpi.learning.models.base import InitialValues, ModelFamily
 from dog_mpi.learning.models.growth import grown_models, grown_values
 from dog_mpi.results.earlier_run import EarlierRun
 from dog_mpi.results.initial_values import read_finished_values, write_initial_values
+from dog_mpi.support.plugins import is_plugin
 
 
 class GrownModels:
@@ -32,6 +33,8 @@ class GrownModels:
             )
         if config.domain.name == "simplex":
             raise InputError(f"{longer}, but a model on the simplex has no room for further weights. {anew}")
+        if is_plugin(config.domain.name):
+            raise InputError(f"{longer}, but your own domain may take each parameter by its place. {anew}")
         if growth.classes:
             outputs = 1 if growth.positive is not None else max(growth.classes) + 1
         self.earlier = make_family(config.model, config.seed, features - len(growth.inserted), outputs, intercept)

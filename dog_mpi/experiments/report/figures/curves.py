@@ -39,7 +39,7 @@ class Band(NamedTuple):
 def curve_figures(study: Study) -> Iterator[ReportFigure]:
     options, leading = study.options, leading_measure(study)
     usual_axes = {} if options.measure else _usual_axes(study, leading)
-    for measure in options.measure or sorted(MEASURES, key=lambda name: name != leading):
+    for measure in options.measure or sorted(study.measures, key=lambda name: name != leading):
         for x in options.x or usual_axes.get(measure, ["rounds"]):
             name = measure if x == "rounds" else f"{measure}-{x}"
             window = options.window if options.measure else None
