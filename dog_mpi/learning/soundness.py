@@ -29,7 +29,8 @@ REASONS: dict[Setting, str] = {
     "changing graph": "what it keeps of its neighbours holds only while the neighbours stay the same",
     "directed graph": "one-way links bias a plain average; use algorithm.name=push-sum",
     "harsh codec": "it sends whole vectors, which such a codec would ruin; use algorithm.name=choco",
-    "skipped rounds": "its update holds only if the nodes talk in every round in which it sends",
+    "skipped rounds": "its update holds only if the nodes talk in every round in which it sends; "
+    "diloco and noloco talk less by algorithm.options.period",
     "repeated gossip": "its update holds only for one exchange with W itself",
     "delay": "it sums its corrections, and summing old ones makes it oscillate",
     "link failure": "what it keeps of its neighbours holds only if every message arrives",

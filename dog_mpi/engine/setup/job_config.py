@@ -12,7 +12,7 @@ from dog_mpi.data.shards.format import read_manifest
 from dog_mpi.errors import InputError
 from dog_mpi.learning.algorithms import algorithm_class, step_share
 from dog_mpi.learning.default_step import optimizers_share, rounded
-from dog_mpi.learning.steps import follows_theory
+from dog_mpi.learning.steps import SCHEDULE, follows_theory
 from dog_mpi.results.earlier_run import EarlierRun
 
 
@@ -26,6 +26,7 @@ def resolve_for_job(config: Config, ranks: int) -> ResolvedConfig:
         return _sites(config.data.paths[0], max(usual, ranks)) if config.data.has_node_files else usual
 
     resolved = resolve(config, default_nodes, ranks)
+    SCHEDULE.check_name(resolved.step.schedule)  # Before any data is read, or a sweep has begun.
     if resolved.nodes < ranks:
         raise InputError(f"nodes={resolved.nodes} is fewer than the {ranks} ranks; every rank must host a node")
     defaults = model_defaults(resolved.model.name).items()
