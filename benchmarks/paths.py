@@ -61,6 +61,8 @@ MORE_PATHS = {
     "own domain": [f"domain={BUDGET}:box"],
     "primal-dual": [f"domain={BUDGET}:box", f"algorithm={BUDGET}:PrimalDual"],
     "fourier": ["model={name: fourier, features: 50}"],
+    "relay-sum": ["algorithm=relay-sum", "topology={name: binary-tree, degree: null}"],
+    "power-gossip": ["algorithm=power-gossip", "loss=softmax"],
     "local; standardised": ["algorithm=local", "data.standardize=true"],
     "local; 3 features": ["algorithm=local"],
     "local; 100 features": ["algorithm=local"],
@@ -75,6 +77,7 @@ OTHER_DRAWS = {
     "link failure": 1e-3,
     "random-matching": 1e-2,
     "fourier": 0.1,
+    "power-gossip": 1e-2,
 }
 
 
@@ -87,6 +90,7 @@ class Shape(NamedTuple):
 SHAPES = {
     "data.batch=2": Shape(batch=2),
     "softmax": Shape(classes=3),
+    "power-gossip": Shape(classes=3),
     "local; 3 features": Shape(features=3),
     "local; 100 features": Shape(features=100),
     "dog; 100 features": Shape(features=100),

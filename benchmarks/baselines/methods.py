@@ -23,7 +23,7 @@ if sys.argv[1].endswith("standardised"):
 if method == "fourier":
     frequencies, width = random.normal(size=(width, FOURIER)) / (width / 2) ** 0.5, FOURIER
     phases = random.uniform(0, 2 * np.pi, FOURIER)
-outputs = 3 if method == "softmax" else 1
+outputs = 3 if method in ("softmax", "power-gossip") else 1
 x, y, z, old = np.zeros((4, nodes, outputs * width))
 price, violation = np.zeros((2, nodes))
 weight, earlier = np.ones((nodes, 1)), []
@@ -35,6 +35,16 @@ ends = np.sort([W.indices, np.repeat(np.arange(nodes), np.diff(W.indptr))], axis
 linked, links = np.unique(
     ends[0].astype(int) * nodes + ends[1], return_inverse=True
 )  # For each weight, the number of its link.
+if method == "relay-sum":  # On a binary tree, edge e + nodes - 1 is the way back of edge e.
+    children = np.arange(1, nodes)
+    hearers = np.concatenate([children, (children - 1) // 2])
+    into = sparse.csr_array((np.ones(len(hearers)), (hearers, np.arange(len(hearers)))))
+    heard, relayed = np.zeros((len(hearers), width + 1)), np.zeros((nodes, width + 1))
+if method == "power-gossip":  # Each edge's difference is found once, for both ends.
+    upper = sparse.triu(W, 1).tocoo()
+    pairs = np.column_stack([upper.row, upper.col]).ravel()
+    across = sparse.csr_array((np.tile([-1.0, 1], upper.nnz), pairs, np.arange(0, len(pairs) + 1, 2)))
+    back, vector = (across * upper.data[:, None]).T.tocsr(), random.normal(size=(upper.nnz, width))
 
 
 def scored(x, a, labels):
@@ -42,7 +52,7 @@ def scored(x, a, labels):
     if method == "fourier":
         a = (2 / width) ** 0.5 * np.cos(a[:, 0] @ frequencies + phases)[:, None]
     scores = np.einsum("nsj,nkj->nsk", a, x.reshape(nodes, outputs, width))
-    if method == "softmax":
+    if outputs > 1:
         shifted, hot = np.exp(scores - scores.max(axis=2, keepdims=True)), labels[..., None] == np.arange(3)
         probabilities = shifted / shifted.sum(axis=2, keepdims=True)
         loss, slopes = -np.log(probabilities[hot]).sum(), probabilities - hot
@@ -140,6 +150,16 @@ for t in range(rounds):
         else:
             y += compressed(x - y)
         x += CONSENSUS * (W @ y - y)
+    elif method == "relay-sum":
+        own = np.hstack([x - STEP * g, weight])
+        heard = np.roll((own + relayed).take(hearers, axis=0) - heard, nodes - 1, axis=0)
+        relayed = into @ heard
+        x = (own + relayed)[:, :-1] / nodes
+    elif method == "power-gossip":
+        x -= STEP * g
+        given = vector / np.sqrt(np.einsum("ej,ej->e", vector, vector) + 1e-300)[:, None]
+        vector = np.einsum("ekj,ek->ej" if t % 2 else "ekj,ej->ek", (across @ x).reshape(-1, outputs, width), given)
+        x -= back @ np.einsum("ek,ej->ekj", *((given, vector) if t % 2 else (vector, given))).reshape(len(given), -1)
     elif method == "tracking":
         y, old = W @ y + g - old, g
         x = W @ x - STEP * y

@@ -244,7 +244,7 @@ def test_the_page(jittery):
 
 
 @pytest.mark.slow
-def test_the_quick_form_of_the_sweep_on_the_gaia_sites(shared):
+def test_the_quick_forms_of_the_sweeps_on_images(shared):
     """Small made-up images stand in for Fashion-MNIST."""
     Path("data").symlink_to(shared / "data")
     labels = np.arange(2200) % 10
@@ -255,3 +255,6 @@ def test_the_quick_form_of_the_sweep_on_the_gaia_sites(shared):
     seconds = table.pivot(index="method", columns="sites", values="seconds_simulated")
     assert seconds.shape == (5, 2) and seconds.notna().all(axis=None)
     assert seconds["one slow site"]["ring"] > seconds["equal sites"]["ring"] > seconds["equal sites"]["ring with delay"]
+    table = dog_mpi.sweep(ROOT / "configs/unlike-nodes.yaml", out="unlike", quick=True, progress=False).frame()
+    sent = table.set_index("method").model_bytes
+    assert (table.status == "done").all() and 0 == sent["local"] < sent["power-gossip"] < sent["dog-atc"]
