@@ -1,5 +1,7 @@
 """What an algorithm that sends each neighbour a row of its own knows of its nodes' edges."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dog_mpi.arrays import Array
@@ -9,6 +11,7 @@ from dog_mpi.kernels import Clock, sum_over_edges
 from dog_mpi.kernels.threefry import Purpose, standard_normal, uniforms
 
 MOST_DRAWS = 1 << 24
+NUMBERS_AT_ONCE = 1 << 15  # Drawing takes several times the memory of its result.
 
 
 class Edges:
@@ -37,14 +40,27 @@ class Edges:
 
     def uniform(self, count: int, draw: int = 0) -> Array:
         """(edges, count) numbers uniform on (0, 1), keyed by seed, edge and round, and so the same at both ends."""
-        if not 0 <= draw < MOST_DRAWS:
-            raise ContractError(f"edges.uniform and edges.normal take a draw from 0 to {MOST_DRAWS - 1:,}")
-        lower, higher = np.sort([self._hosted.nodes, self._hosted.neighbours], axis=0)[..., None]
-        times, slots = higher << 32 | self._clock.round, np.arange(-(-count // 4))
-        numbers = uniforms(self._seed, Purpose.EDGE + (draw << 8), lower, times, slots)
-        return np.moveaxis(numbers, 0, 2).reshape(len(self), 4 * len(slots))[:, :count]
+        return self._in_pieces(count, lambda edges: self._uniform(edges, count, draw))
 
     def normal(self, count: int, draw: int = 0) -> Array:
         """Like `uniform`, but standard normal."""
-        pairs = self.uniform(2 * count, draw)
-        return standard_normal(pairs[:, ::2], pairs[:, 1::2])
+
+        def piece(edges: slice) -> Array:
+            pairs = self._uniform(edges, 2 * count, draw)
+            return standard_normal(pairs[:, ::2], pairs[:, 1::2])
+
+        return self._in_pieces(count, piece)
+
+    def _in_pieces(self, count: int, piece: Callable[[slice], Array]) -> Array:
+        numbers, length = np.empty((len(self), count)), 1 + NUMBERS_AT_ONCE // max(count, 1)
+        for first in range(0, len(self), length):
+            numbers[first : first + length] = piece(slice(first, first + length))
+        return numbers
+
+    def _uniform(self, edges: slice, count: int, draw: int) -> Array:
+        if not 0 <= draw < MOST_DRAWS:
+            raise ContractError(f"edges.uniform and edges.normal take a draw from 0 to {MOST_DRAWS - 1:,}")
+        lower, higher = np.sort([self._hosted.nodes[edges], self._hosted.neighbours[edges]], axis=0)[..., None]
+        times, slots = higher << 32 | self._clock.round, np.arange(-(-count // 4))
+        numbers = uniforms(self._seed, Purpose.EDGE + (draw << 8), lower, times, slots)
+        return np.moveaxis(numbers, 0, 2).reshape(len(lower), -1)[:, :count]

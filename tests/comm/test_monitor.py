@@ -30,7 +30,7 @@ CASES = {
     "event-collective": ([*EVENT, "gossip.transport=neighbourhood"], 12),
     # The monitor does not see persistent sends.
     "point-to-point": (["nodes=14", "gossip.transport=point-to-point", "gossip.persistent=false"], 12),
-    "relay-sum": (["nodes=14", "algorithm=relay-sum", "topology={name: binary-tree, placement: blocks}"], 12),
+    "relay-sum": (["nodes=14", "algorithm=relay-sum", "topology={name: binary-tree, placement: blocks}"], 14),
     "power-gossip": (["nodes=9", "algorithm=power-gossip", "topology=complete", "model={name: mlp, hidden: [7]}"], 30),
     "matching": (["nodes=9", "topology=random-matching"], 30),
     "faults": (["nodes=14", "gossip.delay=3", "faults={link_failure: 0.3, message_loss: 0.1}"], 12),

@@ -29,10 +29,8 @@ class PowerGossip(Algorithm):
         self.iterations, self.exchanges, self.edges = iterations, 0, self.context.edges
         shapes = [shape for shape in self.context.layer_shapes if all(shape)]
         sizes = np.array([(one[0], math.prod(one[1:])) if one[1:] else (1, math.prod(one)) for one in shapes])
-        self.vectors = self.edges.normal(int(sizes.sum()))
+        self.vectors = np.empty((len(self.edges), sizes.sum()))
         vectors, layers = _split(self.vectors, sizes.ravel()), _split(models, sizes.prod(axis=1))
-        for vector in vectors:
-            vector /= np.sqrt(squared_norms(vector))[:, None]
         # Both ends must hold the same vectors, so both take the higher node's product less the lower's.
         self.signs, self.turns = np.sign(self.edges.neighbours - self.edges.nodes), []
         for turn in (False, True):
@@ -42,6 +40,9 @@ class PowerGossip(Algorithm):
             message = np.zeros((len(self.edges), widths.sum()))
             parts = list(zip(layers, sides, given, found, _split(message, widths), strict=True))
             self.turns.append((gossip.open_edges(widths.sum()), message, parts))
+        self.vectors[:] = self.edges.normal(self.vectors.shape[1])  # Last, since opening a channel checks the memory.
+        for vector in vectors:
+            vector /= np.sqrt(squared_norms(vector))[:, None]
 
     @takes_factored_gradient
     def learn(self, gradient: Gradient, step: float) -> None:
