@@ -38,6 +38,7 @@ class SplitMean:
         by_rank = team.broadcast(team.gather(nodes.tolist()))
         self._hosted = [len(own) for own in by_rank]
         self._order = np.argsort(np.concatenate(by_rank))  # Each node's place among all ranks' rows.
+        self._is_in_order = bool((np.diff(self._order) > 0).all())
         self._weights = np.full((1, len(self._order)), 1 / len(self._order))
         self._plan = cache(self._make_plan)
         self._requests: list[MPI.Request] = []
@@ -71,7 +72,8 @@ class SplitMean:
             rows = [row[None] for block in blocks for row in block]
             combine(out, *(part for place in self._order for part in (self._weights[0, 0], rows[place])))
         else:
-            weighted_mean(out, self._weights, np.concatenate(blocks).take(self._order, axis=0)[None])
+            every = np.concatenate(blocks) if len(blocks) > 1 else np.ascontiguousarray(blocks[0])
+            weighted_mean(out, self._weights, (every if self._is_in_order else every[self._order])[None])
 
     def _swap(self, outbox: dict[int, Array], inbox: dict[int, Array]) -> int:
         if self._team.size == 1:
