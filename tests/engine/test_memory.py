@@ -35,6 +35,7 @@ class Hoards(dog_mpi.Algorithm):
     "words",
     [
         ["algorithm=auto"],
+        ["step.optimizer=adam", "algorithm=diloco", "algorithm.options.period=2"],
         ["algorithm=tracking", "gossip.codec=float32"],
         ["algorithm=event", "gossip.delay=6"],
         ["algorithm=test_memory:Hoards"],

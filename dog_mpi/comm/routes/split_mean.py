@@ -15,6 +15,7 @@ from dog_mpi.comm.footprint import edges_of_shares
 from dog_mpi.comm.ledger import Purpose, Sent
 from dog_mpi.comm.team import Team, in_pieces
 from dog_mpi.kernels import Transfer, combine, weighted_mean
+from dog_mpi.support.memory import require_memory
 
 SHORT_ROW = 512
 
@@ -52,8 +53,10 @@ class SplitMean:
         rank, edges = self._team.rank, edges_of_shares(width, self._team.size)
         shares = {owner: slice(*ends) for owner, ends in enumerate(pairwise(edges))}
         others = [(other, rows) for other, rows in enumerate(self._hosted) if other != rank and rank in shares]
-        inbox = {other: np.empty((rows, edges[rank + 1] - edges[rank]), self._row_type) for other, rows in others}
-        return Plan(shares, inbox)
+        share = edges[rank + 1] - edges[rank] if others else 0
+        needed = len(self._order) * share * self._row_type.itemsize * (2 if share <= SHORT_ROW else 1)
+        require_memory(needed, "one rank's share of a mean over all nodes", "use fewer nodes")
+        return Plan(shares, {other: np.empty((rows, share), self._row_type) for other, rows in others})
 
     def __call__(self, values: Array, out: Array) -> int:
         """Both arrays are packed, and of the rows' type. Returns the bytes that this rank has sent."""
