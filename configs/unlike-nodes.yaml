@@ -7,7 +7,7 @@ base:
   model: {name: mlp, hidden: [32]}
   data: {path: fashion-train.npz, test: fashion-test.npz, split: dirichlet-equal, alpha: 0.1, batch: 32, passes: 5}
   loss: {name: softmax, l2: 0.0001}
-  output: {test_every: 40, probes: false}
+  output: {test_every: 20, probes: false}
   network: {latency: 5ms, bandwidth: 100Mbit/s, access: 100Mbit/s, compute: 10ms}
 grid:
   method:                                   # on a ring, unless one names another graph
@@ -26,16 +26,16 @@ grid:
     power-gossip: {algorithm: power-gossip}
     diloco: {algorithm: diloco}
     noloco: {algorithm: noloco, topology: random-matching}
-seeds: 3
-tune:                                       # Each method tries six steps, and nothing else is tuned.
+seeds: 5
+tune:                                       # Each method tries seven steps, and nothing else is tuned.
   measure: test-accuracy
   validation: 0.05
-  steps: [0.0125, 0.025, 0.05, 0.1, 0.2, 0.4]
+  steps: [0.00625, 0.0125, 0.025, 0.05, 0.1, 0.2, 0.4]
   methods:                                  # An optimizer's direction has another length than the gradient.
-    momentum: {steps: [0.00125, 0.0025, 0.005, 0.01, 0.02, 0.04]}
-    adam: {steps: [0.0000625, 0.000125, 0.00025, 0.0005, 0.001, 0.002]}
+    momentum: {steps: [0.000625, 0.00125, 0.0025, 0.005, 0.01, 0.02, 0.04]}
+    adam: {steps: [0.0000625, 0.000125, 0.00025, 0.0005, 0.001, 0.002, 0.004]}
   seeds: 1
-report: {baseline: dog-atc, measure: test-accuracy, x: [bytes, simulated-seconds], target: 70%}
+report: {baseline: dog-atc, measure: test-accuracy, x: [bytes, simulated-seconds], target: 75%}
 quick:
   base: {rounds: 10, output.test_every: 5, model.hidden: [4], step.size: 0.01}
   seeds: 1
