@@ -53,10 +53,13 @@ class DefaultStep:
         l2: float,
         batch: int,
         mechanism: GaussianMechanism | None,
-        share: float = 1.0,
+        share: float,
+        is_learner: bool,
     ) -> None:
         """`share` is that of the usual step which suits the algorithm."""
         self._is_adam, self._parameters = keys.optimizer == "adam", family.parameters
+        if is_learner:  # It begins with long steps, which Adam or an algorithm's momentum would carry on too far.
+            share *= min(share, 1) * (0.5 if self._is_adam and loss.labels != "numbers" else 1)
         self._share = share * optimizers_share(keys)
         self.reach = math.inf if self._is_adam else LIMIT_OF_STRETCHES * self._share  # Of a step times a curvature.
         self.takes_numbers, self.sharpness = loss.labels == "numbers", family.sharpness

@@ -78,7 +78,7 @@ class Learner(RiverModel):
         agree_on_initial_values(team, config.model, family)
         self._loop = round_loop_for(team, config, hosting, family, self._loss)
         if self._steps.is_default:
-            self._choose_step(default_step_for(config, self._family, self._loss), config.rounds)
+            self._choose_step(default_step_for(config, family, self._loss, is_learner=True), config.rounds)
         sample = Samples(row.values[None, None], np.ones((1, 1)), np.ones(1, dtype=np.int64))
         # Memory views read and write single numbers several times faster than arrays do.
         self._target, self._count = sample.labels[0].data, sample.counts.data

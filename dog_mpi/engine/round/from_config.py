@@ -84,9 +84,9 @@ def steps_for(team: Team, config: Config, rho: float | None, earlier_rounds: int
     return steps
 
 
-def default_step_for(config: Config, family: ModelFamily, loss: Loss) -> DefaultStep:
+def default_step_for(config: Config, family: ModelFamily, loss: Loss, is_learner: bool = False) -> DefaultStep:
     share, mechanism = step_share(config), make_mechanism(config.privacy)
-    return DefaultStep(config.step, family, loss, config.loss.l2, config.data.batch, mechanism, share)
+    return DefaultStep(config.step, family, loss, config.loss.l2, config.data.batch, mechanism, share, is_learner)
 
 
 def round_loop_for(
