@@ -28,6 +28,7 @@ _HOMES = {
     "Model": "learning.models.own",
     "Rule": "learning.rules.own",
     "Attack": "learning.attacks",
+    "Codec": "comm.codecs.own",
     "Option": "config.options",
     "Consensus": "learning.algorithms.base",
     "EVERYTHING": "learning.soundness",

@@ -9,6 +9,7 @@ import sys
 import time
 
 import numpy as np
+from epidemic import pushes
 from scipy import sparse, special
 
 STEP, L2, CONSENSUS, FOURIER = 0.03, 0.001, 0.3, 50
@@ -35,6 +36,10 @@ ends = np.sort([W.indices, np.repeat(np.arange(nodes), np.diff(W.indptr))], axis
 linked, links = np.unique(
     ends[0].astype(int) * nodes + ends[1], return_inverse=True
 )  # For each weight, the number of its link.
+if method == "base":
+    from dog_mpi.graphs.base_graph import base_matrices
+
+    cycle = base_matrices(nodes, 1)
 if method == "relay-sum":  # On a binary tree, edge e + nodes - 1 is the way back of edge e.
     children = np.arange(1, nodes)
     hearers = np.concatenate([children, (children - 1) // 2])
@@ -71,6 +76,11 @@ def compressed(values):
     if method == "choco, top-k":
         kept = np.abs(values).argmax(axis=1)[:, None] == np.arange(width)
         return values.astype(np.float32) * kept
+    if method == "choco, own codec":  # The same two functions.
+        scales, signs = np.abs(values).mean(axis=1).astype(np.float32), values >= 0
+        return np.copysign(scales[:, None], signs - np.float32(0.5))
+    if method == "choco, one bit":
+        return np.copysign(np.abs(values).mean(axis=1, keepdims=True).astype(np.float32), values)
     scale = np.abs(values).max(axis=1, keepdims=True) + 1e-300
     return scale * (np.floor((values / scale + 1) * 7.5 + random.random(values.shape)) / 7.5 - 1)
 
@@ -121,6 +131,10 @@ for t in range(rounds):
         partners, pairs = np.empty(nodes, dtype=int), random.permutation(nodes).reshape(2, -1)
         partners[pairs] = pairs[::-1]
         x = (x + x.take(partners, axis=0)) / 2 - STEP * g
+    elif method == "base":
+        x = cycle[t % len(cycle)] @ x - STEP * g
+    elif method == "own graph":
+        x = pushes(nodes, t + 1, np.random.default_rng(np.random.SeedSequence(0, spawn_key=[t + 1]))) @ x - STEP * g
     elif method == "ball":
         x = W @ x - STEP * g
         x *= (0.5 / np.maximum(np.sqrt(np.einsum("nj,nj->n", x, x)), 0.5))[:, None]

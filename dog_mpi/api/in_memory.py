@@ -1,6 +1,5 @@
 """Classes, functions, graphs and tables that stand in a config where the name of a file would."""
 
-import hashlib
 import os
 import shutil
 from collections import Counter
@@ -12,26 +11,29 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
+from dog_mpi.api.graph_objects import GRAPH_KEYS, Keys, graph_keys, holds_graphs, is_networkx, networkx_file
 from dog_mpi.comm import startup
 from dog_mpi.config.keys import SECTIONS
 from dog_mpi.config.load import Settings, settings_of
 from dog_mpi.data.shards.scratch import own_name, remove_abandoned
 from dog_mpi.errors import InputError
+from dog_mpi.results import GRAPHS
 from dog_mpi.support.files import replacing, writing
 from dog_mpi.support.plugins import is_instance, register
-from dog_mpi.support.unnamed_files import FOLDER, UnnamedFiles
+from dog_mpi.support.unnamed_files import FOLDER, UnnamedFiles, is_held
 
 if TYPE_CHECKING:
     from dog_mpi.comm.team import Team
 
-Keys = dict[str, object]
 TableWriter = Callable[[Any, Any, IO[bytes]], None]  # Given features and labels.
 SHARDS = ".dog_mpi-shards"
 CODE_KEYS = (
     *("algorithm", "algorithm.name", "loss", "loss.name", "model", "model.name", "data", "data.stream"),
-    *("step.schedule", "gossip.rule", "liars.attack"),
     *("domain", "domain.name"),
+    *("step.schedule", "topology", "topology.name", "gossip.rule", "gossip.codec", "liars.attack"),
 )
+
+_held_graphs = UnnamedFiles()
 
 
 def is_code(value: object) -> bool:
@@ -39,9 +41,25 @@ def is_code(value: object) -> bool:
     return callable(value) or is_instance(value, "dog_mpi.learning.models.own", "Model")
 
 
-def settings_with_code(keys: Mapping[str, object]) -> Settings:
-    """For a call on every rank, whose keywords may hold classes and functions, but no other objects."""
-    return settings_of({key: register(value) if is_code(value) else value for key, value in flattened(keys).items()})
+def settings_with_objects(keys: Mapping[str, object], ranks: int) -> Settings:
+    """For a call with a node on every rank, whose keywords may hold classes, functions and graphs, but no tables."""
+    named, implied = Keys(), Keys()
+    for key, value in flattened(keys).items():
+        if key in GRAPH_KEYS and holds_graphs(value):
+            files, implied = graph_keys(value, _hold_graph)
+            if (nodes := implied.pop("nodes")) != ranks:
+                raise InputError(f"{key} has {nodes} nodes, but there is one for each rank, so it needs {ranks}")
+            named |= files
+        else:
+            named.setdefault(key, register(value) if is_code(value) else value)
+    return settings_of(implied) | settings_of(named)
+
+
+def _hold_graph(name: str, content: bytes) -> str:
+    """For as long as the process lives, as classes and functions are held."""
+    if not is_held(path := f"{FOLDER}{GRAPHS}/{name}"):
+        _held_graphs.add(path, lambda file: file.write(content))
+    return path
 
 
 @contextmanager
@@ -74,11 +92,11 @@ class ObjectFiles:
         """The keys with names in place of objects, and the defaults that the objects imply."""
         flat, named, implied = flattened(keys), Keys(), Keys()
         for key, value in flat.items():
-            if is_instance(value, "networkx", "Graph") and key in ("topology", "topology.path"):
-                named |= {"topology.name": "file", "topology.path": self._graph_file(value)}
-                implied |= {"nodes": len(value), "topology.weights": "metropolis"}
-            elif is_instance(value, "networkx", "Graph") and key == "network.path":
-                named[key] = self._graph_file(value, is_physical=True)
+            if key in GRAPH_KEYS and holds_graphs(value):
+                files, defaults = graph_keys(value, self._store_graph)
+                named, implied = named | files, implied | defaults
+            elif is_networkx(value) and key == "network.path":
+                named[key] = networkx_file(value, self._store_graph, is_physical=True)
                 implied["nodes"] = len(value)
             elif key in ("data", "data.path", "data.test") and _holds_tables(value):
                 path, described = self._table_files(value)
@@ -102,29 +120,13 @@ class ObjectFiles:
             shutil.rmtree(self._shared, ignore_errors=True)
 
     @writing("the graph")
-    def _graph_file(self, graph: Any, is_physical: bool = False) -> str:
+    def _store_graph(self, name: str, content: bytes) -> str:
         """It stays with the results, so that the stored config repeats the run."""
-        import networkx
-
-        plain = networkx.DiGraph() if graph.is_directed() else networkx.Graph()
-        plain = type(graph)() if is_physical else plain  # Parallel cables stay apart.
-        plain.add_nodes_from(map(str, graph))
-        if len(plain) < len(graph):
-            raise InputError("two of the graph's nodes have the same name as text")
-        for node, data in graph.nodes(data=True) if is_physical else []:  # They may hold its coordinates.
-            plain.nodes[str(node)].update({str(title): str(value) for title, value in data.items()})
-        for sender, receiver, data in graph.edges(data=True):
-            if is_physical:
-                kept: dict[str, object] = {str(title): str(value) for title, value in data.items()}
-            else:
-                kept = {} if data.get("weight") is None else {"weight": float(data["weight"])}
-            plain.add_edges_from([(str(sender), str(receiver), kept)])
-        text = "\n".join(networkx.generate_graphml(plain))
-        path = self._results / "graphs" / f"{hashlib.sha256(text.encode()).hexdigest()[:20]}.graphml"
+        path = self._results / GRAPHS / name
         if self._team.is_root:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as file:
-                file.write(text)
+            with replacing(path, "wb") as file:
+                file.write(content)
         return str(path)
 
     def _table_files(self, value: Any) -> tuple[str, Keys]:

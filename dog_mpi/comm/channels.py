@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from dog_mpi.arrays import FLOAT64, Array, RowType, under
-from dog_mpi.comm.codecs import is_verbatim, make_codec
+from dog_mpi.comm.codecs import CodecChoice, is_verbatim, make_codec, with_codec
 from dog_mpi.comm.exchange import Neighbourhood
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.footprint import Rows, edge_bytes, flight_bytes, table_bytes
@@ -23,7 +23,6 @@ from dog_mpi.comm.team import Team
 from dog_mpi.comm.transcript import Transcript
 from dog_mpi.comm.wiring import Wiring
 from dog_mpi.config.schema import GossipKeys
-from dog_mpi.config.schema.codecs import CODECS, CodecName
 from dog_mpi.errors import ContractError, InputError, JobError, on_every_rank
 from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Channel, Meter
@@ -114,11 +113,11 @@ class Channels:
         self,
         width: int,
         is_partial: bool = False,
-        codec_name: CodecName | None = None,
+        choice: CodecChoice = None,
         start: Array | None = None,
         name: str | None = None,
     ) -> Channel:
-        wiring, keys = self._wiring, self._keys_of_next(width, codec_name)
+        wiring, keys = self._wiring, self._keys_of_next(width, choice)
         if start is not None and not (is_partial and np.shape(start) == (width,)):
             self.refuse(f"`start` is for a partial channel, and is one row of {width} numbers that all nodes share")
         if is_partial and self._graphs:
@@ -141,11 +140,11 @@ class Channels:
             routes = DirectRoutes(self._graphs, width, meter, shortening, row_type)
         return self._add(routes, (len(self._nodes), width), meter, codec.row_bytes, name, is_partial=is_partial)
 
-    def open_edges(self, width: int, codec_name: CodecName | None = None) -> tuple[Channel, "EdgeRoutes", int]:
+    def open_edges(self, width: int, choice: CodecChoice = None) -> tuple[Channel, "EdgeRoutes", int]:
         """A channel whose arrays have a row for each edge, with its routes and the bytes of a row."""
         from dog_mpi.comm.routes.edges import EdgeRoutes
 
-        keys, width = self._keys_of_next(width, codec_name), int(width)
+        keys, width = self._keys_of_next(width, choice), int(width)
         if (edges := self.edges) is None:
             self.refuse("edges")
         if self._lie:
@@ -161,16 +160,13 @@ class Channels:
         channel = self._add(routes, (len(edges.nodes), width), meter, codec.row_bytes, row_name="edge")
         return channel, routes, codec.row_bytes
 
-    def _keys_of_next(self, width: int, codec_name: CodecName | None) -> GossipKeys:
+    def _keys_of_next(self, width: int, choice: CodecChoice) -> GossipKeys:
         """Unless such a channel cannot be opened."""
-        keys = replace(self._wiring.gossip, codec=codec_name or self._wiring.gossip.codec)
         if self._is_built:
             self.refuse("late")
         if not (isinstance(width, int | np.integer) and width > 0 and len(self.opened) < MAX_CHANNELS):
             self.refuse(f"it may open up to {MAX_CHANNELS} channels, each with a whole, positive width, not {width!r}")
-        if keys.codec not in CODECS:
-            self.refuse(f"a channel's codec must be one of {', '.join(CODECS)}, not {keys.codec!r}")
-        return keys
+        return with_codec(self._wiring.gossip, choice)
 
     def _add(
         self,
@@ -241,7 +237,7 @@ class Channels:
             manner = self._wiring.gossip.persistent, self._wiring.is_point_to_point
             self._neighbourhoods = [Neighbourhood(team, links, *manner) for links in self._graphs]
             peers = {rank for links in self._graphs for rank in links.destinations}
-            if self._graphs and self._wiring.is_matched:
+            if self._graphs and self._wiring.endless_graph:
                 peers = set(range(team.size))
             self._lockstep = Lockstep(team, peers, self._position, partial(self.refuse, "lockstep"))
         for one in channels:
@@ -256,12 +252,12 @@ class Channels:
         """So far: the exchanges on all channels, and the means of rows as wide as the first channel's."""
         return sum(one.channel.exchanges for one in self.opened), self._wide_means
 
-    def _make_mean_codec(self, width: int, name: CodecName) -> Codec | None:
+    def _make_mean_codec(self, width: int, name: str) -> Codec | None:
         keys = replace(self._wiring.gossip, codec=name)
         is_exact = is_verbatim(name, self.row_type)
         return None if is_exact else make_codec(keys, width, self._wiring.seed, self._nodes, self.row_type)
 
-    def mean(self, values: Array, codec_name: CodecName | None = None, out: Array | None = None) -> Array:
+    def mean(self, values: Array, codec_name: str | None = None, out: Array | None = None) -> Array:
         if self._mean is None:
             self.refuse("mean")
         if self._is_built and not self._team.clock.is_in_round:

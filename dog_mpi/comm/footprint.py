@@ -59,7 +59,7 @@ def flight_bytes(
         return 0
     keys, rounds = wiring.gossip, wiring.rounds
     in_flight = keys.steps * math.ceil(min(keys.delay, rounds or keys.delay) / keys.every)
-    objects = FLIGHT_BYTES * (2 if is_partial or wiring.is_matched else 1)
+    objects = FLIGHT_BYTES * (2 if is_partial or wiring.endless_graph else 1)
     each = sum(objects + sum(rows) * row_bytes for rows in graphs)
     each += wiring.has_liars * sum(rows.hosted * row_bytes for rows in graphs)
     flights = math.ceil((in_flight + 1) / len(graphs)) * len(graphs)  # Each graph has its own.

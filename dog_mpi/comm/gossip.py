@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config.schema.codecs import CodecName
+from dog_mpi.comm.codecs import CodecChoice
 from dog_mpi.kernels import Channel
 
 if TYPE_CHECKING:
@@ -52,16 +52,16 @@ class Gossip:
         return self._first.talks or self._channels.takes_only_means
 
     def open(
-        self, width: int, *, partial: bool = False, codec: CodecName | None = None, start: Array | None = None
+        self, width: int, *, partial: bool = False, codec: CodecChoice = None, start: Array | None = None
     ) -> Channel:
         """A further channel, for rows of `width` numbers. Open it in the algorithm's `__init__`.
 
         A `partial` channel can send for only some nodes. Until a node first sends on it, its neighbours take its row
-        to be `start`, or else 0. `codec` replaces gossip.codec on this channel.
+        to be `start`, or else 0. `codec`, a name or a `Codec` class, replaces gossip.codec on this channel.
         """
         return self._channels.open(width, partial, codec, start)
 
-    def open_edges(self, width: int, *, codec: CodecName | None = None) -> EdgeChannel:
+    def open_edges(self, width: int, *, codec: CodecChoice = None) -> EdgeChannel:
         """A further channel, on which each of `context.edges` carries a row of its own. Open it in `__init__`."""
         return EdgeChannel(*self._channels.open_edges(width, codec))
 

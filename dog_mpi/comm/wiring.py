@@ -13,31 +13,31 @@ class Wiring(NamedTuple):
     seed: int
     nodes: int
     rounds: int | None
-    is_matched: bool  # Whether the partners are drawn anew for each exchange.
+    endless_graph: str | None  # Its name, if each exchange has links of its own.
     has_liars: bool
     splits_means: bool = False
 
     @classmethod
     def of(cls, config: ResolvedConfig) -> Self:
-        is_matched, has_liars = config.topology.name == "random-matching", bool(config.liars.nodes)
-        return cls(config.gossip, config.faults, config.seed, config.nodes, config.rounds, is_matched, has_liars)
+        endless, has_liars = config.topology.name if config.topology.is_endless else None, bool(config.liars.nodes)
+        return cls(config.gossip, config.faults, config.seed, config.nodes, config.rounds, endless, has_liars)
 
     @property
     def is_point_to_point(self) -> bool | None:
         """None leaves it to each exchange. A collective wastes packets on the neighbours for which there is no row."""
         if self.gossip.transport:
             return self.gossip.transport == "point-to-point"
-        return True if self.is_matched else None
+        return True if self.endless_graph else None
 
     def is_queued(self, is_partial: bool) -> bool:
         """Whether a channel needs the queued route, since the direct one cannot serve it."""
         keeps_rows_apart = is_partial or self.has_liars or self.gossip.rule != "mean"
-        return bool(keeps_rows_apart or self.is_matched or self.gossip.delay or self.faults.any)
+        return bool(keeps_rows_apart or self.endless_graph or self.gossip.delay or self.faults.any)
 
     def check_partial_channel(self, owner: str) -> None:
-        if self.is_matched or self.faults.any or self.gossip.steps > 1:
+        if self.endless_graph or self.faults.any or self.gossip.steps > 1:
+            keys = f"topology.name={self.endless_graph}" if self.endless_graph else "faults or gossip.steps"
             raise InputError(
-                f"{owner} has a partial channel, which is not sound with "
-                f"{'topology.name=random-matching' if self.is_matched else 'faults or gossip.steps'}: its neighbours "
+                f"{owner} has a partial channel, which is not sound with {keys}: its neighbours "
                 "keep a copy of what a node last sent, so they must get every send, and get it once"
             )

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from dog_mpi.config.schema import Config, ResolvedConfig
 from dog_mpi.config.schema.base import OnlyWith, Section, Trait
 from dog_mpi.errors import InputError
+from dog_mpi.support.plugins import is_plugin
 from dog_mpi.support.units import read_quantity
 
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -198,6 +199,8 @@ def _read(value: Any, kind: inspect.Type) -> Any:
                     return _read(value, one)
         case inspect.Metadata(extra={"units": units}) if is_scalar:
             return _read(read_quantity(str(value), units), kind.type)
+        case inspect.Metadata(extra={"names": names}) if is_scalar:
+            return str(value) if is_plugin(word) else _read(value, inspect.LiteralType(names))
         case inspect.NoneType() if value is None:
             return None
         case inspect.LiteralType() if (choice := word.replace("_", "-")) in kind.values:

@@ -23,7 +23,7 @@ class Option(NamedTuple):
     below: float | None = None
 
 
-def declared_options(code: Callable[..., Any], section: str) -> dict[str, tuple[Key, Option]]:
+def declared_options(code: Callable[..., Any], section: str, key: str = "options") -> dict[str, tuple[Key, Option]]:
     """For each parameter that has an Option, the key that reads and checks its value."""
     found = {}
     for name, parameter in inspect.signature(code).parameters.items():
@@ -34,7 +34,7 @@ def declared_options(code: Callable[..., Any], section: str) -> dict[str, tuple[
         if option := next((mark for mark in marks if isinstance(mark, Option)), None):
             default = None if parameter.default is parameter.empty else parameter.default
             kind = _within(msgspec.inspect.type_info(hint.__origin__), option)
-            found[name] = Key(f"{section}.options.{name}", kind, option.meaning, default), option
+            found[name] = Key(f"{section}.{key}.{name}", kind, option.meaning, default), option
     return found
 
 
@@ -47,10 +47,10 @@ def _within(kind: msgspec.inspect.Type, option: Option) -> msgspec.inspect.Type:
 
 
 def checked_options(
-    code: Callable[..., Any], name: str, section: str, given: dict[str, Any], positional: int = 0
+    code: Callable[..., Any], name: str, section: str, given: dict[str, Any], positional: int = 0, key: str = "options"
 ) -> dict[str, Any]:
     """The keyword arguments for `code`, after so many positional ones, with the declared ones typed and in range."""
-    signature, declared = inspect.signature(code), declared_options(code, section)
+    signature, declared = inspect.signature(code), declared_options(code, section, key)
     try:
         signature.bind_partial(*[None] * positional)
     except TypeError as error:
@@ -61,6 +61,6 @@ def checked_options(
         known = list(signature.parameters)[positional:]
         unknown = next((one for one in given if one not in known), None)
         hint = (suggestion(unknown, known) or f"; it takes {', '.join(known) or 'none'}") if unknown else ""
-        raise InputError(f"{section}.options do not fit {name}: {error}{hint}") from error
-    defaults = {one: key.default for one, (key, _) in declared.items()}
+        raise InputError(f"{section}.{key} do not fit {name}: {error}{hint}") from error
+    defaults = {one: own.default for one, (own, _) in declared.items()}
     return defaults | {one: declared[one][0].read(value) if one in declared else value for one, value in given.items()}

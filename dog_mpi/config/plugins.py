@@ -34,12 +34,13 @@ def function(of: str) -> Form:
 
 
 class PluginKind(NamedTuple):
-    """All that one key may name. The key `options` of the same section has the arguments for it."""
+    """All that one key may name. The key `options_key` of the same section has the arguments for it."""
 
     key: str
     form: Form
     # By name: a class or function or, so that only the chosen one is imported, its `module:object`.
     built_in: Mapping[str, Any] = {}
+    options_key: str = "options"
 
     def check_name(self, name: str) -> None:
         """Without running any of the user's code."""
@@ -57,7 +58,7 @@ class PluginKind(NamedTuple):
 
     def options(self, found: Any, name: str, given: dict[str, Any], positional: int = 0) -> dict[str, Any]:
         """The checked keyword arguments for what was found, which follow so many positional ones."""
-        return checked_options(found, name, self.key.partition(".")[0], given, positional)
+        return checked_options(found, name, self.key.partition(".")[0], given, positional, self.options_key)
 
     def build(self, name: str, options: dict[str, Any]) -> Any:
         found = self.find(name)

@@ -24,7 +24,8 @@ def resolve(
     if config.nodes_per_rank and not ranks:
         raise InputError("nodes_per_rank needs a number of ranks, and there is none here; give nodes instead")
     check_home(config.data.path, config.data.test, config.data.cache, config.topology.path, config.network.path)
-    data, topology = _resolved_data(config.data), replace(config.topology, path=absolute(config.topology.path))
+    data = _resolved_data(config.data)
+    topology = replace(config.topology, name=code_name(config.topology.name), path=absolute(config.topology.path))
     if re.fullmatch(r"0 ?[a-z]*", str(data.label_delay)):  # It differs from none only in overruling an earlier run's.
         data = replace(data, label_delay=0 if config.start_from else None)
     if data.is_per_site or data.has_node_test_files:
@@ -41,7 +42,7 @@ def resolve(
         step=replace(config.step, schedule=code_name(config.step.schedule)),
         domain=replace(config.domain, name=code_name(config.domain.name)),
         regret=replace(config.regret, comparator=absolute(config.regret.comparator)),
-        gossip=replace(config.gossip, rule=code_name(config.gossip.rule)),
+        gossip=replace(config.gossip, codec=code_name(config.gossip.codec), rule=code_name(config.gossip.rule)),
         liars=replace(config.liars, nodes=sorted(set(config.liars.nodes)), attack=code_name(config.liars.attack)),
         network=replace(config.network, path=absolute(config.network.path)),
         output=replace(config.output, predictions=absolute(config.output.predictions)),

@@ -11,6 +11,7 @@ from dog_mpi.arrays import Sparse
 from dog_mpi.config.schema import MAX_NODES, Topology, as_list
 from dog_mpi.errors import InputError, listing
 from dog_mpi.graphs import weights
+from dog_mpi.graphs.balance import Balance, balance_of, refined
 from dog_mpi.graphs.mixing_graph import MixingGraph
 from dog_mpi.graphs.readers import read_graph_file
 from dog_mpi.graphs.readers.base import GraphFile
@@ -35,28 +36,52 @@ class GraphFiles:
 def from_files(topology: Topology, nodes: int, seed: int) -> MixingGraph:
     """The graphs of topology.path, which take turns."""
     if (turns := len(as_list(topology.path))) > MAX_TURNS:
-        raise InputError(f"topology.path lists {turns} graphs; the limit is {MAX_TURNS}")
+        raise InputError(f"topology.path lists {turns} graphs; the limit is {MAX_TURNS}, but a function has none")
     graph = GraphFiles(topology, nodes)
     numbers, names = _number_nodes(graph, nodes)
-    adjacencies = [_adjacency(file, numbers, nodes) for file in graph.files]
+    for file in graph.files:
+        if file.mixing and len(file.names) != nodes:
+            raise InputError(graph.other_size(len(file.names), nodes))
+    adjacencies = [file.mixing[0] if file.mixing else _adjacency(file, numbers, nodes) for file in graph.files]
     components, matrices = weights.strong_components(adjacencies), []
     for file, adjacency in zip(graph.files, adjacencies, strict=True):
-        if file.weights is not None:
+        if file.mixing:
+            matrices.append(adjacency)
+        elif file.weights is not None:
             matrices.append(weights.users_weights(adjacency, file.directed, file.path, names, graph.notes))
         elif file.directed:
             matrices.append(weights.push_weights(adjacency, components))
         else:
             matrices.append(weights.metropolis(adjacency))
-    components = weights.strong_components(matrices)
-    for file, matrix in zip(graph.files, matrices, strict=True):
+    components, balances = weights.strong_components(matrices), list(map(_balance, graph.files, matrices))
+    for file, matrix, balance in zip(graph.files, matrices, balances, strict=True):
         receivers, senders = matrix.nonzero()
-        if file.weights is not None and len(drained := senders[components[receivers] != components[senders]]):
+        drained = senders[components[receivers] != components[senders]]
+        if (file.weights is not None or file.mixing) and balance == "column-stochastic" and len(drained):
             raise InputError(
                 f"{file.path}: weight that node {names[drained[0]]} sends never comes back, so push-sum would divide "
                 "by zero; set topology.weights=metropolis for weights that allow this"
             )
-    directed = any(file.directed for file in graph.files)
-    return MixingGraph(topology.name, matrices, directed, node_names=unless_node_numbers(names), notes=graph.notes)
+    if "row-stochastic" in balances:
+        graph.notes.append("the columns of W do not sum to 1, so some nodes' samples count for more than others'")
+    return MixingGraph(
+        topology.name,
+        matrices,
+        directed=any(file.directed for file in graph.files),
+        node_names=unless_node_numbers(names),
+        notes=graph.notes,
+        balances=tuple(dict.fromkeys(balances)),
+    )
+
+
+def _balance(file: GraphFile, matrix: Sparse) -> Balance:
+    """A directed file's weights are made for push-sum, even where an edge with no way back keeps a column from 1."""
+    if file.mixing:
+        return file.mixing[1]
+    if not file.directed:
+        return "symmetric"
+    balance = balance_of(matrix)
+    return refined(matrix, balance) if balance == "doubly stochastic" else "column-stochastic"
 
 
 def graph_names(topology: Topology, nodes: int) -> list[str] | None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dog_mpi.arrays import Array
+from dog_mpi.graphs.balance import Balance
 from dog_mpi.graphs.links import Links
 from dog_mpi.graphs.matching import RandomMatching
 
@@ -46,6 +47,14 @@ class Layout(NamedTuple):
         )
 
 
+class FunctionPlan(NamedTuple):
+    """What rank 0 has found out for the user's function of graphs."""
+
+    refusals: dict[Balance, str]  # The kinds of graph that the algorithm cannot use, each with the message.
+    batch: int  # How many graphs a rank makes at a time.
+    needs_ends: bool  # Whether the links must have their `ends`.
+
+
 class Hosting(NamedTuple):
     """What one rank knows: its nodes, and their links in each graph of the sequence."""
 
@@ -53,8 +62,8 @@ class Hosting(NamedTuple):
     graphs: list[Links]
     rho: float | None
     is_static: bool  # Whether all exchanges go by one doubly stochastic matrix.
-    is_directed: bool  # Whether the weights that a node gives away add up to 1, but not those that it gets.
-    matching: RandomMatching | None = None  # If partners are drawn for each exchange.
+    is_directed: bool  # Whether the weights that a node gets may add up to something else than 1.
+    endless: RandomMatching | FunctionPlan | None = None  # If each exchange has a graph of its own.
 
 
 def times_used(exchanges: Any, graphs: int) -> list[Any]:

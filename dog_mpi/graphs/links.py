@@ -30,7 +30,8 @@ class Links(NamedTuple):
     messages: int  # That the hosted nodes receive when all nodes send.
     ends: EdgeEnds | None = None  # Only where there may be faults, or the mixing rule needs them.
     of_exchange: Callable[[int], "Links"] | None = None  # Where each exchange has links of its own: finds them,
-    most_far: int = 0  # and the most rows that those send, and receive.
+    most_far: int = 0  # and the most rows that those send, and receive. A later exchange may have more.
+    surplus: Array | None = None  # For each hosted node, by how much its row of W sums to more than 1, if any do.
 
     @property
     def most_rows(self) -> tuple[int, int]:

@@ -25,6 +25,12 @@ class RandomMatching(NamedTuple):
         ids[firsts], ids[seconds] = seconds, firsts
         return ids
 
+    def edges(self, exchange: int) -> tuple[Array, Array]:
+        """Their senders and receivers, in the order of the receivers."""
+        partners = self.partners(exchange)
+        receivers = np.flatnonzero(partners != np.arange(self.nodes))
+        return partners[receivers], receivers
+
     @property
     def rho(self) -> float:
         """The root mean square of the factor by which an exchange shrinks the disagreement (Boyd et al., 2006)."""

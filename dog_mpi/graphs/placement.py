@@ -106,6 +106,11 @@ def with_edge_ends(links: list[Links], weights: Sparse, owners: Array) -> list[L
     return found
 
 
+def with_surplus(links: list[Links], weights: Sparse, owners: Array) -> list[Links]:
+    surplus = weights.sum(axis=1) - 1
+    return [own._replace(surplus=surplus[nodes]) for own, nodes in zip(links, hosted_nodes(owners), strict=True)]
+
+
 def _counted(ranks: Array) -> tuple[list[int], list[int]]:
     distinct, counts = np.unique(ranks, return_counts=True)
     return distinct.tolist(), counts.tolist()

@@ -9,23 +9,28 @@ import numpy as np
 from dog_mpi.arrays import Sparse
 from dog_mpi.config.schema import Topology
 from dog_mpi.errors import InputError
+from dog_mpi.graphs.balance import Balance, refined
 from dog_mpi.graphs.base_graph import base_matrices
 from dog_mpi.graphs.from_files import from_files
 from dog_mpi.graphs.matching import RandomMatching
 from dog_mpi.graphs.mixing_graph import MixingGraph
+from dog_mpi.graphs.own.function import GraphFunction
+from dog_mpi.graphs.own.objects import as_matrix
 from dog_mpi.graphs.weights import MAX_LINKS, metropolis, undirected, with_partners
+from dog_mpi.kernels.definitions.mixing import Weights
 
 if TYPE_CHECKING:
     import networkx
 
 NETWORKX_REGULAR_NODES = 50_000  # Beyond this, its sets of edges cost minutes and gigabytes.
-# Forecasts take the first random matchings for all of them: this many, or fewer of this many nodes in all.
-SAMPLED_MATCHINGS, SAMPLED_NODES = 64, 100_000
+# The first graphs of an endless sequence stand for all: this many, or fewer with this many nodes or weights in all.
+SAMPLED_GRAPHS, SAMPLED_NODES, SAMPLED_WEIGHTS = 64, 100_000, 2_000_000
+REPEATED_GRAPHS = 4  # The user's function is asked twice for so many.
 
 
 def build_mixing_graph(keys: Topology, nodes: int, seed: int) -> MixingGraph:
     """Any but the spanning tree, which needs a network. `seed` is the run's."""
-    return TOPOLOGIES[keys.name](keys, nodes, seed if keys.seed is None else keys.seed)
+    return TOPOLOGIES.get(keys.name, from_function)(keys, nodes, seed if keys.seed is None else keys.seed)
 
 
 def ring(keys: Topology, nodes: int, seed: int) -> MixingGraph:
@@ -66,7 +71,9 @@ def exponential(keys: Topology, nodes: int, seed: int) -> MixingGraph:
 def one_peer_exponential(keys: Topology, nodes: int, seed: int) -> MixingGraph:
     """In turn k, node i averages with what node i - 2^k sends."""
     turns = [with_partners((np.arange(nodes) - shift) % nodes) for shift in _powers_of_two(nodes) or [0]]
-    return MixingGraph(keys.name, turns, lattice=(nodes,))
+    return MixingGraph(
+        keys.name, turns, lattice=(nodes,), balances=("doubly stochastic" if nodes > 2 else "symmetric",)
+    )
 
 
 def base(keys: Topology, nodes: int, seed: int) -> MixingGraph:
@@ -78,9 +85,25 @@ def base(keys: Topology, nodes: int, seed: int) -> MixingGraph:
 
 
 def random_matching(keys: Topology, nodes: int, seed: int) -> MixingGraph:
-    matching, sampled = RandomMatching(nodes, seed), min(SAMPLED_MATCHINGS, math.ceil(SAMPLED_NODES / nodes))
+    matching, sampled = RandomMatching(nodes, seed), _sampled(nodes)
     turns = [with_partners(matching.partners(exchange)) for exchange in range(sampled)]
-    return MixingGraph(keys.name, turns, matching=matching)
+    return MixingGraph(keys.name, turns, endless=matching)
+
+
+def from_function(keys: Topology, nodes: int, seed: int) -> MixingGraph:
+    function, graphs, failure = GraphFunction(keys, nodes, seed), list[tuple[Weights, Balance]](), None
+    try:
+        while len(graphs) < _sampled(nodes) and sum(len(one.weights) for one, _ in graphs) < SAMPLED_WEIGHTS:
+            graphs.append(function.graph(len(graphs)))
+    except InputError as error:  # It need not know any graphs after the run's last.
+        if not graphs:
+            raise
+        failure = error
+    for exchange, (found, _) in enumerate(graphs[:REPEATED_GRAPHS]):
+        function.check_repeats(exchange, found)
+    matrices = [as_matrix(found) for found, _ in graphs]
+    balances = tuple(dict.fromkeys(map(refined, matrices, (balance for _, balance in graphs))))
+    return MixingGraph(keys.name.rpartition(":")[2], matrices, endless=function, failure=failure, balances=balances)
 
 
 def random_regular(keys: Topology, nodes: int, seed: int) -> MixingGraph:
@@ -134,6 +157,10 @@ TOPOLOGIES: dict[str, Callable[[Topology, int, int], MixingGraph]] = {
     "erdos-renyi": erdos_renyi,
     "file": from_files,
 }
+
+
+def _sampled(nodes: int) -> int:
+    return min(SAMPLED_GRAPHS, math.ceil(SAMPLED_NODES / nodes))
 
 
 def _powers_of_two(nodes: int) -> list[int]:

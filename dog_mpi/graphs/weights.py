@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from dog_mpi.arrays import Array, Sparse
 from dog_mpi.errors import InputError
+from dog_mpi.graphs.balance import balance_of
 
 MAX_LINKS = 200_000_000  # Edges, each direction counted.
 TOLERANCE = 1e-9
@@ -27,14 +28,14 @@ def metropolis(adjacency: Sparse) -> Sparse:
     degrees = np.diff(adjacency.indptr)
     values = 1 / (1 + np.maximum(np.repeat(degrees, degrees), degrees[adjacency.indices]))
     edges = sparse.csr_array((values, adjacency.indices, adjacency.indptr), shape=adjacency.shape)
-    return _with_diagonal(edges, 1 - edges.sum(axis=1))
+    return with_diagonal(edges, 1 - edges.sum(axis=1))
 
 
 def with_partners(partners: Array) -> Sparse:
     """Each node averages with what its partner sends, which may be the node itself."""
     nodes = len(partners)
     edges = sparse.csr_array((np.full(nodes, 0.5), (np.arange(nodes), partners)), shape=(nodes, nodes))
-    return _with_diagonal(edges, np.full(nodes, 0.5))
+    return with_diagonal(edges, np.full(nodes, 0.5))
 
 
 def with_edge_weights(nodes: int, edges: Iterable[tuple[Array, Array, float]]) -> Sparse:
@@ -43,7 +44,7 @@ def with_edge_weights(nodes: int, edges: Iterable[tuple[Array, Array, float]]) -
     first, second, values = map(np.concatenate, zip(*groups, strict=True)) if groups else ([], [], [])
     one_way = sparse.csr_array((values, (first, second)), shape=(nodes, nodes))
     both_ways = one_way + one_way.T
-    return _with_diagonal(both_ways, 1 - both_ways.sum(axis=1))
+    return with_diagonal(both_ways, 1 - both_ways.sum(axis=1))
 
 
 def strong_components(matrices: list[Sparse]) -> Array:
@@ -63,7 +64,7 @@ def push_weights(adjacency: Sparse, components: Array) -> Sparse:
     outside_weight = 1 / (1 + np.bincount(receivers, minlength=nodes))
     kept = 1 - outside_weight * np.bincount(receivers[~inside], minlength=nodes)
     values = np.where(inside, kept[receivers] * shares[senders], outside_weight[receivers])
-    return _with_diagonal(sparse.csr_array((values, (receivers, senders)), shape=adjacency.shape), kept * shares)
+    return with_diagonal(sparse.csr_array((values, (receivers, senders)), shape=adjacency.shape), kept * shares)
 
 
 def users_weights(adjacency: Sparse, directed: bool, path: str, names: Sequence[object], notes: list[str]) -> Sparse:
@@ -72,7 +73,7 @@ def users_weights(adjacency: Sparse, directed: bool, path: str, names: Sequence[
     has_loop = np.isin(np.arange(given.shape[0]), given.row[given.row == given.col])
     totals = given.sum(axis=0)
     errors = np.where(has_loop, np.abs(totals - 1), totals - 1)
-    weights = _with_diagonal(adjacency, np.where(has_loop, 0, np.maximum(1 - totals, 0)))
+    weights = with_diagonal(adjacency, np.where(has_loop, 0, np.maximum(1 - totals, 0)))
     if errors.max() > TOLERANCE:
         allowed = np.bincount(given.col, _rounding_errors(given.data), len(totals))
         if len(wrong := np.flatnonzero(errors > np.minimum(allowed, MOST_ROUNDING) + TOLERANCE)):
@@ -80,9 +81,9 @@ def users_weights(adjacency: Sparse, directed: bool, path: str, names: Sequence[
                 f"{path}: the weights of node {names[wrong[0]]} sum to {totals[wrong[0]]:.12g}, not 1; mend them, "
                 "leave out the loops to have them filled in, or set topology.weights=metropolis"
             )
-        weights = _rescaled(weights, directed)
+        weights = rescaled(weights, directed)
         notes.append(f"{path}: the sums of its rounded weights were off by up to {errors.max():.2g}, and were mended")
-    if directed and weights.diagonal().min() <= 0:
+    if directed and weights.diagonal().min() <= 0 and balance_of(weights) != "doubly stochastic":
         node = names[weights.diagonal().argmin()]
         raise InputError(f"{path}: node {node} sends all its weight away; it must keep some")
     return weights
@@ -96,16 +97,16 @@ def _rounding_errors(values: Array) -> Array:
     return errors
 
 
-def _rescaled(weights: Sparse, directed: bool) -> Sparse:
+def rescaled(weights: Sparse, directed: bool) -> Sparse:
     """Weights whose sums are 1. Dividing by the larger of two nodes' sums keeps an undirected graph's symmetric."""
     totals, entries = weights.sum(axis=0), weights.tocoo()
     divisors = totals[entries.col] if directed else np.maximum(totals[entries.row], totals[entries.col])
     entries.data = np.where(entries.row == entries.col, 0, entries.data / divisors)
     kept = 1 - entries.sum(axis=0)
-    return _with_diagonal(entries.tocsr(), np.where(kept > 1e-14, kept, 0))
+    return with_diagonal(entries.tocsr(), np.where(kept > 1e-14, kept, 0))
 
 
-def _with_diagonal(edges: Sparse, diagonal: Array) -> Sparse:
+def with_diagonal(edges: Sparse, diagonal: Array) -> Sparse:
     weights = (edges + sparse.diags_array(diagonal)).tocsr()
     weights.eliminate_zeros()
     weights.sort_indices()  # Neighbours are summed in this order, on any number of ranks.

@@ -2,9 +2,12 @@
 
 from typing import Literal, NamedTuple, get_args
 
+from dog_mpi.comm.codecs import is_harsh
 from dog_mpi.config import Config
 from dog_mpi.errors import InputError
+from dog_mpi.graphs.balance import Balance
 from dog_mpi.learning.audiences import Audience
+from dog_mpi.support.plugins import is_plugin
 
 Setting = Literal[
     "changing graph",
@@ -24,17 +27,16 @@ EVERYTHING: frozenset[Setting] = frozenset(get_args(Setting))
 IRREGULAR_GOSSIP: frozenset[Setting] = frozenset(
     {"changing graph", "skipped rounds", "repeated gossip", "delay", "link failure"}
 )
-GENTLE_CODECS = ("none", "float32", "float16")  # Any other is harsh.
 REASONS: dict[Setting, str] = {
     "changing graph": "what it keeps of its neighbours holds only while the neighbours stay the same",
-    "directed graph": "one-way links bias a plain average; use algorithm.name=push-sum",
+    "directed graph": "one-way links bias a plain average unless W is doubly stochastic; use algorithm.name=push-sum",
     "harsh codec": "it sends whole vectors, which such a codec would ruin; use algorithm.name=choco",
     "skipped rounds": "its update holds only if the nodes talk in every round in which it sends; "
     "diloco and noloco talk less by algorithm.options.period",
     "repeated gossip": "its update holds only for one exchange with W itself",
     "delay": "it sums its corrections, and summing old ones makes it oscillate",
     "link failure": "what it keeps of its neighbours holds only if every message arrives",
-    "one-way loss": "it conserves a sum over the nodes, which a message that is missed one way changes for good",
+    "one-way loss": "it conserves a sum over the nodes, which changes for good if a weight is not given back",
     "domain": "its update has no form with a projection",
     "privacy": "what it sends depends on losses or gradients that have no noise",
     "mixing rule": "its update holds only if mixing keeps the sum of the nodes' rows, which only the mean does",
@@ -43,7 +45,7 @@ REASONS: dict[Setting, str] = {
 
 class GraphKind(NamedTuple):
     name: str  # "static", "changing" or "directed"
-    is_symmetric: bool = True
+    balance: Balance = "symmetric"
 
 
 def settings_asked(config: Config, graph: GraphKind) -> dict[Setting, str]:
@@ -51,14 +53,15 @@ def settings_asked(config: Config, graph: GraphKind) -> dict[Setting, str]:
     gossip, faults = config.gossip, config.faults
     failure = next((f"faults.{key}" for key in ("link_failure", "node_downtime") if getattr(faults, key)), "")
     one_way = {
+        "a W whose columns do not sum to 1": graph.balance == "row-stochastic",
         "faults.message_loss": faults.message_loss,
-        f"{failure} on one-way links": failure and not graph.is_symmetric,
+        f"{failure} on one-way links": failure and graph.balance != "symmetric",
         "faults.node_downtime and gossip.delay": faults.node_downtime and gossip.delay,
     }
     asked: dict[Setting, str | bool] = {
         "changing graph": graph.name == "changing" and "a changing graph",
-        "directed graph": graph.name == "directed" and "a directed graph",
-        "harsh codec": gossip.codec not in GENTLE_CODECS and f"gossip.codec={gossip.codec}",
+        "directed graph": graph.balance == "column-stochastic" and "a directed graph",
+        "harsh codec": is_harsh(gossip.codec) and f"gossip.codec={gossip.codec}",
         "skipped rounds": gossip.every > 1 and f"gossip.every={gossip.every}",
         "repeated gossip": gossip.steps > 1 and f"gossip.steps={gossip.steps}",
         "delay": gossip.delay > 0 and f"gossip.delay={gossip.delay}",
@@ -72,14 +75,22 @@ def settings_asked(config: Config, graph: GraphKind) -> dict[Setting, str]:
 
 
 def check_soundness(config: Config, graph: GraphKind, audience: Audience, sound_with: frozenset[Setting]) -> None:
+    # An update that holds whichever graph comes next, such as one of one-peer-exponential, needs no symmetry.
+    if graph.name == "directed" and sound_with.isdisjoint({"changing graph", "directed graph"}):
+        raise InputError(
+            f"algorithm.name={config.algorithm.name} is not sound with a directed graph: its update holds only for a "
+            "symmetric W; use algorithm.name=push-sum, or dog if W is doubly stochastic"
+        )
     for setting, keys in settings_asked(config, graph).items():
         if reason := _objection(setting, graph, audience, sound_with):
+            if setting == "harsh codec" and is_plugin(config.gossip.codec):
+                reason += ", or declare is_harsh = False in a codec that only rounds"
             raise InputError(f"algorithm.name={config.algorithm.name} is not sound with {keys}: {reason}")
 
 
 def _objection(setting: Setting, graph: GraphKind, audience: Audience, sound_with: frozenset[Setting]) -> str | None:
     """Why an algorithm cannot run with the setting, if it cannot. Some reasons hold whatever it declares."""
-    if graph.name == "directed" and setting in ("delay", "link failure"):
+    if graph.balance == "column-stochastic" and setting in ("delay", "link failure"):
         return "on a directed graph, the weight that a node divides by could fall to 0"
     if audience.shares_one_model and setting in ("repeated gossip", "delay", "link failure"):
         return "it takes a mean over all nodes, and has no links"

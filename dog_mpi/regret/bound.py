@@ -29,7 +29,7 @@ def uncovered_setting(config: Config, has_proof: bool, is_static: bool, rho: flo
         f"step.optimizer={config.step.optimizer}": config.step.optimizer != "sgd",
         "clipped gradients": config.step.clip,
         str(departure): departure,
-        "a changing graph or a codec": not is_static or config.gossip.codec != "none",
+        "a changing or directed graph, or a codec": not is_static or config.gossip.codec != "none",
         "mini-batches or after-update scoring": batch > 1 or config.scoring != "before-update",
         "late labels": config.data.label_delay,
         "several passes over the same samples": config.data.passes > 1,

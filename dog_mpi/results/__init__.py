@@ -16,6 +16,7 @@ SUMMARY = "summary.json"
 STOPPED = "stopped.json"  # The summary so far, of a run that can be resumed.
 ROUNDS, NODES, RANKS, TRAFFIC, EDGES = "rounds.csv", "nodes.csv", "ranks.csv", "traffic.csv", "edges.csv"
 TRUST = "trust.csv"
+GRAPHS = "graphs"  # Those that were given as objects. Runs in one folder share it.
 TRACE = "trace.json"
 PREPARATION, SCALING = "preparation.json", "scaling.npz"
 MODELS, HISTORY = "models", "history"

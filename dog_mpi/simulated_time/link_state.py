@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.graphs.matching import RandomMatching
 from dog_mpi.kernels import deliver
 from dog_mpi.support.memory import require_memory
 
@@ -101,18 +100,23 @@ class FixedLinks:
         self.busy_until[:] = saved["busy_until"]
 
 
-class MatchedLinks:
-    """Those of random matchings. Any two nodes may meet, so only the links that are still busy are remembered.
+class EndlessGraphs(Protocol):
+    @property
+    def nodes(self) -> int: ...
 
-    Within an exchange, a link has its receiver's number.
-    """
+    def edges(self, exchange: int) -> tuple[Array, Array]:
+        """Their senders and receivers, in the order of the receivers and then of the senders."""
 
-    graphs = None  # They never repeat.
 
-    def __init__(self, matching: RandomMatching, network: "PhysicalNetwork") -> None:
+class FreshLinks:
+    """Those of graphs that never repeat. Any two nodes may meet, so only the links that are still busy are kept."""
+
+    graphs = None
+
+    def __init__(self, sequence: EndlessGraphs, network: "PhysicalNetwork") -> None:
         from dog_mpi.graphs.network.physical import RoutedNetwork  # Workers are spared SciPy.
 
-        self._matching, self._network, self._nodes = matching, network, matching.nodes
+        self._sequence, self._network, self._nodes = sequence, network, sequence.nodes
         self._pairs, self.busy_until = np.zeros(0, dtype=np.int64), np.zeros(0)  # A pair is sender * nodes + receiver.
         self._all_paths = None
         if isinstance(network, RoutedNetwork):  # Finding each exchange's paths anew would take far longer.
@@ -121,27 +125,27 @@ class MatchedLinks:
             self._all_paths = network.all_paths()
 
     def messages(self, turn: int) -> Messages:
-        partners = self._matching.partners(turn)
-        receivers = np.flatnonzero(partners != np.arange(self._nodes))
-        senders = partners[receivers]
+        senders, receivers = self._sequence.edges(turn)
         if self._all_paths is None:
             costs = np.array(self._network.paths(senders, receivers))
         else:
             costs = self._all_paths.take(senders * self._nodes + receivers, axis=1)
-        return _messages(self._nodes, senders, receivers, costs, links=receivers)
+        return _messages(self._nodes, senders, receivers, costs, links=slice(None))
 
     def carry(
         self, times: Array, paths: Array, messages: Messages, durations: Durations, lines: AccessLines
     ) -> Arrivals:
         senders, receivers = np.divmod(self._pairs, self._nodes)
-        partners, busy_until = np.full(self._nodes, -1), np.zeros(self._nodes)
-        partners[messages.receivers] = messages.senders
-        meet_again = partners[receivers] == senders
-        busy_until[receivers[meet_again]] = self.busy_until[meet_again]
+        keys = np.append(messages.receivers.astype(np.int64) * self._nodes + messages.senders, self._nodes**2)
+        wanted, busy_until = receivers * self._nodes + senders, np.zeros(len(messages.senders))
+        # Where no node hears two others, a link can only be its receiver's first.
+        places = messages.starts[receivers] if np.diff(messages.starts).max() < 2 else keys.searchsorted(wanted)
+        meet_again = keys[places] == wanted
+        busy_until[places[meet_again]] = self.busy_until[meet_again]
         arrivals = _deliver(times, paths, messages, durations, busy_until, lines)
         kept = ~meet_again & (self.busy_until > times[senders])
         self._pairs = np.append(self._pairs[kept], messages.senders.astype(np.int64) * self._nodes + messages.receivers)
-        self.busy_until = np.append(self.busy_until[kept], busy_until[messages.receivers])
+        self.busy_until = np.append(self.busy_until[kept], busy_until)
         return arrivals
 
     def save(self) -> dict[str, Array]:
@@ -158,10 +162,10 @@ def server_links(overlay: "Overlay", server: int) -> FixedLinks:
     return FixedLinks([(clients, at_server), (at_server, clients)], nodes, overlay.network)
 
 
-def graph_links(overlay: "Overlay") -> FixedLinks | MatchedLinks:
+def graph_links(overlay: "Overlay") -> FixedLinks | FreshLinks:
     graph, network = overlay
     nodes = graph.matrices[0].shape[0]
-    if graph.matching:
-        return MatchedLinks(graph.matching, network)
+    if graph.endless:
+        return FreshLinks(graph.endless, network)
     entries = [matrix.nonzero() for matrix in graph.matrices]
     return FixedLinks([(senders[senders != to], to[senders != to]) for to, senders in entries], nodes, network)

@@ -21,7 +21,7 @@ from dog_mpi.simulated_time.link_state import (
     Arrivals,
     Durations,
     FixedLinks,
-    MatchedLinks,
+    FreshLinks,
     Messages,
 )
 from dog_mpi.simulated_time.slowest import columns_of, find_slowest, go_between
@@ -46,7 +46,7 @@ class Replay:
         nodes: int,
         seed: int,
         faults: Faults,
-        links: FixedLinks | MatchedLinks,
+        links: FixedLinks | FreshLinks,
         for_means: FixedLinks | None,
     ) -> None:
         """`for_means` are the links to the server, for an algorithm that takes means beside its gossip on `links`."""
@@ -110,7 +110,7 @@ class Replay:
             self.steps.append(Step(event.round, False, self.times.copy()))
 
     def _send(
-        self, links: FixedLinks | MatchedLinks, round: int, turn: int, row_bytes: int, senders: Array | None = None
+        self, links: FixedLinks | FreshLinks, round: int, turn: int, row_bytes: int, senders: Array | None = None
     ) -> Arrivals:
         """`turn` counts through the sequence of graphs."""
         messages, graphs = links.messages(turn), links.graphs

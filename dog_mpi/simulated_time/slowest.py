@@ -4,16 +4,16 @@ import numpy as np
 
 from dog_mpi.arrays import Array
 from dog_mpi.kernels.definitions.simulated_time import OF_SLOWEST, Cost
-from dog_mpi.simulated_time.link_state import FixedLinks, MatchedLinks, Messages
+from dog_mpi.simulated_time.link_state import FixedLinks, FreshLinks, Messages
 
 TIE = 1e-9  # The two directions of a path may differ by rounding.
 
 
-def find_slowest(links: FixedLinks | MatchedLinks, compute: Array, access: Array) -> dict[Cost, list[int]]:
+def find_slowest(links: FixedLinks | FreshLinks, compute: Array, access: Array) -> dict[Cost, list[int]]:
     """A node, or the two ends of a link. The list is empty where several are equally slow."""
     nodes = np.arange(len(compute))[:, None]
     slowest = {Cost.COMPUTE: _largest(compute, nodes), Cost.LATENCY: [], Cost.BANDWIDTH: []}
-    if isinstance(links, MatchedLinks):  # No link is used often, and every line carries one message.
+    if isinstance(links, FreshLinks):  # No link need be used often, and the lines are taken to carry equally much.
         return slowest | {Cost.ACCESS: _largest(1 / access, nodes)}
     every = links.every
     ends = np.sort([every.senders, every.receivers], axis=0).T

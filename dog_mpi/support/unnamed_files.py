@@ -1,4 +1,4 @@
-"""Tables that were handed over in Python, under made-up paths that only this process can open.
+"""Tables and graphs that were handed over in Python, under made-up paths that only this process can open.
 
 Their bytes lie in one temporary file without a name, so a killed process leaves no row behind, and thousands of tables
 need one descriptor.
@@ -15,7 +15,7 @@ from dog_mpi.support.files import writing
 from dog_mpi.support.plugins import IN_MEMORY
 
 FOLDER = f"/{IN_MEMORY}/"
-Writer = Callable[[IO[bytes]], None]
+Writer = Callable[[IO[bytes]], object]
 
 _holders: dict[str, "UnnamedFiles"] = {}
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import dog_mpi
-from helpers.launch import MONITORED, TESTS, has_monitor, mpirun
+from helpers.launch import MONITORED, ROOT, TESTS, has_monitor, mpirun
 
 REASON = "needs the monitor of Open MPI 5"
 pytestmark = [pytest.mark.launcher, pytest.mark.skipif(not has_monitor(), reason=REASON)]
@@ -22,6 +22,7 @@ CASES = {
     "float16": (["nodes=6", "gossip.codec=float16", "gossip.every=3"], 12),
     "top-k": (["nodes=6", "algorithm=choco", "gossip={codec: top-k, keep: 2}"], 12),
     "quantize": (["nodes=6", "algorithm=choco", "gossip.codec=quantize"], 12),
+    "own-codec": (["nodes=6", "algorithm=choco", f"gossip.codec={ROOT}/examples/codec.py:Sign"], 12),
     "one-peer": (["nodes=6", "topology=one-peer-exponential"], 18),
     "tracking": (["nodes=6", "algorithm=tracking"], 12),
     "steps": (["nodes=6", "gossip.steps=3"], 12),

@@ -13,7 +13,7 @@ import oracle.seconds
 from dog_mpi import InputError
 from dog_mpi.graphs.matching import RandomMatching
 from dog_mpi.graphs.network import physical
-from dog_mpi.simulated_time.link_state import MatchedLinks
+from dog_mpi.simulated_time.link_state import FreshLinks
 from helpers.launch import cli
 from helpers.networks import read_network
 
@@ -162,7 +162,7 @@ def test_the_paths_of_all_pairs_take_few_steps_however_long_they_are(write, monk
     nodes, looked_up, search = 200, [], np.searchsorted
     network = read_network(write("n.txt", "".join(f"{node} {(node + 1) % nodes} 1s\n" for node in range(nodes))), nodes)
     monkeypatch.setattr(np, "searchsorted", lambda pairs, hops: looked_up.append(np.size(hops)) or search(pairs, hops))
-    messages = MatchedLinks(RandomMatching(nodes, 0), network).messages(0)
+    messages = FreshLinks(RandomMatching(nodes, 0), network).messages(0)
     apart = abs(messages.senders - messages.receivers)
     assert np.array_equal(messages.latency, np.minimum(apart, nodes - apart)) and sum(looked_up) <= 2 * nodes**2
 

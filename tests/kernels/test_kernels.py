@@ -249,7 +249,7 @@ def test_a_factored_gradient_gives_the_same_bits(name, seed, nodes, width):
 
 
 @compiled_only
-@given(SEEDS, st.integers(1, 20), st.integers(1, 300), st.sampled_from([0, 1e-9, 1e-5, 1, 3e4]), st.integers(2, 8))
+@given(SEEDS, st.integers(1, 20), st.integers(1, 300), st.sampled_from([0, 1e-9, 1e-5, 1, 3e4]), st.integers(1, 8))
 def test_codecs_give_the_bytes_of_their_definitions(seed, nodes, width, scale, bits):
     random = np.random.default_rng(seed)
     values = scale * random.normal(size=(nodes, width)).round(1 + seed % 3 * 7)  # With ties, and halves that overflow.

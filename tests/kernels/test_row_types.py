@@ -21,6 +21,7 @@ CODECS = {
     "float32": lambda module, width: module.Floats(width, 4),
     "top-k": lambda module, width: module.TopK(width, 1 + width // 3),
     "quantize": lambda module, width: module.Quantize(width, 4, 0, np.arange(5)),
+    "signs": lambda module, width: module.Quantize(width, 1, 0, np.arange(5)),
 }
 
 

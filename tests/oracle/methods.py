@@ -20,6 +20,12 @@ def compress(codec, values, round, seed=0, keep=1, bits=4):
         if codec == "top-k":
             for place in sorted(range(len(row)), key=lambda place: -abs(row[place]))[:keep]:
                 result[node, place] = np.float32(row[place])
+        elif codec == "sign":
+            result[node] = [float(np.float32(abs(row).mean())) * (1 if value >= 0 else -1) for value in row]
+        elif codec == "random-k":
+            noise = uniforms(seed, Purpose.ROUNDING, node, round, np.arange(len(row))).T.ravel()[: len(row)]
+            for place in sorted(range(len(row)), key=noise.__getitem__)[:keep]:
+                result[node, place] = np.float32(row[place])
         elif scale := float(np.float32(abs(row).max())):
             noise = uniforms(seed, Purpose.ROUNDING, node, round, np.arange(len(row))).T.ravel()[: len(row)]
             spacing = 2 * scale / (2**bits - 1)

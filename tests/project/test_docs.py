@@ -40,6 +40,12 @@ def test_the_page_on_robustness_shows_the_examples():
         assert (ROOT / f"examples/{name}.py").read_text().endswith(code) and code.count("\n") < 25
 
 
+@pytest.mark.parametrize(("page", "example"), [("graphs", "graph"), ("communication", "codec")])
+def test_a_page_shows_its_example(page, example):
+    (code,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text())
+    assert (ROOT / f"examples/{example}.py").read_text().endswith(code)
+
+
 def test_the_tutorials_script_gains_five_lines_and_loses_none():
     alone, together = ((ROOT / f"examples/train_{form}.py").read_text() for form in ("alone", "together"))
     diff = [line[0] + line[2:] for line in difflib.ndiff(alone.splitlines(), together.splitlines()) if line[2:]]

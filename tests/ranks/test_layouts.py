@@ -47,6 +47,34 @@ def test_a_schedule_that_differs_between_ranks_is_refused():
         dog_mpi.Learner(MPI.COMM_WORLD, 3, step={"schedule": lambda t: 1 / (t + MPI.COMM_WORLD.rank)})
 
 
+def test_a_function_of_graphs_and_its_forecast(run_on):
+    words = "nodes=7", "rounds=12", "regret.static=false", "algorithm=push-sum", "topology=graphs_for_tests:pushes"
+    first, *others = results = [run_on(ranks, *words) for ranks in (1, 3, N)]
+    assert all(np.array_equal(other.models, first.models) for other in others)
+    plan = forecast(resolve(results[1].config), 3, 3, model_of(results[1]))
+    assert plan.mpi_bytes(12) == results[1].summary["communication"]["mpi_model_bytes"]
+
+
+@pytest.mark.parametrize("first", [1, 32])
+def test_a_function_whose_graphs_differ_between_ranks_is_refused(first):
+    def graph(nodes, round):
+        return nx.path_graph(nodes) if round >= first and MPI.COMM_WORLD.rank == 2 else nx.cycle_graph(nodes)
+
+    with pytest.raises(dog_mpi.InputError, match=f"round {first}, differs between the ranks|rank 0 could not go on"):
+        dog_mpi.Learner(MPI.COMM_WORLD, 3, topology=graph)
+
+
+@pytest.mark.parametrize("is_function", [False, True])
+def test_a_learner_takes_graphs_as_objects(is_function):
+    world, streams = MPI.COMM_WORLD, oracle.synthetic(MPI.COMM_WORLD.size, 40)
+    matrices = [oracle.metropolis(nx.star_graph(world.size - 1)), (np.eye(world.size) + np.eye(world.size)[::-1]) / 2]
+    topology = (lambda nodes, round: matrices[(round - 1) % 2]) if is_function else matrices
+    with dog_mpi.Learner(world, 10, topology=topology, step={"size": 0.3}) as learner:
+        for sample in zip(*streams[world.rank], strict=True):
+            learner.learn_one(*sample)
+        np.testing.assert_allclose(learner.model, oracle.learn(streams, matrices)[1][-1][world.rank], atol=1e-12)
+
+
 @pytest.mark.parametrize("nodes", [2, 3, 131])
 def test_rings_of_few_and_uneven_nodes(run_on, nodes):
     results = [run_on(ranks, f"nodes={nodes}", "rounds=30", "data.features=19") for ranks in (1, min(nodes, 4))]

@@ -1,5 +1,6 @@
 """`decentralize` against plain PyTorch, and against each method's equations."""
 
+import runpy
 import socket
 import threading
 import time
@@ -25,6 +26,7 @@ from own_loops import (
     of_all,
     trained,
 )
+from scipy import sparse
 from torch import distributed
 
 import dog_mpi
@@ -139,6 +141,15 @@ def test_every_setting_in_float32(algorithm, options, words):
 def test_other_graphs(algorithm, matrices, options, words):
     script = trained(Script(RANK), algorithm=algorithm, **keys_of(*words))
     assert_recomputed(script, algorithm, oracle.Wire(matrices, **options))
+
+
+def test_graphs_and_a_codec_that_are_objects():
+    signs = {"codec": runpy.run_path(ROOT / "examples/codec.py")["Sign"]}
+    script = trained(Script(RANK), algorithm="choco", topology=RING[0], gossip=signs, out="run")
+    assert_recomputed(script, "choco", oracle.Wire(RING, codec="sign"))
+    assert np.array_equal(sparse.load_npz(dog_mpi.load("run").config.topology.path).toarray(), RING[0])
+    script = trained(Script(RANK), topology=lambda nodes, round: ONE_PEER[(round - 1) % len(ONE_PEER)])
+    assert_recomputed(script, "dog", oracle.Wire(ONE_PEER))
 
 
 def test_push_sum_on_a_directed_graph(write):

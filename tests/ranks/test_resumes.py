@@ -82,6 +82,9 @@ def test_every_rule_and_attack_also_when_resumed(run_on, rule):
             "regret.global_loss=true",
         ],
         ["algorithm=choco", "gossip={codec: quantize, every: 2}"],
+        [f"gossip.codec={ROOT}/examples/codec.py:RandomK", "algorithm=choco", "gossip.delay=2"],
+        ["topology=graphs_for_tests:local", "faults={link_failure: 0.3, message_loss: 0.2}", "network.bandwidth=1e3"],
+        ["topology=graphs_for_tests:growing", "nodes=13", "gossip={delay: 3, steps: 2}", "topology.placement=blocks"],
         [
             f"algorithm={ROOT}/examples/edges.py:EdgeAdmm",
             "nodes=11",

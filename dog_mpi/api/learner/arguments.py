@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dog_mpi.api.in_memory import flattened, settings_with_code
+from dog_mpi.api.in_memory import flattened, settings_with_objects
 from dog_mpi.api.same_keys import refuse_other_keys
 from dog_mpi.comm.team import Team
 from dog_mpi.config import ResolvedConfig
@@ -41,7 +41,7 @@ class Arguments:
 
 
 def _configure(keys: dict[str, Any], features: int, ranks: int) -> ResolvedConfig:
-    chosen = settings_with_code(keys)
+    chosen = settings_with_objects(keys, ranks)
     for name in chosen:
         if Trait.LEARNER not in KEYS[".".join(name.split(".")[:2])].traits:
             raise InputError(f"a Learner has no use for {name}")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dog_mpi.api.in_memory import settings_with_code
+from dog_mpi.api.in_memory import settings_with_objects
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.config.load import config_of
 from dog_mpi.config.resolve import resolve
@@ -31,7 +31,7 @@ REASONS = {
 
 
 def configure(keys: dict[str, Any], ranks: int, has_out: bool) -> ResolvedConfig:
-    given = settings_with_code(keys)
+    given = settings_with_objects(keys, ranks)
     for name in given:
         if not {name, section := name.partition(".")[0]} & TAKEN:
             reason = REASONS.get(section, "your own loop has the data, the model and the loss")

@@ -19,7 +19,7 @@ from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import Transfer
 
 MOST_TURNS = 32  # Of a sequence of graphs. Each needs a communicator, of which MPICH has about 2,000.
-MATCHINGS = 8  # So many stand for the endless sequence of random matchings.
+SAMPLED_GRAPHS = 8  # So many stand for an endless sequence, such as that of random matchings.
 PERIOD = 251  # Of a message's bytes. It is prime, so that a row in the wrong place shows.
 
 
@@ -42,9 +42,9 @@ class Gossiping:
     """Each rank sends each of its neighbours as many rows as in a run."""
 
     def __init__(self, team: Team, graphs: list[Links], persistent: bool, point_to_point: bool | None) -> None:
-        self._team, self._is_matched = team, graphs[0].of_exchange is not None
+        self._team, self._is_endless = team, graphs[0].of_exchange is not None
         self._neighbourhoods = [Neighbourhood(team, links, persistent, point_to_point) for links in graphs[:MOST_TURNS]]
-        self._neighbourhoods *= MATCHINGS if self._is_matched else 1
+        self._neighbourhoods *= SAMPLED_GRAPHS if self._is_endless else 1
         self._graphs = graphs_in_turn(graphs)
         self.takes_part = any(any(links.sent_counts) or any(links.received_counts) for links in self._graphs)
         # As in a run, a rank's only row is sent to all its neighbours from one place.
@@ -63,7 +63,7 @@ class Gossiping:
         return np.zeros((self._sent, size), dtype=np.uint8), np.zeros((self._received, size), dtype=np.uint8)
 
     def _exchange(self, neighbourhood: Neighbourhood, outbox: Array, inbox: Array) -> Exchange:
-        return Exchange(neighbourhood, outbox, inbox, whole=not self._is_matched, purpose="evaluation")
+        return Exchange(neighbourhood, outbox, inbox, whole=not self._is_endless, purpose="evaluation")
 
     @contextmanager
     def turns(self, size: int) -> Iterator[list[Turn]]:
@@ -71,7 +71,7 @@ class Gossiping:
         exchanges, turns, is_right = [self._exchange(one, outbox, inbox) for one in self._neighbourhoods], [], True
         for exchange, links in zip(exchanges, self._graphs, strict=True):
             some = partial(exchange.start_some, links.sent_counts, links.received_counts, tuple(links.destinations))
-            turns.append(turn := Turn(some if self._is_matched else exchange.start, exchange.wait))
+            turns.append(turn := Turn(some if self._is_endless else exchange.start, exchange.wait))
             self._fill(outbox, links)
             turn.start()
             turn.wait()
@@ -135,7 +135,7 @@ class Reducing:
 def graphs_in_turn(graphs: list[Links]) -> list[Links]:
     """Those of a run's first exchanges."""
     of_exchange = graphs[0].of_exchange
-    return [of_exchange(number) for number in range(MATCHINGS)] if of_exchange else graphs[:MOST_TURNS]
+    return [of_exchange(number) for number in range(SAMPLED_GRAPHS)] if of_exchange else graphs[:MOST_TURNS]
 
 
 def both_ways(peers: list[int]) -> Links:

@@ -59,6 +59,15 @@ class Side:
         self.neighbourhood: Neighbourhood | None = None
         self.idle: list[Flight] = []
 
+    def enlarged(self, links: Links) -> "Side":
+        """One to take its place, for fresh links that need more room. Exchanges in flight keep the old buffers."""
+        for flight in self.idle:
+            if flight.exchange:
+                flight.exchange.close()
+        side = Side(self.graph, links, self.table.shape[1], self.table.dtype, self.truthful is not self.own)
+        side.neighbourhood = self.neighbourhood
+        return side
+
 
 class Flight:
     """The buffers of one exchange, from its send to its mix. They are then used again."""
@@ -142,14 +151,19 @@ class QueuedRoutes(Routes):
         if not flight.is_void:
             self._land(flight)
         self.rule.add_pull(out, flight.heard, flight.side.graph, 1 / (1 + 2 * len(self._flights)))
+        if flight.links.surplus is not None and type(self.rule) is MixingRule:  # The differences make a row sum to 1.
+            out += flight.links.surplus[:, None] * flight.side.truthful
         flight.side.idle.append(flight)
 
     def _new_flight(self, number: int, round: int, use: int) -> Flight:
+        links = self._fresh_links(number) if self._fresh_links else None
+        if links and links.most_far > self._sides[0].links.most_far:
+            self._sides = [self._sides[0].enlarged(links)]
         side = self._sides[number % len(self._sides)]
         flight = side.idle.pop() if side.idle else Flight(side, self._codec, self._handling)
         flight.round, flight.use = round, use
-        if self._fresh_links:
-            flight.parcel.links = flight.links = links = self._fresh_links(number)
+        if links:
+            flight.parcel.links = flight.links = links
             flight.turn, flight.peers = number, tuple(links.destinations)
             flight.heard = Heard(side.truthful, side.table, links.starts, links.slots, links.weights)
         self._flights[flight] = None

@@ -4,8 +4,19 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from dog_mpi.config.schema.base import Count, NonNegative, OnlyWith, Positive, Section, Share, Trait, Whole, as_list
-from dog_mpi.config.schema.codecs import CodecName
+from dog_mpi.config.schema.base import (
+    Count,
+    NonNegative,
+    OnlyWith,
+    Positive,
+    Section,
+    Share,
+    Trait,
+    Whole,
+    as_list,
+    name_or_code,
+)
+from dog_mpi.config.schema.codecs import CODECS
 from dog_mpi.config.schema.data import SYNTHETIC_ROUNDS, Data
 from dog_mpi.config.schema.network import NetworkKeys
 from dog_mpi.config.schema.topology import Topology
@@ -144,10 +155,16 @@ class GossipKeys(Section):
     every: Annotated[Count, "talk in every k-th round"] = 1
     steps: Annotated[Annotated[int, Meta(ge=1, le=10_000)], "mix this many times over, so that W becomes W^k"] = 1
     delay: Annotated[Annotated[int, Meta(ge=0, le=1000)], "mix what was sent this many rounds ago"] = 0
-    codec: Annotated[CodecName, "the encoding on the wire; a neural model's default is float32"] = "none"
+    codec: Annotated[
+        Annotated[str, name_or_code(CODECS, "file.py:Class")],
+        "the encoding on the wire; a neural model's default is float32",
+    ] = "none"
+    codec_options: Annotated[dict[str, Any], "arguments of your own codec"] = {}
     keep: Annotated[Count | None, "top-k: entries sent; a tenth by default", OnlyWith("gossip.codec", "top-k")] = None
     bits: Annotated[
-        Annotated[int, Meta(ge=2, le=8)], "quantize: bits for each entry", OnlyWith("gossip.codec", "quantize")
+        Annotated[int, Meta(ge=1, le=8)],
+        "quantize: bits for each entry; 1 is the sign",
+        OnlyWith("gossip.codec", "quantize"),
     ] = 4
     transport: Annotated[
         Literal["neighbourhood", "point-to-point"] | None,
@@ -316,6 +333,8 @@ class Config(Section):
             "model": self.model.name,
             "schedule": self.step.schedule,
             "domain": self.domain.name,
+            "graph": self.topology.name,
+            "codec": self.gossip.codec,
             "rule": self.gossip.rule,
             "attack": self.liars.attack if self.liars.nodes else "",
         }

@@ -1,5 +1,6 @@
 """What the sections of the schema are made of."""
 
+from collections.abc import Iterable
 from enum import Flag, auto
 from typing import Annotated, Any, ClassVar
 
@@ -42,6 +43,11 @@ class Section(Struct, kw_only=True, forbid_unknown_fields=True):
     """
 
     traits: ClassVar[Trait] = Trait.NONE
+
+
+def name_or_code(names: Iterable[str], spelling: str) -> Meta:
+    """For a text that is one of the names, or names the user's own code, as `spelling` shows."""
+    return Meta(extra={"names": (names := tuple(names)), "wording": f"one of {', '.join(names)} or {spelling}"})
 
 
 def as_list(value: Any) -> list[Any]:

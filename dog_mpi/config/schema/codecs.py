@@ -1,7 +1,5 @@
 """The table of codecs. The values that `gossip.codec` takes, and so its help and its check, follow from it."""
 
-from typing import TYPE_CHECKING, Literal
-
 # What makes each. It is named and not imported, since reading a config loads no kernel.
 CODECS = {
     "none": "dog_mpi.comm.codecs.from_kernels:floats",
@@ -10,8 +8,4 @@ CODECS = {
     "top-k": "dog_mpi.comm.codecs.from_kernels:top_k",
     "quantize": "dog_mpi.comm.codecs.from_kernels:quantize",
 }
-
-if TYPE_CHECKING:
-    CodecName = str
-else:
-    CodecName = Literal[tuple(CODECS)]
+GENTLE_CODECS = ("none", "float32", "float16")  # Any other is harsh.

@@ -1,8 +1,9 @@
 """The keys that say who talks to whom."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from dog_mpi.config.schema.base import Count, OnlyWith, Section, Share, Trait, Whole
+from dog_mpi.config.schema.base import Count, OnlyWith, Section, Share, Trait, Whole, name_or_code
+from dog_mpi.support.plugins import is_plugin
 
 GraphName = Literal[
     "ring",
@@ -31,7 +32,8 @@ class Topology(Section):
 
     traits = Trait.METHOD | Trait.LEARNER
 
-    name: Annotated[GraphName, "the graph"] = "ring"
+    name: Annotated[Annotated[str, name_or_code(get_args(GraphName), "file.py:function")], "the graph"] = "ring"
+    options: Annotated[dict[str, Any], "arguments of your own function, after the nodes and the round"] = {}
     degree: Annotated[
         Whole | None,
         "random-regular (default 3), watts-strogatz (4), erdos-renyi (mean), base (at most; 1)",
@@ -49,7 +51,9 @@ class Topology(Section):
         Count | None, "torus: its rows; the squarest shape by default", OnlyWith("topology.name", "torus")
     ] = None
     path: Annotated[str | list[str] | None, "file: an edge list, matrix, GraphML or GML; several take turns"] = None
-    format: Annotated[GraphFormat | None, "file: by default from its name and content", ONLY_FILES] = None
+    format: Annotated[
+        Literal[GraphFormat, "mixing-matrix"] | None, "file: by default from its name and content", ONLY_FILES
+    ] = None
     header: Annotated[bool | None, "edge list: whether the first row holds titles; found by default", ONLY_FILES] = None
     directed: Annotated[bool, "file: a line 'a b' means that a sends to b"] = False
     weights: Annotated[Literal["metropolis", "file"] | None, "by default the file's, if it has mixing weights"] = None
@@ -59,3 +63,8 @@ class Topology(Section):
         "nodes go to hosts and ranks along the graph, or by number",
         Trait.MEASURE | Trait.LEARNER,
     ] = "graph"
+
+    @property
+    def is_endless(self) -> bool:
+        """Whether each exchange has a graph of its own, which is made when it is needed."""
+        return self.name == "random-matching" or is_plugin(self.name)

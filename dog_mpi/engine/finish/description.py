@@ -119,9 +119,10 @@ def _data_facts(run: Run) -> dict[str, Any]:
 def _notes(run: BaseRun, layout: Layout) -> list[str]:
     config, parts = run.config, layout.graph["components"]
     has_graph = run.loop.chosen.audience.uses_graph and config.topology.name != "disconnected"
+    what = "the function's first graphs have" if config.topology.is_endless else "the graph has"
     notes = {
         "the NumPy kernels ran, which are slower; install with a C compiler for the compiled ones": KERNELS == "numpy",
-        f"the graph has {parts} separate parts, which never hear from each other": has_graph and parts > 1,
+        f"{what} {parts} separate parts, which never hear from each other": has_graph and parts > 1,
     }
     on_rule = rule_class(config.gossip.rule).notes(config.gossip, layout.graph) if has_graph else []
     return [*notes_on_idle_keys(run), *on_rule, *(note for note, applies in notes.items() if applies)]

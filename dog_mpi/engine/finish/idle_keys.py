@@ -4,6 +4,7 @@ A key that one other key switches on says so in the schema, with `OnlyWith`. The
 """
 
 from dog_mpi.config.keys import KEYS, Trait, is_changed
+from dog_mpi.config.schema import Topology
 from dog_mpi.engine.setup.assembly import BaseRun, Run
 from dog_mpi.support.plugins import is_plugin
 
@@ -31,6 +32,7 @@ def _rows_on_talk(run: BaseRun) -> list[Row]:
     has_sites = config.data.sites or (isinstance(run, Run) and run.dataset.groups)
     # A graph file may number the sites, or the nodes of the network, even if no model travels on its links.
     is_numbered_by_graph = config.topology.path and (has_sites or config.network.path)
+    graph = f"with topology.name={config.topology.name}"
     return [
         ("algorithm.consensus", "algorithm.consensus" not in taken, algorithm),
         (_method_keys("step"), not kind.uses_step, algorithm),
@@ -41,10 +43,12 @@ def _rows_on_talk(run: BaseRun) -> list[Row]:
         ("faults.message_loss faults.link_failure", not audience.uses_graph, algorithm),
         ("network.server", not audience.takes_mean, algorithm),
         ("model.mix_statistics", not len(run.loop.family.statistics), "without running statistics in the model"),
-        ("topology.seed", config.topology.name not in RANDOM_GRAPHS, f"with topology.name={config.topology.name}"),
+        ("topology.seed", audience.uses_graph and not _is_random(config.topology), graph),
+        ("topology.options", not is_plugin(config.topology.name), graph),
         ("topology.weights", not config.topology.path, "without topology.path"),
         ("gossip.options", not is_plugin(gossip.rule), f"with gossip.rule={gossip.rule}"),
         ("domain.diameter domain.options", not is_plugin(config.domain.name), f"with domain.name={config.domain.name}"),
+        ("gossip.codec_options", not is_plugin(gossip.codec), f"with gossip.codec={gossip.codec}"),
         ("faults.outage_rounds", not config.faults.any, "without a fault"),
         ("liars.attack liars.scale liars.options", not liars.nodes, "without liars.nodes"),
         ("liars.scale", liars.attack == "labels", "with liars.attack=labels"),
@@ -80,6 +84,14 @@ def _rows_on_data(run: Run) -> list[Row]:
         ("privacy.delta privacy.clip privacy.allow_repeats", not run.privacy.mechanism, "without privacy.epsilon"),
         ("output.auc", labels.kind == "numbers" or labels.outputs > 2, "without two classes"),
     ]
+
+
+def _is_random(keys: Topology) -> bool:
+    if not is_plugin(keys.name):
+        return keys.name in RANDOM_GRAPHS
+    from dog_mpi.graphs.own.function import GRAPH, takes_random
+
+    return takes_random(GRAPH.find(keys.name))
 
 
 def _method_keys(section: str) -> str:

@@ -38,7 +38,9 @@ def measure_links(
 
     def measure(graphs: list[Links]) -> Measured:
         wiring = Wiring.of(config)
-        traffic = Gossiping(team, graphs, config.gossip.persistent and not wiring.is_matched, wiring.is_point_to_point)
+        traffic = Gossiping(
+            team, graphs, config.gossip.persistent and not wiring.endless_graph, wiring.is_point_to_point
+        )
         points = _measured(Series(team, traffic), message_bytes)
         traffic.enter_in_ledger()
         return points

@@ -6,9 +6,12 @@ import warnings
 from pathlib import Path
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from dog_mpi import results
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config
+from dog_mpi.config.schema import Topology, as_list
 from dog_mpi.engine.own_loop.ending import conclude
 from dog_mpi.engine.own_loop.run import OwnRun
 from dog_mpi.engine.recorders.base import Recorder
@@ -16,6 +19,7 @@ from dog_mpi.engine.round.stopwatch import PARTS
 from dog_mpi.engine.storage.run_folder import MARK, RunFolder, code_checksums, wiring_of
 from dog_mpi.errors import InputError, on_every_rank
 from dog_mpi.support.files import write_json, writing
+from dog_mpi.support.unnamed_files import is_made_up, open_held
 
 
 class Output:
@@ -108,7 +112,16 @@ class _Folder(RunFolder):
         wiring = wiring_of(run.layout, run.family) if run.layout else {}
         write_json(self.path / results.IDENTITY, identity | wiring | {"code": self._code})
         (self.path / results.SUMMARY).unlink(missing_ok=True)
-        super().write_config(run.config)
+        super().write_config(replace(run.config, topology=self._with_graph_files(run.config.topology)))
+
+    def _with_graph_files(self, keys: Topology) -> Topology:
+        """Graphs that were given as objects go into the folder, where `project` finds them."""
+        held = list(filter(is_made_up, as_list(keys.path)))
+        paths = [self.path / results.GRAPHS / Path(name).name for name in held]
+        for name, path in zip(held, paths, strict=True):
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(open_held(name).read())
+        return replace(keys, path=list(map(str, paths))) if held else keys
 
     def abandon(self) -> None:
         if not self._occupant():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dog_mpi.arrays import Array
-from dog_mpi.config.schema import CodecName, GossipKeys
+from dog_mpi.config.schema import GossipKeys
 from dog_mpi.engine.round.stages import RoundCalls, Stage
 from dog_mpi.learning.rules import rule_class
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # Forecasts load no MPI.
 CHANNEL = "statistics"
 
 
-def codec_of_statistics(of_models: CodecName) -> CodecName:
+def codec_of_statistics(of_models: str) -> str:
     return "none" if of_models == "none" else "float32"  # Others could ruin a variance.
 
 
@@ -31,7 +31,7 @@ def mixed_statistics(keys: GossipKeys, loop: "RoundLoop") -> Stage | None:
 class MixedStatistics(Stage):
     """After a round in which the algorithm averaged models or made an exchange, the statistics go that way, once."""
 
-    def __init__(self, codec: CodecName, loop: "RoundLoop") -> None:
+    def __init__(self, codec: str, loop: "RoundLoop") -> None:
         family, channels = loop.family, loop.channels
         self._buffers, self._places, self._channels = loop.buffers, family.statistics, channels
         self._is_variance = np.isin(family.statistics, family.variances)
@@ -39,7 +39,7 @@ class MixedStatistics(Stage):
         # Weights on a directed graph do not add up to 1 at the receiver, so a last column finds their sum.
         self._rows = np.ones((len(loop.buffers), len(self._places) + loop.hosting.is_directed))
         if not channels.takes_only_means:
-            self._channel = channels.open(self._rows.shape[1], codec_name=self._codec, name=CHANNEL)
+            self._channel = channels.open(self._rows.shape[1], choice=self._codec, name=CHANNEL)
 
     def around(self, calls: RoundCalls) -> RoundCalls:
         return calls.preceded(self._count).followed(self._mix)

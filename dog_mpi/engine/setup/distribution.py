@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,8 +16,10 @@ from dog_mpi.config.schema import Topology
 from dog_mpi.engine.round.footprint import WEIGHT_BYTES, expected_degree, least_parameters, loop_bytes
 from dog_mpi.engine.setup.beginning import Beginning
 from dog_mpi.errors import InputError
-from dog_mpi.graphs.layout import Hosting, Layout
-from dog_mpi.graphs.matching import HostedMatching
+from dog_mpi.graphs.balance import Balance
+from dog_mpi.graphs.layout import FunctionPlan, Hosting, Layout
+from dog_mpi.graphs.links import Links
+from dog_mpi.graphs.matching import HostedMatching, RandomMatching
 from dog_mpi.learning.algorithms import ChosenAlgorithm, find_algorithm
 from dog_mpi.learning.attacks import ATTACK
 from dog_mpi.learning.models import MODEL
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from dog_mpi.graphs.mixing_graph import MixingGraph
 
 DRAWN_EDGES = 5000  # Larger graphs are not kept for the report's picture.
+# The ranks make and compare this many of a function's graphs at a time, or fewer with this many weights in all.
+BATCH_GRAPHS, BATCH_WEIGHTS = 32, 200_000
 NEW_RUN = Beginning()
 
 
@@ -45,24 +49,44 @@ def distribute(
     beginning: Beginning = NEW_RUN,
     parameters: int | None = None,
     row_type: RowType = FLOAT64,
+    any_graph: bool = False,
 ) -> tuple[Hosting, Layout | None]:
     """This rank's part and, on rank 0, the whole. A resumed run keeps its rho, unless that was wrong.
 
     If it `needs_model_size`, the graph has no edges until `parameters` is given. That moves no node to another rank.
+    With `any_graph`, it is not asked whether the algorithm suits the graph.
     """
 
     def plan() -> tuple[Layout, list[Hosting]]:
         MODEL.check_name(config.model.name)
         _check_memory(config, team.size, team.ranks_on_host)
-        return plan_layout(config, team.hosts, beginning, parameters, row_type)
+        return plan_layout(config, team.hosts, beginning, parameters, row_type, any_graph)
 
     layout, parts = team.on_root(plan) or (None, None)
     hosting = team.scatter(parts)
-    if hosting.matching:  # Its links need every node's rank, so each rank makes its own.
+    if hosting.endless:  # Its links need every node's rank, so each rank makes its own.
         owners = team.broadcast(layout and layout.owners)
-        own = HostedMatching(hosting.matching, owners, team.rank, hosting.nodes)
-        hosting = hosting._replace(graphs=[own.links(0)])
+        if isinstance(hosting.endless, FunctionPlan):
+            first = _first_of_function(team, config, hosting.endless, owners)
+        else:
+            first = HostedMatching(hosting.endless, owners, team.rank, hosting.nodes).links(0)
+        hosting = hosting._replace(graphs=[first])
     return hosting, layout
+
+
+def _first_of_function(team: "Team", config: ResolvedConfig, plan: FunctionPlan, owners: Array) -> Links:
+    from dog_mpi.graphs.own.function import GraphFunction  # Other workers are spared SciPy.
+    from dog_mpi.graphs.own.hosted import HostedFunction
+
+    function = team.on_all(lambda: GraphFunction(config.topology, config.nodes, config.seed))
+    comm = team.duplicate("graphs")
+
+    def take_largest(values: Array) -> None:
+        with team.counting("reports"):
+            team.finish(team.begin_largest(values, comm), patiently=False)
+
+    hosted = HostedFunction(function, *plan, owners, team.rank, take_largest if team.size > 1 else None)
+    return team.on_all(lambda: hosted.links(0))
 
 
 def host_by_number(
@@ -97,6 +121,7 @@ def plan_layout(
     beginning: Beginning = NEW_RUN,
     parameters: int | None = None,
     row_type: RowType = FLOAT64,
+    any_graph: bool = False,
 ) -> tuple[Layout, list[Hosting]]:
     """The whole, and each rank's part. `hosts` has the name or the number of each rank's host."""
     from dog_mpi.graphs import placement  # Workers are spared SciPy.
@@ -106,8 +131,7 @@ def plan_layout(
     host_numbers = placement.number_hosts(hosts)
     algorithm, rule = find_algorithm(config), rule_class(config.gossip.rule)
     ATTACK.find(config.liars.attack)  # So that a wrong name is refused before the graph is built.
-    audience, sound_with = algorithm.audience, algorithm.kind.sound_with
-    needs_size = needs_model_size(config)
+    audience, needs_size = algorithm.audience, needs_model_size(config)
     can_build = audience.uses_graph and (parameters or not needs_size)
     topology = config.topology if can_build else Topology(name="disconnected")
     size = 0
@@ -115,18 +139,28 @@ def plan_layout(
         size = make_codec(config.gossip, parameters, config.seed, np.arange(0), row_type).row_bytes
     network = build_network(config.network, config.topology, config.nodes, network_reader(beginning.is_guarded))
     mixing, _ = overlay = build_overlay(network, topology, config.nodes, config.seed, size)
-    is_symmetric = not config.faults.any or mixing.is_symmetric
-    check_soundness(config, GraphKind(mixing.kind, is_symmetric), audience, sound_with)
-    if can_build:
-        _check_graph(algorithm, mixing)
+    refusals = {} if any_graph else _refusals(config, algorithm, mixing, can_build=bool(can_build))
+    if refusal := next(filter(None, map(refusals.get, mixing.balances)), None):
+        raise InputError(refusal)
+    if mixing.failure and (config.rounds or 0) // config.gossip.every * config.gossip.steps > len(mixing.matrices):
+        raise mixing.failure
     objection = rule.objection(algorithm.name, algorithm.kind.sends, config.topology, config.privacy)
     if objection and audience.uses_graph:
         raise InputError(f"gossip.rule={config.gossip.rule} is not sound with {objection}")
-    owners = placement.place(mixing, host_numbers, follow_graph=_may_move_nodes(config) and not mixing.matching)
-    matrices = [] if mixing.matching else mixing.matrices
+    needs_ends = config.faults.any or rule.keeps_records or audience.uses_edges
+    endless: RandomMatching | FunctionPlan | None = None
+    if isinstance(mixing.endless, RandomMatching):
+        endless = mixing.endless
+    elif mixing.endless:
+        largest = max(matrix.nnz for matrix in mixing.matrices)
+        endless = FunctionPlan(refusals, min(BATCH_GRAPHS, math.ceil(BATCH_WEIGHTS / largest)), needs_ends)
+    follows_graph = _may_move_nodes(config) and not isinstance(endless, RandomMatching)
+    owners, matrices = placement.place(mixing, host_numbers, follows_graph), [] if endless else mixing.matrices
     graphs = [placement.split_links(matrix, owners) for matrix in matrices]
-    if config.faults.any or rule.keeps_records or audience.uses_edges:
+    if needs_ends:
         graphs = [placement.with_edge_ends(*pair, owners) for pair in zip(graphs, matrices, strict=True)]
+    if "column-stochastic" in mixing.balances:
+        graphs = [placement.with_surplus(*pair, owners) for pair in zip(graphs, matrices, strict=True)]
     rho = beginning.rho_of(mixing)
     traffic = [placement.rank_traffic(matrix, owners) for matrix in mixing.matrices]
     layout = Layout(
@@ -146,17 +180,34 @@ def plan_layout(
     if audience.shares_one_model:
         layout = layout.as_all_reduce(is_coded=config.gossip.codec != "none")
     hosted = placement.hosted_nodes(owners)
-    facts = layout.rho, mixing.kind == "static", mixing.kind == "directed", mixing.matching
+    facts = layout.rho, mixing.kind == "static", mixing.kind == "directed" or isinstance(endless, FunctionPlan), endless
     return layout, [Hosting(nodes, list(own), *facts) for nodes, *own in zip(hosted, *graphs, strict=True)]
 
 
-def _check_graph(algorithm: ChosenAlgorithm, mixing: "MixingGraph") -> None:
-    if algorithm.audience.uses_edges and mixing.matching:
+def _refusals(
+    config: ResolvedConfig, algorithm: ChosenAlgorithm, mixing: "MixingGraph", can_build: bool
+) -> dict[Balance, str]:
+    """Why the run cannot use a matrix of each balance, if it cannot. A function may give any of them later on."""
+    refusals, kind = {}, mixing.kind
+    if kind == "directed" and mixing.balances == ("symmetric",):
+        kind = "changing" if len(mixing.matrices) > 1 else "static"
+    for balance in get_args(Balance):
+        try:
+            check_soundness(config, GraphKind(kind, balance), algorithm.audience, algorithm.kind.sound_with)
+            if can_build:
+                _check_graph(algorithm, mixing, balance)
+        except InputError as error:
+            refusals[balance] = str(error)
+    return refusals
+
+
+def _check_graph(algorithm: ChosenAlgorithm, mixing: "MixingGraph", balance: Balance) -> None:
+    if algorithm.audience.uses_edges and mixing.endless:
         raise InputError(
             f"algorithm.name={algorithm.name} sends a row over each of a node's edges, and topology.name={mixing.name} "
             "has new edges in each exchange; use one graph, or several that take turns"
         )
-    if algorithm.kind.needs_graph == "symmetric" and not mixing.is_symmetric:
+    if algorithm.kind.needs_graph == "symmetric" and balance != "symmetric":
         raise InputError(
             f"algorithm.name={algorithm.name} needs a graph in which both ends of an edge give each other the same "
             f"weight, and topology.name={mixing.name} is none"
@@ -179,7 +230,7 @@ def _may_move_nodes(config: ResolvedConfig) -> bool:
 
 
 def _edges(mixing: "MixingGraph") -> list[tuple[int, int]] | None:
-    if mixing.matching or sum(mixing.links) + mixing.matrices[0].shape[0] > 2 * DRAWN_EDGES:
+    if mixing.endless or sum(mixing.links) + mixing.matrices[0].shape[0] > 2 * DRAWN_EDGES:
         return None
     receivers, senders = mixing.union.nonzero()
     return [pair for pair in zip(senders.tolist(), receivers.tolist(), strict=True) if pair[0] != pair[1]]

@@ -18,7 +18,7 @@ from dog_mpi.comm.startup import library_name
 from dog_mpi.comm.team import Team
 from dog_mpi.comm.wiring import Wiring
 from dog_mpi.config import Config, ResolvedConfig
-from dog_mpi.config.schema import AlgorithmKeys, GossipKeys
+from dog_mpi.config.schema import GossipKeys
 from dog_mpi.engine.finish.links import has_exchanges, measure_links
 from dog_mpi.engine.setup.distribution import distribute
 from dog_mpi.engine.supervision.watchdog import Position, watching
@@ -73,16 +73,15 @@ def _exchange_of(given: Config, ranks: int, notes: list[str]) -> tuple[ResolvedC
         notes.append(f"bench reads no data, so it takes the model to have {parameters} parameters")
     kept = {name: getattr(config, name) for name in ("nodes", "seed", "topology", "network", "output", "checkpoint")}
     gossip = GossipKeys(transport=config.gossip.transport, persistent=config.gossip.persistent)
-    any_graph = AlgorithmKeys(name="push-sum")  # No kind of graph is refused for it.
     row_bytes = make_codec(config.gossip, parameters, config.seed, np.arange(0), row_type).row_bytes
-    return ResolvedConfig(**kept, gossip=gossip, algorithm=any_graph), row_bytes
+    return ResolvedConfig(**kept, gossip=gossip), row_bytes
 
 
 def _measure(
     team: Team, config: ResolvedConfig, message_bytes: int, sizes: list[int], notes: list[str]
 ) -> Benchmark | None:
     began = time.strftime("%Y-%m-%dT%H:%M:%S%z")
-    hosting, layout = distribute(team, config, parameters=math.ceil(message_bytes / 8))
+    hosting, layout = distribute(team, config, parameters=math.ceil(message_bytes / 8), any_graph=True)
     by_transport = _gossip_series(team, config, hosting.graphs, notes) | {"allreduce": Series(team, Reducing(team))}
     timed = _time_sizes(team, list(by_transport.values()), sizes, notes)
     if Wiring.of(config).is_point_to_point:
@@ -113,7 +112,7 @@ def _gossip_series(team: Team, config: ResolvedConfig, graphs: list[Links], note
     }
     if not ways["persistent"].is_persistent():
         del ways["persistent"]
-        why = "partners change at random" if Wiring.of(config).is_matched else "they came with MPI 4.0"
+        why = "each exchange has a graph of its own" if config.topology.is_endless else "they came with MPI 4.0"
         notes.append(f"there are no persistent collectives here: {why}")
     if len(graphs) > MOST_TURNS:
         notes.append(f"only the first {MOST_TURNS} of the {len(graphs):,} graphs were timed")

@@ -5,12 +5,10 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
-from msgspec.structs import replace
 
 from dog_mpi.arrays import Array, RowType, Shape
-from dog_mpi.comm.codecs import make_codec
+from dog_mpi.comm.codecs import CodecChoice, make_codec, with_codec
 from dog_mpi.config import ResolvedConfig
-from dog_mpi.config.schema import CodecName
 from dog_mpi.graphs.edges import HostedEdges
 from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.context import Context
@@ -74,14 +72,14 @@ class Rehearsal:
         self.sends_every = self._algorithm.sends_every
 
     def open(
-        self, width: int, *, partial: bool = False, codec: CodecName | None = None, start: Array | None = None
+        self, width: int, *, partial: bool = False, codec: CodecChoice = None, start: Array | None = None
     ) -> LoneChannel:
-        keys = replace(self._config.gossip, codec=codec or self._config.gossip.codec)
+        keys = with_codec(self._config.gossip, codec)
         row_bytes = make_codec(keys, int(width), self._config.seed, np.arange(0), self._row_type).row_bytes
         self.channels.append(LoneChannel(int(width), row_bytes, partial))
         return self.channels[-1]
 
-    def open_edges(self, width: int, *, codec: CodecName | None = None) -> LoneChannel:
+    def open_edges(self, width: int, *, codec: CodecChoice = None) -> LoneChannel:
         (channel := self.open(width, codec=codec)).is_by_edge = True
         return channel
 

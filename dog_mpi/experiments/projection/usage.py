@@ -19,6 +19,7 @@ from dog_mpi.graphs.topologies import build_mixing_graph
 from dog_mpi.learning.rules import rule_class
 from dog_mpi.results import read_identity
 from dog_mpi.results.reading import Result
+from dog_mpi.support.plugins import is_plugin
 
 
 class Usage(NamedTuple):
@@ -46,7 +47,7 @@ def statistics_bytes(config: ResolvedConfig, model: ModelSize, graph: dict[str, 
     if is_judged or not (model.statistics and config.model.mix_statistics):
         return 0
     keys = replace(config.gossip, codec=codec_of_statistics(config.gossip.codec))
-    width = model.statistics + (graph["kind"] == "directed")
+    width = model.statistics + (graph["kind"] == "directed" or is_plugin(config.topology.name))
     return make_codec(keys, width, config.seed, np.arange(0), model.row_type).row_bytes
 
 

@@ -278,7 +278,7 @@ def _method_names(runs: list[Result]) -> list[str]:
 
 
 def _method_keys(run: Result) -> Labels:
-    options = {key: value_of(run.config, key) for key in METHOD_KEYS if key.endswith(".options")}
+    options = {key: value_of(run.config, key) for key in METHOD_KEYS if key.endswith("options")}
     entries = [f"{key}.{name}" for key, own in options.items() for name in own]
     keys = {name: value_of(run.config, name) for name in [*METHOD_KEYS, *entries] if name not in options}
     return keys | {"optimizer": run.summary.get("optimizer")}

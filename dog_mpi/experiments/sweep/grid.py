@@ -177,7 +177,7 @@ def _flattened(grid: Mapping[str, object], prefix: str = "") -> list[tuple[str, 
 
 
 def _lists_options(name: str, values: Mapping[str, object]) -> bool:
-    return name in KEYS and name.endswith(".options") and all(isinstance(own, list) for own in values.values())
+    return name in KEYS and name.endswith("options") and all(isinstance(own, list) for own in values.values())
 
 
 def _axis(name: str, values: object, folder: Path) -> tuple[str, list[AxisValue]]:

@@ -40,6 +40,12 @@ WHILE_TUNING: Settings = {
     "regret.comparator": None,
 }
 RULE_KEYS = ("gossip.rule", "gossip.tolerate", "gossip.options.")
+PLUGIN_OPTIONS = {  # The key that names the code for each.
+    "step.options": "step.schedule",
+    "topology.options": "topology.name",
+    "gossip.options": "gossip.rule",
+    "gossip.codec_options": "gossip.codec",
+}
 OPTIONAL_FILES = ("data.path", "network.path")  # With `optional_data`.
 
 
@@ -78,10 +84,8 @@ class PointPlan:
             uses = {"step": chosen.kind.uses_step, "algorithm": name in chosen.keys}
             if not uses.get(name.partition(".")[0], chosen.audience.uses_graph):
                 return False
-        if name.startswith("step.options."):
-            return is_plugin(self.config.step.schedule) or "step.schedule" in self.point.space
-        if name.startswith("gossip.options."):
-            return is_plugin(self.config.gossip.rule) or "gossip.rule" in self.point.space
+        if code := PLUGIN_OPTIONS.get(name.rpartition(".")[0]):
+            return is_plugin(KEYS[code].value_in(self.config)) or code in self.point.space
         condition = KEYS[name].only_with if name in KEYS else None
         if condition is None or condition.switch in self.point.space:
             return True

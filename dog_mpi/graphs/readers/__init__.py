@@ -9,7 +9,7 @@ from dog_mpi.errors import InputError, listing
 from dog_mpi.graphs.readers.base import USE_DISCONNECTED, GraphFile
 from dog_mpi.graphs.readers.edge_list import read_edge_list
 from dog_mpi.graphs.readers.lines import split_lines
-from dog_mpi.graphs.readers.matrices import read_matrix_market, read_numpy_matrix
+from dog_mpi.graphs.readers.matrices import read_matrix_market, read_mixing_matrix, read_numpy_matrix
 from dog_mpi.graphs.readers.networkx_formats import read_with_networkx
 from dog_mpi.graphs.readers.text_matrix import read_text_matrix
 from dog_mpi.support.compressed import READ_ERRORS, open_compressed, uncompressed_name
@@ -48,6 +48,8 @@ def read_graph_file(path: str, topology: Topology, nodes: int | None) -> GraphFi
             return read_matrix_market(path, content, topology)
         if format in ("graphml", "gml", "adjacency-list"):
             return read_with_networkx(path, content, format, topology)
+        if format == "mixing-matrix":
+            return read_mixing_matrix(path, content, topology)
         if name.lower().endswith((".npy", ".npz")):
             return read_numpy_matrix(path, content, topology)
         lines = split_lines(path, content.decode("utf-8-sig"))

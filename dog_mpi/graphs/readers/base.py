@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dog_mpi.arrays import Array
+from dog_mpi.arrays import Array, Sparse
 from dog_mpi.errors import InputError
+from dog_mpi.graphs.balance import Balance
 from dog_mpi.graphs.readers.lines import to_number
 
 USE_METROPOLIS = "to use only the edges, set topology.weights=metropolis"
@@ -30,6 +31,7 @@ class GraphFile:
     seems_directed: bool = False  # Though each edge was taken both ways.
     labels: list[str] | None = None  # What people call the nodes, where `names` are only their ids.
     doubt: str | None = None  # Why a new run must not take the file in this way. It is among the notes too.
+    mixing: tuple[Sparse, Balance] | None = None  # W itself, if the file holds that and it is wanted.
     # Only a physical network asks for the rest. Attributes are by title, with a text for each edge or node.
     attributes: Callable[[], dict[str, list[str]]] = dict
     node_attributes: Callable[[], dict[str, list[str]]] = dict

@@ -9,6 +9,7 @@ from scipy import sparse
 from dog_mpi.arrays import Matrix
 from dog_mpi.config.schema import MAX_NODES, Topology
 from dog_mpi.errors import InputError
+from dog_mpi.graphs.own.objects import exact_mixing_matrix
 from dog_mpi.graphs.readers.base import UNNAMED, USE_METROPOLIS, GraphFile
 from dog_mpi.graphs.weights import MAX_LINKS, MOST_ROUNDING
 
@@ -34,16 +35,36 @@ def read_matrix_market(path: str, content: bytes, topology: Topology) -> GraphFi
 
 
 def read_numpy_matrix(path: str, content: bytes, topology: Topology) -> GraphFile:
+    return graph_of_matrix(path, _loaded(path, content), None, topology)
+
+
+def read_mixing_matrix(path: str, content: bytes, topology: Topology) -> GraphFile:
+    """Unlike the others, it holds W itself: row i has the weights that node i gives to what it hears."""
+    given = _loaded(path, content)
+    try:
+        matrix, balance = exact_mixing_matrix(given)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    names, ends = list(map(str, range(matrix.shape[0]))), np.column_stack(matrix.nonzero()[::-1])
+    graph = GraphFile(path, names, ends, declares_nodes=True, is_ordered=True)
+    if topology.weights == "metropolis":
+        graph.directed = bool(((matrix != 0) != (matrix.T != 0)).nnz)
+    else:
+        graph.mixing, graph.directed = (matrix, balance), balance != "symmetric"
+    return graph
+
+
+def _loaded(path: str, content: bytes) -> Matrix:
     try:
         matrix = np.load(io.BytesIO(content))
         if not isinstance(matrix, np.ndarray):
             matrix = matrix[matrix.files[0]] if len(matrix.files) == 1 else sparse.load_npz(io.BytesIO(content))
         if matrix.dtype.kind not in "biuf":
             raise ValueError(f"it holds {matrix.dtype}")
-    except ValueError as error:
+    except (ValueError, KeyError, EOFError) as error:
         raise InputError(f"{path} is not one NumPy or SciPy matrix (pickles are never loaded): {error}") from error
     _check_shape(path, matrix.shape)
-    return graph_of_matrix(path, matrix, None, topology)
+    return matrix
 
 
 def _check_shape(path: str, shape: tuple[int, ...]) -> None:

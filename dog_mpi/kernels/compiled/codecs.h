@@ -158,6 +158,22 @@ DISPATCHED void encode_levels(uint8_t *out, Rows x, double *noise, ptrdiff_t row
     }
 }
 
+static void encode_signs(uint8_t *out, Rows x, ptrdiff_t rows, ptrdiff_t width) {
+    for (ptrdiff_t row = 0; row < rows; row++, x = from(x, 1, 0), out += 4 + (width + 7) / 8) {
+        double total = 0;
+        for (ptrdiff_t first = 0; first < width; first += 8) {
+            uint8_t signs = 0;
+            for (ptrdiff_t j = first; j < smaller(first + 8, width); j++) {
+                total += fabs(number(x, j));
+                signs |= (number(x, j) >= 0) << (j - first);
+            }
+            out[4 + first / 8] = signs;
+        }
+        const float scale = total / width;
+        memcpy(out, &scale, 4);
+    }
+}
+
 /* `levels` holds each level's value for a scale of 1. */
 static void decode_levels(Rows out, const uint8_t *in, const double *levels, ptrdiff_t rows, ptrdiff_t width,
                           int bits) {

@@ -8,6 +8,7 @@ cdef extern from "codecs.h" nogil:
     void encode_largest(uint8_t *, Rows, Py_ssize_t, Py_ssize_t, Py_ssize_t, int)
     void decode_largest(Rows, const uint8_t *, Py_ssize_t, Py_ssize_t, Py_ssize_t, int)
     void encode_levels(uint8_t *, Rows, double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, int)
+    void encode_signs(uint8_t *, Rows, Py_ssize_t, Py_ssize_t)
     void decode_levels(Rows, const uint8_t *, const double *, Py_ssize_t, Py_ssize_t, int)
 
 cdef uint64_t ROUNDING = Purpose.ROUNDING
@@ -70,11 +71,16 @@ cdef class Quantize:
         require(0 < bits <= 8)
         self.width, self.bits, self.seed, self.nodes = width, bits, seed, nodes
         self.row_bytes, self.levels = 4 + (width * bits + 7) // 8, np.arange(1 << bits) / (((1 << bits) - 1) / 2.0) - 1
-        self.noise = np.empty((nodes.shape[0], (width + 3) // 4 * 4))
+        self.noise = np.empty((nodes.shape[0] * (bits > 1), (width + 3) // 4 * 4))
 
     def encode(self, values, out, uint64_t round, uint64_t draw):
         cdef Py_ssize_t rows = length(values, 0), padded = self.noise.shape[1]
-        require(0 < rows <= self.nodes.shape[0])
+        if rows == 0:
+            return
+        if self.bits == 1:
+            encode_signs(octets(out, rows * self.row_bytes), packed_rows(values, rows, self.width), rows, self.width)
+            return
+        require(rows <= self.nodes.shape[0])
         draw_flat(&self.noise[0, 0], &self.nodes[0], rows, padded // 4, round - 1, self.seed, ROUNDING + (draw << 8))
         encode_levels(octets(out, rows * self.row_bytes), packed_rows(values, rows, self.width), &self.noise[0, 0], rows,
                       self.width, padded, self.bits)

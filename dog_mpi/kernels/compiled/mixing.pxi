@@ -1,4 +1,4 @@
-from dog_mpi.kernels.definitions.mixing import LONG_ROW, Buffers
+from dog_mpi.kernels.definitions.mixing import LONG_ROW, Buffers, Weights
 
 cdef extern from "mixing.h" nogil:
     ctypedef struct Mixing:
@@ -30,6 +30,42 @@ cdef Mixing mixing_of(table, starts, slots, weights) except *:
     return Mixing(packed_rows(table, rows, width), floats(weights, first_edges[nodes]), first_edges,
                   <int32_t *>address(slots, cnp.NPY_INT32, first_edges[nodes]), nodes, width,
                   nodes > 1 and rows * width * 8 > CACHE_BYTES)
+
+
+def split_weights(const int32_t[::1] starts, const int32_t[::1] columns, const double[::1] values):
+    cdef Py_ssize_t nodes = starts.shape[0] - 1, entries = columns.shape[0], node, at, column, last, edges = 0
+    require(nodes > 0 and entries == values.shape[0])
+    arrays = np.zeros(nodes + 1, np.int64), np.empty(entries, np.int32), np.empty(entries), np.zeros(nodes)
+    all_sums = np.zeros((2, nodes))
+    cdef int64_t *new_starts = integers(arrays[0], nodes + 1)
+    cdef int32_t *senders = <int32_t *>address(arrays[1], cnp.NPY_INT32, entries)
+    cdef double *weights = floats(arrays[2], entries)
+    cdef double *kept = floats(arrays[3], nodes)
+    cdef double *sums = floats(all_sums, 2 * nodes)
+    cdef double least = 1, value, total, own
+    cdef bint is_new
+    for node in range(nodes):
+        require(0 <= starts[node] <= starts[node + 1] <= entries)
+        last, total, own, is_new = 0, 0, 0, True
+        for at in range(starts[node], starts[node + 1]):
+            column, value = columns[at], values[at]
+            if not last <= column < nodes:
+                return None
+            is_new, last = is_new | (column != last), column
+            if value == 0:
+                continue
+            least = value if value < least or value != value else least
+            total += value
+            sums[nodes + column] += value
+            if not is_new:
+                weights[edges - 1] += value
+                continue
+            # Without a branch, since the diagonal's place in a row cannot be foreseen.
+            senders[edges], weights[edges], is_new = column, value, column == node
+            own += value * is_new
+            edges += not is_new
+        new_starts[node + 1], kept[node], sums[node] = edges, own, total
+    return Weights(arrays[0], arrays[1][:edges], arrays[2][:edges], arrays[3], all_sums, least)
 
 
 @cython.final

@@ -8,7 +8,7 @@ from dog_mpi.kernels.definitions.codecs import Floats, Quantize, TopK
 from dog_mpi.kernels.definitions.counting import add_digits, count_classes, count_scores
 from dog_mpi.kernels.definitions.drawing import draw_pairs, draw_synthetic, draw_uniform
 from dog_mpi.kernels.definitions.edges import add_outer_products, multiply_by_edges, sum_over_edges
-from dog_mpi.kernels.definitions.mixing import Meter, Mixer
+from dog_mpi.kernels.definitions.mixing import Meter, Mixer, split_weights
 from dog_mpi.kernels.definitions.optimizers import adam_direction, momentum_direction
 from dog_mpi.kernels.definitions.parcel import Parcel, are_far
 from dog_mpi.kernels.definitions.passes import add_penalty, aligned_copy, are_same
@@ -84,6 +84,7 @@ __all__ = [
     "read_rows",
     "reweight",
     "score_losses",
+    "split_weights",
     "squared_norms",
     "step_from",
     "sum_over_edges",

@@ -58,7 +58,10 @@ class TopK:
 
 
 class Quantize:
-    """Unbiased random rounding to 2^bits even levels from -s to s, where s, a float32, is the row's largest size."""
+    """Unbiased random rounding to 2^bits even levels from -s to s, where s, a float32, is the row's largest size.
+
+    One bit is the sign, and s is then the mean size: unbiased rounding to two levels would err by more than the row.
+    """
 
     def __init__(self, width: int, bits: int, seed: int, nodes: Array) -> None:
         self._width, self._bits, self._seed, self._nodes = width, bits, seed, nodes
@@ -68,6 +71,10 @@ class Quantize:
 
     def encode(self, values: Array, out: Array, round: int, draw: int) -> None:
         rows = out.view(self._row)[:, 0]
+        if self._bits == 1:
+            rows["scale"] = np.abs(widened(values)).cumsum(axis=1)[:, -1] / self._width  # Added from the left.
+            rows["levels"] = np.packbits(values >= 0, axis=1, bitorder="little")
+            return
         rows["scale"] = np.abs(values).max(axis=1)
         scales = np.where(rows["scale"] > 0, rows["scale"], 1).astype(float)[:, None]
         draws = np.empty((len(values), -(-self._width // 4) * 4))
@@ -76,7 +83,7 @@ class Quantize:
         noisy = (values / scales + 1) * (self._top / 2) + draws[:, : self._width]
         levels = np.clip(np.floor(noisy), 0, self._top).astype(np.uint8)
         bits = np.unpackbits(levels[:, :, None], axis=2, count=self._bits, bitorder="little")
-        rows["levels"] = np.packbits(bits.reshape(len(values), -1), axis=1, bitorder="little")
+        rows["levels"] = np.packbits(bits.reshape(len(values), self._width * self._bits), axis=1, bitorder="little")
 
     def decode(self, encoded: Array, out: Array) -> None:
         rows = encoded.view(self._row)[:, 0]

@@ -1,6 +1,6 @@
 """Weighted sums over a table whose first rows are the hosted nodes' and whose other rows were received."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -32,6 +32,39 @@ class MixingRows(Protocol):
     def messages(self) -> int: ...
     @property
     def most_rows(self) -> tuple[int, int]: ...
+
+
+class Weights(NamedTuple):
+    """A mixing matrix as its edges in CSR form and its diagonal, with what is needed to check it."""
+
+    starts: Array
+    senders: Array
+    weights: Array
+    kept: Array
+    sums: Array  # Of the rows, and of the columns.
+    least: float  # Of the given entries and 1, leaving out zeros. It is NaN if any is.
+
+
+def split_weights(starts: Array, columns: Array, values: Array) -> Weights | None:
+    """From a square CSR matrix with 32-bit indices. Zeros are dropped, and repeated entries are added up.
+
+    It is None unless each row's columns are in order, and within the matrix.
+    """
+    nodes = len(starts) - 1
+    rows = np.repeat(np.arange(nodes), np.diff(starts))
+    if (np.diff(names := rows * nodes + columns) < 0).any() or ((columns < 0) | (columns >= nodes)).any():
+        return None
+    rows, columns, names, values = (array[values != 0] for array in (rows, columns, names, values))
+    sums, is_edge = np.array([np.bincount(ends, values, nodes) for ends in (rows, columns)], float), rows != columns
+    edges, places = np.unique(names[is_edge], return_inverse=True)
+    return Weights(
+        np.searchsorted(edges, nodes * np.arange(nodes + 1)),
+        (edges % nodes).astype(np.int32),
+        np.bincount(places, values[is_edge]).astype(float),
+        np.bincount(rows[~is_edge], values[~is_edge], nodes).astype(float),
+        sums,
+        float(values.min(initial=1)),
+    )
 
 
 class Buffers:

@@ -53,10 +53,10 @@ class Trust(MixingRule):
     def objection(cls, algorithm: str, sends: str, topology: Topology, privacy: PrivacyKeys) -> str | None:
         if privacy.epsilon:
             return "privacy.epsilon: whom a node trusts depends on its samples, without noise"
-        if topology.name == "random-matching":
+        if topology.is_endless:
             return (
-                "topology.name=random-matching: a node judges a neighbour over many exchanges, and here it meets ever "
-                "new ones"
+                f"topology.name={topology.name}: a node judges a neighbour over many exchanges, and here it may meet "
+                "ever new ones"
             )
         if sends != "models":
             return f"algorithm.name={algorithm}: a node judges the rows that it hears as models, and it sends {sends}"

@@ -29,7 +29,7 @@ from dog_mpi.learning.rules import rule_class
 from dog_mpi.learning.steps import Steps
 from dog_mpi.results.earlier_run import EarlierRun
 from dog_mpi.support.files import digest
-from dog_mpi.support.plugins import is_plugin
+from dog_mpi.support.plugins import code_checksum, is_plugin
 from dog_mpi.support.units import counted
 
 # The keys of `gossip` on which no channel's state depends.
@@ -89,7 +89,7 @@ class Handover:
     def _give_models(self, graphs: list[Links], is_new: Array) -> None:
         """To the nodes that have joined. A liar's stored model is not what it would send, so it gives none."""
         liars = [*self.plan.liars, *self._config.liars.nodes]
-        if graphs[0].of_exchange:  # In random matchings, every node is a neighbour.
+        if graphs[0].of_exchange:  # Any node may become a neighbour.
             self.models[is_new] = self._mean_model(liars)
             return
         lacks = take_neighbours_models(self._team, graphs, self.models, is_new, ~np.isin(self._nodes, liars))
@@ -116,6 +116,8 @@ class Handover:
         keeps_state, kind = before.algorithm.name == config.algorithm.name, algorithm_class(config.algorithm.name)
         wires = [significant(keys.gossip, Trait.METHOD) | STATELESS_KEYS for keys in (before, config)]
         keeps_channels = keeps_state and graph == digest(layout.fingerprint) and wires[0] == wires[1]
+        if keeps_channels and is_plugin(config.gossip.codec):  # The rows in flight are in the earlier code's bytes.
+            keeps_channels = earlier.identity["code"]["codec"] == code_checksum(config.gossip.codec)
         if not keeps_state:
             self.notes.append(f"{self._folder} ran {before.algorithm.name}, so only its models were taken")
         elif changes or self._grown:  # A state rests on its shape, and may balance the other nodes'.

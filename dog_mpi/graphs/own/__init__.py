@@ -1,0 +1,1 @@
+"""Graphs that the user's own code gives: as matrices, as networkx graphs, or by a function of the round."""

@@ -1,0 +1,1 @@
+"""What a user's rule or attack keeps between its calls."""
