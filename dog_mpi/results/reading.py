@@ -192,7 +192,8 @@ class Result:
             )
         from dog_mpi.learning.models.torch_module.own_loop.layout import restored
 
-        parameters, buffers = self._model_of(node)[0], self.buffers[self._nodes_in(node)]
+        chosen = self._nodes_in(node)
+        parameters, buffers = self.models[chosen].mean(axis=0), self.buffers[chosen]
         return restored(given, parameters, buffers, self.summary["model"], self.summary["data"]["frozen"])
 
     @cached_property

@@ -31,7 +31,7 @@ class SameDataCheck:
     """A script that was written for one process gives every rank the same samples, unless it is told otherwise."""
 
     def __init__(self, run: OwnRun) -> None:
-        self._run, self._is_due = run, run.team.size > 1 and bool(run.loop.channels.talks_every)
+        self._run, self._is_due = run, run.talks
         self._checksum: int | None = None
 
     def look(self) -> None:
@@ -51,7 +51,7 @@ class SwapCheck:
     """It only warns, since the change may be part of the training, as a clamp is."""
 
     def __init__(self, run: OwnRun) -> None:
-        self._family, self._talks = run.family, run.team.size > 1 and bool(run.loop.channels.talks_every)
+        self._family, self._talks = run.family, run.talks
         self._glimpse = b""
 
     def look(self) -> None:

@@ -45,6 +45,7 @@ class OwnRun(BaseRun):
         family.begin_alike(team.broadcast_into, keeps_start=not self.keeps_step or config.domain.name != "none")
         self.start_checksum = f"{crc32(family.row.data):08x}"  # A checkpoint carries it on.
         self.loop = round_loop_for(team, config, self.hosting, family, make_loss(config.loss), family.row)
+        self.talks = team.size > 1 and bool(self.loop.channels.talks_every)
         family.write()  # A domain has projected the row.
 
     def __enter__(self) -> Self:
