@@ -2,7 +2,7 @@
 
     python benchmarks/own_loop.py [CASE ...] [--repeats N]
 
-Needs PyTorch. `pip install decent-dp` adds its rows.
+Needs PyTorch. `pip install decent-dp` adds its rows. With DEVICE=cuda in the environment, the ranks share a GPU.
 """
 
 import argparse

@@ -80,6 +80,12 @@ def shared():
 
 
 @pytest.fixture
+def gpu():
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
 def run(tmp_path):
     """A run on one rank, in this process, from `key=value` words."""
     numbers = count()

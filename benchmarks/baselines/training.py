@@ -21,6 +21,7 @@ from torch import nn
 import dog_mpi
 
 BATCH, CLASSES = 32, 10
+DEVICE = os.getenv("DEVICE", "cpu")
 comm = MPI.COMM_WORLD
 
 
@@ -54,9 +55,10 @@ class Training:
 
     def __init__(self, model, way, folder, stack):
         torch.manual_seed(0)
-        self.module = self.wrapped = MODELS[model]()
+        self.module = self.wrapped = MODELS[model]().to(DEVICE)
         torch.manual_seed(1 + comm.rank)
         self.rows, self.labels = torch.randn(BATCH, self.module[0].in_features), torch.randint(CLASSES, [BATCH])
+        self.rows, self.labels = self.rows.to(DEVICE), self.labels.to(DEVICE)
         self.optimizer, self.node, self.records = sgd(self.module.parameters()), None, way.endswith("recorded")
         if way in ("DistributedDataParallel", "decent-dp") and not torch.distributed.is_initialized():
             os.environ["GLOO_SOCKET_IFNAME"] = "lo"

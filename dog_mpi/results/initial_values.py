@@ -1,6 +1,7 @@
 """The values that a run's nodes began with. A result needs the frozen ones to predict, and a resume needs all."""
 
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -15,9 +16,11 @@ SCORE_TOLERANCE = 1e-3  # Of the largest score. Another CPU or another PyTorch r
 
 
 def write_initial_values(folder: Path, family: ModelFamily) -> None:
-    scores = family.reference_scores()
+    reference: dict[str, Any] = {"layout": family.layout, "reference_scores": family.reference_scores()}
+    if family.device_tolerance:
+        reference["device_tolerance"] = family.device_tolerance
     with writing(f"the initial values in {folder}"), replacing(folder / results.INITIAL, "wb", durable=True) as file:
-        np.savez(file, layout=family.layout, reference_scores=scores, **family.initial._asdict())
+        np.savez(file, **reference, **family.initial._asdict())
 
 
 def read_initial_values(folder: Path, family: ModelFamily) -> InitialValues | None:
@@ -45,9 +48,10 @@ def refuse_other_scores(folder: Path, family: ModelFamily, allowing: str) -> Non
     """For a family that has begun with the folder's values. The layout misses a change such as another stride."""
     with np.load(folder / results.INITIAL) as saved:
         stored = saved["reference_scores"]
+        share = max(SCORE_TOLERANCE, family.device_tolerance, saved.get("device_tolerance", 0))
     found = family.reference_scores()[: len(stored)]  # A run may have kept only the first rows.
     for then, now in zip(np.split(stored, [TRIAL_ROWS]), np.split(found, [TRIAL_ROWS]), strict=True):
-        tolerance = SCORE_TOLERANCE * np.abs(then).max(initial=0, where=np.isfinite(then))
+        tolerance = share * np.abs(then).max(initial=0, where=np.isfinite(then))
         if not np.allclose(now, then, rtol=0, atol=tolerance, equal_nan=True):
             raise InputError(
                 f"the model's code gives other scores than it did in the run {folder}, as after an edit of forward; "

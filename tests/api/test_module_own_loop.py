@@ -301,8 +301,7 @@ def test_a_copy_that_is_made_in_the_block_is_no_node():
     assert node.rounds == 1 and not np.array_equal(flat(other.module.parameters()), before)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_a_module_on_a_gpu():
+def test_a_module_on_a_gpu(gpu):
     """A ball that binds makes every round's result travel back to the device."""
     script = Momentum(0, torch.float32, "cuda")
     with joined(script, algorithm="tracking", domain={"name": "ball", "radius": 0.5}) as node:

@@ -1,11 +1,14 @@
 """Users' training scripts, one node's each. None of them knows about dog_mpi."""
 
 import math
+import os
 
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 from torch.utils.checkpoint import checkpoint
+
+DEVICE = os.getenv("DOG_MPI_TEST_DEVICE", "cpu")
 
 
 class Script:
@@ -13,7 +16,7 @@ class Script:
 
     widths, batch_rows = (5, 5, 2), 4
 
-    def __init__(self, node, dtype=torch.float64, device="cpu", seed=0):
+    def __init__(self, node, dtype=torch.float64, device=DEVICE, seed=0):
         torch.manual_seed(100 * seed + node)
         self.node, self.dtype, self.device, self.batches, self.loss = node, dtype, device, 0, None
         self.module = self.build()
@@ -110,7 +113,7 @@ class Normalised(Momentum):
 class GrowsItsBuffer(Momentum):
     def build(self):
         module = super().build()
-        module.register_buffer("losses", torch.zeros(0))
+        module.register_buffer("losses", torch.zeros(0, device=self.device))
         return module
 
     def after_step(self):

@@ -70,7 +70,7 @@ def assert_holds(result, modules):
         given = result.module(node)
         torch.testing.assert_close(given.state_dict(), own.state_dict(), rtol=1e-8, atol=1e-10, check_dtype=False)
         scores = own(rows).detach()
-        np.testing.assert_allclose(result.scores(FEATURES, node), scores, atol=1e-9)
+        np.testing.assert_allclose(result.scores(FEATURES, node), scores.cpu(), atol=1e-9)
         torch.testing.assert_close(given(rows), scores, rtol=0, atol=1e-9)
 
 

@@ -215,7 +215,7 @@ def test_waiting_for_a_rank_that_scores_the_mean_model_is_testing():
 
 def test_the_mean_module_has_mean_statistics_and_one_nodes_other_buffers():
     script = trained(Normalised(RANK), algorithm="local", liars={"nodes": [0]}, out="run")
-    means, seen = of_all(script.module[1].running_mean.numpy()), of_all(script.module[-1].seen.numpy())
+    means, seen = of_all(script.module[1].running_mean.tolist()), of_all(script.module[-1].seen.tolist())
     loaded("run")
     mean = dog_mpi.load("run", model=Normalised(0).module).module()
     np.testing.assert_allclose(mean[1].running_mean, means[1:].mean(axis=0))

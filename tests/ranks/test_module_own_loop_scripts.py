@@ -195,6 +195,13 @@ def test_a_warning_says_that_all_nodes_have_the_same_samples(has_same_data, recw
     assert any("same samples" in note for note in loaded("run").summary["notes"]) == has_same_data
 
 
+@pytest.mark.parametrize("change", [0, 1])
+def test_a_warning_says_that_a_script_has_learnt_without_a_step_of_its_optimizer(change, recwarn):
+    with joined(script := Script(RANK)):
+        script.module[2].bias.data += change
+    assert times_warned(recwarn, "never talked") == change
+
+
 @pytest.mark.parametrize("is_chosen", [True, False])
 def test_ranks_share_their_hosts_cores_unless_the_user_has_chosen(is_chosen, monkeypatch):
     for name in THREAD_VARIABLES:

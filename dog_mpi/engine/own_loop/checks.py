@@ -18,6 +18,10 @@ SWAPPED = (
     "the script has changed the parameters since its last step, and this rank gossips them while others still train; "
     "swap in other weights only within mean_model, or after the block"
 )
+NO_ROUND = (
+    "the parameters have changed, but the nodes never talked, since optimizer.step() was not called in the block; "
+    "a step by hand, or one that a CUDA graph replays, makes no round"
+)
 
 
 def check_wait(limit: float | None, seconds: float) -> None:
@@ -52,14 +56,12 @@ class SwapCheck:
 
     def __init__(self, run: OwnRun) -> None:
         self._family, self._talks = run.family, run.talks
-        self._glimpse = b""
+        self.look()
 
     def look(self) -> None:
-        """After a round."""
-        if self._talks:
-            self._glimpse = self._family.glimpse()
+        """After a round, and after a state is loaded."""
+        self._glimpse = self._family.glimpse() if self._talks else b""
 
-    def compare(self) -> None:
-        """Before a round in which the rank only gossips."""
+    def compare(self, warning: str) -> None:
         if self._glimpse and self._glimpse != self._family.glimpse():
-            warnings.warn(SWAPPED, stacklevel=1)
+            warnings.warn(warning, stacklevel=1)

@@ -9,7 +9,7 @@ import numpy as np
 from dog_mpi.comm.own_loop.meetings import Meetings
 from dog_mpi.comm.sums.reducer import Decision, Reducer
 from dog_mpi.data.samples import Samples
-from dog_mpi.engine.own_loop.checks import SameDataCheck, SwapCheck, check_wait
+from dog_mpi.engine.own_loop.checks import NO_ROUND, SWAPPED, SameDataCheck, SwapCheck, check_wait
 from dog_mpi.engine.own_loop.handover import KeptStep, UndoneStep
 from dog_mpi.engine.own_loop.records import Records
 from dog_mpi.engine.own_loop.run import OwnRun
@@ -74,6 +74,12 @@ class Rounds:
                 self._end_block()
                 self.begin_block()
 
+    def go_on_from_state(self) -> None:
+        """All ranks call it together, once the module and the clock are as a checkpoint has them."""
+        self.handover.note_model()
+        self._swaps.look()
+        self.begin_block()
+
     def begin_block(self) -> None:
         """All ranks call it together."""
         self._first = self._clock.round
@@ -106,12 +112,14 @@ class Rounds:
                 self.begin_block()
             self._collect()
         self._met_at = self._clock.round
+        if purpose == "leaves the block" and not self._met_at:
+            self._swaps.compare(NO_ROUND)
         if len(purposes) > 1:
             both = " where another ".join(PURPOSES[one] for one in purposes)
             raise on_every_rank(InputError(f"one rank {both}; all ranks must do each of these, and in the same order"))
 
     def _play_idle(self, purpose: Purpose, came_at: int) -> None:
-        self._swaps.compare()
+        self._swaps.compare(SWAPPED)
         if self._clock.round - came_at == max(came_at - self._met_at, USUAL_IDLE_ROUNDS):
             warnings.warn(
                 f"rank {self._team.rank} {purpose} after round {came_at:,}, but others go on training, so it only "

@@ -48,8 +48,7 @@ class NodeState:
         run.loop.clock.round, run.start_checksum = snapshot.round, state["start"]
         run.family.write()
         run.family.restore_buffers(state["buffers"])
-        self._rounds.handover.note_model()
-        self._rounds.begin_block()
+        self._rounds.go_on_from_state()
         return state["run"]
 
     def _check(self, state: Any) -> None:

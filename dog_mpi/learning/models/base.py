@@ -56,6 +56,7 @@ class ModelFamily:
     variances = np.empty(0, dtype=np.int64)  # Those of the statistics that must stay above 0.
     id_features = np.empty(0, dtype=np.int64)  # Those that it turns into whole numbers, as to look tokens up.
     changed_parameter: str | None = None  # The name of one that scoring itself changes, as by a clamp, if any.
+    device_tolerance = 0.0  # Of a model on a GPU: the share of its largest score by which another device may differ.
     doubt = ""  # Why a new run must be refused. A stored one still opens and resumes.
     step_kind = "neural"  # Its row in the table of default steps.
 

@@ -9,6 +9,7 @@ from dog_mpi.learning.models.base import InitialValues, Training
 from dog_mpi.learning.models.neural import NeuralFamily, Pullback
 from dog_mpi.learning.models.torch_module.attributes import held_by, is_within
 from dog_mpi.learning.models.torch_module.copying import copy_of
+from dog_mpi.learning.models.torch_module.gpu import device_tolerance, rehearsing
 from dog_mpi.learning.models.torch_module.randomness import Key
 from dog_mpi.learning.models.torch_module.runner import Pass, Runner
 from dog_mpi.learning.models.torch_module.tensors import as_array
@@ -31,11 +32,13 @@ class TorchModule(NeuralFamily):
         self._tensors, self.initial = runner.tensors, runner.tensors.values()
         self.parameters, self.layout = len(self.initial.parameters), _layout(module, features)
         self.row_type = runner.tensors.row_type
-        trials = Trials(runner, features, self.initial, self.trial_model())
-        self.habits, self._check = trials.habits(), trials.check
+        with rehearsing(runner.device):
+            trials = Trials(runner, features, self.initial, self.trial_model())
+            self.habits, self._check = trials.habits(), trials.check
+            self.statistics, self.variances = trials.statistics()
         self._plain_row = trials.plain_rows[:1]
-        self.statistics, self.variances = trials.statistics()
-        self._check.clear()
+        self._check.end_trials()
+        self.device_tolerance = device_tolerance(runner.dtype, runner.device)
         # The older `spectral_norm` keeps a view of its parameter, but every pass replaces that.
         ties = {path: parameter for path, parameter in ties.items() if not is_within(path, trials.rewritten)}
         self.doubt = _doubt_about_ties(ties, name) or trials.doubt
@@ -76,6 +79,10 @@ class TorchModule(NeuralFamily):
 
     def versions(self) -> dict[str, str]:
         return {"torch": str(torch.__version__)}
+
+    def reference_scores(self) -> Array:
+        with rehearsing(self._runner.device), self._check.paused():
+            return super().reference_scores()
 
     def begin_with(self, values: InitialValues) -> None:
         super().begin_with(values)

@@ -14,6 +14,7 @@ from dog_mpi.errors import InputError
 from dog_mpi.kernels import aligned_copy
 from dog_mpi.learning.models.neural import TRIAL_ROWS
 from dog_mpi.learning.models.torch_module.attributes import held_by
+from dog_mpi.learning.models.torch_module.gpu import repeatable_cudnn
 from dog_mpi.learning.models.torch_module.ids import Ids
 from dog_mpi.learning.models.torch_module.randomness import GLOBAL_SOURCES, Key, Keyed, source_of, torch_sources
 from dog_mpi.learning.models.torch_module.tensors import ModuleTensors, plain_type
@@ -40,11 +41,11 @@ class Runner:
         if len(kinds) != 1 or not next(iter(kinds))[0].is_floating_point:
             found = " and ".join(sorted(f"{dtype} on {device}" for dtype, device in kinds)) or "none"
             raise InputError(f"{name} needs trainable parameters of one real type on one device, but has {found}")
-        ((self.dtype, self._device),) = kinds
+        ((self.dtype, self.device),) = kinds
         self.ids: Ids | None = None
-        self._plain_type = plain_type(self.dtype, self._device)
+        self._plain_type = plain_type(self.dtype, self.device)
         own = {id(one): source for _, one in held_by(module) if (source := source_of(one))}
-        self.sources = [*torch_sources([self._device]), *own.values()]
+        self.sources = [*torch_sources([self.device]), *own.values()]
         self._frozen_layers = list(filter(_is_frozen_for_evaluation, module.modules()))
         self._set_mode(True)
         if any(map(nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
@@ -66,6 +67,13 @@ class Runner:
 
     def __call__(self, one: Pass, rows: Tensor | None = None) -> Tensor:
         """The scores. `rows` may stand for those of the pass."""
+        if not self.tensors.is_cuda:
+            return self._scores(one, rows)
+        # cuDNN's recurrent layers have no backward pass in evaluation mode.
+        with repeatable_cudnn(is_enabled=one.is_training or not one.needs_gradient):
+            return self._scores(one, rows)
+
+    def _scores(self, one: Pass, rows: Tensor | None) -> Tensor:
         self.tensors.load(one.model, one.buffers)
         if rows is None:
             rows = self.tensor(one.rows, self.ids.dtype_for(one.rows) if self.ids else None)
@@ -79,7 +87,7 @@ class Runner:
         """Always a copy: a module may write into its input, and PyTorch's sums depend on where a tensor begins."""
         if self._plain_type is not None and dtype in (None, self.dtype):
             return torch.from_numpy(aligned_copy(values, self._plain_type))
-        return torch.tensor(values, dtype=dtype or self.dtype, device=self._device)
+        return torch.tensor(values, dtype=dtype or self.dtype, device=self.device)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:

@@ -4,6 +4,8 @@ What a pass leaves in plain attributes is always taken back. That is right for a
 to be looked at. It is wrong for state, by which a pass that follows another differs from one that follows none.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
@@ -55,6 +57,7 @@ class MadeUpRows:
 
 class StateCheck:
     is_on = True  # It is off where it is needless, and for a stored run whose module has state.
+    _is_paused = False
 
     def __init__(self, runner: Runner, rows: MadeUpRows) -> None:
         self._runner, self._rows, self._name, self._tensors = runner, rows, runner.name, runner.tensors
@@ -76,6 +79,21 @@ class StateCheck:
         self._rows.initial = values
         self._begin()
 
+    def end_trials(self) -> None:
+        """No later pass is compared with theirs, since a rehearsal runs compiled code in its plain form."""
+        self.clear()
+        self._first_outcome = None
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For a later rehearsal. What each pass leaves is only taken back."""
+        self._is_paused = True
+        try:
+            yield
+        finally:
+            self._is_paused = False
+            self.clear()
+
     def _learning(self) -> list[bool]:
         return [one.requires_grad for one in self._parameters.values()]
 
@@ -83,6 +101,9 @@ class StateCheck:
         """Not after a pass, since its backward pass may yet need what it left."""
         self._tensors.reclaim()
         if not self.is_on:
+            return
+        if self._is_paused:
+            self.clear()
             return
         if is_due := self._passes == self._due:
             self._due += min(self._due, LONGEST_GAP)

@@ -1,6 +1,7 @@
 """Moves a node's flat vectors into a module's tensors, and back."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from itertools import accumulate, pairwise, starmap
 from operator import is_
 
@@ -12,6 +13,7 @@ from dog_mpi.arrays import FLOAT32, FLOAT64, Array, RowType
 from dog_mpi.errors import InputError
 from dog_mpi.kernels import are_same
 from dog_mpi.learning.models.base import InitialValues
+from dog_mpi.learning.models.torch_module.gpu import repeatable_cudnn
 
 
 class ModuleTensors:
@@ -41,6 +43,7 @@ class ModuleTensors:
             parameter.data, parameter.grad = view, None
         self.row_type = FLOAT64 if self._flat.dtype == torch.float64 else FLOAT32
         self.working_bytes = 2 * self._flat.nbytes  # With the gradient.
+        self.is_cuda = self._flat.is_cuda
         self._is_plain = plain_type(self._flat.dtype, self._flat.device) is not None
         self._flat_array = self._flat.numpy() if self._is_plain else np.empty(0, bool)
         self._first_buffers = first = [one.detach() for one in self.buffers.values()]
@@ -123,7 +126,8 @@ class ModuleTensors:
         return torch.equal(self._flat, torch.from_numpy(model).to(self._flat))
 
     def gradients(self, scores: Tensor, slopes: Tensor) -> Sequence[Tensor | None]:
-        return torch.autograd.grad(scores, self._parameters, slopes, allow_unused=True)
+        with repeatable_cudnn() if self.is_cuda else nullcontext():
+            return torch.autograd.grad(scores, self._parameters, slopes, allow_unused=True)
 
     def pull_back(self, scores: Tensor, slopes: Tensor) -> list[Array]:
         """The gradient of each parameter."""

@@ -60,12 +60,20 @@ class FlatTensors:
         return apart
 
     def read(self) -> None:
-        for own, view in self._apart():
-            view.copy_(own)
+        for own, view in (apart := self._apart()):
+            view.copy_(own, non_blocking=own.is_cuda)
+        _wait_for_copies(apart)
 
     def write(self) -> None:
-        for own, view in self._apart():
-            own.copy_(view)
+        for own, view in (apart := self._apart()):
+            own.copy_(view, non_blocking=own.is_cuda)
+        _wait_for_copies(apart)
+
+
+def _wait_for_copies(pairs: list[tuple[Tensor, Tensor]]) -> None:
+    """A copy that blocks would wait for each tensor, and would convert a short type on the CPU."""
+    for device in {own.device for own, _ in pairs if own.is_cuda}:
+        torch.cuda.current_stream(device).synchronize()
 
 
 def _sharers(tensor: Tensor) -> int:

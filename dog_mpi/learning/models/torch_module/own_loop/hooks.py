@@ -20,6 +20,10 @@ OTHER_OPTIMIZER = (
     "another optimizer than the one given to decentralize trains the module, so its steps make no rounds; give it the "
     "very object that steps, or a list of all"
 )
+CAPTURED_STEP = (
+    "a step that a CUDA graph replays would make no round, so the nodes would never talk; capture only the forward "
+    "and backward passes, and call optimizer.step() after each replay"
+)
 
 
 class Events(NamedTuple):
@@ -37,6 +41,7 @@ def hooked(module: nn.Module, optimizers: list[Optimizer], events: Events) -> It
             if not isinstance(layer, torch.jit.ScriptModule):  # Those take no hooks.
                 hooks.enter_context(layer.register_forward_pre_hook(_ForwardHook(events.on_forward), prepend=True))
         for optimizer in optimizers:
+            hooks.enter_context(optimizer.register_step_pre_hook(_refuse_capture))
             hooks.enter_context(optimizer.register_step_pre_hook(lambda one, *_: events.before_step(one)))
             hooks.enter_context(optimizer.register_step_post_hook(lambda one, *_: events.after_step(one)))
         hooks.enter_context(_noticing_skips(optimizers[-1], events))
@@ -44,12 +49,22 @@ def hooked(module: nn.Module, optimizers: list[Optimizer], events: Events) -> It
         yield
 
 
+def _is_capturing() -> bool:
+    """Into a CUDA graph, whose replays call no hook."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
+def _refuse_capture(*_: object) -> None:
+    if _is_capturing():
+        raise InputError(CAPTURED_STEP)
+
+
 class _ForwardHook:
     def __init__(self, notify: Callable[[bool], None] | None = None) -> None:
         self._notify = notify
 
     def __call__(self, layer: nn.Module, inputs: object) -> None:
-        if not torch.compiler.is_compiling() and self._notify:
+        if not torch.compiler.is_compiling() and self._notify and not _is_capturing():
             if getattr(nn.parallel.DistributedDataParallel, "_active_ddp_module", None) is not None:
                 raise InputError(NOT_WITH_DDP)
             self._notify(layer.training and torch.is_grad_enabled())
