@@ -147,7 +147,7 @@ def test_graphs_and_a_codec_that_are_objects():
     signs = {"codec": runpy.run_path(ROOT / "examples/codec.py")["Sign"]}
     script = trained(Script(RANK), algorithm="choco", topology=RING[0], gossip=signs, out="run")
     assert_recomputed(script, "choco", oracle.Wire(RING, codec="sign"))
-    assert np.array_equal(sparse.load_npz(dog_mpi.load("run").config.topology.path).toarray(), RING[0])
+    assert np.array_equal(sparse.load_npz(dog_mpi.load("run").config.topology.path[0]).toarray(), RING[0])
     script = trained(Script(RANK), topology=lambda nodes, round: ONE_PEER[(round - 1) % len(ONE_PEER)])
     assert_recomputed(script, "dog", oracle.Wire(ONE_PEER))
 

@@ -218,8 +218,8 @@ def test_the_mean_module_has_mean_statistics_and_one_nodes_other_buffers():
     means, seen = of_all(script.module[1].running_mean.tolist()), of_all(script.module[-1].seen.tolist())
     loaded("run")
     mean = dog_mpi.load("run", model=Normalised(0).module).module()
-    np.testing.assert_allclose(mean[1].running_mean, means[1:].mean(axis=0))
-    np.testing.assert_array_equal(mean[-1].seen, seen[1])
+    np.testing.assert_allclose(mean[1].running_mean.cpu(), means[1:].mean(axis=0))
+    np.testing.assert_array_equal(mean[-1].seen.cpu(), seen[1])
 
 
 def test_the_mean_models_bytes_count_as_evaluation():
