@@ -29,6 +29,7 @@ _HOMES = {
     "Rule": "learning.rules.own",
     "Attack": "learning.attacks",
     "Codec": "comm.codecs.own",
+    "Receiver": "learning.attacks.receivers",
     "Option": "config.options",
     "Consensus": "learning.algorithms.base",
     "EVERYTHING": "learning.soundness",

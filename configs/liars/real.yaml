@@ -20,6 +20,9 @@ grid:
     constant: {liars.attack: constant}
     labels: {liars.attack: labels}
     pull: {liars.attack: pull}
+    alie: {liars.attack: alie}
+    ipm: {liars.attack: ipm}
+    dissensus: {liars.attack: dissensus}
     swing: {liars.attack: 'examples/attack.py:Swing'}  # designed against trust
   method:
     alone: {topology.name: disconnected}

@@ -74,12 +74,13 @@ def _for_points(rows: "list[IndexRow]") -> str:
 def _conclude(summary: "SweepSummary", finished: bool, arguments: Namespace) -> None:
     from dog_mpi.cli.printout import shown_path, tabulate
     from dog_mpi.experiments.sweep.index import check_outcomes
+    from dog_mpi.experiments.sweep.tuning import edge_warning
 
     statuses = Counter(row.status for row in summary.rows)
     lines = [("note", note) for note in summary.notes]
     for key in {key: None for row in summary.rows for key in row.at_edge}:
         where = _for_points([row for row in summary.rows if key in row.at_edge])
-        lines.append(("warning", f"the best {key.removesuffix('.size')} is at the edge of its grid{where}"))
+        lines.append(("warning", edge_warning(key) + where))
     if missed := [row for row in summary.rows if row.missed_target]:
         warning = "no candidate reached tune.target in every tuning seed, so the one that ended best was taken"
         lines.append(("warning", warning + _for_points(missed)))

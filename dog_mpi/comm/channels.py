@@ -16,9 +16,10 @@ from dog_mpi.comm.ledger import Sent
 from dog_mpi.comm.lockstep import Lockstep
 from dog_mpi.comm.routes.base import Routes
 from dog_mpi.comm.routes.direct import DirectRoutes
+from dog_mpi.comm.routes.lie import Lie
 from dog_mpi.comm.routes.mean import Mean
 from dog_mpi.comm.routes.mixing_rule import MixingRule
-from dog_mpi.comm.routes.queued import Handling, Lie, QueuedRoutes
+from dog_mpi.comm.routes.queued import Handling, QueuedRoutes
 from dog_mpi.comm.team import Team
 from dog_mpi.comm.transcript import Transcript
 from dog_mpi.comm.wiring import Wiring
@@ -82,27 +83,29 @@ class Channels:
         takes_mean: bool,
         transcript: Transcript | None,
         make_rule: Callable[[int], MixingRule],
-        lie: Lie | None,
+        make_lie: Callable[[Budget, int, bool], Lie] | None,
         row_type: RowType = FLOAT64,
         edges: "HostedEdges | None" = None,
     ) -> None:
         """All ranks make this together. They then `open` the first channel, and `build` the algorithm.
 
         With no `graphs`, nothing travels on a channel. `owner` is the algorithm's class, for messages.
-        All that they send and mix is added to the `transcript`. `make_rule` is given a channel's width.
+        All that they send and mix is added to the `transcript`. `make_rule` is given a channel's width, and
+        `make_lie` also the budget and whether the channel is partial.
         Rows are held in the models' `row_type`, and travel in it unless a codec shortens them.
         Only an algorithm that uses its `edges` has any.
         """
         self.edges = edges
         self._team, self._wiring, self._nodes, self._graphs = team, wiring, nodes, graphs
         self._owner, self.takes_mean, self.transcript = owner, takes_mean, transcript
-        self._make_rule, self._lie, self.row_type = make_rule, lie, row_type
+        self._make_rule, self._make_lie, self.row_type = make_rule, make_lie, row_type
         self.takes_only_means, self.has_partial_channel = takes_mean and not graphs, False
         self.budget = Budget(team.ranks_on_host)  # For the whole round loop.
         self._rows = [Rows(len(nodes), *links.most_rows) for links in graphs]
         self.faults = Faults(wiring.faults, wiring.seed) if wiring.faults.any else None
         self.opened: list[OpenChannel] = []
         self._mean = Mean(team, wiring, nodes, transcript, row_type) if takes_mean else None
+        self._lie_in_means = make_lie(self.budget, 0, False) if make_lie and takes_mean else None
         self._wide_means = 0
         self._mean_codec = cache(self._make_mean_codec)
         self._lockstep: Lockstep | None = None
@@ -131,7 +134,8 @@ class Channels:
             self._budget_flights(width, codec.row_bytes, is_partial)
         routes = Routes()
         if self._graphs and wiring.is_queued(is_partial):
-            handling = Handling(keys.delay, self.faults, is_partial, self._make_rule(width), self._lie)
+            lie = self._make_lie(self.budget, width, is_partial) if self._make_lie else None
+            handling = Handling(keys.delay, self.faults, is_partial, self._make_rule(width), lie)
             routes = QueuedRoutes(self._graphs, width, meter, codec, handling, row_type)
             if start is not None:
                 routes.assume_sent(start)
@@ -147,7 +151,7 @@ class Channels:
         keys, width = self._keys_of_next(width, choice), int(width)
         if (edges := self.edges) is None:
             self.refuse("edges")
-        if self._lie:
+        if self._make_lie:
             raise InputError(
                 f"{self._owner} sends each neighbour a row of its own, and an attack replaces a node's one row; "
                 "only liars.attack=labels can be simulated with it"
@@ -268,7 +272,7 @@ class Channels:
             self.refuse(f"the `out` of a mean must be one packed row of {values.shape[1]} {self.row_type} numbers")
         self._wide_means += values.shape[1] >= self.opened[0].channel.width
         codec = self._mean_codec(values.shape[1], codec_name or self._wiring.gossip.codec)
-        return self._mean(self._lie(values) if self._lie else values, codec, out)
+        return self._mean(self._lie_in_means.as_sent(values) if self._lie_in_means else values, codec, out)
 
     # The rules
 

@@ -46,6 +46,11 @@ def _within(kind: msgspec.inspect.Type, option: Option) -> msgspec.inspect.Type:
     return kind
 
 
+def takes_option(code: Callable[..., Any], option: str) -> bool:
+    parameters = inspect.signature(code).parameters
+    return option in parameters or any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+
+
 def checked_options(
     code: Callable[..., Any], name: str, section: str, given: dict[str, Any], positional: int = 0, key: str = "options"
 ) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """One rank's share of a mixing matrix. Workers import only this, `layout` and `matching`, which need no SciPy."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from dog_mpi.arrays import Array
 
@@ -28,10 +28,15 @@ class Links(NamedTuple):
     sent_counts: list[int]
     sent: Array  # Hosted rows to send, destination by destination.
     messages: int  # That the hosted nodes receive when all nodes send.
-    ends: EdgeEnds | None = None  # Only where there may be faults, or the mixing rule needs them.
+    ends: EdgeEnds | None = None  # Only where there may be faults, or a rule or an attack needs them.
     of_exchange: Callable[[int], "Links"] | None = None  # Where each exchange has links of its own: finds them,
     most_far: int = 0  # and the most rows that those send, and receive. A later exchange may have more.
     surplus: Array | None = None  # For each hosted node, by how much its row of W sums to more than 1, if any do.
+
+    @property
+    def senders(self) -> Array:
+        """For each of the hosted nodes' weights. Ask only where there are `ends`."""
+        return cast(EdgeEnds, self.ends).senders
 
     @property
     def most_rows(self) -> tuple[int, int]:

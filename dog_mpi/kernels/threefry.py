@@ -28,6 +28,7 @@ class Purpose(IntEnum):
     MATCHING = 20
     JITTER = 21
     ATTACK = 22
+    RULE = 27
     EDGE = 31
     PASSES = 32
     VALIDATION = 33

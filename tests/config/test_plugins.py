@@ -12,7 +12,7 @@ KEYS = {
     "loss.name": "must be a subclass of dog_mpi.Loss that defines value and slope",
     "model.name": "must give a torch.nn.Module or a dog_mpi.Model, not float",
     "gossip.rule": "must be a subclass of dog_mpi.Rule that defines mix",
-    "liars.attack": "must be a subclass of dog_mpi.Attack that defines send or learns_wrong_labels",
+    "liars.attack": "must be a subclass of dog_mpi.Attack that defines send or send_to or learns_wrong_labels",
     "data.stream": "must be a function of the node's number",
 }
 

@@ -147,9 +147,40 @@ def test_a_users_attack_is_shown_one_liar_with_its_own_random_numbers(run):
     assert np.array_equal(own.models, built_in.models)
 
 
+class Splits(dog_mpi.Attack):
+    def send(self, row):
+        return row + 1
+
+    def send_to(self, receiver):
+        TOLD.append((self.context.round, *self.context.nodes, receiver.senders.tolist(), receiver.liars.tolist()))
+        return receiver.liar_rows + 1 / (3 + receiver.liars[:, None])
+
+
+class Listens(dog_mpi.Rule):
+    def mix(self, own, rows, weights):
+        HEARD.append((self.context.round, *self.context.nodes, self.context.senders.tolist(), rows[:, 0].tolist()))
+        return own
+
+
+TOLD, HEARD = [], []
+
+
+def test_each_liar_may_send_each_receiver_its_own_row_which_passes_the_codec(run):
+    run(*SMALL, "rounds=1", "gossip.codec=float16", **{"liars.attack": Splits, "gossip.rule": Listens})
+    assert TOLD == [(1, 1, [2], [0]), (1, 2, [1], [3]), (1, 4, [], [0, 3])]
+    of_0, of_3 = np.float16([1 + 1 / 3, 1 + 1 / 6]).tolist()
+    rows = [([1, 4], [0, 0]), ([0, 2], [of_0, 0]), ([1, 3], [0, of_3]), ([2, 4], [0, 0]), ([0, 3], [of_0, of_3])]
+    assert [(1, node, *own) for node, own in enumerate(rows)] == HEARD
+
+
 class Number(dog_mpi.Attack):
     def send(self, row):
         return row.mean()
+
+
+class Numbers(dog_mpi.Attack):
+    def send_to(self, receiver):
+        return receiver.liar_weights
 
 
 class Echo(dog_mpi.Attack):
@@ -167,6 +198,10 @@ class Echo(dog_mpi.Attack):
         ({"liars.attack": "flipp"}, "did you mean 'flip'"),
         ({"liars.attack": dog_mpi.Attack}, "must be a subclass of dog_mpi.Attack that defines send"),
         ({"liars.attack": Number}, r"Number.send must give a row of the shape \(10,\), not \(\)"),
+        ({"liars.attack": Numbers}, r"Numbers.send_to must give a row of the shape \(10,\), or one for each"),
+        ({"liars.attack": "alie", "algorithm": "cog"}, "takes a mean over all nodes"),
+        ({"liars.attack": "ipm", "algorithm": "event"}, "Event has a partial channel"),
+        ({"liars.attack": "ipm", "algorithm": "power-gossip"}, "sends each neighbour a row of its own"),
         ({"liars.attack": Echo}, "Echo sets self.first after __init__"),
     ],
 )

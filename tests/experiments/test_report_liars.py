@@ -74,7 +74,7 @@ def test_tolerate_is_tuned_only_for_the_methods_that_use_it():
     _, rows = swept({"gossip.rule": "nearest"}, grid={"method": methods}, tune=tune)
     assert {row["method"]: row["gossip.tolerate"] for row in rows} == dict.fromkeys(METHODS, "") | {"nearest": "1"}
     with pytest.raises(InputError, match="cannot be tuned"):
-        swept(tune={"liars.scale": [1, 2]})
+        swept(tune={"liars.nodes": [[1], [2]]})
 
 
 def test_single_runs_are_named_by_their_rule_and_grouped_by_their_liars(run):

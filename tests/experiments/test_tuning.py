@@ -1,4 +1,5 @@
 import itertools
+import math
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 import dog_mpi
 from dog_mpi.experiments.report import answer
 from dog_mpi.experiments.report.reading import read_studies
+from dog_mpi.experiments.report.topics import liars
 from dog_mpi.experiments.sweep.grid import read_sweep
 from dog_mpi.experiments.sweep.tuning import search
 from helpers.launch import ROOT
@@ -58,6 +60,35 @@ def test_a_search_within_its_budget_walks_to_the_bottom_of_a_bowl():
     space = {"a": list(range(15)), "b": list(range(9))}
     found = search(space, 36, lambda point: (point[0] - 2) ** 2 + (point[1] - 7) ** 2)
     assert (found.best, len(found.losses), found.waiting) == ((2, 7), 36, [])
+
+
+def test_each_candidate_of_a_method_is_judged_by_its_worst_attack():
+    losses = [[1, 9, 2], [4, 3, 5], [0, 0, 7]]
+    found = search({"step.size": [0, 1, 2], "liars.scale": [0, 1, 2]}, None, lambda at: losses[at[0]][at[1]])
+    assert (found.best, len(found.losses)) == ((1, 2), 9)
+
+
+def test_a_search_for_the_worst_is_not_held_by_a_peak_in_the_middle():
+    def harm(at):
+        return max(1 - math.dist(at, (7, 4)), 6 - math.dist(at, (1, 8)))
+
+    found = search({"liars.scale": list(range(15)), "liars.options.a": list(range(9))}, 30, harm)
+    assert (found.best, len(found.losses), found.waiting) == ((1, 8), 30, [])
+
+
+def test_the_liars_keys_are_tuned_for_the_worst_against_each_method(run):
+    base, scales = BASE | {"liars.nodes": [1], "liars.attack": "pull", "topology": "complete"}, [0.1, 1.0, 30.0]
+    grid = {"method": {"alone": {"algorithm": "local"}, "mean": {}, "trust": {"gossip.rule": "trust"}}}
+    tune = {"liars.scale": scales, "seeds": 1}
+    result = dog_mpi.sweep({"base": base, "grid": grid, "tune": tune}, out="out", progress=False)
+    assert result.frame("tuning").method.tolist() == ["mean"] * 3 + ["trust"] * 3
+    words = "gossip.rule=trust", "seed=1000"
+    worst = max(scales, key=lambda scale: run(*words, f"liars.scale={scale}", **base).average_loss)
+    assert [(one.config.liars.scale, one.config.seed) for one in result.runs()] == [(1, 0), (30, 0), (worst, 0)]
+    (study,) = read_studies([result.folder])
+    assert not list(liars.warnings(study))
+    assert "For mean; trust, liars.scale is the worst of 0.1, 1, 30." in study.tuning
+    assert "mean: the worst liars.scale is at the edge of its grid." in answer.warnings(study)
 
 
 def test_a_key_that_no_method_takes_is_refused():

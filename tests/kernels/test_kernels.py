@@ -180,8 +180,9 @@ def test_the_rules_equal_their_definitions_whatever_they_hear(seed, nodes, width
             module.drop_farthest(weights, heard, dropped)
             module.move_towards(points, distances, heard, 0.5, radii)
             usable = heard._replace(weights=heard.weights * np.isfinite(distances))
-            module.add_limited_differences(limited, sums, usable, limits, 0.9, 0.5)
-        found.append([trimmed, weights, points, limited, sums, distances])
+            module.add_limited_differences(limited, [(first / 2, 2 * limits, 0.7), (sums, limits, 0.9)], usable, 0.5)
+            module.add_differences(squares := own.copy(), usable, 0.05, True)
+        found.append([trimmed, squares, weights, points, limited, sums, distances])
         assert all(np.abs(array).max(initial=0) < 100 for array in found[-1][:-1])
     for ours, theirs in zip(*found, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-13)

@@ -187,8 +187,9 @@ def test_rules_give_their_float64_results_rounded_whatever_they_hear(module, see
             module.add_differences(mean, heard._replace(weights=kept), 0.5)
             module.move_towards(points, distances, heard, 0.5, radii[:nodes])
             usable = heard._replace(weights=weights * np.isfinite(distances))
-            module.add_limited_differences(limited, sums, usable, radii[nodes:], 0.9, 0.5)
-        return limited, mean, trimmed, kept, points, sums, np.minimum(distances, 100)
+            module.add_limited_differences(limited, [(sums, radii[nodes:], 0.9)], usable, 0.5)
+            module.add_differences(squares := own.astype(out_type), usable, 0.5, True)
+        return limited, mean, squares, trimmed, kept, points, sums, np.minimum(distances, 100)
 
     (limited, *found), (exact_limited, *exact) = results(module, SINGLE, out_type), results(definitions, DOUBLE, DOUBLE)
     np.testing.assert_allclose(limited, exact_limited, atol=30 * np.finfo(out_type).eps)  # Rounded after each edge.

@@ -10,12 +10,14 @@ import dog_mpi
 import oracle
 from dog_mpi import InputError
 from dog_mpi.learning.algorithms import ALGORITHMS, algorithm_class
+from dog_mpi.learning.attacks import ATTACKS as BUILT_IN
 from dog_mpi.learning.rules import RULES
 from helpers.cases import VARIANTS, named
 from helpers.launch import ROOT, TESTS
 from models_for_tests import Tanh, loss_through, tanh_scores
-from oracle.rules import ATTACKS, RobustWire
+from oracle.rules import AIMED, ATTACKS, RobustWire
 from plugins_for_tests import TwoChannels
+from stateful_plugins import CenteredClipping
 
 GRAPH = nx.wheel_graph(6)  # Its degrees and weights are unequal.
 WHEEL, LIARS, ROUNDS = [oracle.metropolis(GRAPH)], [2, 4], 14
@@ -51,7 +53,7 @@ def assert_matches(result, wire, streams, *arguments, **options):
 
 @pytest.mark.parametrize("rule", [*RULES, "clipped"])
 def test_every_rule_under_every_attack(on_wheel, rule):
-    for attack in ATTACKS:
+    for attack in [*ATTACKS, *AIMED]:
         streams = oracle.synthetic(6, ROUNDS, 3)
         streams = [(a, -y if attack == "labels" and node in LIARS else y) for node, (a, y) in enumerate(streams)]
         words = f"gossip.rule={NAMES.get(rule, rule)}", f"liars.attack={NAMES.get(attack, attack)}", "liars.scale=0.7"
@@ -68,6 +70,30 @@ def test_every_algorithm_that_takes_a_rule_with_all_that_it_is_sound_with(on_whe
             result = on_wheel(*named(algorithm), f"gossip.rule={rule}", word)
             wire = RobustWire(WHEEL, rule, liars=LIARS, **options)
             assert_matches(result, wire, oracle.synthetic(6, ROUNDS, 3), algorithm)
+
+
+@pytest.mark.parametrize(
+    ("options", "word"),
+    [
+        ({"codec": "float16", "steps": 2}, "gossip={codec: float16, steps: 2}"),
+        ({"delay": 2}, "gossip.delay=2"),
+        ({"faults": {"loss": 0.5, "link": 0.2}}, "faults={message_loss: 0.5, link_failure: 0.2}"),
+    ],
+)
+def test_aimed_attacks_and_a_rule_with_state_in_imperfect_exchanges(on_wheel, options, word):
+    """Node 3 hears two liars and, after losses, often no honest node. A user's class is shown one receiver."""
+    for attack in AIMED:
+        for kind in (attack, type("Own", (dog_mpi.Attack,), {"send_to": BUILT_IN[attack].send_to})):
+            result = on_wheel(word, "liars.scale=0.7", **{"liars.attack": kind, "gossip.rule": CenteredClipping})
+            wire = RobustWire(WHEEL, "centered", 1, LIARS, attack, 0.7, **options)
+            assert_matches(result, wire, oracle.synthetic(6, ROUNDS, 3))
+
+
+def test_an_aimed_attack_on_a_changing_graph_with_two_channels(on_wheel):
+    one_peer = [(np.eye(6) + np.roll(np.eye(6), shift, axis=0)) / 2 for shift in (1, 2, 4)]
+    result = on_wheel("topology={name: one-peer-exponential, path: null}", "liars.attack=ipm", "algorithm=tracking")
+    wire = RobustWire(one_peer, liars=LIARS, attack="ipm")
+    assert_matches(result, wire, oracle.synthetic(6, ROUNDS, 3), "tracking")
 
 
 def test_trust_keeps_a_record_for_each_graph_of_a_sequence(on_wheel):
@@ -129,6 +155,17 @@ def test_with_half_of_the_nodes_lying_trust_is_no_worse_than_learning_alone(run,
         run(*words, word, data={"path": files}) for word in ("topology=disconnected", "gossip.rule=trust")
     )
     assert trusting.average_loss < 1.02 * alone.average_loss
+
+
+def test_trust_holds_liars_that_sway_slowly_to_the_pace_of_a_nodes_own_steps(run, shared):
+    """Without the recent sums, about 40% of the gain is left."""
+    files = [f"{shared}/data/occupancy/{name}.txt" for name in ("datatest", "datatraining", "datatest2")]
+    sway = f"liars={{attack: '{NAMES['swing']}', scale: 0.3, options: {{rounds: 100}}}}"
+    alone, together, trusting = (
+        run(*DENSE, "algorithm=auto", "liars.nodes=[2,7,18,29]", *words, data={"path": files}).average_loss
+        for words in (["topology=disconnected"], ["liars={attack: pull, scale: 0}"], [sway, "gossip.rule=trust"])
+    )
+    assert alone - trusting > 0.55 * (alone - together)
 
 
 @pytest.mark.parametrize("algorithm", sorted(ALGORITHMS.keys() - {*SOUND, "local"}))

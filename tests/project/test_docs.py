@@ -35,8 +35,8 @@ def test_the_table_of_what_each_algorithm_allows():
 
 
 def test_the_page_on_robustness_shows_the_examples():
-    shown = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/robustness.md").read_text())
-    for code, name in zip(shown, ("rule", "attack"), strict=True):
+    shown = re.findall(r"(?s)```python\n(import.*?)```", (ROOT / "docs/robustness.md").read_text())
+    for code, name in zip(shown, ("rule", "attack", "rule_with_state"), strict=True):
         assert (ROOT / f"examples/{name}.py").read_text().endswith(code) and code.count("\n") < 25
 
 

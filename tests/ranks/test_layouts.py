@@ -244,6 +244,7 @@ def test_learners_whose_rows_spell_or_order_the_features_differently_are_refused
     "keys",
     [
         {"algorithm": "auto", "gossip": {"delay": 2, "rule": "trust"}},
+        {"gossip": {"rule": "stateful_plugins:Undeclared"}, "step": {"size": 0.1}},
         {"algorithm": "relay-sum", "topology": "binary-tree", "step": {"size": 0.1}},
         {"algorithm": "power-gossip", "topology": "base", "step": {"size": 0.1}},
     ],

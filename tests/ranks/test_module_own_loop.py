@@ -168,10 +168,12 @@ def test_push_sum_on_a_directed_graph(write):
         ("dog-atc", "nearest", "constant"),
         ("event", "trimmed-mean", "pull"),
         ("dog", "clipped", "swing"),
+        ("dog", "centered", "alie"),
     ],
 )
 def test_rules_and_liars(algorithm, rule, attack):
     own = {"clipped": f"{ROOT}/examples/rule.py:ClippedGossip", "swing": f"{ROOT}/examples/attack.py:Swing"}
+    own["centered"] = "stateful_plugins:CenteredClipping"
     keys = keys_of(*named(algorithm), "topology=complete", f"gossip.rule={own.get(rule, rule)}")
     script = trained(Script(RANK), **keys, liars={"nodes": [2], "attack": own.get(attack, attack), "scale": 0.7})
     assert_recomputed(script, algorithm, RobustWire([np.full((N, N), 1 / N)], rule, 1, [2], attack, 0.7))

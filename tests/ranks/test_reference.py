@@ -74,6 +74,13 @@ def test_optimizers_and_later_methods(run_on, shared, write):
         assert summary["communication"]["model_bytes"] == case["model_bytes"], case["keys"]
 
 
+def test_the_attacks_that_see_honest_rows(run_on, shared):
+    words = f"data.path={shared}/data/usenet/usenet2.arff", "nodes=10", "data.intercept=false", "step.size=0.05"
+    for case in json.loads((shared / "reference/later-methods.json").read_text())["attacks"]["cases"]:
+        result = run_on(3, *words, "regret.static=false", *case["keys"].split())
+        assert result.average_loss == pytest.approx(case["average_loss"], rel=1e-9), case["keys"]
+
+
 def test_the_further_methods(run_on, shared):
     reference = json.loads((shared / "reference/methods.json").read_text())
     words = f"data.path={shared}/data/usenet/usenet2.arff", "nodes=10", "data.intercept=false", "step.size=0.05"

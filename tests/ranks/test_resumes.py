@@ -13,6 +13,7 @@ from helpers.launch import ROOT
 
 pytestmark = pytest.mark.mpi(min_size=6)
 DISCLOSE = "regret.allow_disclosure=true"
+OWN = "stateful_plugins"
 COLLECTIVES, MESSAGES = "gossip.transport=neighbourhood", "gossip.transport=point-to-point"
 SPARSE = "topology.name=erdos-renyi", "topology.probability=0.15"  # It leaves nodes isolated.
 
@@ -80,6 +81,15 @@ def test_every_rule_and_attack_also_when_resumed(run_on, rule):
             "topology=complete",
             "data.source=drift",
             "regret.global_loss=true",
+        ],
+        ["liars={nodes: [0, 1, 3], attack: alie}", "gossip={rule: trust, delay: 2}", "topology=exponential"],
+        ["liars={attack: dissensus, nodes: [0, 1]}", "algorithm=choco", "gossip.codec=quantize"],
+        [f"gossip.rule={OWN}:Undeclared", "liars={nodes: [0, 1], attack: ipm}", "topology=random-matching"],
+        [
+            f"gossip={{rule: '{OWN}:CenteredClipping', codec: float16, delay: 1}}",
+            f"liars={{nodes: [0, 1, 3], attack: '{OWN}:Stale', scale: 0.1}}",
+            "topology=exponential",
+            "faults.message_loss=0.2",
         ],
         ["algorithm=choco", "gossip={codec: quantize, every: 2}"],
         [f"gossip.codec={ROOT}/examples/codec.py:RandomK", "algorithm=choco", "gossip.delay=2"],

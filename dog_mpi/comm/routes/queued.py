@@ -10,7 +10,7 @@ A liar's own q[i] is what the neighbours would know if it were honest.
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,18 +19,17 @@ from dog_mpi.arrays import Array, RowType, prefixed, under
 from dog_mpi.comm.exchange import Exchange, Neighbourhood
 from dog_mpi.comm.faults import Faults
 from dog_mpi.comm.routes.base import Routes
+from dog_mpi.comm.routes.lie import Lie
 from dog_mpi.comm.routes.mixing_rule import MixingRule
 from dog_mpi.comm.transcript import Mix, Send, Transcript
 from dog_mpi.graphs.links import Links
-from dog_mpi.kernels import Meter, Parcel, Transfer, step_from
+from dog_mpi.kernels import Floats, Meter, Parcel, Transfer, step_from
 from dog_mpi.kernels.definitions.codecs import Codec
 from dog_mpi.kernels.definitions.rules import Heard, edge_owners
 from dog_mpi.kernels.definitions.stepping import Gradient
-from dog_mpi.support.state import DeclaredState
 
 MOST_UNFINISHED = 64  # MPI visits every unfinished exchange at each poll, so thousands of them are slow.
-
-Lie = Callable[[Array], Array]  # From the hosted nodes' rows to those that they send.
+AIMED_DRAW = 1 << 23  # Keeps the rounding of aimed rows apart from that of their receivers' own.
 
 
 class Handling(NamedTuple):
@@ -101,7 +100,7 @@ class QueuedRoutes(Routes):
     ) -> None:
         super().__init__()
         self._handling = self._delay, self._faults, self._is_partial, self.rule, self._lie = handling
-        self._rule_state = DeclaredState(self.rule, len(graphs[0].starts) - 1)
+        self._is_verbatim = codec.row_bytes == width * row_type.itemsize and isinstance(codec, Floats)
         self._fresh_links = graphs[0].of_exchange
         self._sides = [Side(*graph, width, row_type, self._lie is not None) for graph in enumerate(graphs)]
         self._meter, self._codec, self._row_bytes = meter, codec, codec.row_bytes
@@ -131,14 +130,14 @@ class QueuedRoutes(Routes):
         if not flight.is_void:
             self._codec.encode(values, flight.truthful, round, draw)
             if self._lie:
-                self._codec.encode(self._lie(values), flight.parcel.encoded, round, draw)
+                self._codec.encode(self._lie.as_sent(values), flight.parcel.encoded, round, draw)
             messages, lost, mpi_rows = self._launch(flight)
             self._meter.charge(messages, messages * row_bytes, mpi_rows * row_bytes)
             self.lost_messages += lost
         if self._transcript:
             senders = flight.parcel.senders.copy() if self._is_partial else None
             self._transcript.add(Send((self._channel, round, flight.use), number, row_bytes, senders))
-        self._values, self._round, self._queue = values, round, self._by_use[flight.use]
+        self._values, self._round, self._draw, self._queue = values, round, draw, self._by_use[flight.use]
         return flight.side.known
 
     def mix(self, out: Array, gradient: Gradient | None, step: float) -> None:
@@ -150,10 +149,20 @@ class QueuedRoutes(Routes):
             self._transcript.add(Mix((self._channel, flight.round, flight.use)))
         if not flight.is_void:
             self._land(flight)
-        self.rule.add_pull(out, flight.heard, flight.side.graph, 1 / (1 + 2 * len(self._flights)))
+        heard = flight.heard
+        if self._lie and self._lie.is_aimed:
+            coded = None if self._is_verbatim else partial(self._coded, flight)
+            heard = self._lie.as_heard(heard, flight.side.graph, flight.links, coded)
+        self.rule.add_pull(out, heard, flight.side.graph, flight.links, 1 / (1 + 2 * len(self._flights)))
         if flight.links.surplus is not None and type(self.rule) is MixingRule:  # The differences make a row sum to 1.
             out += flight.links.surplus[:, None] * flight.side.truthful
         flight.side.idle.append(flight)
+
+    def _coded(self, flight: Flight, rows: Array) -> Array:
+        encoded, decoded = np.empty_like(flight.truthful), np.empty_like(rows)
+        self._codec.encode(rows, encoded, flight.round, self._draw | AIMED_DRAW)
+        self._codec.decode(encoded, decoded)
+        return decoded
 
     def _new_flight(self, number: int, round: int, use: int) -> Flight:
         links = self._fresh_links(number) if self._fresh_links else None
@@ -229,7 +238,7 @@ class QueuedRoutes(Routes):
         return messages, messages - int(np.count_nonzero(is_heard))
 
     def save(self) -> dict[str, Array]:
-        saved = prefixed("rule.", self._rule_state.arrays())
+        saved = prefixed("rule.", self.rule.save())
         for graph, side in enumerate(self._sides if self._is_partial else []):
             saved |= {f"table.{graph}": side.own} | ({f"truthful.{graph}": side.truthful} if self._lie else {})
         self._wait()  # Some libraries advance an exchange only while it is asked about.
@@ -254,7 +263,7 @@ class QueuedRoutes(Routes):
             flight.side.idle.append(flight)
         self._flights.clear()
         self._by_use.clear()
-        self._rule_state.restore(under("rule.", saved))
+        self.rule.restore(under("rule.", saved))
         for graph, side in enumerate(self._sides if self._is_partial else []):
             side.own[:] = saved[f"table.{graph}"]
             side.truthful[:] = side.known[:] = saved.get(f"truthful.{graph}", side.own)

@@ -189,7 +189,9 @@ class LiarKeys(Section):
     traits = Trait.SETTING
 
     nodes: Annotated[list[Whole], "the nodes that lie, such as [2, 7]"] = []
-    attack: Annotated[str, "how they lie: flip, noise, constant, labels, pull, or file.py:Class"] = "flip"
+    attack: Annotated[
+        str, "how they lie: flip, noise, constant, labels, pull, alie, ipm, dissensus, or file.py:Class"
+    ] = "flip"
     scale: Annotated[float, "the size of the lie"] = 1.0
     options: Annotated[dict[str, Any], "arguments of your own attack"] = {}
 

@@ -42,6 +42,7 @@ class BlockLoop:
             while not stopped and (until := self._block_end(length)) > run.done:
                 decision = self._play_block(until, reducer, timetable)
                 self._refuse_failure(decision)
+                run.check_shared_state()
                 if decision.stop or decision.checkpoint:
                     self.is_playing = False  # A slow disk is no stall.
                     with run.stopwatch.all_ranks_pause("checkpoint"):

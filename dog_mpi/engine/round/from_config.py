@@ -30,6 +30,7 @@ from dog_mpi.learning.losses import Loss
 from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.learning.rules import make_rule
+from dog_mpi.learning.rules.own import RuleContext
 from dog_mpi.learning.steps import Steps, follows_theory, rho_of_a_round, steps_of_size, theory_size, vanishes
 from dog_mpi.support.plugins import is_plugin
 from dog_mpi.support.units import counted
@@ -120,19 +121,21 @@ def round_loop_for(
 
 def _liars(team: Team, config: ResolvedConfig, hosting: Hosting, family: ModelFamily, loss: Loss) -> Liars:
     context_of = partial(NodeContext, config.nodes, config.seed, team.clock, Purpose.ATTACK)
-    return Liars(config.liars, hosting.nodes, context_of, family.outputs if loss.labels == "classes" else None)
+    classes = family.outputs if loss.labels == "classes" else None
+    return Liars(config.liars, config.nodes, hosting.nodes, context_of, classes)
 
 
 def _channels(team: Team, config: ResolvedConfig, first_models: Array | None, loop: RoundLoop) -> Channels:
     hosting, audience, owner = loop.hosting, loop.chosen.audience, loop.chosen.kind.__name__
     graphs = hosting.graphs if audience.uses_graph else []
     transcript = Transcript(loop.clock, loop.has_scored) if config.network.is_simulated else None
-    lie = loop.liars.as_sent if loop.liars and loop.liars.change_rows else None
+    lie = partial(loop.liars.make_lie, graphs, owner) if loop.liars and loop.liars.change_rows else None
     row_type = loop.family.row_type
 
     def rule(width: int) -> MixingRule:
-        of_loop = loop.clock, loop.channels.budget, loop.family.start(), first_models, loop.losses_at, row_type
-        return make_rule(ChannelFacts(config.gossip, config.algorithm.name, graphs, width, *of_loop))
+        of_loop = loop.clock, loop.channels.budget, loop.family.start(), first_models, loop.losses_at
+        of_nodes = partial(RuleContext, config.nodes, config.seed, loop.clock, Purpose.RULE), hosting.nodes, row_type
+        return make_rule(ChannelFacts(config.gossip, config.algorithm.name, graphs, width, *of_loop, *of_nodes))
 
     edges = None
     if audience.uses_edges:

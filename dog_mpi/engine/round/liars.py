@@ -1,54 +1,74 @@
 """The liars among one rank's nodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 
-from dog_mpi.arrays import FLOAT32, Array, ragged
+from dog_mpi.arrays import Array, prefixed, under
+from dog_mpi.config.plugins import instance
 from dog_mpi.config.schema import LiarKeys
 from dog_mpi.data.samples import Samples, SparseSamples
-from dog_mpi.errors import ContractError
-from dog_mpi.learning.attacks import ATTACK, Attack, make_attacks
+from dog_mpi.errors import InputError
+from dog_mpi.graphs.links import Links
+from dog_mpi.learning.attacks import ATTACK, Attack, is_aimed
+from dog_mpi.learning.attacks.lies import NodeByNodeLie, RankWideLie
 from dog_mpi.learning.context import NodeContext
+from dog_mpi.support.memory import Budget
 from dog_mpi.support.plugins import is_plugin
-from dog_mpi.support.state import DeclaredState
+
+AIMED_COPIES = 7  # Of the hosted rows, at most: a second table, the aimed rows and what they are made from.
 
 
 class Liars:
     """Every rank of a run with liars has one, even if it hosts none of them."""
 
     def __init__(
-        self, keys: LiarKeys, nodes: Array, context_of: Callable[[Array], NodeContext], classes: int | None
+        self,
+        keys: LiarKeys,
+        node_count: int,
+        nodes: Array,
+        context_of: Callable[[Array], NodeContext],
+        classes: int | None,
     ) -> None:
         """`classes` is their number, if the labels are 0, 1, and so on."""
-        self._is_liar, self._classes = np.isin(nodes, keys.nodes), classes
-        self._kind, rows = ATTACK.find(keys.attack), np.flatnonzero(self._is_liar)
-        self.change_rows, is_users = self._kind.send is not Attack.send, is_plugin(keys.attack)
-        # A user's class is shown one liar, since a mean over those of a rank, say, would depend on the ranks.
-        groups: Sequence[int | Array] = rows.tolist() if is_users else [rows]
-        attacks = make_attacks(self._kind, keys, [context_of(np.atleast_1d(nodes[own])) for own in groups])
-        self._attacks = list(zip(groups, attacks, strict=True)) if len(rows) else []
-        self.state = DeclaredState(Attack() if is_users else attacks[0], len(rows))
+        self._keys, self._nodes, self._context_of, self._classes = keys, nodes, context_of, classes
+        self._is_liar_by_number = np.isin(np.arange(node_count), keys.nodes)
+        self._is_liar, self._kind = self._is_liar_by_number[nodes], ATTACK.find(keys.attack)
+        self._options = ATTACK.options(self._kind, keys.attack, keys.options if is_plugin(keys.attack) else {})
+        self.change_rows = self._kind.send is not Attack.send or is_aimed(self._kind)
+        self._lies: list[RankWideLie] = []
+
+    def _attack(self, nodes: Array) -> Attack:
+        attributes = {"scale": self._keys.scale, "context": self._context_of(nodes)}
+        return instance(self._kind, attributes, **deepcopy(self._options))
+
+    def make_lie(self, graphs: list[Links], owner: str, budget: Budget, width: int, is_partial: bool) -> RankWideLie:
+        """For a channel, or for the means over all nodes. `owner` is the algorithm's class, for messages."""
+        is_by_node = is_plugin(self._keys.attack) or self._kind.state
+        if is_aimed(self._kind):
+            if is_partial:
+                raise InputError(
+                    f"liars.attack={self._keys.attack} sends each neighbour another row, but "
+                    f"{owner} has a partial channel, whose neighbours all keep one copy of what a "
+                    "node last sent"
+                )
+            rows = AIMED_COPIES * len(self._nodes) + max(links.most_rows[1] for links in graphs)
+            if is_by_node:  # Each edge from a liar has a row of its own, and a copy in the table.
+                rows += 2 * max(int(self._is_liar_by_number[links.senders].sum()) for links in graphs)
+            budget.add(8 * rows * width, "the rows that the liars aim at one rank")
+        kind = NodeByNodeLie if is_by_node else RankWideLie
+        self._lies.append(kind(self._kind, self._attack, self._is_liar_by_number, self._nodes))
+        return self._lies[-1]
 
     def save(self) -> dict[str, Array]:
-        """Only the liars have rows in an attack's state."""
-        saved, starts = self.state.arrays(), np.append(0, self._is_liar.cumsum())
-        for name, rows in list(saved.items()):
-            saved |= ragged(name, rows, starts)
-        return saved
+        parts = (prefixed(f"{place}.", lie.save()) for place, lie in enumerate(self._lies))
+        return {name: array for part in parts for name, array in part.items()}
 
-    def as_sent(self, rows: Array) -> Array:
-        """The hosted nodes' rows, with the liars' replaced. `rows` stays as it is."""
-        sent = np.array(rows, dtype=FLOAT32 if rows.dtype == FLOAT32 else float)
-        for own, attack in self._attacks:
-            shape, lie = (true := sent[own]).shape, attack.send(true)
-            if np.shape(lie) not in (shape, (1, *shape)):  # Broadcasting would hide it until it gave a wrong number.
-                raise ContractError(
-                    f"{self._kind.__name__}.send must give a row of the shape {shape}, not {np.shape(lie)}"
-                )
-            sent[own] = lie
-        return sent
+    def restore(self, saved: dict[str, Array]) -> None:
+        for place, lie in enumerate(self._lies):
+            lie.restore(under(f"{place}.", saved))
 
     def as_learnt(self, samples: Samples | SparseSamples) -> Samples | SparseSamples:
         """The hosted nodes' samples, with the labels that they learn from."""

@@ -222,7 +222,7 @@ class RoundLoop:
         self.restore_buffers(saved)
         self.restore_stages(saved)
         if self.liars:
-            self.liars.state.restore(under("attack.", saved))
+            self.liars.restore(under("attack.", saved))
         self.channels.restore(under("channel.", saved))
 
     def restore_buffers(self, saved: dict[str, Array]) -> None:

@@ -35,13 +35,16 @@ from dog_mpi.graphs.layout import Hosting, Layout
 from dog_mpi.learning.algorithms.ad_ftgl import block_doubt
 from dog_mpi.learning.losses import Loss, make_loss
 from dog_mpi.learning.models import family_for
+from dog_mpi.support.kept_state.fingerprints import SharedState
 from dog_mpi.support.memory import require_memory
+from dog_mpi.support.plugins import is_plugin, load_plugin
 
 if TYPE_CHECKING:
     from dog_mpi.engine.setup.start_from.growth import GrownModels
     from dog_mpi.results.earlier_run import EarlierRun
 
 SAMPLE_COPIES = 3  # A round's samples, their scores, and the work of making them.
+WATCHED = ("rule", "attack")  # The user's classes that must keep no state outside their objects.
 
 
 def _earlier_run(team: Team, folder: str) -> "EarlierRun":
@@ -182,6 +185,14 @@ class Run(BaseRun):
         if handover:
             handover.hand_over(self.loop)
         self.handover_notes = handover.notes if handover else []
+        own = [(key, name) for key in WATCHED if is_plugin(name := config.code_names[key]) and beginning.is_guarded]
+        self._shared_states = [SharedState(load_plugin(name, key)) for key, name in own]
+
+    def check_shared_state(self) -> None:
+        """Between blocks. All ranks call it together."""
+        for state in self._shared_states:
+            with self.team.counting("reports"), self.stopwatch.timing("waiting"):
+                self.team.on_all(state.check)
 
     @property
     def hint_at_liars(self) -> str:

@@ -21,7 +21,7 @@ from dog_mpi.graphs.layout import FunctionPlan, Hosting, Layout
 from dog_mpi.graphs.links import Links
 from dog_mpi.graphs.matching import HostedMatching, RandomMatching
 from dog_mpi.learning.algorithms import ChosenAlgorithm, find_algorithm
-from dog_mpi.learning.attacks import ATTACK
+from dog_mpi.learning.attacks import ATTACK, is_aimed
 from dog_mpi.learning.models import MODEL
 from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.learning.rules import rule_class
@@ -130,8 +130,13 @@ def plan_layout(
 
     host_numbers = placement.number_hosts(hosts)
     algorithm, rule = find_algorithm(config), rule_class(config.gossip.rule)
-    ATTACK.find(config.liars.attack)  # So that a wrong name is refused before the graph is built.
     audience, needs_size = algorithm.audience, needs_model_size(config)
+    aims = is_aimed(ATTACK.find(config.liars.attack)) and bool(config.liars.nodes)
+    if aims and audience.takes_mean:
+        raise InputError(
+            f"liars.attack={config.liars.attack} sends each neighbour a row made from what that neighbour hears, but "
+            f"algorithm.name={algorithm.name} takes a mean over all nodes, in which no node hears single rows"
+        )
     can_build = audience.uses_graph and (parameters or not needs_size)
     topology = config.topology if can_build else Topology(name="disconnected")
     size = 0
@@ -147,7 +152,7 @@ def plan_layout(
     objection = rule.objection(algorithm.name, algorithm.kind.sends, config.topology, config.privacy)
     if objection and audience.uses_graph:
         raise InputError(f"gossip.rule={config.gossip.rule} is not sound with {objection}")
-    needs_ends = config.faults.any or rule.keeps_records or audience.uses_edges
+    needs_ends = config.faults.any or rule.needs_senders or aims or audience.uses_edges
     endless: RandomMatching | FunctionPlan | None = None
     if isinstance(mixing.endless, RandomMatching):
         endless = mixing.endless

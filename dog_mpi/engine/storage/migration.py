@@ -2,7 +2,8 @@
 
 Format 1 counted no traffic. Format 2 gave each exchange in flight arrays of its own. Format 3 kept other times of the
 access lines. Format 4 had the whole ledger in its manifest, all ranks' files in one folder, and the seconds among the
-losses. Up to release 0.6.0, a user's algorithm could mix in a later round than it sent.
+losses. Up to release 0.6.0, a user's algorithm could mix in a later round than it sent, and `trust` had no
+recent sums.
 """
 
 import json
@@ -25,6 +26,7 @@ from dog_mpi.graphs.layout import Layout, times_used
 from dog_mpi.support.plugins import is_plugin
 
 FLIGHT = re.compile(r"(channel\.\d+)\.\d+\.round")  # In format 2.
+TRUSTS_SUMS = re.compile(r"(channel\.\d+\.rule\.)(\d+\.)sums")
 SECONDS_COLUMN = 4
 COUNTED_MIXES = (
     "its algorithm went by the number of its mixes, and not by rounds, as only releases up to 0.6.0 allow. Now every "
@@ -38,7 +40,7 @@ def upgraded(snapshot: Snapshot, team: Team, config: Config, loop: RoundLoop, la
     """All ranks call it together. It refuses a checkpoint from which the run would go on with other numbers."""
     if has_counted_mixes(snapshot.nodes):
         raise on_every_rank(InputError(CANNOT_RESUME))
-    snapshot.nodes = upgraded_state(snapshot.nodes)
+    snapshot.nodes = upgraded_state(snapshot.nodes, keeps_rules=True)
     if "simulation.on_lines" in snapshot.root:  # The seconds that each line had needed in all. It is free no sooner.
         snapshot.root["simulation.lines_free"] = snapshot.root.pop("simulation.on_lines")
     if snapshot.version == 1:
@@ -75,8 +77,11 @@ def has_counted_mixes(state: dict[str, Array]) -> bool:
     return bool(state.get("channel.overlap.counts_mixes", False))
 
 
-def upgraded_state(stored: dict[str, Array]) -> dict[str, Array]:
-    """What `RoundLoop.save` gave for a checkpoint, a run's models or a saved Learner."""
+def upgraded_state(stored: dict[str, Array], keeps_rules: bool = False) -> dict[str, Array]:
+    """What `RoundLoop.save` gave for a checkpoint, a run's models or a saved Learner.
+
+    Only a run that resumes `keeps_rules` as they were when it began.
+    """
     state = {name: array for name, array in stored.items() if not name.startswith("channel.overlap.")}
     flights = Counter(found[1] for name in state if (found := FLIGHT.fullmatch(name)))
     for channel, count in flights.items():
@@ -86,6 +91,12 @@ def upgraded_state(stored: dict[str, Array]) -> dict[str, Array]:
         state[f"{channel}.flights"] = np.array(json.dumps(places))
         for part in ("encoded", "senders"):
             state[f"{channel}.{part}"] = np.stack([state.pop(f"{channel}.{at}.{part}") for at in range(count)], axis=1)
+    for name, array in stored.items():
+        if found := TRUSTS_SUMS.fullmatch(name):
+            rule, graph = found.groups()
+            state.setdefault(f"{rule}{graph}recent_sums", np.zeros_like(array))
+            state.setdefault(f"{rule}recent_squares", stored[f"{rule}squared_radii"])
+            state[f"{rule}has_recent"] = stored.get(f"{rule}has_recent", np.array(False)) | np.array(not keeps_rules)
     return state
 
 

@@ -18,6 +18,7 @@ from dog_mpi.experiments.report.statistics import (
     simulated_seconds,
 )
 from dog_mpi.experiments.report.study import Group, Study
+from dog_mpi.experiments.sweep.tuning import edge_warning
 from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK
 from dog_mpi.support.units import counted, in_bytes
 
@@ -191,11 +192,7 @@ def warnings(study: Study) -> list[str]:
         for group in study.all_groups
         if group.failures
     ]
-    found += [
-        f"{opening(group)}: the best {key.removesuffix('.size')} is at the edge of its grid."
-        for group in study.all_groups
-        for key in group.at_edge
-    ]
+    found += [f"{opening(group)}: {edge_warning(key)}." for group in study.all_groups for key in group.at_edge]
     found += [
         f"{opening(group)}: no candidate reached the target in every tuning seed, so the one that ended best was taken."
         for group in study.all_groups

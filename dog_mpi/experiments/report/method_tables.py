@@ -32,11 +32,13 @@ OWN_COMPARATOR = MEASURES["final-mean-regret"]  # A worse final model lowers it,
 
 def is_fair_contest(groups: Iterable[Group], measure: Measure) -> bool:
     """Whether all saw the same data."""
-    runs = [run for group in groups for run in group.by_seed().values()]
+    tuned = {run: group.tuned for group in groups for run in group.by_seed().values()}
+    runs = list(tuned)
     one_of_seed = {run.config.seed: run for run in runs}
     keys = [sample_keys(run) | {"rounds": None} for run in runs]  # A split's length may depend on the seed.
     is_paired = all(same_samples(run, one_of_seed[run.config.seed]) for run in runs)
-    is_fair = is_paired and all(own == keys[0] for own in keys) and met_same_liars(runs) and counted_equally_many(runs)
+    is_fair = is_paired and all(own == keys[0] for own in keys) and counted_equally_many(runs)
+    is_fair = is_fair and met_same_liars(tuned)
     return is_fair and (not measure.is_held_out or (share_their_rows(runs) and scored_equally_late(runs, measure)))
 
 

@@ -26,6 +26,7 @@ from dog_mpi.experiments.report_options import ReportOptions
 from dog_mpi.experiments.short_names import short_names
 from dog_mpi.experiments.sweep.index import Index, IndexRow, read_index, sweep_folders
 from dog_mpi.experiments.sweep.looks import count_looks
+from dog_mpi.experiments.sweep.tuning import OF_LIARS
 from dog_mpi.results import read_identity
 from dog_mpi.results.costs import COSTS, SIZES
 from dog_mpi.results.curves import LEARNING_MEASURES, MEASURES, X_AXES
@@ -127,15 +128,25 @@ def _tuning_sentences(index: Index) -> list[str]:
         for key, values in space.items():
             texts = (f"{value:g}" if isinstance(value, float) else str(value) for value in values)
             # Under a budget, some values are never tried.
-            choice = "was chosen from" if index.budget else "is the best of"
+            choice = (
+                "was chosen from" if index.budget else f"is the {'worst' if key.startswith(OF_LIARS) else 'best'} of"
+            )
             lists.setdefault(f"{key} {choice} {', '.join(texts)}", []).append(method)
     sentences = [
         f"For {'; '.join(methods)}, {text}." if any(methods) else f"{text}." for text, methods in lists.items()
     ]
-    if index.budget and lists:
-        sentences.append(f"Each method could try up to {counted(index.budget, 'candidate')}.")
-    if lists:
-        measure = MEASURES[index.measure]
+    choosers = {key.startswith(OF_LIARS) for space in index.spaces.values() for key in space}
+    measure = MEASURES[index.measure]
+    if True in choosers:
+        tries = f"up to {counted(index.budget, 'candidate')}" if index.budget else "all candidates"
+        against = "each candidate of each method" if False in choosers else "each method"
+        sentences.append(
+            f"Against {against}, the liars tried {tries}, and took that which did the most harm. "
+            "An attack that was not tried may do more."
+        )
+    if False in choosers:
+        if index.budget:
+            sentences.append(f"Each method could try up to {counted(index.budget, 'candidate')}.")
         best = f"that with the {'highest' if measure.higher_is_better else 'lowest'} {measure.title}"
         if index.target is not None:
             best = f"that which reaches {Target(measure, index.target)} soonest, and among equals {best} at the end"

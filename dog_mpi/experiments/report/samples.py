@@ -1,6 +1,6 @@
 """Whether two runs saw the same samples, and scored them by the same loss."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -33,10 +33,21 @@ def has_judged(run: Result) -> bool:
     return bool(run.summary.get("trust")) and has_talked(run)
 
 
-def met_same_liars(runs: list[Result]) -> bool:
-    """The attack is nothing to a run that sends nothing, but who lies decides whose samples are scored."""
-    attacks = {repr(attack_of(run)) for run in runs if has_talked(run)}
+def met_same_liars(runs: Mapping[Result, Collection[str]]) -> bool:
+    """Each run comes with its tuned keys. A search over the same keys is one attack, whatever values it found.
+
+    The attack is nothing to a run that sends nothing, but who lies decides whose samples are scored.
+    """
+    attacks = {repr(_attack_as_given(run, tuned)) for run, tuned in runs.items() if has_talked(run)}
     return len(attacks) <= 1 and len({tuple(run.config.liars.nodes) for run in runs}) <= 1
+
+
+def _attack_as_given(run: Result, tuned: Collection[str]) -> list[tuple[str, object]]:
+    if not (liars := run.config.liars).nodes:
+        return []
+    options = {f"liars.options.{name}": value for name, value in liars.options.items()}
+    keys = {"liars.attack": liars.attack, "liars.scale": liars.scale, **options}
+    return sorted((name, None if name in tuned else value) for name, value in keys.items())
 
 
 def is_model_key(name: str) -> bool:

@@ -37,6 +37,8 @@ def release_of(config: Config) -> str:
 
     A run under privacy.epsilon is kept where that will do, since making it again is another look at its samples.
     """
+    if config.gossip.rule == "trust":  # It changed after the other results of that release.
+        return "0.7.0, trust"
     return "0.7.0" if _changed_in_0_7(config) else _release_before_0_7(config)
 
 

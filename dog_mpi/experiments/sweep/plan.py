@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.config.keys import KEYS
 from dog_mpi.config.load import Settings, config_of
+from dog_mpi.config.options import takes_option
 from dog_mpi.config.schema import as_list
 from dog_mpi.engine.setup.coverage import FEWEST_SAMPLES
 from dog_mpi.engine.setup.job_config import resolve_for_job
@@ -20,8 +21,18 @@ from dog_mpi.experiments.sweep import migration
 from dog_mpi.experiments.sweep.digests import InputChecksums, describe_point, run_digest
 from dog_mpi.experiments.sweep.grid import Point, Sweep
 from dog_mpi.experiments.sweep.store import RunState, Store, Task
-from dog_mpi.experiments.sweep.tuning import STEP, VALIDATION_SHARE, Candidate, Loss, Search, search, settings_at
-from dog_mpi.learning.algorithms import find_algorithm
+from dog_mpi.experiments.sweep.tuning import (
+    OF_LIARS,
+    STEP,
+    VALIDATION_SHARE,
+    Candidate,
+    Loss,
+    Search,
+    search,
+    settings_at,
+)
+from dog_mpi.learning.algorithms import algorithm_class, audience_of, find_algorithm
+from dog_mpi.learning.attacks import ATTACK
 from dog_mpi.learning.losses import make_loss
 from dog_mpi.results.curves import MEASURES, NEEDS_NETWORK, SIMULATED_SECONDS
 from dog_mpi.results.reading import Result, summary_value
@@ -76,6 +87,8 @@ class PointPlan:
 
     def _has_effect(self, name: str, values: list[object]) -> bool:
         """A key that cannot change this point's result is not tuned for it."""
+        if name.startswith(OF_LIARS):
+            return self._attack_takes(name)
         if name.startswith("algorithm.options."):
             return any(_algorithm_accepts(self._config_with({name: value})) for value in values)
         if name.startswith(("step.", "algorithm.consensus", *RULE_KEYS)):
@@ -90,6 +103,19 @@ class PointPlan:
         if condition is None or condition.switch in self.point.space:
             return True
         return condition.allows(KEYS[condition.switch].value_in(self.config))
+
+    def _attack_takes(self, name: str) -> bool:
+        """No lie reaches a method that sends nothing."""
+        config, space = self.config, self.point.space
+        audience = audience_of(algorithm_class(config.algorithm.name))
+        is_alone = audience.is_nobody or (config.topology.name == "disconnected" and not audience.takes_mean)
+        if not config.liars.nodes or (is_alone and not {"algorithm.name", "topology.name"} & space.keys()):
+            return False
+        attacks = list(map(str, space.get("liars.attack", [config.liars.attack])))
+        if name == "liars.scale":
+            return attacks != ["labels"]
+        option = name.removeprefix("liars.options.")
+        return option == name or any(is_plugin(one) and takes_option(ATTACK.find(one), option) for one in attacks)
 
     def _is_option(self, name: str, values: list[object]) -> bool:
         return name.startswith("algorithm.options.") and self._has_effect(name, values)

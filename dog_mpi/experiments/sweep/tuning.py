@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import random
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -18,6 +20,7 @@ from dog_mpi.results.targets import Target, read_target
 MAX_RUNS = 1_000_000
 FIRST_TUNING_SEED = 1000
 STEP = "step.size"
+OF_LIARS = "liars."  # The liars choose such keys, so they are tuned for the worst.
 TUNABLE = {name: measure for name, measure in LEARNING_MEASURES.items() if not measure.is_of_mean_model}
 VALIDATION_SHARE = 0.1  # Unless the sweep or its config gives one.
 Seeds = Annotated[int, Meta(ge=1, le=MAX_RUNS)] | Annotated[list[Whole], Meta(min_length=1)]
@@ -46,7 +49,9 @@ class Tuning(NamedTuple):
     has_default_measure: bool
 
     def space(self, method: object) -> Space:
-        return self.shared | self.by_method.get(str(method), {})
+        """The liars' keys come last."""
+        keys = self.shared | self.by_method.get(str(method), {})
+        return dict(sorted(keys.items(), key=lambda item: item[0].startswith(OF_LIARS)))
 
 
 class Loss(NamedTuple):
@@ -59,11 +64,16 @@ class Loss(NamedTuple):
 class Search(NamedTuple):
     losses: dict[Candidate, Loss]
     waiting: list[Candidate]  # Their losses are needed before the search can go on.
+    own_keys: int  # A candidate begins with so many keys of the method. The others are the liars'.
 
     @property
     def best(self) -> Candidate:
-        """Of equal losses, as when all diverged, the smallest values win."""
-        return min(sorted(self.losses), key=self.losses.__getitem__)
+        """The method's values whose worst attack does least harm, with that attack.
+
+        Of equal losses, as when all diverged, the smallest values win.
+        """
+        by_method = itertools.groupby(sorted(self.losses), key=lambda candidate: candidate[: self.own_keys])
+        return min((max(own, key=self.losses.__getitem__) for _, own in by_method), key=self.losses.__getitem__)
 
 
 def seed_list(seeds: int | list[int], first: int) -> list[int]:
@@ -106,10 +116,8 @@ def _space(content: object, prefix: str = "") -> Space:
             continue
         if not isinstance(values, list | tuple) or not (name in KEYS or entry_key(name)):
             raise InputError(f"tune: expected a config key with a [list] of values, not {name}: {values!r}")
-        if name in ("seed", "nodes", "nodes_per_rank", "rounds", "data.test", "data.validation"):
+        if name in ("seed", "nodes", "nodes_per_rank", "rounds", "data.test", "data.validation", "liars.nodes"):
             raise InputError(f"tune: {name} decides the samples, so it cannot be tuned")
-        if name.startswith("liars."):
-            raise InputError(f"tune: no method can choose its liars, so {name} cannot be tuned; make it an axis")
         typed = list({repr(one): one for one in (settings_of({name: value})[name] for value in values)}.values())
         if typed:
             space[name] = sorted(typed) if _are_numbers(typed) else typed
@@ -118,6 +126,12 @@ def _space(content: object, prefix: str = "") -> Space:
 
 def _are_numbers(values: list[object]) -> bool:
     return all(type(value) in (int, float) for value in values)
+
+
+def edge_warning(key: str) -> str:
+    return (
+        f"the {'worst' if key.startswith(OF_LIARS) else 'best'} {key.removesuffix('.size')} is at the edge of its grid"
+    )
 
 
 def size(space: Space) -> int:
@@ -140,19 +154,46 @@ def keys_at_edge(space: Space, candidate: Candidate) -> list[str]:
 def search(space: Space, budget: int | None, loss_of: Callable[[Candidate], Loss | None]) -> Search:
     """Goes as far as the losses are known; `loss_of` gives None for the others.
 
-    All candidates are tried if the budget allows. Otherwise the search starts in the middle of the lists, and keeps
-    trying the candidates nearest to the best so far. It depends only on the losses, so a later job can retrace it.
+    Each candidate of the method is judged by the worst attack that a search of its own finds, within the same budget.
+    All depends only on the losses, so a later job can retrace it.
     """
-    untried = list(itertools.product(*(range(len(values)) for values in space.values()))) if space else []
+    own = [len(values) for name, values in space.items() if not name.startswith(OF_LIARS)]
+    of_liars, found = list(map(len, space.values()))[len(own) :], Search({}, [], len(own))
+
+    def known_loss(method: Candidate, attack: Candidate) -> Loss | None:
+        if (loss := loss_of(method + attack)) is None:
+            found.waiting.append(method + attack)
+        else:
+            found.losses[method + attack] = loss
+        return loss
+
+    if space:
+        _walk(own, budget, lambda method: _walk(of_liars, budget, partial(known_loss, method), for_worst=True))
+    return found
+
+
+def _walk(
+    lengths: list[int], budget: int | None, loss_of: Callable[[Candidate], Loss | None], for_worst: bool = False
+) -> Loss | None:
+    """The best or the worst loss in lists of these lengths, once it is known.
+
+    All candidates are tried if the budget allows. Otherwise it keeps trying those nearest to its choice so far. It
+    starts in the middle of the lists or, since harm has many peaks, with half the budget spread over them.
+    """
+    untried, choose = list(itertools.product(*map(range, lengths))), max if for_worst else min
     allowed, losses = min(budget or len(untried), len(untried)), dict[Candidate, Loss]()
     while left := allowed - len(losses):
-        if left < len(untried):
-            centre = Search(losses, []).best if losses else tuple(len(values) // 2 for values in space.values())
+        if left < len(untried) and for_worst and not losses:
+            draws = random.Random(0)  # Its `random` gives the same numbers in every Python.
+            untried.sort(key=lambda _: draws.random())
+            left = -(-left // 2)
+        elif left < len(untried):
+            centre = choose(sorted(losses), key=losses.__getitem__) if losses else [size // 2 for size in lengths]
             untried.sort(key=lambda candidate: (math.dist(candidate, centre), candidate))
-            left = min(left, 2 * len(space) + (not losses))
+            left = min(left, 2 * len(lengths) + (not losses))
         batch, untried = untried[:left], untried[left:]
         found = {candidate: loss for candidate in batch if (loss := loss_of(candidate)) is not None}
-        losses |= found
         if len(found) < len(batch):
-            return Search(losses, [candidate for candidate in batch if candidate not in found])
-    return Search(losses, [])
+            return None
+        losses |= found
+    return choose(losses.values())

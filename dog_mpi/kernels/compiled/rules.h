@@ -4,9 +4,10 @@
 
 #define LARGEST_VALUE 1e150
 #define LANES 12 /* Columns that are trimmed together. */
+#define RAISED(difference) (is_squared ? (difference) * (difference) : (difference))
 
 INLINE void add_strip_of_differences(const Mixing *m, const double *own, ptrdiff_t node, ptrdiff_t column, double *out,
-                                     double factor, const int strip) {
+                                     double factor, const int strip, const int is_squared) {
     const int quads = strip / 4, has_duo = strip & 2, has_single = strip & 1;
     const ptrdiff_t edges = m->starts[m->nodes];
     quad fours[STRIP / 8] = {{0}}, own_fours[STRIP / 8] = {{0}};
@@ -19,9 +20,9 @@ INLINE void add_strip_of_differences(const Mixing *m, const double *own, ptrdiff
         /* Also in a small table: the CPU cannot foresee the weights of 0, and so does not load ahead by itself. */
         if (edge + LOOKAHEAD < edges) prefetch_strip(m, edge + LOOKAHEAD, column, strip);
         if (weight == 0) continue;
-        UNROLLED for (int q = 0; q < quads; q++) fours[q] += weight * (QUAD(row + 4 * q) - own_fours[q]);
-        if (has_duo) two += weight * (DUO(row + 4 * quads) - own_two);
-        if (has_single) one += weight * (row[strip - 1] - own_one);
+        UNROLLED for (int q = 0; q < quads; q++) fours[q] += weight * RAISED(QUAD(row + 4 * q) - own_fours[q]);
+        if (has_duo) two += weight * RAISED(DUO(row + 4 * quads) - own_two);
+        if (has_single) one += weight * RAISED(row[strip - 1] - own_one);
     }
     UNROLLED for (int q = 0; q < quads; q++) QUAD(out + 4 * q) = fours[q];
     if (has_duo) DUO(out + 4 * quads) = two;
@@ -30,7 +31,7 @@ INLINE void add_strip_of_differences(const Mixing *m, const double *own, ptrdiff
 
 /* For rows of any types. */
 INLINE void add_tile_of_differences(const Mixing *m, Rows own, ptrdiff_t node, ptrdiff_t first, Rows out, double factor,
-                                    ptrdiff_t count) {
+                                    ptrdiff_t count, const int is_squared) {
     double sums[TILE], own_values[TILE];
     load_tile(sums, 1, from(out, node, first), count);
     load_tile(own_values, 1, from(own, node, first), count);
@@ -39,25 +40,31 @@ INLINE void add_tile_of_differences(const Mixing *m, Rows own, ptrdiff_t node, p
         const Rows row = heard_row(m, edge, first);
         if (weight == 0) continue;
         if (count == TILE) prefetch_tile(row);
-        IN_TYPE_OF(row, for (ptrdiff_t j = 0; j < count; j++) sums[j] += weight * (NUMBERS(row)[j] - own_values[j]));
+        IN_TYPE_OF(row, for (ptrdiff_t j = 0; j < count; j++) sums[j] += weight * RAISED(NUMBERS(row)[j] - own_values[j]));
     }
     store_tile(from(out, node, first), sums, count);
 }
 
-DISPATCHED void add_any_differences(const Mixing *shared, Rows own, Rows out, double factor) {
+DISPATCHED void add_any_differences(const Mixing *shared, Rows own, Rows out, double factor, int is_squared) {
     const Mixing m = *shared;
-#define ADD_TILE(first, count) add_tile_of_differences(&m, own, node, first, out, factor, count)
+#define ADD_TILE(first, count) add_tile_of_differences(&m, own, node, first, out, factor, count, is_squared)
     for (ptrdiff_t node = 0; node < m.nodes; node++) FOR_EACH_TILE(ADD_TILE, m.width);
 }
 
-DISPATCHED void add_weighted_differences(const Mixing *shared, const double *own, double *out, double factor) {
-    const Mixing m = *shared;
+INLINE void add_strips_of_differences(const Mixing m, const double *own, double *out, double factor, const int is_squared) {
     for (ptrdiff_t node = 0; node < m.nodes; node++, own += m.width, out += m.width) {
         ptrdiff_t column = 0;
-#define ADD(strip) add_strip_of_differences(&m, own + column, node, column, out + column, factor, strip)
+#define ADD(strip) add_strip_of_differences(&m, own + column, node, column, out + column, factor, strip, is_squared)
         for (; m.width - column > STRIP / 2; column += STRIP / 2) ADD(STRIP / 2);
         switch (m.width - column) { SHORT_CASES(ADD) }
     }
+}
+
+DISPATCHED void add_weighted_differences(const Mixing *shared, const double *own, double *out, double factor, int is_squared) {
+    if (is_squared)
+        add_strips_of_differences(*shared, own, out, factor, 1);
+    else
+        add_strips_of_differences(*shared, own, out, factor, 0);
 }
 
 /* ---- The trimmed mean ---- */
@@ -124,21 +131,20 @@ DISPATCHED void add_trimmed(const Mixing *shared, Rows own, Rows out, double *sc
 
 #define FOUR(pointer) ((quad){(pointer)[0], (pointer)[1], (pointer)[2], (pointer)[3]})
 
-/* Of row - own + factor * offset, which have one type. The offset may be NULL. Infinite for NaN, and beyond LARGEST_VALUE. */
-INLINE double squared_length(Rows heard, Rows own_row, double factor, const void *offset_row, ptrdiff_t width) {
+/* Of row - own, which have one type. Infinite for NaN, and beyond LARGEST_VALUE. */
+INLINE double squared_length(Rows heard, Rows own_row, ptrdiff_t width) {
     double square;
     IN_TYPE_OF(heard, {
-        const real *row = heard.data, *own = own_row.data, *offset = offset_row;
+        const real *row = heard.data, *own = own_row.data;
         quad squares = {0};
         ptrdiff_t j = 0;
         for (; j + 4 <= width; j += 4) {
-            quad difference = FOUR(row + j) - FOUR(own + j);
-            if (offset) difference += factor * FOUR(offset + j);
+            const quad difference = FOUR(row + j) - FOUR(own + j);
             squares += difference * difference;
         }
         square = (squares[0] + squares[2]) + (squares[1] + squares[3]);
         for (; j < width; j++) {
-            const double difference = offset ? (double)row[j] - own[j] + factor * offset[j] : (double)row[j] - own[j];
+            const double difference = (double)row[j] - own[j];
             square += difference * difference;
         }
     });
@@ -156,7 +162,7 @@ DISPATCHED void drop_rows(const Mixing *shared, Rows own, double *restrict weigh
         const ptrdiff_t count = smaller(dropped, m.starts[node + 1] - m.starts[node]);
         for (ptrdiff_t at = 0; at < count; at++) largest[at] = -1;
         FOR_EACH_EDGE(m, node, edge)
-            weights[edge] = m.weights[edge] == 0 ? -1 : squared_length(heard_row(&m, edge, 0), own, 0, NULL, m.width);
+            weights[edge] = m.weights[edge] == 0 ? -1 : squared_length(heard_row(&m, edge, 0), own, m.width);
         FOR_EACH_EDGE(m, node, edge) {
             double square = weights[edge];
             for (ptrdiff_t at = 0; at < count; at++) {
@@ -182,7 +188,7 @@ DISPATCHED void make_points(const Mixing *shared, Rows own, Rows points, double 
     for (ptrdiff_t node = 0; node < m.nodes; node++, own = from(own, 1, 0))
         FOR_EACH_EDGE(m, node, edge) {
             const Rows row = heard_row(&m, edge, 0);
-            distances[edge] = m.weights[edge] == 0 ? INFINITY : sqrt(squared_length(row, own, 0, NULL, m.width));
+            distances[edge] = m.weights[edge] == 0 ? INFINITY : sqrt(squared_length(row, own, m.width));
             const double part = share * at_most_one(radii[node], distances[edge]);
             IN_TYPE_OF(row, {
                 real *restrict point = NUMBERS(points) + edge * m.width, *x = own.data;
@@ -194,27 +200,52 @@ DISPATCHED void make_points(const Mixing *shared, Rows own, Rows points, double 
         }
 }
 
-DISPATCHED void add_limited(const Mixing *shared, Rows own, Rows out, Rows sums, const double *limits, double memory,
-                            double factor) {
+typedef struct {
+    Rows rows; /* One for each edge. */
+    const double *limits;
+    double memory;
+} Sums;
+
+/* Adds `moves` to an edge's sum, and leaves in them what the limit has let through. */
+INLINE void limit_moves(double *restrict moves, Sums sums, int64_t edge, ptrdiff_t width) {
+    IN_TYPE_OF(sums.rows, {
+        real *restrict sum = NUMBERS(sums.rows) + edge * width;
+        quad squares = {0};
+        ptrdiff_t j = 0;
+        for (; j + 4 <= width; j += 4) {
+            const quad wanted = FOUR(moves + j) + sums.memory * FOUR(sum + j);
+            squares += wanted * wanted;
+        }
+        double square = (squares[0] + squares[2]) + (squares[1] + squares[3]);
+        for (; j < width; j++) square += (moves[j] + sums.memory * sum[j]) * (moves[j] + sums.memory * sum[j]);
+        if (!(square <= LARGEST_VALUE * LARGEST_VALUE)) square = INFINITY;
+        const double share = at_most_one(sums.limits[edge] * sums.limits[edge], square);
+        for (j = 0; j < width; j++) {
+            const double before = sums.memory * sum[j], after = share * (before + moves[j]);
+            sum[j] = after;
+            moves[j] = after - before;
+        }
+    });
+}
+
+/* `moves` has room for one row. */
+DISPATCHED void add_limited(const Mixing *shared, Rows own, Rows out, const Sums *all_sums, ptrdiff_t count,
+                            double *restrict moves, double factor) {
     const Mixing m = *shared;
     for (ptrdiff_t node = 0; node < m.nodes; node++, own = from(own, 1, 0), out = from(out, 1, 0))
         FOR_EACH_EDGE(m, node, edge) {
+            if (m.weights[edge] == 0) {
+                for (const Sums *sums = all_sums; sums < all_sums + count; sums++) {
+                    const Rows sum = from(sums->rows, edge, 0);
+                    const double memory = sums->memory;
+                    IN_TYPE_OF(sum, for (ptrdiff_t j = 0; j < m.width; j++) NUMBERS(sum)[j] *= memory);
+                }
+                continue;
+            }
             const Rows row = heard_row(&m, edge, 0);
             const double weight = factor * m.weights[edge];
-            IN_TYPE_OF(row, {
-                real *restrict sum = NUMBERS(sums) + edge * m.width;
-                if (m.weights[edge] == 0) {
-                    for (ptrdiff_t j = 0; j < m.width; j++) sum[j] *= memory;
-                } else {
-                    const double square = squared_length(row, own, memory, sum, m.width);
-                    const double share = at_most_one(limits[edge] * limits[edge], square);
-                    for (ptrdiff_t j = 0; j < m.width; j++) {
-                        const double before = memory * sum[j];
-                        const double after = share * (before + ((double)NUMBERS(row)[j] - NUMBERS(own)[j]));
-                        sum[j] = after;
-                        set_number(out, j, number(out, j) + weight * (after - before));
-                    }
-                }
-            });
+            IN_TYPE_OF(row, for (ptrdiff_t j = 0; j < m.width; j++) moves[j] = (double)NUMBERS(row)[j] - NUMBERS(own)[j]);
+            for (ptrdiff_t at = 0; at < count; at++) limit_moves(moves, all_sums[at], edge, m.width);
+            IN_TYPE_OF(out, for (ptrdiff_t j = 0; j < m.width; j++) NUMBERS(out)[j] += weight * moves[j]);
         }
 }

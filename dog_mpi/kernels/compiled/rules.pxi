@@ -2,12 +2,17 @@ cdef extern from "rules.h" nogil:
     enum:
         LANES
 
-    void add_weighted_differences(const Mixing *, const double *, double *, double)
-    void add_any_differences(const Mixing *, Rows, Rows, double)
+    ctypedef struct Sums:
+        Rows rows
+        const double *limits
+        double memory
+
+    void add_weighted_differences(const Mixing *, const double *, double *, double, bint)
+    void add_any_differences(const Mixing *, Rows, Rows, double, bint)
     void add_trimmed(const Mixing *, Rows, Rows, double *, Py_ssize_t, double)
     void drop_rows(const Mixing *, Rows, double *, double *, Py_ssize_t)
     void make_points(const Mixing *, Rows, Rows, double *, double, const double *)
-    void add_limited(const Mixing *, Rows, Rows, Rows, const double *, double, double)
+    void add_limited(const Mixing *, Rows, Rows, const Sums *, Py_ssize_t, double *, double)
 
 
 cdef inline Mixing mixing_heard(heard) except *:
@@ -38,13 +43,13 @@ cdef Py_ssize_t most_edges(const Mixing *m) noexcept:
     return most
 
 
-def add_differences(out, heard, double factor):
+def add_differences(out, heard, double factor, bint is_squared=False):
     cdef Mixing m = mixing_heard(heard)
     cdef Rows own = node_rows(heard.own, &m), sums = out_rows(out, &m)
     if own.is_single or sums.is_single:
-        add_any_differences(&m, own, sums, factor)
+        add_any_differences(&m, own, sums, factor, is_squared)
     else:
-        add_weighted_differences(&m, <double *>own.data, <double *>sums.data, factor)
+        add_weighted_differences(&m, <double *>own.data, <double *>sums.data, factor, is_squared)
 
 
 def add_trimmed_means(out, heard, Py_ssize_t dropped, double factor):
@@ -68,6 +73,11 @@ def move_towards(points, distances, heard, double share, radii):
     make_points(&m, node_rows(heard.own, &m), edge_rows(points, &m), edge_values(distances, &m), share, floats(radii, m.nodes))
 
 
-def add_limited_differences(out, sums, heard, limits, double memory, double factor):
+def add_limited_differences(out, all_sums, heard, double factor):
     cdef Mixing m = mixing_heard(heard)
-    add_limited(&m, node_rows(heard.own, &m), out_rows(out, &m), edge_rows(sums, &m), edge_values(limits, &m), memory, factor)
+    cdef Sums sums[2]
+    require(len(all_sums) <= 2)
+    for at, (rows, limits, memory) in enumerate(all_sums):
+        sums[at].rows, sums[at].limits, sums[at].memory = edge_rows(rows, &m), edge_values(limits, &m), memory
+    moves = np.empty(m.width)
+    add_limited(&m, node_rows(heard.own, &m), out_rows(out, &m), sums, len(all_sums), floats(moves, m.width), factor)

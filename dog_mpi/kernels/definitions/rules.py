@@ -24,10 +24,10 @@ def edge_owners(starts: Array) -> Array:
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
-def add_differences(out: Array, heard: Heard, factor: float) -> None:
-    """out[i] += factor * sum_j W[i,j] (table[j] - own[i])"""
+def add_differences(out: Array, heard: Heard, factor: float, is_squared: bool = False) -> None:
+    """out[i] += factor * sum_j W[i,j] (table[j] - own[i]), perhaps with each entry of the difference squared."""
     edges, owners, differences = _differences(heard)
-    _add_at(out, owners, (factor * heard.weights[edges])[:, None] * differences)
+    _add_at(out, owners, (factor * heard.weights[edges])[:, None] * (differences**2 if is_squared else differences))
 
 
 def add_trimmed_means(out: Array, heard: Heard, dropped: int, factor: float) -> None:
@@ -71,17 +71,22 @@ def move_towards(points: Array, distances: Array, heard: Heard, share: float, ra
     points[edges] += moves
 
 
-def add_limited_differences(out: Array, sums: Array, heard: Heard, limits: Array, memory: float, factor: float) -> None:
-    """Like `add_differences`, but with the change in each edge's sum of differences, which has a limit on its length.
+def add_limited_differences(
+    out: Array, all_sums: list[tuple[Array, Array, float]], heard: Heard, factor: float
+) -> None:
+    """Like `add_differences`, but each difference passes through one or two sums, and only their change goes on.
 
-    The `sums` first shrink by the factor `memory`. One that would become k times too long becomes k times too short.
+    Each has a row and a limit on its length for each edge, and a memory by which it first shrinks. A sum that would
+    become k times too long becomes k times too short.
     """
-    edges, owners, differences = _differences(heard)
-    shrunken = memory * widened(sums)
-    wanted = shrunken[edges] + differences
-    allowed = _at_most_one(limits[edges] ** 2, _squares(wanted))[:, None] * wanted
-    _add_at(out, owners, (factor * heard.weights[edges])[:, None] * (allowed - shrunken[edges]))
-    sums[:], sums[edges] = shrunken, allowed
+    edges, owners, moves = _differences(heard)
+    for sums, limits, memory in all_sums:
+        shrunken = memory * widened(sums)
+        wanted = shrunken[edges] + moves
+        allowed = _at_most_one(limits[edges] ** 2, _squares(wanted))[:, None] * wanted
+        moves = allowed - shrunken[edges]
+        sums[:], sums[edges] = shrunken, allowed
+    _add_at(out, owners, (factor * heard.weights[edges])[:, None] * moves)
 
 
 def _add_at(out: Array, owners: Array, terms: Array) -> None:

@@ -23,4 +23,7 @@ def rule_class(name: str) -> type[MixingRule]:
 
 def make_rule(channel: ChannelFacts) -> MixingRule:
     keys = channel.keys
-    return RULES[keys.rule](channel) if keys.rule in RULES else NodeByNode(channel, RULE.build(keys.rule, keys.options))
+    if keys.rule in RULES:
+        return RULES[keys.rule](channel)
+    kind = RULE.find(keys.rule)
+    return NodeByNode(channel, kind, RULE.options(kind, keys.rule, keys.options))

@@ -1,4 +1,5 @@
 from dog_mpi.arrays import Array
+from dog_mpi.graphs.links import Links
 from dog_mpi.kernels import add_trimmed_means
 from dog_mpi.kernels.definitions.rules import Heard
 from dog_mpi.learning.rules.tolerance import TolerantRule
@@ -13,5 +14,5 @@ class TrimmedMean(TolerantRule):
 
     drops_per_liar = 2
 
-    def add_pull(self, out: Array, heard: Heard, graph: int, factor: float) -> None:
+    def add_pull(self, out: Array, heard: Heard, graph: int, links: Links, factor: float) -> None:
         add_trimmed_means(out, heard, self.channel.keys.tolerate, factor)

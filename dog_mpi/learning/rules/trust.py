@@ -11,6 +11,7 @@ from dog_mpi.support.memory import Budget, keep_freed_memory
 from dog_mpi.support.state import PerEdge
 
 MEMORY = 0.9995  # Of the evidence, the sums and the radius, so that each covers about the last 2,000 exchanges.
+SHORT_MEMORY = 0.99  # Of the recent sums and their radius, which cover about the last 100 exchanges.
 RADIUS_FACTOR = 1.4  # The radius, over the distance that a node's own steps would cover in random directions.
 TRIAL_SHARE = 0.5  # The mean of two equally good models is better than each, so the test is of the point between them.
 HARM_LIMIT = 4  # With this many standard deviations of harm, no trust is left.
@@ -28,26 +29,30 @@ class EdgeRecords:
 class Trust(MixingRule):
     """A neighbour may move a node only as far as the node's own steps do, and less if its samples show harm.
 
-    With u the node's row after its last mix, s its own step since, and m = MEMORY:
+    With u the node's row after its last mix, s its own step since, m = MEMORY and k = SHORT_MEMORY:
 
         r^2 <- m^2 r^2 + (RADIUS_FACTOR |s|)^2                       the radius
+        p^2 <- k p^2 + (RADIUS_FACTOR |s|)^2                         the recent radius
 
     and for each neighbour j:
 
         e = loss(u + TRIAL_SHARE shorten(v[j] - u, r)) - loss(u)     on this round's samples, which u has not learnt
         R <- m R + e,  Q <- m^2 Q + e^2
         t = 1 - R / (HARM_LIMIT sqrt(Q)), kept from 0 to 1           the trust
-        S <- limit(m S + v[j] - v[i], t r)
+        T <- limit(k T + v[j] - v[i], p)
+        S <- limit(m S + T - k T_old, t r)
         v[i] gains W[i,j] (S - m S_old)
 
-    `shorten` cuts a row to the given length. `limit` makes a row that is k times too long k times too short.
+    `shorten` cuts a row to the given length. `limit` makes a row that is c times too long c times too short.
 
     Honest neighbours pull now one way and now another, so their sums S stay short, and they are mixed as by the mean.
     A steady pull fills its sum and then moves the node no further, even if it is too slight for the samples to show.
+    A pull that keeps turning round could use that sum anew each time, so T holds it to the pace of the recent steps.
     """
 
-    keeps_records = True
-    state = ("mixed", "squared_radii", "harm", "squared_harm", "sums")  # u, r^2, R, Q and S
+    keeps_records = needs_senders = True
+    # u, r^2, p^2, R, Q, T and S
+    state = ("mixed", "squared_radii", "recent_squares", "harm", "squared_harm", "recent_sums", "sums", "has_recent")
 
     @classmethod
     def objection(cls, algorithm: str, sends: str, topology: Topology, privacy: PrivacyKeys) -> str | None:
@@ -64,8 +69,8 @@ class Trust(MixingRule):
 
     @classmethod
     def require_memory(cls, budget: Budget, edges: list[int], hosted: int, row_bytes: int) -> None:
-        rows = sum(edges) + max(edges) + 3 * hosted
-        what = f"gossip.rule=trust, which keeps a model for each of {sum(edges):,} edges on one rank,"
+        rows = 2 * sum(edges) + max(edges) + 3 * hosted
+        what = f"gossip.rule=trust, which keeps two models for each of {sum(edges):,} edges on one rank,"
         budget.add((row_bytes + 40) * rows, what, "use a sparser topology, a smaller model or another gossip.rule")
 
     def __init__(self, channel: ChannelFacts) -> None:
@@ -82,18 +87,22 @@ class Trust(MixingRule):
         self.edges = [EdgeRecords(links) for links in channel.graphs]
         starts = [links.starts for links in channel.graphs]
         self.harm, self.squared_harm = PerEdge(starts), PerEdge(starts)
-        self.sums = PerEdge(starts, width, dtype=row_type)
+        self.sums, self.recent_sums = (PerEdge(starts, width, dtype=row_type) for _ in range(2))
+        self.has_recent = True  # A run that began without T goes on so.
         self._trial_points, self._each_node = np.empty((max(edges), width), row_type), np.arange(hosted + 1)
         self.mixed = np.empty((hosted, width), row_type)
         self.mixed[:] = channel.start if channel.first_models is None else channel.first_models
         # Earlier runs may have left the models apart, and a radius of 0 would keep them so for long.
         self.squared_radii = squared_norms(self.mixed - channel.start)
+        self.recent_squares = self.squared_radii.copy()
         self._unlearnt, self._round = self.mixed, 0
         keep_freed_memory()
 
-    def add_pull(self, out: Array, heard: Heard, graph: int, factor: float) -> None:
+    def add_pull(self, out: Array, heard: Heard, graph: int, links: Links, factor: float) -> None:
         edges, round = self.edges[graph], self.channel.clock.round
-        self.squared_radii = MEMORY**2 * self.squared_radii + RADIUS_FACTOR**2 * squared_norms(out - self.mixed)
+        steps = RADIUS_FACTOR**2 * squared_norms(out - self.mixed)
+        self.squared_radii = MEMORY**2 * self.squared_radii + steps
+        self.recent_squares = SHORT_MEMORY * self.recent_squares + steps
         radii = np.sqrt(self.squared_radii)
         if round != self._round:  # An old row is compared with an own row of the same age.
             self._round, own = round, heard.own
@@ -105,7 +114,9 @@ class Trust(MixingRule):
             self._add_evidence(graph, points)
         trust, radii, is_usable = self._trust(graph), radii[edges.owners], distances < np.inf
         usable = heard._replace(weights=heard.weights * is_usable)
-        add_limited_differences(out, self.sums[graph], usable, trust * radii, MEMORY, factor)
+        recent = self.recent_sums[graph], np.sqrt(self.recent_squares)[edges.owners], SHORT_MEMORY
+        sums = [recent] * self.has_recent + [(self.sums[graph], trust * radii, MEMORY)]
+        add_limited_differences(out, sums, usable, factor)
         edges.counts[0] += heard.weights != 0
         edges.counts[1] += is_usable & (trust >= 1 / 2) & (distances <= radii)
         self.mixed = out.astype(self.channel.row_type)

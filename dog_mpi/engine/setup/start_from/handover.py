@@ -43,6 +43,7 @@ class Plan(NamedTuple):
     origins: Array  # As in `Succession`.
     keeps_state: bool  # Otherwise only the models are taken.
     keeps_channels: bool
+    keeps_attack: bool
     every: int
     liars: list[int]  # Those of the earlier run, by their present numbers.
 
@@ -141,7 +142,8 @@ class Handover:
                 "which its models, state and scaling may disclose"
             )
         owners, liars = earlier.result.nodes["rank"], np.flatnonzero(np.isin(origins, before.liars.nodes)).tolist()
-        return Plan(owners, origins, keeps_state, keeps_channels, before.gossip.every, liars)
+        keeps_attack = keeps_channels and before.liars == config.liars
+        return Plan(owners, origins, keeps_state, keeps_channels, keeps_attack, before.gossip.every, liars)
 
     def _suits_state(self, config: Config, before: Config, has_same_steps: bool) -> bool:
         """Whether the algorithm's state still stands for the same models under this run's keys."""
@@ -195,3 +197,5 @@ class Handover:
             loop.state.restore(state)
             loop.restore_stages(saved)
             loop.channels.restore(under("channel.", saved) if plan.keeps_channels else {})
+            if loop.liars and plan.keeps_attack:
+                loop.liars.restore(under("attack.", saved))

@@ -27,7 +27,8 @@ def disclosures(study: Study) -> Iterator[str]:
 
 
 def warnings(study: Study) -> Iterator[str]:
-    if not all(met_same_liars(setting.runs) for setting in study.settings):
+    tuned = ({run: group.tuned for group in setting.groups for run in group.runs} for setting in study.settings)
+    if not all(map(met_same_liars, tuned)):
         yield "Some methods of one setting met different liars or attacks, so their scores are not a fair contest."
 
 
