@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dog_mpi.api.graph_objects import GRAPH_KEYS, holds_graphs
 from dog_mpi.api.in_memory import ObjectFiles, is_code, joined
 from dog_mpi.arrays import Array
 from dog_mpi.comm import startup
@@ -127,6 +128,9 @@ def _replace_objects(content: Mapping[str, Any], files: ObjectFiles) -> dict[str
         return values
 
     def named_sets(name: str, values: object) -> object:
+        if name in GRAPH_KEYS and holds_graphs(values):
+            example = '"grid": {"graph": {"mine": {"topology": W}, "ring": {"topology": "ring"}}}'
+            raise InputError(f"a matrix or a networkx graph in a sweep's grid needs a name, as in {example}")
         if not isinstance(values, Mapping):
             return axis(values)
         if name in SECTIONS or name in KEYS:

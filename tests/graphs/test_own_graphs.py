@@ -224,6 +224,8 @@ def test_a_sweep_compares_graphs_that_are_objects():
     sweep = dog_mpi.sweep({"base": base, "grid": grid, "seeds": [0]}, out="sweep", progress=False)
     assert_learns(*sweep.runs(graph="fixed"), [ONE_WAY])
     assert_learns(*sweep.runs(graph="fresh"), [graphs_for_tests.shifts(6, round) for round in (1, 2, 3)])
+    with pytest.raises(InputError, match="needs a name"):
+        dog_mpi.sweep({"base": base, "grid": {"topology": [RING, ONE_WAY]}}, out="unnamed")
 
 
 def test_a_learners_graph_needs_a_node_for_each_rank():

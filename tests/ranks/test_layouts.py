@@ -55,12 +55,15 @@ def test_a_function_of_graphs_and_its_forecast(run_on):
     assert plan.mpi_bytes(12) == results[1].summary["communication"]["mpi_model_bytes"]
 
 
-@pytest.mark.parametrize("first", [1, 32])
-def test_a_function_whose_graphs_differ_between_ranks_is_refused(first):
+@pytest.mark.parametrize(
+    ("first", "other", "message"),
+    [(1, nx.path_graph, "round 1, differs between the ranks"), (32, len, "round 32, failed .*TypeError.*on rank 2")],
+)
+def test_a_function_whose_graphs_differ_between_ranks_is_refused(first, other, message):
     def graph(nodes, round):
-        return nx.path_graph(nodes) if round >= first and MPI.COMM_WORLD.rank == 2 else nx.cycle_graph(nodes)
+        return other(nodes) if round >= first and MPI.COMM_WORLD.rank == 2 else nx.cycle_graph(nodes)
 
-    with pytest.raises(dog_mpi.InputError, match=f"round {first}, differs between the ranks|rank 0 could not go on"):
+    with pytest.raises(dog_mpi.InputError, match="rank 0 could not go on" if MPI.COMM_WORLD.rank else message):
         dog_mpi.Learner(MPI.COMM_WORLD, 3, topology=graph)
 
 

@@ -11,6 +11,7 @@ from dog_mpi.config.plugins import PluginKind, instance, subclass
 from dog_mpi.config.schema import GossipKeys
 from dog_mpi.errors import ContractError
 from dog_mpi.support.kept_state.fingerprints import fingerprint, shared_by
+from dog_mpi.support.memory import keep_freed_memory
 from dog_mpi.support.plugins import explaining
 from dog_mpi.support.state import NUMBER_KINDS
 
@@ -41,13 +42,14 @@ class PackedCodec:
         if not self.row_bytes:
             self._refuse("encode must give at least one byte for a row")
         self._try_on(rows)
+        keep_freed_memory()
 
     def encode(self, values: Array, out: Array, round: int, draw: int) -> None:
         if len(values):
             self._encode(values, out, self._nodes[: len(values)], round, draw)  # A mean over all nodes is one row.
         self._encodings = count = self._encodings + 1
         if count % CHECKED_EVERY == 0 or count.bit_count() == 1:
-            self._check_stateless()
+            self._check_stateless(with_class=count >= CHECKED_EVERY)
 
     def decode(self, encoded: Array, out: Array) -> None:
         if not (count := len(encoded)):
@@ -116,12 +118,13 @@ class PackedCodec:
         self.decode(encoded, decoded := np.empty_like(rows))
         return encoded, decoded
 
-    def _fingerprints(self) -> dict[str, bytes]:
-        held = {f"self.{name}": value for name, value in vars(self._codec).items()} | shared_by(type(self._codec))
+    def _fingerprints(self, with_class: bool = True) -> dict[str, bytes]:
+        held = {f"self.{name}": value for name, value in vars(self._codec).items()}
+        held |= shared_by(type(self._codec)) if with_class else {}  # That takes milliseconds.
         return {name: fingerprint(value) for name, value in held.items()}
 
-    def _check_stateless(self) -> None:
-        if changed := [name for name, now in self._fingerprints().items() if now != self._first.get(name)]:
+    def _check_stateless(self, with_class: bool = True) -> None:
+        if changed := [name for name, now in self._fingerprints(with_class).items() if now != self._first.get(name)]:
             raise ContractError(
                 f"{self._name} changes {changed[0]}, but a codec must keep nothing between calls, or the results would "
                 "depend on the ranks and on resumes; take random numbers from self.context, and keep a residual in "

@@ -13,8 +13,10 @@ from dog_mpi.graphs.own.function import ADVICE, GraphFunction, checksum
 from dog_mpi.graphs.own.objects import as_matrix
 from dog_mpi.kernels.definitions.mixing import Weights
 from dog_mpi.kernels.definitions.rules import edge_owners
+from dog_mpi.support.memory import keep_freed_memory
 
 KEPT_BATCHES = 8  # Each channel is at its own place in the sequence.
+MESSAGE_BYTES = 2000
 REPEATED_EVERY = 64  # The function is called twice for one in so many graphs.
 
 
@@ -40,6 +42,7 @@ class HostedFunction:
         self._owners, self._rank, self._nodes = owners.astype(np.int64), rank, np.flatnonzero(owners == rank)
         self._needs_ends, self._length = needs_ends, batch if take_largest else 1
         self._batch = lru_cache(KEPT_BATCHES)(self._make_batch)
+        keep_freed_memory()
 
     def links(self, exchange: int) -> Links:
         number, place = divmod(exchange, self._length)
@@ -63,10 +66,18 @@ class HostedFunction:
             return batch
         self._take_largest(facts)
         if len(differing := np.flatnonzero(facts[:, 0] + facts[:, 1])):
-            own, about = batch[differing[0]], self._function.about(first + int(differing[0]))
-            raise own if isinstance(own, InputError) else ContractError(f"{about}, differs between the ranks; {ADVICE}")
+            about = self._function.about(first + int(differing[0]))
+            failure = self._failure_of_any_rank(batch[differing[0]], self._take_largest)
+            raise ContractError(failure or f"{about}, differs between the ranks; {ADVICE}")
         most = int(facts[:, 2].max())  # The same on all ranks, so that they make larger buffers together.
         return [one if isinstance(one, InputError) else one._replace(most_far=most) for one in batch]
+
+    def _failure_of_any_rank(self, own: Links | InputError, take_largest: Callable[[Array], None]) -> str:
+        """Whichever rank ends the job can then say why. It is empty if the function failed on none."""
+        take_largest(last := np.array([self._rank if isinstance(own, InputError) else -1]))
+        text = f"{own} (on rank {self._rank})".encode() if last[0] == self._rank else b""
+        take_largest(shared := np.frombuffer(text[:MESSAGE_BYTES].ljust(MESSAGE_BYTES, b"\0"), np.uint8).copy())
+        return shared.tobytes().rstrip(b"\0").decode(errors="ignore")
 
     def _made(self, exchange: int) -> tuple[Weights, Links]:
         found, balance = self._function.graph(exchange)

@@ -68,7 +68,7 @@ def _of_matrix(given: Any) -> Sparse:
     given = given if sparse.issparse(given) else np.asarray(given)
     if shape[0] != shape[1] or not shape[0] or given.dtype.kind not in "biuf":
         raise InputError(f"a graph's matrix must be a square of real numbers, not {given.dtype} of the shape {shape}")
-    found = _split(sparse.csr_array(given.astype(float) if given.dtype == np.float16 else given))
+    found = _split(given.tocsr() if sparse.issparse(given) else sparse.csr_array(given.astype(float, copy=False)))
     if not found.least > 0:
         raise InputError(f"a graph's weights must be finite and at least 0, not {found.least:g}")
     if found.least < 1 or max(found.weights.max(initial=1), found.kept.max()) > 1:
