@@ -10,7 +10,7 @@ from dog_mpi.support.plugins import is_instance
 
 Keys = dict[str, object]
 Store = Callable[[str, bytes], str]  # Given a file's name and content, it returns the path.
-GRAPH_KEYS = ("topology", "topology.path")
+GRAPH_KEYS = ("topology", "topology.name", "topology.path")
 
 
 def is_networkx(value: object) -> bool:
