@@ -56,6 +56,7 @@ MORE_PATHS = {
     "gossip.delay=2": ["gossip.delay=2"],
     "message loss": ["faults.message_loss=0.1"],
     "link failure": ["faults.link_failure=0.1"],
+    **{name: [f"liars={{attack: {name}, nodes: {[*range(0, 10_000, 10)]}}}"] for name in ("alie", "ipm", "dissensus")},
     "random-matching": ["topology={name: random-matching, degree: null}"],
     "base": ["topology={name: base, degree: 1}"],
     "own graph": [f"topology.name={BASELINES}/epidemic.py:pushes", "topology.degree=null"],

@@ -85,6 +85,27 @@ def compressed(values):
     return scale * (np.floor((values / scale + 1) * 7.5 + random.random(values.shape)) / 7.5 - 1)
 
 
+if method in ("alie", "ipm", "dissensus"):  # Every tenth node lies, and hears only true rows.
+    is_liar, liars_models = np.arange(nodes) % 10 == 0, []
+    edges = W.tocoo()
+    lying = sparse.csr_array((edges.data * (is_liar[edges.col] & ~is_liar[edges.row]), (edges.row, edges.col)))
+    honest, liar_weights = W - lying, lying.sum(axis=1)[:, None]
+    heard = (honest > 0).astype(float)
+    counts = heard.sum(axis=1)[:, None]
+
+
+def mixed_with_lies(x):
+    mixed = honest @ x
+    if method == "dissensus":
+        pull = mixed - (1 - liar_weights) * x
+        return mixed + liar_weights * x - (liar_weights > 0) * pull
+    mean = heard @ x / counts
+    if method == "ipm":
+        return mixed - liar_weights * mean
+    variance = (heard @ (x * x) - counts * mean * mean) / np.maximum(counts - 1, 1)
+    return mixed + liar_weights * (mean - np.sqrt(np.maximum(variance, 0)))
+
+
 total, began = 0.0, time.perf_counter()
 for t in range(rounds):
     loss, g = scored(x, features[t], labels[t])
@@ -135,6 +156,9 @@ for t in range(rounds):
         x = cycle[t % len(cycle)] @ x - STEP * g
     elif method == "own graph":
         x = pushes(nodes, t + 1, np.random.default_rng(np.random.SeedSequence(0, spawn_key=[t + 1]))) @ x - STEP * g
+    elif method in ("alie", "ipm", "dissensus"):
+        liars_models.append(x[::10].copy())
+        x = mixed_with_lies(x) - STEP * g
     elif method == "ball":
         x = W @ x - STEP * g
         x *= (0.5 / np.maximum(np.sqrt(np.einsum("nj,nj->n", x, x)), 0.5))[:, None]
@@ -223,4 +247,9 @@ for t in range(rounds):
         x = np.einsum("nk,nkj->nj", shares, learners)
     else:
         x = W @ x - STEP * g
-print(time.perf_counter() - began, total / rounds / nodes / batch)
+seconds = time.perf_counter() - began
+if method in ("alie", "ipm", "dissensus"):  # The loss covers only the honest nodes.
+    nodes = int(is_liar.sum())
+    total -= sum(scored(own, features[t, ::10], labels[t, ::10])[0] for t, own in enumerate(liars_models))
+    nodes = len(is_liar) - nodes
+print(seconds, total / rounds / nodes / batch)

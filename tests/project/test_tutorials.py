@@ -183,4 +183,4 @@ def test_the_sweep_of_every_rule_against_every_attack():
     Path("examples").symlink_to(ROOT / "examples")
     table = dog_mpi.sweep(ROOT / "configs/liars/synthetic.yaml", out="out", quick=True, progress=False).frame()
     failed = table[table.status != "done"]
-    assert len(table) == 48 and [*zip(failed.method, failed.attack, strict=True)] == [("mean", "huge flip")]
+    assert len(table) == 66 and [*zip(failed.method, failed.attack, strict=True)] == [("mean", "huge flip")]
