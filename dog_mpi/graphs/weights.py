@@ -80,7 +80,8 @@ def users_weights(adjacency: Sparse, directed: bool, path: str, names: Sequence[
             raise InputError(
                 f"{path}: the weights of node {names[wrong[0]]} sum to {totals[wrong[0]]:.12g}, not 1; mend them, "
                 "leave out the loops to have them filled in, or set topology.weights=metropolis"
-                + "; if its edges go one way, set topology.directed=true" * (not directed)
+                + "; if its edges go one way, set topology.directed=true"
+                * (not directed)
             )
         weights = rescaled(weights, directed)
         notes.append(f"{path}: the sums of its rounded weights were off by up to {errors.max():.2g}, and were mended")

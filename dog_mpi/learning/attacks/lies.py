@@ -12,6 +12,7 @@ from dog_mpi.kernels.definitions.rules import Heard
 from dog_mpi.learning.attacks import Attack, is_aimed
 from dog_mpi.learning.attacks.receivers import Receiver, Receivers, Targets
 from dog_mpi.support.kept_state.node_objects import NodeObjects
+from dog_mpi.support.memory import keep_freed_memory
 
 
 class RankWideLie:
@@ -21,8 +22,11 @@ class RankWideLie:
         self._kind, self._is_liar, self._is_hosted_liar = kind, is_liar, is_liar[nodes]
         self.is_aimed = is_aimed(kind)
         self._senders = np.flatnonzero(self._is_hosted_liar & (kind.send is not Attack.send))
-        self._latest: dict[int, tuple[Heard, Targets]] = {}  # For each graph: what was last heard, and its targets.
+        # For each graph: what was last heard, its targets, the places of their lies, and the slots that lead to those.
+        self._latest: dict[int, tuple[Heard, Targets, Array, Array]] = {}
         self._make_objects(make, nodes)
+        if self.is_aimed:
+            keep_freed_memory()
 
     def _make_objects(self, make: Callable[[Array], Attack], nodes: Array) -> None:
         self._attack = make(nodes[self._senders])
@@ -46,11 +50,13 @@ class RankWideLie:
     def as_heard(self, heard: Heard, graph: int, links: Links, coded: Callable[[Array], Array] | None) -> Heard:
         """The aimed rows go below the table, and the liars' edges are bent to them."""
         if graph not in self._latest or self._latest[graph][0] is not heard:  # As after faults.
-            self._latest[graph] = heard, Targets(heard, links.senders, self._is_liar, self._is_hosted_liar)
-        targets, slots = self._latest[graph][1], heard.slots.copy()
+            targets, slots = Targets(heard, links.senders, self._is_liar, self._is_hosted_liar), heard.slots.copy()
+            slots[targets.lying] = len(heard.table) + (places := self._places(targets))
+            self._latest[graph] = heard, targets, places, slots
+        _, targets, places, slots = self._latest[graph]
         if not len(targets.rows):
             return heard
-        rows, places = self._aimed_rows(heard, links, targets)
+        rows = self._aimed_rows(heard, links, targets)
         table = np.concatenate([heard.table, rows], dtype=heard.table.dtype, casting="same_kind")
         if coded:  # A codec takes one row for each hosted node, so a receiver's liars take turns.
             aimed, owners = table[len(heard.table) :], np.repeat(targets.rows, targets.lies)
@@ -58,13 +64,15 @@ class RankWideLie:
                 hosted, now = heard.own.copy(), targets.turns == turn
                 hosted[owners[now]] = aimed[places[now]]
                 aimed[places[now]] = coded(hosted)[owners[now]]
-        slots[targets.lying] = len(heard.table) + places
         return heard._replace(table=table, slots=slots)
 
-    def _aimed_rows(self, heard: Heard, links: Links, targets: Targets) -> tuple[Array, Array]:
-        """Those rows and, for each edge from a liar, the place of its own."""
+    def _places(self, targets: Targets) -> Array:
+        """For each edge from a liar, the place of its row among the aimed ones."""
+        return np.repeat(np.arange(len(targets.rows)), targets.lies)
+
+    def _aimed_rows(self, heard: Heard, links: Links, targets: Targets) -> Array:
         receivers: Any = Receivers(heard, targets)
-        return self._attack.send_to(receivers), np.repeat(np.arange(len(targets.rows)), targets.lies)
+        return self._attack.send_to(receivers)
 
 
 class NodeByNodeLie(RankWideLie):
@@ -85,14 +93,17 @@ class NodeByNodeLie(RankWideLie):
             sent[row] = self._checked(self._attacks.by_row[row].send(sent[row].copy()), "send", 1, sent.shape[1])
         self._attacks.note_use()
 
-    def _aimed_rows(self, heard: Heard, links: Links, targets: Targets) -> tuple[Array, Array]:
+    def _places(self, targets: Targets) -> Array:
+        return np.arange(len(targets.lying))
+
+    def _aimed_rows(self, heard: Heard, links: Links, targets: Targets) -> Array:
         rows, starts = np.empty((len(targets.lying), heard.table.shape[1])), targets.lying_starts.tolist()
         for place, row in enumerate(targets.rows.tolist()):
             own = rows[starts[place] : starts[place + 1]]
             lie = self._attacks.by_row[row].send_to(Receiver(heard, links.senders, targets, place))
             own[:] = self._checked(lie, "send_to", *own.shape)
         self._attacks.note_use()
-        return rows, np.arange(len(rows))
+        return rows
 
     def _checked(self, lie: Array, method: str, liars: int, width: int) -> Array:
         """Broadcasting would hide a wrong shape until it gave a wrong number."""
