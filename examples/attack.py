@@ -4,7 +4,7 @@ import dog_mpi
 
 
 class Swing(dog_mpi.Attack):
-    """Designed against `trust`, which limits how far a neighbour pulls in all, but not how often it turns round."""
+    """Designed against `trust`, which limits sums of a neighbour's pulls: turning round keeps those short."""
 
     def __init__(self, rounds=10):
         self.rounds = rounds
