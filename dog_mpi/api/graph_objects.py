@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 from dog_mpi.errors import InputError
@@ -19,15 +20,22 @@ def is_networkx(value: object) -> bool:
 
 def holds_graphs(value: object) -> bool:
     parts = value if isinstance(value, list | tuple) else [value]
-    return any(is_networkx(part) or len(getattr(part, "shape", ())) > 1 for part in parts)
+    return any(is_networkx(part) or len(getattr(part, "shape", ())) > 1 or _is_row(part) for part in parts)
+
+
+def _is_row(value: object) -> bool:
+    """Of a matrix, or an edge, in plain lists. Such a graph is refused, since it may be either."""
+    return isinstance(value, list | tuple) and any(isinstance(entry, Real) for entry in value)
 
 
 def graph_keys(value: Any, store: Store) -> tuple[Keys, Keys]:
     """For one graph, or several that take turns: the keys that name their files, and the defaults that they imply."""
+    from dog_mpi.graphs.own.objects import has_mixing_weights
+
     graphs = list(value) if isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 3 else [value]
-    if all(map(is_networkx, graphs)):
+    if all(map(is_networkx, graphs)) and len(are_weighted := set(map(has_mixing_weights, graphs))) == 1:
         paths, nodes = [networkx_file(graph, store) for graph in graphs], len(set().union(*graphs))
-        implied: Keys = {"topology.format": None, "topology.weights": "metropolis"}
+        implied: Keys = {"topology.format": None, "topology.weights": "file" if any(are_weighted) else "metropolis"}
     else:
         paths, sizes = map(list, zip(*(_matrix_file(graph, store) for graph in graphs), strict=True))
         if (nodes := min(sizes)) != max(sizes):

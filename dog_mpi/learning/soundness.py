@@ -29,7 +29,8 @@ IRREGULAR_GOSSIP: frozenset[Setting] = frozenset(
 )
 REASONS: dict[Setting, str] = {
     "changing graph": "what it keeps of its neighbours holds only while the neighbours stay the same",
-    "directed graph": "one-way links bias a plain average unless W is doubly stochastic; use algorithm.name=push-sum",
+    "directed graph": "only the columns of its W sum to 1, so a node takes no average; use algorithm.name=push-sum, "
+    "or give the matrix A / A.sum(axis=1, keepdims=True), where A[i, j] is 1 if i hears j or is j",
     "harsh codec": "it sends whole vectors, which such a codec would ruin; use algorithm.name=choco",
     "skipped rounds": "its update holds only if the nodes talk in every round in which it sends; "
     "diloco and noloco talk less by algorithm.options.period",

@@ -24,6 +24,7 @@ from oracle.seconds import Clocks, paths
 QUICK = "regret.static=false", "step.size=0.1"
 RING = oracle.metropolis(nx.cycle_graph(6))
 ONE_WAY = 0.6 * np.eye(6) + 0.3 * np.roll(np.eye(6), 1, axis=0) + 0.1 * np.roll(np.eye(6), 3, axis=0)
+LAZY = (RING + np.eye(6)) / 2
 STAR = nx.to_numpy_array(nx.star_graph(5)) + np.eye(6)
 AVERAGES, SHARES = STAR / STAR.sum(axis=1, keepdims=True), STAR / STAR.sum(axis=0)
 
@@ -165,6 +166,8 @@ def later(graph):
         (2 * RING, [], "row 0 sums to 2 and column 0 sums to 2"),
         (2 * np.eye(6) - RING, [], "at least 0, not -0.33"),
         (np.ones((6, 5)), [], "must be a square"),
+        (RING.tolist(), [], "give rows to np.array, or edges to networkx.Graph"),
+        ([AVERAGES, SHARES], [], "in some only the rows of W sum to 1"),
         (ONE_WAY > 0, [], "zeros and ones must be symmetric"),
         ([RING, np.eye(5)], [], "the same nodes, not 5 and 6"),
         (np.eye(5), [], "has 5 nodes and the run has 6"),
@@ -188,10 +191,16 @@ def test_a_wrong_graph_is_refused(run, topology, words, message):
         (sparse.csc_matrix(AVERAGES), [AVERAGES], "dog"),
         (SHARES, [SHARES], "push-sum"),
         (RING > 0, [RING], "exact-diffusion"),
+        (nx.from_numpy_array(LAZY), [LAZY], "dog"),
+        (
+            [nx.from_numpy_array(ONE_WAY.T, create_using=nx.DiGraph), nx.from_numpy_array(2 * LAZY)],
+            [ONE_WAY, RING],
+            "dog",
+        ),
         ([nx.cycle_graph(6), nx.path_graph(6)], [RING, oracle.metropolis(nx.path_graph(6))], "dog"),
         ([ONE_WAY, nx.cycle_graph(6), AVERAGES], [ONE_WAY, RING, AVERAGES], "dog-atc"),
     ],
-    ids=["one way", "averages", "shares", "adjacency", "networkx", "mixed"],
+    ids=["one way", "averages", "shares", "adjacency", "weighted", "partly weighted", "networkx", "mixed"],
 )
 def test_objects_are_the_w_of_the_oracle_and_the_stored_config_repeats_them(run, topology, matrices, algorithm):
     result = run(*QUICK, rounds=9, topology=topology, algorithm=algorithm)

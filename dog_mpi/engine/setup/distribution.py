@@ -146,6 +146,11 @@ def plan_layout(
     mixing, _ = overlay = build_overlay(network, topology, config.nodes, config.seed, size)
     refusals = {} if any_graph else _refusals(config, algorithm, mixing, can_build=bool(can_build))
     if refusal := next(filter(None, map(refusals.get, mixing.balances)), None):
+        if {"row-stochastic", "column-stochastic"} <= set(mixing.balances):
+            refusal = (
+                f"algorithm.name={algorithm.name} cannot use these graphs: in some only the rows of W sum to 1, and in "
+                "others only the columns; let the rows sum to 1 in all, as dog needs, or the columns, as push-sum does"
+            )
         raise InputError(refusal)
     if mixing.failure and (config.rounds or 0) // config.gossip.every * config.gossip.steps > len(mixing.matrices):
         raise mixing.failure

@@ -1,5 +1,7 @@
 """From a matrix or a networkx graph to a checked mixing matrix."""
 
+from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from scipy import sparse
 from dog_mpi.arrays import Array, Sparse
 from dog_mpi.errors import InputError
 from dog_mpi.graphs import weights
-from dog_mpi.graphs.balance import Balance, balance_of_sums, refined
+from dog_mpi.graphs.balance import Balance, balance_of, balance_of_sums, refined
 from dog_mpi.kernels import split_weights
 from dog_mpi.kernels.definitions.mixing import Weights
 from dog_mpi.support.plugins import is_instance
@@ -49,10 +51,26 @@ def _furthest_from_1(sums: Array) -> str:
     return f"{place} sums to {sums[place]:.9g}"
 
 
+def has_mixing_weights(graph: Any) -> bool:
+    """Whether a networkx graph's weights are a whole W, loops included, and so no lengths or counts."""
+    if not (all(isinstance(one, Real) for *_, one in graph.edges(data="weight")) and graph.number_of_edges()):
+        return False
+    matrix = _weights_of(graph, list(graph))
+    return bool(0 <= matrix.data.min() < 1 and matrix.diagonal().any() and balance_of(matrix))
+
+
+def _weights_of(graph: Any, nodes: Iterable[object]) -> Sparse:
+    import networkx
+
+    return networkx.to_scipy_sparse_array(graph, list(nodes), dtype=float).T.tocsr()
+
+
 def _of_networkx(graph: Any) -> Sparse:
     nodes = len(graph)
     if not nodes or not all(map(graph.has_node, range(nodes))):
         raise InputError("a networkx graph's nodes must be the numbers from 0 up, with none left out")
+    if has_mixing_weights(graph):
+        return _weights_of(graph, range(nodes))
     senders, receivers = np.fromiter(graph.edges(), dtype=np.dtype((np.int32, 2))).reshape(-1, 2).T
     if not graph.is_directed():
         return weights.metropolis(weights.undirected(nodes, senders, receivers))
@@ -64,7 +82,8 @@ def _of_networkx(graph: Any) -> Sparse:
 def _of_matrix(given: Any) -> Sparse:
     if len(shape := tuple(getattr(given, "shape", ()))) != 2:
         kind = f"an array of the shape {shape}" if shape else type(given).__name__
-        raise InputError(f"a graph must be a NumPy or SciPy matrix or a networkx graph, not {kind}")
+        hint = "; give rows to np.array, or edges to networkx.Graph" * isinstance(given, list | tuple)
+        raise InputError(f"a graph must be a NumPy or SciPy matrix or a networkx graph, not {kind}{hint}")
     given = given if sparse.issparse(given) else np.asarray(given)
     if shape[0] != shape[1] or not shape[0] or given.dtype.kind not in "biuf":
         raise InputError(f"a graph's matrix must be a square of real numbers, not {given.dtype} of the shape {shape}")
