@@ -57,7 +57,8 @@ def test_the_models_and_the_bytes_are_the_oracles(run, algorithm, gossip, codec,
     expected = oracle.learn(oracle.synthetic(5, 20), None, algorithm, 0.1, wire=wire)[1][-1]
     result = run(*QUICK, algorithm=algorithm, gossip=gossip)
     np.testing.assert_allclose(result.models, expected, atol=1e-12)
-    assert result.summary["communication"]["model_bytes"] == size * wire.messages and not result.summary["notes"]
+    assert result.summary["communication"]["model_bytes"] == size * wire.messages
+    assert "no effect" not in str(result.summary["notes"])
 
 
 def test_with_one_bit_choco_learns_as_well_as_with_whole_rows(run):

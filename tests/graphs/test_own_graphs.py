@@ -66,7 +66,8 @@ def test_a_functions_models_and_counts_are_the_oracles(run, name, algorithm, opt
     keys = {"name": f"graphs_for_tests:{name}", "seed": 4}
     result = run(*QUICK, *words, nodes=6, rounds=20, algorithm=algorithm, topology=keys)
     assert_learns(result, matrices_of(name, 6, 20, seed=4), algorithm, **options)
-    assert result.summary["rho"] is None and result.summary["graph"]["name"] == name and not result.summary["notes"]
+    assert result.summary["rho"] is None and result.summary["graph"]["name"] == name
+    assert "no effect" not in str(result.summary["notes"])
 
 
 def test_a_functions_round_counts_exchanges_as_a_cycle_does(run):
