@@ -20,6 +20,7 @@ SCHEDULE = PluginKind(
 )
 ROUNDS_AHEAD = 256
 TRIED_ROUNDS = 64  # Of a user's schedule, before round 1.
+FADED = 0.1
 
 
 class Steps(NamedTuple):
@@ -69,8 +70,13 @@ class Steps(NamedTuple):
         ]
         return size == self.size and shapes[0] == shapes[1] and not vanishes(keys)
 
-    def tried(self) -> tuple[float, ...]:
-        """Some steps of a user's schedule, which must be the same on every rank and in every call."""
+    def fade(self) -> bool:
+        """Whether the last step, times a sum of all rounds' gradients, is far below what it once was."""
+        reaches = [round * factor for round, factor in self.tried()]
+        return vanishes(self.keys) or bool(reaches and reaches[-1] < FADED * max(reaches))
+
+    def tried(self) -> tuple[tuple[int, float], ...]:
+        """Some rounds with the factors of a user's schedule, which must be the same on every rank and in every call."""
         if not self.own:
             return ()
         last = self.earlier + (self.rounds or 1)
@@ -80,7 +86,7 @@ class Steps(NamedTuple):
             raise InputError(
                 f"step.schedule: {self.keys.schedule} gave two factors for one round; it must depend on the round alone"
             )
-        return tuple(factors)
+        return tuple(zip(rounds, factors, strict=True))
 
 
 def _cosine(rounds: list[int], last: int) -> list[float]:

@@ -81,7 +81,11 @@ def assert_alike(run_in, *words):
 @pytest.mark.parametrize("name", NEURAL)
 def test_every_algorithm(run_in, name):
     types = stored_types(assert_alike(run_in, *named(name)))
-    assert {name for name in types if types[name] == np.float64} <= {"algorithm.vectors", "algorithm.stepped"}
+    assert {name for name in types if types[name] == np.float64} <= {
+        "algorithm.vectors",
+        "algorithm.stepped",
+        "algorithm.last_steps",
+    }
 
 
 @pytest.mark.parametrize(

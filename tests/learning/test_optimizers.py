@@ -1,6 +1,7 @@
 """Optimizers and schedules, against the dense oracle. test_module_optimizers.py has PyTorch as a second one."""
 
 import math
+from unittest.mock import patch
 
 import networkx as nx
 import numpy as np
@@ -107,7 +108,10 @@ def test_start_from_keeps_the_optimizer_and_the_count_but_begins_a_cosine_anew(r
     fresh = run(*words, days[1], "step={size: 0.01, optimizer: adam, warmup: 10}", start_from=other.folder)
     second_day = [(features[10:], labels[10:]) for features, labels in streams]
     assert_close(fresh.models, oracle.learn(second_day, RING, step=0.01, optimizer={"optimizer": "adam"})[1])
-    assert fresh.summary["notes"] == ["step.warmup has no effect with start_from, whose rounds count towards it"]
+    assert fresh.summary["notes"] == [
+        f"{other.folder} had step.optimizer=momentum, so the optimizer began anew",
+        "step.warmup has no effect with start_from, whose rounds count towards it",
+    ]
 
 
 @pytest.mark.parametrize("algorithm", ["diloco", "noloco"])
@@ -127,6 +131,34 @@ def test_an_anchor_begins_at_the_models_that_a_run_starts_from(run, write, algor
         ]
         getattr(oracle.methods, algorithm)(state, slopes + oracle.L2 * state["x"], 1e-4, wire)
     assert_close(later.models, [state["x"]])
+
+
+@pytest.mark.parametrize("down", [0, 0.2])
+def test_quasi_global_survives_a_step_that_rises_again(run, down):
+    def dipping(t):
+        return 1e-4 + math.cos(math.pi * t / 40) ** 2 * (t % 50 < 45)
+
+    words = "nodes=8", "rounds=100", "regret.static=false", "algorithm=quasi-global", "gossip.every=5"
+    words += (f"faults.node_downtime={down}",)
+    steady = run(*words).average_loss
+    assert run(*words, step={"schedule": dipping}).average_loss < 2 * steady
+    for schedule in ("step.schedule=cosine", "step={schedule: cosine, warmup: 60}"):
+        assert run(*words, schedule, start_from=run(*words, schedule).folder).average_loss < steady
+
+
+def test_quasi_global_keeps_its_equation_under_a_warm_up_and_a_decay(run):
+    def plain(s, g, eta, W):
+        moved = W(s["x"] - eta * (g + 0.9 * s["y"]))
+        s.update(y=0.9 * s["y"] + 0.1 * (s["x"] - moved) / eta, x=moved)
+
+    result = run(*SMALL, "algorithm=quasi-global", "step={size: 0.1, schedule: cosine, warmup: 8}")
+    with patch.object(oracle.methods, "quasi_global", plain):
+        assert_close(result.models, oracle.learn(oracle.synthetic(4, 30), RING, "quasi-global", cosine(0.1, 30, 8))[1])
+
+
+def test_a_run_that_is_shorter_than_a_period_says_so(run):
+    short, whole = (run("nodes=4", f"rounds={rounds}", "algorithm=diloco").summary["notes"] for rounds in (9, 10))
+    assert short == ["nothing travelled, since the algorithm sends only once in 10 rounds"] and not whole
 
 
 def test_a_learner_skips_and_is_saved_with_its_optimizer():
@@ -196,6 +228,7 @@ def test_a_schedule_in_a_file_takes_options_and_may_not_change_before_a_resume(r
         ({"step.momentum": 1}, "step.momentum must be"),
         ({"step": {"optimizer": "adam", "schedule": "theory"}}, "best step for plain gradients"),
         ({"step.schedule": "cosine", "algorithm": "dual-averaging"}, "back to its first model"),
+        ({"step.schedule": LINEAR, "algorithm": "dual-averaging"}, "back to its first model"),
         ({"algorithm": "diloco", "algorithm.options.momentum": 1}, "algorithm.options.momentum must be"),
     ],
 )

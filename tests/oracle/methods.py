@@ -179,6 +179,10 @@ def ad_ftgl(s, g, eta, W, length=4):
 
 
 def quasi_global(s, g, eta, W):
+    W.etas = [*getattr(W, "etas", []), eta]
+    if eta:
+        shrinkage = 1 if W.etas == sorted(W.etas) else np.minimum(s["old"] / eta, 1)
+        s.update(y=shrinkage * s["y"], old=np.full_like(g, eta))
     moved = W(s["x"] - eta * (g + 0.9 * s["y"]))
     s.update(y=0.9 * s["y"] + 0.1 * (s["x"] - moved) / eta if eta else s["y"], x=moved)
 

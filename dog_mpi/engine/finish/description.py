@@ -118,9 +118,12 @@ def _data_facts(run: Run) -> dict[str, Any]:
 
 def _notes(run: BaseRun, layout: Layout) -> list[str]:
     config, parts = run.config, layout.graph["components"]
+    every = run.loop.algorithm.sends_every
     has_graph = run.loop.chosen.audience.uses_graph and config.topology.name != "disconnected"
     what = "the function's first graphs have" if config.topology.is_endless else "the graph has"
     notes = {
+        f"nothing travelled, since the algorithm sends only once in {every:,} rounds": every > 1
+        and run.loop.clock.round // every == run.earlier_rounds // every,
         "the NumPy kernels ran, which are slower; install with a C compiler for the compiled ones": KERNELS == "numpy",
         f"{what} {parts} separate parts, which never hear from each other": has_graph and parts > 1,
     }

@@ -31,7 +31,7 @@ from dog_mpi.learning.models.base import ModelFamily
 from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.learning.rules import make_rule
 from dog_mpi.learning.rules.own import RuleContext
-from dog_mpi.learning.steps import Steps, follows_theory, rho_of_a_round, steps_of_size, theory_size, vanishes
+from dog_mpi.learning.steps import Steps, follows_theory, rho_of_a_round, steps_of_size, theory_size
 from dog_mpi.support.plugins import is_plugin
 from dog_mpi.support.units import counted
 
@@ -72,12 +72,13 @@ def steps_for(team: Team, config: Config, rho: float | None, earlier_rounds: int
 
     def make() -> Steps:
         kind = algorithm_class(name := config.algorithm.name)
-        if kind.step_scales_sum and vanishes(config.step):
+        steps = steps_of_size(config.step, step_size_for(config, rho), earlier_rounds, config.rounds)
+        if kind.step_scales_sum and steps.fade():
             raise InputError(
                 f"algorithm.name={name} cannot go with step.schedule={config.step.schedule}: its step multiplies the "
-                "sum of all gradients so far, so a step that falls to 0 would lead it back to its first model"
+                "sum of all gradients so far, so a step that falls towards 0 would lead it back to its first model"
             )
-        return steps_of_size(config.step, step_size_for(config, rho), earlier_rounds, config.rounds)
+        return steps
 
     steps = team.on_all(make)
     if is_plugin(config.step.schedule) and team.differs(hash(team.on_all(steps.tried))):

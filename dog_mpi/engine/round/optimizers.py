@@ -78,5 +78,10 @@ def keeps_scale(keys: StepKeys) -> bool:
     return not keys.clip and keys.optimizer != "adam"
 
 
+def takes_over(keys: StepKeys, earlier: StepKeys) -> bool:
+    """Whether an earlier run has all the state that this one's optimizer needs."""
+    return OPTIMIZERS[keys.optimizer][0].state in ((), OPTIMIZERS[earlier.optimizer][0].state)
+
+
 def optimizer_for(keys: StepKeys, models: Array, batch: int, clock: Clock) -> Optimizer | None:
     return OPTIMIZERS[keys.optimizer][0](keys, models, batch, clock) if changes_gradient(keys) else None

@@ -14,6 +14,7 @@ from dog_mpi.comm.sums.masked import MaskedSum
 from dog_mpi.comm.team import Team
 from dog_mpi.config import Config, ResolvedConfig
 from dog_mpi.config.keys import KEYS, Trait, significant, value_of
+from dog_mpi.engine.round.optimizers import takes_over
 from dog_mpi.engine.round.round_loop import RoundLoop
 from dog_mpi.engine.setup.node_sets import Honest
 from dog_mpi.engine.setup.sources.roster import NEW, find_succession
@@ -131,6 +132,12 @@ class Handover:
         keeps_state = keeps_state and self._suits_state(
             config, before, steps.go_on_from(before.step, earlier.step_size)
         )
+        if (
+            keeps_state
+            and not takes_over(config.step, before.step)
+            and algorithm_class(config.algorithm.name).uses_step
+        ):
+            self.notes.append(f"{self._folder} had step.optimizer={before.step.optimizer}, so the optimizer began anew")
         has_records = before.gossip.rule == config.gossip.rule and rule_class(config.gossip.rule).keeps_records
         if has_records and keeps_state and not keeps_channels:
             self.notes.append(
