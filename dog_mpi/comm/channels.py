@@ -39,12 +39,14 @@ PAIRING = (
     "every send must have one mix in the same round, but {}. To let an exchange travel while the round is scored, "
     "send in share and mix in learn; to mix what was sent in an earlier round, set gossip.delay"
 )
+EDGE_PAIRING = "on a channel for edges, every send must have one receive in the same round"
 RULES = {
     "unmixed": PAIRING.format("a round ended before the mix"),
     "resent": PAIRING.format("it sent again before the mix"),
     "unsent": PAIRING.format("it mixed without a send"),
     "outside": PAIRING.format("it sent outside share and learn"),
     "partial": "send takes `where` only on a channel from gossip.open(width, partial=True)",
+    "whole": "`out` must be an array of floats, since whole numbers would cut off what it is given",
     "taken": "a step that is already taken cannot be mixed with gossip.steps above 1",
     "late": "channels must be opened in __init__",
     "mean": "only an algorithm with talks_to = 'everyone' or 'both' can take a mean over all nodes",
@@ -291,7 +293,7 @@ class Channels:
             method = "receive" if (method, row_name) == ("mix", "edge") else method
             wanted = shape[:1] if method == "where" else shape
             rule = f"{method} takes arrays of the shape {wanted} here, with one row for each {row_name}, not {given}"
-        self.refuse(rule)
+        self.refuse(EDGE_PAIRING if row_name == "edge" and rule in ("unmixed", "resent", "unsent") else rule)
 
     def check_mixed(self) -> None:
         """After the last of some rounds, which no later call on a channel would check."""
@@ -299,7 +301,7 @@ class Channels:
             if self.takes_only_means and one.channel.sent_in:
                 self.refuse("graph")
             if one.channel.is_pending:
-                self.refuse("unmixed")
+                self.refuse("unmixed" if one.routes.mixes else EDGE_PAIRING)
 
     def _users(self) -> list[Channel | Mean]:
         return [*([self._mean] if self._mean else []), *(one.channel for one in self.opened)]

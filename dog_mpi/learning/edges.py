@@ -32,7 +32,11 @@ class Edges:
         if np.ndim(rows) != 2 or len(rows) != len(self) or (weights is not None and np.shape(weights) != (len(self),)):
             raise ContractError(f"edges.sum takes a row, and perhaps a weight, for each of the {len(self)} edges")
         rows = np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float32 else float)
-        out = np.empty((len(self.starts) - 1, rows.shape[1]), rows.dtype) if out is None else out
+        shape = len(self.starts) - 1, rows.shape[1]
+        if out is None:
+            out = np.empty(shape, rows.dtype)
+        elif out.shape != shape or out.dtype not in (np.float32, np.float64):
+            raise ContractError(f"the `out` of edges.sum must be floats of the shape {shape}, a row for each node")
         sum_over_edges(
             out, rows, self._hosted.starts, None if weights is None else np.ascontiguousarray(weights, float)
         )

@@ -119,6 +119,11 @@ class NeverReceives(MixesByEdges):
         self.channel.send(self.models[self.context.edges.owners])
 
 
+class ReceivesWholeNumbers(MixesByEdges):
+    def learn(self, gradient, step):
+        self.channel.receive(self.channel.send(self.models[self.context.edges.owners]).astype(int))
+
+
 class KeepsModelsAsEdgeState(MixesByEdges):
     edge_state = ("models",)
 
@@ -128,7 +133,9 @@ class KeepsModelsAsEdgeState(MixesByEdges):
     [
         ("Undeclared", [], "must declare uses_edges"),
         ("SendsModels", [], r"\(10, 10\) here, with one row for each edge"),
-        ("NeverReceives", [], "every send must have one mix"),
+        ("NeverReceives", [], "every send must have one receive"),
+        ("NeverReceives", ["rounds=1"], "every send must have one receive"),
+        ("ReceivesWholeNumbers", [], "must be an array of floats"),
         ("KeepsModelsAsEdgeState", [], "edge_state names 'models'.* each of the 10 edges"),
         ("MixesByEdges", ["topology=random-matching"], "new edges in each exchange"),
         ("MixesByEdges", ["gossip.delay=1"], "reads each neighbour's row apart"),

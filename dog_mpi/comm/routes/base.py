@@ -10,6 +10,8 @@ from dog_mpi.kernels.definitions.channel import Route
 class Routes:
     """Those of one channel. This base class has none: W is the identity."""
 
+    mixes = True  # Otherwise each edge gets the row that it heard.
+
     def __init__(self) -> None:
         self.in_turn: list[Route] = []
         self.lost_messages = 0

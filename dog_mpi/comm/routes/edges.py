@@ -16,6 +16,8 @@ from dog_mpi.kernels.definitions.stepping import Gradient
 class EdgeRoutes(Routes):
     """Its `mix` gives each edge the row that it heard, or else the row that it sent."""
 
+    mixes = False
+
     def __init__(
         self,
         edges: HostedEdges,

@@ -75,6 +75,8 @@ cdef class Channel:
         if self.sent_in != self.clock.round:
             self.refuse("unmixed")
         result = self.packed(out, "mix")
+        if result is not out and out.dtype.kind != "f":
+            self.refuse("whole")
         if gradient is taken:
             if self.steps > 1:
                 self.refuse("taken")

@@ -96,6 +96,8 @@ class Channel:
         if self.sent_in != self._clock.round:
             self._refuse("unmixed")
         result = self._packed(out, "mix")
+        if out.dtype.kind != "f":
+            self._refuse("whole")
         if isinstance(gradient, TakenStep):
             if self._steps > 1:
                 self._refuse("taken")
