@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from dog_mpi.arrays import FLOAT64, Array, RowType, under
+from dog_mpi.comm.breaches import BREACHES, EDGE_PAIRING, on_channel
 from dog_mpi.comm.codecs import CodecChoice, is_verbatim, make_codec, with_codec
 from dog_mpi.comm.exchange import Neighbourhood
 from dog_mpi.comm.faults import Faults
@@ -35,27 +36,6 @@ if TYPE_CHECKING:
     from dog_mpi.graphs.edges import HostedEdges
 
 MAX_CHANNELS = 255  # A channel's number keys its random rounding, in 8 bits.
-PAIRING = (
-    "every send must have one mix in the same round, but {}. To let an exchange travel while the round is scored, "
-    "send in share and mix in learn; to mix what was sent in an earlier round, set gossip.delay"
-)
-EDGE_PAIRING = "on a channel for edges, every send must have one receive in the same round"
-RULES = {
-    "unmixed": PAIRING.format("a round ended before the mix"),
-    "resent": PAIRING.format("it sent again before the mix"),
-    "unsent": PAIRING.format("it mixed without a send"),
-    "outside": PAIRING.format("it sent outside share and learn"),
-    "partial": "send takes `where` only on a channel from gossip.open(width, partial=True)",
-    "whole": "`out` must be an array of floats, since whole numbers would cut off what it is given",
-    "taken": "a step that is already taken cannot be mixed with gossip.steps above 1",
-    "late": "channels must be opened in __init__",
-    "mean": "only an algorithm with talks_to = 'everyone' or 'both' can take a mean over all nodes",
-    "idle mean": "it may take a mean only in __init__, share and learn",
-    "edges": "to open a channel for edges, it must declare uses_edges = True",
-    "graph": "to send on a channel as well as take means, it must declare talks_to = 'both'",
-    "lockstep": "all ranks must use each channel in the same rounds, and equally often; "
-    "to let only some nodes send, use a partial channel",
-}
 
 
 class OpenChannel(NamedTuple):
@@ -163,7 +143,7 @@ class Channels:
         needed = edge_bytes(Rows(len(edges.nodes), *edges.most_rows), width, codec.row_bytes, row_type)
         self.budget.add(needed, f"{len(edges.nodes):,} edges with rows of {width:,} numbers on one rank")
         routes = EdgeRoutes(edges, width, meter, codec, is_verbatim(keys.codec, row_type), self.faults, row_type)
-        channel = self._add(routes, (len(edges.nodes), width), meter, codec.row_bytes, row_name="edge")
+        channel = self._add(routes, (len(edges.nodes), width), meter, codec.row_bytes)
         return channel, routes, codec.row_bytes
 
     def _keys_of_next(self, width: int, choice: CodecChoice) -> GossipKeys:
@@ -181,9 +161,7 @@ class Channels:
         meter: Meter,
         row_bytes: int,
         name: str | None = None,
-        *,
         is_partial: bool = False,
-        row_name: str = "hosted node",
     ) -> Channel:
         keys, number = self._wiring.gossip, len(self.opened)
         if self.transcript:
@@ -192,7 +170,7 @@ class Channels:
             routes.in_turn if self._graphs else [],
             self._team.clock,
             shape,
-            partial(self._refuse_on_channel, shape, row_name),
+            lambda *breach: self.refuse(on_channel(shape, routes.mixes, *breach)),
             every=keys.every,
             steps=keys.steps,
             number=number,
@@ -233,9 +211,8 @@ class Channels:
 
     def _connect(self, channels: list[OpenChannel]) -> None:
         team = self._team
-        if team.differs(
-            hash(tuple((one.channel.width, one.row_bytes, *type(one.routes).__name__.encode()) for one in self.opened))
-        ):
+        kinds = [(type(one.routes) is DirectRoutes, one.routes.mixes) for one in self.opened]
+        if team.differs(hash((*kinds, *((one.channel.width, one.row_bytes) for one in self.opened)))):
             raise on_every_rank(self._error("all ranks must open the same channels"))
         if team.size == 1:
             return
@@ -280,20 +257,10 @@ class Channels:
 
     def _error(self, rule: str, why: str = "") -> ContractError:
         round = f" in round {self._team.clock.round}" if self._team.clock.is_in_round else ""
-        return ContractError(f"{self._owner} breaks a rule{round}: {RULES.get(rule, rule)}{why and ', '}{why}")
+        return ContractError(f"{self._owner} breaks a rule{round}: {BREACHES.get(rule, rule)}{why and ', '}{why}")
 
     def refuse(self, rule: str, why: str = "") -> NoReturn:
         raise self._error(rule, why)
-
-    def _refuse_on_channel(
-        self, shape: tuple[int, int], row_name: str, rule: str, method: str = "", array: object = None
-    ) -> NoReturn:
-        if rule == "shape":
-            given = array.shape if isinstance(array, np.ndarray) else type(array).__name__
-            method = "receive" if (method, row_name) == ("mix", "edge") else method
-            wanted = shape[:1] if method == "where" else shape
-            rule = f"{method} takes arrays of the shape {wanted} here, with one row for each {row_name}, not {given}"
-        self.refuse(EDGE_PAIRING if row_name == "edge" and rule in ("unmixed", "resent", "unsent") else rule)
 
     def check_mixed(self) -> None:
         """After the last of some rounds, which no later call on a channel would check."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,16 +16,14 @@ from dog_mpi.config.schema import Topology
 from dog_mpi.engine.round.footprint import WEIGHT_BYTES, expected_degree, least_parameters, loop_bytes
 from dog_mpi.engine.setup.beginning import Beginning
 from dog_mpi.errors import InputError
-from dog_mpi.graphs.balance import Balance
 from dog_mpi.graphs.layout import FunctionPlan, Hosting, Layout
 from dog_mpi.graphs.links import Links
 from dog_mpi.graphs.matching import HostedMatching, RandomMatching
-from dog_mpi.learning.algorithms import ChosenAlgorithm, find_algorithm
+from dog_mpi.learning.algorithms import find_algorithm
 from dog_mpi.learning.attacks import ATTACK, is_aimed
 from dog_mpi.learning.models import MODEL
 from dog_mpi.learning.noise import make_mechanism
 from dog_mpi.learning.rules import rule_class
-from dog_mpi.learning.soundness import GraphKind, check_soundness
 from dog_mpi.support.memory import Budget
 
 if TYPE_CHECKING:
@@ -124,6 +122,7 @@ def plan_layout(
     any_graph: bool = False,
 ) -> tuple[Layout, list[Hosting]]:
     """The whole, and each rank's part. `hosts` has the name or the number of each rank's host."""
+    from dog_mpi.engine.setup.graph_refusals import graph_refusals
     from dog_mpi.graphs import placement  # Workers are spared SciPy.
     from dog_mpi.graphs.network.migration import network_reader
     from dog_mpi.graphs.overlay import build_network, build_overlay
@@ -144,7 +143,7 @@ def plan_layout(
         size = make_codec(config.gossip, parameters, config.seed, np.arange(0), row_type).row_bytes
     network = build_network(config.network, config.topology, config.nodes, network_reader(beginning.is_guarded))
     mixing, _ = overlay = build_overlay(network, topology, config.nodes, config.seed, size)
-    refusals = {} if any_graph else _refusals(config, algorithm, mixing, can_build=bool(can_build))
+    refusals = {} if any_graph else graph_refusals(config, algorithm, mixing, can_build=bool(can_build))
     if refusal := next(filter(None, map(refusals.get, mixing.balances)), None):
         if {"row-stochastic", "column-stochastic"} <= set(mixing.balances):
             refusal = (
@@ -192,41 +191,6 @@ def plan_layout(
     hosted = placement.hosted_nodes(owners)
     facts = layout.rho, mixing.kind == "static", mixing.kind == "directed" or isinstance(endless, FunctionPlan), endless
     return layout, [Hosting(nodes, list(own), *facts) for nodes, *own in zip(hosted, *graphs, strict=True)]
-
-
-def _refusals(
-    config: ResolvedConfig, algorithm: ChosenAlgorithm, mixing: "MixingGraph", can_build: bool
-) -> dict[Balance, str]:
-    """Why the run cannot use a matrix of each balance, if it cannot. A function may give any of them later on."""
-    refusals, kind = {}, mixing.kind
-    if kind == "directed" and mixing.balances == ("symmetric",):
-        kind = "changing" if len(mixing.matrices) > 1 else "static"
-    for balance in get_args(Balance):
-        try:
-            check_soundness(config, GraphKind(kind, balance), algorithm.audience, algorithm.kind.sound_with)
-            if can_build:
-                _check_graph(algorithm, mixing, balance)
-        except InputError as error:
-            refusals[balance] = str(error)
-    return refusals
-
-
-def _check_graph(algorithm: ChosenAlgorithm, mixing: "MixingGraph", balance: Balance) -> None:
-    if algorithm.audience.uses_edges and mixing.endless:
-        raise InputError(
-            f"algorithm.name={algorithm.name} sends a row over each of a node's edges, and topology.name={mixing.name} "
-            "has new edges in each exchange; use one graph, or several that take turns"
-        )
-    if algorithm.kind.needs_graph == "symmetric" and balance != "symmetric":
-        raise InputError(
-            f"algorithm.name={algorithm.name} needs a graph in which both ends of an edge give each other the same "
-            f"weight, and topology.name={mixing.name} is none"
-        )
-    if algorithm.kind.needs_graph == "tree" and not mixing.is_tree:
-        raise InputError(
-            f"algorithm.name={algorithm.name} needs a tree, which joins all nodes by two-way edges and has no cycle; "
-            "use topology.name=binary-tree, star or spanning-tree, or a file with a tree"
-        )
 
 
 def _may_move_nodes(config: ResolvedConfig) -> bool:
