@@ -91,6 +91,12 @@ def test_every_rule_and_attack_also_when_resumed(run_on, rule):
             "topology=exponential",
             "faults.message_loss=0.2",
         ],
+        ["liars={attack: alie, nodes: 1}", f"gossip.codec={ROOT}/examples/codec.py:RandomK", "algorithm=choco"],
+        [
+            f"liars={{attack: '{OWN}:Stale', nodes: [0, 1], scale: 0.1}}",
+            f"gossip={{rule: '{OWN}:Undeclared', delay: 2}}",
+            f"topology={ROOT}/examples/graph.py:encounters",
+        ],
         ["algorithm=choco", "gossip={codec: quantize, every: 2}"],
         [f"gossip.codec={ROOT}/examples/codec.py:RandomK", "algorithm=choco", "gossip.delay=2"],
         ["topology=graphs_for_tests:local", "faults={link_failure: 0.3, message_loss: 0.2}", "network.bandwidth=1e3"],
