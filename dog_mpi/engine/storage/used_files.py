@@ -79,7 +79,10 @@ def recording(team: Team, config: Config, run: Path) -> Iterator["UsedFiles | No
         yield None
         return
     sections = config.data, config.model, config.loss, config.algorithm, config.step, config.gossip, config.liars
-    options = [*(section.options for section in sections), config.topology.options, config.gossip.codec_options]
+    options = [
+        *(section.options for section in (*sections, config.topology, config.domain)),
+        config.gossip.codec_options,
+    ]
     with watching_plugins(names, _texts(options)) as watch:
         yield UsedFiles(team, config, run, watch)
 
