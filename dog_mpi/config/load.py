@@ -86,9 +86,18 @@ for _tag in ("str", "int", "float", "bool", "timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def _quick_loader(text: bytes) -> _Loader:
+    """For stored configs, which take as long to parse as a short run. libyaml explains a user's mistakes less well."""
+    loader = _Loader(text)
+    if yaml.__with_libyaml__:
+        parser = yaml.CSafeLoader(text)
+        vars(loader).update({name: getattr(parser, name) for name in ("check_event", "peek_event", "get_event")})
+    return loader
+
+
+def read_yaml(path: Path, loader: Any = _Loader) -> dict[str, Any]:
     try:
-        content = yaml.load(path.expanduser().read_bytes(), _Loader)
+        content = yaml.load(path.expanduser().read_bytes(), loader)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
@@ -169,11 +178,11 @@ def read_settings(source: ConfigSource) -> Settings:
     return {name: value for name, value in settings.items() if name not in chosen or chosen[name] != value}
 
 
-def _all_settings(source: ConfigSource) -> Settings:
+def _all_settings(source: ConfigSource, loader: Any = _Loader) -> Settings:
     if isinstance(source, Config):
         source = msgspec.to_builtins(source)
     if isinstance(source, str | Path):
-        content = read_yaml(Path(source))
+        content = read_yaml(Path(source), loader)
         try:
             return settings_of(content)
         except InputError as error:
@@ -204,7 +213,7 @@ def load_config(source: ConfigSource = None, overrides: Iterable[str] = ()) -> C
 
 def stored_config(path: Path, overrides: Settings | None = None) -> Config:
     """That of the run which stored it, with the values that it chose."""
-    return config_of(_all_settings(path) | (overrides or {}))
+    return config_of(_all_settings(path, _quick_loader) | (overrides or {}))
 
 
 class _Dumper(yaml.SafeDumper):

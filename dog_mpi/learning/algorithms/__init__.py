@@ -4,7 +4,7 @@ import inspect
 import math
 import re
 from numbers import Real
-from typing import Any, NamedTuple, get_args, get_type_hints
+from typing import Any, NamedTuple, get_args
 
 from dog_mpi.arrays import FLOAT32, Array, RowType
 from dog_mpi.comm.gossip import Gossip
@@ -78,9 +78,8 @@ class ChosenAlgorithm(NamedTuple):
 
 def algorithm_class(name: str) -> type[Algorithm]:
     kind: type[Algorithm] = ALGORITHM.find(name)
-    allowed = get_type_hints(Algorithm)
     for declaration in ("talks_to", "sends", "needs_graph"):
-        if getattr(kind, declaration) not in (choices := get_args(allowed[declaration])):
+        if getattr(kind, declaration) not in (choices := get_args(Algorithm.__annotations__[declaration])):
             raise InputError(f"{kind.__name__}.{declaration} must be one of {', '.join(choices)}")
     if strange := set(kind.state_assumes) - {"step", *KEYS}:
         raise InputError(f"{kind.__name__}.state_assumes must list keys or the word step, not {min(strange)!r}")

@@ -91,7 +91,6 @@ def absent_files(code: CodeType) -> set[str]:
 
 @cache
 def _imported_names(file: str, whole: CodeType) -> set[str]:
-    package = next((sys.modules[name].__package__ for name, path in users_modules().items() if path == file), None)
     names = set()
     for code in nested(whole):
         if IMPORTING_CALLS.intersection(code.co_names):
@@ -99,10 +98,15 @@ def _imported_names(file: str, whole: CodeType) -> set[str]:
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opname == "IMPORT_NAME":
+                package = _package_of(file) if level.argval else None
                 with suppress(ImportError):
                     name = resolve_name("." * level.argval + step.argval, package)
                     names |= {*with_packages(name), *(f"{name}.{member}" for member in members.argval or ())}
     return names
+
+
+def _package_of(file: str) -> str | None:
+    return next((sys.modules[name].__package__ for name, path in users_modules().items() if path == file), None)
 
 
 def with_packages(name: str) -> list[str]:
