@@ -47,8 +47,9 @@ def pytest_collection_modifyitems(config, items):
     unasked = {marker for marker in ("cluster", "slow") if not config.getoption(f"--{marker}")}
     left_out = [item for item in items if any(map(item.get_closest_marker, unasked))]
     if left_out:
-        items[:] = [item for item in items if item not in left_out]
+        items[:] = [item for item in items if not any(map(item.get_closest_marker, unasked))]
         config.hook.pytest_deselected(items=left_out)
+    items.sort(key=lambda item: item.path.name != "test_on_ranks.py")  # A long job at the end would leave a core idle.
 
 
 def pytest_deselected(items):

@@ -37,6 +37,7 @@ def test_with_no_file_and_no_flags():
 
 
 @launcher
+@pytest.mark.slow
 def test_the_occupancy_config_on_twenty_ranks(shared):
     path = shared / "data/occupancy/datatraining.txt"
     assert "date (time stamps)" in cli(20, ROOT / "configs/occupancy.yaml", f"data.path={path}", "--out", "run").stdout

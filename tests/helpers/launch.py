@@ -22,6 +22,12 @@ ENVIRONMENT = os.environ | {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
+    # Looking for fast networks takes Open MPI over a second, and MPICH then polls their sockets in every wait.
+    "OMPI_MCA_btl": "^ofi,openib,uct",
+    "OMPI_MCA_pml": "^cm,ucx",
+    "UCX_TLS": "self,sm",
+    # Another test shares the cores, unknown to MPI. A rank that waits must leave them to the one that it waits for.
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
 }
 DOG_MPI = (sys.executable, "-m", "dog_mpi")
 MONITORED = "--mca", "pml_monitoring_enable", 1, "--mca", "coll", "^monitoring"
@@ -43,6 +49,20 @@ def has_monitor():
 
 def has(program):
     return shutil.which(program, path=ENVIRONMENT["PATH"]) is not None
+
+
+def on_one_core():
+    """Options for a long job with more ranks than cores, while another worker of xdist has the other core.
+
+    MPICH's usual launcher gives each rank a session of its own, to which Linux does not yield. So its waiting ranks
+    take a third of the job's CPU time, unless they share a session and a core, and never preempt the one that works.
+    """
+    worker = os.getenv("PYTEST_XDIST_WORKER")
+    if not worker or is_open_mpi() or not all(map(has, ("mpiexec.gforker", "setsid", "taskset", "chrt"))):
+        return {}
+    cores = sorted(os.sched_getaffinity(0))
+    core = cores[int(worker.removeprefix("gw")) % len(cores)]
+    return {"launcher": "mpiexec.gforker", "before": ("setsid", "taskset", "--cpu-list", core, "chrt", "--batch", 0)}
 
 
 def descendants(pid):
@@ -71,9 +91,9 @@ def rank_pids(process):
 
 
 @contextmanager
-def started(ranks, *command, env=None, flags=(), before=()):
+def started(ranks, *command, env=None, flags=(), before=(), launcher="mpirun"):
     """A job in the background, which is gone when the block ends. With `ranks` None there is no launcher."""
-    words = [*before, *(["mpirun", *flags, "-n", ranks] if ranks else []), *command]
+    words = [*before, *([launcher, *flags, "-n", ranks] if ranks else []), *command]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(list(map(str, words)), env=ENVIRONMENT | (env or {}), text=True, **pipes) as process:
         try:

@@ -26,8 +26,9 @@ def install(source, compiler):
     return {"PYTHONPATH": str(Path("installed").absolute())}
 
 
-@pytest.mark.parametrize("way", ["wheel", "git", "no compiler"])
+@pytest.mark.parametrize("way", ["wheel", "no compiler"])
 def test_installs_outside_the_checkout(way):
+    """The next test installs from git with a compiler."""
     # Optimising would take most of the time, and all other tests run on the optimised kernels.
     source, compiler = FROM_GIT, {"CC": "/no/such/cc"} if way == "no compiler" else gcc_with("-O0")
     if way == "wheel":

@@ -13,9 +13,11 @@ WORLD = MPI.COMM_WORLD
 
 
 @pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
+def own_folder(request, monkeypatch):
     """One folder that all ranks share."""
-    folder = Path(WORLD.bcast(tmp_path))
+    own = request.getfixturevalue("tmp_path") if WORLD.rank == 0 else None
+    meet()  # Rank 0 may still be checking the last test alone, and a broadcast would spin meanwhile.
+    folder = WORLD.bcast(own)
     monkeypatch.chdir(folder)
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
     return folder
@@ -37,6 +39,7 @@ def run_on():
     numbers = count()
 
     def run_on(ranks, *words, resume=None, **config):
+        meet()
         folder, comm = resume or f"run-{next(numbers)}", WORLD.Split(0 if WORLD.rank < ranks else MPI.UNDEFINED)
         if comm:
             if resume:
@@ -54,9 +57,10 @@ def run_on():
 
 
 def meet():
-    barrier = WORLD.Ibarrier()
+    """A barrier in which the ranks sleep."""
+    barrier, began = WORLD.Ibarrier(), time.monotonic()
     while not barrier.Test():
-        time.sleep(0.001)
+        time.sleep(min(0.001 + (time.monotonic() - began) / 30, 0.01))
 
 
 @pytest.fixture

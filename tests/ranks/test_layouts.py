@@ -24,7 +24,8 @@ pytestmark = pytest.mark.mpi(min_size=6)
 @pytest.mark.parametrize("graph", GRAPHS)
 def test_every_graph(run_on, graph):
     sparse = ["topology.probability=0.15"] * (graph == "erdos-renyi")  # Leaves nodes isolated.
-    assert_same([run_on(ranks, *SHORT, f"topology={graph}", *sparse) for ranks in (1, 2, 3, N)])
+    words = f"topology={graph}", f"regret.static={graph == 'random-regular'}"  # The comparator knows no graph.
+    assert_same([run_on(ranks, *SHORT, *words, *sparse) for ranks in (1, 2, 3, N)])
 
 
 @pytest.mark.parametrize("optimizer", ["momentum", "adam"])
@@ -208,6 +209,7 @@ def test_a_learner_is_the_engines_node(run_on):
     "words", [["algorithm=auto"], ["gossip.delay=3", *named("event")], ["step.schedule=inverse-sqrt", "gossip.every=4"]]
 )
 def test_a_run_starts_from_another_on_any_ranks(run_on, words):
+    words = *words, "regret.static=false"
     first = run_on(4, *SHORT, *words, "rounds=19")
     second = run_on(3, *SHORT[1:], *words, "rounds=26", f"start_from={first.folder}")
     assert np.array_equal(second.models, run_on(1, *SHORT, *words).models) and second.summary["earlier_rounds"] == 19

@@ -48,6 +48,16 @@ def test_the_published_curves(run_on, shared):
         assert [losses[round - 1] for round in points] == pytest.approx(list(points.values()), rel=1e-8)
 
 
+def test_the_reference_times(run_on, shared):
+    reference = json.loads((shared / "reference/models-time-liars.json").read_text())["time"]
+    words = f"data.path={shared}/data/usenet/usenet2.arff", "nodes=10", "data.intercept=false", "step.size=0.05"
+    words += "regret.static=false", "network={latency: 0.02, bandwidth: 1e5, compute: 0.01}"
+    for case in reference["cases"]:
+        for ranks in (1, 3):
+            seconds = run_on(ranks, *words, *case["keys"].split()).summary["seconds"]["simulated"]
+            assert seconds == pytest.approx(case["simulated_seconds"], rel=1e-9), case["keys"]
+
+
 def test_liars_and_rules(run_on, shared):
     words = f"data.path={shared}/data/usenet/usenet2.arff", "nodes=10", "data.intercept=false", "step.size=0.05"
     for case in json.loads((shared / "reference/models-time-liars.json").read_text())["liars"]["cases"]:

@@ -1,10 +1,12 @@
 """A resume must not matter, whatever the algorithm, and the ranks and the transport before and after it."""
 
+import shutil
 from itertools import cycle
 
 import numpy as np
 import pytest
 from comparing import SHORT, N, assert_same
+from mpi4py import MPI
 
 from dog_mpi.learning.algorithms import ALGORITHMS
 from dog_mpi.learning.rules import RULES
@@ -25,12 +27,15 @@ SPARSE = "topology.name=erdos-renyi", "topology.probability=0.15"  # It leaves n
 )
 def test_every_algorithm_and_codec_also_when_resumed(run_on, algorithm, codec):
     words = *SHORT, "topology=random-regular", *named(algorithm), f"gossip.codec={codec}"
+    words += (f"regret.static={algorithm == 'dog'}",)  # The comparator knows no algorithm.
     whole = [run_on(ranks, *words) for ranks in (1, 3, N)]
     assert_same(whole, exact=algorithm != "cog")
-    for ranks in (3, 4):
-        stopped = run_on(3, *words, "checkpoint.wall_seconds=1e-9")
-        assert stopped.summary["status"] == "stopped" and 0 < stopped.summary["rounds"] < 45
-        resumed = run_on(ranks, "checkpoint.wall_seconds=null", MESSAGES, resume=stopped.folder)
+    stopped = run_on(3, *words, "checkpoint.wall_seconds=1e-9")
+    assert stopped.summary["status"] == "stopped" and 0 < stopped.summary["rounds"] < 45
+    if MPI.COMM_WORLD.rank == 0:
+        shutil.copytree(stopped.folder, "copy")
+    for ranks, folder in ((3, stopped.folder), (4, "copy")):
+        resumed = run_on(ranks, "checkpoint.wall_seconds=null", MESSAGES, resume=folder)
         assert_same([whole[1], resumed], exact=algorithm != "cog" or ranks == 3)
         if ranks == 3:
             assert np.array_equal(resumed.rounds["average_loss"], whole[1].rounds["average_loss"])

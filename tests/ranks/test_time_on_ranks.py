@@ -1,23 +1,11 @@
 """Neither the ranks nor a resume matter to the simulated time, or to random matchings."""
 
-import json
-
 import numpy as np
 import pytest
 
 pytestmark = pytest.mark.mpi(min_size=3)
 SHORT = "nodes=7", "rounds=14", "output.block_rounds=3", "regret.static=false"
 NETWORK = "network={path: n.csv, bandwidth: 1e4, access: 2e4, compute: 4ms, jitter: 0.5}"
-
-
-def test_the_reference_times(run_on, shared):
-    reference = json.loads((shared / "reference/models-time-liars.json").read_text())["time"]
-    words = f"data.path={shared}/data/usenet/usenet2.arff", "nodes=10", "data.intercept=false", "step.size=0.05"
-    words += "regret.static=false", "network={latency: 0.02, bandwidth: 1e5, compute: 0.01}"
-    for case in reference["cases"]:
-        for ranks in (1, 3):
-            seconds = run_on(ranks, *words, *case["keys"].split()).summary["seconds"]["simulated"]
-            assert seconds == pytest.approx(case["simulated_seconds"], rel=1e-9), case["keys"]
 
 
 @pytest.mark.parametrize(
