@@ -1,5 +1,5 @@
-# Every method side by side. docs/comparison.md has the tables.
-title: All methods, on a ring of 20 nodes
+# Methods for linear models side by side. docs/comparison.md has the tables.
+title: Methods for linear models, on a ring of 20 nodes
 optional_data: true
 base: {nodes: 20, regret.global_loss: true}
 grid:
