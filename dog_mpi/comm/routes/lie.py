@@ -12,6 +12,7 @@ class Lie(Protocol):
     """Each channel has its own, and so have the means over all nodes."""
 
     is_aimed: bool  # Whether each receiver gets another row.
+    replaces_sent: bool  # Whether `as_sent` may change a row, on any rank.
 
     def as_sent(self, rows: Array) -> Array:
         """The hosted nodes' rows, with the liars' replaced. `rows` stays as it is."""

@@ -76,7 +76,7 @@ class Flight:
         self.turn = side.graph  # The number of its graph in the sequence.
         self.use = 0  # How many exchanges its channel had already made in that round.
         self.parcel = parcel = Parcel(side.links, codec)
-        self.truthful = np.zeros_like(parcel.encoded) if handling.lie else parcel.encoded  # As if nobody lied.
+        self.truthful = np.zeros_like(parcel.encoded) if side.truthful is not side.own else parcel.encoded  # Without lies.
         has_silent_links = handling.faults and handling.faults.silences_links
         self.is_whole = not (handling.is_partial or side.links.of_exchange or has_silent_links)
         self.peers: tuple[int, ...] | None = None  # The ranks of its fresh links.
@@ -100,9 +100,10 @@ class QueuedRoutes(Routes):
     ) -> None:
         super().__init__()
         self._handling = self._delay, self._faults, self._is_partial, self.rule, self._lie = handling
+        self._lies_in_flight = bool(self._lie and self._lie.replaces_sent)
         self._is_verbatim = codec.row_bytes == width * row_type.itemsize and isinstance(codec, Floats)
         self._fresh_links = graphs[0].of_exchange
-        self._sides = [Side(*graph, width, row_type, self._lie is not None) for graph in enumerate(graphs)]
+        self._sides = [Side(*graph, width, row_type, self._lies_in_flight) for graph in enumerate(graphs)]
         self._meter, self._codec, self._row_bytes = meter, codec, codec.row_bytes
         self._flights: dict[Flight, None] = {}  # A set, in the order of their sends.
         # A round's second send may carry something else than its first, so each meets an earlier one of its own place.
@@ -129,7 +130,7 @@ class QueuedRoutes(Routes):
             self._announce(flight, where)
         if not flight.is_void:
             self._codec.encode(values, flight.truthful, round, draw)
-            if self._lie:
+            if self._lie and self._lies_in_flight:
                 self._codec.encode(self._lie.as_sent(values), flight.parcel.encoded, round, draw)
             messages, lost, mpi_rows = self._launch(flight)
             self._meter.charge(messages, messages * row_bytes, mpi_rows * row_bytes)
@@ -209,7 +210,7 @@ class QueuedRoutes(Routes):
         """Put its rows into the table."""
         side, parcel = flight.side, flight.parcel
         parcel.unpack_own(side.truthful, flight.truthful)
-        if self._lie:
+        if self._lies_in_flight:
             parcel.unpack_own(side.own, parcel.encoded)
         if flight.exchange:
             flight.exchange.wait()
@@ -247,7 +248,7 @@ class QueuedRoutes(Routes):
             saved["flights"] = np.array(json.dumps(places))
             saved["encoded"] = np.stack([flight.parcel.encoded for flight in self._flights], axis=1)
             saved["senders"] = np.stack([flight.parcel.senders for flight in self._flights], axis=1)
-            if self._lie:
+            if self._lies_in_flight:
                 saved["truthful"] = np.stack([flight.truthful for flight in self._flights], axis=1)
         return saved
 

@@ -228,24 +228,33 @@ INLINE void limit_moves(double *restrict moves, Sums sums, int64_t edge, ptrdiff
     });
 }
 
-/* `moves` has room for one row. */
-DISPATCHED void add_limited(const Mixing *shared, Rows own, Rows out, const Sums *all_sums, ptrdiff_t count,
-                            double *restrict moves, double factor) {
-    const Mixing m = *shared;
+/* `moves` has room for one row. `is_single` is the type of all rows but `out`. Constants unroll a short row. */
+INLINE void add_limited_rows(const Mixing m, Rows own, Rows out, const Sums *all_sums, ptrdiff_t count,
+                             double *restrict moves, double factor, const ptrdiff_t width, const int is_single) {
     for (ptrdiff_t node = 0; node < m.nodes; node++, own = from(own, 1, 0), out = from(out, 1, 0))
         FOR_EACH_EDGE(m, node, edge) {
-            if (m.weights[edge] == 0) {
-                for (const Sums *sums = all_sums; sums < all_sums + count; sums++) {
-                    const Rows sum = from(sums->rows, edge, 0);
-                    const double memory = sums->memory;
-                    IN_TYPE_OF(sum, for (ptrdiff_t j = 0; j < m.width; j++) NUMBERS(sum)[j] *= memory);
-                }
-                continue;
-            }
-            const Rows row = heard_row(&m, edge, 0);
+            Rows row = heard_row(&m, edge, 0);
             const double weight = factor * m.weights[edge];
-            IN_TYPE_OF(row, for (ptrdiff_t j = 0; j < m.width; j++) moves[j] = (double)NUMBERS(row)[j] - NUMBERS(own)[j]);
-            for (ptrdiff_t at = 0; at < count; at++) limit_moves(moves, all_sums[at], edge, m.width);
-            IN_TYPE_OF(out, for (ptrdiff_t j = 0; j < m.width; j++) NUMBERS(out)[j] += weight * moves[j]);
+            row.is_single = is_single;
+            if (edge + LOOKAHEAD < m.starts[m.nodes]) __builtin_prefetch(heard_row(&m, edge + LOOKAHEAD, 0).data);
+            IN_TYPE_OF(row, for (ptrdiff_t j = 0; j < width; j++) moves[j] = (double)NUMBERS(row)[j] - NUMBERS(own)[j]);
+            for (ptrdiff_t at = 0; at < count; at++) {
+                Sums sums = all_sums[at];
+                sums.rows.is_single = is_single;
+                if (m.weights[edge] != 0) limit_moves(moves, sums, edge, width);
+                else IN_TYPE_OF(row, for (ptrdiff_t j = 0; j < width; j++) NUMBERS(sums.rows)[edge * width + j] *= sums.memory);
+            }
+            if (m.weights[edge] != 0) IN_TYPE_OF(out, for (ptrdiff_t j = 0; j < width; j++) NUMBERS(out)[j] += weight * moves[j]);
         }
+}
+
+DISPATCHED void add_limited(const Mixing *shared, Rows own, Rows out, const Sums *all_sums, ptrdiff_t count,
+                            double *restrict moves, double factor) {
+    double few_moves[16];
+    const Rows doubles = {out.data, out.stride, 0};
+#define ADD_SHORT(width) add_limited_rows(*shared, own, doubles, all_sums, count, few_moves, factor, width, 0)
+    switch (own.is_single || out.is_single ? 0 : shared->width) {
+        SHORT_CASES(ADD_SHORT)
+        default: add_limited_rows(*shared, own, out, all_sums, count, moves, factor, shared->width, own.is_single);
+    }
 }

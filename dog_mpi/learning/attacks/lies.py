@@ -20,8 +20,8 @@ class RankWideLie:
 
     def __init__(self, kind: type[Attack], make: Callable[[Array], Attack], is_liar: Array, nodes: Array) -> None:
         self._kind, self._is_liar, self._is_hosted_liar = kind, is_liar, is_liar[nodes]
-        self.is_aimed = is_aimed(kind)
-        self._senders = np.flatnonzero(self._is_hosted_liar & (kind.send is not Attack.send))
+        self.is_aimed, self.replaces_sent = is_aimed(kind), kind.send is not Attack.send
+        self._senders = np.flatnonzero(self._is_hosted_liar & self.replaces_sent)
         # For each graph: what was last heard, its targets, the places of their lies, and the slots that lead to those.
         self._latest: dict[int, tuple[Heard, Targets, Array, Array]] = {}
         self._make_objects(make, nodes)

@@ -24,7 +24,7 @@ class Targets:
         self.lying_starts, self.starts = (np.append(0, own.cumsum()) for own in (self.lies, self.counts))
         self.slots, self.weights = heard.slots[self.honest], heard.weights[self.honest]
         self.liar_weights = np.bincount(owners[self.lying], heard.weights[self.lying], hosted)[self.rows, None]
-        self.ones = np.ones(len(self.honest))
+        self.ones, self.shares = np.ones(len(self.honest)), np.repeat(1 / (self.counts + 1), self.counts)
 
     @cached_property
     def turns(self) -> Array:
@@ -47,9 +47,7 @@ class Receivers:
     @cached_property
     def _shift(self) -> Array:
         """From the receiver's row to the mean. Sums around that row lose no digits when the nodes nearly agree."""
-        shift = self._sum(self._targets.ones)
-        shift /= self._counts + 1
-        return shift
+        return self._sum(self._targets.shares)
 
     @cached_property
     def mean(self) -> Array:
