@@ -45,6 +45,8 @@ PATHS = {
     "auto": ["algorithm=auto"],
     **{name: [f"algorithm={name}"] for name in ("quasi-global", "diloco", "noloco")},
     **{name: [f"step.optimizer={name}"] for name in ("momentum", "adam")},
+    "relay-sum": ["algorithm=relay-sum", "topology={name: binary-tree, degree: null}"],
+    "power-gossip": ["algorithm=power-gossip", "loss=softmax"],
     "step.clip=1": ["step.clip=1"],
 }
 # These are only set beside NumPy. A name is that of a method, and then perhaps of some other samples.
@@ -66,8 +68,6 @@ MORE_PATHS = {
     "own domain": [f"domain={BUDGET}:box"],
     "primal-dual": [f"domain={BUDGET}:box", f"algorithm={BUDGET}:PrimalDual"],
     "fourier": ["model={name: fourier, features: 50}"],
-    "relay-sum": ["algorithm=relay-sum", "topology={name: binary-tree, degree: null}"],
-    "power-gossip": ["algorithm=power-gossip", "loss=softmax"],
     "local; standardised": ["algorithm=local", "data.standardize=true"],
     "local; 3 features": ["algorithm=local"],
     "local; 100 features": ["algorithm=local"],
@@ -136,7 +136,7 @@ def paths(scratch: Path, repeats: int) -> None:
     for ranks, names in ((2, PATHS), (1, ["dog", "local"])):
         programs = {}
         for name in names:  # Synthetic labels have two classes, so softmax reads shards.
-            data = stored_samples(scratch, 2, rounds, SHAPES[name])[0] if name == "softmax" else []
+            data = stored_samples(scratch, 2, rounds, SHAPES[name])[0] if "loss=softmax" in PATHS[name] else []
             programs[name] = partial(
                 dog_mpi, ranks, *PATHS[name], *data, f"rounds={rounds}", "step.size=0.03", LOOP_ONLY
             )

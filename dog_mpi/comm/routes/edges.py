@@ -11,6 +11,7 @@ from dog_mpi.graphs.edges import EdgeLinks, HostedEdges
 from dog_mpi.kernels import Meter
 from dog_mpi.kernels.definitions.codecs import Codec
 from dog_mpi.kernels.definitions.stepping import Gradient
+from dog_mpi.support.memory import keep_freed_memory
 
 
 class EdgeRoutes(Routes):
@@ -40,6 +41,7 @@ class EdgeRoutes(Routes):
         self._silences_links = bool(faults and faults.silences_links)
         self._exchanges: list[Exchange] = []
         self.in_turn = [self]
+        keep_freed_memory()
 
     def connect(self, neighbourhoods: list[Neighbourhood]) -> None:
         for links, neighbourhood in zip(self._edges.graphs, neighbourhoods, strict=True):

@@ -58,7 +58,7 @@ class PowerGossip(Algorithm):
                 p, q = (given, weights * difference) if transposed else (weights * difference, given)
                 add_outer_products(layer, p, q, self.edges.starts)
                 norms = (self.signs * np.sqrt(squared_norms(difference)))[:, None]
-                np.divide(difference, norms, out=found, where=norms != 0)
+                np.divide(difference, norms, out=found, where=bool(norms.all()) or norms != 0)  # A mask is slow.
             self.exchanges += 1
 
 
