@@ -76,7 +76,7 @@ class Flight:
         self.turn = side.graph  # The number of its graph in the sequence.
         self.use = 0  # How many exchanges its channel had already made in that round.
         self.parcel = parcel = Parcel(side.links, codec)
-        self.truthful = np.zeros_like(parcel.encoded) if side.truthful is not side.own else parcel.encoded  # Without lies.
+        self.truthful = parcel.encoded if side.truthful is side.own else parcel.encoded.copy()  # As if nobody lied.
         has_silent_links = handling.faults and handling.faults.silences_links
         self.is_whole = not (handling.is_partial or side.links.of_exchange or has_silent_links)
         self.peers: tuple[int, ...] | None = None  # The ranks of its fresh links.
