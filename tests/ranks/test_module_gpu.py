@@ -76,7 +76,7 @@ class Lagging(Momentum):
         torch.cuda._sleep(10**7)
 
 
-@pytest.mark.parametrize("algorithm", ["dog", "tracking"])
+@pytest.mark.parametrize("algorithm", ["dog", "tracking", "power-gossip", "quasi-global"])
 def test_a_round_waits_for_the_scripts_stream(algorithm):
     with torch.cuda.stream(torch.cuda.Stream()):
         script = trained(Lagging(RANK), 5, algorithm=algorithm)
