@@ -23,6 +23,7 @@ def read_comparator(path: str, rounds: int | None, family: ModelFamily, domain: 
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"regret.comparator: {path} must be a .npy or CSV file of plain numbers: {error}") from error
     parameters, buffers = family.parameters, family.initial.buffers.size
+    models = models.T if models.shape == (parameters + buffers, 1) else models  # As `np.savetxt` writes one model.
     if models.shape[1:] != (parameters + buffers,) or len(models) not in (1, rounds or len(models)):
         each = f"each of the {rounds:,} rounds" if rounds else "each round"
         parts = f" (the module's {parameters:,} parameters, then its buffers, as in a result's `models` and `buffers`)"

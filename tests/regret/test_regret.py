@@ -199,9 +199,10 @@ def test_regret_against_the_true_path_and_against_a_given_one(run):
     regret = run(*words, "regret.comparator=path.csv").summary["regret"]
     assert (regret["given"], regret["given_path_length"]) == pytest.approx((expected[-1], 4))
     np.save("zero.npy", 0 * path[0])
-    assert run(*words, "regret.comparator=zero.npy").summary["regret"]["given_comparator_loss"] == pytest.approx(
-        150 * np.log(2)
-    )
+    np.savetxt("zero.csv", 0 * path[0])
+    for name in ("zero.npy", "zero.csv"):
+        regret = run(*words, f"regret.comparator={name}").summary["regret"]
+        assert regret["given_comparator_loss"] == pytest.approx(150 * np.log(2))
     with pytest.raises(InputError, match="a row for each of the 49 rounds"):
         run(*words, "regret.comparator=path.csv", "rounds=49")
 
