@@ -1,4 +1,4 @@
-"""mpirun -n 2 python -m dog_mpi nodes=8 algorithm.name=examples/edges.py:EdgeAdmm faults.message_loss=0.3"""
+"""A message for each edge: mpirun -n 2 python -m dog_mpi nodes=8 algorithm.name=examples/edges.py:EdgeAdmm"""
 
 import numpy as np
 

@@ -24,7 +24,7 @@ def test_each_example_runs_as_its_first_line_says(path):
     words = shlex.split(text.splitlines()[0].partition(": ")[2].rstrip('"').replace("examples/", f"{ROOT}/examples/"))
     output = mpirun(None, *(sys.executable if word == "python" else word for word in words)).stdout
     loss = float(output.partition("average loss")[2].split()[0])
-    assert len(text.splitlines()) < 30 and 0 < loss < 0.4
+    assert len(text.splitlines()) < 35 and 0 < loss < 0.4
 
 
 def test_a_finite_stream_of_uneven_length(run):

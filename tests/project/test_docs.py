@@ -60,7 +60,7 @@ def test_the_tutorials_script_gains_five_lines_and_loses_none():
 def test_the_page_on_writing_an_algorithm_runs(write):
     text = (ROOT / "docs/algorithms.md").read_text()
     for name, code in zip(
-        ("momentum", "surprise", "test_it"), re.findall(r"(?s)```python\n(.*?)```", text), strict=True
+        ("momentum", "surprise", "edges", "test_it"), re.findall(r"(?s)```python\n(.*?)```", text), strict=True
     ):
         write(f"{name}.py", code)
     for command in re.findall(r"(?s)```sh\n(.*?)```", text):
