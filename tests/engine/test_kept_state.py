@@ -90,3 +90,11 @@ class Boxed(dog_mpi.Rule):
 def test_state_that_cannot_be_carried_over_is_refused(run, kind, message):
     with pytest.raises(dog_mpi.InputError, match=message):
         run(*SMALL, "rounds=3", **{"gossip.rule": kind})
+
+
+def test_module_torch_may_compute_in_a_rule_but_not_draw_from_its_global_generator(run):
+    torch = pytest.importorskip("torch")
+    keyed = rule(lambda self, own, *_: own * torch.rand(1, generator=torch.Generator().manual_seed(1)).item())
+    assert run(*SMALL, "rounds=3", **{"gossip.rule": keyed}).models.any()
+    with pytest.raises(dog_mpi.InputError, match=r"uses torch\.randn, which changes"):
+        run(*SMALL, "rounds=3", **{"gossip.rule": rule(lambda self, own, *_: own * torch.randn(1).item())})

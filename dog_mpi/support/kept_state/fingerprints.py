@@ -4,6 +4,7 @@ import dis
 import hashlib
 import itertools
 import random
+import sys
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
@@ -27,6 +28,7 @@ from dog_mpi.support.user_code.imports import is_users, nested
 
 PLAIN = (int, float, complex, str, bytes, bytearray, type(None), np.generic, itertools.count)
 ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+TORCH_DRAWS = ("rand", "normal", "bernoulli", "multinomial", "poisson")  # Its functions whose names begin so.
 LOGGING = ("append", "extend")  # A list that is only added to is a log, and changes no result.
 
 
@@ -59,6 +61,10 @@ def _parts(value: Any) -> list[Any]:
         return [value.getstate()]
     if is_instance(value, "torch", "Tensor"):
         return [value._version]
+    if is_instance(value, "torch", "Generator"):
+        return [value.get_state().numpy()]
+    if isinstance(value, BuiltinMethodType) and value.__module__ == "torch" and value.__name__.startswith(TORCH_DRAWS):
+        return [sys.modules["torch"].default_generator]
     if isinstance(value, MethodType | BuiltinMethodType):
         return [value.__self__, getattr(value, "__func__", None)]
     if isinstance(value, partial):
