@@ -28,7 +28,7 @@ NEEDS_TORCH = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
         ("layouts shared_work", 6),
         pytest.param(ON_THREE, 3, id="three"),
         ("private_learner", 2),
-        ("reference", 5),
+        pytest.param("reference", 5, marks=pytest.mark.slow),
         pytest.param("hosts resumes", 6, marks=pytest.mark.slow),
         pytest.param("row_orders", 3, marks=pytest.mark.slow),
         pytest.param("any_model", 4, marks=pytest.mark.slow),

@@ -139,6 +139,7 @@ def test_a_run_without_a_round_has_results(run):
     assert (summary["rounds"], summary["samples"], summary["notes"]) == (0, 0, ["2 nodes had no sample"])
 
 
+@pytest.mark.slow
 def test_measuring_takes_little_memory_beside_wide_models(run):
     words = "nodes=4", "rounds=300", "data.features=100000", "step.size=1e-5", "regret.static=false"
     run("nodes=4", "rounds=2")  # For the imports.

@@ -104,7 +104,7 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", [pytest.param(way, marks=[pytest.mark.slow] * ("computed" in way)) for way in WAYS])
 def test_a_sweep_runs_again_after_a_change_and_only_then(write, way):
     file, top, body = WAYS[way]
     put("helpers/constants.py", 0), put(file, 1)

@@ -90,6 +90,7 @@ def test_plots_show_what_was_recorded():
             dog_mpi.load(folder).plot(measure)
 
 
+@pytest.mark.slow
 def test_a_report_gives_the_difference_over_the_seeds():
     folders = "dog", "dog-seed-1", "local", "local-seed-1"
     assert not main(["report", *folders, "--measure", "test-loss", "--x", "bytes", "--out", "report"])
