@@ -59,3 +59,8 @@ def uniforms(seed: int, purpose: int, nodes: Array, times: Array | int, slots: A
 def standard_normal(first: Array, second: Array) -> Array:
     """From two independent draws that are uniform on (0, 1), by the Box-Muller transform."""
     return np.sqrt(-2 * np.log(first)) * np.cos(2 * np.pi * second)
+
+
+def normal_of_pairs(uniform: Array) -> Array:
+    """One standard normal number for each two neighbouring columns."""
+    return standard_normal(uniform[:, ::2], uniform[:, 1::2])

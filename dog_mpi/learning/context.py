@@ -10,7 +10,7 @@ from dog_mpi.arrays import FLOAT64, Array, RowType, Shape
 from dog_mpi.config import ResolvedConfig
 from dog_mpi.errors import ContractError, InputError
 from dog_mpi.kernels import Clock, draw_uniform
-from dog_mpi.kernels.threefry import Purpose, standard_normal
+from dog_mpi.kernels.threefry import Purpose, normal_of_pairs
 
 if TYPE_CHECKING:
     from dog_mpi.graphs.edges import HostedEdges
@@ -42,8 +42,7 @@ class NodeContext:
 
     def normal(self, count: int, draw: int = 0) -> Array:
         """Like `uniform`, but standard normal."""
-        pairs = self.uniform(2 * count, draw)
-        return standard_normal(pairs[:, ::2], pairs[:, 1::2])
+        return normal_of_pairs(self.uniform(2 * count, draw))
 
 
 class Context(NodeContext):

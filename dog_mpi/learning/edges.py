@@ -8,7 +8,8 @@ from dog_mpi.arrays import Array
 from dog_mpi.errors import ContractError
 from dog_mpi.graphs.edges import HostedEdges
 from dog_mpi.kernels import Clock, sum_over_edges
-from dog_mpi.kernels.threefry import Purpose, standard_normal, uniforms
+from dog_mpi.kernels.definitions.rules import edge_owners
+from dog_mpi.kernels.threefry import Purpose, normal_of_pairs, uniforms
 
 MOST_DRAWS = 1 << 24
 NUMBERS_AT_ONCE = 1 << 15  # Drawing takes several times the memory of its result.
@@ -21,7 +22,7 @@ class Edges:
         self._hosted, self._seed, self._clock = hosted, seed, clock
         self.nodes, self.neighbours = hosted.nodes.copy(), hosted.neighbours.copy()  # The numbers of its two nodes.
         self.starts = hosted.starts.copy()  # Hosted node i has the edges from starts[i] to starts[i + 1].
-        self.owners = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))  # Its node's row.
+        self.owners = edge_owners(self.starts)  # Its node's row.
         self.turns = max(len(hosted.graphs), 1)  # How many graphs take turns.
 
     def __len__(self) -> int:
@@ -48,12 +49,7 @@ class Edges:
 
     def normal(self, count: int, draw: int = 0) -> Array:
         """Like `uniform`, but standard normal."""
-
-        def piece(edges: slice) -> Array:
-            pairs = self._uniform(edges, 2 * count, draw)
-            return standard_normal(pairs[:, ::2], pairs[:, 1::2])
-
-        return self._in_pieces(count, piece)
+        return self._in_pieces(count, lambda edges: normal_of_pairs(self._uniform(edges, 2 * count, draw)))
 
     def _in_pieces(self, count: int, piece: Callable[[slice], Array]) -> Array:
         numbers, length = np.empty((len(self), count)), 1 + NUMBERS_AT_ONCE // max(count, 1)

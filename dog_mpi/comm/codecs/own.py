@@ -7,7 +7,7 @@ import numpy as np
 from dog_mpi.arrays import Array
 from dog_mpi.errors import ContractError
 from dog_mpi.kernels import draw_uniform
-from dog_mpi.kernels.threefry import Purpose, standard_normal
+from dog_mpi.kernels.threefry import Purpose, normal_of_pairs
 
 DRAWS = 1 << 16
 ROUND_BITS = 47  # The bits of a draw's time above these hold the user's `draw`.
@@ -47,8 +47,7 @@ class CodecContext:
 
     def normal(self, count: int, draw: int = 0) -> Array:
         """Like `uniform`, but standard normal."""
-        pairs = self.uniform(2 * count, draw)
-        return standard_normal(pairs[:, ::2], pairs[:, 1::2])
+        return normal_of_pairs(self.uniform(2 * count, draw))
 
 
 class Codec:

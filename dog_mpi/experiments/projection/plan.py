@@ -88,7 +88,8 @@ def forecast(
         raise InputError(f"--ranks-per-host must be at least 1, not {ranks_per_host}")
     if not 1 <= ranks <= config.nodes:
         raise InputError(f"--ranks must be from 1 to the {config.nodes} nodes, not {ranks}")
-    if (audience := find_algorithm(config).audience).takes_mean and audience.uses_graph:
+    algorithm = find_algorithm(config)
+    if (audience := algorithm.audience).takes_mean and audience.uses_graph:
         raise InputError(f"there is no forecast for {config.algorithm.name}, which both gossips and takes means")
     hosts = np.arange(ranks) // min(ranks_per_host, ranks)
     layout, gossip = plan_layout(config, hosts, parameters=model.parameters, row_type=model.row_type)[0], config.gossip
@@ -97,7 +98,7 @@ def forecast(
     statistics = statistics_bytes(config, model, layout.graph)
     counted = counted_usage(run, config.algorithm, rehearsal, statistics) if run else None
     channels = counted or assumed_usage(rehearsal, takes_mean, statistics)
-    if takes_mean and find_algorithm(config).splits_means(row_type := model.row_type):
+    if takes_mean and algorithm.splits_means(row_type := model.row_type):
         channels = [
             one._replace(split_bytes=row_type.itemsize * is_verbatim(codec, row_type))
             for one, codec in zip(channels, (gossip.codec, codec_of_statistics(gossip.codec)), strict=False)
